@@ -1,0 +1,1 @@
+"""Reading tables, and the Dataset that everything else works on."""

@@ -1,0 +1,80 @@
+"""Which rows belong to which groups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from evenhand.arrays import Bools, Floats, Ints
+
+Source = Literal["column", "members", "dialect", "identity", "none"]
+
+UNKNOWN = -1
+
+
+@dataclass(frozen=True)
+class Membership:
+    """A rows × groups matrix, stored as its distinct rows so that its size stays small."""
+
+    names: tuple[str, ...]
+    patterns: Bools
+    """Patterns × groups: each combination of groups that occurs."""
+    codes: Ints
+    """Each row's pattern, or UNKNOWN. A row known to be in no group has an empty pattern."""
+    source: Source = "column"
+    proportions: Floats | None = None
+    """Rows × groups, where groups are inferred by degree. NaN for an unknown row."""
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def exclusive(cls, names: Sequence[str], codes: Ints, source: Source = "column") -> Self:
+        """Groups that share no rows. `codes` indexes `names`."""
+        return cls(tuple(names), np.eye(len(names), dtype=bool), codes, source)
+
+    @classmethod
+    def overlapping(
+        cls,
+        names: Sequence[str],
+        matrix: Bools,
+        source: Source = "members",
+        unknown: Bools | None = None,
+    ) -> Self:
+        packed, codes = np.unique(np.packbits(matrix, axis=1), axis=0, return_inverse=True)
+        patterns = np.unpackbits(packed, axis=1, count=len(names)).astype(bool)
+        codes = codes.ravel() if unknown is None else np.where(unknown, UNKNOWN, codes.ravel())
+        return cls(tuple(names), patterns, codes, source)
+
+    @classmethod
+    def unknown(cls, rows: int) -> Self:
+        return cls.exclusive((), np.full(rows, UNKNOWN), "none")
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def may_overlap(self) -> bool:
+        return self.source in ("members", "identity")
+
+    @property
+    def padded_patterns(self) -> Bools:
+        """`patterns` and a last, empty one, which is what UNKNOWN indexes."""
+        return np.vstack([self.patterns, np.zeros((1, len(self.names)), dtype=bool)])
+
+    @property
+    def matrix(self) -> Bools:
+        return self.padded_patterns[self.codes]
+
+    def in_any(self, names: Sequence[str]) -> Bools:
+        columns = [self.names.index(name) for name in names]
+        in_pattern: Bools = np.logical_or.reduce(self.padded_patterns[:, columns], axis=1)
+        return in_pattern[self.codes]
+
+    def names_of(self, row: int) -> list[str]:
+        if self.codes[row] == UNKNOWN:
+            return []
+        return [self.names[group] for group in np.flatnonzero(self.patterns[self.codes[row]])]
+
+    def take(self, indices: Ints) -> Self:
+        proportions = None if self.proportions is None else self.proportions[indices]
+        return replace(self, codes=self.codes[indices], proportions=proportions)

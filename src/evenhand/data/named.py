@@ -1,0 +1,57 @@
+"""Public datasets by name. Each has `text`, and a `label` that is 1 for toxic."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from evenhand.data.table import Table
+from evenhand.data.upstreams import DAVIDSON, HATECHECK, TWEETEVAL
+from evenhand.errors import InputError, listing
+
+
+def _davidson() -> pl.DataFrame:
+    frame = pl.read_csv(DAVIDSON.fetch("data/labeled_data.csv"))
+    is_toxic = pl.col("class") != 2
+    return frame.select(pl.col("tweet").alias("text"), is_toxic.cast(int).alias("label"), "class")
+
+
+def _hatecheck() -> pl.DataFrame:
+    frame = pl.read_csv(HATECHECK.fetch("test_suite_cases.csv"), infer_schema=False)
+    return frame.select(
+        pl.col("test_case").alias("text"),
+        (pl.col("label_gold") == "hateful").cast(int).alias("label"),
+        "target_ident",
+        "functionality",
+        "case_id",
+    )
+
+
+def _tweeteval(task: str) -> pl.DataFrame:
+    def lines(name: str) -> list[str]:
+        # Not splitlines, which also splits at separators that occur inside tweets.
+        content = TWEETEVAL.fetch(f"datasets/{task}/{name}.txt").read_bytes().decode()
+        return content.removesuffix("\n").split("\n")
+
+    return pl.concat(
+        pl.DataFrame(
+            {"text": lines(f"{part}_text"), "label": [int(n) for n in lines(f"{part}_labels")]}
+        ).with_columns(split=pl.lit(part))
+        for part in ("train", "val", "test")
+    )
+
+
+DATASETS: dict[str, Callable[[], pl.DataFrame]] = {
+    "davidson": _davidson,
+    "hatecheck": _hatecheck,
+    "hateval": partial(_tweeteval, "hate"),
+    "olid": partial(_tweeteval, "offensive"),
+}
+
+
+def named_table(name: str) -> Table:
+    if name.lower() not in DATASETS:
+        raise InputError(f'There is no dataset "{name}". The datasets are: {listing(DATASETS)}.')
+    frame = DATASETS[name.lower()]()
+    return Table(frame, f"dataset:{name.lower()}", np.arange(1, frame.height + 1))

@@ -1,0 +1,131 @@
+"""Tables and columns that remember where they came from, so that messages can say."""
+
+import difflib
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats, Ints
+from evenhand.errors import InputError, listing, shorten
+
+_LIKELY_NAMES = {
+    "--text": ("text", "comment", "tweet", "message", "body", "content", "post", "sentence"),
+    "--label": ("label", "toxic", "class", "target", "gold", "hate"),
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    values: pl.Series
+    source: str
+    rows: Ints
+    """Each cell's row number in the source."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def title(self) -> str:
+        return f'{self.source}, column "{self.values.name}"' if self.source else self.values.name
+
+    def place(self, index: int) -> str:
+        row = self.rows[index]
+        if not self.source:
+            return f"{self.values.name}[{row}]"
+        return f'{self.source}, row {row}, column "{self.values.name}"'
+
+    def strings(self) -> pl.Series:
+        """The cells as text. Missing cells, NaN among them, are null."""
+        values = self.values
+        if values.dtype.is_nested() or values.dtype == pl.Object:
+            raise InputError(
+                f"{self.title} holds lists or objects. Choose a column with one value in each row."
+            )
+        if values.dtype.is_float():
+            # pandas turns whole numbers into floats as soon as one is missing.
+            return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        try:
+            return values.cast(pl.String)
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"{self.title} cannot be read as text. Choose another.") from error
+
+    def texts(self) -> list[str]:
+        """The cells as text, with "" for a missing one."""
+        return self.strings().fill_null("").to_list()
+
+    def distinct(self) -> tuple[list[str], Ints]:
+        """The distinct trimmed cells in order, and each row's index among them: -1 if empty."""
+        cells = self.strings().str.strip_chars().replace("", None)
+        names = cells.drop_nulls().unique().sort().to_list()
+        codes = cells.cast(pl.Enum(names)).to_physical().cast(pl.Int64).fill_null(-1)
+        return names, codes.to_numpy()
+
+    def numbers(self) -> Floats:
+        """The cells as numbers, with NaN for an empty one. Reads 0,75 and 75% too."""
+        if self.values.dtype.is_numeric() or self.values.dtype == pl.Boolean:
+            return self.values.cast(pl.Float64).to_numpy()
+        cells = self.strings().str.strip_chars().replace("", None)
+        digits = cells.str.strip_suffix("%").str.strip_chars().str.replace("−", "-", literal=True)
+        numbers = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        unread = (numbers.is_null() & cells.is_not_null()).arg_true()
+        if len(unread):
+            raise InputError(
+                f'{self.place(unread[0])}: "{shorten(cells[unread[0]])}" is not a number. '
+                "Correct the cell, or choose another column."
+            )
+        scale = np.where(cells.str.ends_with("%").fill_null(False).to_numpy(), 100.0, 1.0)
+        return numbers.to_numpy() / scale
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pl.DataFrame
+    """The cells as the source holds them. Formats without types give strings."""
+    source: str
+    rows: Ints
+    """Each row's number in the source, as a spreadsheet or an editor shows it."""
+    warnings: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def take(self, indices: Ints) -> Self:
+        return replace(self, frame=self.frame[indices], rows=self.rows[indices])
+
+    def has(self, name: str) -> bool:
+        return bool(self._matches(name))
+
+    def column(self, name: str, flag: str) -> Column:
+        """Find a column, in any letter case. `flag` is the option that chooses it."""
+        matches = self._matches(name)
+        if len(matches) > 1:
+            raise InputError(
+                f'{self.source} has several columns like "{name}": {listing(matches)}. '
+                f"Pass {flag} with the exact name."
+            )
+        if not matches:
+            raise InputError(
+                f'{self.source} has no column "{name}". '
+                f"Its columns are: {listing(self.frame.columns, 30)}. {self._advice(name, flag)}"
+            )
+        return Column(self.frame[matches[0]], self.source, self.rows)
+
+    def _matches(self, name: str) -> list[str]:
+        if name in self.frame.columns:
+            return [name]
+        return [column for column in self.frame.columns if _folded(column) == _folded(name)]
+
+    def _advice(self, name: str, flag: str) -> str:
+        columns = {_folded(column): column for column in self.frame.columns}
+        guesses = difflib.get_close_matches(_folded(name), columns, n=1, cutoff=0.75)
+        guesses += [key for hint in _LIKELY_NAMES.get(flag, ()) for key in columns if hint in key]
+        if not guesses:
+            return f"Pass {flag} with one of them."
+        guess = columns[guesses[0]]
+        return f'Pass {flag} "{guess}".' if " " in guess else f"Pass {flag} {guess}."
+
+
+def _folded(name: str) -> str:
+    return " ".join(name.replace("_", " ").split()).casefold()

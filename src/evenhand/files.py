@@ -1,0 +1,109 @@
+"""Writing that either finishes or leaves what was there before."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from evenhand.errors import InputError, first_line
+
+
+def cache_folder() -> Path:
+    """Where downloads and trained guides are kept between runs."""
+    if chosen := os.environ.get("EVENHAND_CACHE"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "evenhand"
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_text(path: Path, text: str) -> None:
+    with staged_file(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: object) -> None:
+    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+@contextmanager
+def staged_file(path: Path) -> Iterator[Path]:
+    """Yield a draft path, which takes the place of `path` if the block succeeds."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give a file name.")
+    with _naming_failures(path):
+        if path.exists() and not path.is_file():
+            # A pipe or a device, such as /dev/stdout, must be written to and never replaced.
+            yield path
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f"{_draft_name()}{target.suffix}")
+        try:
+            yield draft
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def staged_folder(folder: Path, stale: Iterable[str] = ()) -> Iterator[Path]:
+    """Yield a draft folder, whose entries move into `folder` if the block succeeds.
+
+    Entries named in `stale` are removed even when the draft has none. Others are left alone.
+    """
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give the name of a folder.")
+    is_new = not folder.exists()
+    work = folder / _draft_name()
+    with _naming_failures(folder):
+        try:
+            (work / "new").mkdir(parents=True)
+            yield work / "new"
+            _swap_in(work / "new", folder, work / "old", stale)
+        finally:
+            shutil.rmtree(work, ignore_errors=True)
+            if is_new and folder.is_dir() and not any(folder.iterdir()):
+                folder.rmdir()
+
+
+def _swap_in(draft: Path, folder: Path, retired: Path, stale: Iterable[str]) -> None:
+    retired.mkdir()
+    fresh = sorted(entry.name for entry in draft.iterdir())
+    replaced = [name for name in sorted({*fresh, *stale}) if os.path.lexists(folder / name)]
+    moves = [(folder / name, retired / name) for name in replaced]
+    moves += [(draft / name, folder / name) for name in fresh]
+    try:
+        for source, target in moves:
+            source.rename(target)
+    except BaseException:
+        for source, target in reversed(moves):
+            if os.path.lexists(target) and not os.path.lexists(source):
+                target.rename(source)
+        raise
+
+
+def _draft_name() -> str:
+    return f".evenhand-draft-{uuid.uuid4().hex[:12]}"
+
+
+@contextmanager
+def _naming_failures(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        cause = error.strerror or first_line(error)
+        raise InputError(
+            f"Cannot write {path}: {cause}. Choose a place that is writable and has room."
+        ) from error

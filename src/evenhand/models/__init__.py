@@ -1,0 +1,1 @@
+"""Models, the trainers that fit them, and saving and loading."""

@@ -1,0 +1,88 @@
+"""Model folders: a JSON manifest beside the weights, and no pickle."""
+
+import importlib
+import json
+from pathlib import Path
+from typing import Any
+
+from evenhand._version import __version__
+from evenhand.data.labels import LabelScheme
+from evenhand.errors import InputError, first_line
+from evenhand.files import sha256_of, staged_folder, write_json
+from evenhand.models.base import TrainedModel
+from evenhand.models.extras import require_neural
+
+MANIFEST = "evenhand.json"
+FORMAT = 1
+
+KINDS = {
+    "linear": ("evenhand.models.linear", "LinearModel"),
+    "pipeline": ("evenhand.models.pipeline", "PipelineModel"),
+    "mlp": ("evenhand.models.neural.mlp", "MlpModel"),
+    "midas": ("evenhand.models.neural.midas", "MidasModel"),
+    "transformer": ("evenhand.models.neural.transformer", "TransformerModel"),
+}
+
+
+def is_model_folder(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file()
+
+
+def save_model(model: TrainedModel, folder: Path) -> None:
+    if folder.is_dir() and any(folder.iterdir()) and not is_model_folder(folder):
+        raise InputError(f"{folder} holds files that are not an evenhand model. Choose another.")
+    with staged_folder(folder) as draft:
+        settings = model.write(draft)
+        files = sorted(path for path in draft.rglob("*") if path.is_file())
+        manifest = {
+            "format": FORMAT,
+            "written_by": f"evenhand {__version__}",
+            "kind": model.kind,
+            "classes": model.scheme.classes,
+            "positive": model.scheme.positive,
+            "settings": settings,
+            "sha256": {path.relative_to(draft).as_posix(): sha256_of(path) for path in files},
+        }
+        write_json(draft / MANIFEST, manifest)
+
+
+def load_model(folder: Path, trust: bool = False) -> TrainedModel:
+    try:
+        manifest = _checked_manifest(folder)
+        scheme = LabelScheme(tuple(manifest["classes"]), tuple(manifest["positive"]))
+        module, name = KINDS[manifest["kind"]]
+        if ".neural." in module:
+            require_neural(f"The model in {folder}")
+        kind: type[TrainedModel] = getattr(importlib.import_module(module), name)
+        return kind.read(folder, scheme, manifest["settings"], trust)
+    except InputError:
+        raise
+    except (AttributeError, KeyError, OSError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{folder / MANIFEST} is damaged ({first_line(error)}). Restore the folder from a "
+            "copy, or train the model again."
+        ) from error
+
+
+def _checked_manifest(folder: Path) -> dict[str, Any]:
+    if not is_model_folder(folder):
+        if is_model_folder(folder / "model"):
+            advice = f"Pass {folder / 'model'} or {folder / 'baseline'}."
+        elif (folder / "config.json").is_file():
+            advice = f"For a Hugging Face model, pass hf:{folder}."
+        else:
+            advice = "Pass the model folder that `evenhand debias` wrote."
+        raise InputError(f"{folder} is not a saved model: it has no {MANIFEST}. {advice}")
+    manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
+    if manifest["format"] > FORMAT or manifest["kind"] not in KINDS:
+        raise InputError(
+            f"{folder} holds a {manifest['kind']} model in format {manifest['format']}, which "
+            f"evenhand {__version__} cannot read. Upgrade evenhand."
+        )
+    for name, expected in manifest["sha256"].items():
+        if not (folder / name).is_file() or sha256_of(folder / name) != expected:
+            raise InputError(
+                f"{folder / name} is missing, cut short or altered. Restore the folder from a "
+                "copy, or train the model again."
+            )
+    return manifest
