@@ -1,6 +1,8 @@
 """Tables and columns that remember where they came from, so that messages can say."""
 
 import difflib
+import json
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -39,6 +41,8 @@ class Column:
     def strings(self) -> pl.Series:
         """The cells as text. Missing cells, NaN among them, are null."""
         values = self.values
+        if values.dtype == pl.Object and not any(isinstance(cell, list | dict) for cell in values):
+            return pl.Series(values.name, [cell_text(cell) for cell in values], pl.String)
         if values.dtype.is_nested() or values.dtype == pl.Object:
             raise InputError(
                 f"{self.title} holds lists or objects. Choose a column with one value in each row."
@@ -115,11 +119,11 @@ class Table:
     def _matches(self, name: str) -> list[str]:
         if name in self.frame.columns:
             return [name]
-        return [column for column in self.frame.columns if _folded(column) == _folded(name)]
+        return [column for column in self.frame.columns if name_key(column) == name_key(name)]
 
     def _advice(self, name: str, flag: str) -> str:
-        columns = {_folded(column): column for column in self.frame.columns}
-        guesses = difflib.get_close_matches(_folded(name), columns, n=1, cutoff=0.75)
+        columns = {name_key(column): column for column in self.frame.columns}
+        guesses = difflib.get_close_matches(name_key(name), columns, n=1, cutoff=0.75)
         guesses += [key for hint in _LIKELY_NAMES.get(flag, ()) for key in columns if hint in key]
         if not guesses:
             return f"Pass {flag} with one of them."
@@ -127,5 +131,27 @@ class Table:
         return f'Pass {flag} "{guess}".' if " " in guess else f"Pass {flag} {guess}."
 
 
-def _folded(name: str) -> str:
+def name_key(name: str) -> str:
+    """One spelling for column names that differ only in case, spaces or underscores."""
     return " ".join(name.replace("_", " ").split()).casefold()
+
+
+def cell_text(value: object) -> str | None:
+    """A string as it is, None for a missing value, and anything else as JSON."""
+    plain = plain_value(value)
+    return (
+        plain if plain is None or isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+    )
+
+
+def plain_value(value: object) -> object:
+    """A cell in the types that JSON has. Dates, decimals and the like become strings."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None if math.isnan(value) else str(value)
+    if isinstance(value, dict):
+        return {key: plain_value(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain_value(item) for item in value]
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)

@@ -1,0 +1,77 @@
+"""From a sheet's cells to a Table: titles, empty rows and columns, and repeated names."""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Bools, Ints
+from evenhand.data.reading.header import Row, count_expected, unique_names
+from evenhand.data.table import Table
+from evenhand.errors import InputError, counted, listing
+
+
+def grid_of(rows: Sequence[Row]) -> pl.DataFrame:
+    """Rows of any length as columns of strings."""
+    columns = enumerate(zip_longest(*rows))
+    return pl.DataFrame([pl.Series(str(index), cells, pl.String) for index, cells in columns])
+
+
+def table_from_grid(grid: pl.DataFrame, header: int, source: str, expected: Sequence[str]) -> Table:
+    """`grid` holds strings, from the sheet's first row on. `header` is a row's index."""
+    is_blank = grid.select(~pl.all().str.contains(r"\S").fill_null(False))
+    used = [column.name for column in is_blank if not column[header:].all()]
+    if not used:
+        raise InputError(f"{source} has only empty cells. Export it again with its data.")
+    cells = grid[used].select(pl.all().replace("", None))
+    is_empty = is_blank.select(pl.all_horizontal(pl.all())).to_series().to_numpy()
+    kept, warnings = _data_rows(cells, is_empty, header, source)
+    frame = cells[kept]
+    frame.columns = unique_names(cells.row(header))
+    warnings += _check_repeated_names(frame, cells.row(header), source, expected)
+    return Table(frame, source, kept + 1, tuple(warnings))
+
+
+def some_rows(numbers: Ints) -> str:
+    """Give "row 4" or "7 rows (4, 5, 9 and 4 more)"."""
+    if len(numbers) == 1:
+        return f"row {numbers[0]}"
+    return f"{counted(len(numbers), 'row')} ({listing(numbers.tolist(), 3)})"
+
+
+def _data_rows(
+    cells: pl.DataFrame, is_empty: Bools, header: int, source: str
+) -> tuple[Ints, list[str]]:
+    """The indices of the rows that hold data, and a warning for each kind left out."""
+    index = np.arange(cells.height)
+    is_data = index > header
+    skipped = {"above the header": (index < header) & ~is_empty}
+    # With one column, an empty row is a missing text, and a text may equal the column's name.
+    if cells.width > 1:
+        is_header = pl.all_horizontal(pl.all().eq_missing(pl.all().get(header)))
+        repeats = cells.select(is_header).to_series().to_numpy()
+        skipped["repeating the header"] = is_data & repeats
+        skipped["with nothing in any cell"] = is_data & is_empty & (index < index[~is_empty][-1])
+        is_data &= ~is_empty & ~repeats
+    return index[is_data], [
+        f"{source}: skipped {some_rows(index[mask] + 1)} {reason}."
+        for reason, mask in skipped.items()
+        if mask.any()
+    ]
+
+
+def _check_repeated_names(
+    frame: pl.DataFrame, header: Row, source: str, expected: Sequence[str]
+) -> list[str]:
+    warnings = []
+    for cell, name in zip(header, frame.columns, strict=True):
+        if cell == name or cell not in frame.columns:
+            continue
+        if count_expected([cell], expected) and not frame[name].equals(frame[cell]):
+            raise InputError(
+                f'{source} has more than one column named "{cell}", and they differ. '
+                "Rename or remove all but one."
+            )
+        warnings.append(f'{source} repeats the column name "{cell}". The later one is "{name}".')
+    return warnings

@@ -1,0 +1,64 @@
+"""Working out how a delimited file separates its cells."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from evenhand.data.reading.header import SEARCHED_ROWS, count_expected, find_header
+
+# No decoded text holds half of a surrogate pair, so this splits nothing.
+NO_DELIMITER = "\udfff"
+
+_DELIMITERS = ("\t", ",", ";", "|")
+_DECLARATION = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
+_SAMPLE = 200_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    header: int = 0
+    """The header's index among the rows."""
+    width: int = 1
+    is_spaced: bool = False
+    """Whether a space follows each delimiter, as in a typed file."""
+
+    def split(self, text: str, *, quoted: bool = True, strict: bool = True) -> Iterator[list[str]]:
+        # The limit is the whole process's, so only ever raise it.
+        csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
+        return csv.reader(
+            io.StringIO(text, newline=""),
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+            skipinitialspace=self.is_spaced,
+            strict=strict,
+        )
+
+
+def find_layout(text: str, expected: Sequence[str]) -> tuple[str, Layout]:
+    """The layout, and the text with Excel's `sep=` line blanked so that rows keep their numbers."""
+    delimiters: Sequence[str] = _DELIMITERS
+    if declared := _DECLARATION.match(text):
+        text, delimiters = text[declared.end() :], [declared[1]]
+    trials = [_try(delimiter, text[:_SAMPLE], expected) for delimiter in delimiters]
+    return text, max(trials, key=lambda trial: trial[0])[1]
+
+
+def _try(delimiter: str, sample: str, expected: Sequence[str]) -> tuple[tuple[float, ...], Layout]:
+    """How well a delimiter fits, and the layout that it gives."""
+    rows = list(islice(Layout(delimiter).split(sample, strict=False), SEARCHED_ROWS)) or [[]]
+    header = find_header(rows, expected)
+    names = rows[header]
+    hits = count_expected(names, expected)
+    if len(names) < 2:
+        return (hits, False, 0, -header, 1), Layout(NO_DELIMITER, header)
+    fits = [len(row) == len(names) for row in rows[header:] if row]
+    is_spaced = all(name.startswith(" ") and not name.endswith(" ") for name in names[1:])
+    layout = Layout(delimiter, header, len(names), is_spaced and not names[0].startswith(" "))
+    share = sum(fits) / len(fits)
+    # Commas in a few texts must not turn the rows above them into a title.
+    is_table = not any(map(any, rows[:header])) or (len(fits) > 1 and share > 0.9)
+    return (hits, is_table or hits > 0, share if is_table else -1, -header, len(names)), layout

@@ -1,0 +1,127 @@
+"""JSON and JSON Lines, read whole so that no late key or odd value is lost."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from evenhand.data.reading.header import count_expected
+from evenhand.data.reading.values import exact_series
+from evenhand.data.table import Table
+from evenhand.errors import InputError, counted, listing, shorten
+
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")
+_SURROGATE_ESCAPE = re.compile(
+    r"\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(?P<half>ud[89a-f][0-9a-f]{2}))",
+    re.IGNORECASE,
+)
+
+
+def read_records(text: str, source: str, expected: Sequence[str]) -> Table:
+    text, warnings = _mend_surrogates(text, source)
+    try:
+        rows, records = zip(*_values_by_line(text, source), strict=True)
+        if len(records) == 1:
+            records = tuple(_records_in(records[0], source, expected))
+            rows = tuple(range(1, len(records) + 1))
+        frame = _frame_of(records, rows, source)
+    except RecursionError as error:
+        raise InputError(f"{source} is nested too deeply. Save one flat object a row.") from error
+    return Table(frame, source, np.array(rows, dtype=np.int64), tuple(warnings))
+
+
+def _mend_surrogates(text: str, source: str) -> tuple[str, list[str]]:
+    """Replace the half emoji that is left where a text was cut at a length in UTF-16."""
+    halves = sum(1 for match in _SURROGATE_ESCAPE.finditer(text) if match["half"])
+    if not halves:
+        return text, []
+    mended = _SURROGATE_ESCAPE.sub(lambda match: "\ufffd" if match["half"] else match[0], text)
+    return mended, [f"{source}: {counted(halves, 'broken character')} became U+FFFD."]
+
+
+def _values_by_line(text: str, source: str) -> Iterator[tuple[int, Any]]:
+    """Each top-level value, with the line on which it starts."""
+    # Python writes a missing value of pandas as NaN, also among strings.
+    decoder = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else float(name))
+    line_end = "\n" if "\n" in text else "\r"
+    line, start, end = 1, 0, 0
+    while following := _NOT_SPACE.search(text, end):
+        line += text.count(line_end, start, following.start())
+        start = following.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except ValueError as error:
+            raise _syntax_error(error, source, line) from error
+        yield line, value
+
+
+def _syntax_error(error: ValueError, source: str, line: int) -> InputError:
+    place, cause = f"line {line}", "a number is too long"
+    if isinstance(error, json.JSONDecodeError):
+        place = f"line {error.lineno}, character {error.colno}"
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        if 1 < line < error.lineno:
+            cause += f", in the value that starts on line {line}"
+    return InputError(
+        f"{source}, {place} is not valid JSON ({cause}). Correct it, or export the file again."
+    )
+
+
+def _records_in(value: Any, source: str, expected: Sequence[str]) -> list[Any]:
+    """The rows in a file's only value: a list, one row, columns, or a wrapper around a list."""
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else [value]
+    has_expected = count_expected(list(value), expected) > 0
+    if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
+        return [_paired(value["columns"], row) for row in value["data"]]
+    if not has_expected and (lists := [key for key in value if _holds_records(value[key])]):
+        if len(lists) > 1:
+            raise InputError(
+                f"{source} holds several lists of rows ({listing(lists)}). Save one as its own file."
+            )
+        return list(value[lists[0]])
+    kinds = {type(column) for column in value.values()}
+    if kinds == {list}:
+        return _rows_of_columns(value, source)
+    if kinds == {dict}:
+        if not has_expected and count_expected(list(next(iter(value.values()))), expected):
+            return [{"key": key} | record for key, record in value.items()]
+        keys = dict.fromkeys(key for column in value.values() for key in column)
+        return [{name: column.get(key) for name, column in value.items()} for key in keys]
+    return [value]
+
+
+def _holds_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _paired(names: list[Any], row: Any) -> Any:
+    """A list of cells as an object. Anything else is passed on, to be refused by its number."""
+    if isinstance(row, list) and len(row) == len(names):
+        return dict(zip(map(str, names), row, strict=True))
+    return row
+
+
+def _rows_of_columns(columns: dict[str, list[Any]], source: str) -> list[Any]:
+    if len({len(cells) for cells in columns.values()}) > 1:
+        sizes = listing(f"{name} has {len(cells):,}" for name, cells in columns.items())
+        raise InputError(f"{source} has columns of different lengths: {sizes}. Make them equal.")
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _frame_of(records: Sequence[Any], rows: Sequence[int], source: str) -> pl.DataFrame:
+    for row, record in zip(rows, records, strict=True):
+        if not isinstance(record, dict):
+            raise InputError(
+                f"{source}, row {row} is {shorten(json.dumps(record))}, not an object. "
+                'Write each row like {"text": "...", "label": 1}.'
+            )
+    names = dict.fromkeys(name for record in records for name in record)
+    if not names:
+        raise InputError(f"{source} has no rows. Export it again with its data.")
+    return pl.DataFrame(
+        {name: exact_series([record.get(name) for record in records]) for name in names}
+    )

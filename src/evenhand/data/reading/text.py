@@ -1,0 +1,98 @@
+"""From a path to bytes, and from bytes to text."""
+
+import codecs
+import gzip
+import re
+import zlib
+from pathlib import Path
+
+from evenhand.errors import InputError, first_line
+
+_GZIP = b"\x1f\x8b"
+# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "UTF-32",
+    codecs.BOM_UTF32_BE: "UTF-32",
+    codecs.BOM_UTF16_LE: "UTF-16",
+    codecs.BOM_UTF16_BE: "UTF-16",
+    codecs.BOM_UTF8: "UTF-8",
+}
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
+_LINE_END = re.compile(r"\r\n?|\n")
+_SAMPLE = 4096
+
+
+def read_lines(path: Path) -> list[str]:
+    """The lines of a text file, without their line ends. Blank lines are kept."""
+    text, _ = decode(read_bytes(path), str(path))
+    lines = _LINE_END.split(text)
+    return lines if lines[-1] else lines[:-1]
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file's content, unpacked if it is gzip."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file in it.")
+    try:
+        content = path.expanduser().read_bytes()
+    except FileNotFoundError as error:
+        raise InputError(f"{path} does not exist. Check the name and the folder.") from error
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
+        ) from error
+    try:
+        return gzip.decompress(content) if content.startswith(_GZIP) else content
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(
+            f"{path} is a damaged or incomplete gzip file ({first_line(error)}). Copy it again."
+        ) from error
+
+
+def decode(content: bytes, source: str) -> tuple[str, list[str]]:
+    """The text, and a warning if its encoding is a guess."""
+    declared = _evident_encoding(content)
+    _refuse_binary(content[:_SAMPLE].decode(declared or "UTF-8", "replace"), source)
+    try:
+        # Old Windows tools end a file with Ctrl-Z.
+        return content.decode(declared or "UTF-8").lstrip("\ufeff").removesuffix("\x1a"), []
+    except UnicodeDecodeError as error:
+        if declared or not _looks_like_windows_1252(content):
+            line = content[: error.start].decode(declared or "UTF-8", "replace").count("\n") + 1
+            raise InputError(
+                f"{source}, line {line} is not valid {declared or 'UTF-8'}. The file is cut short, "
+                "mixes encodings or uses another one. Save it again as UTF-8."
+            ) from error
+    return content.decode("cp1252").removesuffix("\x1a"), [
+        f"{source} is not UTF-8, so it was read as Windows-1252. "
+        "If letters look wrong, save it again as UTF-8."
+    ]
+
+
+def _evident_encoding(content: bytes) -> str | None:
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if content.startswith(mark):
+            return encoding
+    # Without a mark, UTF-16 shows as a zero beside each ASCII character, always on one side.
+    even, odd = content[0:_SAMPLE:2].count(0), content[1:_SAMPLE:2].count(0)
+    if abs(even - odd) > max(2, min(len(content), _SAMPLE) / 8):
+        return "UTF-16-LE" if odd > even else "UTF-16-BE"
+    return None
+
+
+def _refuse_binary(sample: str, source: str) -> None:
+    # Scraped texts hold the odd control character. Compressed bytes hold about one in twelve.
+    if len(_CONTROL.findall(sample)) > max(2, len(sample) / 25):
+        raise InputError(
+            f"{source} is a binary file of a kind that evenhand does not read. "
+            "Save it as UTF-8 text, or a table as Parquet or xlsx."
+        )
+
+
+def _looks_like_windows_1252(content: bytes) -> bool:
+    """False for damaged UTF-8, whose sound letters Windows-1252 would garble."""
+    readable = content.decode("UTF-8", "ignore")
+    sound_letters = len(readable) - len(readable.encode("ascii", "ignore"))
+    stray_bytes = len(content) - len(readable.encode())
+    # A pair such as É” is valid UTF-8 by chance, so a few sound letters prove nothing.
+    return sound_letters * 10 < stray_bytes and "\ufffd" not in content.decode("cp1252", "replace")
