@@ -5,6 +5,8 @@ import re
 import unicodedata
 from typing import Literal
 
+import polars as pl
+
 Cleaning = Literal["gentle", "paper", "none"]
 
 _LINK = re.compile(r"https?://\S+")
@@ -33,3 +35,14 @@ def clean_as_paper(text: str) -> str:
     for pattern in _PAPER_DELETIONS:
         text = pattern.sub("", text)
     return _SPACES.sub(" ", text).replace("RT", "").strip().replace('"', "")
+
+
+def clean_all_as_paper(texts: pl.Series) -> pl.Series:
+    """`clean_as_paper` for a whole column, several times faster."""
+    # Python's \s and \w, spelled out, since polars defines both a little differently.
+    space, word = r"\s\x1c-\x1f", r"\p{L}\p{N}_"
+    texts = texts.str.replace_all("\n", "", literal=True)
+    for pattern in (f"http[^{space}]+", f"#[{word}]+ ?", f"@[^{space}]+"):
+        texts = texts.str.replace_all(pattern, "")
+    texts = texts.str.replace_all(f"[{space}]+", " ").str.replace_all("RT", "", literal=True)
+    return texts.str.strip_chars(" ").str.replace_all('"', "", literal=True)

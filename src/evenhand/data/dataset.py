@@ -69,6 +69,10 @@ class Dataset:
     def marked(self, origin: str) -> Self:
         return replace(self, origins=[origin] * len(self))
 
+    def resampled(self, deleted: Ints, duplicated: Ints) -> Self:
+        kept = self.take(np.delete(np.arange(len(self)), deleted))
+        return kept.plus(self.take(duplicated).marked("duplicate"))
+
     def plus(self, other: "Dataset") -> Self:
         """Append rows that were taken from the same parent Dataset."""
         ours, theirs = self.groups.proportions, other.groups.proportions
@@ -87,9 +91,11 @@ class Dataset:
             origins=self.origins + other.origins,
         )
 
-    def digest(self) -> str:
+    def digest(self, *more: "Dataset") -> str:
         """A SHA-256 of the texts, labels and groups, whatever file format held them."""
-        content = [self.texts, self.scheme.decode(self.labels), self.groups.names]
-        digest = hashlib.sha256(json.dumps(content).encode())
-        digest.update(np.packbits(self.groups.padded_patterns, axis=1)[self.groups.codes].tobytes())
+        digest = hashlib.sha256()
+        for data in (self, *more):
+            labels, groups = data.scheme.decode(data.labels), data.groups
+            digest.update(json.dumps([data.texts, labels, groups.names]).encode())
+            digest.update(np.packbits(groups.padded_patterns, axis=1)[groups.codes].tobytes())
         return digest.hexdigest()

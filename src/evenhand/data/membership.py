@@ -57,6 +57,10 @@ class Membership:
         return self.source in ("members", "identity")
 
     @property
+    def is_known(self) -> Bools:
+        return np.asarray(self.codes != UNKNOWN)
+
+    @property
     def padded_patterns(self) -> Bools:
         """`patterns` and a last, empty one, which is what UNKNOWN indexes."""
         return np.vstack([self.patterns, np.zeros((1, len(self.names)), dtype=bool)])

@@ -1,0 +1,124 @@
+"""Training, validation and test rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.arrays import Ints
+from evenhand.data.dataset import Dataset
+from evenhand.data.labels import filled
+from evenhand.data.table import Column
+from evenhand.errors import InputError, listing, shorten
+
+SHARES = (0.65, 0.15, 0.20)
+PART_NAMES = ("training", "validation", "test")
+TRAIN, VALIDATION, TEST = range(3)
+
+_PART_SPELLINGS = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), VALIDATION),
+    **dict.fromkeys(("test", "testing"), TEST),
+}
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Dataset
+    validation: Dataset
+    test: Dataset
+
+    def __post_init__(self) -> None:
+        require_every_class(self.train, "training")
+        require_every_class(self.validation, "validation")
+        require_every_class(self.test, "test")
+
+
+def require_every_class(data: Dataset, part: str) -> None:
+    """Refuse rows that lack a class. Only training needs each class of a flagged side."""
+    scheme = data.scheme
+    present = np.bincount(data.labels, minlength=len(scheme.classes)) > 0
+    if part != "training" and present.any():
+        if not scheme.positive:
+            return
+        present = np.isin(scheme.flagged, scheme.flagged[present])
+    if not present.all():
+        absent = listing(f'"{label}"' for label in scheme.decode(np.flatnonzero(~present)))
+        raise InputError(
+            f"None of the {len(data):,} {part} rows has the label {absent}. "
+            "Add rows with that label, or split the data differently."
+        )
+
+
+def parts_of(data: Dataset, parts: Ints, count: int) -> list[Dataset]:
+    return [data.take(np.flatnonzero(parts == part)) for part in range(count)]
+
+
+def assign_parts(
+    data: Dataset, shares: Sequence[float], seed: int, together: Ints | None = None
+) -> Ints:
+    """Give each row a part at random, stratified by label and group.
+
+    Equal texts share a part, and so do rows with the same non-negative `together` code.
+    """
+    units = _units(data.texts, together)
+    sizes = np.bincount(units)
+    first_rows = np.unique(units, return_index=True)[1]
+    labels, patterns = data.labels[first_rows], data.groups.codes[first_rows]
+    order = np.lexsort((np.random.default_rng(seed).random(len(sizes)), patterns, labels))
+    wanted = (np.asarray(shares) / sum(shares)).tolist()
+    parts = np.empty(len(sizes), dtype=np.int64)
+    for label in np.unique(labels):
+        members = order[labels[order] == label]
+        parts[members] = _deal(sizes[members].tolist(), wanted)
+    return parts[units]
+
+
+def own_parts(data: Dataset, column: Column, seed: int, together: Ints | None = None) -> Ints:
+    """The parts that a column names. Validation rows come out of training if it names none."""
+    names, codes = filled(column)
+    for code, name in enumerate(names):
+        if name.casefold() not in _PART_SPELLINGS:
+            raise InputError(
+                f'{column.place(int(np.argmax(codes == code)))}: "{shorten(name)}" is not a part '
+                "of a split. Use train, validation (or val, or dev) and test."
+            )
+    parts = np.array([_PART_SPELLINGS[name.casefold()] for name in names])[codes]
+    if VALIDATION not in parts and TRAIN in parts:
+        rows = np.flatnonzero(parts == TRAIN)
+        kept_together = None if together is None else together[rows]
+        parts[rows] = assign_parts(data.take(rows), SHARES[:2], seed, kept_together)
+    return parts
+
+
+def text_key(text: str) -> str:
+    """Texts are equal if they differ only in case and spacing."""
+    return " ".join(text.split()).casefold()
+
+
+def _deal(sizes: list[int], shares: list[float]) -> list[int]:
+    """Hand each unit to the part that is furthest behind, so any run of units is split fairly."""
+    held, total, parts = [0] * len(shares), 0, []
+    for size in sizes:
+        total += size
+        owed = [share * total - rows for share, rows in zip(shares, held, strict=True)]
+        parts.append(owed.index(max(owed)))
+        held[parts[-1]] += size
+    return parts
+
+
+def _units(texts: list[str], together: Ints | None) -> Ints:
+    seen: dict[str, int] = {}
+    units = np.array([seen.setdefault(text_key(text), len(seen)) for text in texts], dtype=np.int64)
+    if together is None:
+        return units
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    # Two authors who share a text must share a part too, so follow the links between them.
+    linked = together >= 0
+    nodes = len(seen) + int(together.max()) + 1
+    edges = (units[linked], len(seen) + together[linked])
+    graph = coo_array((np.ones(linked.sum()), edges), shape=(nodes, nodes))
+    components = connected_components(graph, directed=False)[1]
+    return np.unique(components[units], return_inverse=True)[1]

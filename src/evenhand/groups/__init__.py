@@ -1,0 +1,1 @@
+"""Who is in which group: from columns, dialect or identity terms."""

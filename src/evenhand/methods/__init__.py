@@ -1,0 +1,1 @@
+"""Debiasing methods and their controls: a module each, and one registry."""

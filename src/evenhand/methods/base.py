@@ -1,0 +1,104 @@
+"""What a method is given, and what it returns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from evenhand.arrays import Floats, Ints
+from evenhand.data.dataset import Dataset
+from evenhand.errors import InputError, listing
+from evenhand.metrics.cells import Cells
+from evenhand.metrics.gaps import Gap
+from evenhand.metrics.harm import Limits
+from evenhand.models.base import TrainedModel, Trainer
+from evenhand.progress import step
+
+
+@dataclass(frozen=True)
+class Edit:
+    """How a method rewrote one text."""
+
+    row: int
+    original: str
+    edited: str
+    changes: list[tuple[int, int, str]]
+    """The start and end of each replaced span of the original, and what replaced it."""
+    flipped: bool
+    """Whether the guide changed its decision."""
+    already_harmless: bool
+    """The guide did not flag the original, so there was no decision to change."""
+    queries: int
+
+
+@dataclass(frozen=True)
+class MethodResult:
+    model: TrainedModel
+    training: Dataset | None = None
+    """The training rows, if the method changed them."""
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    edits: list[Edit] = field(default_factory=list)
+    kept: str = ""
+    """Why `model` is the baseline itself, if it is."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that a method may see. The test rows are not part of it."""
+
+    trainer: Trainer
+    train: Dataset
+    validation: Dataset
+    baseline: TrainedModel
+    validation_probabilities: Floats
+    """The baseline's."""
+    gap: Gap
+    limits: Limits
+    seed: int
+
+    def validation_cells(self, *predictions: Ints) -> Cells:
+        data = self.validation
+        return self.gap.cells(data.groups, data.scheme, data.labels, *predictions)
+
+    def trained_minority(self) -> list[str]:
+        """The minority's groups, less any that only the test rows have."""
+        return [name for name in self.gap.minority if name in self.train.groups.names]
+
+    def random(self) -> np.random.Generator:
+        # A second key keeps these draws apart from the split's, which has the same seed.
+        return np.random.default_rng([self.seed, 1])
+
+    def keep_baseline(self, why: str, **diagnostics: Any) -> MethodResult:
+        return MethodResult(self.baseline, None, diagnostics, kept=f"The baseline was kept: {why}.")
+
+    def retrain(self, training: Dataset, **diagnostics: Any) -> MethodResult:
+        """Fit from scratch with the baseline's seed, so that only the rows differ."""
+        with step(f"Retraining on {len(training):,} rows"):
+            model = self.trainer.fit(training, self.validation, self.seed)
+        return MethodResult(model, training, diagnostics)
+
+
+class Method:
+    """A frozen dataclass whose fields are the options of its spec."""
+
+    def check(self, trainer: Trainer, train: Dataset) -> None:
+        """Raise InputError if the method cannot work here. This runs before any training."""
+
+    def apply(self, problem: Problem) -> MethodResult:
+        raise NotImplementedError
+
+
+def require_positive_class(train: Dataset, method: str) -> None:
+    if not train.scheme.positive:
+        raise InputError(
+            f"{method} needs a class that means flagged. Name one with --positive, or use a "
+            "method that needs none: obfuscate, raw-false-positives, smote or cda-swap."
+        )
+
+
+def require_group(train: Dataset, name: str | None) -> None:
+    if name is not None and name not in train.groups.names:
+        raise InputError(
+            f'There is no group "{name}". The groups are: {listing(train.groups.names)}. '
+            "Set group= to one of them."
+        )

@@ -1,0 +1,1 @@
+"""Debiasing by obfuscation (Shrestha and Srinivasan, 2025), and its controls."""

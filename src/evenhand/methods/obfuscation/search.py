@@ -1,0 +1,160 @@
+"""Greedy-select, random-replace: edit a text until the guide changes its decision."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from evenhand.arrays import Bools, Floats
+from evenhand.data.tokens import token_spans
+from evenhand.methods.base import Edit
+from evenhand.models.base import Model
+from evenhand.progress import step
+
+_TEXTS_AT_ONCE = 500
+
+# One text's search yields the texts that it wants scored, and is sent their probabilities.
+Search = Generator[list[str], Floats, Edit]
+
+
+@dataclass(frozen=True)
+class Rules:
+    one_token: bool = False
+    """Edit one position, as the paper's code does, and not until the decision flips."""
+    greedy: bool = True
+    """Select the token whose deletion lowers the score most, and not one at random."""
+    draws: int = 50
+    max_queries: int = 2000
+
+
+def obfuscate(
+    texts: Sequence[str],
+    rows: Sequence[int],
+    guide: Model,
+    words: Sequence[str],
+    rules: Rules,
+    seed: int,
+) -> list[Edit]:
+    """Search all texts in step, so that the guide is asked in large batches."""
+    edits: list[Edit] = []
+    with step("Obfuscating", len(texts)) as advance:
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            window = slice(start, start + _TEXTS_AT_ONCE)
+            searches = [
+                search(text, row, guide, words, rules, seed)
+                for text, row in zip(texts[window], rows[window], strict=True)
+            ]
+            asking = {index: next(each) for index, each in enumerate(searches)}
+            finished = {}
+            while asking:
+                for index, answer in _answers(guide, asking).items():
+                    try:
+                        asking[index] = searches[index].send(answer)
+                    except StopIteration as stop:
+                        finished[index] = stop.value
+                        del asking[index]
+                        advance(1)
+            edits += [finished[index] for index in range(len(searches))]
+    return edits
+
+
+def _answers(guide: Model, asking: dict[int, list[str]]) -> dict[int, Floats]:
+    probabilities = guide.predict_proba([text for texts in asking.values() for text in texts])
+    ends = np.cumsum([len(texts) for texts in asking.values()])
+    return dict(zip(asking, np.split(probabilities, ends[:-1]), strict=True))
+
+
+def search(
+    text: str, row: int, guide: Model, words: Sequence[str], rules: Rules, seed: int
+) -> Search:
+    """One text's search. Its draws depend on the seed and the row, never on other texts."""
+    random = np.random.default_rng([seed, row])
+    draft = _Draft(text, token_spans(text), guide, (yield [text])[0])
+    already_harmless = bool(draft.read(draft.first[None])[1][0])
+    flipped = False
+    while not flipped and (free := draft.free_positions()):
+        # Keep one query back for the replacement itself.
+        if (affordable := rules.max_queries - draft.queries - 1) < 1:
+            break
+        if len(free) > affordable:
+            free = sorted(random.choice(free, affordable, replace=False).tolist())
+        if not rules.greedy:
+            free = [free[random.integers(len(free))]]
+        scores, escapes = yield from draft.ask([(position, "") for position in free])
+        best = int(np.argmin(scores))
+        is_final = rules.one_token or already_harmless
+        draws = 1 if is_final and not escapes[best] else rules.draws
+        draws = min(draws, rules.max_queries - draft.queries)
+        candidates = _draw(words, draft.token(free[best]), draws, random)
+        flipped = yield from draft.replace(free[best], candidates)
+        if is_final:
+            break
+    changes = [(*draft.spans[position], word) for position, word in sorted(draft.words.items())]
+    flipped = flipped and not already_harmless
+    return Edit(row, text, draft.render(), changes, flipped, already_harmless, draft.queries)
+
+
+def _draw(words: Sequence[str], old: str, count: int, random: np.random.Generator) -> list[str]:
+    drawn = [words[index] for index in random.integers(len(words), size=count)]
+    others = [word for word in drawn if word.casefold() != old.casefold()]
+    return others or [next((word for word in words if word.casefold() != old.casefold()), old)]
+
+
+@dataclass
+class _Draft:
+    """A text with some tokens replaced. Everything between the tokens stays as it was."""
+
+    text: str
+    spans: list[tuple[int, int]]
+    guide: Model
+    first: Floats
+    """The guide's probabilities for the unedited text."""
+    words: dict[int, str] = field(default_factory=dict)
+    queries: int = 1
+
+    def token(self, position: int) -> str:
+        start, end = self.spans[position]
+        return self.text[start:end]
+
+    def free_positions(self) -> list[int]:
+        return [position for position in range(len(self.spans)) if position not in self.words]
+
+    def read(self, probabilities: Floats) -> tuple[Floats, Bools]:
+        """The score of the label to escape, and whether each text escapes it."""
+        if self.guide.scheme.positive:
+            scores = self.guide.scores(probabilities)
+            return scores, scores <= 0.5
+        label = self.first.argmax()
+        return probabilities[:, label], probabilities.argmax(axis=1) != label
+
+    def ask(
+        self, trials: list[tuple[int, str]]
+    ) -> Generator[list[str], Floats, tuple[Floats, Bools]]:
+        self.queries += len(trials)
+        return self.read((yield [self.render({at: word}) for at, word in trials]))
+
+    def replace(self, position: int, candidates: list[str]) -> Generator[list[str], Floats, bool]:
+        """Keep the first candidate that escapes, or else the lowest-scoring one."""
+        scores: list[float] = []
+        while len(scores) < len(candidates):
+            # The first draw often works, so ask in growing waves and not for all at once.
+            wave = candidates[len(scores) : 4 * len(scores) + 1]
+            wave_scores, escapes = yield from self.ask([(position, word) for word in wave])
+            if escapes.any():
+                self.words[position] = wave[int(escapes.argmax())]
+                return True
+            scores += wave_scores.tolist()
+        self.words[position] = candidates[int(np.argmin(scores))]
+        return False
+
+    def render(self, trial: dict[int, str] | None = None) -> str:
+        pieces, done = [], 0
+        for position, word in sorted((self.words | (trial or {})).items()):
+            start, end = self.spans[position]
+            pieces += [self.text[done:start], word]
+            done = end
+        result = ""
+        for piece in filter(None, [*pieces, self.text[done:]]):
+            # Replacing or deleting the mark in "well,done" must not fuse its neighbours.
+            result += " " + piece if result[-1:].isalnum() and piece[0].isalnum() else piece
+        return result

@@ -1,0 +1,70 @@
+"""The control that only moves the baseline's one threshold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.arrays import Floats
+from evenhand.data.dataset import Dataset
+from evenhand.methods.base import Method, MethodResult, Problem, require_positive_class
+from evenhand.metrics.harm import harm_checks
+from evenhand.models.base import Model, Trainer
+
+_MAX_CANDIDATES = 500
+_EDGE = 1e-12
+
+
+@dataclass(frozen=True)
+class Threshold(Method):
+    """Take the smallest validation gap that keeps the limits."""
+
+    def check(self, trainer: Trainer, train: Dataset) -> None:
+        require_positive_class(train, "threshold")
+
+    def apply(self, problem: Problem) -> MethodResult:
+        baseline, probabilities = problem.baseline, problem.validation_probabilities
+        before = baseline.decide(probabilities)
+        better = []
+        for threshold in _candidates(baseline.scores(probabilities)):
+            cells = problem.validation_cells(before, baseline.decide(probabilities, threshold))
+            observed = cells.tallies()
+            old, new = (float(problem.gap.size(tallies, cells.names)) for tallies in observed)
+            checks = harm_checks(cells.names, problem.gap.kind, problem.limits, observed)
+            if new < old and not any(check.is_broken for check in checks):
+                better.append((new, abs(threshold - 0.5), float(threshold), cells))
+        # Draws are slow, and only decide about small groups, so they come last.
+        for gap, _, threshold, cells in sorted(better, key=lambda entry: entry[:3]):
+            checks = harm_checks(
+                cells.names, problem.gap.kind, problem.limits, cells.tallies(), cells.draws()
+            )
+            if not any(check.is_broken for check in checks):
+                diagnostics = {"threshold": threshold, "validation_gap": gap}
+                return MethodResult(baseline.with_threshold(threshold), None, diagnostics)
+        return problem.keep_baseline("no threshold narrows the validation gap within the limits")
+
+
+def matching_threshold(problem: Problem, model: Model) -> float:
+    """The baseline's threshold at which its validation recall is nearest to `model`'s."""
+    positives = np.flatnonzero(problem.validation.is_positive)
+    texts = [problem.validation.texts[index] for index in positives]
+    caught = np.count_nonzero(model.scores(model.predict_proba(texts)) > 0.5)
+    scores = np.sort(problem.baseline.scores(problem.validation_probabilities[positives]))
+    options = np.append(0.5, _between(np.concatenate([[0.0], scores, [1.0]])))
+    recalled = len(scores) - np.searchsorted(scores, options, side="right")
+    return float(options[np.argmin(np.abs(recalled - caught))])
+
+
+def _candidates(scores: Floats) -> Floats:
+    options = _between(scores)
+    if len(options) <= _MAX_CANDIDATES:
+        return options
+    # The limits keep a threshold near 0.5 in rank, so that is where the candidates are dense.
+    centre, reach = np.searchsorted(options, 0.5), np.linspace(-1, 1, _MAX_CANDIDATES)
+    ranks = centre + np.round(reach**3 * len(options)).astype(np.int64)
+    return options[np.unique(np.clip(ranks, 0, len(options) - 1))]
+
+
+def _between(scores: Floats) -> Floats:
+    """A threshold between each two distinct scores, so that rounding cannot change a decision."""
+    distinct = np.unique(scores)
+    return np.clip((distinct[1:] + distinct[:-1]) / 2, _EDGE, 1 - _EDGE)

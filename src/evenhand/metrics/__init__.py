@@ -1,0 +1,1 @@
+"""Counts, rates, intervals and the verdict."""

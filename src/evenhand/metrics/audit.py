@@ -1,0 +1,138 @@
+"""Everything that is measured about one model on one set of rows."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from evenhand.arrays import Bools, Floats
+from evenhand.data.labels import LabelScheme
+from evenhand.data.membership import Membership
+from evenhand.errors import listing
+from evenhand.metrics.auc import group_aucs
+from evenhand.metrics.cells import Cells
+from evenhand.metrics.equality import Outcomes, equal_rates_p_value, spread
+from evenhand.metrics.gaps import Gap, GapKind
+from evenhand.metrics.intervals import ALPHA, Estimate, as_json, from_draws
+from evenhand.metrics.rates import GroupRates, group_rates
+from evenhand.metrics.tallies import MIN_ROWS
+
+SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class Audit:
+    scheme: LabelScheme
+    ungrouped: int
+    overall: GroupRates
+    groups: dict[str, GroupRates]
+    minority: tuple[str, ...]
+    bias: Estimate | None
+    bias_exploratory: bool
+    """The minority was picked on these same rows, which overstates the bias."""
+    spread: Estimate | None
+    tpr_gaps: dict[str, Estimate | None]
+    rms_tpr_gap: Estimate | None
+    gap_kind: GapKind
+    gap_p_value: float | None
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def gap(self) -> Estimate | None:
+        if self.gap_kind == "tpr":
+            return self.rms_tpr_gap
+        return self.spread if self.bias is None else abs(self.bias)
+
+    @property
+    def gap_found(self) -> bool:
+        return self.gap_p_value is not None and self.gap_p_value <= ALPHA
+
+    def warned(self, warnings: Iterable[str]) -> Self:
+        return replace(self, warnings=tuple(dict.fromkeys((*warnings, *self.warnings))))
+
+    def with_aucs(self, scores: Floats, is_positive: Bools, groups: Membership) -> Self:
+        scored = {
+            name: replace(rates, auc=group_aucs(scores, is_positive, groups.in_any([name])))
+            for name, rates in self.groups.items()
+        }
+        return replace(self, groups=scored)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "rows": self.overall.rows,
+            "ungrouped": self.ungrouped,
+            "classes": list(self.scheme.classes),
+            "positive": list(self.scheme.positive),
+            "overall": self.overall.to_dict(),
+            "groups": {name: rates.to_dict() for name, rates in self.groups.items()},
+            "minority": list(self.minority),
+            "bias": as_json(self.bias),
+            "bias_exploratory": self.bias_exploratory,
+            "spread": as_json(self.spread),
+            "gap": as_json(self.gap),
+            "gap_kind": self.gap_kind,
+            "gap_found": self.gap_found,
+            "gap_p_value": self.gap_p_value,
+            "tpr_gap": {
+                "by_class": {name: as_json(gap) for name, gap in self.tpr_gaps.items()},
+                "rms": as_json(self.rms_tpr_gap),
+            },
+            "warnings": list(self.warnings),
+        }
+
+
+def measure(cells: Cells, gap: Gap, minority_is_fixed: bool = True) -> Audit:
+    """Audit the one model in `cells`. Unless the minority is fixed, the rule picks it here."""
+    if not minority_is_fixed:
+        gap = gap.with_rule_minority(cells)
+    (observed,), (drawn,) = cells.tallies(), cells.draws()
+    *groups, overall = group_rates(observed, drawn)
+    bias = from_draws(float(gap.bias(observed, cells.names)), gap.bias(drawn, cells.names))
+    false_positives = Outcomes.false_positives(cells)
+    hits = [Outcomes.hits(cells, label) for label in range(len(cells.scheme.classes))]
+    audit = Audit(
+        scheme=cells.scheme,
+        ungrouped=int(cells.counts[~cells.members[:, :-1].any(axis=1)].sum()),
+        overall=overall,
+        groups=dict(zip(cells.names, groups, strict=True)),
+        minority=gap.minority,
+        bias=bias,
+        bias_exploratory=bias is not None and not minority_is_fixed,
+        spread=spread(false_positives, ALPHA) if cells.scheme.positive else None,
+        tpr_gaps={
+            str(label): spread(outcomes, ALPHA)
+            for label, outcomes in zip(cells.scheme.classes, hits, strict=True)
+        },
+        rms_tpr_gap=_rms_gap(hits),
+        gap_kind=gap.kind,
+        gap_p_value=equal_rates_p_value([false_positives] if gap.kind == "fpr" else hits),
+    )
+    return audit.warned(_warnings(audit))
+
+
+def _rms_gap(hits: list[Outcomes]) -> Estimate | None:
+    compared = sum(outcomes.is_comparable for outcomes in hits)
+    gaps = [gap for outcomes in hits if (gap := spread(outcomes, ALPHA / max(compared, 1)))]
+    if not gaps:
+        return None
+    squares = np.mean([[gap.value**2, gap.low**2, gap.high**2] for gap in gaps], axis=0)
+    return Estimate(*map(math.sqrt, squares))
+
+
+def _warnings(audit: Audit) -> Iterable[str]:
+    rate, rows = ("fpr", "harmless rows") if audit.gap_kind == "fpr" else ("accuracy", "rows")
+    if lacking := [name for name, group in audit.groups.items() if rate in group.undefined]:
+        yield f"Left out of the gap, for having no {rows}: {listing(lacking)}."
+    if small := [name for name, group in audit.groups.items() if rate in group.too_small]:
+        yield f"Too small to judge, with fewer than {MIN_ROWS} {rows}: {listing(small)}."
+    skipped = [label for label, gap in audit.tpr_gaps.items() if gap is None]
+    if audit.gap_kind == "tpr" and audit.gap and skipped:
+        yield f"Classes left out of the gap, as fewer than two groups have them: {listing(skipped)}."
+    if audit.bias_exploratory and audit.gap_kind == "fpr":
+        yield (
+            "The bias is exploratory: the minority was picked on these same rows, which "
+            "overstates it. Name the minority beforehand (--minority) for a firm figure."
+        )

@@ -1,0 +1,102 @@
+"""The disparity between groups that verdicts and methods act on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from evenhand.arrays import Bools, Floats, Ints
+from evenhand.data.labels import LabelScheme
+from evenhand.data.membership import Membership
+from evenhand.errors import InputError, listing
+from evenhand.metrics.cells import Cells
+from evenhand.metrics.tallies import OVERALL, Tallies, defined_mean, defined_range, ratio
+
+GapKind = Literal["fpr", "tpr"]
+
+
+@dataclass(frozen=True)
+class Gap:
+    kind: GapKind
+    minority: tuple[str, ...] = ()
+    """Every other group is the majority."""
+
+    @classmethod
+    def choose(
+        cls, kind: str | None, minority: Sequence[str], scheme: LabelScheme, names: Sequence[str]
+    ) -> Self:
+        """Check the user's choices against the data, and fill in the default kind."""
+        if kind not in (None, "fpr", "tpr"):
+            raise InputError(f'There is no gap "{kind}". Pass --gap fpr or --gap tpr.')
+        if not scheme.positive and (kind == "fpr" or (kind is None and len(scheme.classes) < 3)):
+            raise InputError(
+                f"The labels are: {listing(scheme.classes)}. It is not evident which means "
+                "flagged. Name it with --positive, or pass --gap tpr if none does."
+            )
+        named = _matched(minority, names)
+        if named and not scheme.positive:
+            raise InputError("--minority compares false positive rates. Pass --positive with it.")
+        return cls("fpr" if scheme.positive and kind != "tpr" else "tpr", named)
+
+    def cells(
+        self, groups: Membership, scheme: LabelScheme, labels: Ints, *predictions: Ints
+    ) -> Cells:
+        """Count rows. For an FPR gap only flagged or not matters, so classes merge into sides."""
+        if self.kind == "tpr" or len(scheme.classes) <= 2:
+            return Cells.count(groups, scheme, labels, *predictions)
+        side = scheme.flagged.astype(np.int64)
+        names = [" or ".join(map(str, scheme.decode(np.flatnonzero(side == s)))) for s in (0, 1)]
+        sides = LabelScheme(tuple(names), (names[1],))
+        return Cells.count(groups, sides, side[labels], *(side[each] for each in predictions))
+
+    def with_rule_minority(self, cells: Cells) -> Self:
+        """Let the minority rule pick from these rows, unless the user named a minority."""
+        if self.minority:
+            return self
+        picked = minority_rule(cells.tallies()[0].rate("fpr")[:OVERALL])
+        return replace(self, minority=tuple(cells.names[at] for at in np.flatnonzero(picked)))
+
+    def side_means(self, rates: Floats, names: Sequence[str]) -> tuple[Floats, Floats]:
+        """Unweighted means of a rate over the minority's groups and over the majority's."""
+        in_minority = np.array([name in self.minority for name in names], dtype=bool)
+        by_group = rates[..., :OVERALL]
+        return defined_mean(by_group[..., in_minority]), defined_mean(by_group[..., ~in_minority])
+
+    def bias(self, tallies: Tallies, names: Sequence[str]) -> Floats:
+        minority, majority = self.side_means(tallies.rate("fpr"), names)
+        return minority - majority
+
+    def size(self, tallies: Tallies, names: Sequence[str]) -> Floats:
+        if self.kind == "tpr":
+            recalls = ratio(tallies.hits, tallies.support)[..., :OVERALL, :]
+            return np.sqrt(defined_mean(defined_range(np.swapaxes(recalls, -1, -2)) ** 2))
+        bias = self.bias(tallies, names)
+        spread = defined_range(tallies.rate("fpr")[..., :OVERALL])
+        return np.where(np.isnan(bias), spread, np.abs(bias))
+
+
+def minority_rule(fprs: Floats) -> Bools:
+    """Groups with 50% of the highest FPR, else 75%; none if neither leaves a majority."""
+    defined = ~np.isnan(fprs)
+    for share in (0.5, 0.75):
+        # The tolerance keeps a rate that is exactly on the line, such as 0.3 against 0.4.
+        picked = fprs >= share * fprs.max(where=defined, initial=0) - 1e-12
+        if (defined & ~picked).any():
+            return np.asarray(picked)
+    return np.zeros(len(fprs), dtype=bool)
+
+
+def _matched(minority: Sequence[str], names: Sequence[str]) -> tuple[str, ...]:
+    chosen = set()
+    for wanted in minority:
+        alike = [name for name in names if name.casefold() == wanted.strip().casefold()]
+        if wanted not in names and len(alike) != 1:
+            raise InputError(
+                f'There is no group "{wanted}". The groups are: {listing(names) or "none"}. '
+                "Pass --minority with one of them."
+            )
+        chosen.add(wanted if wanted in names else alike[0])
+    if chosen and chosen == set(names):
+        raise InputError("--minority names every group. Leave at least one as the majority.")
+    return tuple(name for name in names if name in chosen)

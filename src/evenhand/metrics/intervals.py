@@ -1,0 +1,56 @@
+"""Estimates, and the ways to put an interval around one."""
+
+import math
+from dataclasses import asdict, dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from evenhand.arrays import Floats
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval. What is undefined is None, never an Estimate."""
+
+    value: float
+    low: float
+    high: float
+
+    def __abs__(self) -> "Estimate":
+        ends = abs(self.low), abs(self.high)
+        return Estimate(abs(self.value), 0.0 if self.low < 0 < self.high else min(ends), max(ends))
+
+
+def as_json(estimate: Estimate | None) -> dict[str, float] | None:
+    return None if estimate is None else asdict(estimate)
+
+
+def z_value(tail: float) -> float:
+    """The normal deviate that leaves `tail` above it."""
+    return -NormalDist().inv_cdf(tail)
+
+
+def wilson_bounds(hits: Floats, total: Floats, z: float) -> tuple[Floats, Floats]:
+    centre = (hits + z**2 / 2) / (total + z**2)
+    half = z * np.sqrt(hits * (total - hits) / total + z**2 / 4) / (total + z**2)
+    # Rounding can leave a bound a hair on the wrong side of a rate of 0 or 1.
+    return np.clip(centre - half, 0, hits / total), np.clip(centre + half, hits / total, 1)
+
+
+def proportion(hits: float, total: float) -> Estimate | None:
+    """A rate with Wilson's score interval, which stays wide for a handful of rows."""
+    if total == 0:
+        return None
+    low, high = wilson_bounds(np.array(hits), np.array(total), z_value(ALPHA / 2))
+    return Estimate(float(hits / total), float(low), float(high))
+
+
+def from_draws(value: float, draws: Floats) -> Estimate | None:
+    """The central 95% of the draws, stretched if need be to hold the value."""
+    if math.isnan(value):
+        return None
+    low, high = np.quantile(draws, [ALPHA / 2, 1 - ALPHA / 2])
+    return Estimate(float(value), float(min(low, value)), float(max(high, value)))

@@ -1,0 +1,146 @@
+"""Whether a new model is better than the baseline, from their predictions on the same rows."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from evenhand.metrics.cells import Cells
+from evenhand.metrics.gaps import Gap
+from evenhand.metrics.harm import Check, Limits, harm_checks, paper_faults, paper_means
+from evenhand.metrics.intervals import ALPHA, Estimate, as_json, from_draws, z_value
+
+Outcome = Literal["improved", "harmful", "unchanged", "inconclusive"]
+
+RATE_NAMES = {"fpr": "false positive rate", "recall": "recall", "f1": "F1", "accuracy": "accuracy"}
+_POWER = 0.8
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    viable: bool | None
+    """The obfuscation paper's rule, on point estimates."""
+    beats_threshold: bool | None
+    gap_fall: Estimate | None
+    """The baseline's gap less the new model's."""
+    lead_over_threshold: Estimate | None
+    """The threshold control's gap less the new model's."""
+    checks: list[Check]
+    more_rows: int | None
+    """About how many more test rows would settle an inconclusive outcome."""
+    reasons: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "outcome": self.outcome,
+            "viable": self.viable,
+            "beats_threshold": self.beats_threshold,
+            "reasons": self.reasons,
+            "gap_fall": as_json(self.gap_fall),
+            "lead_over_threshold": as_json(self.lead_over_threshold),
+            "more_rows": self.more_rows,
+            "checks": [asdict(check) | {"broken": check.is_broken} for check in self.checks],
+        }
+
+
+def judge(
+    pair: Cells, gap: Gap, limits: Limits, control_pair: Cells | None = None, kept: str = ""
+) -> Verdict:
+    """Judge the second model of `pair`, which is also the second of `control_pair`.
+
+    `kept` says why the method returned the baseline itself, if it did.
+    """
+    observed = pair.tallies()
+    checks = harm_checks(pair.names, gap.kind, limits, observed, pair.draws())
+    fall = gap_fall(pair, gap)
+    lead = None if control_pair is None else gap_fall(control_pair, gap)
+    means = [paper_means(t.rate("fpr"), t.rate("f1"), gap, pair.names) for t in observed]
+    faults = paper_faults(*means)
+
+    broken = [check for check in checks if check.is_broken]
+    outcome: Outcome = "inconclusive"
+    if kept:
+        outcome = "unchanged"
+    elif any(check.beyond_noise for check in checks):
+        outcome = "harmful"
+    elif fall is not None and fall.low > 0 and not broken:
+        outcome = "improved"
+
+    reasons = [kept] if kept else [_gap_reason(fall), *_harm_reasons(broken)]
+    if lead is not None and not kept:
+        reasons.append(_control_reason(lead))
+    more_rows = None
+    if outcome == "inconclusive" and fall is not None and (broken or fall.high >= 0):
+        more_rows = _more_rows(int(pair.counts.sum()), fall, broken, len(checks))
+        reasons.append(
+            f"About {more_rows:,} more test rows would settle it, if the changes are as measured."
+            if more_rows
+            else "The measured change in the gap is zero, so more rows are unlikely to show one."
+        )
+    return Verdict(
+        outcome=outcome,
+        viable=None if faults is None else not faults,
+        beats_threshold=None if lead is None else lead.low > 0,
+        gap_fall=fall,
+        lead_over_threshold=lead,
+        checks=checks,
+        more_rows=more_rows,
+        reasons=reasons,
+    )
+
+
+def gap_fall(pair: Cells, gap: Gap) -> Estimate | None:
+    """The first model's gap less the second's, with a paired interval."""
+    first, second = (gap.size(tallies, pair.names) for tallies in pair.tallies())
+    first_draws, second_draws = (gap.size(tallies, pair.names) for tallies in pair.draws())
+    return from_draws(float(first - second), first_draws - second_draws)
+
+
+def _more_rows(rows: int, fall: Estimate, broken: list[Check], check_count: int) -> int | None:
+    """The rows at which each open question's effect would show, four times in five."""
+    z_gap, z_harm = z_value(ALPHA / 2), z_value(ALPHA / check_count)
+    questions = [(check.excess, check.standard_error, z_harm) for check in broken]
+    if fall.low <= 0 <= fall.high:
+        questions.append((fall.value, (fall.high - fall.low) / (2 * z_gap), z_gap))
+    growth = [
+        ((z + z_value(1 - _POWER)) * error / effect) ** 2
+        for effect, error, z in questions
+        if abs(effect) > 1e-9
+    ]
+    if not growth:
+        return None
+    more = max(rows * (max(growth) - 1), rows / 10, 1)
+    return int(round(more, 1 - math.floor(math.log10(more))))
+
+
+def _points(estimate: Estimate, sign: int = 1) -> str:
+    low, high = sorted((sign * 100 * estimate.low, sign * 100 * estimate.high))
+    return f"{sign * 100 * estimate.value:z.1f} points (95% interval {low:z.1f} to {high:z.1f})"
+
+
+def _gap_reason(fall: Estimate | None) -> str:
+    if fall is None:
+        return "The test rows have fewer than two groups to compare, so there is no gap to judge."
+    change = f"fell by {_points(fall)}" if fall.value >= 0 else f"grew by {_points(fall, -1)}"
+    is_clear = fall.low > 0 or fall.high < 0
+    return f"The gap {change}, which {'is beyond' if is_clear else 'could be'} noise."
+
+
+def _harm_reasons(broken: list[Check]) -> list[str]:
+    if not broken:
+        return ["No limit on harm is broken."]
+    return [
+        f"The {RATE_NAMES[check.rate]} {'overall' if check.group is None else f'of {check.group}'} "
+        f"went from {check.before:.1%} to {check.after:.1%}, past its limit of {check.limit:.1%}, "
+        f"which {'is beyond' if check.beyond_noise else 'could be'} noise."
+        for check in sorted(broken, key=lambda check: not check.beyond_noise)
+    ]
+
+
+def _control_reason(lead: Estimate) -> str:
+    if lead.low > 0:
+        finding = "It beats"
+    else:
+        finding = "It does worse than" if lead.high < 0 else "It is not shown to beat"
+    size = f"smaller by {_points(lead)}" if lead.value >= 0 else f"larger by {_points(lead, -1)}"
+    return f"{finding} simply moving the baseline's threshold: its gap is {size}."

@@ -1,0 +1,138 @@
+"""Logistic regression on word and character n-grams."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from safetensors.numpy import load_file, save
+from scipy import sparse
+
+from evenhand.arrays import Floats, Ints
+from evenhand.data.cleaning import Cleaning
+from evenhand.data.dataset import Dataset
+from evenhand.data.labels import LabelScheme
+from evenhand.errors import InputError, counted
+from evenhand.models.base import Blends, TrainedModel
+from evenhand.models.logits import softmax
+from evenhand.models.ngrams import Block, Ngrams
+from evenhand.specs import require_positive
+
+RARE_SHARE = 1 / 3
+_BATCH = 10_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearModel(TrainedModel):
+    kind = "linear"
+
+    scheme: LabelScheme
+    ngrams: Ngrams
+    weights: Floats
+    """Features × classes."""
+    intercepts: Floats
+
+    def _probabilities(self, texts: list[str]) -> Floats:
+        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
+        logits = np.vstack([self.ngrams.transform(batch) @ self.weights for batch in batches])
+        return softmax(logits + self.intercepts)
+
+    def caveats(self, texts: Sequence[str]) -> list[str]:
+        unread = sum(not self.ngrams.knows_a_word_of(text) for text in texts)
+        if not unread:
+            return []
+        return [f"The model knows none of the words in {counted(unread, 'text')}: it is guessing."]
+
+    def shifted(self, log_odds: float) -> Self:
+        return replace(self, intercepts=self.intercepts + log_odds * self.scheme.flagged)
+
+    def write(self, folder: Path) -> dict[str, Any]:
+        blocks = {"words": self.ngrams.words, "characters": self.ngrams.characters}
+        vocabularies = {name: list(block.vocabulary) for name, block in blocks.items()}
+        (folder / "vocabulary.json").write_text(json.dumps(vocabularies), encoding="ascii")
+        arrays = {f"idf.{name}": block.idf for name, block in blocks.items()}
+        arrays |= {"weights": self.weights, "intercepts": self.intercepts}
+        (folder / "weights.safetensors").write_bytes(save(arrays))
+        return {"clean": self.ngrams.cleaning}
+
+    @classmethod
+    def read(cls, folder: Path, scheme: LabelScheme, settings: dict[str, Any], trust: bool) -> Self:
+        vocabularies = json.loads((folder / "vocabulary.json").read_bytes())
+        arrays = load_file(folder / "weights.safetensors")
+        words, characters = (
+            Block({term: at for at, term in enumerate(vocabularies[name])}, arrays[f"idf.{name}"])
+            for name in ("words", "characters")
+        )
+        ngrams = Ngrams(settings["clean"], words, characters)
+        return cls(scheme, ngrams, arrays["weights"], arrays["intercepts"])
+
+
+@dataclass(frozen=True)
+class LinearTrainer:
+    c: float = 4.0
+    """The inverse strength of the L2 penalty."""
+    min_texts: int = 2
+    balance: Literal["auto", "true", "false"] = "auto"
+    clean: Cleaning = "gentle"
+
+    def __post_init__(self) -> None:
+        require_positive(self, "c", "min_texts")
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": "linear", **asdict(self)}
+
+    def fit(self, train: Dataset, validation: Dataset, seed: int) -> LinearModel:
+        ngrams, features = self._vectorise(train)
+        return self._solve(train.scheme, ngrams, features, train.labels, train.weights)
+
+    def features(self, train: Dataset, seed: int) -> sparse.csr_array:
+        return self._vectorise(train)[1]
+
+    def fit_blended(
+        self, train: Dataset, validation: Dataset, blends: Blends, seed: int
+    ) -> LinearModel:
+        ngrams, features = self._vectorise(train)
+        share = blends.share[:, None]
+        between = features[blends.first] * (1 - share) + features[blends.second] * share
+        rows = np.concatenate([np.arange(len(train)), blends.first])
+        features = sparse.vstack([features, between], format="csr")
+        return self._solve(train.scheme, ngrams, features, train.labels[rows], train.weights[rows])
+
+    def _vectorise(self, train: Dataset) -> tuple[Ngrams, sparse.csr_array]:
+        ngrams, features = Ngrams.fit(train.texts, self.clean, self.min_texts)
+        if features.shape[1] == 0:
+            raise InputError(
+                f"No word or part of one occurs in {self.min_texts} training texts, so there is "
+                "nothing to learn from. Check that --text names the column of texts."
+            )
+        return ngrams, features
+
+    def _solve(
+        self,
+        scheme: LabelScheme,
+        ngrams: Ngrams,
+        features: sparse.csr_array,
+        labels: Ints,
+        weights: Floats,
+    ) -> LinearModel:
+        from sklearn.linear_model import LogisticRegression
+        from threadpoolctl import threadpool_limits
+
+        solver = LogisticRegression(C=self.c, solver="newton-cg", tol=1e-5, max_iter=200)
+        # One thread is as fast on sparse rows, and sums in the same order on every machine.
+        with threadpool_limits(1):
+            solver.fit(features, labels, weights * self._class_weights(scheme, labels))
+        slopes, intercepts = solver.coef_.T, solver.intercept_
+        if len(scheme.classes) == 2:
+            slopes, intercepts = np.pad(slopes, ((0, 0), (1, 0))), np.pad(intercepts, (1, 0))
+        return LinearModel(scheme, ngrams, np.ascontiguousarray(slopes), intercepts)
+
+    def _class_weights(self, scheme: LabelScheme, labels: Ints) -> Floats:
+        sides = scheme.flagged[labels].astype(np.int64) if scheme.positive else labels
+        is_rare = bool(scheme.positive) and sides.mean() < RARE_SHARE
+        if self.balance == "false" or (self.balance == "auto" and not is_rare):
+            return np.ones(len(labels))
+        sizes = np.bincount(sides)
+        return len(labels) / (len(sizes) * sizes[sides])

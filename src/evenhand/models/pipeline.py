@@ -1,0 +1,121 @@
+"""The user's own scikit-learn text pipeline."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from evenhand.arrays import Floats
+from evenhand.data.dataset import Dataset
+from evenhand.data.labels import LabelScheme
+from evenhand.errors import InputError, first_line
+from evenhand.models.base import TrainedModel
+from evenhand.models.outside import estimator_probabilities, read_skops
+
+_FILE = "pipeline.skops"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PipelineModel(TrainedModel):
+    kind = "pipeline"
+
+    scheme: LabelScheme
+    estimator: Any
+    log_odds: float = 0.0
+    """A chosen threshold. It is kept beside the estimator, whose weights are not ours to edit."""
+
+    def _probabilities(self, texts: list[str]) -> Floats:
+        probabilities = estimator_probabilities(self.estimator, texts)
+        if not self.log_odds:
+            return probabilities
+        odds = probabilities * np.exp(self.log_odds * self.scheme.flagged)
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+    def shifted(self, log_odds: float) -> Self:
+        return replace(self, log_odds=self.log_odds + log_odds)
+
+    def write(self, folder: Path) -> dict[str, Any]:
+        (folder / _FILE).write_bytes(_serialised(self.estimator))
+        return {"log_odds": self.log_odds}
+
+    @classmethod
+    def read(cls, folder: Path, scheme: LabelScheme, settings: dict[str, Any], trust: bool) -> Self:
+        return cls(scheme, read_skops(folder / _FILE, trust), settings["log_odds"])
+
+
+@dataclass(frozen=True)
+class PipelineTrainer:
+    estimator: Any
+    name: str
+
+    def __post_init__(self) -> None:
+        if isinstance(self.estimator, type) or not all(
+            hasattr(self.estimator, method) for method in ("fit", "predict", "get_params")
+        ):
+            raise InputError(
+                f"{self.name} cannot be refitted: it is not a scikit-learn estimator. Pass a "
+                "pipeline that takes raw texts, or use `evenhand audit --model` to measure it."
+            )
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name, "estimator": " ".join(repr(self.estimator).split())}
+
+    def require_savable(self) -> None:
+        _serialised(clone(self.estimator), read_back=True)
+
+    def fit(self, train: Dataset, validation: Dataset, seed: int) -> PipelineModel:
+        estimator = clone(self.estimator)
+        unseeded = [
+            name
+            for name, value in estimator.get_params().items()
+            if name.rpartition("__")[2] == "random_state" and value is None
+        ]
+        estimator.set_params(**dict.fromkeys(unseeded, seed))
+        weights = {} if (train.weights == 1).all() else {self._weight_parameter(): train.weights}
+        try:
+            estimator.fit(train.texts, train.scheme.decode(train.labels), **weights)
+        except Exception as error:
+            raise InputError(
+                f"{self.name} failed to fit ({first_line(error)}). It must take a list of raw "
+                "texts, so begin the pipeline with a vectoriser such as TfidfVectorizer."
+            ) from error
+        classes = tuple(np.asarray(estimator.classes_).tolist())
+        if classes != train.scheme.classes:
+            raise InputError(
+                f"{self.name} learned the classes {classes}, not {train.scheme.classes}. "
+                "Pass a classifier that keeps its labels in sorted order."
+            )
+        return PipelineModel(train.scheme, estimator)
+
+    def _weight_parameter(self) -> str:
+        last, prefix = self.estimator, ""
+        while isinstance(last, Pipeline):
+            name, last = last.steps[-1]
+            prefix += f"{name}__"
+        if not has_fit_parameter(last, "sample_weight"):
+            raise InputError(
+                f"{type(last).__name__} takes no sample weights. End {self.name} with a "
+                "classifier that does, such as LogisticRegression."
+            )
+        return f"{prefix}sample_weight"
+
+
+def _serialised(estimator: Any, read_back: bool = False) -> bytes:
+    from zipfile import ZIP_DEFLATED
+
+    import skops.io
+
+    try:
+        content: bytes = skops.io.dumps(estimator, compression=ZIP_DEFLATED)
+        if read_back:
+            skops.io.loads(content, trusted=skops.io.get_untrusted_types(data=content))
+    except Exception as error:
+        raise InputError(
+            f"The pipeline cannot be saved ({first_line(error)}). Replace lambdas and nested "
+            "functions with functions defined at the top of a module."
+        ) from error
+    return content

@@ -1,0 +1,42 @@
+"""From a reference to a trained model."""
+
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from evenhand.data.labels import LabelScheme
+from evenhand.errors import InputError, listing
+from evenhand.models.base import Model
+from evenhand.models.extras import require_neural
+from evenhand.models.outside import import_attribute, outside_model, read_pickle, read_skops
+from evenhand.models.store import load_model
+
+
+def open_model(reference: str | Path, positive: Sequence[str] = (), trust: bool = False) -> Model:
+    """Open a saved folder, `hf:NAME`, `python:module:attribute`, or a skops or pickle file."""
+    name = str(reference)
+    if name.startswith("hf:"):
+        require_neural(name)
+        from evenhand.models.neural.transformer import load_hub_classifier
+
+        return load_hub_classifier(name.removeprefix("hf:"), positive)
+    if name.startswith("python:"):
+        thing = import_attribute(name)
+    elif (path := Path(name).expanduser()).is_dir():
+        thing = load_model(path, trust)
+    elif path.is_file():
+        is_skops = path.suffix == ".skops" or zipfile.is_zipfile(path)
+        thing = (read_skops if is_skops else read_pickle)(path, trust)
+    else:
+        raise InputError(
+            f'There is no model at "{name}". Pass a folder that evenhand saved, hf:NAME, '
+            "python:module:attribute or a skops file."
+        )
+    if not isinstance(thing, Model):
+        return outside_model(thing, name, positive)
+    if positive and LabelScheme.of(thing.classes, positive, "--model-positive") != thing.scheme:
+        raise InputError(
+            f"{name} was trained to flag {listing(thing.scheme.positive) or 'no class'}. "
+            "Leave out --model-positive."
+        )
+    return thing

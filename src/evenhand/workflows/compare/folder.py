@@ -1,0 +1,71 @@
+"""A comparison's folder, which holds each finished trial so that work is never redone."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evenhand.errors import InputError, first_line, listing
+from evenhand.files import write_json
+
+FORMAT = 1
+SETTINGS = "comparison.json"
+OUTPUTS = ("results.csv", "summary.csv", "summary.json", "report.md", "report.html")
+
+Record = dict[str, Any]
+"""One trial: `method`, `run`, `seed`, and either a debias report's keys or `error`."""
+
+
+@dataclass(frozen=True)
+class ComparisonFolder:
+    path: Path
+
+    def claim(self, settings: dict[str, Any]) -> None:
+        """Start a comparison here, or check that the one here has the same settings."""
+        wanted = json.loads(json.dumps({"format": FORMAT, **settings}))
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. Give the name of a folder.")
+        if not (self.path / SETTINGS).exists():
+            if found := [name for name in (*OUTPUTS, "runs") if (self.path / name).exists()]:
+                raise InputError(
+                    f"{self.path} is not a comparison, and its {listing(found)} would be "
+                    "replaced. Choose another --out."
+                )
+            write_json(self.path / SETTINGS, wanted)
+            return
+        stored = _read(self.path / SETTINGS)
+        if stored.get("format", 0) > FORMAT:
+            raise InputError(f"{self.path} is in a newer format. Upgrade evenhand.")
+        if changed := [key for key in wanted if stored.get(key) != wanted[key]]:
+            raise InputError(
+                f"{self.path} holds a comparison with other settings ({listing(changed)}), and "
+                "their runs cannot be mixed. Choose another --out, or delete that folder."
+            )
+
+    def baseline(self, run: int) -> Path:
+        return self._run(run) / "baseline"
+
+    def finished(self, run: int, method: str) -> Record | None:
+        """The trial's record, unless it has yet to run or it failed."""
+        path = self._trial(run, method)
+        record = _read(path) if path.exists() else None
+        return None if record is None or "error" in record else record
+
+    def keep(self, record: Record) -> None:
+        write_json(self._trial(record["run"], record["method"]), record)
+
+    def _run(self, run: int) -> Path:
+        return self.path / "runs" / f"{run:03}"
+
+    def _trial(self, run: int, method: str) -> Path:
+        readable = re.sub(r"[^a-z0-9]+", "-", method.lower())[:60].strip("-")
+        return self._run(run) / f"{readable}-{hashlib.sha256(method.encode()).hexdigest()[:8]}.json"
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged ({first_line(error)}). Delete it.") from error

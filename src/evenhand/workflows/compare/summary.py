@@ -1,0 +1,223 @@
+"""What a comparison's trials say, method by method."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from evenhand.methods.registry import is_control
+from evenhand.metrics.across_runs import corrected_mean
+from evenhand.metrics.gaps import Gap
+from evenhand.metrics.harm import paper_faults, paper_means
+from evenhand.metrics.intervals import ALPHA, Estimate
+from evenhand.metrics.tallies import MIN_ROWS
+from evenhand.metrics.verdict import RATE_NAMES, Outcome
+from evenhand.workflows.compare.folder import FORMAT, Record
+from evenhand.workflows.provenance import Provenance
+
+_FIXED_TEST = (
+    "Every run has the same test rows, so intervals across runs leave out the noise of the test "
+    "set. A method is called improved or harmful only if most single runs agree."
+)
+
+
+@dataclass(frozen=True)
+class Change:
+    """A measure's mean over runs, under the baseline and under a method."""
+
+    before: float
+    after: float
+    difference: Estimate | None
+    """After less before, with a paired interval. None for a single run."""
+
+    @property
+    def relative(self) -> float | None:
+        """A ratio of means: −0.1 is a fall of 10%."""
+        return self.after / self.before - 1 if self.before else None
+
+
+@dataclass(frozen=True)
+class MethodSummary:
+    method: str
+    is_control: bool
+    runs: int
+    """The runs that finished. With none, only `errors` says anything."""
+    errors: dict[int, str]
+    """What went wrong, by run."""
+    outcome: Outcome | None = None
+    """The outcome of all runs together."""
+    outcomes: dict[str, int] = field(default_factory=dict)
+    """How many single runs had each outcome."""
+    broken_limits: list[str] = field(default_factory=list)
+    """The no-harm limits that the mean rates break."""
+    gap: Change | None = None
+    overall: dict[str, Change] = field(default_factory=dict)
+    """By rate: fpr, recall, f1 and accuracy, where defined."""
+    groups: dict[str, dict[str, Change]] = field(default_factory=dict)
+    over_threshold: Change | None = None
+    """The gap, where "before" is the threshold control at this method's recall."""
+    beats_threshold: bool | None = None
+    paper: dict[str, Change] = field(default_factory=dict)
+    """The obfuscation paper's columns: see `harm.paper_means`."""
+    paper_faults: list[str] | None = None
+    """Those columns whose means break the paper's rule."""
+    viable: bool | None = None
+    viable_runs: int = 0
+
+
+@dataclass(frozen=True)
+class Comparison:
+    methods: list[MethodSummary]
+    records: list[Record]
+    provenance: Provenance
+    warnings: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema": FORMAT,
+            "methods": [asdict(method) for method in self.methods],
+            "warnings": list(self.warnings),
+            "provenance": self.provenance.to_dict(),
+        }
+
+
+def summarise(
+    records: list[Record], provenance: Provenance, warnings: tuple[str, ...], test_is_fixed: bool
+) -> Comparison:
+    by_method: dict[str, list[Record]] = defaultdict(list)
+    for record in records:
+        by_method[record["method"]].append(record)
+    overlap = provenance.rows["test"] / provenance.rows["train"]
+    methods = [_summary(name, own, overlap, test_is_fixed) for name, own in by_method.items()]
+    failures = [
+        f"{method.method} failed in {len(method.errors)} of {method.runs + len(method.errors)} "
+        f"runs: {next(iter(method.errors.values()))}"
+        for method in methods
+        if method.errors
+    ]
+    warnings += (*failures, *([_FIXED_TEST] if test_is_fixed else []))
+    return Comparison(methods, records, provenance, warnings)
+
+
+def value_of(estimate: dict[str, float] | None) -> float:
+    """A stored estimate's value, or NaN where it is undefined."""
+    return math.nan if estimate is None else estimate["value"]
+
+
+def _summary(
+    method: str, records: list[Record], overlap: float, test_is_fixed: bool
+) -> MethodSummary:
+    errors = {record["run"]: record["error"] for record in records if "error" in record}
+    done = [record for record in records if "error" not in record]
+    if not done:
+        return MethodSummary(method, is_control(method), 0, errors)
+    audits = [(record["before"], record["after"]) for record in done]
+    controlled = [
+        (r["controls"]["threshold"], r["after"]) for r in done if r["controls"]["threshold"]
+    ]
+    gap = _changes(audits, ["gap"], overlap).get("gap")
+    over_threshold = _changes(controlled, ["gap"], overlap).get("gap")
+    paper = _paper_changes(audits, overlap)
+    sides = (
+        {name: getattr(each, side) for name, each in paper.items()} for side in ("before", "after")
+    )
+    faults = paper_faults(*sides) if "bias" in paper else None
+
+    verdicts = [record["verdict"] for record in done]
+    outcomes = Counter(verdict["outcome"] for verdict in verdicts)
+    broken, is_harmful = _harm(verdicts, overlap)
+    outcome: Outcome = "inconclusive"
+    if len(done) == 1 or outcomes["unchanged"] == len(done):
+        outcome = verdicts[0]["outcome"]
+    elif is_harmful:
+        outcome = "harmful"
+    elif _falls(gap) and not broken:
+        outcome = "improved"
+    beats = _falls(over_threshold) if over_threshold else None
+    if test_is_fixed or len(done) == 1:
+        outcome = outcome if 2 * outcomes[outcome] > len(done) else "inconclusive"
+        wins = sum(bool(verdict["beats_threshold"]) for verdict in verdicts)
+        beats = None if beats is None else 2 * wins > len(done)
+
+    names = dict.fromkeys(name for before, _ in audits for name in before["groups"])
+    return MethodSummary(
+        method,
+        is_control(method),
+        len(done),
+        errors,
+        outcome,
+        dict(outcomes),
+        broken,
+        gap,
+        _changes([(old["overall"], new["overall"]) for old, new in audits], RATE_NAMES, overlap),
+        {
+            name: _changes(
+                [(old["groups"][name], new["groups"][name]) for old, new in audits],
+                RATE_NAMES,
+                overlap,
+            )
+            for name in names
+        },
+        over_threshold,
+        beats,
+        paper,
+        faults,
+        None if faults is None else not faults,
+        sum(bool(verdict["viable"]) for verdict in verdicts),
+    )
+
+
+def _falls(change: Change | None) -> bool:
+    return change is not None and change.difference is not None and change.difference.high < 0
+
+
+def _change(pairs: Iterable[tuple[float, float]], overlap: float) -> Change | None:
+    defined = [pair for pair in pairs if not math.isnan(sum(pair))]
+    if not defined:
+        return None
+    before, after = np.mean(defined, axis=0).tolist()
+    return Change(before, after, corrected_mean([new - old for old, new in defined], overlap))
+
+
+def _changes(
+    pairs: Sequence[tuple[Record, Record]], keys: Iterable[str], overlap: float
+) -> dict[str, Change]:
+    found = {
+        key: _change([(value_of(old[key]), value_of(new[key])) for old, new in pairs], overlap)
+        for key in keys
+    }
+    return {key: change for key, change in found.items() if change}
+
+
+def _paper_changes(audits: list[tuple[Record, Record]], overlap: float) -> dict[str, Change]:
+    def means(audit: Record) -> dict[str, float]:
+        rows = [*audit["groups"].values(), audit["overall"]]
+        fprs, f1s = (np.array([value_of(row[rate]) for row in rows]) for rate in ("fpr", "f1"))
+        return paper_means(fprs, f1s, Gap("fpr", tuple(audit["minority"])), list(audit["groups"]))
+
+    pairs = [(means(old), means(new)) for old, new in audits if old["bias"]]
+    columns = pairs[0][0] if pairs else ()
+    found = {key: _change([(old[key], new[key]) for old, new in pairs], overlap) for key in columns}
+    return {key: change for key, change in found.items() if change}
+
+
+def _harm(verdicts: list[Record], overlap: float) -> tuple[list[str], bool]:
+    """The limits that the mean rates break, and whether any is broken beyond noise."""
+    by_limit: dict[tuple[str, str | None], list[Record]] = defaultdict(list)
+    for check in (check for verdict in verdicts for check in verdict["checks"]):
+        by_limit[check["rate"], check["group"]].append(check)
+    broken, is_harmful = [], False
+    for (rate, group), checks in by_limit.items():
+        excesses = [check["excess"] for check in checks]
+        mean = corrected_mean(excesses, overlap, ALPHA / len(by_limit))
+        is_large = np.mean([check["rows"] for check in checks]) >= MIN_ROWS
+        # A tiny group can repeat the same one mistake in every run, which is no evidence.
+        is_backed = is_large or any(check["beyond_noise"] for check in checks)
+        beyond_noise = bool(mean is not None and mean.low > 1e-12 and is_backed)
+        if beyond_noise or (is_large and np.mean(excesses) > 1e-12):
+            broken.append(f"{RATE_NAMES[rate]} {'overall' if group is None else f'of {group}'}")
+        is_harmful |= beyond_noise
+    return broken, is_harmful

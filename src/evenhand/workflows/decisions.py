@@ -1,0 +1,146 @@
+"""A classifier's decisions, from a column or a model, in the terms of the data's labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.arrays import Bools, Floats, Ints
+from evenhand.data.labels import Label, LabelScheme, classes_in, filled, truth_values
+from evenhand.data.table import Column
+from evenhand.errors import InputError, listing
+from evenhand.models.base import Model
+from evenhand.models.outside import ScoringFunction
+
+
+@dataclass(frozen=True)
+class Decisions:
+    scheme: LabelScheme
+    classes: Ints
+    scores: Floats | None = None
+    only_sides: bool = False
+    """The source says flagged or not, so `classes` holds a stand-in for each side."""
+    warnings: tuple[str, ...] = ()
+
+
+def from_predictions(column: Column, labels: Column, positive: Sequence[object]) -> Decisions:
+    _refuse_scores(column, labels)
+    scheme = _audit_scheme(labels, positive, classes_in(column))
+    spellings, codes = filled(column)
+    known = [scheme.index(spelling) for spelling in spellings]
+    truths = truth_values(spellings)
+    if None in known and scheme.positive and truths is not None:
+        # Yes-or-no predictions can stand beside labels such as toxic and ok, unless a value
+        # would mean one thing as a label and the other as a yes or no.
+        pairs = zip(known, truths, strict=True)
+        if all(at is None or scheme.flagged[at] == truth for at, truth in pairs):
+            return _from_sides(scheme, np.array(truths)[codes])
+    unlabelled = scheme.classes[len(classes_in(labels)) :]
+    note = f"Some predictions name a class that no row is labelled with: {listing(unlabelled)}."
+    is_noted = bool(unlabelled) and not scheme.positive
+    return Decisions(scheme, scheme.encode(column), warnings=(note,) if is_noted else ())
+
+
+def from_scores(
+    column: Column, labels: Column, positive: Sequence[object], threshold: float
+) -> Decisions:
+    scheme = _audit_scheme(labels, positive, ())
+    if not scheme.positive:
+        raise InputError(
+            f"A score says how likely a row is to be flagged, and the labels are: "
+            f"{listing(scheme.classes)}. Name the flagged one with --positive."
+        )
+    scores = column.numbers()
+    if len(missing := np.flatnonzero(~np.isfinite(scores))):
+        raise InputError(f"{column.place(missing[0])} has no score. Fill it in, or remove the row.")
+    warnings: tuple[str, ...] = ()
+    if (scores.min() < 0 or scores.max() > 1) and 0 < threshold < 1:
+        warnings = (
+            f"The scores run from {scores.min():g} to {scores.max():g}, and rows above "
+            f"{threshold:g} count as flagged. Pass --threshold if that is not your cut-off.",
+        )
+    return _from_sides(scheme, scores > threshold, scores, warnings)
+
+
+def from_model(
+    model: Model,
+    texts: list[str],
+    labels: Column,
+    positive: Sequence[object],
+    threshold: float,
+    model_positive_is_named: bool = False,
+) -> Decisions:
+    """Match the model's classes to the labels by name or, failing that, by side."""
+    is_named = not (model_positive_is_named or isinstance(model, ScoringFunction))
+    if is_named and not positive and _are_among(classes_in(labels), model.scheme):
+        positive = model.scheme.positive
+    scheme = _audit_scheme(labels, positive, model.classes if is_named else ())
+    known = [scheme.index(label) for label in model.classes]
+    by_name = None not in known and (not scheme.positive or len(known) == len(scheme.classes))
+    by_side = bool(scheme.positive and model.scheme.positive) and not (is_named and by_name)
+    if not (by_name or by_side):
+        advice = (
+            "Say which of the model's classes mean flagged, with --model-positive."
+            if scheme.positive
+            else "Name the flagged label with --positive, or give both the same names."
+        )
+        raise InputError(
+            f"The model's classes ({listing(model.classes)}) are not the labels "
+            f"({listing(scheme.classes)}). {advice}"
+        )
+    probabilities, caveats = model.predict_proba(texts), tuple(model.caveats(texts))
+    scores = model.scores(probabilities)
+    if by_side:
+        return _from_sides(scheme, scores > threshold, scores, caveats)
+    places = np.array(known, dtype=np.int64)
+    if scheme.positive and (scheme.flagged[places] != model.scheme.flagged).any():
+        scores = probabilities[:, scheme.flagged[places]].sum(axis=1)
+        return _from_sides(scheme, scores > threshold, scores, caveats)
+    classes = places[model.decide(probabilities, threshold)]
+    return Decisions(scheme, classes, scores if scheme.positive else None, warnings=caveats)
+
+
+def _from_sides(
+    scheme: LabelScheme,
+    is_flagged: Bools,
+    scores: Floats | None = None,
+    warnings: tuple[str, ...] = (),
+) -> Decisions:
+    classes = np.where(is_flagged, np.argmax(scheme.flagged), np.argmin(scheme.flagged))
+    return Decisions(scheme, classes, scores, len(scheme.classes) > 2, warnings)
+
+
+def _audit_scheme(
+    labels: Column, positive: Sequence[object], predicted: Sequence[Label]
+) -> LabelScheme:
+    """The labels' classes, and those that an audit's rows may happen to lack."""
+    classes = classes_in(labels)
+    plain = LabelScheme(tuple(classes))
+    unseen = [label for label in predicted if plain.index(label) is None]
+    if len(classes) == 1 and (truths := truth_values(classes)) is not None:
+        other: Label = not truths[0] if isinstance(classes[0], bool) else int(not truths[0])
+        classes = [other, *classes] if truths[0] else [*classes, other]
+    elif len(classes) == 1:
+        named = [str(label) for label in positive if plain.index(label) is None]
+        is_overlapping = len(unseen) < len(predicted)
+        classes += (unseen if is_overlapping else []) or named or [f"not {classes[0]}"]
+    elif len(unseen) < len(predicted) and not LabelScheme.of(classes, positive).positive:
+        classes += unseen
+    return LabelScheme.of(classes, positive)
+
+
+def _are_among(labels: Sequence[Label], scheme: LabelScheme) -> bool:
+    return all(scheme.index(label) is not None for label in labels)
+
+
+def _refuse_scores(column: Column, labels: Column) -> None:
+    try:
+        numbers = column.numbers()
+    except InputError:
+        return
+    fractions = np.flatnonzero(numbers % 1 > 0)
+    if len(fractions) and not set(column.distinct()[0]) <= set(labels.distinct()[0]):
+        raise InputError(
+            f"{column.place(fractions[0])}: {numbers[fractions[0]]:g} is a score, not a label. "
+            "Pass the column as --score."
+        )

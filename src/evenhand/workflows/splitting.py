@@ -1,0 +1,106 @@
+"""The user's choice of how to split the data."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from evenhand.arrays import Ints
+from evenhand.data.dataset import Dataset
+from evenhand.data.splits import SHARES, Split, assign_parts, own_parts, parts_of, text_key
+from evenhand.data.table import Column
+from evenhand.errors import InputError, counted
+from evenhand.metrics.gaps import Gap
+from evenhand.workflows.inputs import Layout, require_two_groups, text_warnings
+
+MAX_SEED = 2**32 - 1
+_LOPSIDED = 0.10
+
+
+@dataclass(frozen=True)
+class Study:
+    """Data that is ready to be split, for one run or for many."""
+
+    data: Dataset
+    gap: Gap
+    source: str = ""
+    test: Dataset | None = None
+    together: Ints | None = None
+    """Rows with the same code, such as one author's, stay on one side."""
+    parts: Column | None = None
+    """The user's own split."""
+    warnings: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        require_two_groups(self.data.groups)
+
+    def split(self, seed: int) -> Split:
+        check_seed(seed)
+        if self.test is not None:
+            parts = assign_parts(self.data, SHARES[:2], seed, self.together)
+            train, validation = parts_of(self.data, parts, 2)
+            return Split(train, validation, self.test)
+        if self.parts is not None:
+            parts = own_parts(self.data, self.parts, seed, self.together)
+        else:
+            parts = assign_parts(self.data, SHARES, seed, self.together)
+        return Split(*parts_of(self.data, parts, 3))
+
+    def digest(self) -> str:
+        return self.data.digest() if self.test is None else self.data.digest(self.test)
+
+    def split_digest(self) -> str:
+        """Tells apart the ways of splitting the same data."""
+        parts = None if self.parts is None else self.parts.texts()
+        together = None if self.together is None else self.together.tolist()
+        return hashlib.sha256(ascii((parts, together)).encode()).hexdigest()
+
+    def split_warnings(self, split: Split) -> list[str]:
+        warnings = []
+        seen = {text_key(text) for text in split.train.texts + split.validation.texts}
+        if leaked := sum(text_key(text) in seen for text in split.test.texts):
+            warnings.append(
+                f"Texts that the models learned from come again in {counted(leaked, 'test row')}, "
+                "which flatters both."
+            )
+        share = len(split.test) / len(self.data)
+        if self.test is None and self.parts is None and abs(share - SHARES[2]) > _LOPSIDED:
+            warnings.append(
+                f"The test rows are {share:.0%} of the data, not {SHARES[2]:.0%}, because many "
+                "rows had to stay together."
+            )
+        return warnings
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed <= MAX_SEED:
+        raise InputError(f"The seed is {seed}. Pass a whole number from 0 to {MAX_SEED:,}.")
+
+
+def read_study(
+    source: str | Path,
+    layout: Layout,
+    test: str | Path | None = None,
+    split: str | None = None,
+    split_by: str | None = None,
+) -> Study:
+    layout.grouping.require()
+    if test and split:
+        raise InputError("--test and --split both choose the test rows. Pass one of them.")
+    table = layout.read(source, split, split_by)
+    data = layout.dataset(table)
+    warnings = [*table.warnings, *data.groups.warnings, *text_warnings(data)]
+    held_out, groups = None, [data.groups]
+    if test:
+        test_table = layout.read(test)
+        held_out = layout.dataset(test_table, data.scheme)
+        warnings += test_table.warnings
+        groups.append(held_out.groups)
+    return Study(
+        data,
+        layout.gap_for(data.scheme, *groups),
+        table.source,
+        held_out,
+        table.column(split_by, "--split-by").distinct()[1] if split_by else None,
+        table.column(split, "--split") if split else None,
+        tuple(warnings),
+    )
