@@ -110,7 +110,7 @@ def select(
 
 
 def _likeness(data: Dataset, group: str) -> Floats:
-    """The group's inferred proportion or, where groups are given, 1 for members and 0 for others."""
+    """The inferred proportion or, where groups are given, 1 for members and 0 for others."""
     groups = data.groups
     if groups.proportions is not None:
         return groups.proportions[:, groups.names.index(group)]

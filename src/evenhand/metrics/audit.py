@@ -130,7 +130,7 @@ def _warnings(audit: Audit) -> Iterable[str]:
         yield f"Too small to judge, with fewer than {MIN_ROWS} {rows}: {listing(small)}."
     skipped = [label for label, gap in audit.tpr_gaps.items() if gap is None]
     if audit.gap_kind == "tpr" and audit.gap and skipped:
-        yield f"Classes left out of the gap, as fewer than two groups have them: {listing(skipped)}."
+        yield f"Classes left out of the gap, as too few groups have them: {listing(skipped)}."
     if audit.bias_exploratory and audit.gap_kind == "fpr":
         yield (
             "The bias is exploratory: the minority was picked on these same rows, which "
