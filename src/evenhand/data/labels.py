@@ -1,8 +1,10 @@
 """The user's labels: which classes there are, and which of them mean flagged."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -18,14 +20,15 @@ MAX_CLASSES = 1000
 _TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 # These mean yes and no only as a pair: F beside M does not.
 _TRUE_FALSE_PAIRS = (("y", "n"), ("t", "f"), ("1", "-1"))
-_WHOLE_NUMBER = re.compile(r"\+?(0|-?[1-9]\d*)(?:[.,]0+)?")
+_WHOLE_NUMBER = re.compile(r"\+?(-?(?:0|[1-9]\d{0,99}))(?:[.,]0+)?")
 _NEGATION = re.compile(r"(?:not|non|no)[-_ ]?")
 
 
 def label_key(label: object) -> str:
     """One spelling for labels that differ only in case, spaces or a trailing .0."""
-    text = " ".join(str(label).split()).casefold()
-    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
+    text = " ".join(unicodedata.normalize("NFKC", str(label)).split()).casefold()
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return text if whole is None else whole[1].replace("-0", "0")
 
 
 def truth_values(labels: Iterable[object]) -> list[bool] | None:
@@ -72,13 +75,15 @@ class LabelScheme:
         return np.array([label in self.positive for label in self.classes], dtype=bool)
 
     def index(self, label: object) -> int | None:
-        keys = [label_key(known) for known in self.classes]
-        if (key := label_key(label)) in keys:
-            return keys.index(key)
-        truths = truth_values(self.classes)
-        if truths is not None and _TRUTH.get(key) in truths:
-            return truths.index(_TRUTH[key])
-        return None
+        return self._indices.get(label_key(label))
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        """Each spelling's class. Where the classes are yes and no, 1 and TRUE are spellings too."""
+        truths = truth_values(self.classes) or []
+        synonyms = {key: truths.index(truth) for key, truth in _TRUTH.items() if truth in truths}
+        keys = [label_key(label) for label in self.classes]
+        return synonyms | {key: keys.index(key) for key in keys}
 
     def encode(self, column: Column) -> Ints:
         """Each row's class, as an index into `classes`."""

@@ -54,12 +54,20 @@ def _items(values: Any, name: str) -> list[Any]:
             f"{name} is a {type(values).__name__}. Pass a list, array or Series with one value "
             "for each row."
         )
-    shape = getattr(values, "shape", ())
-    if len(shape) > 1:
+    shape = getattr(values, "shape", None)
+    if shape is not None and len(shape) != 1:
         if tuple(shape[1:]) != (1,):
             raise InputError(f"{name} has shape {tuple(shape)}. Pass a single column.")
         values = np.asarray(values)[:, 0]
     pandas = sys.modules.get("pandas")
     pandas_na = pandas.NA if pandas else None
-    items = (item.item() if isinstance(item, np.generic) else item for item in values)
+    items = [_plain(item, name) for item in values]
     return [None if item is pandas_na or item != item else item for item in items]
+
+
+def _plain(item: Any, name: str) -> Any:
+    if isinstance(item, list | dict | set | np.ndarray | pl.Series):
+        raise InputError(f"{name} holds a {type(item).__name__} in a row. Pass one value a row.")
+    if isinstance(item, bytes):
+        return item.decode(errors="replace")
+    return item.item() if isinstance(item, np.generic) else item

@@ -3,6 +3,7 @@
 import difflib
 import json
 import math
+import unicodedata
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -79,8 +80,18 @@ class Column:
                 f'{self.place(unread[0])}: "{shorten(cells[unread[0]])}" is not a number. '
                 "Correct the cell, or choose another column."
             )
+        self._refuse_thousands(digits)
         scale = np.where(cells.str.ends_with("%").fill_null(False).to_numpy(), 100.0, 1.0)
-        return numbers.to_numpy() / scale
+        return np.asarray(numbers.to_numpy() / scale, dtype=np.float64)
+
+    def _refuse_thousands(self, digits: pl.Series) -> None:
+        """1,234 has a decimal comma only if another cell, such as 0,5, shows that commas are."""
+        doubtful = digits.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$").arg_true()
+        if len(doubtful) and len(doubtful) == digits.str.contains(",", literal=True).sum():
+            raise InputError(
+                f'{self.place(doubtful[0])}: the comma in "{digits[doubtful[0]]}" could mark '
+                "decimals or thousands. Write the number with a point, or without the comma."
+            )
 
 
 @dataclass(frozen=True)
@@ -133,7 +144,7 @@ class Table:
 
 def name_key(name: str) -> str:
     """One spelling for column names that differ only in case, spaces or underscores."""
-    return " ".join(name.replace("_", " ").split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").split()).casefold()
 
 
 def cell_text(value: object) -> str | None:

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
+from evenhand.data.reading.values import exact_series
 from evenhand.data.table import cell_text, plain_value
 from evenhand.errors import InputError, counted, listing
 from evenhand.files import staged_file
@@ -16,7 +17,7 @@ XLSX_MAX_ROWS = 1_048_575
 XLSX_MAX_COLUMNS = 16_384
 XLSX_MAX_CHARACTERS = 32_767
 
-_FORMULA = r"\A(?:\s*[=+\-@]|[\t\r])"
+_FORMULA = r"\A(?:\s*[=+\-@＝＋－＠]|[\t\r])"
 _NUMBER = r"\A\s*[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?%?\s*\z"
 # Excel keeps 15 digits of a number, which would change the end of a long identifier.
 _XLSX_EXACT_BELOW = 10**15
@@ -34,8 +35,11 @@ def check_writable_format(path: Path) -> None:
 def write_table(frame: pl.DataFrame, path: Path) -> list[str]:
     """Write in the format that the extension names, and return any warnings."""
     check_writable_format(path)
-    with staged_file(path) as draft, draft.open("wb") as file:
-        warnings = _WRITERS[path.suffix.lower()](frame, file)
+    # Each library reports a full disk in its own way, so none of them touches the disk.
+    content = io.BytesIO()
+    warnings = _WRITERS[path.suffix.lower()](frame, content)
+    with staged_file(path) as draft:
+        draft.write_bytes(content.getbuffer())
     return [f"{path}: {warning}" for warning in warnings]
 
 
@@ -75,6 +79,11 @@ def _write_json(frame: pl.DataFrame, file: BinaryIO) -> list[str]:
 
 
 def _write_parquet(frame: pl.DataFrame, file: BinaryIO) -> list[str]:
+    frame = frame.with_columns(
+        exact_series(column.to_list()).alias(column.name)
+        for column in frame
+        if column.dtype == pl.Object
+    )
     mixed = [column for column in frame if column.dtype == pl.Object]
     frame.with_columns(map(_as_text, mixed)).write_parquet(file)
     return [f'column "{column.name}" mixes types, so it was written as text.' for column in mixed]
@@ -88,14 +97,12 @@ def _write_xlsx(frame: pl.DataFrame, file: BinaryIO) -> list[str]:
             f"An xlsx sheet holds at most {XLSX_MAX_ROWS:,} rows and {XLSX_MAX_COLUMNS:,} columns, "
             f"and this table has {frame.height:,} and {frame.width:,}. Write .csv or .parquet."
         )
-    content = io.BytesIO()
-    book = xlsxwriter.Workbook(content, {"in_memory": True, "use_zip64": True})
+    book = xlsxwriter.Workbook(file, {"in_memory": True, "use_zip64": True})
     sheet = book.add_worksheet()
     for position, column in enumerate(frame):
         for row, value in enumerate([column.name, *column.to_list()]):
             _write_cell(sheet, row, position, value, column.name)
     book.close()
-    file.write(content.getbuffer())
     return []
 
 

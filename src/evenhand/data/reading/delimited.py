@@ -1,7 +1,9 @@
 """CSV and TSV. Python's parser decides, and polars stands in where they must agree."""
 
+import codecs
 import csv
 import re
+import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,13 +19,12 @@ from evenhand.errors import InputError
 # Files with these delimiters are often written with no quoting at all.
 _MAY_BE_UNQUOTED = ("\t", "|", NO_DELIMITER)
 # The patterns below grow with the number of columns.
-_MAX_PATTERN_WIDTH = 200
-_QUOTING_ADVICE = 'Put the whole text in quotes, and write each quote inside it twice ("").'
+_MAX_PATTERN_WIDTH = 100
 
 
 class _QuoteError(InputError):
-    def __init__(self, source: str, row: int, problem: str) -> None:
-        super().__init__(f"{source}, row {row}: {problem}. {_QUOTING_ADVICE}")
+    def __init__(self, source: str, row: int, message: str) -> None:
+        super().__init__(f"{source}, row {row}: {message}")
         self.row = row
 
 
@@ -34,7 +35,7 @@ def read_delimited(text: str, source: str, expected: Sequence[str]) -> Table:
     except _QuoteError as error:
         if layout.delimiter not in _MAY_BE_UNQUOTED or not _every_line_is_a_row(text, layout):
             raise
-        grid = grid_of(list(layout.split(text, quoted=False)))
+        grid = grid_of(layout.split(text, quoted=False), layout.width)
         warnings = [
             f"{source}, row {error.row} has a stray quote, so each line was read as a row "
             "and every quote as part of its text."
@@ -44,31 +45,36 @@ def read_delimited(text: str, source: str, expected: Sequence[str]) -> Table:
 
 
 def _read_quoted(text: str, layout: Layout, source: str) -> tuple[pl.DataFrame, list[str]]:
-    if _is_regular(text, layout):
-        grid = pl.read_csv(
-            text.encode() + b"\n", has_header=False, separator=layout.delimiter, infer_schema=False
-        )
-        warnings = []
-    else:
+    warnings = []
+    if (grid := _read_regular(text, layout)) is None:
         rows = _split_strictly(text, layout, source)
         warnings = _check_widths(rows, layout, source)
-        grid = grid_of(rows)
+        grid = grid_of(rows, layout.width)
     if (row := _row_holding_rows(grid, layout)) is not None:
         problem = "a quoted text runs over several lines that each look like a row"
         if _every_line_is_a_row(text, layout):
-            raise _QuoteError(source, row, f"{problem}, so its quotes may be stray ones")
+            raise _QuoteError(
+                source,
+                row,
+                f"{problem}. If they are rows, remove or double the stray quotes. "
+                "If they are one text, save the file as xlsx or JSON Lines.",
+            )
         warnings.append(f"{source}, row {row}: {problem}. Check that it is one text.")
     return grid, warnings
 
 
-def _is_regular(text: str, layout: Layout) -> bool:
-    """Whether the file is a plain RFC 4180 rectangle. polars misreads others without a word."""
+def _read_regular(text: str, layout: Layout) -> pl.DataFrame | None:
+    """Read a plain RFC 4180 rectangle, quickly. polars would pad short rows without a word."""
     if layout.header or layout.is_spaced or not _suits_patterns(layout):
-        return False
+        return None
+    # The mark keeps polars from taking a header such as x^2 for compressed data.
+    content = b"".join([codecs.BOM_UTF8, text.encode(), b"\n"])
     delimiter = re.escape(layout.delimiter)
     cell = rf'(?:"(?:[^"]|"")*"|[^"\r\n{delimiter}]*)'
     row = rf"{cell}(?:{delimiter}{cell}){{{layout.width - 1}}}"
-    return bool(pl.Series([text]).str.contains(rf"\A{row}(?:\r?\n{row})*\z").item())
+    if not pl.Series([content]).cast(pl.String).str.contains(rf"\A\uFEFF(?:{row}\r?\n)+\z").item():
+        return None
+    return pl.read_csv(content, has_header=False, separator=layout.delimiter, infer_schema=False)
 
 
 def _split_strictly(text: str, layout: Layout, source: str) -> list[list[str]]:
@@ -77,15 +83,21 @@ def _split_strictly(text: str, layout: Layout, source: str) -> list[list[str]]:
         for row in layout.split(text):
             rows.append(row)
     except csv.Error as error:
-        problem = "a cell opens with a quote that is not closed at the cell's end"
-        raise _QuoteError(source, len(rows) + 1, problem) from error
-    return rows
+        raise _QuoteError(
+            source,
+            len(rows) + 1,
+            "a cell opens with a quote that is not closed at its end. Put the whole text in "
+            'quotes, and write each quote inside it twice ("").',
+        ) from error
+    return rows or [[]]
 
 
 def _check_widths(rows: list[list[str]], layout: Layout, source: str) -> list[str]:
-    """Refuse rows with more cells than the header, and warn of those with fewer."""
-    names = extent(rows[layout.header]) if rows else 0
-    short = []
+    """Refuse rows with more cells than the header, and warn of other uneven ones."""
+    names = extent(rows[layout.header])
+    # Some programs end every row but the header with a delimiter.
+    widest = max(layout.width, statistics.median_high(map(len, rows[layout.header :])))
+    uneven = []
     for number, row in enumerate(rows[layout.header :], start=layout.header + 1):
         if len(row) > layout.width and extent(row) > layout.width:
             raise InputError(
@@ -93,13 +105,14 @@ def _check_widths(rows: list[list[str]], layout: Layout, source: str) -> list[st
                 f"{layout.width}. Put quotes around a cell that holds {layout.delimiter!r}, "
                 "or add the missing column name."
             )
-        if len(row) < names and extent(row):
-            short.append(number)
-    if not short:
+        if not names <= len(row) <= widest and extent(row):
+            uneven.append(number)
+    if not uneven:
         return []
     return [
-        f"{source} has fewer cells than column names in {some_rows(np.array(short))}. "
-        "The missing cells were read as empty. A text with a line break needs quotes around it."
+        f"{source} does not have one cell for each column in {some_rows(np.array(uneven))}. "
+        f"Missing cells were read as empty. A text that holds {layout.delimiter!r} or a line "
+        "break needs quotes around it."
     ]
 
 
@@ -109,20 +122,16 @@ def _row_holding_rows(grid: pl.DataFrame, layout: Layout) -> int | None:
         return None
     delimiter = re.escape(layout.delimiter)
     cell = rf"[^\r\n{delimiter}]*"
-    # In prose a space follows a comma. Between cells it does not.
-    later = rf"(?:{delimiter}(?:[^\s{delimiter}]{cell})?)"
+    # In prose a space follows a comma, or a line break, as after "Hi,".
+    later = rf"(?:{delimiter}(?:[^\s{delimiter}]{cell}){'?' if layout.width > 2 else ''})"
     start, last = rf"[\r\n]+{cell}", layout.width - 1
-    found = grid.select(
-        pl.any_horizontal(
-            pl.col(name).str.contains(
-                rf"\A{cell}{later}{{{last - at}}}(?:{start}{later}{{{last}}})*"
-                rf"{start}{later}{{{at}}}\z"
-            )
-            for at, name in enumerate(grid.columns[: layout.width])
-        )
-    )
-    indices = found.to_series().arg_true()
-    return int(indices[0]) + 1 if len(indices) else None
+    found = []
+    for at, column in enumerate(grid):
+        if column.str.contains(r"[\r\n]").any():
+            first, whole = rf"{cell}{later}{{{last - at}}}", rf"{start}{later}{{{last}}}"
+            pattern = rf"\A{first}(?:{whole})*{start}{later}{{{at}}}\z"
+            found += column.str.contains(pattern).arg_true().to_list()
+    return int(min(found)) + 1 if found else None
 
 
 def _suits_patterns(layout: Layout) -> bool:

@@ -19,9 +19,7 @@ from evenhand.errors import InputError, first_line
 _PARQUET = b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
-_JSON_START = re.compile(r"\s*[\[{]")
-# A title or a column name may start with a bracket too.
-_SURE_JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
+_JSON_RECORD = r'[ \t]*(?:\[\s*)?\{\s*"'
 _MARKUP_START = re.compile(r"\s*<(?:!doctype|html|table|\?xml)\b", re.IGNORECASE)
 
 
@@ -46,12 +44,19 @@ def _read_file(path: Path, expected: Sequence[str]) -> Table:
         raise InputError(f"{source} is empty. Export it again with its data.")
     if _MARKUP_START.match(text):
         raise InputError(f"{source} holds HTML or XML, not a table. Save the data as CSV or xlsx.")
-    is_named_json = not _JSON_SUFFIXES.isdisjoint(map(str.lower, path.suffixes))
-    if (_JSON_START if is_named_json else _SURE_JSON_START).match(text):
+    if _is_json(text, path):
         table = read_records(text, source, expected)
     else:
         table = read_delimited(text, source, expected)
     return replace(table, warnings=(*warnings, *table.warnings))
+
+
+def _is_json(text: str, path: Path) -> bool:
+    start = text[:4096].lstrip()
+    if _JSON_SUFFIXES.isdisjoint(map(str.lower, path.suffixes)):
+        # A bracket is not enough, since a title or a column name may start with one.
+        return bool(re.match(_JSON_RECORD, start))
+    return start.startswith(("[", "{")) or bool(re.search("\n" + _JSON_RECORD, start))
 
 
 def _read_parquet(content: bytes, source: str) -> Table:

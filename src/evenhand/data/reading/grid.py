@@ -1,36 +1,47 @@
 """From a sheet's cells to a Table: titles, empty rows and columns, and repeated names."""
 
-from collections.abc import Sequence
-from itertools import zip_longest
+from collections.abc import Iterable, Sequence
+from itertools import islice, zip_longest
 
 import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools, Ints
 from evenhand.data.reading.header import Row, count_expected, unique_names
-from evenhand.data.table import Table
+from evenhand.data.table import Table, name_key
 from evenhand.errors import InputError, counted, listing
 
+_TOTALS = {"total", "total:", "totals", "grand total", "sum"}
 
-def grid_of(rows: Sequence[Row]) -> pl.DataFrame:
-    """Rows of any length as columns of strings."""
-    columns = enumerate(zip_longest(*rows))
+
+def grid_of(rows: Iterable[Row], width: int) -> pl.DataFrame:
+    """Rows of any length as at most `width` columns of strings."""
+    columns = enumerate(islice(zip_longest(*rows), width))
     return pl.DataFrame([pl.Series(str(index), cells, pl.String) for index, cells in columns])
 
 
 def table_from_grid(grid: pl.DataFrame, header: int, source: str, expected: Sequence[str]) -> Table:
     """`grid` holds strings, from the sheet's first row on. `header` is a row's index."""
-    is_blank = grid.select(~pl.all().str.contains(r"\S").fill_null(False))
-    used = [column.name for column in is_blank if not column[header:].all()]
+    used = used_columns(grid, header)
     if not used:
         raise InputError(f"{source} has only empty cells. Export it again with its data.")
     cells = grid[used].select(pl.all().replace("", None))
-    is_empty = is_blank.select(pl.all_horizontal(pl.all())).to_series().to_numpy()
+    is_empty = ~grid.select(pl.any_horizontal(_is_filled())).to_series().to_numpy()
     kept, warnings = _data_rows(cells, is_empty, header, source)
     frame = cells[kept]
     frame.columns = unique_names(cells.row(header))
     warnings += _check_repeated_names(frame, cells.row(header), source, expected)
+    if frame.height and frame.width > 1 and name_key(frame[-1, 0] or "") in _TOTALS:
+        warnings.append(
+            f"{source}, row {kept[-1] + 1} looks like a row of totals, and was read as data. "
+            "Remove it if it is one."
+        )
     return Table(frame, source, kept + 1, tuple(warnings))
+
+
+def used_columns(grid: pl.DataFrame, header: int) -> list[str]:
+    """The columns that have a name or any content."""
+    return [column.name for column in grid[header:].select(_is_filled().any()) if column.item()]
 
 
 def some_rows(numbers: Ints) -> str:
@@ -38,6 +49,10 @@ def some_rows(numbers: Ints) -> str:
     if len(numbers) == 1:
         return f"row {numbers[0]}"
     return f"{counted(len(numbers), 'row')} ({listing(numbers.tolist(), 3)})"
+
+
+def _is_filled() -> pl.Expr:
+    return pl.all().str.contains(r"\S").fill_null(False)
 
 
 def _data_rows(

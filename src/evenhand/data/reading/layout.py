@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from evenhand.data.reading.header import SEARCHED_ROWS, count_expected, find_header
 
@@ -38,6 +39,15 @@ class Layout:
         )
 
 
+class _Fit(NamedTuple):
+    """How well a delimiter fits, with the weightiest evidence first."""
+
+    expected_names: int
+    evenness: float
+    """The share of rows that are as long as the header."""
+    width: int
+
+
 def find_layout(text: str, expected: Sequence[str]) -> tuple[str, Layout]:
     """The layout, and the text with Excel's `sep=` line blanked so that rows keep their numbers."""
     delimiters: Sequence[str] = _DELIMITERS
@@ -47,18 +57,17 @@ def find_layout(text: str, expected: Sequence[str]) -> tuple[str, Layout]:
     return text, max(trials, key=lambda trial: trial[0])[1]
 
 
-def _try(delimiter: str, sample: str, expected: Sequence[str]) -> tuple[tuple[float, ...], Layout]:
-    """How well a delimiter fits, and the layout that it gives."""
+def _try(delimiter: str, sample: str, expected: Sequence[str]) -> tuple[_Fit, Layout]:
     rows = list(islice(Layout(delimiter).split(sample, strict=False), SEARCHED_ROWS)) or [[]]
     header = find_header(rows, expected)
     names = rows[header]
     hits = count_expected(names, expected)
     if len(names) < 2:
-        return (hits, False, 0, -header, 1), Layout(NO_DELIMITER, header)
-    fits = [len(row) == len(names) for row in rows[header:] if row]
-    is_spaced = all(name.startswith(" ") and not name.endswith(" ") for name in names[1:])
-    layout = Layout(delimiter, header, len(names), is_spaced and not names[0].startswith(" "))
-    share = sum(fits) / len(fits)
-    # Commas in a few texts must not turn the rows above them into a title.
-    is_table = not any(map(any, rows[:header])) or (len(fits) > 1 and share > 0.9)
-    return (hits, is_table or hits > 0, share if is_table else -1, -header, len(names)), layout
+        return _Fit(hits, 0, 1), Layout(NO_DELIMITER, header)
+    is_even = [len(row) == len(names) for row in rows[header:] if row]
+    evenness = sum(is_even) / len(is_even)
+    # Commas in a few texts of a one-column file must not turn the rows above into a title.
+    if any(map(any, rows[:header])) and not hits and (evenness < 0.9 or len(is_even) < 2):
+        evenness = -1
+    is_spaced = not names[0].startswith(" ") and all(name.startswith(" ") for name in names[1:])
+    return _Fit(hits, evenness, len(names)), Layout(delimiter, header, len(names), is_spaced)

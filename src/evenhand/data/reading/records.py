@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.data.reading.header import count_expected
-from evenhand.data.reading.values import exact_series
+from evenhand.data.reading.values import exact_series, object_series
 from evenhand.data.table import Table
 from evenhand.errors import InputError, counted, listing, shorten
 
@@ -80,7 +80,7 @@ def _records_in(value: Any, source: str, expected: Sequence[str]) -> list[Any]:
     if not has_expected and (lists := [key for key in value if _holds_records(value[key])]):
         if len(lists) > 1:
             raise InputError(
-                f"{source} holds several lists of rows ({listing(lists)}). Save one as its own file."
+                f"{source} holds several lists of rows ({listing(lists)}). Save just one."
             )
         return list(value[lists[0]])
     kinds = {type(column) for column in value.values()}
@@ -122,6 +122,11 @@ def _frame_of(records: Sequence[Any], rows: Sequence[int], source: str) -> pl.Da
     names = dict.fromkeys(name for record in records for name in record)
     if not names:
         raise InputError(f"{source} has no rows. Export it again with its data.")
-    return pl.DataFrame(
-        {name: exact_series([record.get(name) for record in records]) for name in names}
-    )
+    return pl.DataFrame({name: _column([record.get(name) for record in records]) for name in names})
+
+
+def _column(values: list[Any]) -> pl.Series:
+    # Lists and objects are only carried along, and polars takes long to convert them.
+    if {list, dict}.isdisjoint(map(type, values)):
+        return exact_series(values)
+    return object_series(values)

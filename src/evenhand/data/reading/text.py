@@ -82,7 +82,8 @@ def _evident_encoding(content: bytes) -> str | None:
 
 def _refuse_binary(sample: str, source: str) -> None:
     # Scraped texts hold the odd control character. Compressed bytes hold about one in twelve.
-    if len(_CONTROL.findall(sample)) > max(2, len(sample) / 25):
+    controls = len(_CONTROL.findall(sample)) if "\ufffd" in sample else sample.count("\0")
+    if controls > max(2, len(sample) / 25):
         raise InputError(
             f"{source} is a binary file of a kind that evenhand does not read. "
             "Save it as UTF-8 text, or a table as Parquet or xlsx."

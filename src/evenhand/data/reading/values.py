@@ -12,7 +12,11 @@ def exact_series(values: Sequence[Any]) -> pl.Series:
     """A typed column where one type fits every value, and else a column of objects."""
     # Left to guess, polars turns true into 1, 7 into "7", and gives objects each other's keys.
     dtype = _common_type(values)
-    return pl.Series("", values, pl.Object if dtype is None else dtype)
+    return object_series(values) if dtype is None else pl.Series("", values, dtype)
+
+
+def object_series(values: Sequence[Any]) -> pl.Series:
+    return pl.Series("", values, pl.Object)
 
 
 def _common_type(values: Sequence[Any]) -> pl.DataType | None:
@@ -28,7 +32,7 @@ def _common_type(values: Sequence[Any]) -> pl.DataType | None:
         return None if inner is None else pl.List(inner)
     if kinds == {dict}:
         return _struct_type(present)
-    return _PLAIN_TYPES[kinds.pop()] if len(kinds) == 1 else None
+    return _PLAIN_TYPES.get(kinds.pop()) if len(kinds) == 1 else None
 
 
 def _struct_type(objects: Sequence[dict[str, Any]]) -> pl.DataType | None:
