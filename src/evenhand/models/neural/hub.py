@@ -1,0 +1,127 @@
+"""Loading Hugging Face checkpoints quietly: safetensors only, and never their own code."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
+from transformers.utils import logging as transformers_logging
+
+from evenhand import progress
+from evenhand.errors import InputError, first_line, listing
+
+_USUAL_LONGEST = 512
+
+
+class UnavailableError(InputError):
+    """A checkpoint that cannot be had or read."""
+
+    def __init__(self, problem: str, advice: str = "") -> None:
+        super().__init__(f"{problem} {advice}".strip())
+        self.problem = problem
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    network: Any
+    tokenizer: Any
+    has_head: bool
+    """Whether the classification head was trained, rather than drawn at random just now."""
+
+    @property
+    def labels(self) -> list[str]:
+        names = self.network.config.id2label
+        return [str(names[index]) for index in sorted(names)]
+
+    @property
+    def longest(self) -> int:
+        """The most tokens that the network has positions for."""
+        positions: int = getattr(self.network.config, "max_position_embeddings", 0) or 0
+        embeddings = getattr(self.network.base_model, "embeddings", None)
+        table = getattr(embeddings, "position_embeddings", None)
+        # RoBERTa's positions start after the padding id.
+        if (padding := getattr(table, "padding_idx", None)) is not None:
+            positions -= padding + 1
+        return positions if positions > 0 else _USUAL_LONGEST
+
+
+def load_checkpoint(name: str) -> Checkpoint:
+    """Load by hub name or from a folder, on the CPU."""
+    source = str(Path(name).expanduser()) if name.startswith("~") else name
+    # A missing head is drawn at random, which must not use up the caller's random numbers.
+    with quiet(), progress.step(f"Loading {name}"), torch.random.fork_rng(devices=[]):
+        try:
+            config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+            tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+            network, report = AutoModelForSequenceClassification.from_pretrained(
+                source,
+                config=config,
+                use_safetensors=True,
+                trust_remote_code=False,
+                dtype=torch.float32,
+                output_loading_info=True,
+            )
+        except Exception as error:  # the hub, tokenizers and safetensors share no base class
+            raise _explained(name, Path(source), error) from error
+    _require_whole(name, network, tokenizer, set(report["missing_keys"]))
+    if getattr(network.config, "pad_token_id", None) is None:
+        # GPT-2 and its kin have no padding token, and refuse a batch until they are given one.
+        network.config.pad_token_id = tokenizer.pad_token_id or tokenizer.eos_token_id or 0
+    return Checkpoint(name, network.eval(), tokenizer, not report["missing_keys"])
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hold back the libraries' logs and progress bars, and restore their settings afterwards."""
+    loggers = [logging.getLogger(name) for name in ("transformers", "huggingface_hub")]
+    levels = [logger.level for logger in loggers]
+    had_bars = transformers_logging.is_progress_bar_enabled()
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            for logger in loggers:
+                logger.setLevel(logging.CRITICAL)
+            transformers_logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+            yield
+        finally:
+            for logger, level in zip(loggers, levels, strict=True):
+                logger.setLevel(level)
+            if had_bars:
+                transformers_logging.enable_progress_bar()  # type: ignore[no-untyped-call]
+
+
+def _require_whole(name: str, network: Any, tokenizer: Any, missing: set[str]) -> None:
+    """transformers fills in absent weights and an absent vocabulary, and only logs it."""
+    body = f"{network.base_model_prefix}."
+    if lost := sorted(key for key in missing if key.startswith(body) and "pooler" not in key):
+        raise UnavailableError(
+            f"The model {name} lacks some of its weights ({listing(lost, 2)}).",
+            "Save it again with save_pretrained.",
+        )
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise UnavailableError(
+            f"The model {name} has no tokenizer files.",
+            "Save its tokenizer into the same folder with save_pretrained.",
+        )
+
+
+def _explained(name: str, path: Path, error: Exception) -> UnavailableError:
+    message = str(error)
+    if "trust_remote_code" in message:
+        cause, advice = "it needs its own code, which evenhand never runs", "Choose another model."
+    elif path.exists() and not (path / "config.json").is_file():
+        cause, advice = "it holds no config.json", "Pass the folder that save_pretrained wrote."
+    elif isinstance(error, OSError) and "model.safetensors" in message:
+        cause = "it has no safetensors weights, and other formats can run code"
+        advice = "If you trust it, load it in transformers and pass a copy from save_pretrained."
+    elif isinstance(error, OSError) and not path.exists():
+        cause = "no folder has that name, and the Hugging Face hub did not supply it"
+        advice = "Check the name, your connection and your access."
+    else:
+        cause, advice = first_line(error), "Check its files, or choose another model."
+    return UnavailableError(f"Cannot load the model {name}: {cause}.", advice)
