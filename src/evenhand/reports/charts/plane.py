@@ -1,0 +1,119 @@
+"""Two axes, and what is drawn between them."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from evenhand.reports.charts.scales import Scale, percent_tick
+from evenhand.reports.charts.svg import (
+    GRID,
+    INK,
+    MUTED,
+    Style,
+    across,
+    element,
+    label,
+    line,
+    marker,
+)
+
+Point = tuple[float, float]
+
+_BELOW = 44
+_UNITS = 1000
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    scale: Scale
+    tick: Callable[[float], str] = percent_tick
+
+
+@dataclass(frozen=True)
+class Plane:
+    x: Axis
+    y: Axis
+    top: float = 30
+    bottom: float = 240
+    left: float = 13
+    right: float = 95
+
+    @property
+    def height(self) -> float:
+        return self.bottom + _BELOW
+
+    def place(self, point: Point) -> Point:
+        x, y = point
+        return (
+            self.x.scale.place(x, self.left, self.right),
+            self.y.scale.place(y, self.bottom, self.top),
+        )
+
+    def chart(self, description: str, *parts: Markup) -> Markup:
+        return element(
+            "svg",
+            self.axes(),
+            *parts,
+            width="100%",
+            height=self.height,
+            role="img",
+            aria_label=description,
+        )
+
+    def axes(self) -> Markup:
+        parts = [
+            label(self.left, self.top - 14, self.y.title, "start", fill=INK),
+            label((self.left + self.right) / 2, self.bottom + 37, self.x.title, fill=INK),
+        ]
+        for tick in self.x.scale.ticks:
+            x, _ = self.place((tick, 0))
+            parts.append(line(x, self.top, x, self.bottom, MUTED if tick == 0 else GRID))
+            parts.append(label(x, self.bottom + 18, self.x.tick(tick)))
+        for tick in self.y.scale.ticks:
+            _, y = self.place((0, tick))
+            parts.append(line(self.left, y, self.right, y, MUTED if tick == 0 else GRID))
+            parts.append(label(self.left, y + 4, self.y.tick(tick), "end", dx=-7))
+        return element("g", *parts)
+
+    def mark(self, point: Point, style: Style, title: str = "") -> Markup:
+        return marker(*self.place(point), style, title)
+
+    def path(self, points: Iterable[Point], style: Style) -> Markup:
+        stroke = element(
+            "polyline",
+            points=self._inside(points),
+            fill="none",
+            stroke=style.colour,
+            stroke_width=2,
+            stroke_dasharray=style.dash,
+            stroke_linejoin="round",
+            vector_effect="non-scaling-stroke",
+        )
+        return self._clipped(stroke)
+
+    def area(self, points: Iterable[Point], colour: str, opacity: float = 0.16) -> Markup:
+        shape = element("polygon", points=self._inside(points), fill=colour, opacity=opacity)
+        return self._clipped(shape)
+
+    def _inside(self, points: Iterable[Point]) -> str:
+        return " ".join(
+            f"{self.x.scale.place(x, 0, _UNITS):.1f},{self.y.scale.place(y, _UNITS, 0):.1f}"
+            for x, y in points
+            if math.isfinite(x + y)
+        )
+
+    def _clipped(self, shape: Markup) -> Markup:
+        """Paths cannot take percentages, so they get a viewport that stretches, and clips them."""
+        return element(
+            "svg",
+            shape,
+            x=across(self.left),
+            y=self.top,
+            width=across(self.right - self.left),
+            height=self.bottom - self.top,
+            viewBox=f"0 0 {_UNITS} {_UNITS}",
+            preserveAspectRatio="none",
+        )

@@ -1,0 +1,88 @@
+"""SVG elements, and the marks that every chart shares.
+
+Across, positions are percentages; down, they are pixels. A chart therefore stretches to any
+width while its text and marks keep their size, which a scaled viewBox would not do on a phone.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from markupsafe import Markup
+
+from evenhand.reports.plain_text import printable
+
+INK, MUTED, GRID, PAPER = "#1b2430", "#566170", "#e2e6eb", "#ffffff"
+
+Shape = Literal["circle", "ring", "diamond", "square"]
+_SHAPES: dict[Shape, str] = {
+    "circle": "M-5 0a5 5 0 1 0 10 0a5 5 0 1 0-10 0z",
+    "ring": "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0z",
+    "diamond": "M0-6.5L6.5 0L0 6.5L-6.5 0z",
+    "square": "M-4.5-4.5h9v9h-9z",
+}
+
+
+@dataclass(frozen=True)
+class Style:
+    """A series differs from the others in shape and dash as well as in colour."""
+
+    colour: str
+    shape: Shape
+    dash: str | None = None
+
+
+# Blue and vermilion from Okabe and Ito's palette, which survive every common colour blindness.
+NEUTRAL = Style("#566170", "ring", "5 3")
+PRIMARY = Style("#0072b2", "circle")
+CONTRAST = Style("#d55e00", "diamond", "1.5 3.5")
+
+
+def element(tag: str, *children: str, **attributes: object) -> Markup:
+    """Text and attributes are escaped, and other elements are not."""
+    written = Markup("").join(
+        Markup(' {}="{}"').format(name.strip("_").replace("_", "-"), _written(value))
+        for name, value in attributes.items()
+        if value is not None
+    )
+    inner = Markup("").join(c if isinstance(c, Markup) else printable(c) for c in children)
+    return Markup("<{0}{1}>{2}</{0}>").format(tag, written, inner)
+
+
+def across(position: float) -> str:
+    return f"{position:.2f}%"
+
+
+def line(
+    x1: float, y1: float, x2: float, y2: float, colour: str, width: float = 1, **more: object
+) -> Markup:
+    ends = {"x1": across(x1), "y1": y1, "x2": across(x2), "y2": y2}
+    return element("line", **ends, stroke=colour, stroke_width=width, **more)
+
+
+def label(x: float, y: float, text: str, anchor: str = "middle", **more: object) -> Markup:
+    attributes = {"font_size": 12, "fill": MUTED} | more
+    return element("text", text, x=across(x), y=y, text_anchor=anchor, **attributes)
+
+
+def marker(x: float, y: float, style: Style, title: str = "") -> Markup:
+    is_ring = style.shape == "ring"
+    shape = element(
+        "path",
+        *([element("title", title)] if title else []),
+        d=_SHAPES[style.shape],
+        fill=PAPER if is_ring else style.colour,
+        stroke=style.colour if is_ring else PAPER,
+        stroke_width=2 if is_ring else 1,
+    )
+    return element("svg", shape, x=across(x), y=y, overflow="visible", class_="marker")
+
+
+def swatch(style: Style, with_line: bool = False, with_marker: bool = True) -> Markup:
+    """A series' entry in a legend."""
+    parts = [line(0, 7, 100, 7, style.colour, 2, stroke_dasharray=style.dash)] if with_line else []
+    parts += [marker(50, 7, style)] if with_marker else []
+    return element("svg", *parts, width=32 if with_line else 14, height=14, aria_hidden="true")
+
+
+def _written(value: object) -> str:
+    return f"{round(value, 2):g}" if isinstance(value, float) else printable(str(value))

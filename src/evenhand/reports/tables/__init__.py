@@ -1,0 +1,1 @@
+"""Results as Sheets, so that every medium shows the same words and figures."""

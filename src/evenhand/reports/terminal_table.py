@@ -1,0 +1,107 @@
+"""Fit a Sheet to a terminal's width without cutting a figure short."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.table import Table
+from rich.text import Text
+
+from evenhand.reports.plain_text import printable
+from evenhand.reports.sheets import Sheet, split_figure
+
+_GUTTER = 2
+_MIN_TEXT_WIDTH = 14
+_RULED_HEADER = box.Box("    \n    \n ── \n    \n    \n    \n    \n    \n")
+
+
+@dataclass(frozen=True)
+class _Column:
+    title: str
+    cells: Sequence[str]
+    width: int
+    least_width: int
+    """Words and names may wrap down to this. Figures may not."""
+    is_figures: bool
+
+
+@dataclass(frozen=True)
+class SheetView:
+    """Columns that do not fit go on in a further table, under the same row names."""
+
+    sheet: Sheet
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        sheet = self.sheet
+        if sheet.title:
+            yield Text(printable(sheet.title), style="bold")
+        columns = [_column(sheet, at) for at in range(len(sheet.header))]
+        for number, part in enumerate(_parts(columns, options.max_width)):
+            if number:
+                yield Text()
+            yield _table(_narrowed(part, options.max_width))
+        if sheet.note:
+            yield Text(printable(sheet.note), style="dim")
+
+
+def _column(sheet: Sheet, at: int) -> _Column:
+    title, cells = printable(sheet.header[at]), [printable(cell) for cell in sheet.column(at)]
+    is_figures = sheet.holds_figures(at)
+    if is_figures:
+        cells = _aligned(cells)
+    width = _widest([title, *cells])
+    if is_figures:
+        least = max(_widest(cells), min(_widest(title.split()), _MIN_TEXT_WIDTH))
+    else:
+        least = min(_widest(" ".join([title, *cells]).split()), _MIN_TEXT_WIDTH)
+        least = max(least, min(_widest(cells), _MIN_TEXT_WIDTH))
+    return _Column(title, cells, width, least, is_figures)
+
+
+def _aligned(cells: Sequence[str]) -> list[str]:
+    """Line up the values by their last digit, whatever follows them."""
+    parts = [split_figure(cell) for cell in cells]
+    width = _widest([value for value, _ in parts])
+    return [value.rjust(width) + rest for value, rest in parts]
+
+
+def _widest(texts: Sequence[str]) -> int:
+    return max([1, *map(cell_len, texts)])
+
+
+def _parts(columns: list[_Column], room: int) -> Iterator[list[_Column]]:
+    part = columns[:1]
+    for column in columns[1:]:
+        needed = sum(each.least_width + _GUTTER for each in part) + column.least_width
+        if needed > room and len(part) > 1:
+            yield part
+            part = columns[:1]
+        part.append(column)
+    yield part
+
+
+def _narrowed(columns: list[_Column], room: int) -> list[_Column]:
+    """Take width from long headings first, then from whichever text has most to spare."""
+    widths = [column.width for column in columns]
+    for _ in range(sum(widths) + _GUTTER * (len(columns) - 1) - room):
+        spare = [
+            (width > max(column.least_width, _widest(column.cells)), width - column.least_width)
+            for column, width in zip(columns, widths, strict=True)
+        ]
+        at = spare.index(max(spare))
+        if not spare[at][1]:
+            break
+        widths[at] -= 1
+    return [replace(column, width=width) for column, width in zip(columns, widths, strict=True)]
+
+
+def _table(columns: list[_Column]) -> Table:
+    table = Table(box=_RULED_HEADER, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for column in columns:
+        table.add_column(Text(column.title), width=column.width, overflow="fold")
+    indents = [max(c.width - _widest(c.cells), 0) if c.is_figures else 0 for c in columns]
+    for row in zip(*(column.cells for column in columns), strict=True):
+        table.add_row(*(Text(" " * n + cell) for n, cell in zip(indents, row, strict=True)))
+    return table
