@@ -1,6 +1,9 @@
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import huggingface_hub.constants
 import numpy as np
 import pytest
 import torch
@@ -119,3 +122,24 @@ def test_unusable_folder_gives_one_line(checkpoint, damage, message):
 def test_mistyped_folder_gives_one_line(tmp_path):
     with pytest.raises(InputError, match="no folder has that name"):
         load_hub_classifier(str(tmp_path / "absent"))
+
+
+def test_hub_that_is_down_is_asked_only_once(monkeypatch):
+    requests = []
+
+    class Down(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            requests.append(self.path)
+            self.send_error(503)
+
+    with HTTPServer(("127.0.0.1", 0), Down) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        endpoint = f"http://127.0.0.1:{server.server_port}"
+        template = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", endpoint)
+        monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+        with pytest.raises(InputError, match="hub did not supply it"):
+            load_hub_classifier("someone/classifier")
+        server.shutdown()
+    assert len(requests) == 1

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import get_hf_file_metadata, hf_hub_url
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 from transformers.utils import logging as transformers_logging
 
@@ -16,6 +17,7 @@ from evenhand import progress
 from evenhand.errors import InputError, first_line, listing
 
 _USUAL_LONGEST = 512
+_SECONDS_TO_ANSWER = 10
 
 
 class UnavailableError(InputError):
@@ -56,16 +58,18 @@ def load_checkpoint(name: str) -> Checkpoint:
     source = str(Path(name).expanduser()) if name.startswith("~") else name
     # A missing head is drawn at random, which must not use up the caller's random numbers.
     with quiet(), progress.step(f"Loading {name}"), torch.random.fork_rng(devices=[]):
+        is_local = Path(source).exists() or not _hub_offers(source)
+        limits: dict[str, Any] = {"trust_remote_code": False, "local_files_only": is_local}
         try:
-            config = AutoConfig.from_pretrained(source, trust_remote_code=False)
-            tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+            config = AutoConfig.from_pretrained(source, **limits)
+            tokenizer = AutoTokenizer.from_pretrained(source, **limits)
             network, report = AutoModelForSequenceClassification.from_pretrained(
                 source,
                 config=config,
                 use_safetensors=True,
-                trust_remote_code=False,
                 dtype=torch.float32,
                 output_loading_info=True,
+                **limits,
             )
         except Exception as error:  # the hub, tokenizers and safetensors share no base class
             raise _explained(name, Path(source), error) from error
@@ -93,6 +97,15 @@ def quiet() -> Iterator[None]:
                 logger.setLevel(level)
             if had_bars:
                 transformers_logging.enable_progress_bar()  # type: ignore[no-untyped-call]
+
+
+def _hub_offers(name: str) -> bool:
+    """Ask once. Left to itself, transformers retries each file for minutes, even a cached one."""
+    try:
+        get_hf_file_metadata(hf_hub_url(name, "config.json"), timeout=_SECONDS_TO_ANSWER)
+    except Exception:  # whatever the cause, the cache is the only other place to look
+        return False
+    return True
 
 
 def _require_whole(name: str, network: Any, tokenizer: Any, missing: set[str]) -> None:
