@@ -35,6 +35,12 @@ class Spec:
             options[key] = value
         return cls(name.strip(), options)
 
+    def __str__(self) -> str:
+        return ",".join([self.name, *(f"{key}={value}" for key, value in self.options.items())])
+
+    def plus(self, options: Mapping[str, str]) -> Self:
+        return dataclasses.replace(self, options={**self.options, **options})
+
     def build(self, kind: type[T], **fixed: object) -> T:
         """Make the dataclass `kind`, reading each option as its field's type."""
         hints = get_type_hints(kind)

@@ -1,6 +1,7 @@
 """Every method, by the name that a spec gives it."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 
 from evenhand.errors import InputError, listing
 from evenhand.methods.base import Method
@@ -29,7 +30,14 @@ METHODS: dict[str, type[Method]] = {
     "random-harmless": RandomHarmless,
 }
 
-CONTROLS = ("threshold", "raw-false-positives", "random-edits", "random-harmless")
+CONTROLS: dict[str, tuple[str, ...]] = {
+    "threshold": (),
+    "raw-false-positives": (),
+    "random-edits": ("obfuscate",),
+    "random-harmless": ("obfuscate",),
+}
+"""Each control, and the methods that bring it into a comparison. With none, every method does."""
+_NEED_A_POSITIVE_CLASS = ("threshold", "random-harmless")
 
 
 def is_control(text: str) -> bool:
@@ -38,10 +46,23 @@ def is_control(text: str) -> bool:
 
 def with_controls(methods: Sequence[str], has_positive: bool) -> list[str]:
     """The methods, and then each control that bears on them and is not yet among them."""
-    names = {Spec.parse(text).name for text in methods}
-    wanted = CONTROLS if "obfuscate" in names else CONTROLS[:2]
-    unfit = () if has_positive else ("threshold", "random-harmless")
-    return [*methods, *(name for name in wanted if name not in (*names, *unfit))]
+    specs = [Spec.parse(text) for text in methods]
+    names = {spec.name for spec in specs}
+    wanted = [
+        name
+        for name, served in CONTROLS.items()
+        if name not in names
+        and (has_positive or name not in _NEED_A_POSITIVE_CLASS)
+        and (not served or names.intersection(served))
+    ]
+    return [*methods, *(_set_like(name, specs) for name in wanted)]
+
+
+def _set_like(control: str, specs: Sequence[Spec]) -> str:
+    """A control with the first obfuscation's options, so that it differs in one thing only."""
+    options = next((spec.options for spec in specs if spec.name == "obfuscate"), {})
+    shared = {field.name for field in fields(METHODS[control])}  # type: ignore[arg-type]
+    return str(Spec(control, {key: value for key, value in options.items() if key in shared}))
 
 
 def make_method(text: str) -> Method:
