@@ -1,7 +1,7 @@
 """What a method is given, and what it returns."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -80,6 +80,9 @@ class Problem:
 
 class Method:
     """A frozen dataclass whose fields are the options of its spec."""
+
+    backbone: ClassVar[str] = "linear"
+    """The spec of the model to use when the user names none."""
 
     def check(self, trainer: Trainer, train: Dataset) -> None:
         """Raise InputError if the method cannot work here. This runs before any training."""
