@@ -1,13 +1,13 @@
 """Greedy-select, random-replace: edit a text until the guide changes its decision."""
 
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from evenhand.arrays import Bools, Floats
-from evenhand.data.tokens import token_spans
 from evenhand.methods.base import Edit
+from evenhand.methods.obfuscation.draft import Draft
 from evenhand.models.base import Model
 from evenhand.progress import step
 
@@ -69,29 +69,29 @@ def search(
 ) -> Search:
     """One text's search. Its draws depend on the seed and the row, never on other texts."""
     random = np.random.default_rng([seed, row])
-    draft = _Draft(text, token_spans(text), guide, (yield [text])[0])
-    already_harmless = bool(draft.read(draft.first[None])[1][0])
+    draft, probe = Draft(text), _Probe(guide, (yield [text])[0])
+    already_harmless = bool(probe.read(probe.first[None])[1][0])
     flipped = False
     while not flipped and (free := draft.free_positions()):
         # Keep one query back for the replacement itself.
-        if (affordable := rules.max_queries - draft.queries - 1) < 1:
+        if (affordable := rules.max_queries - probe.queries - 1) < 1:
             break
         if len(free) > affordable:
             free = sorted(random.choice(free, affordable, replace=False).tolist())
         if not rules.greedy:
             free = [free[random.integers(len(free))]]
-        scores, escapes = yield from draft.ask([(position, "") for position in free])
+        scores, escapes = yield from probe.ask([draft.trial(position, "") for position in free])
         best = int(np.argmin(scores))
         is_final = rules.one_token or already_harmless
         draws = 1 if is_final and not escapes[best] else rules.draws
-        draws = min(draws, rules.max_queries - draft.queries)
+        draws = min(draws, rules.max_queries - probe.queries)
         candidates = _draw(words, draft.token(free[best]), draws, random)
-        flipped = yield from draft.replace(free[best], candidates)
+        word, flipped = yield from probe.pick(draft, free[best], candidates)
+        draft.replace(free[best], word)
         if is_final:
             break
-    changes = [(*draft.spans[position], word) for position, word in sorted(draft.words.items())]
     flipped = flipped and not already_harmless
-    return Edit(row, text, draft.render(), changes, flipped, already_harmless, draft.queries)
+    return Edit(row, text, draft.text, draft.changes(), flipped, already_harmless, probe.queries)
 
 
 def _draw(words: Sequence[str], old: str, count: int, random: np.random.Generator) -> list[str]:
@@ -101,23 +101,13 @@ def _draw(words: Sequence[str], old: str, count: int, random: np.random.Generato
 
 
 @dataclass
-class _Draft:
-    """A text with some tokens replaced. Everything between the tokens stays as it was."""
+class _Probe:
+    """One text's questions to the guide."""
 
-    text: str
-    spans: list[tuple[int, int]]
     guide: Model
     first: Floats
     """The guide's probabilities for the unedited text."""
-    words: dict[int, str] = field(default_factory=dict)
     queries: int = 1
-
-    def token(self, position: int) -> str:
-        start, end = self.spans[position]
-        return self.text[start:end]
-
-    def free_positions(self) -> list[int]:
-        return [position for position in range(len(self.spans)) if position not in self.words]
 
     def read(self, probabilities: Floats) -> tuple[Floats, Bools]:
         """The score of the label to escape, and whether each text escapes it."""
@@ -127,34 +117,20 @@ class _Draft:
         label = self.first.argmax()
         return probabilities[:, label], probabilities.argmax(axis=1) != label
 
-    def ask(
-        self, trials: list[tuple[int, str]]
-    ) -> Generator[list[str], Floats, tuple[Floats, Bools]]:
-        self.queries += len(trials)
-        return self.read((yield [self.render({at: word}) for at, word in trials]))
+    def ask(self, texts: list[str]) -> Generator[list[str], Floats, tuple[Floats, Bools]]:
+        self.queries += len(texts)
+        return self.read((yield texts))
 
-    def replace(self, position: int, candidates: list[str]) -> Generator[list[str], Floats, bool]:
-        """Keep the first candidate that escapes, or else the lowest-scoring one."""
+    def pick(
+        self, draft: Draft, position: int, candidates: list[str]
+    ) -> Generator[list[str], Floats, tuple[str, bool]]:
+        """The first candidate that escapes, or else the lowest-scoring one, and which it is."""
         scores: list[float] = []
         while len(scores) < len(candidates):
             # The first draw often works, so ask in growing waves and not for all at once.
             wave = candidates[len(scores) : 4 * len(scores) + 1]
-            wave_scores, escapes = yield from self.ask([(position, word) for word in wave])
+            wave_scores, escapes = yield from self.ask([draft.trial(position, w) for w in wave])
             if escapes.any():
-                self.words[position] = wave[int(escapes.argmax())]
-                return True
+                return wave[int(escapes.argmax())], True
             scores += wave_scores.tolist()
-        self.words[position] = candidates[int(np.argmin(scores))]
-        return False
-
-    def render(self, trial: dict[int, str] | None = None) -> str:
-        pieces, done = [], 0
-        for position, word in sorted((self.words | (trial or {})).items()):
-            start, end = self.spans[position]
-            pieces += [self.text[done:start], word]
-            done = end
-        result = ""
-        for piece in filter(None, [*pieces, self.text[done:]]):
-            # Replacing or deleting the mark in "well,done" must not fuse its neighbours.
-            result += " " + piece if result[-1:].isalnum() and piece[0].isalnum() else piece
-        return result
+        return candidates[int(np.argmin(scores))], False
