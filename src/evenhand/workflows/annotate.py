@@ -10,10 +10,10 @@ import polars as pl
 from evenhand.data.membership import UNKNOWN, Membership
 from evenhand.data.reading import read_table
 from evenhand.data.table import Table
-from evenhand.errors import counted
 from evenhand.groups.grouping import Grouping
 from evenhand.models.base import Model
 from evenhand.progress import step
+from evenhand.workflows.decisions import reading_caveats
 from evenhand.workflows.inputs import group_warnings
 
 _BATCH = 10_000
@@ -51,11 +51,9 @@ def add_predictions(source: str | Path, model: Model, text: str = "text") -> Ann
     classes = model.decide(probabilities)
     predictions = pl.Series("prediction", model.classes, strict=False).gather(classes)
     frame, warnings = _beside(table, [predictions, pl.Series("score", model.scores(probabilities))])
-    if empty := sum(not each.strip() for each in texts):
-        warnings.append(f"The text is empty in {counted(empty, 'row')}.")
     sizes = np.bincount(classes, minlength=len(model.classes)).tolist()
     counts = dict(zip(map(str, model.classes), sizes, strict=True))
-    return Annotated(frame, counts, [*warnings, *model.caveats(texts)])
+    return Annotated(frame, counts, [*warnings, *reading_caveats(model, texts)])
 
 
 def group_columns(groups: Membership) -> list[pl.Series]:

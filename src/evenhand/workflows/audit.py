@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evenhand.arrays import Ints
@@ -85,14 +85,9 @@ def audit_file(
             decided = decisions.from_model(
                 model, texts, labels, layout.positive, classifier.cut_off, is_named
             )
-    run = audit_decisions(labels, decided, groups, layout, classifier.describe(), with_evidence)
-    examples: list[Example] = []
-    if with_evidence and texts:
-        truth = decided.scheme.encode(labels)
-        examples = wrongly_flagged(
-            texts, table.rows, groups, decided.scheme, truth, decided.classes
-        )
-    return AuditRun(run.audit.warned(table.warnings), run.provenance, run.curve, examples)
+    described = classifier.describe()
+    run = audit_decisions(labels, decided, groups, layout, described, texts, with_evidence)
+    return replace(run, audit=run.audit.warned(table.warnings))
 
 
 def audit_decisions(
@@ -101,7 +96,8 @@ def audit_decisions(
     groups: Membership,
     layout: Layout,
     classifier: dict[str, object],
-    with_curve: bool = True,
+    texts: list[str],
+    with_evidence: bool = True,
 ) -> AuditRun:
     scheme, truth = decided.scheme, decided.scheme.encode(labels)
     gap = layout.gap_for(scheme, groups)
@@ -111,13 +107,16 @@ def audit_decisions(
             "flagged or not. Pass --gap fpr."
         )
     audit = audit_rows(gap, groups, truth, decided, minority_is_fixed=bool(gap.minority))
-    digest = digest_of(groups, truth, decided.classes)
-    trade_off = None
-    if with_curve and decided.scores is not None:
-        trade_off = curve(
-            Gap(gap.kind, audit.minority), groups, scheme.flagged[truth], decided.scores
-        )
-    return AuditRun(audit, Provenance(labels.source, digest, classifier), trade_off)
+    provenance = Provenance(labels.source, digest_of(groups, truth, decided.classes), classifier)
+    if not with_evidence:
+        return AuditRun(audit, provenance)
+    trade_off, picked = None, Gap(gap.kind, audit.minority)
+    if decided.scores is not None:
+        trade_off = curve(picked, groups, scheme.flagged[truth], decided.scores)
+    flagged = (
+        wrongly_flagged(texts, labels.rows, groups, scheme, truth, decided.classes) if texts else []
+    )
+    return AuditRun(audit, provenance, trade_off, flagged)
 
 
 def audit_rows(

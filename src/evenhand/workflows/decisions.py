@@ -8,7 +8,7 @@ import numpy as np
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.labels import Label, LabelScheme, classes_in, filled, truth_values
 from evenhand.data.table import Column
-from evenhand.errors import InputError, listing
+from evenhand.errors import InputError, counted, listing
 from evenhand.models.base import Model
 from evenhand.models.outside import ScoringFunction
 
@@ -88,7 +88,7 @@ def from_model(
             f"The model's classes ({listing(model.classes)}) are not the labels "
             f"({listing(scheme.classes)}). {advice}"
         )
-    probabilities, caveats = model.predict_proba(texts), tuple(model.caveats(texts))
+    probabilities, caveats = model.predict_proba(texts), reading_caveats(model, texts)
     scores = model.scores(probabilities)
     if by_side:
         return _from_sides(scheme, scores > threshold, scores, caveats)
@@ -98,6 +98,12 @@ def from_model(
         return _from_sides(scheme, scores > threshold, scores, caveats)
     classes = places[model.decide(probabilities, threshold)]
     return Decisions(scheme, classes, scores if scheme.positive else None, warnings=caveats)
+
+
+def reading_caveats(model: Model, texts: list[str]) -> tuple[str, ...]:
+    empty = sum(not text.strip() for text in texts)
+    notes = [f"The text is empty in {counted(empty, 'row')}."] if empty else []
+    return (*notes, *model.caveats(texts))
 
 
 def _from_sides(

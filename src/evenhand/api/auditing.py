@@ -1,0 +1,65 @@
+"""evenhand.audit"""
+
+from pathlib import Path
+from typing import Any
+
+from evenhand.api.arguments import GroupArguments, layout_of, sized
+from evenhand.api.loading import as_model
+from evenhand.api.results import AuditResult
+from evenhand.data.sequences import as_column, as_texts
+from evenhand.errors import InputError
+from evenhand.workflows import decisions
+from evenhand.workflows.audit import audit_decisions
+
+
+def audit(
+    y_true: Any,
+    y_pred: Any = None,
+    groups: Any = None,
+    *,
+    scores: Any = None,
+    model: Any = None,
+    texts: Any = None,
+    threshold: float = 0.5,
+    members: Any = None,
+    infer: str | None = None,
+    terms: str | Path | None = None,
+    minority: Any = None,
+    positive: Any = None,
+    model_positive: Any = None,
+    gap: str | None = None,
+) -> AuditResult:
+    """Measure how a classifier treats each group.
+
+    The classifier is one of `y_pred`, `scores` (flagged above `threshold`), or `model` with
+    `texts`. Groups are one of `groups` (categories; several columns are crossed), `members`
+    (a 0/1 column for each group), or `infer` ("dialect" or "identity", from `texts`).
+    """
+    y_true, y_pred, scores, texts = map(sized, (y_true, y_pred, scores, texts))
+    if sum(source is not None for source in (y_pred, scores, model)) != 1:
+        raise InputError("Pass exactly one of y_pred, scores and model.")
+    labels, strings = as_column(y_true, "y_true"), None if texts is None else as_texts(texts)
+    if not len(labels):
+        raise InputError("y_true is empty. Pass a label for each row.")
+    inputs = {"y_true": y_true, "y_pred": y_pred, "scores": scores, "texts": texts}
+    membership = GroupArguments(groups, members, infer, terms).membership(strings, inputs)
+    layout = layout_of(positive, gap, minority)
+    if y_pred is not None:
+        described: dict[str, object] = {"name": "the predictions in y_pred"}
+        decided = decisions.from_predictions(as_column(y_pred, "y_pred"), labels, layout.positive)
+    elif scores is not None:
+        described = {"name": "the scores passed", "threshold": threshold}
+        column = as_column(scores, "scores")
+        decided = decisions.from_scores(column, labels, layout.positive, threshold)
+    elif strings is None:
+        raise InputError("A model needs something to read. Pass texts with it.")
+    else:
+        name = model if isinstance(model, str | Path) else type(model).__name__
+        described = {"name": str(name), "threshold": threshold}
+        opened, is_named = as_model(model, model_positive), model_positive is not None
+        decided = decisions.from_model(
+            opened, strings, labels, layout.positive, threshold, is_named
+        )
+    return AuditResult(
+        audit_decisions(labels, decided, membership, layout, described, strings or [])
+    )

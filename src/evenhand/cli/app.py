@@ -1,0 +1,83 @@
+"""The commands, and how the process ends."""
+
+import io
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from evenhand import progress
+from evenhand._version import __version__
+from evenhand.cli import audit, compare, debias, demo, groups, predict, reproduce
+from evenhand.cli.console import say
+from evenhand.cli.display import step_display
+from evenhand.errors import InputError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    demo.demo,
+    audit.audit,
+    debias.debias,
+    compare.compare,
+    predict.predict,
+    groups.groups,
+    reproduce.reproduce,
+):
+    app.command()(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"evenhand {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _evenhand(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Find which communities a text classifier treats worse, fix it, and show the evidence."""
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command, and give its exit status."""
+    try:
+        with progress.shown_on(step_display()):
+            app(list(arguments), prog_name="evenhand")
+    except InputError as error:
+        say(f"Error: {error}")
+        return BAD_INPUT
+    except MemoryError:
+        say(
+            "Error: The machine ran out of memory. Use fewer rows, a smaller model or fewer --jobs."
+        )
+        return BAD_INPUT
+    except SystemExit as ending:
+        if ending.code == INTERRUPTED:
+            say("Interrupted. Earlier results are as they were.")
+        if not isinstance(ending.code, int):
+            raise
+        return ending.code
+    return 0
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # Unwind on `kill` as on Ctrl-C, so that drafts are removed and workers stop.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))

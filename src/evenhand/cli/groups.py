@@ -1,0 +1,25 @@
+"""evenhand groups"""
+
+from evenhand.cli import options as o
+from evenhand.cli.console import refuse_overwriting, show, warn
+
+
+def groups(
+    data: o.Data,
+    out: o.OutFile,
+    group: o.Group = None,
+    members: o.Members = None,
+    infer: o.Infer = None,
+    terms: o.Terms = None,
+    text: o.Text = "text",
+) -> None:
+    """Write the data back with each row's group."""
+    from evenhand.data.writing import check_writable_format, write_table
+    from evenhand.reports.terminal import counts_view
+    from evenhand.workflows.annotate import add_groups
+
+    refuse_overwriting([out], [data, terms])
+    check_writable_format(out)
+    annotated = add_groups(data, o.grouping_of(group, members, infer, terms), text)
+    warn([*annotated.warnings, *write_table(annotated.frame, out)])
+    show(counts_view(annotated, "Group"))

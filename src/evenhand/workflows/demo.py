@@ -1,0 +1,28 @@
+"""The main job, on the bundled synthetic sample."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from evenhand.data.sample import synthetic_forum
+from evenhand.data.writing import write_table
+from evenhand.groups.grouping import Grouping
+from evenhand.methods.registry import DEFAULT_METHOD
+from evenhand.metrics.harm import Limits
+from evenhand.models.trainers import DEFAULT_MODEL, make_trainer
+from evenhand.workflows.debias import DebiasRun, debias
+from evenhand.workflows.inputs import Layout
+from evenhand.workflows.splitting import read_study
+
+SAMPLE = "synthetic-forum.csv"
+NOTICE = (
+    "The data is synthetic: an invented forum, with a bias against its skaters planted in it. "
+    "The figures say nothing about any real community."
+)
+
+
+def run_demo(folder: Path) -> DebiasRun:
+    """Write the sample into `folder`, and debias a model of it."""
+    write_table(synthetic_forum(), folder / SAMPLE)
+    study = read_study(folder / SAMPLE, Layout(grouping=Grouping(group=("community",))))
+    study = replace(study, source=SAMPLE, warnings=(NOTICE, *study.warnings))
+    return debias(study, make_trainer(DEFAULT_MODEL), DEFAULT_METHOD, Limits(), seed=0)

@@ -1,0 +1,1 @@
+"""Rerunning the papers' tables and figures."""
