@@ -1,10 +1,16 @@
 """Results as self-contained HTML pages."""
 
 from collections.abc import Sequence
-from html import escape
 from typing import TYPE_CHECKING
 
-from evenhand.reports import terminal
+from markupsafe import Markup, escape
+
+from evenhand.reports.charts.figure import Figure
+from evenhand.reports.pages.audit import audit_report
+from evenhand.reports.pages.comparison import comparison_report
+from evenhand.reports.pages.debias import debias_report
+from evenhand.reports.pages.page import Page, Section
+from evenhand.reports.pages.render import render
 from evenhand.reports.sheets import Sheet
 
 if TYPE_CHECKING:
@@ -14,27 +20,31 @@ if TYPE_CHECKING:
 
 
 def audit_page(run: "AuditRun") -> str:
-    return _page("Audit", terminal.as_text(terminal.audit_view(run)))
+    return render(audit_report(run))
 
 
 def debias_page(run: "DebiasRun") -> str:
-    return _page("Debiasing", terminal.as_text(terminal.debias_view(run)))
+    return render(debias_report(run))
 
 
 def comparison_page(comparison: "Comparison") -> str:
-    return _page("Comparison", terminal.as_text(terminal.comparison_view(comparison)))
+    return render(comparison_report(comparison))
 
 
 def document_page(
-    title: str, paragraphs: Sequence[str], sheets: Sequence[Sheet], figures: Sequence[str] = ()
+    title: str,
+    paragraphs: Sequence[str],
+    sheets: Sequence[Sheet],
+    figures: Sequence[str | Figure] = (),
 ) -> str:
-    tables = [terminal.as_text(terminal.sheet_view(sheet)) for sheet in sheets]
-    return _page(title, "\n\n".join([*paragraphs, *tables])) + "".join(figures)
+    """A figure given as a string is SVG that a chart function drew, and goes in unescaped."""
+    drawn = [Figure("", Markup(each)) if isinstance(each, str) else each for each in figures]
+    return render(Page(title, "", [Section("", paragraphs, drawn, sheets)]))
 
 
 def notebook_view(page: str) -> str:
-    return f'<iframe sandbox srcdoc="{escape(page)}" width="100%" height="720"></iframe>'
-
-
-def _page(title: str, text: str) -> str:
-    return f"<!doctype html><meta charset=utf-8><title>{escape(title)}</title><pre>{escape(text)}</pre>"
+    """The page in a frame, so that its styles and the notebook's stay apart."""
+    return (
+        f'<iframe sandbox title="evenhand report" srcdoc="{escape(page)}" width="100%" '
+        'height="720" style="border: 0"></iframe>'
+    )

@@ -24,6 +24,10 @@ class Sheet:
         cells = [cell for cell in self.column(at) if cell]
         return at > 0 and bool(cells) and all(_FIGURE.fullmatch(cell) for cell in cells)
 
+    @property
+    def figure_columns(self) -> set[int]:
+        return {at for at in range(len(self.header)) if self.holds_figures(at)}
+
     def without(self, titles: Iterable[str]) -> Self:
         dropped = set(titles)
         kept = [at for at, title in enumerate(self.header) if title not in dropped]

@@ -11,6 +11,7 @@ from evenhand.reports.charts.svg import (
     GRID,
     INK,
     MUTED,
+    SHADE,
     Style,
     across,
     element,
@@ -97,6 +98,10 @@ class Plane:
     def area(self, points: Iterable[Point], colour: str, opacity: float = 0.16) -> Markup:
         shape = element("polygon", points=self._inside(points), fill=colour, opacity=opacity)
         return self._clipped(shape)
+
+    def shade_below(self, x: float) -> Markup:
+        left, low, high = self.x.scale.low, self.y.scale.low, self.y.scale.high
+        return self.area([(left, low), (x, low), (x, high), (left, high)], SHADE, 0.6)
 
     def _inside(self, points: Iterable[Point]) -> str:
         return " ".join(

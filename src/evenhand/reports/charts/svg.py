@@ -12,13 +12,13 @@ from markupsafe import Markup
 from evenhand.reports.plain_text import printable
 
 INK, MUTED, GRID, PAPER = "#1b2430", "#566170", "#e2e6eb", "#ffffff"
+SHADE = "#f3dfd2"
 
-Shape = Literal["circle", "ring", "diamond", "square"]
+Shape = Literal["circle", "ring", "diamond"]
 _SHAPES: dict[Shape, str] = {
     "circle": "M-5 0a5 5 0 1 0 10 0a5 5 0 1 0-10 0z",
-    "ring": "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0z",
+    "ring": "M-5.5 0a5.5 5.5 0 1 0 11 0a5.5 5.5 0 1 0-11 0z",
     "diamond": "M0-6.5L6.5 0L0 6.5L-6.5 0z",
-    "square": "M-4.5-4.5h9v9h-9z",
 }
 
 
@@ -72,16 +72,21 @@ def marker(x: float, y: float, style: Style, title: str = "") -> Markup:
         d=_SHAPES[style.shape],
         fill=PAPER if is_ring else style.colour,
         stroke=style.colour if is_ring else PAPER,
-        stroke_width=2 if is_ring else 1,
+        stroke_width=1.75 if is_ring else 1,
     )
     return element("svg", shape, x=across(x), y=y, overflow="visible", class_="marker")
 
 
-def swatch(style: Style, with_line: bool = False, with_marker: bool = True) -> Markup:
+def swatch(style: Style, with_line: bool = False) -> Markup:
     """A series' entry in a legend."""
     parts = [line(0, 7, 100, 7, style.colour, 2, stroke_dasharray=style.dash)] if with_line else []
-    parts += [marker(50, 7, style)] if with_marker else []
-    return element("svg", *parts, width=32 if with_line else 14, height=14, aria_hidden="true")
+    parts.append(marker(50, 7, style))
+    return element("svg", *parts, width=36 if with_line else 14, height=14, aria_hidden="true")
+
+
+def shade_swatch() -> Markup:
+    patch = element("rect", width=14, height=14, fill=SHADE)
+    return element("svg", patch, width=14, height=14, aria_hidden="true")
 
 
 def _written(value: object) -> str:

@@ -82,7 +82,7 @@ def widest_classes(audit: Audit) -> list[str]:
     return sorted(gaps, key=lambda label: -gap.value if (gap := gaps[label]) else 1)
 
 
-def auc_sheet(audit: Audit, title: str = "AUCs") -> Sheet | None:
+def auc_sheet(audit: Audit) -> Sheet | None:
     rows, any_small = [], False
     for name in worst_first(audit):
         group = audit.groups[name]
@@ -102,7 +102,7 @@ def auc_sheet(audit: Audit, title: str = "AUCs") -> Sheet | None:
         lacking if any(UNDEFINED in row for row in rows) else "",
     )
     header = ["Group", "Subgroup AUC", "BPSN AUC", "BNSP AUC"]
-    return Sheet(title, header, rows, note) if rows else None
+    return Sheet("AUCs by group", header, rows, note) if rows else None
 
 
 def _titled(audit: Audit, names: list[str]) -> list[tuple[str, GroupRates]]:

@@ -4,14 +4,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from evenhand.metrics.audit import Audit
-from evenhand.metrics.harm import SCORE_BUDGET, Check
-from evenhand.metrics.rates import GroupRates
-from evenhand.metrics.tallies import MIN_ROWS
+from evenhand.metrics.rates import RATES, GroupRates
 from evenhand.reports.formats import (
     RATE_TITLES,
     SHORT_RATE_TITLES,
-    TOO_SMALL,
-    percent,
+    points_cell,
     rate_cell,
 )
 from evenhand.reports.sheets import Sheet, sentences
@@ -40,13 +37,29 @@ def models_of(evaluation: "Evaluation") -> dict[str, Audit]:
     return {BASELINE: evaluation.before, NEW_MODEL: evaluation.after, **control}
 
 
-def brief_change_sheet(evaluation: "Evaluation", limit: int) -> Sheet:
-    audits, rates = (evaluation.before, evaluation.after), main_rates(evaluation.before)
-    # A group that the method harmed matters more than one that was badly served before.
+def most_affected(evaluation: "Evaluation", limit: int) -> list[str]:
+    """A group that the method harmed matters more than one that was badly served before."""
     harmed = {check.group for check in evaluation.verdict.checks if check.is_broken}
     order = worst_first(evaluation.before)
     kept = set(sorted(order, key=lambda name: name not in harmed)[:limit])
-    groups = _side_by_side(audits, [name for name in order if name in kept])
+    return [name for name in order if name in kept]
+
+
+def summary_sheet(models: dict[str, Audit]) -> Sheet:
+    audits = list(models.values())
+    rows = [["Gap, in points", *(points_cell(audit.gap) for audit in audits)]] + [
+        [f"{RATE_TITLES[rate]}, all rows", *(rate_cell(audit.overall, rate) for audit in audits)]
+        for rate in RATES
+        if getattr(audits[0].overall, rate)
+    ]
+    note = sentences(INTERVALS, too_small_note() if audits[0].overall.too_small else "")
+    return Sheet("", ["Measure", *models], rows, note)
+
+
+def brief_change_sheet(evaluation: "Evaluation", limit: int) -> Sheet:
+    audits, rates = (evaluation.before, evaluation.after), main_rates(evaluation.before)
+    names = most_affected(evaluation, limit)
+    groups = side_by_side(audits, names)
     rows = [
         [title, *(rate_cell(each, rate, rate == rates[0]) for rate in rates for each in pair)]
         for title, pair in groups
@@ -56,14 +69,14 @@ def brief_change_sheet(evaluation: "Evaluation", limit: int) -> Sheet:
         "FPR is the false positive rate." if "fpr" in rates else "",
         INTERVALS,
         rate_notes((pair[0] for _, pair in groups), rates),
-        left_out(len(kept), len(order)),
+        left_out(len(names), len(evaluation.before.groups)),
     )
     return Sheet("", ["Group", *header], rows, note)
 
 
 def change_sheet(models: dict[str, Audit], rate: str) -> Sheet:
     audits = list(models.values())
-    groups = _side_by_side(audits, worst_first(audits[0]))
+    groups = side_by_side(audits, worst_first(audits[0]))
     rows = [
         [title, f"{_rows_under(same[0], rate):,}", *(rate_cell(each, rate) for each in same)]
         for title, same in groups
@@ -73,45 +86,7 @@ def change_sheet(models: dict[str, Audit], rate: str) -> Sheet:
     return Sheet(f"{RATE_TITLES[rate]} by group", ["Group", counted, *models], rows, note)
 
 
-def checks_sheet(title: str, checks: Sequence[Check]) -> Sheet:
-    ordered = sorted(checks, key=lambda check: (not check.beyond_noise, not check.is_broken))
-    rows = [
-        [
-            f"{RATE_TITLES[check.rate]}, {'all rows' if check.group is None else check.group}",
-            _status(check),
-            percent(check.before),
-            percent(check.after) + (TOO_SMALL if check.rows < MIN_ROWS else ""),
-            percent(check.limit),
-        ]
-        for check in ordered
-    ]
-    is_small = any(check.rows < MIN_ROWS for check in checks)
-    note = f"{too_small_note()} Such a rate counts against a model only beyond noise."
-    return Sheet(title, ["Check", "Result", BASELINE, NEW_MODEL, "Limit"], rows, note * is_small)
-
-
-def limits_in_words(evaluation: "Evaluation") -> str:
-    if evaluation.before.gap_kind == "tpr":
-        return (
-            f"Accuracy may fall by at most {SCORE_BUDGET:.0%} of the baseline's, overall and in "
-            "each group."
-        )
-    limits = evaluation.limits
-    return (
-        "No group's false positive rate may rise. As shares of the baseline's, a group's F1 may "
-        f"fall by at most {SCORE_BUDGET:.0%}, a group's recall by "
-        f"{100 * limits.group_recall_budget:g}%, and overall recall by "
-        f"{100 * limits.recall_budget:g}%."
-    )
-
-
-def _status(check: Check) -> str:
-    if check.is_broken:
-        return "✗ broken, beyond noise" if check.beyond_noise else "✗ broken, could be noise"
-    return "too small to judge" if check.rows < MIN_ROWS else "✓ within the limit"
-
-
-def _side_by_side(audits: Sequence[Audit], names: list[str]) -> list[tuple[str, list[GroupRates]]]:
+def side_by_side(audits: Sequence[Audit], names: list[str]) -> list[tuple[str, list[GroupRates]]]:
     groups = [
         (group_title(audits[0], name), [audit.groups[name] for audit in audits]) for name in names
     ]

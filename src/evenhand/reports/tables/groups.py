@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from evenhand.errors import counted
 from evenhand.metrics.audit import Audit
 from evenhand.metrics.intervals import Estimate
 from evenhand.metrics.rates import GroupRates
@@ -47,7 +46,7 @@ def is_minority(audit: Audit, name: str) -> bool:
 def left_out(shown: int, total: int, where: str = "the JSON report") -> str:
     if shown >= total:
         return ""
-    return f"The worst {shown} are shown; {where} has {counted(total - shown, 'more group')}."
+    return f"{shown} of the {total:,} groups are shown, those of most concern; {where} has all."
 
 
 def rate_notes(groups: Iterable[GroupRates], rates: Sequence[str]) -> str:
