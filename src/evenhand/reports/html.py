@@ -39,7 +39,8 @@ def document_page(
 ) -> str:
     """A figure given as a string is SVG that a chart function drew, and goes in unescaped."""
     drawn = [Figure("", Markup(each)) if isinstance(each, str) else each for each in figures]
-    return render(Page(title, "", [Section("", paragraphs, drawn, sheets)]))
+    section = Section("", paragraphs, drawn, sheets, max_open_rows=100)
+    return render(Page(title, "", [section]))
 
 
 def notebook_view(page: str) -> str:

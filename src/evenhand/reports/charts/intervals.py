@@ -18,6 +18,7 @@ from evenhand.reports.charts.svg import (
     line,
     marker,
     swatch,
+    wrappable,
 )
 
 _LEFT, _RIGHT = 4, 80
@@ -72,7 +73,7 @@ def _row(row: Row, styles: Mapping[str, Style], scale: Scale) -> Markup:
     said = "; ".join(f"{bar.series}: {bar.text}" for bar in row.bars)
     return element(
         "div",
-        element("span", row.name),
+        element("span", wrappable(row.name)),
         element("svg", *parts, width="100%", height=height, role="img", aria_label=said),
         class_="row total" if row.is_total else "row",
     )

@@ -25,8 +25,8 @@ class Place:
     x: float
     y: float
     anchor: str
-    tip: Point | None
-    """Where a line from the dot should end, if the label is too far away to do without one."""
+    tip: Point
+    """Where the line from the dot to the label ends."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def _around(dot: Point, reach: int) -> Iterator[Place]:
             right, up = math.cos(turn * math.tau / 16), math.sin(turn * math.tau / 16)
             x, y = dot[0] + right * distance / _PIXELS_PER_PERCENT, dot[1] - up * distance
             anchor = "middle" if turn in (4, 12) else "start" if right > 0 else "end"
-            yield Place(x, y - up * _HALF_LINE, anchor, (x, y) if step else None)
+            yield Place(x, y - up * _HALF_LINE, anchor, (x, y))
 
 
 def _box(place: Place, text: str) -> _Box:

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from evenhand.reports.charts.figure import Entry, Figure
 from evenhand.reports.charts.placing import Place, place_labels
-from evenhand.reports.charts.plane import Axis, Plane, Point
+from evenhand.reports.charts.plane import Axis, Plane
 from evenhand.reports.charts.scales import Scale, percent_tick, points_tick
 from evenhand.reports.charts.svg import INK, MUTED, PAPER, Style, label, line, shade_swatch, swatch
 from evenhand.reports.plain_text import printable
@@ -99,12 +99,8 @@ def _labels(plane: Plane, dots: list[tuple[Dot, Style]]) -> tuple[list[Markup], 
         places = place_labels(plane, positions, texts, _NUMBER_REACH)
         key = [(swatch(style), dot.name) for dot, style in dots if dot.name]
     placed = [(d, p, t) for d, p, t in zip(positions, places, texts, strict=True) if p]
-    leaders = [_leader(dot, place.tip) for dot, place, _ in placed if place.tip]
+    leaders = [line(*dot, *place.tip, MUTED, 0.6) for dot, place, _ in placed]
     return [*leaders, *(_label(place, text) for _, place, text in placed)], key
-
-
-def _leader(dot: Point, tip: Point) -> Markup:
-    return line(*dot, *tip, MUTED, 0.6)
 
 
 def _label(place: Place, text: str) -> Markup:

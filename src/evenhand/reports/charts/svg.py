@@ -4,6 +4,7 @@ Across, positions are percentages; down, they are pixels. A chart therefore stre
 width while its text and marks keep their size, which a scaled viewBox would not do on a phone.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +14,8 @@ from evenhand.reports.plain_text import printable
 
 INK, MUTED, GRID, PAPER = "#1b2430", "#566170", "#e2e6eb", "#ffffff"
 SHADE = "#f3dfd2"
+
+_SPEC_COMMA = re.compile(r"(?<=,)(?=[a-z])")
 
 Shape = Literal["circle", "ring", "diamond"]
 _SHAPES: dict[Shape, str] = {
@@ -46,6 +49,11 @@ def element(tag: str, *children: str, **attributes: object) -> Markup:
     )
     inner = Markup("").join(c if isinstance(c, Markup) else printable(c) for c in children)
     return Markup("<{0}{1}>{2}</{0}>").format(tag, written, inner)
+
+
+def wrappable(name: str) -> Markup:
+    """A name for HTML, which may break after the commas of a spec."""
+    return Markup("<wbr>").join(_SPEC_COMMA.split(printable(name)))
 
 
 def across(position: float) -> str:

@@ -12,7 +12,7 @@ def audit_finding(audit: Audit) -> Finding:
     widest = audit.spread if audit.gap_kind == "fpr" else audit.rms_tpr_gap
     if audit.gap is None or widest is None:
         return Finding("No gap measured", "neutral", _why_unmeasured(audit))
-    reasons = [*gap_definition(audit), _test_reason(audit)]
+    reasons = [*_gap_reasons(audit, audit.gap), _test_reason(audit)]
     if audit.gap_found:
         return Finding("Gap found", "bad", _contrast(audit, audit.gap), reasons)
     clause = (
@@ -22,10 +22,8 @@ def audit_finding(audit: Audit) -> Finding:
     return Finding("No clear gap", "unsure", clause, reasons)
 
 
-def gap_definition(audit: Audit) -> list[str]:
-    if audit.gap is None:
-        return []
-    reasons = [f"The gap is {points_phrase(audit.gap)}: {gap_meaning(audit)}."]
+def _gap_reasons(audit: Audit, gap: Estimate) -> list[str]:
+    reasons = [f"The gap is {points_phrase(gap)}: {gap_meaning(audit)}."]
     if audit.gap_kind == "fpr" and audit.bias is not None:
         if audit.bias.value < 0:
             reasons.append("The minority is wrongly flagged less often than the other groups.")

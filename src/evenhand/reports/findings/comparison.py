@@ -10,6 +10,7 @@ from evenhand.reports.tables.comparison import finished, method_title
 if TYPE_CHECKING:
     from evenhand.workflows.compare.summary import Comparison, MethodSummary
 
+_MAX_NAMES = 6
 _MEANINGS = {
     "improved": "Narrowed the gap beyond noise, and kept the no-harm limits",
     "harmful": "Broke a no-harm limit beyond noise",
@@ -51,7 +52,7 @@ def _against_threshold(improved: Sequence["MethodSummary"]) -> str:
 
 def _reasons(methods: Sequence["MethodSummary"]) -> list[str]:
     reasons = [
-        f"{meaning}: {'; '.join(names)}."
+        f"{meaning}: {_some(names)}."
         for outcome, meaning in _MEANINGS.items()
         if (names := [method_title(method) for method in methods if method.outcome == outcome])
     ]
@@ -61,6 +62,11 @@ def _reasons(methods: Sequence["MethodSummary"]) -> list[str]:
             "one looks improved by chance."
         )
     return reasons
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MAX_NAMES
+    return "; ".join(names[:_MAX_NAMES]) + (f"; and {more} more" if more > 0 else "")
 
 
 def _names(methods: Sequence["MethodSummary"]) -> str:

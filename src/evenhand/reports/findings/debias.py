@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 from evenhand.errors import listing
 from evenhand.metrics.harm import Check
 from evenhand.metrics.verdict import RATE_NAMES, Verdict
+from evenhand.reports.findings.audit import gap_meaning
 from evenhand.reports.findings.finding import Finding, Tone
 from evenhand.reports.formats import points
+from evenhand.reports.tables.checks import too_small_to_judge
 
 if TYPE_CHECKING:
     from evenhand.workflows.debias import Evaluation
@@ -17,13 +19,26 @@ TONES: dict[str, Tone] = {
     "inconclusive": "unsure",
     "unchanged": "neutral",
 }
+_MEANINGS = {
+    "improved": "On these test rows, the new model treats the groups more evenly.",
+    "harmful": "On these test rows, the new model does harm that the baseline did not.",
+    "inconclusive": "These test rows do not show that the new model is an improvement.",
+    "unchanged": "There is no new model.",
+}
 _MAX_HARM_REASONS = 4
 
 
 def debias_finding(evaluation: "Evaluation") -> Finding:
     verdict = evaluation.verdict
     outcome = verdict.outcome
-    return Finding(outcome.capitalize(), TONES[outcome], _clause(evaluation), _reasons(verdict))
+    reasons = _reasons(verdict)
+    if evaluation.before.gap:
+        reasons = [f"The gap is {gap_meaning(evaluation.before)}. Smaller is better.", *reasons]
+    if outcome != "unchanged" and (unjudged := too_small_to_judge(verdict.checks)):
+        checks = f"{unjudged:,} of the {len(verdict.checks):,}"
+        reasons = [*reasons, f"There are too few rows to judge {checks} no-harm checks."]
+    clause = _clause(evaluation)
+    return Finding(outcome.capitalize(), TONES[outcome], clause, reasons, _MEANINGS[outcome])
 
 
 def _clause(evaluation: "Evaluation") -> str:
@@ -41,7 +56,9 @@ def _clause(evaluation: "Evaluation") -> str:
             False: ", but it is not shown to beat simply moving the threshold",
             None: "",
         }
-        return f"{change}, with no limit on harm broken{control[verdict.beats_threshold]}"
+        unjudged = too_small_to_judge(verdict.checks)
+        caveat = f" (too few rows to judge {unjudged:,} of them)" if unjudged else ""
+        return f"{change}, with no limit on harm broken{caveat}{control[verdict.beats_threshold]}"
     broken = _named([check for check in verdict.checks if check.is_broken])
     return f"{change}; a no-harm limit may be broken ({broken})" if broken else change
 

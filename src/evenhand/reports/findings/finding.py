@@ -15,6 +15,8 @@ class Finding:
     clause: str
     """Completes the label to one sentence that can stand alone. It starts in lower case."""
     reasons: Sequence[str] = ()
+    meaning: str = ""
+    """A sentence without figures, for a reader who does not yet know the terms."""
 
     @property
     def sentence(self) -> str:

@@ -3,8 +3,6 @@
 from typing import TYPE_CHECKING
 
 from evenhand.errors import counted
-from evenhand.metrics.tallies import MIN_ROWS
-from evenhand.reports.findings.audit import gap_meaning
 from evenhand.reports.findings.debias import debias_finding
 from evenhand.reports.pages.audit import class_gaps_section
 from evenhand.reports.pages.common import (
@@ -19,7 +17,7 @@ from evenhand.reports.pages.quotes import edit_quotes, examples_section
 from evenhand.reports.pages.rates import MAX_CHARTED, MEANINGS, QUESTIONS, rate_figure
 from evenhand.reports.pages.trade_off import debias_trade_off
 from evenhand.reports.sheets import sentences
-from evenhand.reports.tables.checks import checks_sheet, limits_in_words
+from evenhand.reports.tables.checks import checks_sheet, limits_in_words, too_small_to_judge
 from evenhand.reports.tables.debias import (
     CONTROL,
     change_sheet,
@@ -57,7 +55,7 @@ def debias_report(run: "DebiasRun") -> Page:
 
 
 def _summary(evaluation: "Evaluation") -> Section:
-    models, before = models_of(evaluation), evaluation.before
+    models = models_of(evaluation)
     who = sentences(
         "The baseline is the classifier as first trained.",
         "The new model is what the method made of it." if len(models) > 1 else "",
@@ -65,8 +63,7 @@ def _summary(evaluation: "Evaluation") -> Section:
         if CONTROL in models
         else "",
     )
-    gap = f"The gap is {gap_meaning(before)}. Smaller is better." if before.gap else ""
-    return Section("At a glance", [who, gap], sheets=[summary_sheet(models)])
+    return Section("At a glance", [who], sheets=[summary_sheet(models)])
 
 
 def _rate(evaluation: "Evaluation", rate: str, *more: str) -> Section:
@@ -81,7 +78,7 @@ def _checks(evaluation: "Evaluation") -> Section | None:
     checks = evaluation.verdict.checks
     broken = [check for check in checks if check.is_broken]
     others = [check for check in checks if not check.is_broken]
-    small = sum(check.rows < MIN_ROWS for check in others)
+    small = too_small_to_judge(checks)
     tally = f"No-harm checks: {len(others) - small:,} within the limit, {len(broken):,} broken" + (
         f", {small:,} with too few rows to judge." if small else "."
     )

@@ -29,6 +29,8 @@ class Section:
     sheets: Sequence[Sheet | None] = ()
     quotes: Sequence[Quote] = ()
     """Folded away behind a content warning."""
+    max_open_rows: int = 25
+    """A longer table is folded away on screen."""
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,8 @@ QUESTIONS = {
 MEANINGS = {
     "fpr": "The false positive rate (FPR) is the share of harmless texts that are wrongly flagged. "
     "Lower is better.",
-    "recall": "Recall is the share of the texts that should be flagged that are. Higher is better.",
+    "recall": "Of the texts that should be flagged, recall is the share that is caught. "
+    "Higher is better.",
     "accuracy": "Accuracy is the share of texts that get the right class. Higher is better.",
     "f1": "F1 scores both misses and false alarms, and counts a rare class as much as a common "
     "one. Higher is better.",

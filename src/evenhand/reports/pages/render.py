@@ -8,6 +8,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
+from evenhand.reports.charts.svg import wrappable
 from evenhand.reports.findings.debias import TONES
 from evenhand.reports.pages.page import Page
 from evenhand.reports.plain_text import printable
@@ -34,7 +35,11 @@ def _template() -> Template:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"value_and_detail": _value_and_detail, "tone": _tone}
+    environment.filters |= {
+        "value_and_detail": _value_and_detail,
+        "tone": _tone,
+        "wrappable": wrappable,
+    }
     return environment.get_template("page.html")
 
 

@@ -24,7 +24,10 @@ _THRESHOLD = (
     "A classifier flags a text whose score passes a threshold. Raising the threshold flags fewer "
     "harmless texts, and catches fewer of those that should be flagged."
 )
-_CAPTION = "Lines follow the threshold as it moves. Marks show the thresholds in use."
+_CAPTION = (
+    "Lines follow the threshold as it moves. Marks, which can cover each other, show the "
+    "thresholds in use."
+)
 
 
 def audit_trade_off(audit: Audit, curve: Curve | None) -> Section | None:
@@ -70,7 +73,7 @@ def debias_trade_off(run: "DebiasRun") -> Section | None:
 def _control_in_words(run: "DebiasRun") -> str:
     return (
         "That can shrink a gap with no method at all. The threshold control is the baseline with "
-        f"its threshold set to {run.evaluation.control_threshold:.3g}, where it has the new "
+        f"its threshold set to {run.evaluation.control_threshold:.4g}, where it has the new "
         "model's recall on the validation rows. The method has earned something only if its gap "
         "is smaller than the control's, beyond noise."
     )

@@ -31,6 +31,10 @@ def checks_sheet(title: str, checks: Sequence[Check]) -> Sheet:
     return Sheet(title, ["Check", "Result", BASELINE, NEW_MODEL, "Limit"], rows, note * is_small)
 
 
+def too_small_to_judge(checks: Sequence[Check]) -> int:
+    return sum(check.rows < MIN_ROWS and not check.is_broken for check in checks)
+
+
 def limits_in_words(evaluation: "Evaluation") -> str:
     if evaluation.before.gap_kind == "tpr":
         return (

@@ -78,12 +78,12 @@ def change_sheet(models: dict[str, Audit], rate: str) -> Sheet:
     audits = list(models.values())
     groups = side_by_side(audits, worst_first(audits[0]))
     rows = [
-        [title, f"{_rows_under(same[0], rate):,}", *(rate_cell(each, rate) for each in same)]
+        [title, *(rate_cell(each, rate) for each in same), f"{_rows_under(same[0], rate):,}"]
         for title, same in groups
     ]
     counted = {"fpr": "Harmless rows", "recall": "Rows to flag"}.get(rate, "Rows")
     note = sentences(INTERVALS, rate_notes((same[0] for _, same in groups), [rate]))
-    return Sheet(f"{RATE_TITLES[rate]} by group", ["Group", counted, *models], rows, note)
+    return Sheet(f"{RATE_TITLES[rate]} by group", ["Group", *models, counted], rows, note)
 
 
 def side_by_side(audits: Sequence[Audit], names: list[str]) -> list[tuple[str, list[GroupRates]]]:

@@ -1,0 +1,49 @@
+"""Results with counts that are known by hand."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from evenhand.data.labels import LabelScheme
+from evenhand.data.membership import Membership
+from evenhand.metrics.audit import measure
+from evenhand.metrics.gaps import Gap
+from evenhand.metrics.harm import Limits
+from evenhand.metrics.verdict import judge
+from evenhand.workflows.audit import AuditRun
+from evenhand.workflows.provenance import Provenance
+
+MARKUP = '<u x="1">&amp;[red]**{{ 7 }}**\u202e'
+SHOWN = r'<u x="1">&amp;[red]**{{ 7 }}**\u202e'
+
+_SCHEME = LabelScheme((0, 1), (1,))
+
+
+def audit_run(**groups):
+    """Each group is (wrongly flagged, harmless rows, caught, rows to flag)."""
+    membership, truth, flags = _rows(groups)
+    gap = Gap("fpr")
+    audit = measure(gap.cells(membership, _SCHEME, truth, flags), gap, minority_is_fixed=False)
+    return AuditRun(audit, Provenance("forum.csv", "0" * 64, {"name": "a column"}))
+
+
+def judged(run, before, after, kept=""):
+    """`run`, had its models made these counts. The first group is the minority."""
+    (membership, truth, old), new = _rows(before), _rows(after)[2]
+    gap = Gap("fpr", membership.names[:1])
+    audits = [measure(gap.cells(membership, _SCHEME, truth, each), gap) for each in (old, new)]
+    pair = gap.cells(membership, _SCHEME, truth, old, new)
+    verdict = judge(pair, gap, Limits(), pair, kept)
+    evaluation = replace(
+        run.evaluation, before=audits[0], after=audits[1], control=audits[0], verdict=verdict
+    )
+    return replace(run, evaluation=evaluation)
+
+
+def _rows(groups):
+    rows = []
+    for code, (flagged, harmless, caught, harmful) in enumerate(groups.values()):
+        rows += [(code, 0, at < flagged) for at in range(harmless)]
+        rows += [(code, 1, at < caught) for at in range(harmful)]
+    codes, truth, flags = np.array(rows, dtype=np.int64).T
+    return Membership.exclusive(list(groups), codes), truth, flags

@@ -1,0 +1,122 @@
+from dataclasses import replace
+
+import pytest
+from reports.markup import parse
+from reports.results import judged
+
+from evenhand.methods.base import Edit
+from evenhand.reports.html import debias_page
+from evenhand.workflows.evidence import Example
+
+BEFORE = {"a": (80, 200, 180, 200), "b": (20, 200, 180, 200)}
+FIXED = BEFORE | {"a": (30, 200, 180, 200)}
+HARMED = BEFORE | {"a": (30, 200, 100, 200)}
+
+
+def page_of(run, after, before=BEFORE, kept=""):
+    return parse(debias_page(judged(run, before, after, kept)))
+
+
+def edits_of(run, *edits):
+    page = parse(debias_page(replace(run, result=replace(run.result, edits=list(edits)))))
+    return page.section("What the method did").all("blockquote")
+
+
+def edit(text, *changes):
+    return Edit(1, text, "", list(changes), flipped=True, already_harmless=False, queries=3)
+
+
+@pytest.mark.parametrize(
+    ("after", "label", "words"),
+    [
+        (FIXED, "Improved", "gap fell from 30.0 to 5.0 points"),
+        (HARMED, "Harmful", "recall of a"),
+        (BEFORE | {"a": (79, 200, 180, 200)}, "Inconclusive", "30.0 to 29.5 points, which could"),
+    ],
+)
+def test_verdict_gives_the_outcome_and_its_cause(debiased, after, label, words):
+    verdict = page_of(debiased, after).one(class_="verdict")
+    assert verdict.one("h2").text == label
+    assert words in verdict.one("p").text
+
+
+def test_improvement_owns_up_to_the_checks_that_could_not_be_judged(debiased):
+    rare = {"c": (0, 5, 5, 5)}
+    verdict = page_of(debiased, FIXED | rare, BEFORE | rare).one(class_="verdict")
+    assert "too few rows to judge 3 of them" in verdict.one("p").text
+
+
+def test_rates_come_before_after_and_under_the_control(debiased):
+    section = page_of(debiased, FIXED).section("harmless texts flagged")
+    cells = ["40.0% (33.5 to 46.9)", "15.0% (10.7 to 20.6)", "40.0% (33.5 to 46.9)", "200"]
+    assert section.rows()["a (minority)"] == cells
+    charted = section.all(class_="row")[0].all("text")
+    assert [value.text for value in charted] == ["40.0%", "15.0%", "40.0%"]
+
+
+def test_models_differ_in_shape_as_well_as_colour(debiased):
+    legend = page_of(debiased, FIXED).section("harmless texts flagged").one(class_="legend")
+    assert len({path.attributes["d"] for path in legend.all("path")}) == 3
+
+
+def test_broken_limits_are_set_apart(debiased):
+    broken = page_of(debiased, HARMED).section("worse off").all("table")[0].rows()
+    assert broken["Recall, a"] == ["✗ broken, beyond noise", "90.0%", "50.0%", "81.0%"]
+    assert set(broken) == {"Recall, a", "F1, a", "Recall, all rows"}
+
+
+def test_harmed_group_is_charted_however_well_it_was_served(debiased):
+    before = {f"g{at}": (30 - at, 60, 60, 60) for at in range(20)}
+    page = page_of(debiased, before | {"g19": (11, 60, 20, 60)}, before)
+    assert "g19" in [row.one("span").text for row in page.section("is caught").all(class_="row")]
+
+
+def test_kept_baseline_is_shown_once(debiased):
+    page = page_of(debiased, BEFORE, kept="The baseline was kept: nothing helped.")
+    assert "nothing helped" in page.one(class_="verdict").text
+    assert "New model" not in page.text
+
+
+def test_curve_carries_both_models_and_the_control(debiased):
+    figure = parse(debias_page(debiased)).section("moving the threshold").all("figure")[0]
+    assert len(figure.all("polyline")) == 2
+    marks = [title.text for title in figure.all("title")]
+    assert marks == ["Baseline", "New model", "Threshold control"]
+
+
+def test_without_a_positive_class_there_is_no_threshold(debiased_topics):
+    page = parse(debias_page(debiased_topics))
+    assert "threshold" not in page.one("body").text.lower()
+    assert "Accuracy, all rows" in page.section("worse off").rows()
+
+
+def test_every_text_is_folded_behind_a_content_warning(debiased):
+    page = parse(debias_page(debiased))
+    folds = page.all("details", "quotes")
+    assert len(folds) == 2
+    assert all("open" not in fold.attributes for fold in folds)
+    assert all(fold.one("summary").text.startswith("Content warning") for fold in folds)
+    assert sum(len(fold.all("blockquote")) for fold in folds) == len(page.all("blockquote"))
+
+
+def test_example_says_whether_the_new_model_still_flags_it(debiased):
+    examples = [Example(7, "nice one", ["a"], True), Example(9, "bold choice", [], False)]
+    page = parse(debias_page(replace(debiased, examples=examples)))
+    assert [note.text for note in page.section("Wrongly flagged").all(class_="note")] == [
+        "Row 7 · a · Still flagged by the new model",
+        "Row 9 · No longer flagged",
+    ]
+
+
+def test_edit_marks_old_and_new_words(debiased):
+    (quote,) = edits_of(debiased, edit("a bold red hat", (11, 14, "<u>"), (2, 6, "calm")))
+    assert [word.text for word in quote.all("del")] == ["bold", "hat"]
+    assert [word.text for word in quote.all("ins")] == ["calm", "<u>"]
+    assert quote.text == "a boldcalm red hat<u>"
+
+
+def test_long_text_is_cut_round_its_edit_between_whole_emoji(debiased):
+    doctor = "👩🏽\u200d⚕️"
+    text = doctor * 5000 + "bold"
+    (quote,) = edits_of(debiased, edit(text, (len(text) - 4, len(text), "calm")))
+    assert quote.text == f"{doctor * 80} [4,840 characters left out] {doctor * 80}boldcalm"
