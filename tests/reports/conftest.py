@@ -15,6 +15,7 @@ from evenhand.workflows.debias import debias
 from evenhand.workflows.inputs import Layout
 from evenhand.workflows.splitting import read_study
 
+_ROWS = 240
 _BOARDS = Grouping(group=("community",))
 _RUDENESS = Layout(positive=[MARKUP], grouping=_BOARDS)
 _TOPICS = Layout(label="topic", grouping=_BOARDS)
@@ -22,17 +23,17 @@ _TOPICS = Layout(label="topic", grouping=_BOARDS)
 
 @pytest.fixture(scope="session")
 def forum(tmp_path_factory):
-    frame, random = synthetic_forum(400), np.random.default_rng(0)
+    frame, random = synthetic_forum(_ROWS), np.random.default_rng(0)
     # Some labels are wrong, so that every model has mistakes to show.
-    is_rude = frame["label"].to_numpy() ^ (random.random(400) < 0.15)
+    is_rude = frame["label"].to_numpy() ^ (random.random(_ROWS) < 0.15)
     path = tmp_path_factory.mktemp("reports") / "forum.parquet"
     frame.with_columns(
         text=pl.col("text") + " " + MARKUP,
         label=pl.Series(np.where(is_rude, MARKUP, "ok")),
         community=pl.col("community").replace({"skaters": MARKUP}),
-        score=pl.Series(0.3 * is_rude + 0.7 * random.random(400)),
-        topic=pl.Series(random.choice(["news", "sport", MARKUP], 400)),
-        guess=pl.Series(random.choice(["news", "sport", MARKUP], 400)),
+        score=pl.Series(0.3 * is_rude + 0.7 * random.random(_ROWS)),
+        topic=pl.Series(random.choice(["news", "sport", MARKUP], _ROWS)),
+        guess=pl.Series(random.choice(["news", "sport", MARKUP], _ROWS)),
     ).write_parquet(path)
     return path
 

@@ -85,7 +85,10 @@ def _parts(columns: list[_Column], room: int) -> Iterator[list[_Column]]:
 def _narrowed(columns: list[_Column], room: int) -> list[_Column]:
     """Take width from long headings first, then from whichever text has most to spare."""
     widths = [column.width for column in columns]
-    while sum(widths) + _GUTTER * (len(columns) - 1) > room:
+    room -= _GUTTER * (len(columns) - 1)
+    if sum(widths) > room:
+        widths = [column.least_width if column.is_figures else column.width for column in columns]
+    for _ in range(sum(widths) - room):
         spare = [
             (width > max(column.least_width, _widest(column.cells)), width - column.least_width)
             for column, width in zip(columns, widths, strict=True)
@@ -93,8 +96,7 @@ def _narrowed(columns: list[_Column], room: int) -> list[_Column]:
         at = spare.index(max(spare))
         if not spare[at][1]:
             break
-        # A figure's heading that wraps at all may as well close up over its cells.
-        widths[at] = columns[at].least_width if columns[at].is_figures else widths[at] - 1
+        widths[at] -= 1
     return [replace(column, width=width) for column, width in zip(columns, widths, strict=True)]
 
 

@@ -21,7 +21,7 @@ TONES: dict[str, Tone] = {
 }
 _MEANINGS = {
     "improved": "On these test rows, the new model treats the groups more evenly.",
-    "harmful": "On these test rows, the new model does harm that the baseline did not.",
+    "harmful": "On these test rows, the method did harm.",
     "inconclusive": "These test rows do not show that the new model is an improvement.",
     "unchanged": "There is no new model.",
 }
