@@ -89,5 +89,6 @@ def _columns(values: Any, name: str, beside: Mapping[str, Any]) -> list[Column]:
     if not named:
         raise InputError(f"{name} has no columns. Pass one or more.")
     titles = {key: key if key == name else f"{name}[{key!r}]" for key in named}
+    columns = [as_column(each, key) for key, each in named.items()]
     check_aligned({**beside, **{titles[key]: each for key, each in named.items()}})
-    return [as_column(each, key) for key, each in named.items()]
+    return columns

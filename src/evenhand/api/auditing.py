@@ -1,5 +1,6 @@
 """evenhand.audit"""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,8 @@ def audit(
     y_true, y_pred, scores, texts = map(sized, (y_true, y_pred, scores, texts))
     if sum(source is not None for source in (y_pred, scores, model)) != 1:
         raise InputError("Pass exactly one of y_pred, scores and model.")
+    if not math.isfinite(threshold):
+        raise InputError(f"The threshold is {threshold}. Pass a finite number.")
     labels, strings = as_column(y_true, "y_true"), None if texts is None else as_texts(texts)
     if not len(labels):
         raise InputError("y_true is empty. Pass a label for each row.")

@@ -1,0 +1,74 @@
+import pickle
+
+import numpy as np
+import pytest
+import sklearn
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+
+import evenhand
+from evenhand import Debiaser
+from evenhand.data.sample import synthetic_forum
+
+TEXTS, NUMBERS, GROUPS = (column.to_list() for column in synthetic_forum(600))
+LABELS = np.array(["ok", "toxic"])[NUMBERS]
+
+
+class SparseOnly(LogisticRegression):
+    def fit(self, X, y, sample_weight=None):
+        assert sparse.issparse(X)
+        return super().fit(X, y, sample_weight)
+
+
+def pipeline():
+    return make_pipeline(TfidfVectorizer(), SparseOnly(C=10))
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return Debiaser(positive="toxic").fit(TEXTS, LABELS, groups=GROUPS)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_cross_validation_passes_the_groups_to_fit(routing):
+    debiaser = Debiaser(pipeline(), method="threshold", minority="skaters")
+    with sklearn.config_context(enable_metadata_routing=routing):
+        scores = cross_val_score(
+            debiaser, TEXTS, NUMBERS, params={"groups": GROUPS}, cv=2, error_score="raise"
+        )
+    assert scores.min() > 0.8
+
+
+def test_grid_search_reaches_the_wrapped_pipelines_parameters():
+    grid = {"estimator__sparseonly__C": [1e-4, 10]}
+    search = GridSearchCV(Debiaser(pipeline(), "obfuscate"), grid, cv=2, scoring="f1")
+    assert search.fit(TEXTS, NUMBERS).best_params_ == {"estimator__sparseonly__C": 10}
+
+
+def test_predictions_are_the_likeliest_of_the_users_labels(fitted):
+    assert fitted.classes_.tolist() == ["ok", "toxic"]
+    likeliest = fitted.classes_[fitted.predict_proba(TEXTS).argmax(axis=1)]
+    assert fitted.predict(TEXTS).tolist() == likeliest.tolist()
+
+
+def test_clone_is_an_unfitted_classifier(fitted):
+    assert is_classifier(fitted)
+    with pytest.raises(NotFittedError):
+        clone(fitted).predict(TEXTS)
+
+
+def test_saved_and_pickled_copies_give_the_same_scores(fitted, tmp_path):
+    fitted.save(tmp_path)
+    for copy in (evenhand.load(tmp_path), pickle.loads(pickle.dumps(fitted))):
+        np.testing.assert_array_equal(copy.predict_proba(TEXTS), fitted.predict_proba(TEXTS))
+
+
+def test_fitting_leaves_the_users_pipeline_unfitted():
+    own = pipeline()
+    Debiaser(own, method="obfuscate").fit(TEXTS, NUMBERS)
+    assert not hasattr(own[-1], "coef_")

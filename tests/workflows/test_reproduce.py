@@ -1,0 +1,93 @@
+from collections import Counter
+from statistics import fmean, stdev
+
+import pytest
+from planted import forum
+
+from evenhand.data.founta import read_founta
+from evenhand.errors import InputError
+from evenhand.methods.registry import make_method
+from evenhand.metrics.gaps import Gap
+from evenhand.metrics.harm import Limits
+from evenhand.models.linear import LinearTrainer
+from evenhand.workflows.compare.folder import ComparisonFolder
+from evenhand.workflows.compare.run import Bench
+from evenhand.workflows.reproduce import sensitivity
+from evenhand.workflows.reproduce.obfuscation_setup import ENCODERS, GUIDE_ROWS, Setup
+from evenhand.workflows.reproduce.published import DIALECT_COUNTS, published
+from evenhand.workflows.reproduce.request import Request
+from evenhand.workflows.splitting import Study
+
+TABLES = [(dataset, name) for dataset in DIALECT_COUNTS for name in ("mlp", *ENCODERS)]
+
+
+def test_stored_tables_give_the_summary_in_the_papers_text():
+    viable = [
+        (dataset, published(dataset, name).changes[row]["bias"])
+        for dataset, name in TABLES
+        for row in GUIDE_ROWS
+        if published(dataset, name).is_viable(row)
+    ]
+    falls = [-100 * change for _, change in viable]
+    assert (len(viable), round(fmean(falls), 1), round(stdev(falls), 1)) == (48, 8.2, 3.1)
+    assert Counter(dataset for dataset, _ in viable)["founta"] == 17
+
+
+def test_only_one_of_the_papers_baseline_rows_is_viable():
+    assert [
+        (dataset, row)
+        for dataset in DIALECT_COUNTS
+        for row in published(dataset, "mlp").changes
+        if row not in GUIDE_ROWS and published(dataset, "mlp").is_viable(row)
+    ] == [("hateval", "difft-hispanic")]
+
+
+@pytest.mark.parametrize("quick", [False, True])
+def test_every_published_row_has_a_valid_spec(tmp_path, quick):
+    setup = Setup.of(Request(tmp_path, quick=quick))
+    for dataset, name in TABLES:
+        rows = setup.rows(dataset, name)
+        assert set(published(dataset, name).changes) <= set(rows)
+        assert len({make_method(spec) for spec in rows.values()}) == len(rows)
+
+
+def test_users_options_win_over_the_quick_ones_and_reach_only_their_target(tmp_path):
+    setup = Setup.of(Request(tmp_path, quick=True, options=["nuli,guide_epochs=7"]))
+    epochs = {
+        row: make_method(setup.rows("hateval", "mlp")[row]).guide_epochs for row in GUIDE_ROWS
+    }
+    assert epochs == {"obf-tc": None, "obf-midas": None, "obf-nuli": 7, "obf-sc": None}
+
+
+def test_sensitivity_retrains_on_growing_subsets_with_one_seed(tmp_path, monkeypatch):
+    fits, fit = [], LinearTrainer.fit
+
+    def recorded(self, train, validation, seed):
+        fits.append((train.origins.count("obfuscated"), seed))
+        return fit(self, train, validation, seed)
+
+    monkeypatch.setattr(LinearTrainer, "fit", recorded)
+    monkeypatch.setattr(sensitivity, "STEP", 10)
+    study = Study(forum(3000)[0], Gap("fpr", ("skaters",)))
+    bench = Bench(study, "linear,c=0.02,balance=true", Limits(), 4, ComparisonFolder(tmp_path))
+    biases = sensitivity.bias_by_size(bench, "obfuscate", subsets=2, jobs=1)
+    assert [len(biases[size]) for size in (0, 10, max(biases))] == [1, 2, 1]
+    assert fits == [(size, 4) for size in biases for _ in biases[size]]
+
+
+def test_founta_is_read_in_its_authors_layout(tmp_path):
+    path = tmp_path / "hatespeech_text_label_vote.csv"
+    path.write_text('"Buy now\tspam\t4\nyou, bore\tabusive\t3\nline\nbreak\thateful\t5\n')
+    rows = [('"Buy now', 0), ("you, bore", 1), ("line\nbreak", 1)]
+    assert read_founta(path).frame.rows() == rows
+
+
+def test_founta_is_read_from_a_table_with_a_header(tmp_path):
+    (tmp_path / "founta.csv").write_text("Tweet,Label\nhello,normal\nbore,Abusive\n")
+    assert read_founta(tmp_path / "founta.csv").frame.rows() == [("hello", 0), ("bore", 1)]
+
+
+def test_founta_file_that_is_cut_short_is_refused(tmp_path):
+    (tmp_path / "founta.csv").write_text("hello\tnormal\t4\nhalf a tw")
+    with pytest.raises(InputError, match="row 2"):
+        read_founta(tmp_path / "founta.csv")
