@@ -7,7 +7,7 @@ import numpy as np
 
 from evenhand.arrays import Bools, Floats
 from evenhand.metrics.cells import Cells
-from evenhand.metrics.intervals import Estimate, wilson_bounds, z_value
+from evenhand.metrics.intervals import Estimate, cautious_bounds
 
 _PERMUTATIONS = 1999
 
@@ -26,8 +26,8 @@ class Outcomes:
         members = cells.members[among, :-1]
         grouped = members.any(axis=1)
         rows = cells.counts[among][grouped]
-        members = members[grouped][:, members.any(axis=0)].astype(np.float64)
-        return cls(members, rows, rows * is_event[among][grouped])
+        occupied = members[grouped][:, members.any(axis=0)]
+        return cls(occupied.astype(np.float64), rows, rows * is_event[among][grouped])
 
     @classmethod
     def false_positives(cls, cells: Cells) -> Self:
@@ -57,7 +57,7 @@ def spread(outcomes: Outcomes, alpha: float) -> Estimate | None:
     rows, events = outcomes.shared(outcomes.rows), outcomes.shared(outcomes.events)
     sizes, hits = np.diag(rows), np.diag(events)
     rates = hits / sizes
-    low, high = wilson_bounds(hits, sizes, z_value(alpha / (len(rates) * (len(rates) - 1))))
+    low, high = cautious_bounds(hits, sizes, alpha / (len(rates) * (len(rates) - 1)))
     covariance = events * (1 - np.add.outer(rates, rates)) + rows * np.outer(rates, rates)
     scale = np.sqrt(np.outer(hits * (1 - rates), hits * (1 - rates)))
     correlation = np.divide(covariance, scale, out=np.eye(len(rates)), where=scale > 0)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from evenhand.arrays import Floats
 
 ALPHA = 0.05
+_FEW = 10
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,31 @@ def wilson_bounds(hits: Floats, total: Floats, z: float) -> tuple[Floats, Floats
     half = z * np.sqrt(hits * (total - hits) / total + z**2 / 4) / (total + z**2)
     # Rounding can leave a bound a hair on the wrong side of a rate of 0 or 1.
     return np.clip(centre - half, 0, hits / total), np.clip(centre + half, hits / total, 1)
+
+
+def cautious_bounds(hits: Floats, total: Floats, tail: float) -> tuple[Floats, Floats]:
+    """Wilson's bounds, but Clopper and Pearson's where one rests on a few hits or misses.
+
+    Wilson's are too tight there, and among many small groups one would always stand out.
+    """
+    low, high = wilson_bounds(hits, total, z_value(tail))
+    misses = total - hits
+    for at in np.flatnonzero((hits > 0) & (hits <= _FEW)):
+        low[at] = _exact_low(int(hits[at]), int(total[at]), tail)
+    for at in np.flatnonzero((misses > 0) & (misses <= _FEW)):
+        high[at] = 1 - _exact_low(int(misses[at]), int(total[at]), tail)
+    return low, high
+
+
+@lru_cache(maxsize=4096)
+def _exact_low(hits: int, total: int, tail: float) -> float:
+    """The rate at which this many hits or more have the chance `tail`."""
+    low, high = 0.0, hits / total
+    for _ in range(40):
+        rate = (low + high) / 2
+        fewer = sum(math.comb(total, k) * rate**k * (1 - rate) ** (total - k) for k in range(hits))
+        low, high = (rate, high) if 1 - fewer < tail else (low, rate)
+    return low
 
 
 def proportion(hits: float, total: float) -> Estimate | None:

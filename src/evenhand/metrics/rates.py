@@ -9,6 +9,7 @@ from evenhand.metrics.tallies import MIN_ROWS, Tallies
 RATES = ("fpr", "recall", "f1", "accuracy")
 
 _LACKS = {"fpr": "no harmless rows", "recall": "no rows that should be flagged"}
+_Confusion = tuple[int | None, int | None, int | None, int | None]
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ def group_rates(observed: Tallies, drawn: Tallies) -> list[GroupRates]:
             rate: (int(hits[at]), int(total[at])) for rate, (hits, total) in fractions.items()
         }
         (fp, harmless), (tp, harmful) = counts["fpr"], counts["recall"]
-        confusion = (tp, fp, harmless - fp, harmful - tp) if has_positive else (None,) * 4
+        confusion: _Confusion = (None, None, None, None)
+        if has_positive:
+            confusion = (tp, fp, harmless - fp, harmful - tp)
         reasons = _LACKS if has_positive else dict.fromkeys(_LACKS, "no class means flagged")
         result.append(
             GroupRates(

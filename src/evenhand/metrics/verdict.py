@@ -8,6 +8,7 @@ from evenhand.metrics.cells import Cells
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Check, Limits, harm_checks, paper_faults, paper_means
 from evenhand.metrics.intervals import ALPHA, Estimate, as_json, from_draws, z_value
+from evenhand.metrics.tallies import Tallies
 
 Outcome = Literal["improved", "harmful", "unchanged", "inconclusive"]
 
@@ -50,9 +51,9 @@ def judge(
 
     `kept` says why the method returned the baseline itself, if it did.
     """
-    observed = pair.tallies()
-    checks = harm_checks(pair.names, gap.kind, limits, observed, pair.draws())
-    fall = gap_fall(pair, gap)
+    observed, drawn = pair.tallies(), pair.draws()
+    checks = harm_checks(pair.names, gap.kind, limits, observed, drawn)
+    fall = _fall(gap, pair.names, observed, drawn)
     lead = None if control_pair is None else gap_fall(control_pair, gap)
     means = [paper_means(t.rate("fpr"), t.rate("f1"), gap, pair.names) for t in observed]
     faults = paper_faults(*means)
@@ -91,8 +92,13 @@ def judge(
 
 def gap_fall(pair: Cells, gap: Gap) -> Estimate | None:
     """The first model's gap less the second's, with a paired interval."""
-    first, second = (gap.size(tallies, pair.names) for tallies in pair.tallies())
-    first_draws, second_draws = (gap.size(tallies, pair.names) for tallies in pair.draws())
+    return _fall(gap, pair.names, pair.tallies(), pair.draws())
+
+
+def _fall(
+    gap: Gap, names: tuple[str, ...], observed: list[Tallies], drawn: list[Tallies]
+) -> Estimate | None:
+    first, second, first_draws, second_draws = (gap.size(each, names) for each in observed + drawn)
     return from_draws(float(first - second), first_draws - second_draws)
 
 
