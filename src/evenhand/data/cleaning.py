@@ -3,6 +3,7 @@
 import html
 import re
 import unicodedata
+from contextlib import suppress
 from typing import Literal
 
 import polars as pl
@@ -10,7 +11,7 @@ import polars as pl
 Cleaning = Literal["gentle", "paper", "none"]
 
 _LINK = re.compile(r"https?://\S+")
-_MENTION = re.compile(r"(?<!\w)@\w+")
+_MENTION = re.compile(r"@(?<!\w@)\w+")
 _PAPER_DELETIONS = (re.compile(r"http\S+"), re.compile(r"#\w+ ?"), re.compile(r"@\S+"))
 _SPACES = re.compile(r"\s+")
 
@@ -23,7 +24,10 @@ def clean(text: str, cleaning: Cleaning) -> str:
 
 def clean_gently(text: str) -> str:
     """Undo HTML escapes and stylised letters, and make links and mentions anonymous."""
-    text = unicodedata.normalize("NFKC", html.unescape(text)).replace("’", "'")
+    # An escape with thousands of digits is more than int() will read.
+    with suppress(ValueError):
+        text = html.unescape(text)
+    text = unicodedata.normalize("NFKC", text).replace("’", "'")
     if "://" in text:
         text = _LINK.sub("http", text)
     return _MENTION.sub("@user", text) if "@" in text else text

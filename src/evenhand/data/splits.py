@@ -35,13 +35,14 @@ class Split:
 
 
 def require_every_class(data: Dataset, part: str) -> None:
-    """Refuse rows that lack a class. Only training needs each class of a flagged side."""
+    """Refuse rows that lack a class. Outside training, one on each side, or any two, will do."""
     scheme = data.scheme
     present = np.bincount(data.labels, minlength=len(scheme.classes)) > 0
-    if part != "training" and present.any():
-        if not scheme.positive:
+    if part != "training":
+        if scheme.positive:
+            present = np.isin(scheme.flagged, scheme.flagged[present])
+        elif present.sum() > 1:
             return
-        present = np.isin(scheme.flagged, scheme.flagged[present])
     if not present.all():
         absent = listing(f'"{label}"' for label in scheme.decode(np.flatnonzero(~present)))
         raise InputError(

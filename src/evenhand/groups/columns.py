@@ -1,5 +1,7 @@
 """Groups that the data itself names."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -37,6 +39,11 @@ def from_categories(columns: Sequence[Column]) -> Membership:
             f"{' and '.join(column.title for column in columns)} would make {len(names):,} groups, "
             f"and at most {MAX_GROUPS:,} are supported. Choose a column of categories."
         )
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(
+            f"Crossing these columns gives two groups one name: {listing(repeated)}. "
+            f'Respell the values that hold "{CROSS.strip()}".'
+        )
     return replace(Membership.exclusive(names, codes), warnings=tuple(warnings))
 
 
@@ -46,7 +53,8 @@ def from_members(columns: Sequence[Column]) -> Membership:
     if len(set(names)) < len(names):
         raise InputError(f"The member columns ({listing(names)}) repeat a name. List each once.")
     shares = np.column_stack([_shares(column) for column in columns])
-    return Membership.overlapping(names, shares >= 0.5, unknown=np.isnan(shares).all(axis=1))
+    unknown = np.asarray(np.isnan(shares).all(axis=1))
+    return Membership.overlapping(names, shares >= 0.5, unknown=unknown)
 
 
 def _categories(column: Column, warnings: list[str]) -> tuple[list[str], Ints]:
@@ -61,11 +69,11 @@ def _categories(column: Column, warnings: list[str]) -> tuple[list[str], Ints]:
         names, codes = [name for name in names if name not in _MISSING], renumbered
     spellings: dict[str, list[str]] = {}
     for name in names:
-        spellings.setdefault(name.casefold(), []).append(name)
+        spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), []).append(name)
     if alike := [name for same in spellings.values() if len(same) > 1 for name in same]:
         warnings.append(
-            f"{column.title} has groups that differ only in letter case ({listing(alike)}). "
-            "They are kept apart: spell them alike if they are one group."
+            f"{column.title} has groups that differ only in letter case or Unicode form "
+            f"({listing(alike)}). They are kept apart: spell them alike if they are one group."
         )
     return names, codes
 

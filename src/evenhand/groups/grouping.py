@@ -56,6 +56,6 @@ class Grouping:
 
 
 def _without_empty_groups(groups: Membership) -> Membership:
-    occurs = groups.patterns.any(axis=0)
+    occurs = groups.patterns.sum(axis=0) > 0
     names = tuple(name for name, kept in zip(groups.names, occurs, strict=True) if kept)
     return replace(groups, names=names, patterns=groups.patterns[:, occurs])

@@ -57,13 +57,16 @@ class DifferentialTweetment(Method):
         best, best_weight = start, None
         with step("Differential tweetment", len(weights)) as advance:
             for weight in weights:
-                rounds = self._rounds(problem, start, group, weight)
-                tried[str(weight)] = rounds[1]
-                if abs(rounds[0].bias) < abs(best.bias):
-                    best, best_weight = rounds[0], weight
+                nearest, tried[str(weight)] = self._rounds(problem, start, group, weight)
+                if abs(nearest.bias) < abs(best.bias):
+                    best, best_weight = nearest, weight
                 advance(1)
-        diagnostics = {"group": group, "weight": best_weight, "round": best.number}
-        diagnostics["validation_bias_by_weight"] = tried
+        diagnostics = {
+            "group": group,
+            "weight": best_weight,
+            "round": best.number,
+            "validation_bias_by_weight": tried,
+        }
         if best is start:
             return problem.keep_baseline("no round narrowed the validation bias", **diagnostics)
         return MethodResult(best.model, best.training, diagnostics)

@@ -61,7 +61,7 @@ def _candidates(scores: Floats) -> Floats:
     # The limits keep a threshold near 0.5 in rank, so that is where the candidates are dense.
     centre, reach = np.searchsorted(options, 0.5), np.linspace(-1, 1, _MAX_CANDIDATES)
     ranks = centre + np.round(reach**3 * len(options)).astype(np.int64)
-    return options[np.unique(np.clip(ranks, 0, len(options) - 1))]
+    return np.unique(options.take(ranks, mode="clip"))
 
 
 def _between(scores: Floats) -> Floats:

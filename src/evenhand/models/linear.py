@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from safetensors.numpy import load_file, save
@@ -65,6 +65,9 @@ class LinearModel(TrainedModel):
             Block({term: at for at, term in enumerate(vocabularies[name])}, arrays[f"idf.{name}"])
             for name in ("words", "characters")
         )
+        shape = (len(words.idf) + len(characters.idf), len(scheme.classes))
+        if settings["clean"] not in get_args(Cleaning) or arrays["weights"].shape != shape:
+            raise ValueError("its classes or settings do not fit the weights")
         ngrams = Ngrams(settings["clean"], words, characters)
         return cls(scheme, ngrams, arrays["weights"], arrays["intercepts"])
 

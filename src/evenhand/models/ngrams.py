@@ -1,10 +1,11 @@
 """TF-IDF features over word and character n-grams."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, count, repeat
+from operator import itemgetter
 from typing import Self
 
 import numpy as np
@@ -105,7 +106,7 @@ class _Batch:
         return _tally(rows, columns, (self.size, len(vocabulary)))
 
     def character_counts(self, vocabulary: Vocabulary) -> sparse.csr_array:
-        grams = [_character_ngrams(token) for token in self.distinct]
+        grams = [_cutter(len(token) + 2)(f" {token} ") for token in self.distinct]
         columns = _columns(chain.from_iterable(grams), vocabulary)
         by_token = _tally(_owners(grams), columns, (len(grams), len(vocabulary)))
         return _tally(self.rows, self.ids, (self.size, len(grams))) @ by_token
@@ -118,9 +119,11 @@ def _read(text: str, cleaning: Cleaning) -> list[str]:
 _tokens_of = lru_cache(maxsize=1 << 16)(tokens)
 
 
-def _character_ngrams(token: str) -> list[str]:
-    padded = f" {token} "
-    return [padded[at : at + n] for n in _CHARACTER_SIZES for at in range(len(padded) - n + 1)]
+@lru_cache(maxsize=64)
+def _cutter(length: int) -> Callable[[str], Sequence[str]]:
+    """Cuts a string of this length, three or more, into all its n-grams in one call."""
+    cuts = [slice(at, at + n) for n in _CHARACTER_SIZES for at in range(length - n + 1)]
+    return itemgetter(*cuts)
 
 
 def _columns(terms: Iterable[str], vocabulary: Vocabulary) -> Ints:
@@ -130,7 +133,7 @@ def _columns(terms: Iterable[str], vocabulary: Vocabulary) -> Ints:
     return np.fromiter(map(vocabulary.get, terms, repeat(-1)), dtype=np.int64)
 
 
-def _owners(lists: list[list[str]]) -> Ints:
+def _owners(lists: Sequence[Sequence[str]]) -> Ints:
     return np.repeat(np.arange(len(lists)), [len(items) for items in lists])
 
 

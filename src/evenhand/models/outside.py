@@ -137,7 +137,7 @@ def _ask(function: Callable[[list[str]], Any], name: str, texts: list[str]) -> F
         scores = np.asarray(function(texts), dtype=np.float64)
     except Exception as error:
         raise InputError(f"{name} failed ({first_line(error)}). {wanted}") from error
-    if scores.ndim not in (1, 2) or len(scores) != len(texts):
+    if scores.ndim not in (1, 2) or len(scores) != len(texts) or not scores.size:
         raise InputError(f"{name} gave shape {scores.shape} for {len(texts)} texts. {wanted}")
     if len(outside := scores[~((scores >= 0) & (scores <= 1 + 1e-6))]):
         raise InputError(f"{name} gave the score {outside[0]:g}. {wanted}")

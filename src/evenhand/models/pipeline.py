@@ -17,6 +17,7 @@ from evenhand.models.base import TrainedModel
 from evenhand.models.outside import estimator_probabilities, read_skops
 
 _FILE = "pipeline.skops"
+_BATCH = 2_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,7 +30,8 @@ class PipelineModel(TrainedModel):
     """A chosen threshold. It is kept beside the estimator, whose weights are not ours to edit."""
 
     def _probabilities(self, texts: list[str]) -> Floats:
-        probabilities = estimator_probabilities(self.estimator, texts)
+        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
+        probabilities = np.vstack([estimator_probabilities(self.estimator, b) for b in batches])
         if not self.log_odds:
             return probabilities
         odds = probabilities * np.exp(self.log_odds * self.scheme.flagged)
@@ -44,7 +46,10 @@ class PipelineModel(TrainedModel):
 
     @classmethod
     def read(cls, folder: Path, scheme: LabelScheme, settings: dict[str, Any], trust: bool) -> Self:
-        return cls(scheme, read_skops(folder / _FILE, trust), settings["log_odds"])
+        estimator = read_skops(folder / _FILE, trust)
+        if tuple(np.asarray(estimator.classes_).tolist()) != scheme.classes:
+            raise ValueError("its classes are not the pipeline's")
+        return cls(scheme, estimator, float(settings["log_odds"]))
 
 
 @dataclass(frozen=True)

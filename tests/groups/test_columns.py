@@ -1,0 +1,112 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from evenhand.data.sequences import as_column
+from evenhand.errors import InputError
+from evenhand.groups.columns import from_categories, from_members
+from evenhand.groups.grouping import Grouping
+
+
+def categories(*columns):
+    return from_categories([as_column(values, "g") for values in columns])
+
+
+def members(**columns):
+    return from_members([as_column(values, name) for name, values in columns.items()])
+
+
+def by_row(groups):
+    return [groups.names_of(row) for row in range(len(groups))]
+
+
+@pytest.mark.parametrize("missing", [np.nan, None, pd.NA, "", "  ", "nan", "<NA>"], ids=repr)
+def test_missing_value_is_no_group(missing):
+    groups = categories(["a", "a", missing, "z"])
+    assert groups.names == ("a", "z")
+    assert by_row(groups) == [["a"], ["a"], [], ["z"]]
+
+
+def test_written_out_nan_is_counted_in_a_warning():
+    (warning,) = categories(["a", "nan", None, "NaN"]).warnings
+    assert "2 rows" in warning
+
+
+def test_na_and_none_can_be_real_groups():
+    assert categories(["NA", "None", "EU"]).names == ("EU", "NA", "None")
+
+
+def test_numbers_are_read_as_names():
+    assert by_row(categories([1.0, 2.0, np.nan])) == [["1"], ["2"], []]
+
+
+@pytest.mark.parametrize("names", [["Bakers", "bakers"], ["café", "cafe\u0301"], ["ＵＫ", "uk"]])
+def test_names_that_look_alike_stay_apart_with_a_warning(names):
+    groups = categories(names)
+    assert len(groups.names) == 2
+    assert "differ only in letter case" in groups.warnings[0]
+
+
+def test_distinct_names_give_no_warning():
+    assert categories(["cafe", "café"]).warnings == ()
+
+
+def test_crossing_gives_the_combinations_that_occur():
+    groups = categories(["a", "a", "b", None, "b"], ["x", "y", "x", "y", None], [1, 1, 2, 2, 2])
+    assert by_row(groups) == [["a & x & 1"], ["a & y & 1"], ["b & x & 2"], [], []]
+    assert len(groups.names) == 3
+
+
+def test_crossed_groups_never_share_a_name():
+    with pytest.raises(InputError, match="one name: a & b & c"):
+        categories(["a & b", "a"], ["c", "b & c"])
+
+
+def test_crossing_with_an_empty_column_leaves_every_row_ungrouped():
+    assert by_row(categories(["a", "b"], [None, None])) == [[], []]
+
+
+def test_column_of_ids_is_refused():
+    with pytest.raises(InputError, match="1,001 groups"):
+        categories(list(range(1001)))
+
+
+def test_members_overlap_and_count_from_a_half():
+    groups = members(a=[0.5, 0.49, 1.0, 0.0], b=["yes", "no", "no", "TRUE"])
+    assert by_row(groups) == [["a", "b"], [], ["a"], ["b"]]
+
+
+def test_membership_is_unknown_only_where_every_cell_is_empty():
+    assert members(a=[None, None, 0], b=[None, 1, 0]).is_known.tolist() == [False, True, True]
+
+
+def test_many_member_columns_keep_their_matrix():
+    matrix = np.random.default_rng(0).random((200, 19)) < 0.3
+    groups = members(**{f"g{at}": column for at, column in enumerate(matrix.T)})
+    assert (groups.matrix == matrix).all()
+
+
+def test_member_column_of_categories_points_to_group():
+    with pytest.raises(InputError, match=r"a\[1\]: 3 is not between 0 and 1.*--group"):
+        members(a=[1, 3])
+
+
+def test_repeated_member_column_is_refused():
+    with pytest.raises(InputError, match="List each once"):
+        from_members([as_column([1], "a")] * 2)
+
+
+@pytest.mark.parametrize(
+    ("choice", "message"),
+    [
+        ({"group": ("g",), "infer": "dialect"}, "one place"),
+        ({"infer": "age"}, "dialect or identity"),
+        ({"infer": "dialect", "terms": Path("terms.txt")}, "--infer identity"),
+        ({}, "Say where the groups come from"),
+    ],
+)
+def test_unclear_source_of_groups_is_refused(choice, message):
+    with pytest.raises(InputError, match=message):
+        Grouping(**choice).require()
