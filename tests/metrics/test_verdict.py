@@ -80,6 +80,13 @@ def test_same_decisions_ask_for_no_more_rows():
     assert (verdict.outcome, verdict.more_rows) == ("inconclusive", None)
 
 
+def test_no_change_is_not_called_a_fall():
+    same = pair(a0=(500, 150, 150))
+    reasons = judge(same, GAP, Limits(), control_pair=same).reasons
+    assert reasons[0] == "The gap did not change."
+    assert reasons[2].endswith("its gap is the same.")
+
+
 def test_limit_broken_within_noise_withholds_improved():
     verdict = verdict_of(b0=(500, 50, 51))
     assert (verdict.outcome, broken(verdict)) == ("inconclusive", {("fpr", "b")})

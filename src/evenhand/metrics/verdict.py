@@ -14,6 +14,7 @@ Outcome = Literal["improved", "harmful", "unchanged", "inconclusive"]
 
 RATE_NAMES = {"fpr": "false positive rate", "recall": "recall", "f1": "F1", "accuracy": "accuracy"}
 _POWER = 0.8
+_NOTHING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def _more_rows(rows: int, fall: Estimate, broken: list[Check], check_count: int)
     growth = [
         ((z + z_value(1 - _POWER)) * error / effect) ** 2
         for effect, error, z in questions
-        if abs(effect) > 1e-9
+        if abs(effect) > _NOTHING
     ]
     if not growth:
         return None
@@ -127,6 +128,8 @@ def _points(estimate: Estimate, sign: int = 1) -> str:
 def _gap_reason(fall: Estimate | None) -> str:
     if fall is None:
         return "The test rows have fewer than two groups to compare, so there is no gap to judge."
+    if abs(fall.value) < _NOTHING:
+        return "The gap did not change."
     change = f"fell by {_points(fall)}" if fall.value >= 0 else f"grew by {_points(fall, -1)}"
     is_clear = fall.low > 0 or fall.high < 0
     return f"The gap {change}, which {'is beyond' if is_clear else 'could be'} noise."
@@ -149,4 +152,6 @@ def _control_reason(lead: Estimate) -> str:
     else:
         finding = "It does worse than" if lead.high < 0 else "It is not shown to beat"
     size = f"smaller by {_points(lead)}" if lead.value >= 0 else f"larger by {_points(lead, -1)}"
+    if abs(lead.value) < _NOTHING:
+        size = "the same"
     return f"{finding} simply moving the baseline's threshold: its gap is {size}."
