@@ -1,5 +1,6 @@
 """What a method is given, and what it returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -8,6 +9,8 @@ import numpy as np
 from evenhand.arrays import Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.errors import InputError, listing
+from evenhand.methods.erasure.erasers import Eraser
+from evenhand.methods.shelf import Shelf
 from evenhand.metrics.cells import Cells
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
@@ -40,6 +43,8 @@ class MethodResult:
     edits: list[Edit] = field(default_factory=list)
     kept: str = ""
     """Why `model` is the baseline itself, if it is."""
+    eraser: Eraser | None = None
+    """The map that is folded into the model's last layer, for probes of its features."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,7 @@ class Problem:
     gap: Gap
     limits: Limits
     seed: int
+    shelf: Shelf = field(default_factory=Shelf, repr=False)
 
     def validation_cells(self, *predictions: Ints) -> Cells:
         data = self.validation
@@ -67,6 +73,11 @@ class Problem:
     def random(self) -> np.random.Generator:
         # A second key keeps these draws apart from the split's, which has the same seed.
         return np.random.default_rng([self.seed, 1])
+
+    def shared(self, plan: object, train: Callable[[], TrainedModel]) -> TrainedModel:
+        """The model that `train` makes, trained once for all methods with an equal `plan`."""
+        rows = self.train.digest(self.validation), hash(tuple(self.train.weights.tolist()))
+        return self.shelf.get((plan, rows, self.trainer.describe(), self.seed), train)
 
     def keep_baseline(self, why: str, **diagnostics: Any) -> MethodResult:
         return MethodResult(self.baseline, None, diagnostics, kept=f"The baseline was kept: {why}.")
@@ -83,6 +94,8 @@ class Method:
 
     backbone: ClassVar[str] = "linear"
     """The spec of the model to use when the user names none."""
+    probed: ClassVar[bool] = False
+    """Whether reports measure what its model reads, and what that gives away about the group."""
 
     def check(self, trainer: Trainer, train: Dataset) -> None:
         """Raise InputError if the method cannot work here. This runs before any training."""

@@ -20,6 +20,9 @@ KINDS = {
     "pipeline": ("evenhand.models.pipeline", "PipelineModel"),
     "mlp": ("evenhand.models.neural.mlp", "MlpModel"),
     "midas": ("evenhand.models.neural.midas", "MidasModel"),
+    "lstm": ("evenhand.models.neural.lstm_model", "LstmModel"),
+    "rationale": ("evenhand.models.neural.rationale.model", "RationaleModel"),
+    "scrubbed": ("evenhand.models.scrubbed", "ScrubbedModel"),
     "transformer": ("evenhand.models.neural.transformer", "TransformerModel"),
 }
 

@@ -30,6 +30,11 @@ def make_trainer(model: str | Any) -> Trainer:
         from evenhand.models.neural.mlp import MlpTrainer
 
         return spec.build(MlpTrainer)
+    if spec.name == "lstm":
+        require_neural("The lstm model")
+        from evenhand.models.neural.lstm import LstmTrainer
+
+        return spec.build(LstmTrainer)
     if spec.name.startswith("hf:"):
         require_neural(spec.name)
         from evenhand.models.neural.transformer import TransformerTrainer
@@ -42,7 +47,7 @@ def make_trainer(model: str | Any) -> Trainer:
         return _pipeline_trainer(import_attribute(spec.name), spec.name)
     raise InputError(
         f'There is no model "{spec.name}". '
-        "The models are: linear, mlp, hf:NAME_OR_FOLDER, python:module:attribute."
+        "The models are: linear, mlp, lstm, hf:NAME_OR_FOLDER, python:module:attribute."
     )
 
 

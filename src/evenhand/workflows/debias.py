@@ -1,7 +1,7 @@
 """Train a baseline, apply a method, and judge the result on rows that neither has seen."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from evenhand.data.dataset import Dataset
@@ -19,6 +19,7 @@ from evenhand.progress import step
 from evenhand.workflows.audit import audit_rows
 from evenhand.workflows.decisions import Decisions
 from evenhand.workflows.evidence import Curve, Example, curve, wrongly_flagged
+from evenhand.workflows.measures import Measures, measure_reading
 from evenhand.workflows.provenance import Provenance
 from evenhand.workflows.splitting import Study
 
@@ -58,12 +59,15 @@ class DebiasRun:
     examples: Sequence[Example]
     provenance: Provenance
     warnings: tuple[str, ...]
+    measures: dict[str, Measures] = field(default_factory=dict)
+    """Under "before" and "after". Empty unless the method is `probed`."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "schema": SCHEMA,
             "method": self.method,
             **self.evaluation.to_dict(),
+            "measures": {side: each.to_dict() for side, each in self.measures.items()} or None,
             "diagnostics": self.result.diagnostics,
             "warnings": list(self.warnings),
             "provenance": self.provenance.to_dict(),
@@ -90,6 +94,7 @@ def debias(study: Study, trainer: Trainer, method: str, limits: Limits, seed: in
     )
     warnings = (*study.warnings, *study.split_warnings(split), *evaluation.after.warnings)
     provenance = provenance_of(study, split, trainer, seed)
+    sides = {"before": MethodResult(problem.baseline), "after": result} if chosen.probed else {}
     return DebiasRun(
         method,
         problem.baseline,
@@ -100,6 +105,7 @@ def debias(study: Study, trainer: Trainer, method: str, limits: Limits, seed: in
         examples,
         provenance,
         tuple(dict.fromkeys(warnings)),
+        {side: measure_reading(each, split.train, test) for side, each in sides.items()},
     )
 
 

@@ -11,6 +11,7 @@ from evenhand.data.cleaning import Cleaning, clean
 from evenhand.models.neural.batches import in_batches, lengths_of, padded
 from evenhand.models.neural.caveats import truncation_caveat, unknown_words_caveat
 from evenhand.models.neural.devices import device_of
+from evenhand.models.neural.heads import output_layer
 
 _TEXTS_TOKENISED_AT_ONCE = 2048
 
@@ -41,6 +42,18 @@ class Encoder:
         """Any number of texts, in batches and without gradients."""
         token_ids = self.token_ids(texts)
         return in_batches(lambda rows: self.batch_logits(token_ids, rows), lengths_of(token_ids))
+
+    def batch_features(self, token_ids: Sequence[list[int]], rows: Tensor) -> tuple[Tensor, Tensor]:
+        """What the last layer reads, and the logits."""
+        read: list[Tensor] = []
+        last = output_layer(self.network)[1]
+        with last.register_forward_pre_hook(lambda layer, inputs: read.append(inputs[0])):
+            logits = self.batch_logits(token_ids, rows)
+        return read[0], logits
+
+    def features(self, texts: Sequence[str]) -> Tensor:
+        ids = self.token_ids(texts)
+        return in_batches(lambda rows: self.batch_features(ids, rows)[0], lengths_of(ids))
 
     def caveats(self, texts: Sequence[str]) -> list[str]:
         token_ids = self._tokenise(texts, self.length + 1)

@@ -1,9 +1,10 @@
 """Fine-tuning a Hugging Face encoder."""
 
+import copy
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -11,10 +12,13 @@ from torch import Tensor
 from evenhand.data.cleaning import Cleaning
 from evenhand.data.dataset import Dataset
 from evenhand.errors import InputError
+from evenhand.models.abilities import AdversaryPlan
+from evenhand.models.base import TrainedModel
+from evenhand.models.neural.adversary import Learner, train_against_adversary
 from evenhand.models.neural.batches import batches_by_length, lengths_of
 from evenhand.models.neural.devices import Device, choose_device, seeded
 from evenhand.models.neural.encoder import Encoder
-from evenhand.models.neural.heads import fit_head
+from evenhand.models.neural.heads import fit_head, output_layer
 from evenhand.models.neural.hub import Checkpoint, load_checkpoint
 from evenhand.models.neural.hub_classifier import load_hub_classifier
 from evenhand.models.neural.loop import (
@@ -69,6 +73,24 @@ class TransformerTrainer:
             descent = self._descent(network, self.epochs * math.ceil(len(train) / self.batch))
             train_network(network, objective, descent, self.name, self.epochs, self.patience)
         return TransformerModel(encoder, train.scheme, notes)
+
+    def fit_adversarial(
+        self, train: Dataset, start: TrainedModel, plan: AdversaryPlan, seed: int
+    ) -> TransformerModel:
+        model, device = cast(TransformerModel, start), choose_device(self.device)
+        network = copy.deepcopy(model.encoder.network).to(device)
+        encoder = replace(model.encoder, network=network)
+        token_ids = encoder.token_ids(train.texts)
+        learner = Learner(
+            network,
+            output_layer(network)[1].in_features,
+            partial(batches_by_length, lengths_of(token_ids), self.batch),
+            partial(encoder.batch_features, token_ids),
+            self._descent(network, plan.epochs * math.ceil(len(train) / self.batch)),
+        )
+        with seeded(seed, device):
+            train_against_adversary(learner, train, plan)
+        return replace(model, encoder=encoder)
 
     def _length(self, checkpoint: Checkpoint) -> int:
         if self.length <= (special := checkpoint.tokenizer.num_special_tokens_to_add()):

@@ -38,6 +38,15 @@ class TransformerModel(TrainedModel):
         bias.data += log_odds * torch.tensor(self.scheme.flagged, device=bias.device)
         return replace(self, encoder=replace(self.encoder, network=network))
 
+    def features(self, texts: Sequence[str]) -> Floats:
+        return self.encoder.features(texts).double().numpy()
+
+    def with_head(self, weights: Floats, intercepts: Floats) -> Self:
+        network = copy.deepcopy(self.encoder.network)
+        head = {"weight": torch.tensor(weights), "bias": torch.tensor(intercepts)}
+        output_layer(network)[1].load_state_dict(head)
+        return replace(self, encoder=replace(self.encoder, network=network))
+
     def write(self, folder: Path) -> dict[str, Any]:
         encoder = self.encoder
         # So that a pipeline with truncation=True cuts a long text where evenhand does.

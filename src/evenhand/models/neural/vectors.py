@@ -52,6 +52,10 @@ class WordVectors:
         return table
 
     @property
+    def is_file(self) -> bool:
+        return self._file is not None
+
+    @property
     def _file(self) -> Path | None:
         path = Path(self.source).expanduser()
         return path if path.is_file() or path.suffix in _FILE_SUFFIXES else None

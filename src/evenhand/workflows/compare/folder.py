@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from evenhand.files import write_json
 FORMAT = 1
 SETTINGS = "comparison.json"
 OUTPUTS = ("results.csv", "summary.csv", "summary.json", "report.md", "report.html")
+PREDICTIONS = "predictions.csv"
 
 Record = dict[str, Any]
 """One trial: `method`, `run`, `seed`, and either a debias report's keys or `error`."""
@@ -28,7 +30,9 @@ class ComparisonFolder:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Give the name of a folder.")
         if not (self.path / SETTINGS).exists():
-            if found := [name for name in (*OUTPUTS, "runs") if (self.path / name).exists()]:
+            if found := [
+                name for name in (*OUTPUTS, PREDICTIONS, "runs") if (self.path / name).exists()
+            ]:
                 raise InputError(
                     f"{self.path} is not a comparison, and its {listing(found)} would be "
                     "replaced. Choose another --out."
@@ -46,6 +50,16 @@ class ComparisonFolder:
 
     def baseline(self, run: int) -> Path:
         return self._run(run) / "baseline"
+
+    def shelf(self, run: int) -> Path:
+        return self._run(run) / "shared"
+
+    def baseline_measures(self, run: int, measure: Callable[[], Record]) -> Record:
+        """They are the same for each of a run's methods, so they are taken once."""
+        path = self._run(run) / "baseline-measures.json"
+        if not path.exists():
+            write_json(path, measure())
+        return _read(path)
 
     def finished(self, run: int, method: str) -> Record | None:
         """The trial's record, unless it has yet to run or it failed."""

@@ -40,6 +40,12 @@ def _result(record: Record) -> dict[str, object]:
         row |= {f"{key}_{side}": value_of(audit[key]) for side, audit in sides.items()}
     for rate in _RATES:
         row |= {f"{rate}_{side}": value_of(audit["overall"][rate]) for side, audit in sides.items()}
+    for side, measures in (record.get("measures") or {}).items():
+        for key in ("selection", "comprehensiveness", "sufficiency", "bias_accuracy"):
+            row[f"{key}_{side}"] = value_of(measures[key])
+        for probe, leakage in measures["leakage"].items():
+            row[f"leakage_f1_{side}[{probe}]"] = value_of(leakage["overall"]["f1"])
+            row[f"leakage_within_label_{side}[{probe}]"] = value_of(leakage["within_label_auc"])
     for name in record["before"]["groups"]:
         for rate in _RATES:
             for side, audit in sides.items():

@@ -1,79 +1,28 @@
 """Running methods × runs, in parallel and resumably."""
 
-import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from evenhand.errors import InputError, first_line
-from evenhand.methods.base import Problem
+from evenhand.data.writing import write_table
+from evenhand.errors import InputError
 from evenhand.methods.registry import make_method, with_controls
 from evenhand.metrics.harm import Limits
 from evenhand.models.base import Trainer
-from evenhand.models.store import is_model_folder, load_model, save_model
+from evenhand.models.store import is_model_folder
 from evenhand.models.trainers import make_trainer, require_savable
-from evenhand.workflows.compare.folder import ComparisonFolder, Record
+from evenhand.workflows.compare.bench import Bench
+from evenhand.workflows.compare.folder import PREDICTIONS, ComparisonFolder
+from evenhand.workflows.compare.folds import check_folds
+from evenhand.workflows.compare.pooled import Predictions, pool
 from evenhand.workflows.compare.summary import Comparison, summarise
-from evenhand.workflows.debias import evaluate, pose, provenance_of
+from evenhand.workflows.debias import provenance_of
 from evenhand.workflows.inputs import group_warnings
 from evenhand.workflows.parallel import in_parallel
 from evenhand.workflows.splitting import Study, check_seed
 
-
-@dataclass(frozen=True)
-class Bench:
-    """All that a worker needs. Run `n` splits and trains with the seed `seed + n`."""
-
-    study: Study
-    model: Any
-    """A spec, or a scikit-learn pipeline."""
-    limits: Limits
-    seed: int
-    folder: ComparisonFolder
-
-    def problem(self, run: int) -> Problem:
-        """The run's problem. Its baseline is trained once, and then read from the folder."""
-        split, path = self.study.split(self.seed + run), self.folder.baseline(run)
-        # Custom types in a saved baseline are those of the pipeline that the user just passed.
-        is_own_code = not isinstance(self.model, str) or self.model.startswith("python:")
-        saved = load_model(path, trust=is_own_code) if is_model_folder(path) else None
-        trainer, gap = make_trainer(self.model), self.study.gap
-        problem = pose(
-            trainer, split.train, split.validation, gap, self.limits, self.seed + run, saved
-        )
-        if saved is None:
-            save_model(problem.baseline, path)
-        return problem
-
-    def prepare(self, run: int) -> None:
-        self.problem(run)
-
-    def trial(self, run: int, method: str) -> Record:
-        problem, started = self.problem(run), time.perf_counter()
-        record: Record = {"method": method, "run": run, "seed": problem.seed}
-        try:
-            result = make_method(method).apply(problem)
-            record |= evaluate(problem, result, self.study.split(problem.seed).test).to_dict()
-            record |= {"diagnostics": result.diagnostics, "seconds": time.perf_counter() - started}
-        except Exception as error:
-            record["error"] = _described(error)
-        self.folder.keep(record)
-        return record
-
-    def claim(self, trainer: Trainer) -> None:
-        study = self.study
-        self.folder.claim(
-            {
-                "data": study.digest(),
-                "positive": study.data.scheme.positive,
-                "split": study.split_digest(),
-                "model": trainer.describe(),
-                "gap": asdict(study.gap),
-                "limits": asdict(self.limits),
-                "seed": self.seed,
-            }
-        )
+__all__ = ["Bench", "compare", "default_jobs"]
 
 
 def compare(
@@ -86,12 +35,17 @@ def compare(
     seed: int = 0,
     limits: Limits | None = None,
     jobs: int | None = None,
+    folds: int | None = None,
 ) -> Comparison:
+    """With `folds`, each fold is a run, whatever `runs` is, and their predictions are pooled."""
+    if folds is not None:
+        check_folds(study, folds)
+        runs = folds
     if runs < 1:
         raise InputError(f"--runs is {runs}. Pass 1 or more.")
     check_seed(seed + runs - 1)
-    bench = Bench(study, model, limits or Limits(), seed, ComparisonFolder(out))
-    trainer, split = make_trainer(model), study.split(seed)
+    bench = Bench(study, model, limits or Limits(), seed, ComparisonFolder(out), folds)
+    trainer, split = make_trainer(model), bench.split(0)
     require_savable(trainer)
     asked = list(dict.fromkeys(method.strip() for method in methods))
     if not asked:
@@ -117,12 +71,15 @@ def compare(
     records |= zip(waiting, in_parallel("Running methods", bench.trial, waiting, jobs), strict=True)
 
     warnings = (*study.warnings, *study.split_warnings(split), *group_warnings(study.data.groups))
-    return summarise(
+    comparison = summarise(
         [records[pair] for pair in pairs],
         provenance_of(study, split, trainer, seed),
         tuple(dict.fromkeys(warnings)),
         test_is_fixed=study.test is not None or study.parts is not None,
     )
+    # Other runs share test rows, and pooling would count those rows twice.
+    is_pooled = folds or (runs == 1 and comparison.measures)
+    return _with_pooled(comparison, bench, runs) if is_pooled else comparison
 
 
 def default_jobs(model: Any) -> int:
@@ -130,10 +87,18 @@ def default_jobs(model: Any) -> int:
     return 1 if isinstance(model, str) and model.startswith("hf:") else -1
 
 
+def _with_pooled(comparison: Comparison, bench: Bench, runs: int) -> Comparison:
+    records, tests = comparison.records, [bench.split(run).test for run in range(runs)]
+    if (predictions := Predictions.of(records, tests)) is None:
+        return comparison
+    write_table(predictions.frame(), bench.folder.path / PREDICTIONS)
+    return replace(comparison, pooled=pool(predictions, records, bench.study.gap, runs))
+
+
 def _unfit(methods: Sequence[str], bench: Bench, trainer: Trainer, runs: int) -> dict[str, str]:
     """Why each method that has work left cannot run. A mistyped spec stops everything."""
     made = {method: make_method(method) for method in methods}
-    train, reasons = bench.study.split(bench.seed).train, {}
+    train, reasons = bench.split(0).train, {}
     for method in methods:
         try:
             if not all(bench.folder.finished(run, method) for run in range(runs)):
@@ -141,9 +106,3 @@ def _unfit(methods: Sequence[str], bench: Bench, trainer: Trainer, runs: int) ->
         except InputError as error:
             reasons[method] = str(error)
     return reasons
-
-
-def _described(error: Exception) -> str:
-    if isinstance(error, InputError):
-        return str(error)
-    return f"{type(error).__name__}: {first_line(error)}"

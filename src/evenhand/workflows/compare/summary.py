@@ -16,6 +16,8 @@ from evenhand.metrics.intervals import ALPHA, Estimate
 from evenhand.metrics.tallies import MIN_ROWS
 from evenhand.metrics.verdict import RATE_NAMES, Outcome
 from evenhand.workflows.compare.folder import FORMAT, Record
+from evenhand.workflows.compare.mean_measures import mean_measures
+from evenhand.workflows.compare.pooled import Pooled
 from evenhand.workflows.provenance import Provenance
 
 _FIXED_TEST = (
@@ -74,11 +76,16 @@ class Comparison:
     records: list[Record]
     provenance: Provenance
     warnings: tuple[str, ...]
+    measures: dict[str, Record] = field(default_factory=dict)
+    """See `mean_measures`."""
+    pooled: Pooled | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "schema": FORMAT,
             "methods": [asdict(method) for method in self.methods],
+            "measures": self.measures or None,
+            "pooled": asdict(self.pooled) if self.pooled else None,
             "warnings": list(self.warnings),
             "provenance": self.provenance.to_dict(),
         }
@@ -99,7 +106,7 @@ def summarise(
         if method.errors
     ]
     warnings += (*failures, *([_FIXED_TEST] if test_is_fixed else []))
-    return Comparison(methods, records, provenance, warnings)
+    return Comparison(methods, records, provenance, warnings, mean_measures(records, overlap))
 
 
 def value_of(estimate: dict[str, float] | None) -> float:

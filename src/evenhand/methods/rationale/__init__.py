@@ -1,0 +1,1 @@
+"""Controlling bias exposure through rationales (He, Wang, McAuley and Majumder, 2022)."""

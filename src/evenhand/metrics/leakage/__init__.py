@@ -1,0 +1,1 @@
+"""How much a model's reading of a text gives away about its group."""

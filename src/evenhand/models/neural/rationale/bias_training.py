@@ -1,0 +1,100 @@
+"""Training the bias extractor, which finds the tokens that give the group away.
+
+Trained together with its classifier, as in the paper, it settles on a code: it selects "she", and
+lets an empty rationale mean "he". So by default the classifier learns first, under random gates,
+where a missing word means nothing, and is frozen before the extractor learns.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evenhand.data.attribute import Attribute
+from evenhand.data.dataset import Dataset
+from evenhand.data.labels import LabelScheme
+from evenhand.models.abilities import BiasPlan
+from evenhand.models.neural.devices import choose_device
+from evenhand.models.neural.lstm_settings import Examples, LstmSettings
+from evenhand.models.neural.rationale.constraint import energy
+from evenhand.models.neural.rationale.model import RationaleModel
+from evenhand.models.neural.rationale.network import RationaleNetwork
+from evenhand.models.neural.rationale.sparsity import Lagrangian, expected_selection
+from evenhand.models.neural.words import WordReader
+
+# Without a selection rate, energy has a price, in nats. A token's p0 then settles near the price
+# over what the token says about the group, so that the tolerance has a gradual effect.
+_PRICE = 0.001
+# Hiding selected tokens at random makes a second cue worth selecting beside the first.
+_HIDDEN_SHARE = 0.5
+
+
+def train_bias_model(
+    settings: LstmSettings, train: Dataset, validation: Dataset, plan: BiasPlan
+) -> RationaleModel:
+    reader, names = WordReader.of(train.texts, settings.length), Attribute.of(train).names
+    network = RationaleNetwork(
+        settings.embeddings(reader),
+        settings.hidden,
+        len(names),
+        plan.context,
+        settings.dropout,
+        settings.tune,
+    ).to(choose_device(settings.device))
+    learned, held_out = (_examples(data, reader, names, plan) for data in (train, validation))
+    if not plan.joint:
+        _train_under_random_gates(settings, network, (learned, held_out))
+        network.requires_grad_(False).extractor.requires_grad_(True)
+    _train_extractor(settings, network, (learned, held_out), plan)
+    return RationaleModel(network, reader, LabelScheme(names))
+
+
+def _examples(
+    data: Dataset, reader: WordReader, names: tuple[str, ...], plan: BiasPlan
+) -> Examples:
+    attribute = Attribute.of(data, names)
+    weights = attribute.weights(data, plan.within_label)
+    known = np.flatnonzero(weights)
+    examples = Examples.of(replace(data, weights=weights).take(known), reader)
+    return replace(examples, targets=torch.tensor(attribute.shares[known], dtype=torch.float32))
+
+
+def _train_under_random_gates(
+    settings: LstmSettings, network: RationaleNetwork, examples: tuple[Examples, Examples]
+) -> None:
+    def loss(examples: Examples, rows: Tensor) -> Tensor:
+        embedded, mask = network.embed(examples.rows, rows)
+        noise = _noise(network, rows, (len(rows), mask.shape[1] + 1))
+        gates = noise[:, 1:] < noise[:, :1]
+        return examples.loss(network.gated_logits(embedded, mask, gates), rows)
+
+    settings.train(network, loss, examples, "the group classifier")
+
+
+def _train_extractor(
+    settings: LstmSettings,
+    network: RationaleNetwork,
+    examples: tuple[Examples, Examples],
+    plan: BiasPlan,
+) -> None:
+    sparsity = None if plan.selection is None else Lagrangian.at_pace(plan.selection, plan.pace)
+
+    def loss(examples: Examples, rows: Tensor) -> Tensor:
+        embedded, mask = network.embed(examples.rows, rows)
+        gates, distribution = network.extractor.gates(embedded, mask)
+        if not plan.joint:
+            gates = gates * (_noise(network, rows, mask.shape) > _HIDDEN_SHARE).to(gates)
+        total = examples.loss(network.gated_logits(embedded, mask, gates), rows)
+        if sparsity is None:
+            return total + _PRICE * (energy(distribution) * mask).sum(dim=1).mean()
+        selection = expected_selection(distribution, mask)
+        return total + (sparsity.step if network.training else sparsity.miss)(selection)
+
+    settings.train(network, loss, examples, "the bias extractor")
+
+
+def _noise(network: RationaleNetwork, rows: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Uniform draws. A validation batch gets the same ones each epoch, so that epochs compare."""
+    fixed = None if network.training else torch.Generator().manual_seed(int(rows[0]))
+    return torch.rand(shape, generator=fixed)
