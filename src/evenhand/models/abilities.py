@@ -41,6 +41,9 @@ class Rationalising(Selective, Protocol):
     def probabilities_under(self, texts: Sequence[str], gates: Sequence[Floats]) -> Floats:
         """What the classifier makes of other gates than the extractor's."""
 
+    def sees_context(self) -> bool:
+        """Whether a gate depends on the other tokens too."""
+
     def sensitive(self, texts: Sequence[str]) -> list[Bools]: ...
 
     def guess_groups(self, texts: Sequence[str]) -> list[str]:

@@ -30,8 +30,9 @@ class RationaleMethod(Method):
     """The share of a text that the task extractor aims to select."""
     bias_selection: float | None = None
     """The same for the bias extractor. By default it selects whatever tells the group."""
-    context: bool = True
-    """Whether a token's gate may depend on the rest of the text."""
+    context: bool = False
+    """Let a gate depend on the rest of the text, as in the paper. A dropped word can then still
+    sway the decision, through the gates of the others."""
     joint: bool = False
     """Train the bias extractor together with its classifier, as the paper does."""
     within_label: bool = True

@@ -20,7 +20,7 @@ from evenhand.models.neural.rationale.task_training import train_task_model
 from evenhand.models.neural.vocabulary import FIRST_WORD
 from evenhand.models.neural.words import WordReader
 
-_EPOCHS_FROZEN_FOR_ONE_TUNED = 3
+_EPOCHS_FROZEN_FOR_ONE_TUNED = 2
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,9 @@ class LstmTrainer(LstmSettings):
         self, train: Dataset, validation: Dataset, edit: VectorEdit, seed: int
     ) -> LstmModel:
         # Frozen vectors learn more slowly, and must not lose for want of time.
-        epochs = self.epochs * (_EPOCHS_FROZEN_FOR_ONE_TUNED if self.tune else 1)
-        return replace(self, tune=False, epochs=epochs)._fit(train, validation, edit, seed)
+        more = _EPOCHS_FROZEN_FOR_ONE_TUNED if self.tune else 1
+        frozen = replace(self, tune=False, epochs=more * self.epochs, patience=more * self.patience)
+        return frozen._fit(train, validation, edit, seed)
 
     def fit_bias(
         self, train: Dataset, validation: Dataset, plan: BiasPlan, seed: int
@@ -63,7 +64,7 @@ class LstmTrainer(LstmSettings):
         with seeded(seed, choose_device(self.device)):
             network = self._network(model.network.vectors.detach().clone(), train)
             network.load_state_dict(model.network.state_dict())
-            batches = partial(texts.epoch, self.batch)
+            batches = partial(texts.epoch, self.batch, self.min_steps)
             learner = Learner(network, 2 * self.hidden, batches, forward, self.descent(network))
             train_against_adversary(learner, train, plan)
         return replace(model, network=network)

@@ -58,7 +58,9 @@ class LstmSettings:
     hidden: int = 32
     dropout: float = 0.3
     epochs: int = 4
-    patience: int = 2
+    min_steps: int = 100
+    """Small data comes round again until an epoch has this many batches."""
+    patience: int = 1
     batch: int = 32
     lr: float = 4e-3
     weight_decay: float = 0.0
@@ -67,6 +69,7 @@ class LstmSettings:
 
     def __post_init__(self) -> None:
         require_positive(self, "dim", "length", "hidden", "epochs", "patience", "batch", "lr")
+        require_positive(self, "min_steps")
         require_not_negative(self, "weight_decay", "clip")
         require_share(self, "dropout")
 
@@ -94,7 +97,7 @@ class LstmSettings:
         train, validation = examples
         check = partial(validation.mean, partial(loss, validation), 2 * self.batch)
         objective = Objective(
-            partial(train.rows.epoch, self.batch),
+            partial(train.rows.epoch, self.batch, self.min_steps),
             partial(loss, train),
             check if validation.weights.any() else None,
         )

@@ -16,7 +16,6 @@ from evenhand.models.neural.batches import batches_by_length, in_batches
 from evenhand.models.neural.vocabulary import PADDING, Vocabulary
 
 _MIN_COUNT = 2
-_MIN_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -34,10 +33,10 @@ class Rows:
         ids = padded_rows(self.ids, rows).to(device)
         return ids, ids != PADDING
 
-    def epoch(self, size: int) -> list[Tensor]:
-        """Batches of like length. Small data comes round several times, so that an epoch counts."""
+    def epoch(self, size: int, min_steps: int) -> list[Tensor]:
+        """Batches of like length, at least `min_steps` of them."""
         batches: list[Tensor] = []
-        while len(batches) < _MIN_STEPS:
+        while len(batches) < min_steps:
             batches += batches_by_length(self.lengths, size)
         return batches
 

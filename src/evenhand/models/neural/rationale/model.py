@@ -45,6 +45,9 @@ class RationaleModel(TrainedModel):
     def bias_energies(self, texts: Rows) -> list[Tensor]:
         return texts.per_token(lambda rows: self._bias.network.energies(texts, rows))
 
+    def sees_context(self) -> bool:
+        return self.network.extractor.context
+
     def sensitive(self, texts: Sequence[str]) -> list[Bools]:
         constraint = Constraint(self.tolerance, 0)
         energies = self.bias_energies(self.reader.rows(texts))
