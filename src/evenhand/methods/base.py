@@ -43,6 +43,7 @@ class MethodResult:
     edits: list[Edit] = field(default_factory=list)
     kept: str = ""
     """Why `model` is the baseline itself, if it is."""
+    warnings: tuple[str, ...] = ()
     eraser: Eraser | None = None
     """The map that is folded into the model's last layer, for probes of its features."""
 

@@ -93,6 +93,7 @@ def debias(study: Study, trainer: Trainer, method: str, limits: Limits, seed: in
         test.texts, test.rows, test.groups, test.scheme, test.labels, before.classes, after.classes
     )
     warnings = (*study.warnings, *study.split_warnings(split), *evaluation.after.warnings)
+    warnings += result.warnings
     provenance = provenance_of(study, split, trainer, seed)
     sides = {"before": MethodResult(problem.baseline), "after": result} if chosen.probed else {}
     return DebiasRun(

@@ -1,10 +1,12 @@
 """What the rationale method, its ablations and its control share."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, cast
+from typing import Any, ClassVar, cast
+
+import numpy as np
 
 from evenhand.data.dataset import Dataset
-from evenhand.methods.base import Method, Problem
+from evenhand.methods.base import Method, MethodResult, Problem
 from evenhand.methods.needs import LSTM, require_ability, require_groups_to_learn, require_share
 from evenhand.models.abilities import (
     BiasPlan,
@@ -15,6 +17,8 @@ from evenhand.models.abilities import (
     TaskPlan,
 )
 from evenhand.models.base import TrainedModel, Trainer
+
+_NEAR_THE_TARGET = 0.15
 
 
 @dataclass(frozen=True)
@@ -61,3 +65,15 @@ class RationaleMethod(Method):
             (first, plan), lambda: trainer.fit_rationale(*data, bias, plan, seed)
         )
         return cast(Rationalising, model).tolerating(self.tolerance)
+
+    def result(self, problem: Problem, model: TrainedModel, **diagnostics: Any) -> MethodResult:
+        """With a warning if training did not reach the selection rate."""
+        gates = np.concatenate(cast(Rationalising, model).gates(problem.validation.texts))
+        selected = np.count_nonzero(gates) / max(1, len(gates))
+        warning = (
+            f"The model selects {selected:.0%} of the validation tokens, not {self.selection:.0%}. "
+            "Unless few words are left that are not sensitive, train it for more epochs, or at a "
+            "lower lr."
+        )
+        warnings = (warning,) if abs(selected - self.selection) > _NEAR_THE_TARGET else ()
+        return MethodResult(model, diagnostics=diagnostics, warnings=warnings)

@@ -35,7 +35,7 @@ class Rationale(RationaleMethod):
         models = {gamma: self.fit(problem, gamma) for gamma in strengths("gamma", self.gamma)}
         if len(models) == 1:
             ((gamma, model),) = models.items()
-            return MethodResult(model, None, {"gamma": gamma})
+            return self.result(problem, model, gamma=gamma)
         trials = [
             Trial(gamma, score_and_gap(problem, model)[0], validation_leakage(problem, model))
             for gamma, model in models.items()
@@ -47,7 +47,7 @@ class Rationale(RationaleMethod):
             "lowest_score_allowed": floor,
             "tried": tried(trials, "gamma", "leakage"),
         }
-        return MethodResult(models[gamma], None, diagnostics)
+        return self.result(problem, models[gamma], **diagnostics)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ class GammaZero(RationaleMethod):
     name: ClassVar[str] = "rationale-gamma-0"
 
     def apply(self, problem: Problem) -> MethodResult:
-        return MethodResult(self.fit(problem, 0), None, {"gamma": 0.0})
+        return self.result(problem, self.fit(problem, 0), gamma=0.0)
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,7 @@ class Bench:
             evaluation = evaluate(problem, result, test)
             record |= evaluation.to_dict()
             record |= {"diagnostics": result.diagnostics, "seconds": time.perf_counter() - started}
+            record["warnings"] = list(result.warnings)
             if chosen.probed:
                 record["measures"] = self._measures(run, problem, result, test)
             if self.folds or run == 0:

@@ -105,7 +105,8 @@ def summarise(
         for method in methods
         if method.errors
     ]
-    warnings += (*failures, *([_FIXED_TEST] if test_is_fixed else []))
+    notes = [f"{r['method']}: {note}" for r in records for note in r.get("warnings", ())]
+    warnings += (*failures, *dict.fromkeys(notes), *([_FIXED_TEST] if test_is_fixed else []))
     return Comparison(methods, records, provenance, warnings, mean_measures(records, overlap))
 
 

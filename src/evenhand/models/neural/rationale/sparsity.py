@@ -9,7 +9,7 @@ from torch import Tensor
 from evenhand.models.abilities import Pace
 from evenhand.models.neural.rationale.hardkuma import HardKuma
 
-_MULTIPLIER_RANGE = (1e-6, 10.0)
+_LOWEST_MULTIPLIER = 1e-6
 _MISS_WEIGHT = 2.0
 
 
@@ -31,6 +31,8 @@ class Lagrangian:
     rate: float = 0.01
     memory: float = 0.99
     multiplier: float = 1e-4
+    ceiling: float = 10.0
+    """Wide-open gates are slow to move. A multiplier that kept growing meanwhile would shut all."""
     damping: float = 0.0
     """The weight of a squared miss, which acts at once, and from below the target as well."""
     warmup: int = 0
@@ -43,7 +45,9 @@ class Lagrangian:
         """The quick pace settles within two hundred steps or so."""
         if pace == "paper":
             return cls(target)
-        return cls(target, rate=0.5, memory=0.8, multiplier=1e-2, damping=2.0, warmup=100)
+        return cls(
+            target, rate=0.5, memory=0.8, multiplier=1e-2, ceiling=0.5, damping=2.0, warmup=100
+        )
 
     def step(self, selection: Tensor) -> Tensor:
         """Update the multiplier, and give the term. Call it once a training step, and only then."""
@@ -51,9 +55,8 @@ class Lagrangian:
         still_to_go = max(0.0, 1 - self.steps / self.warmup) if self.warmup else 0.0
         excess = selection - (self.target + still_to_go * (1 - self.target))
         self.average = self.memory * self.average + (1 - self.memory) * excess.item()
-        lowest, highest = _MULTIPLIER_RANGE
         grown = self.multiplier * math.exp(self.rate * self.average)
-        self.multiplier = min(max(grown, lowest), highest)
+        self.multiplier = min(max(grown, _LOWEST_MULTIPLIER), self.ceiling)
         smoothed = self.average + (excess - excess.detach())
         return self.multiplier * smoothed + self.damping * excess**2
 

@@ -1,0 +1,181 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from planted import membership
+from planted_bios import (
+    FILLERS,
+    GENDERED_CUES,
+    PRONOUNS,
+    WORDS,
+    accuracy,
+    applied,
+    bios,
+    lstm,
+    needs_torch,
+    problem,
+)
+
+from evenhand.data.membership import Membership
+from evenhand.errors import InputError
+from evenhand.methods.choice import Trial, choose
+from evenhand.methods.registry import make_method, with_controls
+from evenhand.methods.shelf import Shelf
+from evenhand.metrics.gaps import Gap
+from evenhand.metrics.harm import Limits
+from evenhand.models import extras
+from evenhand.models.linear import LinearTrainer
+from evenhand.models.trainers import make_trainer
+from evenhand.workflows.debias import pose
+from evenhand.workflows.explain import explain
+
+CHOSEN = "rationale,gamma=0,0.01,1"
+NEURAL = ["rationale", "rationale-rerank", "rationale-probability", "adversarial", "hard-debias"]
+NEURAL += ["inlp", "leace"]
+
+
+def tokens_of(method):
+    return {token.text: token for token in explain(applied(method).model, " ".join(WORDS)).tokens}
+
+
+@needs_torch
+def test_the_bias_extractor_finds_the_words_of_both_groups_and_few_fillers():
+    sensitive = {word for word, token in tokens_of(CHOSEN).items() if token.sensitive}
+    assert sensitive >= {*PRONOUNS, *sum(GENDERED_CUES, ())}
+    assert len(sensitive.intersection(FILLERS)) < len(FILLERS) / 5
+
+
+@needs_torch
+@pytest.mark.parametrize("method", [CHOSEN, "rationale-probability,gamma=0.1"])
+def test_a_needless_sensitive_word_is_dropped(method):
+    assert any(tokens_of("rationale-gamma-0")[word].selected for word in PRONOUNS)
+    assert not any(tokens_of(method)[word].selected for word in PRONOUNS)
+
+
+@needs_torch
+def test_a_needed_sensitive_word_is_kept_with_the_notice():
+    model = applied(CHOSEN).model
+    assert accuracy(model) > 0.97
+    # One job's words may go, since no cue at all then means that job.
+    notices = {cue: explain(model, f"she {cue} tea").notice for cue, _ in GENDERED_CUES}
+    assert any(notices.values())
+    assert all(f'"{cue}"' in text and '"she"' not in text for cue, text in notices.items() if text)
+    assert explain(model, "she likes the stage").notice is None
+
+
+@needs_torch
+def test_the_choice_of_gamma_refuses_one_that_costs_the_task_too_much():
+    found = applied(CHOSEN).diagnostics
+    free, mild, harsh = found["tried"]
+    assert harsh["validation_leakage"] < free["validation_leakage"] > mild["validation_leakage"]
+    assert harsh["validation_score"] < found["lowest_score_allowed"]
+    assert found["gamma"] == 0.01
+
+
+@needs_torch
+def test_a_dropped_word_cannot_sway_the_decision():
+    first, second = applied(CHOSEN).model.predict_proba(["she likes film", "he likes film"])
+    np.testing.assert_allclose(first, second, atol=1e-7)
+
+
+@needs_torch
+@pytest.mark.parametrize("method", ["rationale-gamma-0", CHOSEN])
+def test_the_selection_rate_reaches_its_target(method):
+    gates = np.concatenate(applied(method).model.gates(bios(200, seed=2).texts))
+    assert np.mean(gates > 0) == pytest.approx(0.7, abs=0.08)
+    assert not applied(method).warnings
+
+
+@needs_torch
+def test_a_missed_selection_rate_is_reported():
+    hurried = replace(problem(), trainer=make_trainer(lstm(steps=1)), train=bios(30))
+    (warning,) = make_method("rationale-gamma-0,selection=0.1").apply(hurried).warnings
+    assert "of the validation tokens, not 10%" in warning
+
+
+@needs_torch
+def test_reranking_keeps_its_budget_and_drops_the_pronoun_first():
+    model = applied("rationale-rerank,keep=0.3").model
+    (gates,) = model.gates([" ".join(["she", "he", *FILLERS[:18]])])
+    assert np.count_nonzero(gates) == 6
+    assert not gates[:2].any()
+
+
+@needs_torch
+def test_the_papers_recipe_runs_on_three_classes_and_overlapping_groups():
+    data, random = bios(90), np.random.default_rng(0)
+    groups = Membership.overlapping("abc", random.random((90, 3)) < 0.4, unknown=np.arange(90) < 9)
+    scheme = replace(data.scheme, classes=("x", "y", "z"))
+    data = replace(data, labels=np.arange(90) % 3, scheme=scheme, groups=groups)
+    posed = pose(make_trainer(lstm(steps=1)), data, data, Gap("tpr"), Limits(), seed=0)
+    recipe = "context=true,joint=true,within_label=false,bias_selection=0.5,pace=paper"
+    model = make_method(f"rationale,gamma=0.1,{recipe}").apply(posed).model
+    assert model.predict_proba(["she", ""]).shape == (2, 3)
+    assert model.bias.classes == ("a", "b", "c", "(no group)")
+    assert "can still sway the decision" in explain(model, "she").warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("trials", "strength"),
+    [
+        ([(0, 0.95, 0.9), (1, 0.93, 0.6), (2, 0.80, 0.5)], 1),
+        ([(0, 0.95, 0.9), (1, 0.93, 0.61), (2, 0.92, 0.6)], 1),
+        ([(0, 0.95, 0.9), (1, 0.93, 0.7), (2, 0.92, 0.6)], 2),
+        ([(0, 0.85, 0.9), (1, 0.80, 0.6)], 0),
+        ([(0, 0.95, np.nan), (1, 0.93, np.nan), (2, 0.5, np.nan)], 1),
+    ],
+)
+def test_the_weakest_strength_that_does_as_well_within_the_budget_is_chosen(trials, strength):
+    assert choose([Trial(*each) for each in trials], floor=0.9, slack=0.02).strength == strength
+
+
+def test_a_shelved_model_is_trained_once_across_processes(tmp_path):
+    fits = []
+
+    def fit():
+        fits.append(LinearTrainer().fit(bios(40), bios(40), 0))
+        return fits[-1]
+
+    first, again, _ = (Shelf(tmp_path).get(plan, fit) for plan in ("one", "one", "other"))
+    assert len(fits) == 2
+    np.testing.assert_array_equal(first.predict_proba(["film"]), again.predict_proba(["film"]))
+
+
+@needs_torch
+def test_a_problem_with_other_rows_does_not_get_the_shelved_model():
+    other = replace(problem(), train=bios(40))
+    assert [each.shared("x", lambda each=each: each) for each in (problem(), other)][1] is other
+
+
+@needs_torch
+@pytest.mark.parametrize("method", NEURAL)
+def test_an_unfit_model_is_refused_with_the_fit_ones(method):
+    with pytest.raises(InputError, match=r"linear does not offer .* that do are: lstm"):
+        make_method(method).check(LinearTrainer(), bios(20))
+
+
+def test_without_the_extra_the_error_names_the_install_command(monkeypatch):
+    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    with pytest.raises(InputError, match=r'pip install ".\[neural\]"'):
+        make_method("rationale").check(LinearTrainer(), bios(20))
+
+
+@needs_torch
+def test_one_group_in_the_training_rows_is_refused():
+    with pytest.raises(InputError, match="have only: a"):
+        make_method("rationale").check(
+            problem().trainer, replace(bios(4), groups=membership(["a", "a", None, None]))
+        )
+
+
+@pytest.mark.parametrize(
+    "option", ["tolerance=1", "selection=0", "bias_selection=2", "gamma=-1", "gamma=x", "gamma=nan"]
+)
+def test_an_option_out_of_range_is_named(option):
+    with pytest.raises(InputError, match=f"The option {option.partition('=')[0]}="):
+        make_method(f"rationale,{option}")
+
+
+def test_a_comparison_gains_scrub_and_gamma_zero_with_the_methods_options():
+    methods = with_controls(["rationale,selection=0.5,gamma=1"], has_positive=False)
+    assert methods[-2:] == ["scrub", "rationale-gamma-0,selection=0.5"]
