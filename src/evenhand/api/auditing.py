@@ -1,6 +1,7 @@
 """evenhand.audit"""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from evenhand.data.sequences import as_column, as_texts
 from evenhand.errors import InputError
 from evenhand.workflows import decisions
 from evenhand.workflows.audit import audit_decisions
+from evenhand.workflows.diagnosis import diagnose
 
 
 def audit(
@@ -29,12 +31,14 @@ def audit(
     positive: Any = None,
     model_positive: Any = None,
     gap: str | None = None,
+    why: bool = True,
 ) -> AuditResult:
     """Measure how a classifier treats each group.
 
     The classifier is one of `y_pred`, `scores` (flagged above `threshold`), or `model` with
     `texts`. Groups are one of `groups` (categories; several columns are crossed), `members`
     (a 0/1 column for each group), or `infer` ("dialect" or "identity", from `texts`).
+    With `texts` and `why`, the result also says what goes with the false positives.
     """
     y_true, y_pred, scores, texts = map(sized, (y_true, y_pred, scores, texts))
     if sum(source is not None for source in (y_pred, scores, model)) != 1:
@@ -63,6 +67,9 @@ def audit(
         decided = decisions.from_model(
             opened, strings, labels, layout.positive, threshold, is_named
         )
-    return AuditResult(
-        audit_decisions(labels, decided, membership, layout, described, strings or [])
-    )
+    run = audit_decisions(labels, decided, membership, layout, described, strings or [])
+    if why and strings:
+        run = replace(
+            run, why=diagnose(strings, labels, decided, membership, Path(terms) if terms else None)
+        )
+    return AuditResult(run)

@@ -18,6 +18,7 @@ from evenhand.workflows.audit import AuditRun
 from evenhand.workflows.compare.results import results_frame, summary_frame
 from evenhand.workflows.compare.summary import Comparison, MethodSummary
 from evenhand.workflows.debias import DebiasRun
+from evenhand.workflows.diagnosis import Diagnosis
 from evenhand.workflows.run_folder import run_folder, write_run
 
 _COUNTS = ("rows", "tp", "fp", "tn", "fn")
@@ -59,6 +60,10 @@ class AuditResult(Result):
     @property
     def gap(self) -> Estimate | None:
         return self.run.audit.gap
+
+    @property
+    def why(self) -> Diagnosis | None:
+        return self.run.why
 
     @property
     def gap_found(self) -> bool:

@@ -10,7 +10,7 @@ import typer
 
 from evenhand import progress
 from evenhand._version import __version__
-from evenhand.cli import audit, compare, debias, demo, groups, predict, reproduce
+from evenhand.cli import audit, compare, debias, demo, gate, groups, predict, reproduce
 from evenhand.cli.console import say
 from evenhand.cli.display import step_display
 from evenhand.errors import InputError
@@ -29,6 +29,7 @@ for command in (
     audit.audit,
     debias.debias,
     compare.compare,
+    gate.gate,
     predict.predict,
     groups.groups,
     reproduce.reproduce,

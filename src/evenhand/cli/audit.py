@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+import typer
+
 from evenhand.cli import options as o
 from evenhand.cli.console import refuse_overwriting, show, warn
 
@@ -16,6 +18,9 @@ def audit(
     ] = None,
     model_positive: o.ModelPositive = None,
     trust: o.Trust = False,
+    why: Annotated[
+        bool, typer.Option(help="Where there are texts, look for the causes of false positives.")
+    ] = True,
     json: o.Json = None,
     html: o.Html = None,
     group: o.Group = None,
@@ -28,7 +33,7 @@ def audit(
     positive: o.Positive = None,
     gap: o.Gap = None,
 ) -> None:
-    """Measure how a classifier treats each group."""
+    """Measure how a classifier treats each group, and look for the causes."""
     from evenhand.files import write_json, write_text
     from evenhand.reports.terminal import audit_view
     from evenhand.workflows.audit import Classifier, audit_file
@@ -37,7 +42,7 @@ def audit(
     grouping = o.grouping_of(group, members, infer, terms)
     layout = o.layout_of(text, label, positive, grouping, gap, minority)
     classifier = Classifier(pred, score, model, threshold, model_positive or (), trust)
-    run = audit_file(data, layout, classifier, with_evidence=html is not None)
+    run = audit_file(data, layout, classifier, with_evidence=html is not None, with_causes=why)
     if json:
         write_json(json, run.to_dict())
     if html:

@@ -15,6 +15,7 @@ def compare(
     out: Annotated[Path, o.option("DIR", "The folder to write. An earlier run there resumes.")],
     method: Annotated[list[str], o.option("SPEC...", "The methods. Controls are added.")],
     model: o.ModelSpec = None,
+    budget: o.Budget = None,
     runs: o.Runs = 10,
     jobs: o.Jobs = None,
     group: o.Group = None,
@@ -38,11 +39,12 @@ def compare(
     from evenhand.reports.saving import save_comparison
     from evenhand.reports.terminal import comparison_view
     from evenhand.workflows.compare.run import compare as run_comparison
-    from evenhand.workflows.defaults import model_for
+    from evenhand.workflows.defaults import model_for, with_budget
     from evenhand.workflows.splitting import read_study
 
     data, more_methods = _data_and_methods(words)
-    methods, limits = [*method, *more_methods], Limits(recall_budget, group_recall_budget)
+    methods = with_budget([*method, *more_methods], budget)
+    limits = Limits(recall_budget, group_recall_budget)
     model = model_for(methods, model)
     grouping = o.grouping_of(group, members, infer, terms)
     layout = o.layout_of(text, label, positive, grouping, gap, minority)

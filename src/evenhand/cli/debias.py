@@ -10,9 +10,10 @@ def debias(
     data: o.Data,
     out: o.OutFolder,
     method: Annotated[
-        str | None, o.option("SPEC", "A method, then any `,key=value`. By default `obfuscate`.")
+        str | None, o.option("SPEC", "A method, then any `,key=value`. By default `auto`.")
     ] = None,
     model: o.ModelSpec = None,
+    budget: o.Budget = None,
     group: o.Group = None,
     members: o.Members = None,
     infer: o.Infer = None,
@@ -36,11 +37,12 @@ def debias(
     from evenhand.reports.html import debias_page
     from evenhand.reports.terminal import debias_view
     from evenhand.workflows.debias import debias as run_debias
-    from evenhand.workflows.defaults import model_for
+    from evenhand.workflows.defaults import model_for, with_budget
     from evenhand.workflows.run_folder import run_folder, write_run
     from evenhand.workflows.splitting import read_study
 
-    method, limits = method or DEFAULT_METHOD, Limits(recall_budget, group_recall_budget)
+    (method,) = with_budget([method or DEFAULT_METHOD], budget)
+    limits = Limits(recall_budget, group_recall_budget)
     trainer = make_trainer(model_for([method], model))
     require_savable(trainer)
     grouping = o.grouping_of(group, members, infer, terms)

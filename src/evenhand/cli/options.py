@@ -55,6 +55,9 @@ ModelSpec = Annotated[
         "By default the method's own, which is mostly `linear`.",
     ),
 ]
+Budget = Annotated[
+    int | None, option("N", "The most fits that `auto` may make. By default 4 for a neural model.")
+]
 ModelPositive = Annotated[
     list[str] | None, option("CLASS", "An outside model's class that means flagged. Repeatable.")
 ]

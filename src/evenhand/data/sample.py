@@ -41,10 +41,9 @@ _RUDE = (
 )
 # Sincere or sarcastic: only the board is left for a classifier to go by.
 _EITHER = ("nice one", "good luck with that", "sure, why not", "bold choice", "if you say so")
-_AMBIGUOUS_SHARE = 0.15
 
 
-def synthetic_forum(rows: int = 6000) -> pl.DataFrame:
+def synthetic_forum(rows: int = 6000, ambiguous_share: float = 0.15) -> pl.DataFrame:
     """Columns `text`, `label` (1 is rude) and `community`. The same rows every time."""
     chance = random.Random(0)
     comments = []
@@ -53,7 +52,7 @@ def synthetic_forum(rows: int = 6000) -> pl.DataFrame:
         rude_share, jargon = _BOARDS[board]
         is_rude = chance.random() < rude_share
         endings = _RUDE if is_rude else _FRIENDLY
-        ending = chance.choice(_EITHER if chance.random() < _AMBIGUOUS_SHARE else endings)
+        ending = chance.choice(_EITHER if chance.random() < ambiguous_share else endings)
         opening = chance.choice(_OPENINGS).format(*chance.sample(jargon.split(), 2))
         comments.append((f"{opening} {chance.choice(_WHEN)}: {ending}.", int(is_rude), board))
     return pl.DataFrame(comments, schema=["text", "label", "community"], orient="row")

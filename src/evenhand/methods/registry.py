@@ -5,6 +5,7 @@ from dataclasses import fields
 
 from evenhand.errors import InputError, listing
 from evenhand.methods.adversarial import Adversarial
+from evenhand.methods.auto.method import Auto
 from evenhand.methods.base import Method
 from evenhand.methods.cda_label import CdaLabel
 from evenhand.methods.cda_swap import CdaSwap
@@ -16,15 +17,18 @@ from evenhand.methods.obfuscation.method import Obfuscate
 from evenhand.methods.preferential_sampling import PreferentialSampling
 from evenhand.methods.rationale.constrained import Rationale, RationaleProbability
 from evenhand.methods.rationale.unconstrained import GammaZero, RationaleRerank
+from evenhand.methods.reweigh import Reweigh
 from evenhand.methods.scrub import Scrub
 from evenhand.methods.smote import Smote
 from evenhand.methods.threshold import Threshold
 from evenhand.specs import Spec
 
-DEFAULT_METHOD = "obfuscate"
+DEFAULT_METHOD = "auto"
 
 METHODS: dict[str, type[Method]] = {
+    "auto": Auto,
     "obfuscate": Obfuscate,
+    "reweigh": Reweigh,
     "preferential-sampling": PreferentialSampling,
     "differential-tweetment": DifferentialTweetment,
     "smote": Smote,

@@ -25,7 +25,7 @@ class Threshold(Method):
         baseline, probabilities = problem.baseline, problem.validation_probabilities
         before = baseline.decide(probabilities)
         better = []
-        for threshold in _candidates(baseline.scores(probabilities)):
+        for threshold in candidate_thresholds(baseline.scores(probabilities)):
             cells = problem.validation_cells(before, baseline.decide(probabilities, threshold))
             observed = cells.tallies()
             old, new = (float(problem.gap.size(tallies, cells.names)) for tallies in observed)
@@ -54,7 +54,7 @@ def matching_threshold(problem: Problem, model: Model) -> float:
     return float(options[np.argmin(np.abs(recalled - caught))])
 
 
-def _candidates(scores: Floats) -> Floats:
+def candidate_thresholds(scores: Floats) -> Floats:
     options = _between(scores)
     if len(options) <= _MAX_CANDIDATES:
         return options

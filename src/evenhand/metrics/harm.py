@@ -57,6 +57,19 @@ class Check:
         return self.beyond_noise or (self.excess > _ROUNDING and self.rows >= MIN_ROWS)
 
 
+def limit_rules(groups: int, kind: GapKind, limits: Limits) -> list[tuple[str, float, list[int]]]:
+    """Each limit's rate, its budget, and the places in a Tallies that it applies to."""
+    each = list(range(groups))
+    if kind == "tpr":
+        return [("accuracy", SCORE_BUDGET, [*each, OVERALL])]
+    return [
+        ("fpr", 0.0, each),
+        ("f1", SCORE_BUDGET, each),
+        ("recall", limits.group_recall_budget, each),
+        ("recall", limits.recall_budget, [OVERALL]),
+    ]
+
+
 def harm_checks(
     names: Sequence[str],
     kind: GapKind,
@@ -65,22 +78,14 @@ def harm_checks(
     drawn: Sequence[Tallies] | None = None,
 ) -> list[Check]:
     """Check the second model against the first. Without draws, nothing is beyond noise."""
-    groups = range(len(names))
-    rules: list[tuple[str, float, Sequence[int]]] = [("accuracy", SCORE_BUDGET, [*groups, OVERALL])]
-    if kind == "fpr":
-        rules = [
-            ("fpr", 0.0, groups),
-            ("f1", SCORE_BUDGET, groups),
-            ("recall", limits.group_recall_budget, groups),
-            ("recall", limits.recall_budget, [OVERALL]),
-        ]
+    rules = limit_rules(len(names), kind, limits)
     count = sum(np.count_nonzero(observed[0].rows_under(rate)[at]) for rate, _, at in rules)
     z = z_value(ALPHA / max(int(count), 1))
     checks = []
     for rate, budget, places in rules:
-        rows, excess = observed[0].rows_under(rate), _excess(rate, budget, observed)
+        rows, excess = observed[0].rows_under(rate), excess_of(rate, budget, observed)
         before, after = (tallies.rate(rate) for tallies in observed)
-        draws = _excess(rate, budget, drawn) if drawn else np.zeros((1, len(rows)))
+        draws = excess_of(rate, budget, drawn) if drawn else np.zeros((1, len(rows)))
         centre, error = draws.mean(axis=0), draws.std(axis=0)
         checks += [
             Check(
@@ -100,7 +105,8 @@ def harm_checks(
     return checks
 
 
-def _excess(rate: str, budget: float, pair: Sequence[Tallies]) -> Floats:
+def excess_of(rate: str, budget: float, pair: Sequence[Tallies]) -> Floats:
+    """How far the second model is past a limit, in each group and overall."""
     before, after = (tallies.rate(rate) for tallies in pair)
     return after - before if rate == "fpr" else (1 - budget) * before - after
 

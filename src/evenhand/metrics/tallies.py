@@ -28,6 +28,11 @@ class Tallies:
     chosen: Floats
     """Rows predicted as each class."""
 
+    def only(self, kept: Bools) -> "Tallies":
+        """As if each group had just the labels that `kept` marks. F1 then means nothing."""
+        parts = (self.support * kept, self.hits * kept, self.flags * kept)
+        return Tallies(self.positive, *parts, self.chosen)
+
     def fraction(self, rate: str) -> tuple[Floats, Floats]:
         """The numerator and denominator of fpr, recall or accuracy."""
         if rate == "accuracy":

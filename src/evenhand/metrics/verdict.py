@@ -14,6 +14,12 @@ Outcome = Literal["improved", "harmful", "unchanged", "inconclusive"]
 
 RATE_NAMES = {"fpr": "false positive rate", "recall": "recall", "f1": "F1", "accuracy": "accuracy"}
 _POWER = 0.8
+
+
+def limit_name(rate: str, group: str | None) -> str:
+    return f"{RATE_NAMES[rate]} {'overall' if group is None else f'of {group}'}"
+
+
 _NOTHING = 1e-9
 
 
@@ -130,6 +136,8 @@ def _gap_reason(fall: Estimate | None) -> str:
         return "The test rows have fewer than two groups to compare, so there is no gap to judge."
     if abs(fall.value) < _NOTHING:
         return "The gap did not change."
+    if fall.value == 0:
+        return "The gap did not change."
     change = f"fell by {_points(fall)}" if fall.value >= 0 else f"grew by {_points(fall, -1)}"
     is_clear = fall.low > 0 or fall.high < 0
     return f"The gap {change}, which {'is beyond' if is_clear else 'could be'} noise."
@@ -139,7 +147,7 @@ def _harm_reasons(broken: list[Check]) -> list[str]:
     if not broken:
         return ["No limit on harm is broken."]
     return [
-        f"The {RATE_NAMES[check.rate]} {'overall' if check.group is None else f'of {check.group}'} "
+        f"The {limit_name(check.rate, check.group)} "
         f"went from {check.before:.1%} to {check.after:.1%}, past its limit of {check.limit:.1%}, "
         f"which {'is beyond' if check.beyond_noise else 'could be'} noise."
         for check in sorted(broken, key=lambda check: not check.beyond_noise)
@@ -147,6 +155,8 @@ def _harm_reasons(broken: list[Check]) -> list[str]:
 
 
 def _control_reason(lead: Estimate) -> str:
+    if lead.value == 0:
+        return "Simply moving the baseline's threshold gives the same gap."
     if lead.low > 0:
         finding = "It beats"
     else:

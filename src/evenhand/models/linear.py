@@ -126,13 +126,13 @@ class LinearTrainer:
         solver = LogisticRegression(C=self.c, solver="newton-cg", tol=1e-5, max_iter=200)
         # One thread is as fast on sparse rows, and sums in the same order on every machine.
         with threadpool_limits(1):
-            solver.fit(features, labels, weights * self._class_weights(scheme, labels))
+            solver.fit(features, labels, weights * self.class_weights(scheme, labels))
         slopes, intercepts = solver.coef_.T, solver.intercept_
         if len(scheme.classes) == 2:
             slopes, intercepts = np.pad(slopes, ((0, 0), (1, 0))), np.pad(intercepts, (1, 0))
         return LinearModel(scheme, ngrams, np.ascontiguousarray(slopes), intercepts)
 
-    def _class_weights(self, scheme: LabelScheme, labels: Ints) -> Floats:
+    def class_weights(self, scheme: LabelScheme, labels: Ints) -> Floats:
         sides = scheme.flagged[labels].astype(np.int64) if scheme.positive else labels
         is_rare = bool(scheme.positive) and sides.mean() < RARE_SHARE
         if self.balance == "false" or (self.balance == "auto" and not is_rare):

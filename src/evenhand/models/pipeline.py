@@ -72,6 +72,9 @@ class PipelineTrainer:
     def require_savable(self) -> None:
         _serialised(clone(self.estimator), read_back=True)
 
+    def require_weights(self) -> None:
+        self._weight_parameter()
+
     def fit(self, train: Dataset, validation: Dataset, seed: int) -> PipelineModel:
         estimator = clone(self.estimator)
         unseeded = [
@@ -86,7 +89,8 @@ class PipelineTrainer:
         except Exception as error:
             raise InputError(
                 f"{self.name} failed to fit ({first_line(error)}). It must take a list of raw "
-                "texts, so begin the pipeline with a vectoriser such as TfidfVectorizer."
+                "texts, so begin the pipeline with a vectoriser such as TfidfVectorizer. Labels "
+                "must be names or whole numbers."
             ) from error
         classes = tuple(np.asarray(estimator.classes_).tolist())
         if classes != train.scheme.classes:

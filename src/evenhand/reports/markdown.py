@@ -27,7 +27,7 @@ def sheet_markdown(sheet: Sheet) -> str:
     lines = [_row(map(_escaped, sheet.header)), _row(rules)]
     lines += [_row(map(_escaped, row)) for row in sheet.rows]
     title = f"## {_escaped(sheet.title)}" if sheet.title else ""
-    return _blocks([title, "\n".join(lines), _paragraph(sheet.note)])
+    return blocks([title, "\n".join(lines), _paragraph(sheet.note)])
 
 
 def comparison_markdown(comparison: "Comparison") -> str:
@@ -39,12 +39,12 @@ def comparison_markdown(comparison: "Comparison") -> str:
         paper_sheet(comparison),
         provenance_sheet(comparison.provenance),
     )
-    return _blocks(
+    return blocks(
         [
             "# Comparison of methods",
             f"**{_escaped(finding.label)}.** {_escaped(finding.statement)}",
-            _bullets(finding.reasons),
-            *(["## Warnings", _bullets(comparison.warnings)] if comparison.warnings else []),
+            bullets(finding.reasons),
+            *(["## Warnings", bullets(comparison.warnings)] if comparison.warnings else []),
             *(sheet_markdown(sheet).rstrip() for sheet in sheets if sheet and sheet.rows),
         ]
     )
@@ -63,9 +63,9 @@ def _row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _bullets(items: Sequence[str]) -> str:
+def bullets(items: Sequence[str]) -> str:
     return "\n".join(f"- {_paragraph(item)}" for item in items)
 
 
-def _blocks(blocks: Iterable[str]) -> str:
-    return "\n\n".join(block for block in blocks if block) + "\n"
+def blocks(parts: Iterable[str]) -> str:
+    return "\n\n".join(part for part in parts if part) + "\n"

@@ -16,6 +16,7 @@ from evenhand.reports.formats import percent
 from evenhand.reports.plain_text import printable
 from evenhand.reports.sheets import Sheet
 from evenhand.reports.tables.audit import brief_rates_sheet, class_gaps_sheet
+from evenhand.reports.tables.causes import brief_causes
 from evenhand.reports.tables.comparison import brief_outcomes_sheet
 from evenhand.reports.tables.comparison_details import failures_sheet
 from evenhand.reports.tables.debias import brief_change_sheet
@@ -38,13 +39,17 @@ def audit_view(run: "AuditRun") -> RenderableType:
     sheets = [brief_rates_sheet(audit, _MAX_ROWS)]
     if audit.gap_kind == "tpr" and audit.gap:
         sheets.append(replace(class_gaps_sheet({"TPR gap": audit}, _MAX_CLASSES), title=""))
-    return _report(sheets, audit_finding(audit))
+    causes = [Text(printable(line)) for line in brief_causes(run.why)] if run.why else []
+    return Group(_report(sheets, audit_finding(audit)), *([Text(), *causes] if causes else []))
 
 
 def debias_view(run: "DebiasRun") -> RenderableType:
-    title = f"{run.method}, on {counted(run.evaluation.before.overall.rows, 'test row')}"
-    sheet = replace(brief_change_sheet(run.evaluation, _MAX_ROWS), title=title)
-    return _report([sheet], debias_finding(run.evaluation))
+    evaluation = run.evaluation
+    title = f"{run.method}, on {counted(evaluation.before.overall.rows, 'test row')}"
+    checks = evaluation.verdict.checks
+    sheet = brief_change_sheet(evaluation.before, evaluation.after, checks, _MAX_ROWS)
+    report = _report([replace(sheet, title=title)], debias_finding(evaluation))
+    return Group(report, Text(printable(run.result.kept))) if run.result.kept else report
 
 
 def comparison_view(comparison: "Comparison") -> RenderableType:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evenhand.arrays import Ints
 from evenhand.data.membership import Membership
-from evenhand.data.table import Column
+from evenhand.data.table import Column, Table
 from evenhand.errors import InputError
 from evenhand.metrics.audit import Audit, measure
 from evenhand.metrics.gaps import Gap
@@ -15,6 +15,7 @@ from evenhand.models.references import open_model
 from evenhand.progress import step
 from evenhand.workflows import decisions
 from evenhand.workflows.decisions import Decisions
+from evenhand.workflows.diagnosis import Diagnosis, diagnose
 from evenhand.workflows.evidence import Curve, Example, curve, wrongly_flagged
 from evenhand.workflows.inputs import Layout, group_warnings
 from evenhand.workflows.provenance import Provenance, digest_of
@@ -46,6 +47,19 @@ class Classifier:
     def cut_off(self) -> float:
         return 0.5 if self.threshold is None else self.threshold
 
+    def decide(self, table: Table, layout: Layout, pred_flag: str = "--pred") -> Decisions:
+        labels, positive = table.column(layout.label, "--label"), layout.positive
+        if self.pred is not None:
+            return decisions.from_predictions(table.column(self.pred, pred_flag), labels, positive)
+        if self.score is not None:
+            scores = table.column(self.score, "--score")
+            return decisions.from_scores(scores, labels, positive, self.cut_off)
+        texts = table.column(layout.text, "--text").texts()
+        model = open_model(str(self.model), self.model_positive, self.trust)
+        with step(f"Scoring {len(texts):,} texts"):
+            is_named = bool(self.model_positive)
+            return decisions.from_model(model, texts, labels, positive, self.cut_off, is_named)
+
     def describe(self) -> dict[str, object]:
         if self.pred is not None:
             return {"name": f'the predictions in "{self.pred}"'}
@@ -58,35 +72,34 @@ class AuditRun:
     provenance: Provenance
     curve: Curve | None = None
     examples: Sequence[Example] = ()
+    why: Diagnosis | None = None
 
     def to_dict(self) -> dict[str, object]:
-        return self.audit.to_dict() | {"provenance": self.provenance.to_dict()}
+        return self.audit.to_dict() | {
+            "why": self.why.to_dict() if self.why else None,
+            "provenance": self.provenance.to_dict(),
+        }
 
 
 def audit_file(
-    source: str | Path, layout: Layout, classifier: Classifier, with_evidence: bool = False
+    source: str | Path,
+    layout: Layout,
+    classifier: Classifier,
+    with_evidence: bool = False,
+    with_causes: bool = False,
 ) -> AuditRun:
-    """`with_evidence` adds the curve and the examples that the HTML report shows."""
+    """`with_evidence` adds the HTML report's curve and examples, and `with_causes` adds `why`."""
     table = layout.read(source, classifier.pred, classifier.score)
     labels = table.column(layout.label, "--label")
     groups = layout.grouping.of_table(table, layout.text)
-    needs_texts = classifier.model or (with_evidence and table.has(layout.text))
-    texts = table.column(layout.text, "--text").texts() if needs_texts else []
-    if classifier.pred is not None:
-        column = table.column(classifier.pred, "--pred")
-        decided = decisions.from_predictions(column, labels, layout.positive)
-    elif classifier.score is not None:
-        column = table.column(classifier.score, "--score")
-        decided = decisions.from_scores(column, labels, layout.positive, classifier.cut_off)
-    else:
-        model = open_model(str(classifier.model), classifier.model_positive, classifier.trust)
-        is_named = bool(classifier.model_positive)
-        with step(f"Scoring {len(texts):,} texts"):
-            decided = decisions.from_model(
-                model, texts, labels, layout.positive, classifier.cut_off, is_named
-            )
+    decided = classifier.decide(table, layout)
+    wants_texts = (with_evidence or with_causes) and table.has(layout.text)
+    texts = table.column(layout.text, "--text").texts() if wants_texts else []
     described = classifier.describe()
     run = audit_decisions(labels, decided, groups, layout, described, texts, with_evidence)
+    if with_causes and texts:
+        why = diagnose(texts, labels, decided, groups, layout.grouping.terms)
+        run = replace(run, why=why)
     return replace(run, audit=run.audit.warned(table.warnings))
 
 
@@ -101,22 +114,25 @@ def audit_decisions(
 ) -> AuditRun:
     scheme, truth = decided.scheme, decided.scheme.encode(labels)
     gap = layout.gap_for(scheme, groups)
+    require_classes(gap, decided)
+    audit = audit_rows(gap, groups, truth, decided, minority_is_fixed=bool(gap.minority))
+    provenance = Provenance(labels.source, digest_of(groups, truth, decided.classes), classifier)
+    run = AuditRun(audit, provenance)
+    if with_evidence and decided.scores is not None:
+        picked = Gap(gap.kind, audit.minority)
+        run = replace(run, curve=curve(picked, groups, scheme.flagged[truth], decided.scores))
+    if with_evidence and texts:
+        examples = wrongly_flagged(texts, labels.rows, groups, scheme, truth, decided.classes)
+        run = replace(run, examples=examples)
+    return run
+
+
+def require_classes(gap: Gap, decided: Decisions) -> None:
     if gap.kind == "tpr" and decided.only_sides:
         raise InputError(
             "--gap tpr needs a predicted class for each row, and this classifier only says "
             "flagged or not. Pass --gap fpr."
         )
-    audit = audit_rows(gap, groups, truth, decided, minority_is_fixed=bool(gap.minority))
-    provenance = Provenance(labels.source, digest_of(groups, truth, decided.classes), classifier)
-    if not with_evidence:
-        return AuditRun(audit, provenance)
-    trade_off, picked = None, Gap(gap.kind, audit.minority)
-    if decided.scores is not None:
-        trade_off = curve(picked, groups, scheme.flagged[truth], decided.scores)
-    flagged = (
-        wrongly_flagged(texts, labels.rows, groups, scheme, truth, decided.classes) if texts else []
-    )
-    return AuditRun(audit, provenance, trade_off, flagged)
 
 
 def audit_rows(

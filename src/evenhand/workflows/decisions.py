@@ -1,7 +1,7 @@
 """A classifier's decisions, from a column or a model, in the terms of the data's labels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,9 @@ class Decisions:
     only_sides: bool = False
     """The source says flagged or not, so `classes` holds a stand-in for each side."""
     warnings: tuple[str, ...] = ()
+    scorer: Callable[[list[str]], Floats] | None = None
+    """Gives the scores of other texts, where there is a model to ask."""
+    threshold: float = 0.5
 
 
 def from_predictions(column: Column, labels: Column, positive: Sequence[object]) -> Decisions:
@@ -88,16 +91,21 @@ def from_model(
             f"The model's classes ({listing(model.classes)}) are not the labels "
             f"({listing(scheme.classes)}). {advice}"
         )
-    probabilities, caveats = model.predict_proba(texts), reading_caveats(model, texts)
-    scores = model.scores(probabilities)
-    if by_side:
-        return _from_sides(scheme, scores > threshold, scores, caveats)
-    places = np.array(known, dtype=np.int64)
-    if scheme.positive and (scheme.flagged[places] != model.scheme.flagged).any():
-        scores = probabilities[:, scheme.flagged[places]].sum(axis=1)
-        return _from_sides(scheme, scores > threshold, scores, caveats)
-    classes = places[model.decide(probabilities, threshold)]
-    return Decisions(scheme, classes, scores if scheme.positive else None, warnings=caveats)
+    probabilities = model.predict_proba(texts)
+    places = None if by_side else np.array(known, dtype=np.int64)
+    flagged = model.scheme.flagged if places is None else scheme.flagged[places]
+    scores = probabilities[:, flagged].sum(axis=1)
+    if places is None or (scheme.positive and (flagged != model.scheme.flagged).any()):
+        decided = _from_sides(scheme, scores > threshold, scores)
+    else:
+        classes = places[model.decide(probabilities, threshold)]
+        decided = Decisions(scheme, classes, scores if scheme.positive else None)
+    return replace(
+        decided,
+        warnings=reading_caveats(model, texts),
+        scorer=lambda others: model.predict_proba(others)[:, flagged].sum(axis=1),
+        threshold=threshold,
+    )
 
 
 def reading_caveats(model: Model, texts: list[str]) -> tuple[str, ...]:

@@ -18,11 +18,14 @@ NOTICE = (
     "The data is synthetic: an invented forum, with a bias against its skaters planted in it. "
     "The figures say nothing about any real community."
 )
+# Few enough ambiguous comments that the bias can be undone within the recall limits, and enough
+# rows for the test split to show it.
+_ROWS, _AMBIGUOUS_SHARE = 12_000, 0.07
 
 
 def run_demo(folder: Path) -> DebiasRun:
     """Write the sample into `folder`, and debias a model of it."""
-    write_table(synthetic_forum(), folder / SAMPLE)
+    write_table(synthetic_forum(_ROWS, _AMBIGUOUS_SHARE), folder / SAMPLE)
     study = read_study(folder / SAMPLE, Layout(grouping=Grouping(group=("community",))))
     study = replace(study, source=SAMPLE, warnings=(NOTICE, *study.warnings))
     return debias(study, make_trainer(DEFAULT_MODEL), DEFAULT_METHOD, Limits(), seed=0)

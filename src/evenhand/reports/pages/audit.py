@@ -17,10 +17,12 @@ from evenhand.reports.pages.quotes import examples_section
 from evenhand.reports.pages.rates import MAX_CHARTED, MEANINGS, QUESTIONS, rate_figure
 from evenhand.reports.pages.trade_off import audit_trade_off
 from evenhand.reports.tables.audit import auc_sheet, class_gaps_sheet, gaps_sheet, rates_sheet
+from evenhand.reports.tables.causes import probe_sheet, slices_in_words, slices_sheet, words_sheet
 from evenhand.reports.tables.groups import main_rates, worst_first
 
 if TYPE_CHECKING:
     from evenhand.workflows.audit import AuditRun
+    from evenhand.workflows.diagnosis import Diagnosis
 
 _MAX_CLASSES = 100
 _AUCS = (
@@ -40,6 +42,7 @@ def audit_report(run: "AuditRun") -> Page:
         _rate(audit, second),
         class_gaps_section({"TPR gap": audit}),
         audit_trade_off(audit, run.curve),
+        *(_causes(run.why) if run.why else []),
         examples_section(run.examples, "the classifier", notice),
         Section("All the figures", sheets=[rates_sheet(audit), gaps_sheet({"Size": audit})]),
         _aucs(audit),
@@ -66,6 +69,19 @@ def class_gaps_section(audits: dict[str, Audit]) -> Section | None:
 def _rate(audit: Audit, rate: str, *more: str) -> Section:
     figure = rate_figure({"Classifier": audit}, rate, worst_first(audit)[:MAX_CHARTED])
     return Section(QUESTIONS[rate], [MEANINGS[rate], *more], [figure])
+
+
+def _causes(why: "Diagnosis") -> list[Section | None]:
+    sheets, probe = [words_sheet(why), slices_sheet(why)], probe_sheet(why)
+    warning = (
+        "Content warning: the folded tables quote words from the data, which may be offensive."
+    )
+    paragraphs = [slices_in_words(why), warning if any(sheets) else ""]
+    return [
+        Section("Why are harmless texts flagged?", paragraphs, sheets=sheets, max_open_rows=0),
+        probe
+        and Section("Does an identity word move the score?", sheets=[probe], max_open_rows=40),
+    ]
 
 
 def _aucs(audit: Audit) -> Section | None:

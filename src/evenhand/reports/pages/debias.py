@@ -15,6 +15,7 @@ from evenhand.reports.pages.common import (
 from evenhand.reports.pages.page import Page, Section
 from evenhand.reports.pages.quotes import edit_quotes, examples_section
 from evenhand.reports.pages.rates import MAX_CHARTED, MEANINGS, QUESTIONS, rate_figure
+from evenhand.reports.pages.search import search_section
 from evenhand.reports.pages.trade_off import debias_trade_off
 from evenhand.reports.sheets import sentences
 from evenhand.reports.tables.checks import checks_sheet, limits_in_words, too_small_to_judge
@@ -45,6 +46,7 @@ def debias_report(run: "DebiasRun") -> Page:
         debias_trade_off(run),
         _checks(evaluation),
         examples_section(run.examples, "the baseline", notice),
+        search_section(run),
         _method(run.result),
         provenance_section(run.provenance),
     ]
@@ -68,7 +70,8 @@ def _summary(evaluation: "Evaluation") -> Section:
 
 def _rate(evaluation: "Evaluation", rate: str, *more: str) -> Section:
     models = models_of(evaluation)
-    figure = rate_figure(models, rate, most_affected(evaluation, MAX_CHARTED))
+    names = most_affected(evaluation.before, evaluation.verdict.checks, MAX_CHARTED)
+    figure = rate_figure(models, rate, names)
     return Section(QUESTIONS[rate], [MEANINGS[rate], *more], [figure], [change_sheet(models, rate)])
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from evenhand.metrics.audit import Audit
+from evenhand.metrics.harm import Check
 from evenhand.metrics.rates import RATES, GroupRates
 from evenhand.reports.formats import (
     RATE_TITLES,
@@ -37,10 +38,10 @@ def models_of(evaluation: "Evaluation") -> dict[str, Audit]:
     return {BASELINE: evaluation.before, NEW_MODEL: evaluation.after, **control}
 
 
-def most_affected(evaluation: "Evaluation", limit: int) -> list[str]:
+def most_affected(before: Audit, checks: Sequence[Check], limit: int) -> list[str]:
     """A group that the method harmed matters more than one that was badly served before."""
-    harmed = {check.group for check in evaluation.verdict.checks if check.is_broken}
-    order = worst_first(evaluation.before)
+    harmed = {check.group for check in checks if check.is_broken}
+    order = worst_first(before)
     kept = set(sorted(order, key=lambda name: name not in harmed)[:limit])
     return [name for name in order if name in kept]
 
@@ -56,9 +57,9 @@ def summary_sheet(models: dict[str, Audit]) -> Sheet:
     return Sheet("", ["Measure", *models], rows, note)
 
 
-def brief_change_sheet(evaluation: "Evaluation", limit: int) -> Sheet:
-    audits, rates = (evaluation.before, evaluation.after), main_rates(evaluation.before)
-    names = most_affected(evaluation, limit)
+def brief_change_sheet(before: Audit, after: Audit, checks: Sequence[Check], limit: int) -> Sheet:
+    audits, rates = (before, after), main_rates(before)
+    names = most_affected(before, checks, limit)
     groups = side_by_side(audits, names)
     rows = [
         [title, *(rate_cell(each, rate, rate == rates[0]) for rate in rates for each in pair)]
@@ -69,7 +70,7 @@ def brief_change_sheet(evaluation: "Evaluation", limit: int) -> Sheet:
         "FPR is the false positive rate." if "fpr" in rates else "",
         INTERVALS,
         rate_notes((pair[0] for _, pair in groups), rates),
-        left_out(len(names), len(evaluation.before.groups)),
+        left_out(len(names), len(before.groups)),
     )
     return Sheet("", ["Group", *header], rows, note)
 

@@ -9,7 +9,10 @@ from evenhand.reports.sheets import Sheet
 from evenhand.workflows.provenance import Provenance
 
 _MAX_VALUE = 600
+_SHOWN_ELSEWHERE = ("search",)
 _DIAGNOSTIC_TITLES = {
+    "gap_p_value": "Chance of such a gap among equal groups",
+    "held_out_rows": "Held-out rows",
     "harvest": "Harvested from",
     "words": "Replacement words",
     "harvested": "Texts harvested",
@@ -42,6 +45,7 @@ def diagnostics_sheet(diagnostics: Mapping[str, Any]) -> Sheet:
             shorten(_in_words(value), _MAX_VALUE),
         ]
         for name, value in diagnostics.items()
+        if name not in _SHOWN_ELSEWHERE
     ]
     return Sheet("What the method did", ["Item", "Value"], rows)
 

@@ -42,11 +42,11 @@ _BASELINE_ROWS = {
     "difft-asian": "differential-tweetment,group=asian",
     "smote": "smote",
     "cda": "cda-label",
+    "cda-swap": "cda-swap",
 }
-_OUR_ROWS = {
+_ROWS_ON_REQUEST = {
     "obf-tc-flip": "obfuscate",
     "obf-tc-cross-fit": "obfuscate,form=one-token,harvest=cross-fit",
-    "cda-swap": "cda-swap",
 }
 
 _QUICK: Settings = {
@@ -102,10 +102,11 @@ class Setup:
         return str(Spec(f"hf:{ENCODERS[classifier]}", self.settings["hf"]))
 
     def rows(self, dataset: str, classifier: str) -> dict[str, str]:
-        """The spec of each row of one table: the paper's, and for the MLP a few of ours."""
-        every = _BASELINE_ROWS | GUIDE_ROWS | _OUR_ROWS
+        """The spec of each row of one table. The MLP's also has the usual kind of CDA."""
+        every = _BASELINE_ROWS | GUIDE_ROWS | _ROWS_ON_REQUEST
         in_table = [*published(dataset, classifier).changes]
-        in_table += _OUR_ROWS if classifier == "mlp" or self.request.rows else ()
+        in_table += ["cda-swap"] if classifier == "mlp" else []
+        in_table += _ROWS_ON_REQUEST if self.request.rows else []
         names = chosen(self.request.rows, every, "--row")
         return {name: self.method(every[name]) for name in names if name in in_table}
 

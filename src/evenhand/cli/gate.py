@@ -1,0 +1,66 @@
+"""evenhand gate"""
+
+from typing import Annotated
+
+import typer
+
+from evenhand.cli import options as o
+from evenhand.cli.console import refuse_overwriting, warn
+from evenhand.errors import InputError
+
+FAILED = 1
+
+
+def gate(
+    data: o.Data,
+    before: Annotated[str | None, o.option("REF", f"The old model. {o.REF_HELP}")] = None,
+    after: Annotated[str | None, o.option("REF", "The new model.")] = None,
+    before_pred: Annotated[str | None, o.option("COL", "The old model's predictions.")] = None,
+    after_pred: Annotated[str | None, o.option("COL", "The new model's predictions.")] = None,
+    model_positive: o.ModelPositive = None,
+    trust: o.Trust = False,
+    json: o.Json = None,
+    group: o.Group = None,
+    members: o.Members = None,
+    infer: o.Infer = None,
+    terms: o.Terms = None,
+    minority: o.Minority = None,
+    text: o.Text = "text",
+    label: o.Label = "label",
+    positive: o.Positive = None,
+    gap: o.Gap = None,
+    max_gap: Annotated[
+        float | None, o.option("SHARE", "Also fail if the new gap is above this.", o.LIMITS)
+    ] = None,
+    max_fpr: Annotated[
+        float | None, o.option("SHARE", "Also fail if any group's FPR is above this.", o.LIMITS)
+    ] = None,
+    recall_budget: o.RecallBudget = 0.05,
+    group_recall_budget: o.GroupRecallBudget = 0.10,
+) -> None:
+    """Exit with 1 if a new model is worse than the old beyond noise. Prints Markdown."""
+    from evenhand.files import write_json
+    from evenhand.metrics.gate import Ceilings
+    from evenhand.metrics.harm import Limits
+    from evenhand.reports.gate import gate_markdown
+    from evenhand.workflows.audit import Classifier
+    from evenhand.workflows.gate import gate_file
+
+    def classifier(side: str, model: str | None, pred: str | None) -> Classifier:
+        if (model is None) == (pred is None):
+            raise InputError(f"Pass exactly one of --{side} REF and --{side}-pred COLUMN.")
+        flagged = (model_positive or ()) if model else ()
+        return Classifier(pred, model=model, model_positive=flagged, trust=trust)
+
+    refuse_overwriting([json], [data, terms, before, after])
+    pair = classifier("before", before, before_pred), classifier("after", after, after_pred)
+    grouping = o.grouping_of(group, members, infer, terms)
+    layout = o.layout_of(text, label, positive, grouping, gap, minority)
+    limits, ceilings = Limits(recall_budget, group_recall_budget), Ceilings(max_gap, max_fpr)
+    run = gate_file(data, layout, pair, limits, ceilings)
+    if json:
+        write_json(json, run.to_dict())
+    warn(run.warnings)
+    print(gate_markdown(run), end="")
+    if not run.ruling.passed:
+        raise typer.Exit(FAILED)

@@ -1,0 +1,1 @@
+"""The search for the smallest gap that keeps the limits on harm."""

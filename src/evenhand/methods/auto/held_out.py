@@ -1,0 +1,134 @@
+"""Judging many candidates at once, on rows that none of them was fitted on."""
+
+import numpy as np
+
+from evenhand.arrays import Bools, Floats, Ints
+from evenhand.data.dataset import Dataset
+from evenhand.data.labels import LabelScheme
+from evenhand.methods.base import Problem
+from evenhand.metrics.audit import measure
+from evenhand.metrics.gaps import Gap
+from evenhand.metrics.harm import excess_of, limit_rules
+from evenhand.metrics.tallies import MIN_ROWS, OVERALL, Tallies
+from evenhand.metrics.verdict import limit_name
+
+_DRAWS = 400
+_NOISE_OF_SMALL_GROUPS = 2.0
+
+
+def upper_side(scheme: LabelScheme, gap: Gap) -> Bools | None:
+    """Where the task has two sides, the classes that log-odds above zero stand for."""
+    if scheme.positive and (gap.kind == "fpr" or len(scheme.classes) == 2):
+        return scheme.flagged
+    return np.array([False, True]) if len(scheme.classes) == 2 else None
+
+
+class HeldOut:
+    """Rows in strata, one for each pattern of groups and label.
+
+    A candidate is then a small array, its *mass*: (…, strata, classes), how many of each stratum
+    it predicts as each class. The leading axes may be thresholds or draws, and a mass may be
+    fractional, which makes the rates smooth.
+    """
+
+    def __init__(self, problem: Problem, data: Dataset, before: Ints) -> None:
+        """`before` is the baseline's predictions: sides where there are two, or else classes."""
+        self.gap, self.groups, self.before = problem.gap, data.groups, before
+        self.scheme, self.labels = data.scheme, data.labels
+        if (side := upper_side(data.scheme, self.gap)) is not None:
+            self.scheme = LabelScheme((0, 1), (1,) if data.scheme.positive else ())
+            self.labels = side[data.labels].astype(np.int64)
+        self.classes = len(self.scheme.classes)
+        keys, self.strata = np.unique(
+            data.groups.codes * self.classes + self.labels, return_inverse=True
+        )
+        patterns, labels = np.divmod(keys, self.classes)
+        members = np.pad(data.groups.padded_patterns[patterns], ((0, 0), (0, 1)), constant_values=1)
+        self._members, self._truth = members.T.astype(np.float64), np.eye(self.classes)[labels]
+        self.sizes = np.bincount(self.strata).astype(np.float64)
+        self.baseline = self.tallies(self.mass(before))
+        self._rules = [
+            (rate, budget, [at for at in places if self.baseline.rows_under(rate)[at]])
+            for rate, budget, places in limit_rules(
+                len(data.groups.names), self.gap.kind, problem.limits
+            )
+        ]
+
+    @property
+    def limit_names(self) -> list[str]:
+        names = [*self.groups.names, None]
+        return [limit_name(rate, names[at]) for rate, _, places in self._rules for at in places]
+
+    @property
+    def cost_rate(self) -> str:
+        """The rate that a narrower gap is paid for with."""
+        return "recall" if self.gap.kind == "fpr" else "accuracy"
+
+    def gap_p_value(self) -> float | None:
+        cells = self.gap.cells(self.groups, self.scheme, self.labels, self.before)
+        return measure(cells, self.gap).gap_p_value
+
+    def mass(self, predictions: Ints) -> Floats:
+        cells = self.strata * self.classes + predictions
+        counts = np.bincount(cells, minlength=len(self.sizes) * self.classes)
+        return counts.reshape(-1, self.classes).astype(np.float64)
+
+    def mass_above(self, log_odds: Floats, cuts: Floats) -> Floats:
+        """Cuts × strata × 2, for ascending cuts."""
+        passed = np.searchsorted(cuts, log_odds, side="left")
+        shape = (len(cuts) + 1, len(self.sizes))
+        counts = np.bincount(passed * shape[1] + self.strata, minlength=shape[0] * shape[1])
+        return self.two_sided(self.sizes - counts.reshape(shape).cumsum(axis=0)[:-1])
+
+    def two_sided(self, upper: Floats) -> Floats:
+        """The mass with `upper` rows of each stratum on the upper side."""
+        return np.stack([self.sizes - upper, upper], axis=-1)
+
+    def tallies(self, mass: Floats) -> Tallies:
+        flagged = self.scheme.flagged
+        support = self._truth * mass.sum(axis=-1, keepdims=True)
+        flags = self._truth * mass[..., flagged].sum(axis=-1, keepdims=True)
+        parts = (support, self._truth * mass, flags, mass)
+        return Tallies(flagged, *(self._members @ part for part in parts))
+
+    def judged(self, tallies: Tallies) -> Tallies:
+        """Without the rates that rest on too few rows, unless no gap would be left."""
+        is_large = self.baseline.support >= MIN_ROWS
+        trial, names = self.baseline.only(is_large), self.groups.names
+        loses_bias = np.isnan(self.gap.bias(trial, names)) > np.isnan(
+            self.gap.bias(self.baseline, names)
+        )
+        if np.isnan(self.gap.size(trial, names)) or (loses_bias and self.gap.kind == "fpr"):
+            return tallies
+        return tallies.only(is_large)
+
+    def gaps(self, tallies: Tallies) -> Floats:
+        return self.gap.size(self.judged(tallies), self.groups.names)
+
+    def costs(self, tallies: Tallies) -> Floats:
+        return tallies.rate(self.cost_rate)[..., OVERALL]
+
+    def excesses(self, tallies: Tallies, baseline: Tallies | None = None) -> Floats:
+        """(…, limits): how far past each limit a candidate is. Negative is within."""
+        pair = [baseline or self.baseline, tallies]
+        return np.concatenate(
+            [excess_of(rate, budget, pair)[..., places] for rate, budget, places in self._rules],
+            axis=-1,
+        )
+
+    def errors(self, predictions: Ints) -> Floats:
+        """The standard error of each excess, from paired draws."""
+        shape = (len(self.sizes), self.classes, self.classes)
+        keys = np.ravel_multi_index((self.strata, self.before, predictions), shape)
+        cells, counts = np.unique(keys, return_counts=True)
+        strata, *both = np.unravel_index(cells, shape)
+        weights = np.random.default_rng(0).standard_gamma(counts, (_DRAWS, len(counts)))
+        masses = np.zeros((2, _DRAWS, *shape[:2]))
+        for mass, predicted in zip(masses, both, strict=True):
+            np.add.at(mass, (slice(None), strata, predicted), weights)
+        return np.asarray(self.excesses(self.tallies(masses[1]), self.tallies(masses[0])).std(0))
+
+    def margins(self, errors: Floats, margin: float) -> Floats:
+        """How far inside each limit to stay. A small group's counts only beyond noise."""
+        rows = np.concatenate([self.baseline.rows_under(rate)[at] for rate, _, at in self._rules])
+        return np.where(rows >= MIN_ROWS, margin, -_NOISE_OF_SMALL_GROUPS) * errors

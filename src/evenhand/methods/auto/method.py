@@ -1,0 +1,117 @@
+"""`auto`: the smallest gap that keeps the limits, or else the baseline and the reason."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from evenhand.data.dataset import Dataset
+from evenhand.errors import InputError, counted
+from evenhand.methods.auto.held_out import HeldOut, upper_side
+from evenhand.methods.auto.search import Search, cross_folds
+from evenhand.methods.auto.selection import Trial, choose, try_out
+from evenhand.methods.base import Method, MethodResult, Problem
+from evenhand.metrics.intervals import ALPHA
+from evenhand.models.base import Trainer
+
+_FITS_OF_A_SLOW_MODEL = 4
+
+
+@dataclass(frozen=True)
+class Auto(Method):
+    budget: int | None = None
+    """The most fits, beside the baseline's. By default 4 for a neural model, and else no cap."""
+    margin: float = 1.3
+    """How many standard errors inside each limit the held-out rates must be."""
+    folds: int = 4
+
+    def __post_init__(self) -> None:
+        if self.folds < 2:
+            raise InputError(f"The option folds={self.folds} must be 2 or more.")
+        for name in ("budget", "margin"):
+            if (getattr(self, name) or 0) < 0:
+                raise InputError(f"auto's {name} is {getattr(self, name)}. Pass zero or more.")
+
+    def check(self, trainer: Trainer, train: Dataset) -> None:
+        if not train.groups.is_known.any():
+            raise InputError(
+                "auto needs the groups of some training rows. Pass groups to fit: in "
+                'cross-validation, as params={"groups": groups}. Or use method="obfuscate".'
+            )
+
+    def apply(self, problem: Problem) -> MethodResult:
+        from threadpoolctl import threadpool_limits
+
+        # One thread sums in the same order on every machine. torch's own threads are left alone.
+        with threadpool_limits(1, user_api="blas"):
+            return self._run(problem, self._search(problem))
+
+    def _run(self, problem: Problem, search: Search) -> MethodResult:
+        held_out = search.held_out
+        p_value, rows = held_out.gap_p_value(), counted(len(held_out.before), "held-out row")
+        facts: dict[str, Any] = {"held_out_rows": len(held_out.before), "gap_p_value": p_value}
+        if p_value is None or p_value > ALPHA:
+            why = f"{rows} show no gap beyond noise, so there is nothing to fix"
+            return problem.keep_baseline(why, **facts, fits=search.fits)
+        judge = partial(try_out, held_out=held_out, smoothing=search.smoothing, margin=self.margin)
+        trials = search.trials(judge, self.margin)
+        chosen = choose(trials, held_out)
+        facts["search"] = _search_record(trials, chosen, held_out)
+        if chosen is None:
+            return problem.keep_baseline(_obstacle(trials), **facts, fits=search.fits)
+        result = chosen.candidate.build(chosen.cut)
+        choice = {"chosen": chosen.candidate.name, "tightest_limit": chosen.tightest_limit}
+        return replace(result, diagnostics={**choice, **facts, "fits": search.fits})
+
+    def _search(self, problem: Problem) -> Search:
+        from evenhand.methods.auto.linear_search import FITS_A_FOLD, LinearSearch
+        from evenhand.methods.auto.refit_search import RefitSearch
+        from evenhand.models.linear import LinearModel, LinearTrainer
+        from evenhand.models.pipeline import PipelineTrainer
+
+        trainer, baseline, scheme = problem.trainer, problem.baseline, problem.train.scheme
+        is_quick = isinstance(trainer, LinearTrainer | PipelineTrainer)
+        default = math.inf if is_quick else _FITS_OF_A_SLOW_MODEL
+        budget = default if self.budget is None else self.budget
+        can_cross_fit = is_quick and budget >= FITS_A_FOLD * (self.folds + 1)
+        folds = cross_folds(problem.train, self.folds, problem.seed) if can_cross_fit else []
+        upper = upper_side(scheme, problem.gap) if len(scheme.classes) == 2 else None
+        if (
+            isinstance(trainer, LinearTrainer)
+            and isinstance(baseline, LinearModel)
+            and folds
+            and upper is not None
+        ):
+            return LinearSearch(problem, trainer, baseline, upper, folds)
+        return RefitSearch(problem, folds, budget)
+
+
+def _obstacle(trials: list[Trial]) -> str:
+    narrowing = [trial for trial in trials if trial.narrows]
+    if not narrowing:
+        return "no candidate narrows the gap"
+    nearest = max(narrowing, key=lambda trial: trial.room)
+    return (
+        "no candidate narrows the gap and keeps every limit with a margin for noise. The nearest, "
+        f'"{nearest.candidate.name}", is stopped by the limit on the {nearest.tightest_limit}'
+    )
+
+
+def _search_record(trials: list[Trial], chosen: Trial | None, held_out: HeldOut) -> dict[str, Any]:
+    """What the report plots. All of it is measured on the held-out rows."""
+    rate, baseline = held_out.cost_rate, held_out.baseline
+    return {
+        "cost_rate": rate,
+        "baseline": {"gap": float(held_out.gaps(baseline)), rate: float(held_out.costs(baseline))},
+        "candidates": [
+            {
+                "name": trial.candidate.name,
+                "gap": trial.gap,
+                rate: trial.cost,
+                "keeps_limits": trial.is_safe,
+                "tightest_limit": trial.tightest_limit,
+                "chosen": trial is chosen,
+            }
+            for trial in trials
+        ],
+    }

@@ -1,0 +1,142 @@
+"""The search for any model: each candidate is a method, refitted."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from evenhand.arrays import Floats, Ints
+from evenhand.data.dataset import Dataset
+from evenhand.errors import InputError
+from evenhand.methods.auto.held_out import HeldOut, upper_side
+from evenhand.methods.auto.search import Judge
+from evenhand.methods.auto.selection import Candidate, Trial, choose
+from evenhand.methods.auto.smoothing import Smoothing
+from evenhand.methods.base import Method, MethodResult, Problem
+from evenhand.methods.cda_swap import CdaSwap
+from evenhand.methods.obfuscation.method import Obfuscate
+from evenhand.methods.reweigh import Reweigh
+from evenhand.models.base import TrainedModel
+from evenhand.progress import step
+
+# The likeliest to help come first, since a budget cuts the list short.
+_RECIPES: dict[str, Method] = {
+    "reweigh,weight=2": Reweigh(weight=2),
+    "reweigh,weight=5": Reweigh(weight=5),
+    "reweigh": Reweigh(),
+    "cda-swap": CdaSwap(),
+    "reweigh,weight=1.4": Reweigh(weight=1.4),
+    "reweigh,weight=12": Reweigh(weight=12),
+    "reweigh,power=0.5": Reweigh(power=0.5),
+    "reweigh,power=1.5": Reweigh(power=1.5),
+    "obfuscate": Obfuscate(),
+}
+_EDGE = 1e-15
+
+
+class RefitSearch:
+    """With folds, candidates are judged on cross-fitted rows, and otherwise on validation rows."""
+
+    def __init__(self, problem: Problem, folds: list[tuple[Ints, Ints]], budget: float) -> None:
+        self.problem, self.is_cross_fitted, self.fits = problem, bool(folds), len(folds)
+        # The winner of a cross-fitted search is fitted again, in up to two steps.
+        self.budget = budget - 2 * self.is_cross_fitted
+        self.side = upper_side(problem.train.scheme, problem.gap)
+        self.parts, data = [(problem, problem.validation.texts)], problem.validation
+        if folds:
+            with step("Cross-fitting the baseline"):
+                self.parts = [self._part(kept, held) for kept, held in folds]
+            data = problem.train.take(np.concatenate([held for _, held in folds]))
+        self.unchanged = [MethodResult(part.baseline) for part, _ in self.parts]
+        outputs = self._outputs(self.unchanged)
+        self.held_out = HeldOut(problem, data, self._predictions(outputs))
+        self.smoothing = None if self.side is None else Smoothing(self.held_out, outputs)
+
+    def trials(self, judge: Judge, margin: float) -> list[Trial]:
+        trials, recipes = [judge(self._candidate([], self.unchanged))], self._recipes()
+        leading = self.unchanged
+        with step("Trying methods", len(recipes)) as advance:
+            for name in recipes:
+                if results := self._applied(name, self.unchanged):
+                    trials.append(judge(self._candidate([name], results)))
+                    if choose(trials, self.held_out) is trials[-1]:
+                        leading = results
+                advance(1)
+        if leading is not self.unchanged and (leader := choose(trials, self.held_out)):
+            first = leader.candidate.name
+            for name in (each for each in ("cda-swap", "obfuscate") if each in recipes):
+                if name != first and (results := self._applied(name, leading)):
+                    trials.append(judge(self._candidate([first, name], results)))
+        return trials
+
+    def _recipes(self) -> list[str]:
+        names = []
+        for name, method in _RECIPES.items():
+            try:
+                method.check(self.problem.trainer, self.problem.train)
+            except InputError:
+                continue
+            is_for_fpr = isinstance(method, Reweigh) and method.weight is not None
+            # Obfuscation trains on validation rows, so those could not also judge it.
+            if (self.problem.gap.kind == "fpr" or not is_for_fpr) and (
+                self.is_cross_fitted or name != "obfuscate"
+            ):
+                names.append(name)
+        return names
+
+    def _applied(self, name: str, earlier: list[MethodResult]) -> list[MethodResult] | None:
+        """Each part's result, or None if the budget is spent or the method changes nothing."""
+        if self.fits + len(self.parts) > self.budget:
+            return None
+        pairs = zip(self.parts, earlier, strict=True)
+        results = [_on_top(_RECIPES[name], part, result) for (part, _), result in pairs]
+        fitted = sum(new is not old for new, old in zip(results, earlier, strict=True))
+        self.fits += fitted
+        return results if fitted else None
+
+    def _candidate(self, names: list[str], results: list[MethodResult]) -> Candidate:
+        outputs, name = self._outputs(results), " + ".join(names) or "threshold"
+        build = partial(self._build, names, None if self.is_cross_fitted else results[0])
+        if self.side is not None and self.problem.train.scheme.positive:
+            return Candidate(name, build, log_odds=outputs)
+        return Candidate(name, build, predictions=self._predictions(outputs))
+
+    def _build(self, names: Sequence[str], result: MethodResult | None, cut: float) -> MethodResult:
+        if result is None:
+            result = MethodResult(self.problem.baseline)
+            for name in names:
+                result = _on_top(_RECIPES[name], self.problem, result)
+            self.fits += len(names)
+        return replace(result, model=result.model.shifted(-cut)) if cut else result
+
+    def _part(self, kept: Ints, held: Ints) -> tuple[Problem, list[str]]:
+        problem = self.problem
+        train = problem.train.take(kept)
+        baseline = problem.trainer.fit(train, problem.validation, problem.seed)
+        return _posed(problem, train, baseline), [problem.train.texts[at] for at in held]
+
+    def _outputs(self, results: list[MethodResult]) -> Floats:
+        """The held-out rows' log-odds where there are two sides, and otherwise their classes."""
+        pairs = zip(results, self.parts, strict=True)
+        probabilities = np.vstack([each.model.predict_proba(texts) for each, (_, texts) in pairs])
+        if self.side is None:
+            return self.problem.baseline.decide(probabilities).astype(np.float64)
+        upper, lower = (probabilities[:, side].sum(axis=1) for side in (self.side, ~self.side))
+        return np.asarray(np.log(upper + _EDGE) - np.log(lower + _EDGE))
+
+    def _predictions(self, outputs: Floats) -> Ints:
+        return (outputs if self.side is None else outputs > 0).astype(np.int64)
+
+
+def _on_top(method: Method, problem: Problem, earlier: MethodResult) -> MethodResult:
+    """Apply a method to the rows and model of an earlier one. With no effect, give that back."""
+    if earlier.training is not None:
+        problem = _posed(problem, earlier.training, earlier.model)
+    result = method.apply(problem)
+    return earlier if result.kept else result
+
+
+def _posed(problem: Problem, train: Dataset, baseline: TrainedModel) -> Problem:
+    probabilities = baseline.predict_proba(problem.validation.texts)
+    return replace(problem, train=train, baseline=baseline, validation_probabilities=probabilities)

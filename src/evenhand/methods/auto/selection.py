@@ -1,0 +1,107 @@
+"""Each candidate's best threshold, and the choice among candidates."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.arrays import Floats, Ints
+from evenhand.methods.auto.held_out import HeldOut
+from evenhand.methods.auto.smoothing import Smoothing
+from evenhand.methods.base import MethodResult
+from evenhand.metrics.harm import VIABLE_FALL
+
+_CUTS = 301
+_ROUNDING = 1e-9
+# Gaps below this share of the baseline's are all but zero, and the safest of them wins.
+_CLOSED = 0.05
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    build: Callable[[float], MethodResult]
+    """The model, with its threshold at the given log-odds."""
+    log_odds: Floats | None = None
+    """On the held-out rows, where the threshold can move."""
+    predictions: Ints | None = None
+    """On the held-out rows, where it cannot."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A candidate at its best threshold."""
+
+    candidate: Candidate
+    cut: float
+    gap: float
+    cost: float
+    narrows: bool
+    is_safe: bool
+    tightest_limit: str
+    room: float
+    """How far it clears its tightest limit and the margin, in standard errors."""
+
+    @property
+    def is_usable(self) -> bool:
+        return self.narrows and self.is_safe
+
+
+def try_out(
+    candidate: Candidate, held_out: HeldOut, smoothing: Smoothing | None, margin: float
+) -> Trial:
+    """Take the smallest gap that keeps the limits or, failing that, the nearest miss.
+
+    A limit must hold on the counts, and by the margin on the smooth rates if there are any.
+    """
+    cuts, masses, predictions_at = _thresholds(candidate, held_out)
+    tallies = held_out.tallies(masses)
+    gaps, counted = held_out.gaps(tallies), held_out.excesses(tallies)
+    narrows = gaps < (1 - VIABLE_FALL) * held_out.gaps(held_out.baseline)
+    smooth = counted
+    if smoothing is not None and candidate.log_odds is not None:
+        smooth = smoothing.excesses(smoothing.tallies(smoothing.above(candidate.log_odds, cuts)))
+
+    def best(past: Floats) -> int:
+        overshoot = np.maximum(past.max(axis=-1) - _ROUNDING, 0)
+        return int(np.lexsort((np.abs(cuts), gaps, overshoot, ~narrows))[0])
+
+    # The errors change little with the threshold, so one estimate serves for all.
+    errors = held_out.errors(predictions_at(best(smooth)))
+    with_margin = np.where(errors > 0, smooth + held_out.margins(errors, margin), counted)
+    past = np.maximum(with_margin, counted + held_out.margins(errors, 0))
+    at = best(past)
+    rooms = np.where(errors > 0, -past[at] / np.maximum(errors, _ROUNDING), np.inf)
+    rooms[(errors == 0) & (past[at] > _ROUNDING)] = -np.inf
+    return Trial(
+        candidate,
+        float(cuts[at]),
+        float(gaps[at]),
+        float(held_out.costs(tallies)[at]),
+        narrows=bool(narrows[at]),
+        is_safe=bool(past[at].max() <= _ROUNDING),
+        tightest_limit=held_out.limit_names[int(rooms.argmin())],
+        room=float(rooms.min()),
+    )
+
+
+def choose(trials: Sequence[Trial], held_out: HeldOut) -> Trial | None:
+    closed = _CLOSED * float(held_out.gaps(held_out.baseline))
+    usable = (trial for trial in trials if trial.is_usable)
+    return min(usable, key=lambda trial: (max(trial.gap, closed), -trial.room), default=None)
+
+
+def _thresholds(
+    candidate: Candidate, held_out: HeldOut
+) -> tuple[Floats, Floats, Callable[[int], Ints]]:
+    log_odds, fixed = candidate.log_odds, candidate.predictions
+    if log_odds is None:
+        assert fixed is not None
+        return np.zeros(1), held_out.mass(fixed)[None], lambda _: fixed
+    distinct = np.unique(log_odds)
+    between = np.append((distinct[1:] + distinct[:-1]) / 2, distinct[-1] + 1)
+    # The limits keep a threshold near the present one in rank, so the cuts are dense there.
+    ranks = np.searchsorted(between, 0) + np.linspace(-1, 1, _CUTS) ** 3 * len(between) / 2
+    cuts = np.unique(np.append(between.take(ranks.round().astype(np.int64), mode="clip"), 0))
+    masses = held_out.mass_above(log_odds, cuts)
+    return cuts, masses, lambda at: (log_odds > cuts[at]).astype(np.int64)

@@ -1,0 +1,1 @@
+"""Why harmless texts are flagged."""

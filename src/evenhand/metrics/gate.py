@@ -1,0 +1,110 @@
+"""Whether a new model is worse than the old one beyond noise, or past an absolute limit."""
+
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from evenhand.errors import InputError
+from evenhand.metrics.audit import Audit
+from evenhand.metrics.cells import Cells
+from evenhand.metrics.gaps import Gap, minority_rule
+from evenhand.metrics.harm import Check, Limits, harm_checks
+from evenhand.metrics.intervals import Estimate, from_draws
+from evenhand.metrics.tallies import MIN_ROWS, OVERALL
+from evenhand.metrics.verdict import limit_name
+
+# The limits on harm share 5% between them, and only those on FPRs have no slack to start with.
+_GAP_TAIL = 0.01
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    """Absolute limits on the new model, as shares."""
+
+    max_gap: float | None = None
+    max_fpr: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not 0 <= value <= 1:
+                raise InputError(
+                    f"--{name.replace('_', '-')} is {value}. Pass a share from 0 to 1, such as "
+                    "0.05 for 5%."
+                )
+
+
+@dataclass(frozen=True)
+class Ruling:
+    failures: list[str]
+    doubts: list[str]
+    """What looks worse, but could be noise."""
+    gap_rise: Estimate | None
+    checks: list[Check]
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+
+def with_shared_minority(gap: Gap, pair: Cells) -> Gap:
+    """The rule picks from both models' mistakes together, so that the pick favours neither."""
+    if gap.minority:
+        return gap
+    picked = minority_rule(np.add(*(each.rate("fpr")[:OVERALL] for each in pair.tallies())))
+    return replace(gap, minority=tuple(compress(pair.names, picked)))
+
+
+def rule(pair: Cells, gap: Gap, limits: Limits) -> Ruling:
+    """Rule on the second model of `pair`, against the first."""
+    observed, drawn = pair.tallies(), pair.draws()
+    checks = harm_checks(pair.names, gap.kind, limits, observed, drawn)
+    old, new, old_draws, new_draws = (gap.size(each, pair.names) for each in observed + drawn)
+    failures = [_moved(check) for check in checks if check.beyond_noise]
+    doubts = [_moved(check) for check in checks if check.is_broken and not check.beyond_noise]
+    if new > old + _ROUNDING:
+        is_clear = np.quantile(new_draws - old_draws, _GAP_TAIL) > 0
+        growth = f"The gap grew from {100 * old:.1f} to {100 * new:.1f} points."
+        (failures if is_clear else doubts).append(growth)
+    return Ruling(failures, doubts, from_draws(float(new - old), new_draws - old_draws), checks)
+
+
+def past_ceilings(pair: Cells, gap: Gap, after: Audit, ceilings: Ceilings) -> list[str]:
+    """`after` is the audit of the second model of `pair`."""
+    tallies = pair.tallies()[1]
+    among_large = float(gap.size(tallies.only(tallies.support >= MIN_ROWS), pair.names))
+    return _past_max_fpr(after, ceilings.max_fpr) + _past_max_gap(
+        after, among_large, ceilings.max_gap
+    )
+
+
+def _moved(check: Check) -> str:
+    change = "rose" if check.rate == "fpr" else "fell"
+    name = limit_name(check.rate, check.group)
+    return f"The {name} {change} from {check.before:.1%} to {check.after:.1%}."
+
+
+def _past_max_fpr(audit: Audit, limit: float | None) -> list[str]:
+    """A group that is too small to judge fails only if its whole interval is past the limit."""
+    if limit is None:
+        return []
+    if not audit.scheme.positive:
+        raise InputError(
+            "--max-fpr limits false positives. Name the flagged label with --positive."
+        )
+    return [
+        f"The {limit_name('fpr', name)} is {group.fpr.value:.1%}, above the limit of {limit:.1%}."
+        for name, group in [*audit.groups.items(), (None, audit.overall)]
+        if group.fpr
+        and (group.fpr.low if "fpr" in group.too_small else group.fpr.value) > limit + _ROUNDING
+    ]
+
+
+def _past_max_gap(audit: Audit, among_large: float, limit: float | None) -> list[str]:
+    """A gap that only the small groups take past the limit must be past it beyond noise."""
+    if limit is None or audit.gap is None or audit.gap.value <= limit + _ROUNDING:
+        return []
+    if audit.gap.low <= limit and among_large <= limit + _ROUNDING:
+        return []
+    return [f"The gap is {100 * audit.gap.value:.1f} points, above the limit of {100 * limit:.1f}."]

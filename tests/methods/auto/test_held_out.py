@@ -1,0 +1,88 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from planted import BINARY, THREE_CLASSES, forum_problem
+
+from evenhand.data.dataset import Dataset
+from evenhand.data.membership import Membership
+from evenhand.methods.auto.blending import blend
+from evenhand.methods.auto.held_out import HeldOut
+from evenhand.methods.auto.selection import Candidate, choose, try_out
+from evenhand.methods.auto.smoothing import Smoothing
+from evenhand.metrics.gaps import Gap
+from evenhand.metrics.harm import Limits, harm_checks
+
+ROWS = 6000
+
+
+def held_out_of(labels, groups, before, scheme=BINARY, gap=None):
+    data = Dataset.of([""] * len(labels), labels, scheme, groups)
+    return HeldOut(replace(forum_problem(), gap=gap or Gap("fpr")), data, before)
+
+
+@pytest.fixture(scope="module")
+def offset_scores():
+    """Log-odds that are one too high in the first of two groups, and that group's rows."""
+    random = np.random.default_rng(0)
+    labels, is_first = random.integers(2, size=(2, ROWS))
+    log_odds = 3 * labels - 1.5 + random.normal(size=ROWS) + is_first
+    groups = Membership.exclusive(["a", "b"], 1 - is_first)
+    held_out = held_out_of(labels, groups, (log_odds > 0).astype(int), gap=Gap("fpr", ("a",)))
+    return held_out, Smoothing(held_out, log_odds), log_odds, is_first
+
+
+@pytest.mark.parametrize(("scheme", "kind"), [(BINARY, "fpr"), (THREE_CLASSES, "tpr")])
+def test_gap_and_limits_equal_the_verdicts_on_overlapping_and_unknown_groups(scheme, kind):
+    random = np.random.default_rng(1)
+    labels, before, after = random.integers(len(scheme.classes), size=(3, ROWS))
+    matrix, unknown = random.random((ROWS, 3)) < 0.4, random.random(ROWS) < 0.2
+    groups, gap = Membership.overlapping("abc", matrix, unknown=unknown), Gap(kind)
+    held_out = held_out_of(labels, groups, before, scheme, gap)
+    tallies, pair = (
+        held_out.tallies(held_out.mass(after)),
+        gap.cells(groups, scheme, labels, before, after),
+    )
+    checks = harm_checks(pair.names, kind, Limits(), pair.tallies(), pair.draws())
+    assert held_out.gaps(tallies) == pytest.approx(gap.size(pair.tallies()[1], pair.names))
+    assert held_out.excesses(tallies) == pytest.approx([check.excess for check in checks])
+    errors = [check.standard_error for check in checks]
+    assert held_out.errors(after) == pytest.approx(errors, rel=0.15)
+
+
+def test_sweep_equals_counting_each_threshold(offset_scores):
+    held_out, _, log_odds, _ = offset_scores
+    cuts = np.sort([-1, 0.3, log_odds[0]])
+    one_by_one = [held_out.mass((log_odds > cut).astype(int)) for cut in cuts]
+    np.testing.assert_array_equal(held_out.mass_above(log_odds, cuts), one_by_one)
+
+
+def test_tiny_group_does_not_set_the_gap():
+    codes = np.repeat([0, 1, 2], [100, 100, 1])
+    before = np.repeat([1, 0, 1, 0, 1], [30, 70, 10, 90, 1])
+    held_out = held_out_of(np.zeros(201, int), Membership.exclusive("abc", codes), before)
+    assert held_out.gaps(held_out.baseline) == pytest.approx(0.2)
+
+
+def test_blend_takes_the_useful_change_and_leaves_the_noise(offset_scores):
+    _, smoothing, log_odds, is_first = offset_scores
+    changes = np.column_stack([is_first, np.random.default_rng(2).normal(size=ROWS)])
+    useful, noise, _ = blend(smoothing, log_odds, changes, margin=1)
+    assert -1 < useful < -0.5
+    assert abs(noise) < 0.15
+
+
+def test_closing_the_gap_by_flagging_the_majority_more_is_not_usable(offset_scores):
+    held_out, smoothing, log_odds, is_first = offset_scores
+    # The step is so wide that no threshold can undo it.
+    levelled_down = log_odds + (1 - is_first) * 40 * (np.arange(ROWS) % 4 == 0)
+    trial = try_out(Candidate("down", None, levelled_down), held_out, smoothing, margin=1)
+    assert (trial.narrows, trial.is_safe) == (True, False)
+    assert trial.tightest_limit in ("false positive rate of b", "F1 of b")
+    assert choose([trial], held_out) is None
+
+
+def test_wider_margin_keeps_more_recall(offset_scores):
+    held_out, smoothing, log_odds, _ = offset_scores
+    narrow, wide = (try_out(Candidate("", None, log_odds), held_out, smoothing, z) for z in (0, 3))
+    assert 0.95 * held_out.costs(held_out.baseline) <= narrow.cost < wide.cost
