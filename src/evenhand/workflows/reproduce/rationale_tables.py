@@ -11,7 +11,7 @@ from evenhand.methods.registry import METHODS
 from evenhand.specs import Spec
 from evenhand.workflows.compare.run import compare
 from evenhand.workflows.compare.summary import Comparison
-from evenhand.workflows.inputs import Layout
+from evenhand.workflows.inputs import Layout, text_warnings
 from evenhand.workflows.reproduce.request import Request, Settings, chosen
 from evenhand.workflows.splitting import Study
 
@@ -120,4 +120,4 @@ def _study(path: Path, dataset: str) -> Study:
     layout = Layout(grouping=Grouping(("gender",)), gap="tpr" if dataset == "bios" else "fpr")
     data = layout.dataset(table)
     gap = layout.gap_for(data.scheme, data.groups)
-    return Study(data, gap, table.source, warnings=table.warnings)
+    return Study(data, gap, table.source, warnings=(*table.warnings, *text_warnings(data)))
