@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from evenhand.api.auditing import audit
     from evenhand.api.debiasing import compare, debias
     from evenhand.api.estimator import Debiaser
+    from evenhand.api.explaining import explain
     from evenhand.api.loading import load
 
 # Imported on first use, so that the command line starts without the numeric libraries.
@@ -18,10 +19,11 @@ _HOMES = {
     "audit": "auditing",
     "compare": "debiasing",
     "debias": "debiasing",
+    "explain": "explaining",
     "load": "loading",
 }
 
-__all__ = ["Debiaser", "InputError", "__version__", "audit", "compare", "debias", "load"]
+__all__ = ["Debiaser", "InputError", "__version__", "audit", "compare", "debias", "explain", "load"]
 
 
 def __getattr__(name: str) -> object:

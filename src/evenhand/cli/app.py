@@ -10,7 +10,18 @@ import typer
 
 from evenhand import progress
 from evenhand._version import __version__
-from evenhand.cli import audit, compare, debias, demo, gate, groups, predict, reproduce
+from evenhand.cli import (
+    audit,
+    compare,
+    debias,
+    demo,
+    explain,
+    gate,
+    groups,
+    predict,
+    reproduce,
+    sweep,
+)
 from evenhand.cli.console import say
 from evenhand.cli.display import step_display
 from evenhand.errors import InputError
@@ -30,7 +41,9 @@ for command in (
     debias.debias,
     compare.compare,
     gate.gate,
+    sweep.sweep,
     predict.predict,
+    explain.explain,
     groups.groups,
     reproduce.reproduce,
 ):

@@ -17,6 +17,9 @@ def compare(
     model: o.ModelSpec = None,
     budget: o.Budget = None,
     runs: o.Runs = 10,
+    folds: Annotated[
+        int | None, o.option("N", "In place of --runs: test on every row once, and pool.")
+    ] = None,
     jobs: o.Jobs = None,
     group: o.Group = None,
     members: o.Members = None,
@@ -50,7 +53,7 @@ def compare(
     layout = o.layout_of(text, label, positive, grouping, gap, minority)
     study = read_study(data, layout, test, split, split_by)
     comparison = run_comparison(
-        study, model, methods, out, runs=runs, seed=seed, limits=limits, jobs=jobs
+        study, model, methods, out, runs=runs, seed=seed, limits=limits, jobs=jobs, folds=folds
     )
     warn([*comparison.warnings, *save_comparison(comparison, out)])
     show(comparison_view(comparison))

@@ -8,7 +8,7 @@ import typer
 from evenhand.cli import options as o
 from evenhand.cli.console import say, show, warn
 
-_PRESETS = "datasets, mlp, mlm, viability or sensitivity."
+_PRESETS = "datasets, mlp, mlm, viability, sensitivity, bios or jigsaw."
 _PART, _FILES = "Run a part (each is repeatable)", "Data that you bring"
 
 
@@ -40,6 +40,10 @@ def reproduce(
         list[str] | None, o.option("NAME", "Only this row, such as `obf-nuli`.", _PART)
     ] = None,
     founta: Annotated[Path | None, o.option("FILE", "Founta et al.'s tweets.", _FILES)] = None,
+    bios: Annotated[
+        Path | None, o.option("PATH", "Bias in Bios: a file or folder.", _FILES)
+    ] = None,
+    jigsaw: Annotated[Path | None, o.option("FILE", "Jigsaw's train.csv.", _FILES)] = None,
 ) -> None:
     """Rerun a table or figure of the papers, and print ours beside theirs."""
     from rich.text import Text
@@ -48,7 +52,7 @@ def reproduce(
     from evenhand.reports.terminal import sheet_view
     from evenhand.workflows.reproduce.request import Request
 
-    files = {"founta": founta}
+    files = {"founta": founta, "bios": bios, "jigsaw": jigsaw}
     request = Request(
         out,
         datasets=dataset or (),

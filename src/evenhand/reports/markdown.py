@@ -10,6 +10,8 @@ from evenhand.reports.sheets import Sheet
 from evenhand.reports.tables.comparison import outcomes_sheet, paper_sheet
 from evenhand.reports.tables.comparison_details import evidence_sheet, failures_sheet
 from evenhand.reports.tables.details import provenance_sheet
+from evenhand.reports.tables.measures import measure_sheets
+from evenhand.reports.tables.pooled import pooled_sheets
 
 if TYPE_CHECKING:
     from evenhand.workflows.compare.summary import Comparison
@@ -34,6 +36,8 @@ def comparison_markdown(comparison: "Comparison") -> str:
     finding = comparison_finding(comparison)
     sheets = (
         outcomes_sheet(comparison),
+        *pooled_sheets(comparison),
+        *measure_sheets(comparison.measures),
         failures_sheet(comparison),
         evidence_sheet(comparison),
         paper_sheet(comparison),

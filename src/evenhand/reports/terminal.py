@@ -13,6 +13,7 @@ from evenhand.reports.findings.comparison import comparison_finding
 from evenhand.reports.findings.debias import debias_finding
 from evenhand.reports.findings.finding import Finding
 from evenhand.reports.formats import percent
+from evenhand.reports.pages.measures import measures_of
 from evenhand.reports.plain_text import printable
 from evenhand.reports.sheets import Sheet
 from evenhand.reports.tables.audit import brief_rates_sheet, class_gaps_sheet
@@ -20,6 +21,8 @@ from evenhand.reports.tables.causes import brief_causes
 from evenhand.reports.tables.comparison import brief_outcomes_sheet
 from evenhand.reports.tables.comparison_details import failures_sheet
 from evenhand.reports.tables.debias import brief_change_sheet
+from evenhand.reports.tables.measures import brief_leakage_sheets
+from evenhand.reports.tables.pooled import pooled_sheets
 from evenhand.reports.terminal_table import SheetView
 
 if TYPE_CHECKING:
@@ -48,13 +51,15 @@ def debias_view(run: "DebiasRun") -> RenderableType:
     title = f"{run.method}, on {counted(evaluation.before.overall.rows, 'test row')}"
     checks = evaluation.verdict.checks
     sheet = brief_change_sheet(evaluation.before, evaluation.after, checks, _MAX_ROWS)
-    report = _report([replace(sheet, title=title)], debias_finding(evaluation))
+    sheets = [replace(sheet, title=title), *brief_leakage_sheets(measures_of(run))]
+    report = _report(sheets, debias_finding(evaluation))
     return Group(report, Text(printable(run.result.kept))) if run.result.kept else report
 
 
 def comparison_view(comparison: "Comparison") -> RenderableType:
     sheets = replace(brief_outcomes_sheet(comparison), title=""), failures_sheet(comparison)
     shown = [sheet for sheet in sheets if sheet and sheet.rows]
+    shown += [*pooled_sheets(comparison)[:1], *brief_leakage_sheets(comparison.measures)]
     return _report(shown, comparison_finding(comparison))
 
 

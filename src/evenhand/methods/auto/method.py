@@ -44,9 +44,9 @@ class Auto(Method):
 
         # One thread sums in the same order on every machine. torch's own threads are left alone.
         with threadpool_limits(1, user_api="blas"):
-            return self._run(problem, self._search(problem))
+            return self.conclude(problem, self.search_for(problem))
 
-    def _run(self, problem: Problem, search: Search) -> MethodResult:
+    def conclude(self, problem: Problem, search: Search) -> MethodResult:
         held_out = search.held_out
         p_value, rows = held_out.gap_p_value(), counted(len(held_out.before), "held-out row")
         facts: dict[str, Any] = {"held_out_rows": len(held_out.before), "gap_p_value": p_value}
@@ -63,7 +63,7 @@ class Auto(Method):
         choice = {"chosen": chosen.candidate.name, "tightest_limit": chosen.tightest_limit}
         return replace(result, diagnostics={**choice, **facts, "fits": search.fits})
 
-    def _search(self, problem: Problem) -> Search:
+    def search_for(self, problem: Problem) -> Search:
         from evenhand.methods.auto.linear_search import FITS_A_FOLD, LinearSearch
         from evenhand.methods.auto.refit_search import RefitSearch
         from evenhand.models.linear import LinearModel, LinearTrainer

@@ -10,6 +10,7 @@ from evenhand.reports.pages.common import (
     provenance_section,
     without_notice,
 )
+from evenhand.reports.pages.measures import measures_section, pooled_section
 from evenhand.reports.pages.method_charts import changes_figure, trade_off_section
 from evenhand.reports.pages.page import Page, Section
 from evenhand.reports.sheets import Sheet
@@ -32,6 +33,8 @@ def comparison_report(comparison: "Comparison") -> Page:
     sections = [
         trade_off_section(comparison),
         _outcomes(comparison),
+        pooled_section(comparison),
+        measures_section(comparison.measures),
         _detail(failures_sheet(comparison)),
         _detail(evidence_sheet(comparison)),
         _detail(group_means_sheet(comparison), group_notice(comparison.warnings)),

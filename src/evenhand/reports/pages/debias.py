@@ -12,6 +12,7 @@ from evenhand.reports.pages.common import (
     terms_in_words,
     without_notice,
 )
+from evenhand.reports.pages.measures import measures_of, measures_section
 from evenhand.reports.pages.page import Page, Section
 from evenhand.reports.pages.quotes import edit_quotes, examples_section
 from evenhand.reports.pages.rates import MAX_CHARTED, MEANINGS, QUESTIONS, rate_figure
@@ -45,6 +46,7 @@ def debias_report(run: "DebiasRun") -> Page:
         class_gaps_section(models_of(evaluation)),
         debias_trade_off(run),
         _checks(evaluation),
+        measures_section(measures_of(run)),
         examples_section(run.examples, "the baseline", notice),
         search_section(run),
         _method(run.result),

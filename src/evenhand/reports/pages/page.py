@@ -8,7 +8,7 @@ from evenhand.reports.charts.figure import Figure
 from evenhand.reports.findings.finding import Finding
 from evenhand.reports.sheets import Sheet
 
-Span = tuple[Literal["kept", "removed", "added", "skipped"], str]
+Span = tuple[Literal["kept", "removed", "added", "skipped", "used", "dropped", "needed"], str]
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Section:
     """Folded away behind a content warning."""
     max_open_rows: int = 25
     """A longer table is folded away on screen."""
+    folds_quotes: bool = True
+    """False for a text that the user has just typed."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from evenhand.errors import InputError, listing
-from evenhand.reports.reproduction import obfuscation
+from evenhand.reports.reproduction import obfuscation, rationales
 from evenhand.reports.reproduction.document import Document
 from evenhand.workflows.reproduce.request import Request
 
@@ -13,6 +13,8 @@ PRESETS: dict[str, Callable[[Request], Document]] = {
     "mlm": obfuscation.mlm,
     "viability": obfuscation.viability,
     "sensitivity": obfuscation.sensitivity,
+    "bios": rationales.bios,
+    "jigsaw": rationales.jigsaw,
 }
 
 
