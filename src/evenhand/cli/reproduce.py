@@ -40,9 +40,7 @@ def reproduce(
         list[str] | None, o.option("NAME", "Only this row, such as `obf-nuli`.", _PART)
     ] = None,
     founta: Annotated[Path | None, o.option("FILE", "Founta et al.'s tweets.", _FILES)] = None,
-    bios: Annotated[
-        Path | None, o.option("PATH", "Bias in Bios: a file or folder.", _FILES)
-    ] = None,
+    bios: Annotated[Path | None, o.option("PATH", "Bias in Bios' files.", _FILES)] = None,
     jigsaw: Annotated[Path | None, o.option("FILE", "Jigsaw's train.csv.", _FILES)] = None,
 ) -> None:
     """Rerun a table or figure of the papers, and print ours beside theirs."""

@@ -10,7 +10,7 @@ from evenhand.methods.auto.smoothing import Smoothing
 from evenhand.metrics.tallies import OVERALL, Tallies, defined_mean, ratio
 
 _SOFT_RATE = 0.005
-_RESTRAINT = 0.03
+_RESTRAINT = 0.15
 """What a change as large as the baseline's own log-odds costs, as a share of its gap."""
 _REACH = 2.0
 _HEADROOM = 0.1

@@ -21,7 +21,7 @@ FITS_A_FOLD = 3
 """A plain fit, a rescaled one, and the Newton steps, which together cost about one more."""
 
 _MAX_GROUPS = 8
-_MARGIN_FACTORS = (1.0, 1.5, 2.5)
+_MARGIN_FACTORS = (1.0, 1.25, 1.6, 2.5)
 _BY_GROUP = ("reweigh", "reweigh", "min-diff")
 _SWAP, _RESCALE = "swap", "rescale"
 

@@ -21,7 +21,7 @@ _FITS_OF_A_SLOW_MODEL = 4
 class Auto(Method):
     budget: int | None = None
     """The most fits, beside the baseline's. By default 4 for a neural model, and else no cap."""
-    margin: float = 1.3
+    margin: float = 1.25
     """How many standard errors inside each limit the held-out rates must be."""
     folds: int = 4
 

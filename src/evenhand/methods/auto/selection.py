@@ -71,7 +71,9 @@ def try_out(
     with_margin = np.where(errors > 0, smooth + held_out.margins(errors, margin), counted)
     past = np.maximum(with_margin, counted + held_out.margins(errors, 0))
     at = best(past)
-    rooms = np.where(errors > 0, -past[at] / np.maximum(errors, _ROUNDING), np.inf)
+    is_safe = bool(past[at].max() <= _ROUNDING)
+    clearance = -(with_margin if is_safe else past)[at]
+    rooms = np.where(errors > 0, clearance / np.maximum(errors, _ROUNDING), np.inf)
     rooms[(errors == 0) & (past[at] > _ROUNDING)] = -np.inf
     return Trial(
         candidate,
@@ -79,7 +81,7 @@ def try_out(
         float(gaps[at]),
         float(held_out.costs(tallies)[at]),
         narrows=bool(narrows[at]),
-        is_safe=bool(past[at].max() <= _ROUNDING),
+        is_safe=is_safe,
         tightest_limit=held_out.limit_names[int(rooms.argmin())],
         room=float(rooms.min()),
     )

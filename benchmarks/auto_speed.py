@@ -1,0 +1,40 @@
+"""Time a whole `auto` run on Davidson against one plain scikit-learn fit of the same pipeline.
+
+Run: python benchmarks/auto_speed.py
+"""
+
+import tempfile
+import time
+
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline, make_union
+from studies import study_of
+
+from evenhand.cli.app import run
+
+TARGET = 10
+
+
+def main() -> None:
+    train = study_of("davidson").split(0).train
+    features = make_union(
+        TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True),
+        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2, sublinear_tf=True),
+    )
+    pipeline = make_pipeline(features, LogisticRegression(C=4, solver="newton-cg"))
+    # Processor time, so that other work on the machine counts for neither side.
+    start = time.process_time()
+    pipeline.fit(train.texts, train.labels)
+    middle = time.process_time()
+    with tempfile.TemporaryDirectory() as folder:
+        status = run(["debias", "dataset:davidson", "--infer", "dialect", "--out", folder])
+    plain, whole = middle - start, time.process_time() - middle
+    if status:
+        raise SystemExit(status)
+    print(f"one plain fit {plain:.1f} s; debias with auto, from file to report, {whole:.1f} s")
+    print(f"auto takes {whole / plain:.1f} times as long (target: at most {TARGET})")
+
+
+if __name__ == "__main__":
+    main()
