@@ -76,7 +76,7 @@ def threshold_optimizer(task: Task) -> Predictions:
 
 
 def oxonfair(task: Task) -> Predictions:
-    """The most equal FPRs above a floor on recall. With no cap on FPRs, it would flag everything."""
+    """The most equal FPRs above a floor on recall. With no cap on FPRs, it flags everything."""
     held_out = task.search.held_out
 
     def rows(labels: Ints, log_odds: Floats, groups: Membership) -> dict[str, object]:
