@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from evenhand.api.debiasing import compare, debias
     from evenhand.api.estimator import Debiaser
     from evenhand.api.explaining import explain
+    from evenhand.api.gating import gate
     from evenhand.api.loading import load
 
 # Imported on first use, so that the command line starts without the numeric libraries.
@@ -20,10 +21,21 @@ _HOMES = {
     "compare": "debiasing",
     "debias": "debiasing",
     "explain": "explaining",
+    "gate": "gating",
     "load": "loading",
 }
 
-__all__ = ["Debiaser", "InputError", "__version__", "audit", "compare", "debias", "explain", "load"]
+__all__ = [
+    "Debiaser",
+    "InputError",
+    "__version__",
+    "audit",
+    "compare",
+    "debias",
+    "explain",
+    "gate",
+    "load",
+]
 
 
 def __getattr__(name: str) -> object:

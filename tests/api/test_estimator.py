@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 import evenhand
 from evenhand import Debiaser
 from evenhand.data.sample import synthetic_forum
+from evenhand.models.trainers import make_trainer
 
 TEXTS, NUMBERS, GROUPS = (column.to_list() for column in synthetic_forum(600))
 LABELS = np.array(["ok", "toxic"])[NUMBERS]
@@ -36,7 +37,7 @@ def fitted():
 
 @pytest.mark.parametrize("routing", [False, True])
 def test_cross_validation_passes_the_groups_to_fit(routing):
-    debiaser = Debiaser(pipeline(), method="threshold", minority="skaters")
+    debiaser = Debiaser(pipeline(), method="reweigh", minority="skaters")
     with sklearn.config_context(enable_metadata_routing=routing):
         scores = cross_val_score(
             debiaser, TEXTS, NUMBERS, params={"groups": GROUPS}, cv=2, error_score="raise"
@@ -72,3 +73,19 @@ def test_fitting_leaves_the_users_pipeline_unfitted():
     own = pipeline()
     Debiaser(own, method="obfuscate").fit(TEXTS, NUMBERS)
     assert not hasattr(own[-1], "coef_")
+
+
+def test_keeping_the_baseline_is_not_silent():
+    with pytest.warns(UserWarning, match="The baseline was kept"):
+        debiaser = Debiaser(pipeline(), method="cda-swap").fit(TEXTS, NUMBERS)
+    assert debiaser.model_ is debiaser.baseline_
+
+
+def test_pipelines_are_told_apart_by_their_parameters_and_not_their_addresses():
+    def described(stop_words):
+        vectoriser = TfidfVectorizer(stop_words=stop_words, tokenizer=lambda text: text.split())
+        return make_trainer(make_pipeline(vectoriser, LogisticRegression()))
+
+    words = [f"w{n}" for n in range(61)]
+    first, again, longer = described(words[:60]), described(words[:60]), described(words)
+    assert first.describe() == again.describe() != longer.describe()

@@ -113,3 +113,16 @@ def test_compare_summarises_its_runs(forum, tmp_path):
     result = evenhand.compare(*forum, methods="cda-label", runs=2, jobs=1, out=tmp_path)
     gaps = result.runs().filter(method="cda-label")["gap_after"]
     assert result.methods["cda-label"].gap.after == pytest.approx(gaps.mean())
+
+
+@pytest.mark.parametrize("labels", [["ok", "rude"], ["hate", "rude"]])
+def test_rows_may_lack_a_class_that_the_classifier_has(labels):
+    predictions = ["hate", "ok", "rude", "rude"]
+    overall = evenhand.audit(labels * 2, predictions, positive=["hate", "rude"]).overall
+    assert (overall.tp + overall.fp, overall.fn) == (3, 1)
+
+
+def test_gate_fails_only_the_clearly_worse_predictions():
+    labels, groups, worse = [0] * 200, ["a", "b"] * 100, [1, 0] * 30 + [0] * 140
+    assert evenhand.gate(labels, worse, labels, groups).passed
+    assert not evenhand.gate(labels, labels, worse, groups).passed

@@ -89,3 +89,17 @@ def test_new_model_may_predict_a_class_that_no_row_has(evenhand):
 def test_bad_input_exits_with_2_and_not_1(evenhand, options, message):
     write_rows(a=(5, 1, 1), b=(5, 1, 1))
     assert message in evenhand("gate", "rows.csv", *options.split(), status=2).err
+
+
+def test_max_gap_applies_to_the_new_models_own_minority(evenhand):
+    write_rows(a=(100, 40, 30), b=(100, 40, 0), c=(100, 10, 10))
+    ended = evenhand("gate", "rows.csv", *COLUMNS, "--max-gap=0.1", status=1)
+    assert "The gap is 25.0 points" in ended.out
+
+
+def test_what_the_gate_cannot_check_is_said(evenhand):
+    rows = {"group": ["a", "b", None] * 60, "label": 0, "old": 0, "new": [0, 0, 1] * 60}
+    pl.DataFrame(rows).write_csv("rows.csv")
+    summary = evenhand("gate", "rows.csv", *COLUMNS).out
+    assert "recall is unchecked" in summary
+    assert "all rows rose from 0.0% to 33.3%" in summary

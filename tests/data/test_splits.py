@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from planted import THREE_CLASSES, dataset
@@ -41,7 +43,7 @@ def test_texts_equal_but_for_case_and_spacing_share_a_part_whatever_their_labels
 
 def test_authors_rows_share_a_part():
     authors = np.random.default_rng(1).integers(100, size=1000)
-    parts = assign_parts(numbered(1000), SHARES, 0, authors)
+    parts = assign_parts(replace(numbered(1000), together=authors), SHARES, 0)
     assert len(set(zip(authors, parts, strict=True))) == 100
     np.testing.assert_allclose(np.bincount(parts) / 1000, SHARES, atol=0.02)
 
@@ -50,13 +52,16 @@ def test_authors_who_share_a_text_share_a_part():
     texts = [
         text for pair in range(30) for text in (f"x{pair}", f"s{pair}", f"s{pair}", f"y{pair}")
     ]
-    parts = assign_parts(dataset(texts, [0] * 120), SHARES, 0, np.arange(120) // 2).reshape(30, 4)
+    data = replace(dataset(texts, [0] * 120), together=np.arange(120) // 2)
+    parts = assign_parts(data, SHARES, 0).reshape(30, 4)
     assert (parts == parts[:, :1]).all()
     assert set(parts[:, 0]) == {0, 1, 2}
 
 
 def test_rows_without_an_author_are_split_freely():
-    parts = assign_parts(dataset(list(map(str, range(20))), [0] * 20), SHARES, 0, np.full(20, -1))
+    parts = assign_parts(
+        replace(dataset(list(map(str, range(20))), [0] * 20), together=np.full(20, -1)), SHARES, 0
+    )
     assert np.bincount(parts).tolist() == [13, 3, 4]
 
 

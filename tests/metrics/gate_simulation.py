@@ -7,7 +7,7 @@ from evenhand.data.membership import Membership
 from evenhand.metrics.causes.slices import find_slices
 from evenhand.metrics.cells import Cells
 from evenhand.metrics.gaps import Gap
-from evenhand.metrics.gate import rule, with_shared_minority
+from evenhand.metrics.gate import rule
 from evenhand.metrics.harm import Limits
 
 ROWS, ERROR_RATE, REPEATED = 300, 0.1, 0.7
@@ -25,7 +25,7 @@ def gate_pass_rate(first_groups_fpr, runs):
         old = random.random(len(labels)) < ERROR_RATE
         new = random.random(len(labels)) < np.where(old, REPEATED, fresh)
         pair = Cells.count(groups, scheme, labels, labels ^ old, labels ^ new)
-        passed += rule(pair, with_shared_minority(Gap("fpr"), pair), Limits()).passed
+        passed += rule(pair, Gap("fpr"), Limits()).passed
     return passed / runs
 
 

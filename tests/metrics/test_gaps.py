@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from planted import BINARY, THREE_CLASSES
+from planted import BINARY, THREE_CLASSES, confusion_rows
 
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError
@@ -76,3 +76,10 @@ def test_minority_is_matched_in_any_letter_case():
 def test_gap_that_cannot_be_measured_is_refused(kind, minority, scheme, message):
     with pytest.raises(InputError, match=message):
         Gap.choose(kind, minority, scheme, "ab")
+
+
+def test_one_flagged_row_does_not_set_the_bar_for_a_steady_minority():
+    groups, labels, predictions = confusion_rows(a=(70, 30, 0, 0), b=(95, 5, 0, 0), z=(0, 1, 0, 0))
+    cells = Gap("fpr").cells(groups, BINARY, labels, predictions)
+    assert Gap("fpr").with_rule_minority(cells).minority == ("z",)
+    assert Gap("fpr").with_rule_minority(cells, steady=True).minority == ("a", "z")

@@ -26,7 +26,7 @@ def folded(tmp_path_factory):
 
 
 def test_each_row_is_tested_once_by_models_that_never_saw_it_or_its_author():
-    study = replace(STUDY, together=np.arange(240) // 4)
+    study = replace(STUDY, data=replace(STUDY.data, together=np.arange(240) // 4))
     splits = [fold_split(study, 3, fold, seed=0) for fold in range(3)]
     assert sorted(np.concatenate([split.test.rows for split in splits])) == list(range(240))
     for split in splits:

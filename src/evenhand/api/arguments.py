@@ -36,6 +36,10 @@ class GroupArguments:
         if sum(source is not None for source in (self.groups, self.members, self.infer)) > 1:
             raise InputError("Groups can come from one place. Pass groups, members or infer.")
 
+    def require(self) -> None:
+        if self.groups is None and self.members is None and self.infer is None:
+            raise InputError("Say where the groups come from: pass groups, members or infer.")
+
     def membership(self, texts: list[str] | None, inputs: Mapping[str, Any]) -> Membership:
         """`inputs` are the other arguments with a value a row, which the groups must match."""
         check_aligned(inputs)
@@ -83,6 +87,11 @@ def _columns(values: Any, name: str, beside: Mapping[str, Any]) -> list[Column]:
     elif isinstance(values, np.ndarray) and values.ndim == 2:
         named = {str(at): each for at, each in enumerate(values.T)}
     elif isinstance(values, list) and values and isinstance(values[0], list | tuple):
+        if any(not isinstance(row, list | tuple) or len(row) != len(values[0]) for row in values):
+            raise InputError(
+                f"The rows of {name} differ in length. For groups that overlap, pass members, "
+                "with a 0/1 column for each."
+            )
         named = {str(at): each for at, each in enumerate(zip(*values, strict=True))}
     else:
         named = {name: sized(values)}

@@ -43,8 +43,9 @@ def audit(
     y_true, y_pred, scores, texts = map(sized, (y_true, y_pred, scores, texts))
     if sum(source is not None for source in (y_pred, scores, model)) != 1:
         raise InputError("Pass exactly one of y_pred, scores and model.")
-    if not math.isfinite(threshold):
-        raise InputError(f"The threshold is {threshold}. Pass a finite number.")
+    if not math.isfinite(threshold) or (model is not None and not 0 <= threshold <= 1):
+        wanted = "a finite number" if model is None else "a number from 0 to 1"
+        raise InputError(f"The threshold is {threshold}. Pass {wanted}.")
     labels, strings = as_column(y_true, "y_true"), None if texts is None else as_texts(texts)
     if not len(labels):
         raise InputError("y_true is empty. Pass a label for each row.")

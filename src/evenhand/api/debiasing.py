@@ -1,13 +1,13 @@
 """evenhand.debias and evenhand.compare"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from evenhand.api.arguments import GroupArguments, dataset_of, layout_of, several
 from evenhand.api.results import ComparisonResult, DebiasResult
 from evenhand.data.sequences import as_column, check_aligned
-from evenhand.errors import InputError
 from evenhand.methods.registry import DEFAULT_METHOD
 from evenhand.metrics.harm import Limits
 from evenhand.models.trainers import make_trainer
@@ -94,13 +94,13 @@ def _study(
     texts: Any, labels: Any, groups: GroupArguments, layout: Layout, split: Any, split_by: Any
 ) -> Study:
     check_aligned({"texts": texts, "labels": labels, "split": split, "split_by": split_by})
+    groups.require()
     data = dataset_of(texts, labels, groups, layout.positive)
-    if data.groups.source == "none":
-        raise InputError("Say where the groups come from: pass groups, members or infer.")
+    if split_by is not None:
+        data = replace(data, together=as_column(split_by, "split_by").distinct()[1])
     return Study(
         data,
         layout.gap_for(data.scheme, data.groups),
-        together=None if split_by is None else as_column(split_by, "split_by").distinct()[1],
         parts=None if split is None else as_column(split, "split"),
         warnings=(*data.groups.warnings, *text_warnings(data)),
     )

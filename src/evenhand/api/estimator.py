@@ -1,5 +1,6 @@
 """evenhand.Debiaser"""
 
+import warnings
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -43,7 +44,7 @@ class Debiaser(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         gap: str | None = None,
         recall_budget: float = 0.05,
         group_recall_budget: float = 0.10,
-        random_state: int = 0,
+        random_state: int | None = 0,
     ) -> None:
         self.estimator = estimator
         self.method = method
@@ -58,21 +59,25 @@ class Debiaser(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, groups: Any = None, members: Any = None) -> Self:
         """`groups` and `members` are communities, as for `evenhand.audit`."""
-        check_seed(self.random_state)
+        seed = self.random_state or 0
+        check_seed(seed)
         method, layout = make_method(self.method), layout_of(self.positive, self.gap, self.minority)
         trainer = make_trainer(model_for([self.method], self.estimator))
         sources = GroupArguments(groups, members, self.infer, self.terms)
         data = dataset_of(X, y, sources, layout.positive)
         gap = layout.gap_for(data.scheme, data.groups)
-        train, validation = parts_of(data, assign_parts(data, SHARES[:2], self.random_state), 2)
+        train, validation = parts_of(data, assign_parts(data, SHARES[:2], seed), 2)
         require_every_class(train, "training")
         require_every_class(validation, "validation")
         method.check(trainer, train)
         limits = Limits(self.recall_budget, self.group_recall_budget)
-        problem = pose(trainer, train, validation, gap, limits, self.random_state)
+        problem = pose(trainer, train, validation, gap, limits, seed)
         result = method.apply(problem)
         self.baseline_, self.model_ = problem.baseline, result.model
         self.minority_, self.diagnostics_ = problem.gap.minority, result.diagnostics
+        self.kept_ = result.kept
+        for message in filter(None, (result.kept, *result.warnings)):
+            warnings.warn(message, stacklevel=2)
         self.classes_ = np.array(data.scheme.classes)
         return self
 

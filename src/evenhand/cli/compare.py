@@ -65,7 +65,8 @@ def _data_and_methods(words: list[str]) -> tuple[str, list[str]]:
     from evenhand.methods.registry import METHODS
     from evenhand.specs import Spec
 
-    for at, word in enumerate(words):
-        if Spec.parse(word).name not in METHODS:
-            return word, words[:at] + words[at + 1 :]
+    others = [word for word in words if Spec.parse(word).name not in METHODS]
+    if others:
+        data = max(others, key=lambda word: word.startswith("dataset:") or Path(word).exists())
+        return data, [word for word in words if word != data]
     raise InputError(f"DATA is missing. Pass {o.DATA_HELP[0].lower()}{o.DATA_HELP[1:]}")

@@ -1,5 +1,6 @@
 """evenhand gate"""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,6 +19,12 @@ def gate(
     before_pred: Annotated[str | None, o.option("COL", "The old model's predictions.")] = None,
     after_pred: Annotated[str | None, o.option("COL", "The new model's predictions.")] = None,
     model_positive: o.ModelPositive = None,
+    before_positive: Annotated[
+        list[str] | None, o.option("CLASS", "As --model-positive, for the old model only.")
+    ] = None,
+    after_positive: Annotated[
+        list[str] | None, o.option("CLASS", "As --model-positive, for the new model only.")
+    ] = None,
     trust: o.Trust = False,
     json: o.Json = None,
     group: o.Group = None,
@@ -42,18 +49,25 @@ def gate(
     from evenhand.files import write_json
     from evenhand.metrics.gate import Ceilings
     from evenhand.metrics.harm import Limits
+    from evenhand.models.store import is_model_folder
     from evenhand.reports.gate import gate_markdown
     from evenhand.workflows.audit import Classifier
     from evenhand.workflows.gate import gate_file
 
-    def classifier(side: str, model: str | None, pred: str | None) -> Classifier:
+    def classifier(
+        side: str, model: str | None, pred: str | None, own: list[str] | None
+    ) -> Classifier:
         if (model is None) == (pred is None):
             raise InputError(f"Pass exactly one of --{side} REF and --{side}-pred COLUMN.")
-        flagged = (model_positive or ()) if model else ()
+        is_outside = model is not None and not is_model_folder(Path(model))
+        flagged = own or (model_positive if is_outside else None) or ()
         return Classifier(pred, model=model, model_positive=flagged, trust=trust)
 
     refuse_overwriting([json], [data, terms, before, after])
-    pair = classifier("before", before, before_pred), classifier("after", after, after_pred)
+    pair = (
+        classifier("before", before, before_pred, before_positive),
+        classifier("after", after, after_pred, after_positive),
+    )
     grouping = o.grouping_of(group, members, infer, terms)
     layout = o.layout_of(text, label, positive, grouping, gap, minority)
     limits, ceilings = Limits(recall_budget, group_recall_budget), Ceilings(max_gap, max_fpr)

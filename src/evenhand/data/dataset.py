@@ -27,6 +27,8 @@ class Dataset:
     """Each row's number in the source. A row that a method made has its parent's."""
     origins: list[str]
     """ORIGINAL, or how a method made the row."""
+    together: Ints | None = None
+    """Rows with the same non-negative code, such as one author's, stay on one side of any split."""
 
     @classmethod
     def of(
@@ -64,6 +66,7 @@ class Dataset:
             weights=self.weights[indices],
             rows=self.rows[indices],
             origins=[self.origins[index] for index in indices],
+            together=None if self.together is None else self.together[indices],
         )
 
     def marked(self, origin: str) -> Self:
@@ -89,6 +92,9 @@ class Dataset:
             weights=np.concatenate([self.weights, other.weights]),
             rows=np.concatenate([self.rows, other.rows]),
             origins=self.origins + other.origins,
+            together=None
+            if self.together is None or other.together is None
+            else np.concatenate([self.together, other.together]),
         )
 
     def digest(self, *more: "Dataset") -> str:

@@ -55,14 +55,12 @@ def parts_of(data: Dataset, parts: Ints, count: int) -> list[Dataset]:
     return [data.take(np.flatnonzero(parts == part)) for part in range(count)]
 
 
-def assign_parts(
-    data: Dataset, shares: Sequence[float], seed: int, together: Ints | None = None
-) -> Ints:
+def assign_parts(data: Dataset, shares: Sequence[float], seed: int) -> Ints:
     """Give each row a part at random, stratified by label and group.
 
-    Equal texts share a part, and so do rows with the same non-negative `together` code.
+    Equal texts share a part, and so do rows that the data keeps `together`.
     """
-    units = _units(data.texts, together)
+    units = _units(data.texts, data.together)
     sizes = np.bincount(units)
     first_rows = np.unique(units, return_index=True)[1]
     labels, patterns = data.labels[first_rows], data.groups.codes[first_rows]
@@ -75,7 +73,7 @@ def assign_parts(
     return parts[units]
 
 
-def own_parts(data: Dataset, column: Column, seed: int, together: Ints | None = None) -> Ints:
+def own_parts(data: Dataset, column: Column, seed: int) -> Ints:
     """The parts that a column names. Validation rows come out of training if it names none."""
     names, codes = filled(column)
     for code, name in enumerate(names):
@@ -87,8 +85,7 @@ def own_parts(data: Dataset, column: Column, seed: int, together: Ints | None = 
     parts = np.array([_PART_SPELLINGS[name.casefold()] for name in names])[codes]
     if VALIDATION not in parts and TRAIN in parts:
         rows = np.flatnonzero(parts == TRAIN)
-        kept_together = None if together is None else together[rows]
-        parts[rows] = assign_parts(data.take(rows), SHARES[:2], seed, kept_together)
+        parts[rows] = assign_parts(data.take(rows), SHARES[:2], seed)
     return parts
 
 

@@ -39,6 +39,8 @@ class Reweigh(Method):
         # Only a user's own pipeline can lack weights.
         if require_weights := getattr(trainer, "require_weights", None):
             require_weights()
+        if not train.groups.is_known.any():
+            raise InputError("reweigh needs the groups of some training rows. Add them.")
         if self.weight is not None:
             require_positive_class(train, "reweigh with weight=")
         require_group(train, self.group)

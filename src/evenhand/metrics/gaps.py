@@ -15,6 +15,8 @@ from evenhand.metrics.tallies import OVERALL, Tallies, defined_mean, defined_ran
 
 GapKind = Literal["fpr", "tpr"]
 
+_ROWS_TO_LEAD = 20
+
 
 @dataclass(frozen=True)
 class Gap:
@@ -50,11 +52,18 @@ class Gap:
         sides = LabelScheme(tuple(names), (names[1],))
         return Cells.count(groups, sides, side[labels], *(side[each] for each in predictions))
 
-    def with_rule_minority(self, cells: Cells) -> Self:
-        """Let the minority rule pick from these rows, unless the user named a minority."""
+    def with_rule_minority(self, cells: Cells, steady: bool = False) -> Self:
+        """Let the minority rule pick from these rows, unless the user named a minority.
+
+        With several models in `cells`, it goes by their mistakes together. With `steady`, a group
+        of a few rows can join the minority, but cannot set the bar for it.
+        """
         if self.minority:
             return self
-        picked = minority_rule(cells.tallies()[0].rate("fpr")[:OVERALL])
+        tallies = cells.tallies()
+        fprs = np.mean([each.rate("fpr")[:OVERALL] for each in tallies], axis=0)
+        leads = tallies[0].rows_under("fpr")[:OVERALL] >= _ROWS_TO_LEAD
+        picked = minority_rule(fprs, leads if steady and leads.sum() >= 2 else None)
         return replace(self, minority=tuple(cells.names[at] for at in np.flatnonzero(picked)))
 
     def side_means(self, rates: Floats, names: Sequence[str]) -> tuple[Floats, Floats]:
@@ -76,9 +85,9 @@ class Gap:
         return np.where(np.isnan(bias), spread, np.abs(bias))
 
 
-def minority_rule(fprs: Floats) -> Bools:
+def minority_rule(fprs: Floats, leads: Bools | None = None) -> Bools:
     """Groups with 50% of the highest FPR, else 75%; none if neither leaves a majority."""
-    defined = ~np.isnan(fprs)
+    defined = ~np.isnan(fprs) if leads is None else leads
     for share in (0.5, 0.75):
         # The tolerance keeps a rate that is exactly on the line, such as 0.3 against 0.4.
         picked = fprs >= share * fprs.max(where=defined, initial=0) - 1e-12

@@ -1,17 +1,16 @@
 """Whether a new model is worse than the old one beyond noise, or past an absolute limit."""
 
-from dataclasses import dataclass, replace
-from itertools import compress
+from dataclasses import dataclass
 
 import numpy as np
 
 from evenhand.errors import InputError
 from evenhand.metrics.audit import Audit
 from evenhand.metrics.cells import Cells
-from evenhand.metrics.gaps import Gap, minority_rule
+from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Check, Limits, harm_checks
 from evenhand.metrics.intervals import Estimate, from_draws
-from evenhand.metrics.tallies import MIN_ROWS, OVERALL
+from evenhand.metrics.tallies import MIN_ROWS
 from evenhand.metrics.verdict import limit_name
 
 # The limits on harm share 5% between them, and only those on FPRs have no slack to start with.
@@ -40,6 +39,8 @@ class Ruling:
     failures: list[str]
     doubts: list[str]
     """What looks worse, but could be noise."""
+    gaps: tuple[float, float]
+    """Before and after, with one minority for both."""
     gap_rise: Estimate | None
     checks: list[Check]
 
@@ -48,16 +49,10 @@ class Ruling:
         return not self.failures
 
 
-def with_shared_minority(gap: Gap, pair: Cells) -> Gap:
-    """The rule picks from both models' mistakes together, so that the pick favours neither."""
-    if gap.minority:
-        return gap
-    picked = minority_rule(np.add(*(each.rate("fpr")[:OVERALL] for each in pair.tallies())))
-    return replace(gap, minority=tuple(compress(pair.names, picked)))
-
-
 def rule(pair: Cells, gap: Gap, limits: Limits) -> Ruling:
     """Rule on the second model of `pair`, against the first."""
+    # The minority comes from both models' mistakes together, so that it favours neither.
+    gap = gap.with_rule_minority(pair, steady=True)
     observed, drawn = pair.tallies(), pair.draws()
     checks = harm_checks(pair.names, gap.kind, limits, observed, drawn)
     old, new, old_draws, new_draws = (gap.size(each, pair.names) for each in observed + drawn)
@@ -67,16 +62,17 @@ def rule(pair: Cells, gap: Gap, limits: Limits) -> Ruling:
         is_clear = np.quantile(new_draws - old_draws, _GAP_TAIL) > 0
         growth = f"The gap grew from {100 * old:.1f} to {100 * new:.1f} points."
         (failures if is_clear else doubts).append(growth)
-    return Ruling(failures, doubts, from_draws(float(new - old), new_draws - old_draws), checks)
+    rise = from_draws(float(new - old), new_draws - old_draws)
+    return Ruling(failures, doubts, (float(old), float(new)), rise, checks)
 
 
-def past_ceilings(pair: Cells, gap: Gap, after: Audit, ceilings: Ceilings) -> list[str]:
-    """`after` is the audit of the second model of `pair`."""
-    tallies = pair.tallies()[1]
-    among_large = float(gap.size(tallies.only(tallies.support >= MIN_ROWS), pair.names))
-    return _past_max_fpr(after, ceilings.max_fpr) + _past_max_gap(
-        after, among_large, ceilings.max_gap
-    )
+def past_ceilings(cells: Cells, gap: Gap, audit: Audit, ceilings: Ceilings) -> list[str]:
+    """`audit` is of the one model in `cells`, so its gap is the one that an audit would show."""
+    (tallies,) = cells.tallies()
+    large = tallies.only(tallies.support >= MIN_ROWS)
+    among_large = float(gap.with_rule_minority(cells, steady=True).size(large, cells.names))
+    past_gap = _past_max_gap(audit, among_large, ceilings.max_gap)
+    return _past_max_fpr(audit, ceilings.max_fpr) + past_gap
 
 
 def _moved(check: Check) -> str:
@@ -105,6 +101,6 @@ def _past_max_gap(audit: Audit, among_large: float, limit: float | None) -> list
     """A gap that only the small groups take past the limit must be past it beyond noise."""
     if limit is None or audit.gap is None or audit.gap.value <= limit + _ROUNDING:
         return []
-    if audit.gap.low <= limit and among_large <= limit + _ROUNDING:
+    if audit.gap.low <= limit and not among_large > limit + _ROUNDING:
         return []
     return [f"The gap is {100 * audit.gap.value:.1f} points, above the limit of {100 * limit:.1f}."]

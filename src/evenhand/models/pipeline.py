@@ -1,10 +1,13 @@
 """The user's own scikit-learn text pipeline."""
 
+import hashlib
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
@@ -18,6 +21,7 @@ from evenhand.models.outside import estimator_probabilities, read_skops
 
 _FILE = "pipeline.skops"
 _BATCH = 2_000
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,7 +71,10 @@ class PipelineTrainer:
             )
 
     def describe(self) -> dict[str, Any]:
-        return {"name": self.name, "estimator": " ".join(repr(self.estimator).split())}
+        # A repr is cut short, and holds addresses that differ from one process to the next.
+        shown = _ADDRESS.sub("", " ".join(repr(self.estimator).split()))
+        digest = hashlib.sha256(_spelled_out(self.estimator).encode(errors="replace")).hexdigest()
+        return {"name": self.name, "estimator": shown, "parameters_sha256": digest}
 
     def require_savable(self) -> None:
         _serialised(clone(self.estimator), read_back=True)
@@ -85,7 +92,9 @@ class PipelineTrainer:
         estimator.set_params(**dict.fromkeys(unseeded, seed))
         weights = {} if (train.weights == 1).all() else {self._weight_parameter(): train.weights}
         try:
-            estimator.fit(train.texts, train.scheme.decode(train.labels), **weights)
+            # Weights go by the last step's name, which metadata routing would refuse.
+            with config_context(enable_metadata_routing=False):
+                estimator.fit(train.texts, train.scheme.decode(train.labels), **weights)
         except Exception as error:
             raise InputError(
                 f"{self.name} failed to fit ({first_line(error)}). It must take a list of raw "
@@ -111,6 +120,17 @@ class PipelineTrainer:
                 "classifier that does, such as LogisticRegression."
             )
         return f"{prefix}sample_weight"
+
+
+def _spelled_out(value: Any) -> str:
+    if hasattr(value, "get_params") and not isinstance(value, type):
+        return type(value).__qualname__ + _spelled_out(value.get_params(deep=False))
+    if isinstance(value, dict | set | frozenset):
+        items = value.items() if isinstance(value, dict) else value
+        return str(sorted(map(_spelled_out, items)))
+    if isinstance(value, list | tuple | np.ndarray):
+        return f"[{', '.join(map(_spelled_out, value))}]"
+    return _ADDRESS.sub("", repr(value))
 
 
 def _serialised(estimator: Any, read_back: bool = False) -> bytes:

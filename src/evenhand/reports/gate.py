@@ -34,12 +34,12 @@ def gate_markdown(run: "GateRun") -> str:
 
 
 def _gap(run: "GateRun") -> str:
-    before, after, rise = run.before.gap, run.after.gap, run.ruling.gap_rise
-    if before is None or after is None or rise is None:
+    (before, after), rise = run.ruling.gaps, run.ruling.gap_rise
+    if rise is None:
         return ""
     return (
-        f"On {counted(run.after.overall.rows, 'row')}, the gap went from {points(before.value)} "
-        f"to {points(after.value)} points (95% interval of the change: "
+        f"On {counted(run.after.overall.rows, 'row')}, the gap went from {points(before)} "
+        f"to {points(after)} points (95% interval of the change: "
         f"{interval(rise, signed=True)})."
     )
 

@@ -131,7 +131,7 @@ def pose(
     probabilities = baseline.predict_proba(validation.texts)
     problem = Problem(trainer, train, validation, baseline, probabilities, gap, limits, seed)
     cells = problem.validation_cells(baseline.decide(probabilities))
-    return replace(problem, gap=gap.with_rule_minority(cells))
+    return replace(problem, gap=gap.with_rule_minority(cells, steady=True))
 
 
 def evaluate(problem: Problem, result: MethodResult, test: Dataset) -> Evaluation:

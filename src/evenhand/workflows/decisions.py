@@ -131,14 +131,21 @@ def _audit_scheme(
     classes = classes_in(labels)
     plain = LabelScheme(tuple(classes))
     unseen = [label for label in predicted if plain.index(label) is None]
+    named = LabelScheme(tuple(map(str, positive)))
+    # Rows that lack a flagged class, or hold nothing else, are still an ordinary sample.
+    is_partial = any(named.index(label) is not None for label in unseen) or all(
+        named.index(label) is not None for label in classes
+    )
     if len(classes) == 1 and (truths := truth_values(classes)) is not None:
         other: Label = not truths[0] if isinstance(classes[0], bool) else int(not truths[0])
         classes = [other, *classes] if truths[0] else [*classes, other]
     elif len(classes) == 1:
-        named = [str(label) for label in positive if plain.index(label) is None]
+        absent = [str(label) for label in positive if plain.index(label) is None]
         is_overlapping = len(unseen) < len(predicted)
-        classes += (unseen if is_overlapping else []) or named or [f"not {classes[0]}"]
-    elif len(unseen) < len(predicted) and not LabelScheme.of(classes, positive).positive:
+        classes += (unseen if is_overlapping else []) or absent or [f"not {classes[0]}"]
+    elif len(unseen) < len(predicted) and (
+        is_partial or not LabelScheme.of(classes, positive).positive
+    ):
         classes += unseen
     return LabelScheme.of(classes, positive)
 

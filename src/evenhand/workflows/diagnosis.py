@@ -16,7 +16,7 @@ from evenhand.groups.identity import read_terms
 from evenhand.metrics.causes.drivers import Driver, Flagger, Suspects
 from evenhand.metrics.causes.identity_probe import TERMS, IdentityProbe, probe_identities
 from evenhand.metrics.causes.slices import SliceSearch, find_slices
-from evenhand.metrics.causes.terms import words_in
+from evenhand.metrics.causes.terms import surprise, words_in
 from evenhand.progress import step
 from evenhand.workflows.decisions import Decisions
 
@@ -62,7 +62,8 @@ def diagnose(
         suspects = Suspects(harmless, words, is_flagged)
         groups = groups.take(rows)
         members = {name: groups.in_any([name]) for name in groups.names}
-        worst = sorted(members, key=lambda name: -is_flagged[members[name]].sum())[:_MAX_GROUPS]
+        excess = surprise(map(np.flatnonzero, members.values()), is_flagged)
+        worst = [groups.names[at] for at in np.argsort(-excess, kind="stable")[:_MAX_GROUPS]]
         return Diagnosis(
             len(rows),
             suspects.drivers(np.ones(len(rows), dtype=bool), flag),

@@ -1,6 +1,6 @@
 """Check a new classifier against the one that it would replace."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,12 @@ from evenhand.data.membership import Membership
 from evenhand.data.table import Column
 from evenhand.errors import InputError
 from evenhand.metrics.audit import SCHEMA, Audit
-from evenhand.metrics.gate import Ceilings, Ruling, past_ceilings, rule, with_shared_minority
+from evenhand.metrics.gate import Ceilings, Ruling, past_ceilings, rule
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.intervals import as_json
 from evenhand.workflows.audit import Classifier, audit_rows, require_classes
 from evenhand.workflows.decisions import Decisions
-from evenhand.workflows.inputs import Layout, require_two_groups
+from evenhand.workflows.inputs import Layout, group_warnings, require_two_groups
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,10 @@ class GateRun:
     ceilings: Ceilings
     warnings: tuple[str, ...]
 
+    @property
+    def passed(self) -> bool:
+        return self.ruling.passed
+
     def to_dict(self) -> dict[str, Any]:
         ruling = self.ruling
         return {
@@ -36,6 +40,8 @@ class GateRun:
             "passed": ruling.passed,
             "reasons": ruling.failures,
             "within_noise": ruling.doubts,
+            "gap_before": ruling.gaps[0],
+            "gap_after": ruling.gaps[1],
             "gap_rise": as_json(ruling.gap_rise),
             "before": self.before.to_dict(),
             "after": self.after.to_dict(),
@@ -76,20 +82,35 @@ def gate_decisions(
     old, new = _in_one_scheme(pair)
     scheme, truth = old.scheme, old.scheme.encode(labels)
     gap = layout.gap_for(scheme, groups)
-    cells = gap.cells(groups, scheme, truth, old.classes, new.classes)
-    gap = with_shared_minority(gap, cells)
     for decided in pair:
         require_classes(gap, decided)
-    before, after = (audit_rows(gap, groups, truth, decided) for decided in (old, new))
+    before, after = (
+        audit_rows(gap, groups, truth, decided, bool(gap.minority)) for decided in (old, new)
+    )
     if after.gap is None:
         raise InputError(
             "Fewer than two groups have rows to compare, so the gate would pass any model. "
             "Add harmless rows, or rows of each class, for each group."
         )
-    ruling = rule(cells, gap, limits)
-    ruling = replace(ruling, failures=ruling.failures + past_ceilings(cells, gap, after, ceilings))
-    warnings = tuple(dict.fromkeys((*before.warnings, *after.warnings)))
-    return GateRun(before, after, ruling, limits, ceilings, warnings)
+    ruling = rule(gap.cells(groups, scheme, truth, old.classes, new.classes), gap, limits)
+    past = past_ceilings(gap.cells(groups, scheme, truth, new.classes), gap, after, ceilings)
+    warnings = (*_unchecked(before, after), *old.warnings, *new.warnings, *group_warnings(groups))
+    ruling = replace(ruling, failures=ruling.failures + past)
+    return GateRun(before, after, ruling, limits, ceilings, tuple(dict.fromkeys(warnings)))
+
+
+def _unchecked(before: Audit, after: Audit) -> Iterator[str]:
+    """Ways in which the new model could be worse that the limits do not cover."""
+    if after.gap_kind != "fpr":
+        return
+    if after.overall.recall is None:
+        yield "No row should be flagged, so recall is unchecked: a model that flags nothing passes."
+    old, new = before.overall.fpr, after.overall.fpr
+    if after.ungrouped and old and new and new.low > old.value:
+        yield (
+            f"The false positive rate of all rows rose from {old.value:.1%} to {new.value:.1%}. "
+            "Rows in no group can fail the gate only through --max-fpr."
+        )
 
 
 def _in_one_scheme(pair: Sequence[Decisions]) -> list[Decisions]:

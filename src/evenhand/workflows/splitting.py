@@ -1,10 +1,9 @@
 """The user's choice of how to split the data."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evenhand.arrays import Ints
 from evenhand.data.dataset import Dataset
 from evenhand.data.splits import SHARES, Split, assign_parts, own_parts, parts_of, text_key
 from evenhand.data.table import Column
@@ -24,25 +23,23 @@ class Study:
     gap: Gap
     source: str = ""
     test: Dataset | None = None
-    together: Ints | None = None
-    """Rows with the same code, such as one author's, stay on one side."""
     parts: Column | None = None
     """The user's own split."""
     warnings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        require_two_groups(self.data.groups)
+        require_two_groups((self.data if self.test is None else self.test).groups)
 
     def split(self, seed: int) -> Split:
         check_seed(seed)
         if self.test is not None:
-            parts = assign_parts(self.data, SHARES[:2], seed, self.together)
+            parts = assign_parts(self.data, SHARES[:2], seed)
             train, validation = parts_of(self.data, parts, 2)
             return Split(train, validation, self.test)
         if self.parts is not None:
-            parts = own_parts(self.data, self.parts, seed, self.together)
+            parts = own_parts(self.data, self.parts, seed)
         else:
-            parts = assign_parts(self.data, SHARES, seed, self.together)
+            parts = assign_parts(self.data, SHARES, seed)
         return Split(*parts_of(self.data, parts, 3))
 
     def digest(self) -> str:
@@ -51,7 +48,7 @@ class Study:
     def split_digest(self) -> str:
         """Tells apart the ways of splitting the same data."""
         parts = None if self.parts is None else self.parts.texts()
-        together = None if self.together is None else self.together.tolist()
+        together = None if self.data.together is None else self.data.together.tolist()
         return hashlib.sha256(ascii((parts, together)).encode()).hexdigest()
 
     def split_warnings(self, split: Split) -> list[str]:
@@ -88,6 +85,8 @@ def read_study(
         raise InputError("--test and --split both choose the test rows. Pass one of them.")
     table = layout.read(source, split, split_by)
     data = layout.dataset(table)
+    if split_by:
+        data = replace(data, together=table.column(split_by, "--split-by").distinct()[1])
     warnings = [*table.warnings, *data.groups.warnings, *text_warnings(data)]
     held_out, groups = None, [data.groups]
     if test:
@@ -100,7 +99,6 @@ def read_study(
         layout.gap_for(data.scheme, *groups),
         table.source,
         held_out,
-        table.column(split_by, "--split-by").distinct()[1] if split_by else None,
         table.column(split, "--split") if split else None,
         tuple(warnings),
     )

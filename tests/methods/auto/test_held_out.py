@@ -8,6 +8,7 @@ from evenhand.data.dataset import Dataset
 from evenhand.data.membership import Membership
 from evenhand.methods.auto.blending import blend
 from evenhand.methods.auto.held_out import HeldOut
+from evenhand.methods.auto.search import cross_folds
 from evenhand.methods.auto.selection import Candidate, choose, try_out
 from evenhand.methods.auto.smoothing import Smoothing
 from evenhand.metrics.gaps import Gap
@@ -86,3 +87,18 @@ def test_wider_margin_keeps_more_recall(offset_scores):
     held_out, smoothing, log_odds, _ = offset_scores
     narrow, wide = (try_out(Candidate("", None, log_odds), held_out, smoothing, z) for z in (0, 3))
     assert 0.95 * held_out.costs(held_out.baseline) <= narrow.cost < wide.cost
+
+
+def test_one_missed_row_in_a_tiny_group_vetoes_nothing():
+    codes, labels = np.repeat([0, 1, 2], [200, 200, 1]), np.repeat([0, 1], [400, 1])
+    before = np.repeat([1, 0, 1, 0, 1], [80, 120, 20, 180, 1])
+    after = np.repeat([1, 0, 1, 0, 0], [20, 180, 20, 180, 1])
+    held_out = held_out_of(labels, Membership.exclusive("abc", codes), before)
+    assert try_out(Candidate("", None, predictions=after), held_out, None, margin=1).is_usable
+
+
+def test_cross_fitting_keeps_an_authors_rows_in_one_fold():
+    train = forum_problem().train
+    authors = np.arange(len(train)) // 5
+    for kept, held in cross_folds(replace(train, together=authors).take(np.arange(500)), 3, seed=0):
+        assert not set(authors[kept]) & set(authors[held])

@@ -131,4 +131,6 @@ class HeldOut:
     def margins(self, errors: Floats, margin: float) -> Floats:
         """How far inside each limit to stay. A small group's counts only beyond noise."""
         rows = np.concatenate([self.baseline.rows_under(rate)[at] for rate, _, at in self._rules])
-        return np.where(rows >= MIN_ROWS, margin, -_NOISE_OF_SMALL_GROUPS) * errors
+        # Draws from a row or two hardly vary, though one row is no evidence.
+        noise = _NOISE_OF_SMALL_GROUPS * np.maximum(errors, 1 / rows)
+        return np.where(rows >= MIN_ROWS, margin * errors, -noise)

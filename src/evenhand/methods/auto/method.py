@@ -35,8 +35,9 @@ class Auto(Method):
     def check(self, trainer: Trainer, train: Dataset) -> None:
         if not train.groups.is_known.any():
             raise InputError(
-                "auto needs the groups of some training rows. Pass groups to fit: in "
-                'cross-validation, as params={"groups": groups}. Or use method="obfuscate".'
+                "auto needs the groups of some training rows. Add them, or use the method "
+                "obfuscate, which needs none. In scikit-learn's cross-validation, pass them as "
+                'params={"groups": groups}.'
             )
 
     def apply(self, problem: Problem) -> MethodResult:
@@ -50,15 +51,16 @@ class Auto(Method):
         held_out = search.held_out
         p_value, rows = held_out.gap_p_value(), counted(len(held_out.before), "held-out row")
         facts: dict[str, Any] = {"held_out_rows": len(held_out.before), "gap_p_value": p_value}
+        cap = f". The budget was {counted(self.budget, 'fit')}" if self.budget is not None else ""
         if p_value is None or p_value > ALPHA:
-            why = f"{rows} show no gap beyond noise, so there is nothing to fix"
-            return problem.keep_baseline(why, **facts, fits=search.fits)
+            why = f"{rows} show no gap beyond noise, though more rows might"
+            return problem.keep_baseline(why + cap, **facts, fits=search.fits)
         judge = partial(try_out, held_out=held_out, smoothing=search.smoothing, margin=self.margin)
         trials = search.trials(judge, self.margin)
         chosen = choose(trials, held_out)
         facts["search"] = _search_record(trials, chosen, held_out)
         if chosen is None:
-            return problem.keep_baseline(_obstacle(trials), **facts, fits=search.fits)
+            return problem.keep_baseline(_obstacle(trials) + cap, **facts, fits=search.fits)
         result = chosen.candidate.build(chosen.cut)
         choice = {"chosen": chosen.candidate.name, "tightest_limit": chosen.tightest_limit}
         return replace(result, diagnostics={**choice, **facts, "fits": search.fits})

@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from evenhand.workflows.debias import DebiasRun
 
 _ABOUT = (
-    "Each candidate was judged on {rows:,} rows that it was not fitted on, none of them test rows. "
-    "It is shown at its best threshold. The choice is the smallest gap that keeps every limit, "
-    "with a margin for noise. The best of several looks a little better than it is, so go by the "
-    "test figures above."
+    "Candidates were trained without the {rows:,} rows that score them here, and none of those is "
+    "a test row. The choice is the smallest gap that keeps every limit, with a margin for noise. "
+    "Thresholds and strengths were tuned on these same rows, which flatters the candidates, so go "
+    "by the test figures above."
 )
 _STYLES = {
     "Breaks a limit or its margin": CONTRAST,

@@ -97,8 +97,8 @@ def viability_sheet(tables: Sequence[RerunTable], by: Literal["guide", "dataset"
         for row in (name for name in GUIDE_ROWS if name in table.rows and table.rows[name].runs):
             cells.setdefault(row if by == "guide" else table.dataset, []).append((table, row))
     cells["All"] = [cell for same in cells.values() for cell in same]
-    header = [by.capitalize(), "Viable", "Their bias, %", "Improved"]
-    header += ["Viable in the paper", "Their bias in the paper, %"]
+    header = [by.capitalize(), "Viable", "Bias, %", "Improved"]
+    header += ["Viable in the paper", "Bias in the paper, %"]
     note = (
         "Each count is of table rows that were run here, and of the same rows in the paper. "
         "The bias is the mean change over the viable rows."

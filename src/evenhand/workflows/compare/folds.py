@@ -16,11 +16,9 @@ def check_folds(study: Study, folds: int) -> None:
 
 def fold_split(study: Study, folds: int, fold: int, seed: int) -> Split:
     """Test on one fold, and split the others into training and validation rows."""
-    data, together = study.data, study.together
-    is_test = assign_parts(data, [1.0] * folds, seed, together) == fold
+    data = study.data
+    is_test = assign_parts(data, [1.0] * folds, seed) == fold
     rest = np.flatnonzero(~is_test)
-    others, kept_together = data.take(rest), None if together is None else together[rest]
-    train, validation = parts_of(
-        others, assign_parts(others, SHARES[:2], seed + fold, kept_together), 2
-    )
+    others = data.take(rest)
+    train, validation = parts_of(others, assign_parts(others, SHARES[:2], seed + fold), 2)
     return Split(train, validation, data.take(np.flatnonzero(is_test)))

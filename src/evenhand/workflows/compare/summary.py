@@ -33,7 +33,7 @@ class Change:
     before: float
     after: float
     difference: Estimate | None
-    """After less before, with a paired interval. None for a single run."""
+    """After less before, with a paired interval. None for one run, or for identical ones."""
 
     @property
     def relative(self) -> float | None:
@@ -145,8 +145,9 @@ def _summary(
     elif _falls(gap) and not broken:
         outcome = "improved"
     beats = _falls(over_threshold) if over_threshold else None
-    if test_is_fixed or len(done) == 1:
-        outcome = outcome if 2 * outcomes[outcome] > len(done) else "inconclusive"
+    if test_is_fixed or (gap and gap.difference is None):
+        commonest, count = outcomes.most_common(1)[0]
+        outcome = commonest if 2 * count > len(done) else "inconclusive"
         wins = sum(bool(verdict["beats_threshold"]) for verdict in verdicts)
         beats = None if beats is None else 2 * wins > len(done)
 
