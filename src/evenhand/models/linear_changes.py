@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import expit
 
@@ -49,7 +50,7 @@ class LinearRows:
         ratios = np.log(holding[0] / holding[0].sum() * holding[1].sum() / holding[1])
         scaled = self.features.copy()
         scaled.data *= ratios.astype(scaled.dtype)[scaled.indices]
-        return replace(self, features=scaled).fit() * np.append(ratios, 1)
+        return np.asarray(replace(self, features=scaled).fit() * np.append(ratios, 1))
 
     def pull(self, strengths: Floats) -> Floats:
         """The descent direction of a loss that raises each row's log-odds by its strength."""
@@ -83,7 +84,7 @@ def features_of(model: LinearModel, texts: list[str]) -> sparse.csr_array:
     return model.ngrams.transform(texts).astype(np.float32)
 
 
-def log_odds(features: sparse.csr_array, weights: Floats) -> Floats:
+def log_odds(features: sparse.csr_array, weights: NDArray[np.floating]) -> Floats:
     return np.asarray(features @ weights[:-1].astype(np.float32, copy=False) + weights[-1])
 
 

@@ -125,7 +125,7 @@ class HeldOut:
         weights = np.random.default_rng(0).standard_gamma(counts, (_DRAWS, len(counts)))
         masses = np.zeros((2, _DRAWS, *shape[:2]))
         for mass, predicted in zip(masses, both, strict=True):
-            np.add.at(mass, (slice(None), strata, predicted), weights)
+            np.add.at(mass, np.s_[:, strata, predicted], weights)  # type: ignore[arg-type]
         return np.asarray(self.excesses(self.tallies(masses[1]), self.tallies(masses[0])).std(0))
 
     def margins(self, errors: Floats, margin: float) -> Floats:

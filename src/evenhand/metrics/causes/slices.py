@@ -54,8 +54,9 @@ def find_slices(words: Sequence[Sequence[str]], is_flagged: Bools) -> SliceSearc
 def _promising(words: Sequence[Sequence[str]], is_flagged: Bools) -> list[str]:
     holders = rows_by_term(map(with_pairs, words), _LEAST_ROWS)
     terms, scores = list(holders), surprise(holders.values(), is_flagged)
-    picked, covered = [], np.zeros(len(words), dtype=bool)
-    for at in np.lexsort(([" " in term for term in terms], -scores)):
+    picked: list[str] = []
+    covered, is_pair = np.zeros(len(words), dtype=bool), np.array([" " in term for term in terms])
+    for at in np.lexsort((is_pair, -scores)):
         if scores[at] < _LEAST_SURPRISE or len(picked) == _MAX_TRIED:
             break
         rows = holders[terms[at]]

@@ -33,6 +33,7 @@ class Learner:
     forward: Callable[[Tensor], tuple[Tensor, Tensor]]
     """From row numbers to their features, `width` wide, and their logits."""
     update: Callable[[Tensor], None]
+    cpu_bfloat16: bool = False
 
 
 def reverse_gradient(features: Tensor, weight: float) -> Tensor:
@@ -63,5 +64,5 @@ def train_against_adversary(learner: Learner, train: Dataset, plan: AdversaryPla
         optimiser.step()
         optimiser.zero_grad()
 
-    objective = Objective(learner.batches, loss)
+    objective = Objective(learner.batches, loss, cpu_bfloat16=learner.cpu_bfloat16)
     train_network(learner.network, objective, update, "against the adversary", plan.epochs)

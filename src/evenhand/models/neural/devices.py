@@ -21,9 +21,10 @@ def device_of(network: torch.nn.Module) -> torch.device:
     return next(network.parameters()).device
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
+def mixed_precision(device: torch.device, on_cpu: bool = False) -> torch.autocast:
     """bfloat16 on a GPU that has it. Unlike float16, it needs no scaling of the loss."""
-    enabled = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    on_gpu = device.type == "cuda"
+    enabled = torch.cuda.is_bf16_supported(including_emulation=False) if on_gpu else on_cpu
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
 
 

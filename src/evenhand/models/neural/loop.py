@@ -23,6 +23,7 @@ class Objective:
     """The loss of one batch."""
     validation_loss: Callable[[], float] | None = None
     """Without it, every epoch runs and the last weights stay."""
+    cpu_bfloat16: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def _run_epoch(
     network: nn.Module, objective: Objective, update: Callable[[Tensor], None], title: str
 ) -> None:
     batches = objective.batches()
-    precision = mixed_precision(device_of(network))
+    precision = mixed_precision(device_of(network), objective.cpu_bfloat16)
     network.train()
     with torch.enable_grad(), progress.step(title, len(batches)) as advance:
         for rows in batches:

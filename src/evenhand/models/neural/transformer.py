@@ -51,6 +51,7 @@ class TransformerTrainer:
     length: int = 128
     clean: Cleaning = "none"
     device: Device = "auto"
+    cpu_bfloat16: bool = False
 
     def __post_init__(self) -> None:
         require_positive(self, "epochs", "patience", "batch", "lr", "head_lr", "length")
@@ -87,6 +88,7 @@ class TransformerTrainer:
             partial(batches_by_length, lengths_of(token_ids), self.batch),
             partial(encoder.batch_features, token_ids),
             self._descent(network, plan.epochs * math.ceil(len(train) / self.batch)),
+            self.cpu_bfloat16,
         )
         with seeded(seed, device):
             train_against_adversary(learner, train, plan)
@@ -110,7 +112,7 @@ class TransformerTrainer:
 
         batches = partial(batches_by_length, lengths_of(token_ids), self.batch)
         check = partial(_loss_on, encoder, validation) if len(validation) else None
-        return Objective(batches, loss, check)
+        return Objective(batches, loss, check, self.cpu_bfloat16)
 
     def _descent(self, network: Any, steps: int) -> Descent:
         body = list(network.base_model.parameters())

@@ -77,13 +77,13 @@ def _causes(why: "Diagnosis") -> list[Section | None]:
         "Content warning: the folded tables quote words from the data, which may be offensive."
     )
     paragraphs = [slices_in_words(why), warning if any(sheets) else ""]
+    question = "Does an identity word move the score?"
     return [
         Section("Why are harmless texts flagged?", paragraphs, sheets=sheets, max_open_rows=0),
-        probe
-        and Section("Does an identity word move the score?", sheets=[probe], max_open_rows=40),
+        Section(question, sheets=[probe], max_open_rows=40) if probe else None,
     ]
 
 
 def _aucs(audit: Audit) -> Section | None:
     sheet = auc_sheet(audit)
-    return sheet and Section("How well do the scores rank texts?", [_AUCS], sheets=[sheet])
+    return Section("How well do the scores rank texts?", [_AUCS], sheets=[sheet]) if sheet else None
