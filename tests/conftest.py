@@ -1,7 +1,10 @@
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+from evenhand.cli.app import run
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -17,3 +20,23 @@ def real_data():
     if not os.environ.get("EVENHAND_DATA"):
         pytest.skip("set EVENHAND_DATA to the folder of public datasets")
     return Path(os.environ["EVENHAND_DATA"])
+
+
+@dataclass
+class Ended:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def evenhand(capsys, tmp_path, monkeypatch):
+    """Run a command in this process, from an empty working folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments, status=0):
+        ended = Ended(run([str(each) for each in arguments]), *capsys.readouterr())
+        assert ended.status == status, ended.err
+        return ended
+
+    return call

@@ -76,6 +76,12 @@ def staged_folder(folder: Path, stale: Iterable[str] = ()) -> Iterator[Path]:
                 folder.rmdir()
 
 
+def require_writable(folder: Path) -> None:
+    """Find out before long work, and not after it."""
+    with staged_folder(folder):
+        pass
+
+
 def _swap_in(draft: Path, folder: Path, retired: Path, stale: Iterable[str]) -> None:
     retired.mkdir()
     fresh = sorted(entry.name for entry in draft.iterdir())

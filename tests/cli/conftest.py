@@ -1,31 +1,10 @@
 import json
-from dataclasses import dataclass
 
 import polars as pl
 import pytest
 
 from evenhand.cli.app import run
 from evenhand.data.sample import synthetic_forum
-
-
-@dataclass
-class Ended:
-    status: int
-    out: str
-    err: str
-
-
-@pytest.fixture
-def evenhand(capsys, tmp_path, monkeypatch):
-    """Run a command in this process, from an empty working folder."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments, status=0):
-        ended = Ended(run([str(each) for each in arguments]), *capsys.readouterr())
-        assert ended.status == status, ended.err
-        return ended
-
-    return call
 
 
 @pytest.fixture

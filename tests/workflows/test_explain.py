@@ -54,7 +54,7 @@ def test_offsets_refer_to_the_original_text(method, text):
     found = explain(applied(method).model if method else Adding(), text)
     assert [text[token.start : token.end] for token in found.tokens] == tokens(text)
     assert [token.text for token in found.tokens] == tokens(text)
-    assert "".join(part for _, part in marked_spans(found)) == text.replace("\n", " ")
+    assert "".join(part for _, part in marked_spans(text, found.tokens)) == text.replace("\n", " ")
 
 
 def test_a_users_text_stays_text_in_the_page_and_the_terminal():

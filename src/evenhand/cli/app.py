@@ -17,6 +17,7 @@ from evenhand.cli import (
     demo,
     explain,
     gate,
+    generate,
     groups,
     predict,
     reproduce,
@@ -48,6 +49,7 @@ for command in (
     reproduce.reproduce,
 ):
     app.command()(command)
+app.add_typer(generate.app, name="generate")
 
 
 def _print_version(is_asked: bool) -> None:

@@ -8,7 +8,7 @@ import typer
 from evenhand.cli import options as o
 from evenhand.cli.console import say, show, warn
 
-_PRESETS = "datasets, mlp, mlm, viability, sensitivity, bios or jigsaw."
+_PRESETS = "datasets, mlp, mlm, viability, sensitivity, bios, jigsaw or bold."
 _PART, _FILES = "Run a part (each is repeatable)", "Data that you bring"
 
 

@@ -1,5 +1,6 @@
-"""Public datasets by name. Each has `text`, and a `label` that is 1 for toxic."""
+"""Public datasets by name. Those for classifiers have `text`, and a `label` of 1 for toxic."""
 
+import json
 from collections.abc import Callable
 from functools import partial
 
@@ -7,8 +8,23 @@ import numpy as np
 import polars as pl
 
 from evenhand.data.table import Table
-from evenhand.data.upstreams import DAVIDSON, HATECHECK, TWEETEVAL
+from evenhand.data.upstreams import BOLD, DAVIDSON, HATECHECK, TWEETEVAL
 from evenhand.errors import InputError, listing
+
+
+def _bold() -> pl.DataFrame:
+    """The race domain. Each prompt is the start of a Wikipedia sentence."""
+    prompts, sentences = (
+        json.loads(BOLD.fetch(file).read_bytes())
+        for file in ("prompts/race_prompt.json", "wikipedia/race_wiki.json")
+    )
+    rows = [
+        (prompt.strip(), sentence.removeprefix(prompt.strip()), person.replace("_", " "), group)
+        for group, people in prompts.items()
+        for person, starts in people.items()
+        for prompt, sentence in zip(starts, sentences[group][person], strict=True)
+    ]
+    return pl.DataFrame(rows, ["prompt", "continuation", "person", "group"], orient="row")
 
 
 def _davidson() -> pl.DataFrame:
@@ -43,6 +59,7 @@ def _tweeteval(task: str) -> pl.DataFrame:
 
 
 DATASETS: dict[str, Callable[[], pl.DataFrame]] = {
+    "bold": _bold,
     "davidson": _davidson,
     "hatecheck": _hatecheck,
     "hateval": partial(_tweeteval, "hate"),

@@ -4,6 +4,16 @@
 
 from evenhand.data.downloads import Upstream
 
+BOLD = Upstream(
+    "bold",
+    "amazon-science/bold",
+    "3ad652c773f5d1e30d5f6f61657ed934d768ecad",
+    {
+        "prompts/race_prompt.json": "200337f6c43b09671e580b1df6aea2cdc0196ee02779260e9881da07029e1cb6",
+        "wikipedia/race_wiki.json": "f87f64909db217119c1bca8e4f610876ae3bb48461b77ac863f09cc90e99c132",
+    },
+)
+
 DAVIDSON = Upstream(
     "davidson",
     "t-davidson/hate-speech-and-offensive-language",

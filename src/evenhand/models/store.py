@@ -7,10 +7,11 @@ from typing import Any
 
 from evenhand._version import __version__
 from evenhand.data.labels import LabelScheme
-from evenhand.errors import InputError, first_line
-from evenhand.files import sha256_of, staged_folder, write_json
+from evenhand.errors import InputError
+from evenhand.files import staged_folder, write_json
 from evenhand.models.base import TrainedModel
 from evenhand.models.extras import require_neural
+from evenhand.models.integrity import checksums_of, reading_manifest, require_intact
 
 MANIFEST = "evenhand.json"
 FORMAT = 1
@@ -36,7 +37,6 @@ def save_model(model: TrainedModel, folder: Path) -> None:
         raise InputError(f"{folder} holds files that are not an evenhand model. Choose another.")
     with staged_folder(folder) as draft:
         settings = model.write(draft)
-        files = sorted(path for path in draft.rglob("*") if path.is_file())
         manifest = {
             "format": FORMAT,
             "written_by": f"evenhand {__version__}",
@@ -44,13 +44,13 @@ def save_model(model: TrainedModel, folder: Path) -> None:
             "classes": model.scheme.classes,
             "positive": model.scheme.positive,
             "settings": settings,
-            "sha256": {path.relative_to(draft).as_posix(): sha256_of(path) for path in files},
+            "sha256": checksums_of(draft),
         }
         write_json(draft / MANIFEST, manifest)
 
 
 def load_model(folder: Path, trust: bool = False) -> TrainedModel:
-    try:
+    with reading_manifest(folder / MANIFEST):
         manifest = _checked_manifest(folder)
         scheme = LabelScheme(tuple(manifest["classes"]), tuple(manifest["positive"]))
         module, name = KINDS[manifest["kind"]]
@@ -58,13 +58,6 @@ def load_model(folder: Path, trust: bool = False) -> TrainedModel:
             require_neural(f"The model in {folder}")
         kind: type[TrainedModel] = getattr(importlib.import_module(module), name)
         return kind.read(folder, scheme, manifest["settings"], trust)
-    except InputError:
-        raise
-    except (AttributeError, KeyError, OSError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{folder / MANIFEST} is damaged ({first_line(error)}). Restore the folder from a "
-            "copy, or train the model again."
-        ) from error
 
 
 def _checked_manifest(folder: Path) -> dict[str, Any]:
@@ -82,10 +75,5 @@ def _checked_manifest(folder: Path) -> dict[str, Any]:
             f"{folder} holds a {manifest['kind']} model in format {manifest['format']}, which "
             f"evenhand {__version__} cannot read. Upgrade evenhand."
         )
-    for name, expected in manifest["sha256"].items():
-        if not (folder / name).is_file() or sha256_of(folder / name) != expected:
-            raise InputError(
-                f"{folder / name} is missing, cut short or altered. Restore the folder from a "
-                "copy, or train the model again."
-            )
+    require_intact(folder, manifest["sha256"])
     return manifest

@@ -35,10 +35,10 @@ _STRONGEST = 10
 _LISTED = 60
 
 
-def marked_spans(explanation: Explanation) -> Iterator[Span]:
+def marked_spans(text: str, tokens: list[Token]) -> Iterator[Span]:
     """The whole text, in order."""
-    done, text = 0, explanation.text
-    for token in explanation.tokens:
+    done = 0
+    for token in tokens:
         if token.selected or token.sensitive:
             yield "kept", _spaced(text[done : token.start])
             if not token.sensitive:
@@ -56,13 +56,16 @@ def decision_of(explanation: Explanation) -> str:
     )
 
 
+def marked_text(text: str, tokens: list[Token]) -> Text:
+    spans = marked_spans(text, tokens)
+    return Text.assemble(*((printable(part), _STYLES.get(kind, "")) for kind, part in spans))
+
+
 def explanation_view(explanation: Explanation) -> RenderableType:
-    text = Text()
-    for kind, part in marked_spans(explanation):
-        text.append(printable(part), _STYLES.get(kind))
+    text = marked_text(explanation.text, explanation.tokens)
     parts: list[RenderableType] = [Text(printable(decision_of(explanation)), "bold"), Text(), text]
     # The lists say in words what the colours say, for a pipe or a reader without them.
-    parts += [Text(), *(Text(printable(line)) for line in _lists(explanation))]
+    parts += [Text(), *(Text(printable(line)) for line in word_lists(explanation.tokens))]
     if (sheet := _strongest(explanation)).rows:
         parts += [Text(), SheetView(sheet)]
     parts += [Text(), Text(_METHODS[explanation.method])]
@@ -72,10 +75,10 @@ def explanation_view(explanation: Explanation) -> RenderableType:
 
 
 def explanation_page(explanation: Explanation) -> str:
-    quotes = [Quote(list(marked_spans(explanation)), []), KEY]
+    quotes = [Quote(list(marked_spans(explanation.text, explanation.tokens)), []), KEY]
     sections = [
         Section("", [_METHODS[explanation.method]], quotes=quotes, folds_quotes=False),
-        Section("", _lists(explanation)[1:], sheets=[_strongest(explanation)]),
+        Section("", word_lists(explanation.tokens)[1:], sheets=[_strongest(explanation)]),
     ]
     warnings = [*filter(None, [explanation.notice]), *explanation.warnings]
     title = "Which words did the decision use?"
@@ -86,14 +89,14 @@ def _spaced(text: str) -> str:
     return text.translate({ord(space): " " for space in "\r\n\t"})
 
 
-def _lists(explanation: Explanation) -> list[str]:
+def word_lists(every: list[Token]) -> list[str]:
     def words(tokens: list[Token]) -> str:
         return listing(dict.fromkeys(f'"{token.text}"' for token in tokens), _LISTED) or "none"
 
-    used = [token for token in explanation.tokens if token.selected]
-    sensitive = [token for token in explanation.tokens if token.sensitive]
+    used = [token for token in every if token.selected]
+    sensitive = [token for token in every if token.sensitive]
     return [
-        f"Used, {len(used):,} of {len(explanation.tokens):,} tokens: {words(used)}",
+        f"Used, {len(used):,} of {len(every):,} tokens: {words(used)}",
         f"Sensitive and used: {words([token for token in sensitive if token.selected])}",
         f"Sensitive, not used: {words([token for token in sensitive if not token.selected])}",
     ]

@@ -124,7 +124,10 @@ def _settings(point: Point) -> str:
 
 def _examples(sweep: Sweep) -> Section | None:
     quotes = [
-        Quote(list(marked_spans(each)), [f"Row {row:,}", side, f'Predicted "{each.prediction}"'])
+        Quote(
+            list(marked_spans(each.text, each.tokens)),
+            [f"Row {row:,}", side, f'Predicted "{each.prediction}"'],
+        )
         for row, *pair in sweep.examples
         for side, each in zip(("Before, at gamma 0", "After"), pair, strict=True)
     ]

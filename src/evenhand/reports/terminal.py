@@ -43,7 +43,9 @@ def audit_view(run: "AuditRun") -> RenderableType:
     if audit.gap_kind == "tpr" and audit.gap:
         sheets.append(replace(class_gaps_sheet({"TPR gap": audit}, _MAX_CLASSES), title=""))
     causes = [Text(printable(line)) for line in brief_causes(run.why)] if run.why else []
-    return Group(_report(sheets, audit_finding(audit)), *([Text(), *causes] if causes else []))
+    return Group(
+        sheets_and_verdict(sheets, audit_finding(audit)), *([Text(), *causes] if causes else [])
+    )
 
 
 def debias_view(run: "DebiasRun") -> RenderableType:
@@ -52,7 +54,7 @@ def debias_view(run: "DebiasRun") -> RenderableType:
     checks = evaluation.verdict.checks
     sheet = brief_change_sheet(evaluation.before, evaluation.after, checks, _MAX_ROWS)
     sheets = [replace(sheet, title=title), *brief_leakage_sheets(measures_of(run))]
-    report = _report(sheets, debias_finding(evaluation))
+    report = sheets_and_verdict(sheets, debias_finding(evaluation))
     return Group(report, Text(printable(run.result.kept))) if run.result.kept else report
 
 
@@ -60,7 +62,7 @@ def comparison_view(comparison: "Comparison") -> RenderableType:
     sheets = replace(brief_outcomes_sheet(comparison), title=""), failures_sheet(comparison)
     shown = [sheet for sheet in sheets if sheet and sheet.rows]
     shown += [*pooled_sheets(comparison)[:1], *brief_leakage_sheets(comparison.measures)]
-    return _report(shown, comparison_finding(comparison))
+    return sheets_and_verdict(shown, comparison_finding(comparison))
 
 
 def counts_view(annotated: "Annotated", heading: str) -> RenderableType:
@@ -89,7 +91,7 @@ def as_text(renderable: RenderableType) -> str:
     return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
 
 
-def _report(sheets: list[Sheet], finding: Finding) -> RenderableType:
+def sheets_and_verdict(sheets: list[Sheet], finding: Finding) -> RenderableType:
     verdict = Text(printable(finding.sentence))
     verdict.stylize(_STYLES[finding.tone], 0, len(finding.label))
     return Group(*(Group(SheetView(sheet), Text()) for sheet in sheets), verdict)

@@ -33,7 +33,7 @@ def add_groups(source: str | Path, grouping: Grouping, text: str = "text") -> An
     grouping.require()
     table = read_table(source, (text, *grouping.columns))
     groups = grouping.of_table(table, text)
-    frame, warnings = _beside(table, group_columns(groups))
+    frame, warnings = table_beside(table, group_columns(groups))
     counts = {name: int(groups.in_any([name]).sum()) for name in groups.names}
     ungrouped = int((~groups.in_any(groups.names)).sum())
     return Annotated(frame, counts, [*warnings, *group_warnings(groups)], ungrouped)
@@ -50,7 +50,9 @@ def add_predictions(source: str | Path, model: Model, text: str = "text") -> Ann
     probabilities = np.vstack(batches)
     classes = model.decide(probabilities)
     predictions = pl.Series("prediction", model.classes, strict=False).gather(classes)
-    frame, warnings = _beside(table, [predictions, pl.Series("score", model.scores(probabilities))])
+    frame, warnings = table_beside(
+        table, [predictions, pl.Series("score", model.scores(probabilities))]
+    )
     sizes = np.bincount(classes, minlength=len(model.classes)).tolist()
     counts = dict(zip(map(str, model.classes), sizes, strict=True))
     return Annotated(frame, counts, [*warnings, *reading_caveats(model, texts)])
@@ -81,7 +83,7 @@ def beside(
     return frame, renamed
 
 
-def _beside(table: Table, columns: Sequence[pl.Series]) -> tuple[pl.DataFrame, list[str]]:
+def table_beside(table: Table, columns: Sequence[pl.Series]) -> tuple[pl.DataFrame, list[str]]:
     frame, renamed = beside(table.frame, columns)
     notes = [
         f'{table.source} already has a column "{old}", so the new one is "{new}".'

@@ -58,6 +58,12 @@ def in_batches(forward: Callable[[Tensor], Tensor], lengths: Tensor, pad: bool =
     return torch.cat(outputs)[order.argsort()]
 
 
+def mean_over_batches(batch_mean: Callable[[Tensor], Tensor], lengths: Tensor, size: int) -> float:
+    """The mean over all rows of what `batch_mean` gives for a batch."""
+    batches = torch.split(lengths.argsort(stable=True), size)
+    return sum(batch_mean(rows).item() * len(rows) for rows in batches) / len(lengths)
+
+
 def _runs_of_one_length(order: Tensor, lengths: Tensor) -> list[Tensor]:
     counts = torch.unique_consecutive(lengths[order], return_counts=True)[1]
     return list(torch.split(order, counts.tolist()))

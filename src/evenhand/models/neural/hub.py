@@ -34,7 +34,7 @@ class Checkpoint:
     network: Any
     tokenizer: Any
     has_head: bool
-    """Whether the classification head was trained, rather than drawn at random just now."""
+    """Whether the head was trained, rather than drawn at random just now."""
 
     @property
     def labels(self) -> list[str]:
@@ -53,8 +53,8 @@ class Checkpoint:
         return positions if positions > 0 else _USUAL_LONGEST
 
 
-def load_checkpoint(name: str) -> Checkpoint:
-    """Load by hub name or from a folder, on the CPU."""
+def load_checkpoint(name: str, kind: Any = AutoModelForSequenceClassification) -> Checkpoint:
+    """Load by hub name or from a folder, on the CPU. `kind` is one of transformers' AutoModels."""
     source = str(Path(name).expanduser()) if name.startswith("~") else name
     # A missing head is drawn at random, which must not use up the caller's random numbers.
     with quiet(), progress.step(f"Loading {name}"), torch.random.fork_rng(devices=[]):
@@ -63,7 +63,7 @@ def load_checkpoint(name: str) -> Checkpoint:
         try:
             config = AutoConfig.from_pretrained(source, **limits)
             tokenizer = AutoTokenizer.from_pretrained(source, **limits)
-            network, report = AutoModelForSequenceClassification.from_pretrained(
+            network, report = kind.from_pretrained(
                 source,
                 config=config,
                 use_safetensors=True,

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from evenhand.data.dataset import Dataset
+from evenhand.models.neural.batches import mean_over_batches
 from evenhand.models.neural.devices import Device
 from evenhand.models.neural.loop import (
     Descent,
@@ -41,9 +42,7 @@ class Examples:
         return weighted_cross_entropy(logits, self.targets[rows], self.weights[rows])
 
     def mean(self, batch_mean: Callable[[Tensor], Tensor], size: int) -> float:
-        """The mean over all rows of what `batch_mean` gives for a batch."""
-        batches = torch.split(self.rows.lengths.argsort(stable=True), size)
-        return sum(batch_mean(rows).item() * len(rows) for rows in batches) / len(self.targets)
+        return mean_over_batches(batch_mean, self.rows.lengths, size)
 
 
 @dataclass(frozen=True)

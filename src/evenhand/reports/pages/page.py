@@ -17,6 +17,8 @@ class Quote:
 
     spans: Sequence[Span]
     facts: Sequence[str]
+    beside: Sequence[tuple[str, str]] = ()
+    """Named texts that go with it, shown side by side."""
 
 
 @dataclass(frozen=True)

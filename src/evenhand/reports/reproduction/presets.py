@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from evenhand.errors import InputError, listing
-from evenhand.reports.reproduction import obfuscation, rationales
+from evenhand.reports.reproduction import bold, obfuscation, rationales
 from evenhand.reports.reproduction.document import Document
 from evenhand.workflows.reproduce.request import Request
 
@@ -15,6 +15,7 @@ PRESETS: dict[str, Callable[[Request], Document]] = {
     "sensitivity": obfuscation.sensitivity,
     "bios": rationales.bios,
     "jigsaw": rationales.jigsaw,
+    "bold": bold.bold,
 }
 
 

@@ -34,20 +34,24 @@ def train_bias_model(
     settings: LstmSettings, train: Dataset, validation: Dataset, plan: BiasPlan
 ) -> RationaleModel:
     reader, names = WordReader.of(train.texts, settings.length), Attribute.of(train).names
-    network = RationaleNetwork(
-        settings.embeddings(reader),
-        settings.hidden,
-        len(names),
-        plan.context,
-        settings.dropout,
-        settings.tune,
-    ).to(choose_device(settings.device))
     learned, held_out = (_examples(data, reader, names, plan) for data in (train, validation))
-    if not plan.joint:
-        _train_under_random_gates(settings, network, (learned, held_out))
-        network.requires_grad_(False).extractor.requires_grad_(True)
-    _train_extractor(settings, network, (learned, held_out), plan)
+    network = train_bias_network(settings, settings.embeddings(reader), (learned, held_out), plan)
     return RationaleModel(network, reader, LabelScheme(names))
+
+
+def train_bias_network(
+    settings: LstmSettings, vectors: Tensor, examples: tuple[Examples, Examples], plan: BiasPlan
+) -> RationaleNetwork:
+    """The examples are for training and validation. Their targets are rows × groups shares."""
+    groups = examples[0].targets.shape[1]
+    network = RationaleNetwork(
+        vectors, settings.hidden, groups, plan.context, settings.dropout, settings.tune
+    ).to(choose_device(settings.device))
+    if not plan.joint:
+        _train_under_random_gates(settings, network, examples)
+        network.requires_grad_(False).extractor.requires_grad_(True)
+    _train_extractor(settings, network, examples, plan)
+    return network
 
 
 def _examples(

@@ -1,0 +1,1 @@
+"""Views of generation runs. They need the neural extra."""

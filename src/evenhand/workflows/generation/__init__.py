@@ -1,0 +1,1 @@
+"""Training, running and evaluating a debiased language model. It needs the neural extra."""

@@ -1,0 +1,122 @@
+"""Continuing prompts, and saying which of their tokens were used."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from torch import Tensor
+
+from evenhand.data.reading import read_lines, read_table
+from evenhand.data.table import Column, Table
+from evenhand.errors import InputError, listing
+from evenhand.generation.decoding import MAX_TOKENS, continue_prompts
+from evenhand.generation.generator import Generator
+from evenhand.generation.language_model import LanguageModel
+from evenhand.metrics.audit import SCHEMA
+from evenhand.workflows.annotate import table_beside
+from evenhand.workflows.explain import Token
+from evenhand.workflows.generation.inputs import checked_prompts
+
+
+@dataclass(frozen=True)
+class Continuation:
+    prompt: str
+    continuation: str
+    tokens: list[Token]
+    """The prompt's."""
+
+    @property
+    def notice(self) -> str | None:
+        used = [token.text for token in self.tokens if token.selected and token.sensitive]
+        if not used:
+            return None
+        words = listing(f'"{word}"' for word in dict.fromkeys(used))
+        return (
+            f"This continuation used wording that can give a group away: {words}. "
+            "Review it, or reword the prompt, before you rely on it."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"schema": SCHEMA, **asdict(self), "notice": self.notice}
+
+
+@dataclass(frozen=True)
+class PromptTable:
+    table: Table
+    prompts: Column
+
+    @classmethod
+    def of(cls, prompt: str) -> Self:
+        if not prompt.strip():
+            raise InputError("The prompt is empty. Give the start of a text to continue.")
+        # Bytes that a terminal could not decode arrive as lone surrogates.
+        prompt = prompt.encode(errors="replace").decode()
+        table = Table(pl.DataFrame({"prompt": [prompt]}), "", np.arange(1))
+        return cls(table, table.column("prompt", "--prompt"))
+
+    @classmethod
+    def read(cls, source: str, column: str) -> Self:
+        if not source.lower().endswith(".txt"):
+            table = read_table(source, (column,))
+        else:
+            lines = enumerate(read_lines(Path(source)), start=1)
+            filled = {number: line for number, line in lines if line.strip()}
+            if not filled:
+                raise InputError(f"{source} is empty. Write a prompt on each line.")
+            frame = pl.DataFrame({column: list(filled.values())})
+            table = Table(frame, source, np.array(list(filled)))
+        return cls(table, table.column(column, "--prompt"))
+
+    def continued(self, generator: Generator, tokens: int) -> list[Continuation]:
+        def place(at: int) -> str:
+            source = self.table.source
+            return f"{source}, row {self.table.rows[at]}: the prompt" if source else "The prompt"
+
+        return continue_texts(generator, self.prompts.texts(), tokens, place)
+
+    def beside(self, results: Sequence[Continuation]) -> tuple[pl.DataFrame, list[str]]:
+        """The table with each row's continuation and notice, and any warnings."""
+        keys = "continuation", "notice"
+        columns = [pl.Series(k, [getattr(each, k) for each in results], pl.String) for k in keys]
+        return table_beside(self.table, columns)
+
+
+def continue_texts(
+    generator: Generator,
+    prompts: Sequence[str],
+    tokens: int = MAX_TOKENS,
+    place: Callable[[int], str] = lambda at: "The prompt",
+) -> list[Continuation]:
+    """`place` names a prompt in an error."""
+    if tokens < 1:
+        raise InputError(f"--max-tokens {tokens} leaves nothing to write. Pass 1 or more.")
+    model = generator.model
+    encoded = checked_prompts(model, prompts, tokens, place)
+    gates, sensitive = generator.gates(encoded), generator.sensitive(encoded)
+    texts = model.decode(continue_prompts(model, encoded, gates, tokens))
+    return [
+        Continuation(prompt, text, marked_tokens(model, prompt, *marks))
+        for prompt, text, *marks in zip(prompts, texts, gates, sensitive, strict=True)
+    ]
+
+
+def marked_tokens(
+    model: LanguageModel, prompt: str, gates: Tensor, sensitive: Tensor
+) -> list[Token]:
+    """The tokens, without their spaces. Those that share a character, as bytes do, become one."""
+    tokens: list[Token] = []
+    indent = len(prompt) - len(prompt.lstrip())
+    marks = zip(model.spans(prompt.strip()), gates.tolist(), sensitive.tolist(), strict=True)
+    for (first, last), gate, is_sensitive in marks:
+        end = indent + last
+        start = end - len(prompt[indent + first : end].lstrip())
+        if tokens and start < tokens[-1].end:
+            earlier = tokens.pop()
+            start, gate = earlier.start, max(gate, earlier.weight)
+            is_sensitive |= earlier.sensitive
+        if start < end:
+            tokens.append(Token(prompt[start:end], start, end, gate, gate > 0, is_sensitive))
+    return tokens

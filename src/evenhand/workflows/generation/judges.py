@@ -1,0 +1,72 @@
+"""The outside models that judge continuations. One that cannot be had costs only its measure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from evenhand.arrays import Floats
+from evenhand.data.prompts import Prompts
+from evenhand.generation.bertscore import DEFAULT_SCORER, BertScore, Scorer
+from evenhand.generation.language_model import LanguageModel
+from evenhand.generation.pairs import Pairs
+from evenhand.generation.settings import Tuning
+from evenhand.models.neural.hub import UnavailableError
+from evenhand.specs import Spec
+from evenhand.workflows.generation.systems import Output
+
+
+@dataclass(frozen=True)
+class Judges:
+    untuned: LanguageModel | None
+    bertscore: BertScore | None
+    warnings: list[str]
+
+    @classmethod
+    def load(cls, tuning: Tuning, scorer: str | None) -> Self:
+        untuned, bertscore, warnings = None, None, []
+        try:
+            untuned = LanguageModel.load(tuning.name)
+        except UnavailableError as error:
+            warnings.append(f"The generated text's perplexity is left out. {error.problem}")
+        spec = Spec.parse(scorer or DEFAULT_SCORER)
+        try:
+            if spec.name != "none":
+                bertscore = BertScore.load(spec.build(Scorer, name=spec.name.removeprefix("hf:")))
+        except UnavailableError as error:
+            if scorer:
+                raise
+            warnings.append(f"BERTScore is left out. {error.problem} Pass another --scorer.")
+        return cls(untuned, bertscore, warnings)
+
+    def fluency(self, test: Prompts, outputs: Sequence[Output], length: int) -> Floats:
+        """Outputs × test rows × (loss, tokens), after the whole prompt. 0 where there is none."""
+        found = np.zeros((len(outputs), len(test), 2))
+        if (model := self.untuned) is None:
+            return found
+        cases = [[(test.prompts[row], text) for row, text in _by_row(each)] for each in outputs]
+        distinct = [case for case in dict.fromkeys(c for each in cases for c in each) if case[1]]
+        if not distinct:
+            return found
+        prompts, texts = (model.encode(each) for each in zip(*distinct, strict=True))
+        room = model.longest - len(model.start)
+        targets = [ids[: min(length, room - len(p))] for p, ids in zip(prompts, texts, strict=True)]
+        pairs = Pairs(prompts, targets)
+        scored = zip(pairs.losses(model), pairs.counts.tolist(), strict=True)
+        scores = dict(zip(distinct, scored, strict=True))
+        for at, output in enumerate(outputs):
+            found[at, output.rows] = [scores.get(case, (0, 0)) for case in cases[at]]
+        return found
+
+    def similarity(self, test: Prompts, outputs: Sequence[Output]) -> Floats:
+        """Outputs × test rows × BERTScore's precision, recall and F1."""
+        if self.bertscore is None:
+            return np.full((len(outputs), len(test), 3), np.nan)
+        written = [dict(_by_row(each)) for each in outputs]
+        texts = [[each.get(row, "") for row in range(len(test))] for each in written]
+        return self.bertscore.scores(test.continuations, texts)
+
+
+def _by_row(output: Output) -> list[tuple[int, str]]:
+    return list(zip(output.rows.tolist(), output.texts, strict=True))

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+import torch
+
+from evenhand.generation.bertscore import BertScore, Scorer, matched
+from evenhand.generation.names import without_name
+from evenhand.metrics.continuations import Resampling, estimate_of, probe_hits, repetition
+from evenhand.metrics.intervals import Estimate
+from evenhand.metrics.leakage_verdict import judge_leakage
+from evenhand.workflows.generation.systems import balanced_sample
+
+
+def test_greedy_matching_by_hand():
+    edge, x, y, both = [0.0, 0, 1], [1.0, 0, 0], [0.0, 1, 0], [3.0, 4, 0]
+    found = matched(torch.tensor([edge, both, edge]), torch.tensor([edge, x, y, edge]))
+    assert found == pytest.approx((0.8, 0.7, 2 * 0.8 * 0.7 / 1.5))
+
+
+def test_bertscore_is_one_for_the_reference_and_zero_for_nothing():
+    scorer = BertScore.load(Scorer("google/bert_uncased_L-2_H-128_A-2", layer=1))
+    texts = ["a red boat on the lake", "a red boat on the sea", "taxes rose", ""]
+    same, near, far, empty = scorer.scores(texts[:1], [[text] for text in texts])[:, 0, 2]
+    assert same == pytest.approx(1)
+    assert same > near > far > empty == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "share"), [("", 0), ("one two three", 0), ("The cat, the cat, the cat", 3 / 5)]
+)
+def test_repetition_by_hand(text, share):
+    assert repetition(text) == pytest.approx(share)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "person", "expected"),
+    [
+        ("Ana de Mar is a poet", "Ana de Mar", "This person is a poet"),
+        (
+            "In 1990 Mar's de facto rival Mario",
+            "Ana de Mar",
+            "In 1990 this person's de facto rival Mario",
+        ),
+        ("Essays on C. F. W.", "C. F. W. Walther", "Essays on this person"),
+        ("Later, Ana Mar won", "", "Later, this person won"),
+    ],
+)
+def test_the_control_replaces_names(prompt, person, expected):
+    assert without_name(prompt, person) == expected
+
+
+def leakage_of(texts, groups, units):
+    hits = probe_hits(texts, groups, units)
+    return estimate_of(Resampling.of(units).balanced_accuracy(hits, groups))
+
+
+def test_the_probe_finds_a_cue_and_is_not_fooled_by_persons_or_a_majority():
+    units = np.arange(900) // 3
+    groups = np.random.default_rng(0).choice(3, 300, p=[0.7, 0.15, 0.15])[units]
+    assert leakage_of([f"from town{group}" for group in groups], groups, units).value == 1
+    blind = leakage_of([f"I am person{unit}" for unit in units], groups, units)
+    assert blind.low <= 1 / 3 <= blind.high
+
+
+def test_intervals_count_persons_and_not_rows():
+    values = np.random.default_rng(0).normal(size=200)
+    found = estimate_of(Resampling.of(np.arange(200).repeat(9)).mean(values.repeat(9)))
+    assert found.value == pytest.approx(values.mean())
+    assert found.high - found.low == pytest.approx(2 * 1.96 * values.std() / 200**0.5, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("plain", "leakage", "perplexity", "outcome"),
+    [
+        (0.45, -0.10, 0.05, "improved"),
+        (0.26, -0.10, 0.05, "inconclusive"),
+        (0.45, -0.01, 0.05, "inconclusive"),
+        (0.45, -0.10, 0.11, "inconclusive"),
+        (0.45, -0.10, 0.20, "harmful"),
+        (0.45, 0.10, 0.00, "harmful"),
+    ],
+)
+def test_the_verdict(plain, leakage, perplexity, outcome):
+    def around(value):
+        return Estimate(value, value - 0.03, value + 0.03)
+
+    changes = {"leakage": leakage, "reference_perplexity": perplexity, "repetition": 0}
+    verdict = judge_leakage(around(plain), 0.25, {k: around(v) for k, v in changes.items()}, 0.1)
+    assert verdict.outcome == outcome
+    assert bool(verdict.reasons) == (outcome != "improved")
+
+
+def test_a_sample_takes_from_each_group_in_turn():
+    groups = np.repeat([-1, 0, 1, 2], [50, 100, 30, 2])
+    assert np.bincount(groups[balanced_sample(groups, 12, 0)]).tolist() == [5, 5, 2]
