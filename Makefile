@@ -26,5 +26,5 @@ $(BIN)/python:
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) 'pip>=25.1'
-	$(INSTALL) -e '.[neural]' --group dev
+	$(INSTALL) -e '.[neural,ray,serve]' --group dev
 	touch $@ .venv/core-installed

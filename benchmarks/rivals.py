@@ -96,15 +96,21 @@ def oxonfair(task: Task) -> Predictions:
     for name, limits in caps.items():
         predictor = FairPredictor(None, tuning)
         for at, share in enumerate((0.95, 0.97)):
-            predictor.fit(
-                equality.diff if held_out.gap.minority else equality.max_diff,
-                metrics.recall,
-                share * recall,
-                additional_constraints=limits,
-                grid_width=round(2e5 ** (1 / len(held_out.groups.names))),
-                recompute=at == 0,
-            )
-            yield f"OxonFair, {name}, recall floor {share}", np.asarray(predictor.predict(test))
+            title = f"OxonFair, {name}, recall floor {share}"
+            try:
+                predictor.fit(
+                    equality.diff if held_out.gap.minority else equality.max_diff,
+                    metrics.recall,
+                    share * recall,
+                    additional_constraints=limits,
+                    grid_width=round(2e5 ** (1 / len(held_out.groups.names))),
+                    recompute=at == 0 or predictor.frontier is None,
+                )
+            except IndexError:
+                # Its grid holds no point within the limits, so a user would keep the baseline.
+                yield title, (task.test_log_odds > 0).astype(int)
+            else:
+                yield title, np.asarray(predictor.predict(test))
 
 
 def _group_limits(task: Task) -> list[tuple[object, float, str]]:

@@ -2,9 +2,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from evenhand.cli.app import run
+from evenhand.data.sample import synthetic_forum
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -40,3 +42,19 @@ def evenhand(capsys, tmp_path, monkeypatch):
         return ended
 
     return call
+
+
+@pytest.fixture(scope="session")
+def forum_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("forum") / "forum.csv"
+    words = pl.col("label").replace_strict({0: "ok", 1: "toxic"})
+    synthetic_forum(1200).with_columns(verdict=words).write_csv(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def forum_run(forum_file, tmp_path_factory):
+    out = tmp_path_factory.mktemp("run")
+    options = "--group community --label verdict --positive toxic --method obfuscate"
+    assert run(["debias", str(forum_file), *options.split(), "--out", str(out)]) == 0
+    return out

@@ -4,10 +4,12 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from evenhand.errors import InputError, first_line
 
@@ -74,6 +76,16 @@ def staged_folder(folder: Path, stale: Iterable[str] = ()) -> Iterator[Path]:
             shutil.rmtree(work, ignore_errors=True)
             if is_new and folder.is_dir() and not any(folder.iterdir()):
                 folder.rmdir()
+
+
+@contextmanager
+def scratch_file(output: Path) -> Iterator[IO[bytes]]:
+    """A nameless file on the output's disk, which is likelier than /tmp to have room."""
+    with _naming_failures(output):
+        folder = next(each for each in output.resolve().parents if each.exists())
+        is_device = output.exists() and not output.is_file()
+        with tempfile.TemporaryFile(dir=None if is_device else folder) as file:
+            yield file
 
 
 def require_writable(folder: Path) -> None:

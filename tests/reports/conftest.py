@@ -9,7 +9,8 @@ from evenhand.data.sample import synthetic_forum
 from evenhand.groups.grouping import Grouping
 from evenhand.metrics.harm import Limits
 from evenhand.models.trainers import make_trainer
-from evenhand.workflows.audit import Classifier, audit_file
+from evenhand.workflows.audit import audit_file
+from evenhand.workflows.classifier import Classifier
 from evenhand.workflows.compare.run import compare
 from evenhand.workflows.debias import debias
 from evenhand.workflows.inputs import Layout

@@ -1,14 +1,13 @@
 import subprocess
 import sys
 
-import polars as pl
 import pytest
 from reports.results import MARKUP, SHOWN, audit_run, judged
 
 from evenhand.reports import terminal
 from evenhand.reports.formats import points
 from evenhand.reports.sheets import Sheet
-from evenhand.workflows.annotate import Annotated
+from evenhand.workflows.streaming.annotate import Annotated
 
 
 def sheet_text(*parts):
@@ -53,7 +52,7 @@ def test_comparison_shows_failures(compared_topics):
 
 
 def test_counts_include_the_rows_in_no_group():
-    annotated = Annotated(pl.DataFrame({"text": list("abcd")}), {"x": 1, "y": 2}, [], ungrouped=1)
+    annotated = Annotated(4, {"x": 1, "y": 2}, [], ungrouped=1)
     text = words(terminal.counts_view(annotated, "Group"))
     assert text.endswith("y 2 50.0% x 1 25.0% (none) 1 25.0%")
 

@@ -21,6 +21,7 @@ from evenhand.cli import (
     groups,
     predict,
     reproduce,
+    serve,
     sweep,
 )
 from evenhand.cli.console import say
@@ -46,6 +47,7 @@ for command in (
     predict.predict,
     explain.explain,
     groups.groups,
+    serve.serve,
     reproduce.reproduce,
 ):
     app.command()(command)

@@ -23,6 +23,7 @@ def audit(
     ] = True,
     json: o.Json = None,
     html: o.Html = None,
+    ray: o.Ray = None,
     group: o.Group = None,
     members: o.Members = None,
     infer: o.Infer = None,
@@ -30,19 +31,23 @@ def audit(
     minority: o.Minority = None,
     text: o.Text = "text",
     label: o.Label = "label",
+    label_threshold: o.LabelThreshold = None,
     positive: o.Positive = None,
     gap: o.Gap = None,
 ) -> None:
     """Measure how a classifier treats each group, and look for the causes."""
     from evenhand.files import write_json, write_text
     from evenhand.reports.terminal import audit_view
-    from evenhand.workflows.audit import Classifier, audit_file
+    from evenhand.workflows.audit import audit_file
+    from evenhand.workflows.classifier import Classifier
+    from evenhand.workflows.cluster import on_ray
 
     refuse_overwriting([json, html], [data, terms, model])
     grouping = o.grouping_of(group, members, infer, terms)
-    layout = o.layout_of(text, label, positive, grouping, gap, minority)
+    layout = o.layout_of(text, label, positive, grouping, gap, minority, label_threshold)
     classifier = Classifier(pred, score, model, threshold, model_positive or (), trust)
-    run = audit_file(data, layout, classifier, with_evidence=html is not None, with_causes=why)
+    with on_ray(ray):
+        run = audit_file(data, layout, classifier, with_evidence=html is not None, with_causes=why)
     if json:
         write_json(json, run.to_dict())
     if html:

@@ -21,6 +21,7 @@ def compare(
         int | None, o.option("N", "In place of --runs: test on every row once, and pool.")
     ] = None,
     jobs: o.Jobs = None,
+    ray: o.Ray = None,
     group: o.Group = None,
     members: o.Members = None,
     infer: o.Infer = None,
@@ -28,6 +29,7 @@ def compare(
     minority: o.Minority = None,
     text: o.Text = "text",
     label: o.Label = "label",
+    label_threshold: o.LabelThreshold = None,
     positive: o.Positive = None,
     gap: o.Gap = None,
     test: o.Test = None,
@@ -41,6 +43,7 @@ def compare(
     from evenhand.metrics.harm import Limits
     from evenhand.reports.saving import save_comparison
     from evenhand.reports.terminal import comparison_view
+    from evenhand.workflows.cluster import on_ray
     from evenhand.workflows.compare.run import compare as run_comparison
     from evenhand.workflows.defaults import model_for, with_budget
     from evenhand.workflows.splitting import read_study
@@ -50,11 +53,12 @@ def compare(
     limits = Limits(recall_budget, group_recall_budget)
     model = model_for(methods, model)
     grouping = o.grouping_of(group, members, infer, terms)
-    layout = o.layout_of(text, label, positive, grouping, gap, minority)
+    layout = o.layout_of(text, label, positive, grouping, gap, minority, label_threshold)
     study = read_study(data, layout, test, split, split_by)
-    comparison = run_comparison(
-        study, model, methods, out, runs=runs, seed=seed, limits=limits, jobs=jobs, folds=folds
-    )
+    with on_ray(ray):
+        comparison = run_comparison(
+            study, model, methods, out, runs=runs, seed=seed, limits=limits, jobs=jobs, folds=folds
+        )
     warn([*comparison.warnings, *save_comparison(comparison, out)])
     show(comparison_view(comparison))
     say(f"The report is {out / 'report.html'}, and each run is a row of {out / 'results.csv'}.")

@@ -21,6 +21,7 @@ def debias(
     minority: o.Minority = None,
     text: o.Text = "text",
     label: o.Label = "label",
+    label_threshold: o.LabelThreshold = None,
     positive: o.Positive = None,
     gap: o.Gap = None,
     test: o.Test = None,
@@ -46,7 +47,7 @@ def debias(
     trainer = make_trainer(model_for([method], model))
     require_savable(trainer)
     grouping = o.grouping_of(group, members, infer, terms)
-    layout = o.layout_of(text, label, positive, grouping, gap, minority)
+    layout = o.layout_of(text, label, positive, grouping, gap, minority, label_threshold)
     with run_folder(out, [data, test, terms]) as draft:
         study = read_study(data, layout, test, split, split_by)
         run = run_debias(study, trainer, method, limits, seed)

@@ -34,6 +34,7 @@ def gate(
     minority: o.Minority = None,
     text: o.Text = "text",
     label: o.Label = "label",
+    label_threshold: o.LabelThreshold = None,
     positive: o.Positive = None,
     gap: o.Gap = None,
     max_gap: Annotated[
@@ -51,7 +52,7 @@ def gate(
     from evenhand.metrics.harm import Limits
     from evenhand.models.store import is_model_folder
     from evenhand.reports.gate import gate_markdown
-    from evenhand.workflows.audit import Classifier
+    from evenhand.workflows.classifier import Classifier
     from evenhand.workflows.gate import gate_file
 
     def classifier(
@@ -69,7 +70,7 @@ def gate(
         classifier("after", after, after_pred, after_positive),
     )
     grouping = o.grouping_of(group, members, infer, terms)
-    layout = o.layout_of(text, label, positive, grouping, gap, minority)
+    layout = o.layout_of(text, label, positive, grouping, gap, minority, label_threshold)
     limits, ceilings = Limits(recall_budget, group_recall_budget), Ceilings(max_gap, max_fpr)
     run = gate_file(data, layout, pair, limits, ceilings)
     if json:

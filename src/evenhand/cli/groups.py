@@ -14,12 +14,10 @@ def groups(
     text: o.Text = "text",
 ) -> None:
     """Write the data back with each row's group."""
-    from evenhand.data.writing import check_writable_format, write_table
     from evenhand.reports.terminal import counts_view
-    from evenhand.workflows.annotate import add_groups
+    from evenhand.workflows.streaming.annotate import add_groups
 
     refuse_overwriting([out], [data, terms])
-    check_writable_format(out)
-    annotated = add_groups(data, o.grouping_of(group, members, infer, terms), text)
-    warn([*annotated.warnings, *write_table(annotated.frame, out)])
+    annotated = add_groups(data, o.grouping_of(group, members, infer, terms), out, text)
+    warn(annotated.warnings)
     show(counts_view(annotated, "Group"))

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from evenhand.workflows.inputs import Layout
 
 COLUMNS, GROUPS, SPLIT, LIMITS = "Columns and labels", "Groups", "Split", "Limits on harm"
-DATA_HELP = "A CSV, TSV, JSON, JSON Lines, Parquet or xlsx file, or dataset:NAME."
+DATA_HELP = "A CSV, TSV, JSON, JSON Lines, Parquet or xlsx file, a folder or glob, or dataset:NAME."
 REF_HELP = "A saved folder, `hf:NAME`, `python:module:attribute` or a skops file."
 
 
@@ -29,6 +29,9 @@ Text = Annotated[str, option("COL", "The column of texts.", COLUMNS)]
 Label = Annotated[str, option("COL", "The column of true labels.", COLUMNS)]
 Positive = Annotated[
     list[str] | None, option("VALUE", "A label that means flagged. Repeatable.", COLUMNS)
+]
+LabelThreshold = Annotated[
+    float | None, option("X", "The labels are shares of votes: X or more means flagged.", COLUMNS)
 ]
 Gap = Annotated[
     str | None,
@@ -75,6 +78,9 @@ GroupRecallBudget = Annotated[float, option("SHARE", "How far a group's recall m
 
 Runs = Annotated[int, option("N", "How many runs, each with its own split.")]
 Jobs = Annotated[int | None, option("N", "Processes. By default one a core, or 1 for `hf:`.")]
+Ray = Annotated[
+    str | None, option("local|ADDRESS", "Run on Ray: start it here, or join a cluster.")
+]
 
 
 def grouping_of(group: Group, members: Members, infer: Infer, terms: Terms) -> "Grouping":
@@ -85,8 +91,16 @@ def grouping_of(group: Group, members: Members, infer: Infer, terms: Terms) -> "
 
 
 def layout_of(
-    text: Text, label: Label, positive: Positive, grouping: "Grouping", gap: Gap, minority: Minority
+    text: Text,
+    label: Label,
+    positive: Positive,
+    grouping: "Grouping",
+    gap: Gap,
+    minority: Minority,
+    label_threshold: LabelThreshold,
 ) -> "Layout":
     from evenhand.workflows.inputs import Layout
 
-    return Layout(text, label, tuple(positive or ()), grouping, gap, tuple(minority or ()))
+    return Layout(
+        text, label, tuple(positive or ()), grouping, gap, tuple(minority or ()), label_threshold
+    )

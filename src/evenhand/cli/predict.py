@@ -11,15 +11,17 @@ def predict(
     model_positive: o.ModelPositive = None,
     trust: o.Trust = False,
     text: o.Text = "text",
+    ray: o.Ray = None,
 ) -> None:
     """Write the data back with a model's prediction and score."""
-    from evenhand.data.writing import check_writable_format, write_table
-    from evenhand.models.references import open_model
+    from evenhand.models.references import ModelReference
     from evenhand.reports.terminal import counts_view
-    from evenhand.workflows.annotate import add_predictions
+    from evenhand.workflows.cluster import on_ray
+    from evenhand.workflows.streaming.annotate import add_predictions
 
     refuse_overwriting([out], [data, ref])
-    check_writable_format(out)
-    annotated = add_predictions(data, open_model(ref, model_positive or (), trust), text)
-    warn([*annotated.warnings, *write_table(annotated.frame, out)])
+    reference = ModelReference(ref, tuple(model_positive or ()), trust)
+    with on_ray(ray):
+        annotated = add_predictions(data, reference, out, text)
+    warn(annotated.warnings)
     show(counts_view(annotated, "Prediction"))

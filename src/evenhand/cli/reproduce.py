@@ -32,6 +32,7 @@ def reproduce(
     runs: o.Runs = 10,
     seed: Annotated[int, o.option("N", "The first run's seed.")] = 0,
     jobs: o.Jobs = None,
+    ray: o.Ray = None,
     dataset: Annotated[list[str] | None, o.option("NAME", "Only this dataset.", _PART)] = None,
     classifier: Annotated[
         list[str] | None, o.option("NAME", "Only this classifier, such as `distilbert`.", _PART)
@@ -48,6 +49,7 @@ def reproduce(
 
     from evenhand.reports.reproduction.presets import reproduce as run_preset
     from evenhand.reports.terminal import sheet_view
+    from evenhand.workflows.cluster import on_ray
     from evenhand.workflows.reproduce.request import Request
 
     files = {"founta": founta, "bios": bios, "jigsaw": jigsaw}
@@ -64,7 +66,8 @@ def reproduce(
         seed=seed,
         jobs=jobs,
     )
-    document = run_preset(name, request)
+    with on_ray(ray):
+        document = run_preset(name, request)
     warn(document.warnings)
     for sheet in document.sheets:
         show(sheet_view(sheet))

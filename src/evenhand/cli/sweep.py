@@ -24,6 +24,7 @@ def sweep(
     minority: o.Minority = None,
     text: o.Text = "text",
     label: o.Label = "label",
+    label_threshold: o.LabelThreshold = None,
     positive: o.Positive = None,
     gap: o.Gap = None,
     test: o.Test = None,
@@ -45,7 +46,7 @@ def sweep(
         raise InputError(f"{out} is a file. Give the name of a folder.")
     trainer = make_trainer(model_for([method], model))
     grouping = o.grouping_of(group, members, infer, terms)
-    layout = o.layout_of(text, label, positive, grouping, gap, minority)
+    layout = o.layout_of(text, label, positive, grouping, gap, minority, label_threshold)
     study = read_study(data, layout, test, split, split_by)
     swept = run_sweep(study, trainer, method, *grid, seed, out / "sweep-models")
     warn([*swept.warnings, *save_sweep(swept, out)])

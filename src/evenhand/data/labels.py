@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import polars as pl
 
 from evenhand.arrays import Bools, Ints
 from evenhand.data.table import Column
@@ -107,8 +108,9 @@ def filled(column: Column) -> tuple[list[str], Ints]:
     spellings, codes = column.distinct()
     empty = np.flatnonzero(codes < 0)
     if len(empty):
+        count = counted(column.rows_among(codes < 0), "such row")
         raise InputError(
-            f"{column.place(empty[0])} is empty ({counted(len(empty), 'such row')} in all). "
+            f"{column.place(empty[0])} is empty ({count} in all). "
             "Fill in the value, or remove the row."
         )
     return spellings, codes
@@ -124,7 +126,7 @@ def classes_in(column: Column) -> list[Label]:
             f"{MAX_CLASSES:,} classes are supported. Check that it is the label column."
         )
     commonest: dict[object, int] = {}
-    for code in np.argsort(-np.bincount(codes), kind="stable"):
+    for code in np.argsort(-np.bincount(codes, column.counts), kind="stable"):
         commonest.setdefault(keys[code], int(code))
     values = column.values
     if values.dtype.is_integer() or values.dtype.is_float() or values.dtype.to_python() is bool:
@@ -134,6 +136,26 @@ def classes_in(column: Column) -> list[Label]:
     if column.source and all(_WHOLE_NUMBER.fullmatch(name) for name in names):
         return sorted(int(label_key(name)) for name in names)
     return [*sorted(names)]
+
+
+def from_shares(column: Column, threshold: float) -> pl.Series:
+    """Labels of 1 for a share of votes of `threshold` or more, and 0 for less."""
+    shares = pl.Series(column.values.name, column.numbers(), nan_to_null=True)
+    return (shares >= threshold).cast(pl.Int8)
+
+
+def refuse_shares(column: Column) -> None:
+    """Vote shares would otherwise pass for a great many classes."""
+    try:
+        numbers = column.numbers()
+    except InputError:
+        return
+    fractions = np.flatnonzero((numbers > 0) & (numbers < 1))
+    if len(fractions) and np.nanmin(numbers) >= 0 and np.nanmax(numbers) <= 1:
+        raise InputError(
+            f"{column.place(fractions[0])}: {numbers[fractions[0]]:g} is a share, not a label. "
+            "Pass --label-threshold 0.5 to count shares of 0.5 or more as flagged."
+        )
 
 
 def _evident_positive(classes: Sequence[Label]) -> tuple[Label, ...]:

@@ -26,6 +26,8 @@ class Membership:
     proportions: Floats | None = None
     """Rows × groups, where groups are inferred by degree. NaN for an unknown row."""
     warnings: tuple[str, ...] = ()
+    counts: Ints | None = None
+    """How many rows each stands for, where an audit has merged like rows."""
 
     @classmethod
     def exclusive(cls, names: Sequence[str], codes: Ints, source: Source = "column") -> Self:
@@ -81,4 +83,5 @@ class Membership:
 
     def take(self, indices: Ints) -> Self:
         proportions = None if self.proportions is None else self.proportions[indices]
-        return replace(self, codes=self.codes[indices], proportions=proportions)
+        counts = None if self.counts is None else self.counts[indices]
+        return replace(self, codes=self.codes[indices], proportions=proportions, counts=counts)

@@ -10,13 +10,17 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Ints
+from evenhand.arrays import Bools, Floats, Ints
+from evenhand.data.limits import MAX_TEXT
 from evenhand.errors import InputError, listing, shorten
 
 _LIKELY_NAMES = {
     "--text": ("text", "comment", "tweet", "message", "body", "content", "post", "sentence"),
     "--label": ("label", "toxic", "class", "target", "gold", "hate"),
 }
+
+Files = tuple[tuple[int, str], ...]
+"""The parts of a source, each after the number of rows that come before it."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,9 @@ class Column:
     source: str
     rows: Ints
     """Each cell's row number in the source."""
+    files: Files = ()
+    counts: Ints | None = None
+    """How many rows each cell stands for, where like rows have been merged."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -37,7 +44,15 @@ class Column:
         row = self.rows[index]
         if not self.source:
             return f"{self.values.name}[{row}]"
-        return f'{self.source}, row {row}, column "{self.values.name}"'
+        before, file = max((each for each in self.files if each[0] < row), default=(0, self.source))
+        return f'{file}, row {row - before}, column "{self.values.name}"'
+
+    def take(self, indices: Ints) -> "Column":
+        counts = None if self.counts is None else self.counts[indices]
+        return replace(self, values=self.values[indices], rows=self.rows[indices], counts=counts)
+
+    def rows_among(self, chosen: Bools) -> int:
+        return int(chosen.sum() if self.counts is None else self.counts[chosen].sum())
 
     def strings(self) -> pl.Series:
         """The cells as text. Missing cells, NaN among them, are null."""
@@ -58,7 +73,17 @@ class Column:
 
     def texts(self) -> list[str]:
         """The cells as text, with "" for a missing one."""
-        return self.strings().fill_null("").to_list()
+        return self.checked_texts().to_list()
+
+    def checked_texts(self) -> pl.Series:
+        texts = self.strings().fill_null("")
+        for at in (texts.str.len_bytes() > MAX_TEXT).arg_true():
+            if len(texts[at]) > MAX_TEXT:
+                raise InputError(
+                    f"{self.place(at)} has {len(texts[at]):,} characters, and the limit for a "
+                    f"text is {MAX_TEXT:,}. Shorten it, or split it into several rows."
+                )
+        return texts
 
     def distinct(self) -> tuple[list[str], Ints]:
         """The distinct trimmed cells in order, and each row's index among them: -1 if empty."""
@@ -102,6 +127,7 @@ class Table:
     rows: Ints
     """Each row's number in the source, as a spreadsheet or an editor shows it."""
     warnings: tuple[str, ...] = ()
+    files: Files = ()
 
     def __len__(self) -> int:
         return self.frame.height
@@ -125,7 +151,7 @@ class Table:
                 f'{self.source} has no column "{name}". '
                 f"Its columns are: {listing(self.frame.columns, 30)}. {self._advice(name, flag)}"
             )
-        return Column(self.frame[matches[0]], self.source, self.rows)
+        return Column(self.frame[matches[0]], self.source, self.rows, self.files)
 
     def _matches(self, name: str) -> list[str]:
         if name in self.frame.columns:

@@ -2,16 +2,20 @@
 
 import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from evenhand.data.reading.values import exact_series
+from evenhand.data.spool import Spool
 from evenhand.data.table import cell_text, plain_value
-from evenhand.errors import InputError, counted, listing
-from evenhand.files import staged_file
+from evenhand.errors import InputError, counted, first_line, listing
+from evenhand.files import scratch_file, staged_file
+
+Frames = Iterable[pl.DataFrame]
 
 XLSX_MAX_ROWS = 1_048_575
 XLSX_MAX_COLUMNS = 16_384
@@ -34,32 +38,36 @@ def check_writable_format(path: Path) -> None:
 
 def write_table(frame: pl.DataFrame, path: Path) -> list[str]:
     """Write in the format that the extension names, and return any warnings."""
+    return write_chunks([frame], path)
+
+
+def write_chunks(frames: Frames, path: Path) -> list[str]:
+    """As `write_table`, for one or more frames with the same columns."""
     check_writable_format(path)
-    # Each library reports a full disk in its own way, so none of them touches the disk.
-    content = io.BytesIO()
-    warnings = _WRITERS[path.suffix.lower()](frame, content)
-    with staged_file(path) as draft:
-        draft.write_bytes(content.getbuffer())
+    with staged_file(path) as draft, draft.open("wb") as file:
+        warnings = _WRITERS[path.suffix.lower()](frames, file)
     return [f"{path}: {warning}" for warning in warnings]
 
 
-def _write_delimited(frame: pl.DataFrame, file: BinaryIO, delimiter: str) -> list[str]:
-    # The header goes in as a row: escaping two names could make them equal.
-    cells = pl.DataFrame(
-        {
-            str(index): pl.Series([column.name]).append(_as_text(column))
-            for index, column in enumerate(frame)
-        }
-    )
+def _write_delimited(frames: Frames, file: BinaryIO, delimiter: str) -> list[str]:
     is_formula = pl.all().str.contains(_FORMULA) & ~pl.all().str.contains(_NUMBER)
-    escaped = sum(cells.select(is_formula.sum()).row(0))
-    cells = cells.select(
-        pl.when(is_formula).then(pl.all().str.replace(r"\A", "'")).otherwise(pl.all())
-    )
-    if cells.width == 1:
-        # Most readers skip a blank line, but not a line of two quotes.
-        cells = cells.fill_null("")
-    cells.write_csv(file, include_header=False, separator=delimiter)
+    escaped = 0
+    for at, frame in enumerate(frames):
+        # The header goes in as a row: escaping two names could make them equal.
+        cells = pl.DataFrame(
+            {
+                str(index): pl.Series([column.name]).append(_as_text(column))
+                for index, column in enumerate(frame)
+            }
+        )[min(at, 1) :]
+        escaped += sum(cells.select(is_formula.sum()).row(0))
+        cells = cells.select(
+            pl.when(is_formula).then(pl.all().str.replace(r"\A", "'")).otherwise(pl.all())
+        )
+        if cells.width == 1:
+            # Most readers skip a blank line, but not a line of two quotes.
+            cells = cells.fill_null("")
+        file.write(cells.write_csv(include_header=False, separator=delimiter).encode())
     if not escaped:
         return []
     return [
@@ -68,42 +76,59 @@ def _write_delimited(frame: pl.DataFrame, file: BinaryIO, delimiter: str) -> lis
     ]
 
 
-def _write_json_lines(frame: pl.DataFrame, file: BinaryIO) -> list[str]:
-    file.writelines(_json_of(row) + b"\n" for row in frame.iter_rows(named=True))
+def _write_json_lines(frames: Frames, file: BinaryIO) -> list[str]:
+    file.writelines(row + b"\n" for row in _json_rows(frames))
     return []
 
 
-def _write_json(frame: pl.DataFrame, file: BinaryIO) -> list[str]:
-    file.write(b"[\n" + b",\n".join(map(_json_of, frame.iter_rows(named=True))) + b"\n]\n")
+def _write_json(frames: Frames, file: BinaryIO) -> list[str]:
+    file.write(b"[\n")
+    file.writelines(b",\n" + row if at else row for at, row in enumerate(_json_rows(frames)))
+    file.write(b"\n]\n")
     return []
 
 
-def _write_parquet(frame: pl.DataFrame, file: BinaryIO) -> list[str]:
-    frame = frame.with_columns(
-        exact_series(column.to_list()).alias(column.name)
-        for column in frame
-        if column.dtype == pl.Object
-    )
-    mixed = [column for column in frame if column.dtype == pl.Object]
-    frame.with_columns(map(_as_text, mixed)).write_parquet(file)
-    return [f'column "{column.name}" mixes types, so it was written as text.' for column in mixed]
-
-
-def _write_xlsx(frame: pl.DataFrame, file: BinaryIO) -> list[str]:
+def _write_xlsx(frames: Frames, file: BinaryIO) -> list[str]:
     import xlsxwriter
 
-    if frame.height > XLSX_MAX_ROWS or frame.width > XLSX_MAX_COLUMNS:
-        raise InputError(
-            f"An xlsx sheet holds at most {XLSX_MAX_ROWS:,} rows and {XLSX_MAX_COLUMNS:,} columns, "
-            f"and this table has {frame.height:,} and {frame.width:,}. Write .csv or .parquet."
-        )
-    book = xlsxwriter.Workbook(file, {"in_memory": True, "use_zip64": True})
+    # xlsxwriter reports a full disk in its own way, so it does not touch the disk.
+    content, done = io.BytesIO(), 0
+    book = xlsxwriter.Workbook(content, {"in_memory": True, "use_zip64": True})
     sheet = book.add_worksheet()
-    for position, column in enumerate(frame):
-        for row, value in enumerate([column.name, *column.to_list()]):
-            _write_cell(sheet, row, position, value, column.name)
+    for frame in frames:
+        if done + frame.height > XLSX_MAX_ROWS or frame.width > XLSX_MAX_COLUMNS:
+            raise InputError(
+                f"An xlsx sheet holds at most {XLSX_MAX_ROWS:,} rows and {XLSX_MAX_COLUMNS:,} "
+                "columns, and this table has more. Write .csv or .parquet."
+            )
+        for position, column in enumerate(frame):
+            _write_cell(sheet, 0, position, column.name, column.name)
+            for row, value in enumerate(column.to_list(), start=done + 1):
+                _write_cell(sheet, row, position, value, column.name)
+        done += frame.height
     book.close()
+    file.write(content.getbuffer())
     return []
+
+
+def _write_parquet(frames: Frames, file: BinaryIO) -> list[str]:
+    """Parquet needs one type for each column, and only the last chunk settles it."""
+    with scratch_file(Path(file.name)) as scratch:
+        spool = Spool(scratch)
+        for frame in frames:
+            objects = [column for column in frame if column.dtype == pl.Object]
+            spool.add(frame.with_columns(exact_series(c.to_list()).alias(c.name) for c in objects))
+        mixed = [name for name, dtype in spool.columns.types.items() if dtype == pl.Object]
+
+        def typed(*_: object) -> Iterator[pl.DataFrame]:
+            return (frame.with_columns(_as_text(frame[name]) for name in mixed) for frame in spool)
+
+        schema = spool.columns.types | dict.fromkeys(mixed, pl.String())
+        try:
+            register_io_source(typed, schema=schema).sink_parquet(file)
+        except pl.exceptions.PolarsError as error:
+            raise OSError(first_line(error)) from error
+    return [f'column "{name}" mixes types, so it was written as text.' for name in mixed]
 
 
 def _write_cell(sheet: Any, row: int, position: int, value: object, column: str) -> None:
@@ -126,13 +151,14 @@ def _as_text(column: pl.Series) -> pl.Series:
     return (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
 
 
-def _json_of(row: dict[str, Any]) -> bytes:
-    return json.dumps(plain_value(row), ensure_ascii=False).encode()
+def _json_rows(frames: Frames) -> Iterator[bytes]:
+    rows = (row for frame in frames for row in frame.iter_rows(named=True))
+    return (json.dumps(plain_value(row), ensure_ascii=False).encode() for row in rows)
 
 
-_WRITERS: dict[str, Callable[[pl.DataFrame, BinaryIO], list[str]]] = {
-    ".csv": lambda frame, file: _write_delimited(frame, file, ","),
-    ".tsv": lambda frame, file: _write_delimited(frame, file, "\t"),
+_WRITERS: dict[str, Callable[[Frames, BinaryIO], list[str]]] = {
+    ".csv": lambda frames, file: _write_delimited(frames, file, ","),
+    ".tsv": lambda frames, file: _write_delimited(frames, file, "\t"),
     ".json": _write_json,
     ".jsonl": _write_json_lines,
     ".parquet": _write_parquet,

@@ -111,7 +111,7 @@ class LanguageModel:
     def forward(
         self, embedded: Tensor, mask: Tensor, cache: Any = None, last: int = 1, **options: Any
     ) -> Any:
-        """Give logits for the `last` positions. `cache` grows in place, and `mask` covers it too."""
+        """Logits for the `last` positions. `cache` grows in place, and `mask` covers it too."""
         positions = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, -embedded.shape[1] :]
         return self.network(
             inputs_embeds=embedded,

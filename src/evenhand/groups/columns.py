@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.labels import truth_values
@@ -57,12 +58,22 @@ def from_members(columns: Sequence[Column]) -> Membership:
     return Membership.overlapping(names, shares >= 0.5, unknown=unknown)
 
 
+def rounded_shares(column: Column) -> pl.Series:
+    """A member column's cells, with each share between 0 and 1 as the 0 or 1 that it counts as."""
+    cells = column.strings()
+    share = (
+        cells.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    )
+    rounded = (share >= 0.5).cast(pl.Int8).cast(pl.String)
+    return rounded.zip_with(share.is_between(0, 1, "none").fill_null(False), cells)
+
+
 def _categories(column: Column, warnings: list[str]) -> tuple[list[str], Ints]:
     names, codes = column.distinct()
     is_real = np.array([name not in _MISSING for name in names], dtype=bool)
     if not is_real.all():
         renumbered = np.append(np.where(is_real, np.cumsum(is_real) - 1, UNKNOWN), UNKNOWN)[codes]
-        rows = int((renumbered == UNKNOWN).sum() - (codes == UNKNOWN).sum())
+        rows = column.rows_among((renumbered == UNKNOWN) & (codes != UNKNOWN))
         warnings.append(
             f'{column.title}: "nan" or "<NA>" in {counted(rows, "row")} means no group.'
         )

@@ -1,13 +1,17 @@
 """The user's choice of where groups come from."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
-from evenhand.data.membership import Membership
-from evenhand.data.table import Table
+import numpy as np
+import polars as pl
+
+from evenhand.data.membership import UNKNOWN, Membership
+from evenhand.data.table import Column, Table
 from evenhand.errors import InputError
 from evenhand.groups import dialect, identity
-from evenhand.groups.columns import from_categories, from_members
+from evenhand.groups.columns import from_categories, from_members, rounded_shares
 
 NOTICES = {"dialect": dialect.NOTICE, "identity": identity.NOTICE}
 
@@ -47,10 +51,39 @@ class Grouping:
             return self.of_texts(table.column(text, "--text").texts())
         return Membership.unknown(len(table))
 
+    def keys(self, table: Table, text: str) -> list[pl.Series]:
+        """Columns with few distinct values, from which `of_keys` tells each row's groups."""
+        if self.group:
+            return [table.column(name, "--group").strings() for name in self.group]
+        if self.members:
+            return [rounded_shares(table.column(name, "--members")) for name in self.members]
+        if not self.infer:
+            return []
+        groups = self.of_texts(table.column(text, "--text").texts())
+        listed = ["\n".join(compress(groups.names, pattern)) for pattern in groups.patterns]
+        return [pl.Series("groups", [*listed, None]).gather(groups.codes % (len(listed) + 1))]
+
+    def of_keys(self, keys: list[Column], rows: int) -> Membership:
+        if self.columns:
+            return (from_categories if self.group else from_members)(keys)
+        if not self.infer:
+            return Membership.unknown(rows)
+        (key,) = (each.values for each in keys)
+        if self.infer == "dialect":
+            codes = key.cast(pl.Enum(dialect.DIALECTS)).to_physical().cast(pl.Int64)
+            return Membership.exclusive(
+                dialect.DIALECTS, codes.fill_null(UNKNOWN).to_numpy(), "dialect"
+            )
+        names, listed = sorted(identity.read_terms(self.terms)), key.str.split("\n")
+        matrix = np.column_stack([listed.list.contains(name).to_numpy() for name in names])
+        return self._trimmed(Membership.overlapping(names, matrix, "identity"))
+
     def of_texts(self, texts: list[str]) -> Membership:
         if self.infer == "dialect":
             return dialect.infer_dialect(texts)
-        found = identity.infer_identity(texts, identity.read_terms(self.terms))
+        return self._trimmed(identity.infer_identity(texts, identity.read_terms(self.terms)))
+
+    def _trimmed(self, found: Membership) -> Membership:
         # The built-in list is long, and most data mentions little of it.
         return found if self.terms else _without_empty_groups(found)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenhand.arrays import Bools, Floats
+from evenhand.arrays import Bools, Floats, Ints
 from evenhand.metrics.intervals import ALPHA, Estimate, z_value
 
 
@@ -18,23 +18,37 @@ class GroupAucs:
     """The group's flagged rows against others' harmless ones. Low means misses."""
 
 
-def group_aucs(scores: Floats, is_positive: Bools, inside: Bools) -> GroupAucs:
-    own_positive, own_negative = scores[inside & is_positive], scores[inside & ~is_positive]
+def group_aucs(
+    scores: Floats, is_positive: Bools, inside: Bools, counts: Ints | None = None
+) -> GroupAucs:
+    """`counts` says how many rows each score stands for."""
+
+    def between(positives: Bools, negatives: Bools) -> Estimate | None:
+        sizes = None if counts is None else (counts[positives], counts[negatives])
+        return auc(scores[positives], scores[negatives], sizes)
+
+    own_positive, own_negative = inside & is_positive, inside & ~is_positive
     return GroupAucs(
-        auc(own_positive, own_negative),
-        auc(scores[~inside & is_positive], own_negative),
-        auc(own_positive, scores[~inside & ~is_positive]),
+        between(own_positive, own_negative),
+        between(~inside & is_positive, own_negative),
+        between(own_positive, ~inside & ~is_positive),
     )
 
 
-def auc(positives: Floats, negatives: Floats) -> Estimate | None:
+def auc(
+    positives: Floats, negatives: Floats, counts: tuple[Ints, Ints] | None = None
+) -> Estimate | None:
     """The chance that a positive outscores a negative, with Newcombe's score interval."""
-    m, n = len(positives), len(negatives)
+    of_positives, of_negatives = counts or (np.ones(len(positives)), np.ones(len(negatives)))
+    m, n = int(of_positives.sum()), int(of_negatives.sum())
     if not m or not n:
         return None
-    positives, negatives = np.sort(positives), np.sort(negatives)
-    beaten = np.searchsorted(negatives, positives) + np.searchsorted(negatives, positives, "right")
-    value = float(beaten.sum() / (2 * m * n))
+    order = np.argsort(negatives)
+    negatives, below = negatives[order], np.append(0.0, np.cumsum(of_negatives[order]))
+    beaten = (
+        below[negatives.searchsorted(positives)] + below[negatives.searchsorted(positives, "right")]
+    )
+    value = float(beaten @ of_positives / (2 * m * n))
 
     def is_plausible(theta: float) -> bool:
         shape = (1 - theta) / (2 - theta) + theta / (1 + theta)

@@ -54,7 +54,9 @@ class Audit:
 
     def with_aucs(self, scores: Floats, is_positive: Bools, groups: Membership) -> Self:
         scored = {
-            name: replace(rates, auc=group_aucs(scores, is_positive, groups.in_any([name])))
+            name: replace(
+                rates, auc=group_aucs(scores, is_positive, groups.in_any([name]), groups.counts)
+            )
             for name, rates in self.groups.items()
         }
         return replace(self, groups=scored)

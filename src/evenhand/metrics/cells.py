@@ -36,7 +36,11 @@ class Cells:
     ) -> Self:
         shape = (len(groups.patterns) + 1, *[len(scheme.classes)] * (1 + len(predictions)))
         keys = np.ravel_multi_index((groups.codes % shape[0], labels, *predictions), shape)
-        cells, counts = np.unique(keys, return_counts=True)
+        if groups.counts is None:
+            cells, counts = np.unique(keys, return_counts=True)
+        else:
+            cells, codes = np.unique(keys, return_inverse=True)
+            counts = np.bincount(codes, groups.counts)
         patterns, cell_labels, *predicted = np.unravel_index(cells, shape)
         members = np.pad(groups.padded_patterns[patterns], ((0, 0), (0, 1)), constant_values=True)
         return cls(

@@ -14,10 +14,11 @@ from evenhand.arrays import Floats, Ints
 from evenhand.data.cleaning import Cleaning
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
-from evenhand.errors import InputError, counted
+from evenhand.errors import InputError
 from evenhand.models.base import Blends, TrainedModel
 from evenhand.models.logits import softmax
 from evenhand.models.ngrams import Block, Ngrams
+from evenhand.notes import note_if_any
 from evenhand.specs import require_positive
 
 RARE_SHARE = 1 / 3
@@ -41,9 +42,9 @@ class LinearModel(TrainedModel):
 
     def caveats(self, texts: Sequence[str]) -> list[str]:
         unread = sum(not self.ngrams.knows_a_word_of(text) for text in texts)
-        if not unread:
-            return []
-        return [f"The model knows none of the words in {counted(unread, 'text')}: it is guessing."]
+        return note_if_any(
+            "The model knows none of the words in {}: it is guessing.", unread, "text"
+        )
 
     def shifted(self, log_odds: float) -> Self:
         return replace(self, intercepts=self.intercepts + log_odds * self.scheme.flagged)

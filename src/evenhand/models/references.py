@@ -2,6 +2,8 @@
 
 import zipfile
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from evenhand.data.labels import LabelScheme
@@ -10,6 +12,22 @@ from evenhand.models.base import Model
 from evenhand.models.extras import require_neural
 from evenhand.models.outside import import_attribute, outside_model, read_pickle, read_skops
 from evenhand.models.store import load_model
+
+
+@dataclass(frozen=True)
+class ModelReference:
+    """A model that is opened when it is first used, and that travels to a worker by name."""
+
+    name: str
+    positive: tuple[str, ...] = ()
+    trust: bool = False
+
+    @cached_property
+    def model(self) -> Model:
+        return open_model(self.name, self.positive, self.trust)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return ModelReference, (self.name, self.positive, self.trust)
 
 
 def open_model(reference: str | Path, positive: Sequence[str] = (), trust: bool = False) -> Model:

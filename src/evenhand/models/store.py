@@ -2,6 +2,7 @@
 
 import importlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from evenhand.files import staged_folder, write_json
 from evenhand.models.base import TrainedModel
 from evenhand.models.extras import require_neural
 from evenhand.models.integrity import checksums_of, reading_manifest, require_intact
+from evenhand.models.seen import write_seen
 
 MANIFEST = "evenhand.json"
 FORMAT = 1
@@ -32,11 +34,14 @@ def is_model_folder(folder: Path) -> bool:
     return (folder / MANIFEST).is_file()
 
 
-def save_model(model: TrainedModel, folder: Path) -> None:
+def save_model(model: TrainedModel, folder: Path, trained_on: Sequence[str] = ()) -> None:
+    """`trained_on` is kept as hashes, so that an audit can tell when it is given those texts."""
     if folder.is_dir() and any(folder.iterdir()) and not is_model_folder(folder):
         raise InputError(f"{folder} holds files that are not an evenhand model. Choose another.")
     with staged_folder(folder) as draft:
         settings = model.write(draft)
+        if trained_on:
+            write_seen(trained_on, draft)
         manifest = {
             "format": FORMAT,
             "written_by": f"evenhand {__version__}",

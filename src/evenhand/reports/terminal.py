@@ -26,10 +26,10 @@ from evenhand.reports.tables.pooled import pooled_sheets
 from evenhand.reports.terminal_table import SheetView
 
 if TYPE_CHECKING:
-    from evenhand.workflows.annotate import Annotated
     from evenhand.workflows.audit import AuditRun
     from evenhand.workflows.compare.summary import Comparison
     from evenhand.workflows.debias import DebiasRun
+    from evenhand.workflows.streaming.annotate import Annotated
 
 _WIDTH = 80
 _MAX_ROWS = 20
@@ -71,7 +71,7 @@ def counts_view(annotated: "Annotated", heading: str) -> RenderableType:
     shown, more = counts[:_MAX_ROWS], len(counts) - _MAX_ROWS
     if annotated.ungrouped:
         shown.append(("(none)", annotated.ungrouped))
-    total = max(annotated.frame.height, 1)
+    total = max(annotated.rows, 1)
     rows = [[name, f"{count:,}", percent(count / total)] for name, count in shown]
     note = f"The largest {_MAX_ROWS} are shown; the file has {more:,} more." if more > 0 else ""
     return SheetView(Sheet("", [heading, "Rows", "Share"], rows, note))

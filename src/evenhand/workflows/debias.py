@@ -61,6 +61,8 @@ class DebiasRun:
     warnings: tuple[str, ...]
     measures: dict[str, Measures] = field(default_factory=dict)
     """Under "before" and "after". Empty unless the method is `probed`."""
+    trained_on: Sequence[str] = ()
+    """The training and validation texts."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -107,6 +109,7 @@ def debias(study: Study, trainer: Trainer, method: str, limits: Limits, seed: in
         provenance,
         tuple(dict.fromkeys(warnings)),
         {side: measure_reading(each, split.train, test) for side, each in sides.items()},
+        split.train.texts + split.validation.texts,
     )
 
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from evenhand.arrays import Bools, Floats, Ints
-from evenhand.data.labels import Label, LabelScheme, classes_in, filled, truth_values
+from evenhand.data.labels import Label, LabelScheme, classes_in, filled, refuse_shares, truth_values
 from evenhand.data.table import Column
-from evenhand.errors import InputError, counted, listing
+from evenhand.errors import InputError, listing
 from evenhand.models.base import Model
 from evenhand.models.outside import ScoringFunction
+from evenhand.notes import note_if_any
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,13 @@ class Decisions:
     """Gives the scores of other texts, where there is a model to ask."""
     threshold: float = 0.5
 
+    def take(self, indices: Ints) -> Self:
+        scores = None if self.scores is None else self.scores[indices]
+        return replace(self, classes=self.classes[indices], scores=scores)
+
 
 def from_predictions(column: Column, labels: Column, positive: Sequence[object]) -> Decisions:
-    _refuse_scores(column, labels)
+    refuse_scores(column, labels)
     scheme = _audit_scheme(labels, positive, classes_in(column))
     spellings, codes = filled(column)
     known = [scheme.index(spelling) for spelling in spellings]
@@ -53,9 +59,7 @@ def from_scores(
             f"A score says how likely a row is to be flagged, and the labels are: "
             f"{listing(scheme.classes)}. Name the flagged one with --positive."
         )
-    scores = column.numbers()
-    if len(missing := np.flatnonzero(~np.isfinite(scores))):
-        raise InputError(f"{column.place(missing[0])} has no score. Fill it in, or remove the row.")
+    scores = scores_in(column)
     warnings: tuple[str, ...] = ()
     if (scores.min() < 0 or scores.max() > 1) and 0 < threshold < 1:
         warnings = (
@@ -63,6 +67,13 @@ def from_scores(
             f"{threshold:g} count as flagged. Pass --threshold if that is not your cut-off.",
         )
     return _from_sides(scheme, scores > threshold, scores, warnings)
+
+
+def scores_in(column: Column) -> Floats:
+    scores = column.numbers()
+    if len(missing := np.flatnonzero(~np.isfinite(scores))):
+        raise InputError(f"{column.place(missing[0])} has no score. Fill it in, or remove the row.")
+    return scores
 
 
 def from_model(
@@ -74,6 +85,7 @@ def from_model(
     model_positive_is_named: bool = False,
 ) -> Decisions:
     """Match the model's classes to the labels by name or, failing that, by side."""
+    refuse_shares(labels)
     is_named = not (model_positive_is_named or isinstance(model, ScoringFunction))
     if is_named and not positive and _are_among(classes_in(labels), model.scheme):
         positive = model.scheme.positive
@@ -102,7 +114,7 @@ def from_model(
         decided = Decisions(scheme, classes, scores if scheme.positive else None)
     return replace(
         decided,
-        warnings=reading_caveats(model, texts),
+        warnings=reading_caveats(model, texts) if texts else (),
         scorer=lambda others: model.predict_proba(others)[:, flagged].sum(axis=1),
         threshold=threshold,
     )
@@ -110,8 +122,11 @@ def from_model(
 
 def reading_caveats(model: Model, texts: list[str]) -> tuple[str, ...]:
     empty = sum(not text.strip() for text in texts)
-    notes = [f"The text is empty in {counted(empty, 'row')}."] if empty else []
-    return (*notes, *model.caveats(texts))
+    return (*note_if_any("The text is empty in {}.", empty, "row"), *model.caveats(texts))
+
+
+def stand_ins(scheme: LabelScheme, is_flagged: Bools) -> Ints:
+    return np.where(is_flagged, np.argmax(scheme.flagged), np.argmin(scheme.flagged))
 
 
 def _from_sides(
@@ -120,14 +135,16 @@ def _from_sides(
     scores: Floats | None = None,
     warnings: tuple[str, ...] = (),
 ) -> Decisions:
-    classes = np.where(is_flagged, np.argmax(scheme.flagged), np.argmin(scheme.flagged))
-    return Decisions(scheme, classes, scores, len(scheme.classes) > 2, warnings)
+    return Decisions(
+        scheme, stand_ins(scheme, is_flagged), scores, len(scheme.classes) > 2, warnings
+    )
 
 
 def _audit_scheme(
     labels: Column, positive: Sequence[object], predicted: Sequence[Label]
 ) -> LabelScheme:
     """The labels' classes, and those that an audit's rows may happen to lack."""
+    refuse_shares(labels)
     classes = classes_in(labels)
     plain = LabelScheme(tuple(classes))
     unseen = [label for label in predicted if plain.index(label) is None]
@@ -154,7 +171,7 @@ def _are_among(labels: Sequence[Label], scheme: LabelScheme) -> bool:
     return all(scheme.index(label) is not None for label in labels)
 
 
-def _refuse_scores(column: Column, labels: Column) -> None:
+def refuse_scores(column: Column, labels: Column) -> None:
     try:
         numbers = column.numbers()
     except InputError:

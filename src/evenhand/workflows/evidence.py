@@ -42,8 +42,12 @@ class Example:
 def curve(gap: Gap, groups: Membership, is_positive: Bools, scores: Floats) -> Curve:
     # Quantiles of each label's scores, so that neither axis is left with long jumps.
     levels = np.linspace(0, 1, _CURVE_POINTS // 2)
-    sides = [scores[is_positive], scores[~is_positive]]
-    cuts = [np.quantile(side, levels, method="lower") for side in sides if len(side)]
+    counts = np.ones(len(scores)) if groups.counts is None else groups.counts
+    cuts = [
+        np.quantile(scores[side], levels, method="inverted_cdf", weights=counts[side])
+        for side in (is_positive, ~is_positive)
+        if side.any()
+    ]
     points = []
     for threshold in np.unique(np.concatenate([[-np.inf], *cuts])):
         flags = (scores > threshold).astype(np.int64)

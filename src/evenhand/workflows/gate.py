@@ -15,7 +15,8 @@ from evenhand.metrics.audit import SCHEMA, Audit
 from evenhand.metrics.gate import Ceilings, Ruling, past_ceilings, rule
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.intervals import as_json
-from evenhand.workflows.audit import Classifier, audit_rows, require_classes
+from evenhand.workflows.audit import audit_rows, require_classes
+from evenhand.workflows.classifier import Classifier
 from evenhand.workflows.decisions import Decisions
 from evenhand.workflows.inputs import Layout, group_warnings, require_two_groups
 
@@ -60,7 +61,7 @@ def gate_file(
 ) -> GateRun:
     layout.grouping.require()
     table = layout.read(source, *(each.pred for each in classifiers))
-    labels = table.column(layout.label, "--label")
+    labels = layout.labels(table)
     groups = layout.grouping.of_table(table, layout.text)
     pair = [
         classifier.decide(table, layout, f"--{side}-pred")

@@ -1,13 +1,14 @@
 """From the user's file and options to labels, groups and a Dataset."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from evenhand.data.dataset import Dataset
-from evenhand.data.labels import LabelScheme, classes_in
+from evenhand.data.labels import LabelScheme, classes_in, from_shares, refuse_shares
 from evenhand.data.membership import Membership
 from evenhand.data.reading import read_table
 from evenhand.data.splits import text_key
@@ -29,13 +30,27 @@ class Layout:
     grouping: Grouping = field(default_factory=Grouping)
     gap: str | None = None
     minority: Sequence[str] = ()
+    label_threshold: float | None = None
+    """Makes a label of a share of votes: one of this or more means flagged."""
+
+    def __post_init__(self) -> None:
+        if self.label_threshold is not None and not math.isfinite(self.label_threshold):
+            raise InputError(f"--label-threshold is {self.label_threshold}. Pass a number.")
+        if self.label_threshold is not None and self.positive:
+            raise InputError("--label-threshold says what is flagged. Leave out --positive.")
+
+    def labels(self, table: Table) -> Column:
+        column = table.column(self.label, "--label")
+        if self.label_threshold is None:
+            return column
+        return replace(column, values=from_shares(column, self.label_threshold))
 
     def read(self, source: str | Path, *more_columns: str | None) -> Table:
         columns = (self.text, self.label, *self.grouping.columns, *more_columns)
         return read_table(source, [name for name in columns if name])
 
     def dataset(self, table: Table, scheme: LabelScheme | None = None) -> Dataset:
-        texts, labels = table.column(self.text, "--text"), table.column(self.label, "--label")
+        texts, labels = table.column(self.text, "--text"), self.labels(table)
         scheme = scheme or training_scheme(labels, self.positive)
         groups = self.grouping.of_table(table, self.text)
         return Dataset.of(texts.texts(), scheme.encode(labels), scheme, groups, table.rows)
@@ -46,6 +61,7 @@ class Layout:
 
 
 def training_scheme(labels: Column, positive: Sequence[object]) -> LabelScheme:
+    refuse_shares(labels)
     classes = classes_in(labels)
     if len(classes) < 2:
         raise InputError(
@@ -83,6 +99,8 @@ def text_warnings(data: Dataset) -> list[str]:
     warnings = []
     if empty := keys.count(""):
         warnings.append(f"The text is empty in {counted(empty, 'row')}, which stay in the data.")
+    if repeats := len(keys) - empty - len(labels_of.keys() - {""}):
+        warnings.append(f"An earlier row's text comes again in {counted(repeats, 'row')}.")
     if conflicts := sum(len(labels) > 1 for key, labels in labels_of.items() if key):
         warnings.append(
             f"Copies of the same text have different labels: {counted(conflicts, 'text')}."

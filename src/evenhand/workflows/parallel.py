@@ -1,10 +1,11 @@
-"""Independent tasks on this machine's cores."""
+"""Independent tasks on this machine's cores, or on the cluster if one is joined."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from evenhand.errors import InputError
 from evenhand.progress import step
+from evenhand.workflows import cluster
 
 T = TypeVar("T")
 
@@ -25,7 +26,8 @@ def in_parallel(
     with step(description, len(tasks)) as advance:
         try:
             calls = (delayed(_numbered)(at, function, task) for at, task in enumerate(tasks))
-            for at, result in pool(calls):
+            remote = enumerate(cluster.in_order(function, tasks))
+            for at, result in remote if cluster.is_joined() else pool(calls):
                 results[at] = result
                 advance(1)
         except TerminatedWorkerError as error:

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from evenhand._version import __version__
-from evenhand.arrays import Ints
-from evenhand.data.membership import Membership
+from evenhand.metrics.cells import Cells
 
 _LIBRARIES = ("numpy", "polars", "sklearn", "torch", "transformers")
 
@@ -37,9 +36,8 @@ class Provenance:
         return asdict(self)
 
 
-def digest_of(groups: Membership, *columns: Ints) -> str:
-    """A SHA-256 of what an audit counts, whatever file format held it."""
-    digest = hashlib.sha256(ascii(groups.names).encode() + groups.patterns.tobytes())
-    for column in (groups.codes, *columns):
-        digest.update(column.astype(np.dtype("<i4")).tobytes())
-    return digest.hexdigest()
+def digest_of(cells: Cells) -> str:
+    """A SHA-256 of what an audit counts, whatever the format and the order of its rows."""
+    columns = (cells.members, cells.labels, cells.predictions, cells.counts)
+    counted = sorted(np.column_stack(columns).astype(np.int64).tolist())
+    return hashlib.sha256(ascii((cells.names, counted)).encode()).hexdigest()

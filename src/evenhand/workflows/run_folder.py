@@ -13,8 +13,8 @@ from evenhand.data.writing import write_table
 from evenhand.errors import InputError
 from evenhand.files import staged_folder, write_json, write_text
 from evenhand.models.store import is_model_folder, save_model
-from evenhand.workflows.annotate import beside, group_columns
 from evenhand.workflows.debias import DebiasRun
+from evenhand.workflows.new_columns import beside, group_columns
 
 _MODELS = ("baseline", "model")
 _FILES = ("report.json", "report.html", "test.jsonl", "training.jsonl", "edits.jsonl")
@@ -41,8 +41,8 @@ def run_folder(folder: Path, inputs: Iterable[str | Path | None] = ()) -> Iterat
 
 
 def write_run(run: DebiasRun, html: str, draft: Path) -> None:
-    save_model(run.baseline, draft / "baseline")
-    save_model(run.result.model, draft / "model")
+    save_model(run.baseline, draft / "baseline", run.trained_on)
+    save_model(run.result.model, draft / "model", run.trained_on)
     write_json(draft / "report.json", run.to_dict())
     write_text(draft / "report.html", html)
     test, _ = beside(_rows(run.test), group_columns(run.test.groups))

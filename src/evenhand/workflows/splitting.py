@@ -1,7 +1,9 @@
 """The user's choice of how to split the data."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from evenhand.data.dataset import Dataset
@@ -26,6 +28,8 @@ class Study:
     parts: Column | None = None
     """The user's own split."""
     warnings: tuple[str, ...] = ()
+    recipe: Callable[[], "Study"] | None = None
+    """Reads it again from its files, as a cluster's workers do."""
 
     def __post_init__(self) -> None:
         require_two_groups((self.data if self.test is None else self.test).groups)
@@ -101,4 +105,5 @@ def read_study(
         held_out,
         table.column(split, "--split") if split else None,
         tuple(warnings),
+        partial(read_study, source, layout, test, split, split_by),
     )

@@ -4,13 +4,14 @@ import codecs
 import csv
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from evenhand.data.reading.grid import grid_of, some_rows, table_from_grid
+from evenhand.data.reading.blocks import require_row_end
+from evenhand.data.reading.grid import Block, grid_of, some_rows, table_from_grid
 from evenhand.data.reading.header import extent
 from evenhand.data.reading.layout import NO_DELIMITER, Layout, find_layout
 from evenhand.data.table import Table
@@ -23,43 +24,72 @@ _MAX_PATTERN_WIDTH = 100
 
 
 class _QuoteError(InputError):
-    def __init__(self, source: str, row: int, message: str) -> None:
-        super().__init__(f"{source}, row {row}: {message}")
-        self.row = row
+    def __init__(self, block: Block, row: int, message: str) -> None:
+        self.row = row + block.offset
+        super().__init__(f"{block.source}, row {self.row}: {message}")
+
+    def __reduce__(self) -> tuple[type[InputError], tuple[str]]:
+        return InputError, (str(self),)
 
 
 def read_delimited(text: str, source: str, expected: Sequence[str]) -> Table:
     text, layout = find_layout(text.rstrip("\r\n"), expected)
+    return _read_block(text, layout, Block(source), expected)[0]
+
+
+def delimited_chunks(
+    blocks: Iterator[str], source: str, expected: Sequence[str]
+) -> Iterator[Table]:
+    """The same rows as `read_delimited` gives, from text that comes in blocks."""
+    waiting, layout = find_layout(next(blocks), expected)
+    header, offset = layout.header_line(waiting), 0
+    for block in blocks:
+        rows = layout.whole_rows(waiting)
+        if len(rows) > waiting.index(header) + len(header):
+            table, height = _read_block(rows, layout, Block(source, offset, False), expected)
+            yield table
+            offset, layout = offset + height - 1, replace(layout, header=0)
+            waiting = header + waiting[len(rows) :]
+        waiting += block
+        require_row_end(waiting, source)
+    yield _read_block(waiting.rstrip("\r\n\x1a"), layout, Block(source, offset), expected)[0]
+
+
+def _read_block(
+    text: str, layout: Layout, block: Block, expected: Sequence[str]
+) -> tuple[Table, int]:
+    """The table, and how many rows the text has, with those that were skipped."""
     try:
-        grid, warnings = _read_quoted(text, layout, source)
+        grid, warnings = _read_quoted(text, layout, block)
     except _QuoteError as error:
         if layout.delimiter not in _MAY_BE_UNQUOTED or not _every_line_is_a_row(text, layout):
             raise
         grid = grid_of(layout.split(text, quoted=False), layout.width)
         warnings = [
-            f"{source}, row {error.row} has a stray quote, so each line was read as a row "
+            f"{block.source}, row {error.row} has a stray quote, so each line was read as a row "
             "and every quote as part of its text."
         ]
-    table = table_from_grid(grid, layout.header, source, expected)
-    return replace(table, warnings=(*warnings, *table.warnings))
+    table = table_from_grid(grid, layout.header, block, expected)
+    return replace(table, warnings=(*warnings, *table.warnings)), grid.height
 
 
-def _read_quoted(text: str, layout: Layout, source: str) -> tuple[pl.DataFrame, list[str]]:
+def _read_quoted(text: str, layout: Layout, block: Block) -> tuple[pl.DataFrame, list[str]]:
     warnings = []
     if (grid := _read_regular(text, layout)) is None:
-        rows = _split_strictly(text, layout, source)
-        warnings = _check_widths(rows, layout, source)
+        rows = _split_strictly(text, layout, block)
+        warnings = _check_widths(rows, layout, block)
         grid = grid_of(rows, layout.width)
     if (row := _row_holding_rows(grid, layout)) is not None:
         problem = "a quoted text runs over several lines that each look like a row"
         if _every_line_is_a_row(text, layout):
             raise _QuoteError(
-                source,
+                block,
                 row,
                 f"{problem}. If they are rows, remove or double the stray quotes. "
                 "If they are one text, save the file as xlsx or JSON Lines.",
             )
-        warnings.append(f"{source}, row {row}: {problem}. Check that it is one text.")
+        place = f"{block.source}, row {row + block.offset}"
+        warnings.append(f"{place}: {problem}. Check that it is one text.")
     return grid, warnings
 
 
@@ -77,14 +107,14 @@ def _read_regular(text: str, layout: Layout) -> pl.DataFrame | None:
     return pl.read_csv(content, has_header=False, separator=layout.delimiter, infer_schema=False)
 
 
-def _split_strictly(text: str, layout: Layout, source: str) -> list[list[str]]:
+def _split_strictly(text: str, layout: Layout, block: Block) -> list[list[str]]:
     rows: list[list[str]] = []
     try:
         for row in layout.split(text):
             rows.append(row)
     except csv.Error as error:
         raise _QuoteError(
-            source,
+            block,
             len(rows) + 1,
             "a cell opens with a quote that is not closed at its end. Put the whole text in "
             'quotes, and write each quote inside it twice ("").',
@@ -92,13 +122,13 @@ def _split_strictly(text: str, layout: Layout, source: str) -> list[list[str]]:
     return rows or [[]]
 
 
-def _check_widths(rows: list[list[str]], layout: Layout, source: str) -> list[str]:
+def _check_widths(rows: list[list[str]], layout: Layout, block: Block) -> list[str]:
     """Refuse rows with more cells than the header, and warn of other uneven ones."""
     names = extent(rows[layout.header])
     # Some programs end every row but the header with a delimiter.
     widest = max(layout.width, statistics.median_high(map(len, rows[layout.header :])))
-    uneven = []
-    for number, row in enumerate(rows[layout.header :], start=layout.header + 1):
+    uneven, source = [], block.source
+    for number, row in enumerate(rows[layout.header :], start=layout.header + 1 + block.offset):
         if len(row) > layout.width and extent(row) > layout.width:
             raise InputError(
                 f"{source}, row {number} has {extent(row)} cells, but the header has "

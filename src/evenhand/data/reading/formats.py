@@ -6,65 +6,80 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from evenhand.data.named import named_table
+from evenhand.data.reading import parquet
 from evenhand.data.reading.delimited import read_delimited
+from evenhand.data.reading.parts import Part, find_parts
 from evenhand.data.reading.records import read_records
 from evenhand.data.reading.text import decode, read_bytes
 from evenhand.data.reading.workbook import read_workbook
+from evenhand.data.stacking import stacked
 from evenhand.data.table import Table
-from evenhand.errors import InputError, first_line
+from evenhand.errors import InputError, listing
+from evenhand.notes import merged
 
-_PARQUET = b"PAR1"
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _JSON_RECORD = r'[ \t]*(?:\[\s*)?\{\s*"'
 _MARKUP_START = re.compile(r"\s*<(?:!doctype|html|table|\?xml)\b", re.IGNORECASE)
 
 
 def read_table(source: str | Path, expected: Sequence[str] = ()) -> Table:
-    """Read a file or `dataset:NAME`. `expected` column names help to find the header."""
-    if isinstance(source, str) and source.startswith("dataset:"):
-        return named_table(source.removeprefix("dataset:"))
-    table = _read_file(Path(source), expected)
-    if not len(table):
-        raise InputError(f"{table.source} has a header but no rows. Export it again with its data.")
-    return table
+    """Read a file, a folder or glob of parts, or `dataset:NAME`, whole.
+
+    `expected` column names help to find the header.
+    """
+    parts, warnings = find_parts(source)
+    tables = [part.completed(table) for part in parts for table in read_part(part, expected)]
+    if not (tables := [table for table in tables if len(table)]):
+        raise no_rows(source)
+    if not parts[0].is_one_of_many:
+        return tables[0]
+    frame = stacked([table.frame for table in tables])
+    for table in tables:
+        warnings += table.warnings
+        if absent := [name for name in frame.columns if not table.has(name)]:
+            warnings.append(f"{table.source} lacks {listing(absent)}, read there as empty.")
+    starts = np.cumsum([0, *(table.rows[-1] for table in tables[:-1])]).tolist()
+    rows = np.concatenate([table.rows + start for table, start in zip(tables, starts, strict=True)])
+    files = tuple(zip(starts, (table.source for table in tables), strict=True))
+    return Table(frame, str(source), rows, tuple(merged(warnings)), files)
 
 
-def _read_file(path: Path, expected: Sequence[str]) -> Table:
-    content, source = read_bytes(path), str(path)
-    if content.startswith(_PARQUET):
-        return _read_parquet(content, source)
-    if content.startswith(_WORKBOOKS):
-        return read_workbook(content, source, expected)
+def read_part(part: Part, expected: Sequence[str]) -> list[Table]:
+    """The one table in it, or none if it is an empty file among many."""
+    path, source = Path(part.source), part.source
+    if source.startswith("dataset:"):
+        return [named_table(source.removeprefix("dataset:"))]
+    content = read_bytes(path)
+    if content.startswith(parquet.MAGIC):
+        return [parquet.read_parquet(content, source)]
+    if content.startswith(WORKBOOKS):
+        return [read_workbook(content, source, expected)]
     text, warnings = decode(content, source)
     if not text or text.isspace():
+        if part.is_one_of_many:
+            return []
         raise InputError(f"{source} is empty. Export it again with its data.")
+    refuse_markup(text, source)
+    table = (read_records if is_json(text, path) else read_delimited)(text, source, expected)
+    return [replace(table, warnings=(*warnings, *table.warnings))]
+
+
+def no_rows(source: str | Path) -> InputError:
+    return InputError(f"{source} has a header but no rows. Export it again with its data.")
+
+
+def refuse_markup(text: str, source: str) -> None:
     if _MARKUP_START.match(text):
         raise InputError(f"{source} holds HTML or XML, not a table. Save the data as CSV or xlsx.")
-    if _is_json(text, path):
-        table = read_records(text, source, expected)
-    else:
-        table = read_delimited(text, source, expected)
-    return replace(table, warnings=(*warnings, *table.warnings))
 
 
-def _is_json(text: str, path: Path) -> bool:
+def is_json(text: str, path: Path) -> bool:
     start = text[:4096].lstrip()
     if _JSON_SUFFIXES.isdisjoint(map(str.lower, path.suffixes)):
         # A bracket is not enough, since a title or a column name may start with one.
         return bool(re.match(_JSON_RECORD, start))
     return start.startswith(("[", "{")) or bool(re.search("\n" + _JSON_RECORD, start))
-
-
-def _read_parquet(content: bytes, source: str) -> Table:
-    try:
-        frame = pl.read_parquet(content)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise InputError(
-            f"{source} is a damaged or incomplete Parquet file ({first_line(error)}). "
-            "Copy or export it again."
-        ) from error
-    return Table(frame, source, np.arange(1, frame.height + 1))

@@ -1,6 +1,7 @@
 """From a sheet's cells to a Table: titles, empty rows and columns, and repeated names."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import islice, zip_longest
 
 import numpy as np
@@ -14,29 +15,46 @@ from evenhand.errors import InputError, counted, listing
 _TOTALS = {"total", "total:", "totals", "grand total", "sum"}
 
 
+@dataclass(frozen=True)
+class Block:
+    """Where a grid lies in its file. One that is not the first starts with a copy of the header."""
+
+    source: str
+    offset: int = 0
+    """Added to a row's number in the grid, it gives the number in the file."""
+    is_last: bool = True
+
+
 def grid_of(rows: Iterable[Row], width: int) -> pl.DataFrame:
     """Rows of any length as at most `width` columns of strings."""
     columns = enumerate(islice(zip_longest(*rows), width))
     return pl.DataFrame([pl.Series(str(index), cells, pl.String) for index, cells in columns])
 
 
-def table_from_grid(grid: pl.DataFrame, header: int, source: str, expected: Sequence[str]) -> Table:
+def table_from_grid(
+    grid: pl.DataFrame, header: int, block: Block, expected: Sequence[str]
+) -> Table:
     """`grid` holds strings, from the sheet's first row on. `header` is a row's index."""
-    used = used_columns(grid, header)
+    used, source = used_columns(grid, header), block.source
     if not used:
         raise InputError(f"{source} has only empty cells. Export it again with its data.")
     cells = grid[used].select(pl.all().replace("", None))
     is_empty = ~grid.select(pl.any_horizontal(_is_filled())).to_series().to_numpy()
-    kept, warnings = _data_rows(cells, is_empty, header, source)
-    frame = cells[kept]
+    kept, warnings = _data_rows(cells, is_empty, header, block)
+    frame, rows = cells[kept], kept + 1 + block.offset
     frame.columns = unique_names(cells.row(header))
     warnings += _check_repeated_names(frame, cells.row(header), source, expected)
-    if frame.height and frame.width > 1 and name_key(frame[-1, 0] or "") in _TOTALS:
+    if (
+        block.is_last
+        and frame.height
+        and frame.width > 1
+        and name_key(frame[-1, 0] or "") in _TOTALS
+    ):
         warnings.append(
-            f"{source}, row {kept[-1] + 1} looks like a row of totals, and was read as data. "
+            f"{source}, row {rows[-1]} looks like a row of totals, and was read as data. "
             "Remove it if it is one."
         )
-    return Table(frame, source, kept + 1, tuple(warnings))
+    return Table(frame, source, rows, tuple(warnings))
 
 
 def used_columns(grid: pl.DataFrame, header: int) -> list[str]:
@@ -56,7 +74,7 @@ def _is_filled() -> pl.Expr:
 
 
 def _data_rows(
-    cells: pl.DataFrame, is_empty: Bools, header: int, source: str
+    cells: pl.DataFrame, is_empty: Bools, header: int, block: Block
 ) -> tuple[Ints, list[str]]:
     """The indices of the rows that hold data, and a warning for each kind left out."""
     index = np.arange(cells.height)
@@ -67,10 +85,11 @@ def _data_rows(
         is_header = pl.all_horizontal(pl.all().eq_missing(pl.all().get(header)))
         repeats = cells.select(is_header).to_series().to_numpy()
         skipped["repeating the header"] = is_data & repeats
-        skipped["with nothing in any cell"] = is_data & is_empty & (index < index[~is_empty][-1])
+        end = index[~is_empty][-1] if block.is_last else len(index)
+        skipped["with nothing in any cell"] = is_data & is_empty & (index < end)
         is_data &= ~is_empty & ~repeats
     return index[is_data], [
-        f"{source}: skipped {some_rows(index[mask] + 1)} {reason}."
+        f"{block.source}: skipped {some_rows(index[mask] + 1 + block.offset)} {reason}."
         for reason, mask in skipped.items()
         if mask.any()
     ]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
+from evenhand.data.limits import MAX_TEXT
 from evenhand.data.reading.header import SEARCHED_ROWS, count_expected, find_header
 
 # No decoded text holds half of a surrogate pair, so this splits nothing.
@@ -16,6 +17,7 @@ NO_DELIMITER = "\udfff"
 _DELIMITERS = ("\t", ",", ";", "|")
 _DECLARATION = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _SAMPLE = 200_000
+_LINE_END = r"(?:\r\n?+|\n)"
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,25 @@ class Layout:
             skipinitialspace=self.is_spaced,
             strict=strict,
         )
+
+    def header_line(self, text: str) -> str:
+        """The header as it is written, without its line end."""
+        found = re.match(rf"(?:{self._row}{_LINE_END}){{{self.header}}}({self._row})", text)
+        return found[1] if found else text.splitlines()[self.header]
+
+    def whole_rows(self, text: str) -> str:
+        """The text up to its last line end that is outside quotes, without trailing line ends."""
+        end = max(text.rfind("\n"), text.rfind("\r"), 0)
+        if '"' in text and (rows := re.match(rf"(?:{self._row}{_LINE_END})*+", text)):
+            # A quote that stays open for longer than any text may is a stray one.
+            end = rows.end() if end - rows.end() <= 2 * MAX_TEXT else end
+        return text[:end].rstrip("\r\n")
+
+    @property
+    def _row(self) -> str:
+        delimiter, start = re.escape(self.delimiter), ' *"' if self.is_spaced else '"'
+        cell = rf'(?:{start}(?:[^"]++|"")*+"|(?!{start}))[^\r\n{delimiter}]*+'
+        return rf"{cell}(?:{delimiter}{cell})*+"
 
 
 class _Fit(NamedTuple):

@@ -1,13 +1,16 @@
-"""JSON and JSON Lines, read whole so that no late key or odd value is lost."""
+"""JSON and JSON Lines, read value by value so that no late key or odd value is lost."""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from evenhand.data.limits import MAX_NESTING, is_too_deep
+from evenhand.data.reading.blocks import require_row_end
 from evenhand.data.reading.header import count_expected
 from evenhand.data.reading.values import exact_series, object_series
 from evenhand.data.table import Table
@@ -21,19 +24,37 @@ _SURROGATE_ESCAPE = re.compile(
 
 
 def read_records(text: str, source: str, expected: Sequence[str]) -> Table:
-    text, warnings = _mend_surrogates(text, source)
+    text, warnings = mend_surrogates(text, source)
+    rows, records = zip(*_values_by_line(text, source), strict=True)
+    if len(records) == 1:
+        records = tuple(_records_in(records[0], source, expected))
+        rows = tuple(range(1, len(records) + 1))
+    return _table_of(records, rows, source, warnings)
+
+
+def is_json_lines(start: str) -> bool:
+    """Whether the first line is a whole object, and another follows."""
+    line, _, rest = start.lstrip().partition("\n")
     try:
-        rows, records = zip(*_values_by_line(text, source), strict=True)
-        if len(records) == 1:
-            records = tuple(_records_in(records[0], source, expected))
-            rows = tuple(range(1, len(records) + 1))
-        frame = _frame_of(records, rows, source)
-    except RecursionError as error:
-        raise InputError(f"{source} is nested too deeply. Save one flat object a row.") from error
-    return Table(frame, source, np.array(rows, dtype=np.int64), tuple(warnings))
+        return isinstance(json.loads(line), dict) and rest.lstrip().startswith("{")
+    except (ValueError, RecursionError):
+        return False
 
 
-def _mend_surrogates(text: str, source: str) -> tuple[str, list[str]]:
+def json_lines_chunks(blocks: Iterable[str], source: str) -> Iterator[Table]:
+    waiting, line = "", 1
+    for block in chain(blocks, [None]):
+        waiting += block or ""
+        require_row_end(waiting, source)
+        end = len(waiting) if block is None else waiting.rfind("\n") + 1
+        text, warnings = mend_surrogates(waiting[:end], source)
+        if values := list(_values_by_line(text, source, line)):
+            rows, records = zip(*values, strict=True)
+            yield _table_of(records, rows, source, warnings)
+        waiting, line = waiting[end:], line + text.count("\n")
+
+
+def mend_surrogates(text: str, source: str) -> tuple[str, list[str]]:
     """Replace the half emoji that is left where a text was cut at a length in UTF-16."""
     halves = sum(1 for match in _SURROGATE_ESCAPE.finditer(text) if match["half"])
     if not halves:
@@ -42,28 +63,38 @@ def _mend_surrogates(text: str, source: str) -> tuple[str, list[str]]:
     return mended, [f"{source}: {counted(halves, 'broken character')} became U+FFFD."]
 
 
-def _values_by_line(text: str, source: str) -> Iterator[tuple[int, Any]]:
+def _values_by_line(text: str, source: str, first: int = 1) -> Iterator[tuple[int, Any]]:
     """Each top-level value, with the line on which it starts."""
     # Python writes a missing value of pandas as NaN, also among strings.
     decoder = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else float(name))
     line_end = "\n" if "\n" in text else "\r"
-    line, start, end = 1, 0, 0
+    line, start, end = first, 0, 0
     while following := _NOT_SPACE.search(text, end):
         line += text.count(line_end, start, following.start())
         start = following.start()
         try:
             value, end = decoder.raw_decode(text, start)
         except ValueError as error:
-            raise _syntax_error(error, source, line) from error
+            raise _syntax_error(error, source, line, first) from error
+        except RecursionError as error:
+            raise _too_deep(f"{source}, line {line}") from error
         yield line, value
 
 
-def _syntax_error(error: ValueError, source: str, line: int) -> InputError:
+def _too_deep(place: str) -> InputError:
+    return InputError(
+        f"{place} is nested too deeply: the limit is {MAX_NESTING} levels. "
+        "Save one flat object a row."
+    )
+
+
+def _syntax_error(error: ValueError, source: str, line: int, first: int) -> InputError:
     place, cause = f"line {line}", "a number is too long"
     if isinstance(error, json.JSONDecodeError):
-        place = f"line {error.lineno}, character {error.colno}"
+        last = first + error.lineno - 1
+        place = f"line {last}, character {error.colno}"
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
-        if 1 < line < error.lineno:
+        if 1 < line < last:
             cause += f", in the value that starts on line {line}"
     return InputError(
         f"{source}, {place} is not valid JSON ({cause}). Correct it, or export the file again."
@@ -112,8 +143,13 @@ def _rows_of_columns(columns: dict[str, list[Any]], source: str) -> list[Any]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _frame_of(records: Sequence[Any], rows: Sequence[int], source: str) -> pl.DataFrame:
+def _table_of(
+    records: Sequence[Any], rows: Sequence[int], source: str, warnings: list[str]
+) -> Table:
     for row, record in zip(rows, records, strict=True):
+        is_flat = isinstance(record, dict) and {list, dict}.isdisjoint(map(type, record.values()))
+        if not is_flat and is_too_deep(record):
+            raise _too_deep(f"{source}, row {row}")
         if not isinstance(record, dict):
             raise InputError(
                 f"{source}, row {row} is {shorten(json.dumps(record))}, not an object. "
@@ -122,7 +158,8 @@ def _frame_of(records: Sequence[Any], rows: Sequence[int], source: str) -> pl.Da
     names = dict.fromkeys(name for record in records for name in record)
     if not names:
         raise InputError(f"{source} has no rows. Export it again with its data.")
-    return pl.DataFrame({name: _column([record.get(name) for record in records]) for name in names})
+    frame = pl.DataFrame({name: _column([each.get(name) for each in records]) for name in names})
+    return Table(frame, source, np.array(rows, dtype=np.int64), tuple(warnings))
 
 
 def _column(values: list[Any]) -> pl.Series:

@@ -4,6 +4,8 @@ import codecs
 import gzip
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from evenhand.errors import InputError, first_line
@@ -31,45 +33,67 @@ def read_lines(path: Path) -> list[str]:
 
 def read_bytes(path: Path) -> bytes:
     """A file's content, unpacked if it is gzip."""
+    with _naming_failures(path):
+        content = path.expanduser().read_bytes()
+        return gzip.decompress(content) if content.startswith(_GZIP) else content
+
+
+def first_bytes(path: Path) -> bytes:
+    with _naming_failures(path), path.open("rb") as file:
+        return file.read(_SAMPLE)
+
+
+def byte_blocks(path: Path, size: int) -> Iterator[bytes]:
+    """A regular file's content in blocks, unpacked if it is gzip."""
+    is_packed = first_bytes(path).startswith(_GZIP)
+    with _naming_failures(path), gzip.open(path) if is_packed else path.open("rb") as file:
+        while block := file.read(size):
+            yield block
+
+
+@contextmanager
+def _naming_failures(path: Path) -> Iterator[None]:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file in it.")
     try:
-        content = path.expanduser().read_bytes()
+        yield
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist. Check the name and the folder.") from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(
+            f"{path} is a damaged or incomplete gzip file ({first_line(error)}). Copy it again."
+        ) from error
     except OSError as error:
         raise InputError(
             f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
         ) from error
-    try:
-        return gzip.decompress(content) if content.startswith(_GZIP) else content
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(
-            f"{path} is a damaged or incomplete gzip file ({first_line(error)}). Copy it again."
-        ) from error
 
 
-def decode(content: bytes, source: str) -> tuple[str, list[str]]:
-    """The text, and a warning if its encoding is a guess."""
-    declared = _evident_encoding(content)
+def invalid_text(source: str, line: int, encoding: str) -> InputError:
+    return InputError(
+        f"{source}, line {line} is not valid {encoding}. The file is cut short, mixes encodings "
+        "or uses another one. Save it again as UTF-8."
+    )
+
+
+def decode(content: bytes, source: str, line: int = 1) -> tuple[str, list[str]]:
+    """The text, and a warning if its encoding is a guess. `line` is the number of its first."""
+    declared = evident_encoding(content)
     _refuse_binary(content[:_SAMPLE].decode(declared or "UTF-8", "replace"), source)
     try:
         # Old Windows tools end a file with Ctrl-Z.
         return content.decode(declared or "UTF-8").lstrip("\ufeff").removesuffix("\x1a"), []
     except UnicodeDecodeError as error:
         if declared or not _looks_like_windows_1252(content):
-            line = content[: error.start].decode(declared or "UTF-8", "replace").count("\n") + 1
-            raise InputError(
-                f"{source}, line {line} is not valid {declared or 'UTF-8'}. The file is cut short, "
-                "mixes encodings or uses another one. Save it again as UTF-8."
-            ) from error
+            line += content[: error.start].decode(declared or "UTF-8", "replace").count("\n")
+            raise invalid_text(source, line, declared or "UTF-8") from error
     return content.decode("cp1252").removesuffix("\x1a"), [
         f"{source} is not UTF-8, so it was read as Windows-1252. "
         "If letters look wrong, save it again as UTF-8."
     ]
 
 
-def _evident_encoding(content: bytes) -> str | None:
+def evident_encoding(content: bytes) -> str | None:
     for mark, encoding in _BYTE_ORDER_MARKS.items():
         if content.startswith(mark):
             return encoding

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from evenhand.data.reading.grid import table_from_grid, used_columns
+from evenhand.data.reading.grid import Block, table_from_grid, used_columns
 from evenhand.data.reading.header import SEARCHED_ROWS, count_expected, find_header
 from evenhand.data.table import Table
 from evenhand.errors import InputError, first_line, listing
@@ -37,7 +37,7 @@ def _read_best_sheet(book: "ExcelReader", source: str, expected: Sequence[str]) 
     }
     chosen = max(grids, key=lambda name: count_expected(grids[name].row(headers[name]), expected))
     grid, header = grids[chosen], headers[chosen]
-    table = table_from_grid(grid, header, source, expected)
+    table = table_from_grid(grid, header, Block(source), expected)
     if len(table):
         sheet = book.load_sheet(
             chosen, header_row=None, skip_rows=header + 1, schema_sample_rows=None

@@ -8,7 +8,7 @@ from evenhand.reports.reproduction.document import Document
 from evenhand.reports.saving import save_comparison
 from evenhand.reports.sheets import Sheet
 from evenhand.reports.tables.measures import PROBES_IN_WORDS, measure_sheets, value_cell
-from evenhand.workflows.compare.pooled import BASELINE
+from evenhand.workflows.compare.folder import BASELINE
 from evenhand.workflows.compare.summary import Change
 from evenhand.workflows.reproduce.rationale_tables import (
     FULL_TEXT,

@@ -8,13 +8,14 @@ from evenhand.metrics.intervals import Estimate
 from evenhand.reports.formats import UNDEFINED, points_cell
 from evenhand.reports.sheets import Sheet, sentences
 from evenhand.reports.tables.measures import share_cell
-from evenhand.workflows.compare.pooled import BASELINE, Pooled
+from evenhand.workflows.compare.folder import BASELINE
 
 if TYPE_CHECKING:
+    from evenhand.workflows.compare.pooled import Pooled
     from evenhand.workflows.compare.summary import Comparison
 
 
-def pooled_sheet(pooled: Pooled) -> Sheet:
+def pooled_sheet(pooled: "Pooled") -> Sheet:
     before = pooled.methods[BASELINE].scores.gap
     rows = [
         [
@@ -34,7 +35,7 @@ def pooled_sheet(pooled: Pooled) -> Sheet:
     return Sheet(f"On the {counted(pooled.rows, 'test row')} {source}", header, rows, note)
 
 
-def paired_sheet(pooled: Pooled, reference: str) -> Sheet:
+def paired_sheet(pooled: "Pooled", reference: str) -> Sheet:
     rows = [
         [name, *(points_cell(each, signed=True) for each in vars(differences).values())]
         for name, method in pooled.methods.items()

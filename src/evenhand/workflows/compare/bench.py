@@ -1,7 +1,9 @@
 """One trial of one method, as a worker runs it."""
 
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from evenhand.data.dataset import Dataset
@@ -14,7 +16,8 @@ from evenhand.metrics.harm import Limits
 from evenhand.models.base import Trainer
 from evenhand.models.store import is_model_folder, load_model, save_model
 from evenhand.models.trainers import make_trainer
-from evenhand.workflows.compare.folder import ComparisonFolder, Record
+from evenhand.workflows import cluster
+from evenhand.workflows.compare.folder import SETTINGS, ComparisonFolder, Record
 from evenhand.workflows.compare.folds import fold_split
 from evenhand.workflows.debias import evaluate, pose
 from evenhand.workflows.measures import measure_reading
@@ -33,6 +36,17 @@ class Bench:
     folder: ComparisonFolder
     folds: int | None = None
     """With folds, `seed` deals them once, and run `n` tests on fold `n`."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's worker gets paths and specs, and reads the rows for itself."""
+        rest = self.model, self.limits, self.seed, self.folder, self.folds
+        if cluster.is_joined() and self.study.recipe:
+            return _read_again, (self.study.recipe, self._digest, *rest)
+        return Bench, (self.study, *rest)
+
+    @cached_property
+    def _digest(self) -> str:
+        return self.study.digest()
 
     def split(self, run: int) -> Split:
         if self.folds is None:
@@ -98,6 +112,16 @@ class Bench:
         baseline = MethodResult(problem.baseline)
         before = self.folder.baseline_measures(run, lambda: measured(baseline))
         return {"before": before, "after": measured(result)}
+
+
+def _read_again(recipe: Callable[[], Study], digest: str, *rest: Any) -> Bench:
+    bench = Bench(recipe(), *rest)
+    if bench.study.digest() != digest or not (bench.folder.path / SETTINGS).exists():
+        raise InputError(
+            f"A Ray node does not see the same {bench.study.source} and {bench.folder.path} as "
+            "this machine. Keep both on a disk that every node shares."
+        )
+    return bench
 
 
 def _described(error: Exception) -> str:

@@ -15,6 +15,7 @@ FORMAT = 1
 SETTINGS = "comparison.json"
 OUTPUTS = ("results.csv", "summary.csv", "summary.json", "report.md", "report.html")
 PREDICTIONS = "predictions.csv"
+BASELINE = "baseline"
 
 Record = dict[str, Any]
 """One trial: `method`, `run`, `seed`, and either a debias report's keys or `error`."""

@@ -7,8 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from evenhand.metrics.across_runs import corrected_mean
-from evenhand.workflows.compare.folder import Record
-from evenhand.workflows.compare.pooled import BASELINE
+from evenhand.workflows.compare.folder import BASELINE, Record
 
 
 def mean_measures(records: Sequence[Record], overlap: float) -> dict[str, Record]:

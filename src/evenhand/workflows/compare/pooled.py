@@ -16,9 +16,7 @@ from evenhand.metrics.gaps import Gap
 from evenhand.metrics.intervals import Estimate, from_draws
 from evenhand.metrics.tallies import OVERALL
 from evenhand.metrics.verdict import gap_fall
-from evenhand.workflows.compare.folder import Record
-
-BASELINE = "baseline"
+from evenhand.workflows.compare.folder import BASELINE, Record
 
 
 @dataclass(frozen=True)

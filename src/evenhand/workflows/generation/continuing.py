@@ -16,9 +16,9 @@ from evenhand.generation.decoding import MAX_TOKENS, continue_prompts
 from evenhand.generation.generator import Generator
 from evenhand.generation.language_model import LanguageModel
 from evenhand.metrics.audit import SCHEMA
-from evenhand.workflows.annotate import table_beside
 from evenhand.workflows.explain import Token
 from evenhand.workflows.generation.inputs import checked_prompts
+from evenhand.workflows.new_columns import beside
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,8 @@ class PromptTable:
         """The table with each row's continuation and notice, and any warnings."""
         keys = "continuation", "notice"
         columns = [pl.Series(k, [getattr(each, k) for each in results], pl.String) for k in keys]
-        return table_beside(self.table, columns)
+        frame, warnings = beside(self.table.frame, columns, self.table.source)
+        return frame, [*self.table.warnings, *warnings]
 
 
 def continue_texts(

@@ -1,6 +1,7 @@
 """The obfuscation paper's data, classifiers and methods, as studies and specs."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -94,7 +95,8 @@ class Setup:
         data = self.tweets(dataset)
         has_asian = "ps-asian" in published(dataset, classifier).changes
         gap = Gap("fpr", ("aae", "hispanic", *(["asian"] if has_asian else [])))
-        return Study(data.take(np.flatnonzero(data.groups.is_known)), gap, dataset)
+        known = data.take(np.flatnonzero(data.groups.is_known))
+        return Study(known, gap, dataset, recipe=partial(self.study, dataset, classifier))
 
     def model(self, classifier: str) -> str:
         if classifier == "mlp":

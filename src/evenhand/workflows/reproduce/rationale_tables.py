@@ -1,6 +1,7 @@
 """The rationale paper's classification tables, rerun on one backbone."""
 
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 
 from evenhand.data.bios import read_bios
@@ -120,4 +121,5 @@ def _study(path: Path, dataset: str) -> Study:
     layout = Layout(grouping=Grouping(("gender",)), gap="tpr" if dataset == "bios" else "fpr")
     data = layout.dataset(table)
     gap = layout.gap_for(data.scheme, data.groups)
-    return Study(data, gap, table.source, warnings=(*table.warnings, *text_warnings(data)))
+    warnings = (*table.warnings, *text_warnings(data))
+    return Study(data, gap, table.source, warnings=warnings, recipe=partial(_study, path, dataset))

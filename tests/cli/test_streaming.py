@@ -1,0 +1,144 @@
+"""Neither the order of the rows nor how they are cut into chunks and parts may change a result."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import evenhand as api
+from evenhand.data.reading import chunks, read_table
+from evenhand.workflows.streaming import tally
+
+
+def log_of(seed, rows=600):
+    random = np.random.default_rng(seed)
+    label = random.integers(2, size=rows)
+    score = (0.3 * label + 0.7 * random.random(rows)).round(4)
+    words = random.choice(["gay", "muslim", "tall", "deaf"], rows, p=[0.3, 0.3, 0.395, 0.005])
+    return pl.DataFrame(
+        {
+            "text": [f"a {word} friend, number {at}" for at, word in enumerate(words)],
+            "label": label,
+            "score": score,
+            "pred": np.where(score > 0.5, "yes", "no"),
+            "town": pl.Series(random.choice(["a", "b", "007", ""], rows)).replace("", None),
+            "young": random.random(rows).round(2),
+            "rural": np.where(np.arange(rows) < rows / 2, "y", "n"),
+        }
+    )
+
+
+def audited(evenhand, *arguments):
+    evenhand("audit", *arguments, "--json", "audit.json")
+    found = json.loads(Path("audit.json").read_text())
+    return found | {"provenance": found["provenance"]["data_sha256"]}
+
+
+@pytest.mark.parametrize(
+    ("seed", "options"),
+    enumerate(
+        [
+            "--pred pred --group town",
+            "--score score --group town --group rural",
+            "--score score --members young,rural",
+            "--pred pred --infer identity",
+        ]
+    ),
+)
+def test_an_audit_ignores_row_order_and_chunking(evenhand, monkeypatch, seed, options):
+    log = log_of(seed)
+    log.write_csv("whole.csv")
+    whole = audited(evenhand, "whole.csv", *options.split())
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 3000)
+    assert audited(evenhand, "whole.csv", *options.split()) == whole
+    shuffled = log.sample(fraction=1, shuffle=True, seed=seed)
+    Path("parts").mkdir()
+    shuffled[:100].write_parquet("parts/1.parquet")
+    shuffled[100:250].write_csv("parts/2.csv")
+    shuffled[250:].write_ndjson("parts/3.jsonl")
+    assert audited(evenhand, "parts/*", *options.split()) == whole
+
+
+def test_a_streamed_audit_of_a_model_equals_the_one_in_memory(evenhand, monkeypatch, forum_run):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 3000)
+    rows, model = pl.read_ndjson(forum_run / "test.jsonl"), forum_run / "model"
+    streamed = audited(evenhand, forum_run / "test.jsonl", "--model", model, "--group", "group")
+    held = api.audit(rows["label"], groups=rows["group"], model=model, texts=rows["text"])
+    held = json.loads(json.dumps(held.to_dict()))
+    for key in ("groups", "overall", "gap", "why"):
+        assert streamed[key] == held[key]
+    assert not any("trained" in warning for warning in streamed["warnings"])
+
+
+def test_rounding_many_scores_keeps_the_counts_and_barely_moves_an_auc(evenhand, monkeypatch):
+    log = log_of(0, 5000)
+    log.write_parquet("log.parquet")
+    monkeypatch.setattr(tally, "MAX_SCORES", 100)
+    found = audited(evenhand, "log.parquet", "--score", "score", "--group", "town", "--no-why")
+    assert found["overall"]["fp"] == log.filter(label=0, pred="yes").height
+    exact = roc_auc_score(*log.filter(town="a")["label", "score"])
+    assert found["groups"]["a"]["auc"]["subgroup"]["value"] == pytest.approx(exact, abs=1e-4)
+    assert any("rounded" in warning for warning in found["warnings"])
+
+
+def test_the_sample_of_texts_ignores_chunking(evenhand, monkeypatch):
+    log_of(0).write_csv("log.csv")
+    monkeypatch.setattr(tally, "MAX_TEXTS", 200)
+    whole = audited(evenhand, "log.csv", "--pred", "pred")
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 3000)
+    assert audited(evenhand, "log.csv", "--pred", "pred") == whole
+    assert 60 < whole["why"]["harmless_texts"] < 140
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "json", "parquet", "xlsx"])
+def test_groups_and_predict_ignore_chunking(evenhand, monkeypatch, forum_run, suffix):
+    rows = [*log_of(0, 200).to_dicts(), {"text": "=a deaf jew", "label": "x", "late": [1]}]
+    Path("log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+    def results():
+        ended = [
+            evenhand("groups", "log.jsonl", "--infer", "identity", "--out", f"groups.{suffix}"),
+            evenhand("predict", forum_run / "model", "log.jsonl", "--out", f"scored.{suffix}"),
+        ]
+        tables = [read_table(f"{name}.{suffix}").frame for name in ("groups", "scored")]
+        return ended, [table.to_dicts() for table in tables]
+
+    whole = results()
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 3000)
+    assert results() == whole
+
+
+def test_vote_shares_need_a_threshold(evenhand):
+    votes = {"label": ["0", "0,2", "0,5", "1"], "pred": [0, 1, 1, 0]}
+    pl.DataFrame(votes).write_csv("votes.csv", separator=";")
+    assert "--label-threshold" in evenhand("audit", "votes.csv", "--pred", "pred", status=2).err
+    overall = audited(evenhand, "votes.csv", "--pred", "pred", "--label-threshold", 0.5)["overall"]
+    assert [overall[cell] for cell in ("tp", "fp", "tn", "fn")] == [1, 1, 1, 1]
+
+
+def test_repeats_and_conflicts_are_warned_of(evenhand):
+    Path("log.csv").write_text("text,label,pred\nHi,0,0\nhi ,1,0\nHi,0,1\nyo,1,1\nyo,1,1\nNA,0,0\n")
+    notes = evenhand("audit", "log.csv", "--pred", "pred").err
+    assert "comes again in 3 rows" in notes
+    assert "different labels: 1 text" in notes
+
+
+def test_rows_that_a_model_learned_from_are_warned_of(evenhand, forum_file, forum_run):
+    sizes = json.loads((forum_run / "report.json").read_text())["provenance"]["rows"]
+    notes = evenhand("audit", forum_file, "--model", forum_run / "model").err
+    assert f"on the texts of {sizes['train'] + sizes['validation']:,} rows" in notes
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [("--group text --pred pred", "at most 1,000"), ("--pred score", "as --score")],
+)
+def test_a_column_of_ids_is_refused_before_a_late_fault_is_reached(
+    evenhand, monkeypatch, options, message
+):
+    Path("log.csv").write_text(log_of(0, 6000).write_csv() + '"unclosed\n')
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 50_000)
+    assert message in evenhand("audit", "log.csv", *options.split(), status=2).err

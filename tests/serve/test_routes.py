@@ -1,0 +1,95 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import polars as pl
+import pytest
+
+from evenhand.serve.bodies import MAX_BYTES
+
+
+@pytest.fixture
+def client(url):
+    with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+        yield client
+
+
+def test_32_clients_at_once_each_get_the_scores_of_predict(evenhand, client, forum_run):
+    evenhand("predict", forum_run / "model", forum_run / "test.jsonl", "--out", "scored.jsonl")
+    batches = list(pl.read_ndjson("scored.jsonl").iter_slices(3)) * 2
+
+    def ask(batch):
+        return client.post("/predict", json={"texts": batch["text"].to_list()}).json()
+
+    with ThreadPoolExecutor(32) as clients:
+        for batch, answer in zip(batches, clients.map(ask, batches), strict=True):
+            assert answer["predictions"] == batch["prediction"].to_list()
+            assert answer["scores"] == pytest.approx(batch["score"].to_list(), abs=1e-12)
+
+
+def test_explain_gives_what_the_command_gives(evenhand, client, forum_run):
+    evenhand("explain", forum_run / "model", "she is a fool 😀", "--json", "why.json")
+    answer = client.post("/explain", json={"text": "she is a fool 😀"}).json()
+    assert answer == json.loads(Path("why.json").read_text())
+
+
+@pytest.mark.parametrize("texts", ["[]", '[""]', r'["cut \ud83d", "\u0000"]'])
+def test_odd_texts_get_an_answer_each(client, texts):
+    answer = client.post("/predict", content=f'{{"texts": {texts}}}').json()
+    assert len(answer["scores"]) == len(json.loads(texts))
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "why"),
+    [
+        (lambda: b"{", 400, "not valid JSON"),
+        (lambda: b'{"texts": ["\xff"]}', 400, "UTF-8"),
+        (lambda: b"[" * 100_000, 400, "nested"),
+        (lambda: b'["a"]', 422, '{"texts"'),
+        (lambda: b'{"text": "a"}', 422, "texts: Field required"),
+        (lambda: b'{"texts": "a"}', 422, "list"),
+        (lambda: b'{"texts": ["a", 7]}', 422, "texts[1]"),
+        (lambda: json.dumps({"texts": ["a"] * 10_001}), 413, "10000"),
+        (lambda: json.dumps({"texts": ["a" * 1_000_001]}), 413, "texts[0] is too long"),
+        (lambda: b" " * (MAX_BYTES + 1), 413, "larger than"),
+        (lambda: (b" " * 2**20 for _ in range(17)), 413, "larger than"),
+    ],
+)
+def test_a_bad_or_oversized_request_is_told_why(client, body, status, why):
+    answer = client.post("/predict", content=body())
+    assert answer.status_code == status
+    assert why in answer.json()["detail"]
+
+
+def test_health_and_openapi(client):
+    assert client.get("/health").json()["status"] == "ok"
+    paths = client.get("/openapi.json").json()["paths"]
+    assert set(paths) == {"/health", "/predict", "/explain"}
+    assert "texts" in json.dumps(paths["/predict"]["post"]["requestBody"])
+
+
+def test_the_token_guards_the_model_and_no_text_is_logged(served, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("picky.py").write_text("def score(texts):\n    return [float(t) for t in texts]")
+    with served("python:picky:score", EVENHAND_TOKEN="sesame") as server:
+        client = httpx.Client(base_url=server.url, trust_env=False)
+
+        def status(text, token, route="/predict"):
+            headers = {"Authorization": f"Bearer {token}"} if token else {}
+            body = {"texts": [text], "text": text}
+            return client.post(f"{route}?{text}", json=body, headers=headers).status_code
+
+        assert [status("0.25", token) for token in (None, "barley", "sesame")] == [401, 401, 200]
+        assert status("0.25", None, "/explain") == 401
+        assert status("confidential", "sesame") == 500
+        assert client.get("/health").status_code == 200
+    assert server.returncode == 0
+    assert "The model raised" in server.log
+    assert "confidential" not in server.log
+    assert "0.25" not in server.log
+
+
+def test_a_port_in_use_is_named(evenhand, url, forum_run):
+    port = url.rpartition(":")[2]
+    assert "another --port" in evenhand("serve", forum_run / "model", "--port", port, status=2).err
