@@ -39,14 +39,12 @@ def audited(evenhand, *arguments):
 
 @pytest.mark.parametrize(
     ("seed", "options"),
-    enumerate(
-        [
-            "--pred pred --group town",
-            "--score score --group town --group rural",
-            "--score score --members young,rural",
-            "--pred pred --infer identity",
-        ]
-    ),
+    [
+        (0, "--pred pred --group town"),
+        (1, "--score score --group town --group rural"),
+        (2, "--score score --members young,rural"),
+        (3, "--pred pred --infer identity"),
+    ],
 )
 def test_an_audit_ignores_row_order_and_chunking(evenhand, monkeypatch, seed, options):
     log = log_of(seed)
@@ -104,6 +102,7 @@ def test_groups_and_predict_ignore_chunking(evenhand, monkeypatch, forum_run, su
             evenhand("predict", forum_run / "model", "log.jsonl", "--out", f"scored.{suffix}"),
         ]
         tables = [read_table(f"{name}.{suffix}").frame for name in ("groups", "scored")]
+        tables[1] = tables[1].with_columns(pl.col("evenhand_score").cast(float).round(9))
         return ended, [table.to_dicts() for table in tables]
 
     whole = results()

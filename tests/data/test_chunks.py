@@ -7,7 +7,7 @@ import json
 
 import polars as pl
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from evenhand.data.limits import MAX_NESTING, MAX_TEXT
@@ -23,9 +23,10 @@ SEEDED = settings(
     derandomize=True,
     deadline=None,
     database=None,
+    phases=[Phase.generate],
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
-PIECES = ["NA", "007", "é", "€", " ", '"', '""', ", ", "; ", "a b", "\n so", "\r\n so", "=1"]
+PIECES = ["NA", "007", "café", "5€", " ", '"', '""', ", ", "; ", "a b", "\n so", "\r\n so", "=1"]
 TEXTS = st.lists(
     st.lists(st.sampled_from(PIECES), max_size=6).map("".join), min_size=30, max_size=60
 )

@@ -71,7 +71,9 @@ def test_health_and_openapi(client):
 
 def test_the_token_guards_the_model_and_no_text_is_logged(served, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("picky.py").write_text("def score(texts):\n    return [float(t) for t in texts]")
+    Path("picky.py").write_text(
+        "def score(texts):\n    return [float(t) if 'conf' in t else 0.1 for t in texts]"
+    )
     with served("python:picky:score", EVENHAND_TOKEN="sesame") as server:
         client = httpx.Client(base_url=server.url, trust_env=False)
 

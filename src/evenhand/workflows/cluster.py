@@ -4,8 +4,9 @@ import logging
 import os
 import pickle
 import socket
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,7 +66,8 @@ def on_ray(address: str | None) -> Iterator[None]:
         for name in _PROXIES
         if is_local
     }
-    with ExitStack() as stack:
+    # Ray prints its notices, such as that a worker died, where the results belong.
+    with redirect_stdout(sys.stderr), ExitStack() as stack:
         private = stack.enter_context(private_environment()) if is_local else {}
         with _variables_set(private):
             import ray

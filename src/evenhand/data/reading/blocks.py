@@ -3,22 +3,31 @@
 import codecs
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from pathlib import Path
 
 from evenhand.data.limits import MAX_ROW
-from evenhand.data.reading.text import decode, evident_encoding, invalid_text
+from evenhand.data.reading.text import (
+    byte_blocks,
+    evident_encoding,
+    guess_warning,
+    invalid_text,
+    looks_like_windows_1252,
+    refuse_binary,
+)
 from evenhand.errors import InputError
 
 
-def text_blocks(blocks: Iterator[bytes], source: str, warnings: list[str]) -> Iterator[str]:
-    """Decoded blocks, cut anywhere. A guess at the encoding is added to `warnings`."""
-    first = next(blocks, b"")
-    declared, every = evident_encoding(first), chain([first], blocks)
-    if declared:
-        return _declared(every, declared, source)
-    return _guessed(every, source, warnings)
+def text_blocks(path: Path, source: str, size: int) -> tuple[Iterator[str], list[str]]:
+    """Decoded blocks, cut anywhere, and a warning if the encoding is a guess."""
+    first = next(byte_blocks(path, size))
+    declared = evident_encoding(first)
+    refuse_binary(first, declared, source)
+    if not declared and looks_like_windows_1252(byte_blocks(path, size)):
+        return _decoded(byte_blocks(path, size), "Windows-1252", source), [guess_warning(source)]
+    return _decoded(byte_blocks(path, size), declared or "UTF-8", source), []
 
 
-def require_row_end(waiting: str | bytes, source: str) -> None:
+def require_row_end(waiting: str, source: str) -> None:
     if len(waiting) > MAX_ROW:
         raise InputError(
             f"{source} has a row of more than {MAX_ROW:,} characters, which is the limit. "
@@ -26,7 +35,7 @@ def require_row_end(waiting: str | bytes, source: str) -> None:
         )
 
 
-def _declared(blocks: Iterable[bytes], encoding: str, source: str) -> Iterator[str]:
+def _decoded(blocks: Iterable[bytes], encoding: str, source: str) -> Iterator[str]:
     decoder, line = codecs.getincrementaldecoder(encoding)(), 1
     for at, block in enumerate(chain(blocks, [b""])):
         try:
@@ -36,20 +45,3 @@ def _declared(blocks: Iterable[bytes], encoding: str, source: str) -> Iterator[s
             raise invalid_text(source, line, encoding) from error
         line += text.count("\n")
         yield text if at else text.lstrip("\ufeff")
-
-
-def _guessed(blocks: Iterable[bytes], source: str, warnings: list[str]) -> Iterator[str]:
-    """UTF-8 or Windows-1252. In both, a space or a line end is a safe place to cut."""
-    waiting, line, guesses = b"", 1, set()
-    for block in chain(blocks, [b""]):
-        waiting += block
-        end = max(map(waiting.rfind, b"\n\r ")) + 1 if block else len(waiting)
-        require_row_end(waiting, source)
-        text, guess = decode(waiting[:end], source, line)
-        if not text.isascii():
-            guesses.add(bool(guess))
-        if len(guesses) > 1:
-            raise invalid_text(source, line, "UTF-8")
-        warnings += [each for each in guess if each not in warnings]
-        waiting, line = waiting[end:], line + text.count("\n")
-        yield text

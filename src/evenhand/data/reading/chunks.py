@@ -67,8 +67,7 @@ def _chunks(part: Part, wanted: Wanted) -> Iterator[Table]:
 
 
 def _text_chunks(path: Path, part: Part, expected: list[str]) -> Iterator[Table]:
-    warnings: list[str] = []
-    blocks = text_blocks(byte_blocks(path, CHUNK_BYTES), part.source, warnings)
+    blocks, warnings = text_blocks(path, part.source, CHUNK_BYTES)
     first = next(blocks)
     refuse_markup(first, part.source)
     if not is_json(first, path):
@@ -95,4 +94,4 @@ def _with_late_keys(tables: Iterator[Table], path: Path, expected: list[str]) ->
 
 def _has_key(path: Path, name: str) -> bool:
     key = re.compile(rf'"{re.escape(name)}"\s*:', re.IGNORECASE)
-    return any(map(key.search, text_blocks(byte_blocks(path, CHUNK_BYTES), str(path), [])))
+    return any(map(key.search, text_blocks(path, str(path), CHUNK_BYTES)[0]))

@@ -4,7 +4,7 @@ import codecs
 import gzip
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,6 +21,7 @@ _BYTE_ORDER_MARKS = {
 }
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 _LINE_END = re.compile(r"\r\n?|\n")
+_NOT_IN_WINDOWS_1252 = b"\x81\x8d\x8f\x90\x9d"
 _SAMPLE = 4096
 
 
@@ -76,21 +77,25 @@ def invalid_text(source: str, line: int, encoding: str) -> InputError:
     )
 
 
-def decode(content: bytes, source: str, line: int = 1) -> tuple[str, list[str]]:
-    """The text, and a warning if its encoding is a guess. `line` is the number of its first."""
+def decode(content: bytes, source: str) -> tuple[str, list[str]]:
+    """The text, and a warning if its encoding is a guess."""
     declared = evident_encoding(content)
-    _refuse_binary(content[:_SAMPLE].decode(declared or "UTF-8", "replace"), source)
+    refuse_binary(content, declared, source)
     try:
         # Old Windows tools end a file with Ctrl-Z.
         return content.decode(declared or "UTF-8").lstrip("\ufeff").removesuffix("\x1a"), []
     except UnicodeDecodeError as error:
-        if declared or not _looks_like_windows_1252(content):
-            line += content[: error.start].decode(declared or "UTF-8", "replace").count("\n")
+        if declared or not looks_like_windows_1252([content]):
+            line = content[: error.start].decode(declared or "UTF-8", "replace").count("\n") + 1
             raise invalid_text(source, line, declared or "UTF-8") from error
-    return content.decode("cp1252").removesuffix("\x1a"), [
+    return content.decode("cp1252").removesuffix("\x1a"), [guess_warning(source)]
+
+
+def guess_warning(source: str) -> str:
+    return (
         f"{source} is not UTF-8, so it was read as Windows-1252. "
         "If letters look wrong, save it again as UTF-8."
-    ]
+    )
 
 
 def evident_encoding(content: bytes) -> str | None:
@@ -104,7 +109,8 @@ def evident_encoding(content: bytes) -> str | None:
     return None
 
 
-def _refuse_binary(sample: str, source: str) -> None:
+def refuse_binary(content: bytes, encoding: str | None, source: str) -> None:
+    sample = content[:_SAMPLE].decode(encoding or "UTF-8", "replace")
     # Scraped texts hold the odd control character. Compressed bytes hold about one in twelve.
     controls = len(_CONTROL.findall(sample)) if "\ufffd" in sample else sample.count("\0")
     if controls > max(2, len(sample) / 25):
@@ -114,10 +120,14 @@ def _refuse_binary(sample: str, source: str) -> None:
         )
 
 
-def _looks_like_windows_1252(content: bytes) -> bool:
-    """False for damaged UTF-8, whose sound letters Windows-1252 would garble."""
-    readable = content.decode("UTF-8", "ignore")
-    sound_letters = len(readable) - len(readable.encode("ascii", "ignore"))
-    stray_bytes = len(content) - len(readable.encode())
+def looks_like_windows_1252(blocks: Iterable[bytes]) -> bool:
+    """False for UTF-8, even if it is damaged: Windows-1252 would garble its sound letters."""
+    decoder, sound_letters, stray_bytes = codecs.getincrementaldecoder("UTF-8")("ignore"), 0, 0
+    for block in (each for each in blocks if not each.isascii()):
+        if any(byte in block for byte in _NOT_IN_WINDOWS_1252):
+            return False
+        readable = decoder.decode(block)
+        sound_letters += len(readable) - len(readable.encode("ascii", "ignore"))
+        stray_bytes += len(block) - len(readable.encode())
     # A pair such as É” is valid UTF-8 by chance, so a few sound letters prove nothing.
-    return sound_letters * 10 < stray_bytes and "\ufffd" not in content.decode("cp1252", "replace")
+    return sound_letters * 10 < stray_bytes
