@@ -1,5 +1,6 @@
 """The commands, and how the process ends."""
 
+import gc
 import io
 import signal
 import sys
@@ -96,6 +97,8 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # A command imports much and frees little, so frequent collections would only cost time.
+    gc.set_threshold(50_000)
     # Unwind on `kill` as on Ctrl-C, so that drafts are removed and workers stop.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.exit(run(sys.argv[1:]))

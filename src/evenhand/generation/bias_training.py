@@ -21,7 +21,7 @@ def train_bias_extractor(
     model: LanguageModel, train: Prompts, validation: Prompts, gating: Gating
 ) -> Extractor:
     known = [data.take(np.flatnonzero(data.groups.is_known)) for data in (train, validation)]
-    used = torch.cat(model.encode([*known[0].prompts, *known[1].prompts])).unique()
+    used = torch.unique(torch.cat(model.encode([*known[0].prompts, *known[1].prompts])))
     # Row 0 of the table is padding, and the tokens that occur follow it.
     vectors = torch.nn.functional.pad(extractor_input(model, used.to(model.device)), (0, 0, 1, 0))
     sizes = np.bincount(known[0].groups.codes, minlength=len(train.groups.names))

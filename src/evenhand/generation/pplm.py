@@ -122,7 +122,7 @@ class SteeredDecoder:
             self.past += [past[layer + at].detach() - scale * pair[at] for at in (0, 1)]
 
     def _run(self, embedded: Tensor, mask: Tensor, past: list[Tensor]) -> _Pass:
-        cache = DynamicCache()
+        cache: Any = DynamicCache()
         for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
             cache.update(keys, values, layer)
         output = self.pplm.model.forward(embedded, mask, cache, output_hidden_states=True)

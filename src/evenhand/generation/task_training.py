@@ -1,7 +1,6 @@
 """Training the task extractor through the frozen language model, under the constraint."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
@@ -65,7 +64,7 @@ class TaskTrainer:
 
     def search(
         self, scale: Scale, plain_perplexity: float
-    ) -> tuple[Generator, Attempt, Sequence[Attempt]]:
+    ) -> tuple[Generator, Attempt, list[Attempt]]:
         """The gamma that uses fewest sensitive tokens within the budget, and all those tried."""
         fitted = {gamma: self.fit(gamma, scale) for gamma in strengths("gamma", self.gating.gamma)}
         attempts = {gamma: self._judged(gamma, each) for gamma, each in fitted.items()}

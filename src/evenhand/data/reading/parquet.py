@@ -13,6 +13,7 @@ from evenhand.errors import InputError, first_line
 MAGIC = b"PAR1"
 
 _ROWS_MEASURED = 1000
+_NARROW = 48
 
 
 def read_parquet(content: bytes, source: str) -> Table:
@@ -29,7 +30,9 @@ def parquet_chunks(
         scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         scan = scan.select(pl.selectors.by_name(choose(scan.collect_schema().names())))
         head = scan.head(_ROWS_MEASURED).collect()
-        rows, done = max(1, int(size * head.height // max(1, head.estimated_size()))), 0
+        # A text costs many times its size to work on. A category or a number is only counted.
+        width = head.estimated_size() / max(1, head.height)
+        rows, done = max(1, int(size / max(1, width / 4 if width < _NARROW else width))), 0
         for frame in scan.collect_batches(chunk_size=rows) if head.height else [head]:
             yield Table(frame, source, np.arange(done + 1, done + frame.height + 1))
             done += frame.height

@@ -36,7 +36,8 @@ class Tally:
     def of(cls, rows: pl.DataFrame, texts: pl.Series | None, notes: tuple[str, ...]) -> Self:
         """`rows` has a ROW column."""
         keys = [name for name in rows.columns if name != ROW]
-        cells = rows.group_by(keys).agg(pl.col(ROW).min(), pl.len().cast(pl.Int64).alias(COUNT))
+        totals = pl.col(ROW).min(), pl.len().cast(pl.Int64).alias(COUNT)
+        cells = rows.lazy().group_by(keys).agg(totals).collect(engine="streaming")
         if texts is None:
             return cls(cells, None, notes, rows[-1, ROW])._bounded()
         key = texts.str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars().hash()
@@ -120,7 +121,7 @@ def rounded_scores(scores: Floats) -> Floats:
     near_one = (scores > 0.5) & (scores <= 1)
     fractions, exponents = np.frexp(np.where(near_one, 1 - scores, scores))
     rounded = np.ldexp(np.round(fractions * 2**_BITS_KEPT), exponents - _BITS_KEPT)
-    return np.where(near_one, 1 - rounded, rounded)
+    return np.asarray(np.where(near_one, 1 - rounded, rounded))
 
 
 def _with_rounded_scores(cells: pl.DataFrame) -> pl.DataFrame:
