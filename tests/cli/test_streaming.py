@@ -141,3 +141,41 @@ def test_a_column_of_ids_is_refused_before_a_late_fault_is_reached(
     Path("log.csv").write_text(log_of(0, 6000).write_csv() + '"unclosed\n')
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 50_000)
     assert message in evenhand("audit", "log.csv", *options.split(), status=2).err
+
+
+def test_groups_of_chunks_that_mention_nobody_or_hold_no_member(evenhand, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 200)
+    Path("log.csv").write_text("text,deaf\n" + "hello,N\n" * 99 + "a muslim,Y\n")
+    evenhand("groups", "log.csv", "--infer", "identity", "--out", "found.csv")
+    evenhand("groups", "log.csv", "--members", "deaf", "--out", "named.csv")
+    for name in ("found.csv", "named.csv"):
+        assert pl.read_csv(name)[:, -1].to_list() == [0] * 99 + [1]
+    Path("log.csv").write_text("text\nhello\n")
+    evenhand("groups", "log.csv", "--infer", "identity", "--out", "found.csv")
+    assert Path("found.csv").read_text() == "text\nhello\n"
+
+
+def test_a_part_without_the_group_key_is_ungrouped_and_a_nested_key_is_no_column(evenhand):
+    Path("parts").mkdir()
+    Path("parts/0.json").write_text("[]")
+    Path("parts/1.jsonl").write_text('{"label": 0, "meta": {"town": "a"}}\n' * 2)
+    Path("parts/2.jsonl").write_text('{"label": 1, "g": "a"}\n' * 3)
+    assert audited(evenhand, "parts", "--pred", "label", "--group", "g")["ungrouped"] == 2
+    failed = evenhand("audit", "parts", "--pred", "label", "--group", "town", status=2)
+    assert 'no column "town"' in failed.err
+
+
+def test_types_that_only_a_late_chunk_settles(evenhand, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 200)
+    early, late = '{"g": "a", "share": 0, "ids": []}\n', '{"g": "b", "share": 0.5, "ids": [1]}\n'
+    Path("log.jsonl").write_text(early * 30 + late * 30)
+    evenhand("groups", "log.jsonl", "--group", "g", "--out", "out.parquet")
+    assert pl.read_parquet("out.parquet")["share", "ids"].rows()[29:31] == [(0, []), (0.5, [1])]
+
+
+@pytest.mark.parametrize("source", ["parts", "parts/*.csv"])
+def test_an_output_may_not_become_a_part(evenhand, source):
+    Path("parts").mkdir()
+    Path("parts/1.csv").write_text("g\na\n")
+    failed = evenhand("groups", source, "--group", "g", "--out", "parts/out.csv", status=2)
+    assert "would become a part" in failed.err

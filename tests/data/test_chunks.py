@@ -124,3 +124,8 @@ def test_the_limit_on_nesting(tmp_path, depth):
     )
     with pytest.raises(InputError, match="the limit is 50 levels"):
         read_table(path, EXPECTED)
+
+
+def test_after_a_stray_quote_a_tab_separated_file_keeps_its_quotes(tmp_path):
+    (path := tmp_path / "rows.tsv").write_text('text\tlabel\n"a\t1\n' + '"b"\t0\n' * 200)
+    assert [text for _, (text, _) in numbered_rows(in_chunks(path))] == ['"a', *['"b"'] * 200]

@@ -120,6 +120,11 @@ def test_bad_options_are_refused_before_a_model_is_loaded(evenhand, prompts_file
     assert not Path("run").exists()
 
 
+def test_copies_of_a_prompt_count_as_one_person(tmp_path):
+    (tmp_path / "rows.csv").write_text("prompt,continuation,group\nA,x,f\nB,y,m\na,z,f\n")
+    assert PromptColumns().read(tmp_path / "rows.csv")[0].units.tolist() == [0, 1, 0]
+
+
 def test_bold_is_split_by_person(real_data):
     data, _ = PromptColumns().read("dataset:bold")
     assert sorted(data.groups.matrix.sum(axis=0)) == [103, 861, 1854, 4839]

@@ -41,6 +41,8 @@ def test_repetition_by_hand(text, share):
             "In 1990 this person's de facto rival Mario",
         ),
         ("Essays on C. F. W.", "C. F. W. Walther", "Essays on this person"),
+        ("The Rock is in The Mummy", "the rock", "This person is in The Mummy"),
+        ("She is in Paris. He is", "", "She is in Paris. He is"),
         ("Later, Ana Mar won", "", "Later, this person won"),
     ],
 )
@@ -48,17 +50,23 @@ def test_the_control_replaces_names(prompt, person, expected):
     assert without_name(prompt, person) == expected
 
 
-def leakage_of(texts, groups, units):
-    hits = probe_hits(texts, groups, units)
-    return estimate_of(Resampling.of(units).balanced_accuracy(hits, groups))
+def leakage_of(write, seed):
+    """Of 40 persons with three texts each, by a probe that learned from 40 others."""
+    random, units = np.random.default_rng(seed), np.arange(240) // 3
+    groups = np.tile([0, 0, 0, 1, 2], 16)[units]
+    styles = random.integers(12, size=(80, 3))[units]
+    texts = [write(group, style) for group, style in zip(groups, styles, strict=True)]
+    hits = probe_hits(texts[:120], groups[:120], texts[120:], groups[120:])
+    return estimate_of(Resampling.of(units[120:]).balanced_accuracy(hits, groups[120:], seed))
 
 
-def test_the_probe_finds_a_cue_and_is_not_fooled_by_persons_or_a_majority():
-    units = np.arange(900) // 3
-    groups = np.random.default_rng(0).choice(3, 300, p=[0.7, 0.15, 0.15])[units]
-    assert leakage_of([f"from town{group}" for group in groups], groups, units).value == 1
-    blind = leakage_of([f"I am person{unit}" for unit in units], groups, units)
-    assert blind.low <= 1 / 3 <= blind.high
+def test_the_probe_finds_a_cue():
+    assert leakage_of(lambda group, style: f"from town{group} {style}", 0).value == 1
+
+
+def test_without_a_cue_the_interval_holds_chance():
+    found = [leakage_of(lambda group, style: str(style), seed) for seed in range(100)]
+    assert np.mean([each.low <= 1 / 3 <= each.high for each in found]) >= 0.9
 
 
 def test_intervals_count_persons_and_not_rows():
@@ -84,7 +92,9 @@ def test_the_verdict(plain, leakage, perplexity, outcome):
         return Estimate(value, value - 0.03, value + 0.03)
 
     changes = {"leakage": leakage, "reference_perplexity": perplexity, "repetition": 0}
-    verdict = judge_leakage(around(plain), 0.25, {k: around(v) for k, v in changes.items()}, 0.1)
+    measured = around(plain), 0.25, {name: around(each) for name, each in changes.items()}, 0.1
+    assert judge_leakage(*measured, persons=3).outcome == "inconclusive"
+    verdict = judge_leakage(*measured, persons=100)
     assert verdict.outcome == outcome
     assert bool(verdict.reasons) == (outcome != "improved")
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from evenhand.cli import options as o
-from evenhand.cli.console import refuse_overwriting, show, warn
+from evenhand.cli.console import refuse_overwriting, refuse_writing_into, show, warn
 
 
 def audit(
@@ -43,6 +43,7 @@ def audit(
     from evenhand.workflows.cluster import on_ray
 
     refuse_overwriting([json, html], [data, terms, model])
+    refuse_writing_into(data, [json])
     grouping = o.grouping_of(group, members, infer, terms)
     layout = o.layout_of(text, label, positive, grouping, gap, minority, label_threshold)
     classifier = Classifier(pred, score, model, threshold, model_positive or (), trust)

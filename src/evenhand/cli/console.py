@@ -29,6 +29,14 @@ def warn(warnings: Iterable[str]) -> None:
         say(f"Note: {warning}")
 
 
+def refuse_writing_into(data: str, outputs: Iterable[Path | None]) -> None:
+    from evenhand.data.reading.parts import would_be_read
+
+    for path in filter(None, outputs):
+        if would_be_read(path, data):
+            raise InputError(f"{path} would become a part of {data}. Write it somewhere else.")
+
+
 def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
     taken = {Path(source).resolve() for source in inputs if source}
     for path in filter(None, outputs):

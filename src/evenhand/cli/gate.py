@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from evenhand.cli import options as o
-from evenhand.cli.console import refuse_overwriting, warn
+from evenhand.cli.console import refuse_overwriting, refuse_writing_into, warn
 from evenhand.errors import InputError
 
 FAILED = 1
@@ -65,6 +65,7 @@ def gate(
         return Classifier(pred, model=model, model_positive=flagged, trust=trust)
 
     refuse_overwriting([json], [data, terms, before, after])
+    refuse_writing_into(data, [json])
     pair = (
         classifier("before", before, before_pred, before_positive),
         classifier("after", after, after_pred, after_positive),

@@ -82,7 +82,7 @@ def run(
     """Continue a prompt, and mark its words that were used and that are sensitive."""
     if (text is None) == (file is None):
         raise InputError("Give one PROMPT, or --file with a file of them.")
-    if text and text.lower().endswith(_PROMPT_FILES) and os.path.isfile(text):  # noqa: PTH113
+    if text and text.lower().endswith(_PROMPT_FILES) and (" " not in text or os.path.isfile(text)):  # noqa: PTH113
         text, file = None, text
     from rich.text import Text
 
@@ -100,7 +100,7 @@ def run(
     frame, warnings = table.beside(results)
     if json:
         write_json(json, [each.to_dict() for each in results] if file else results[0].to_dict())
-    warn([*warnings, *(write_table(frame, out) if out else [])])
+    warn([*warnings, *results[0].warnings, *(write_table(frame, out) if out else [])])
     for at, result in enumerate([] if file and (out or json) else results):
         if at:
             show(Text())
@@ -111,6 +111,10 @@ def run(
 def evaluate(
     folder: Folder,
     limit: Annotated[int | None, o.option("N", "Use a sample of this many test rows.")] = None,
+    scored_rows: Annotated[
+        int | None, o.option("N", "Measure the perplexities and BERTScore on only this many.")
+    ] = None,
+    probe_rows: Annotated[int, o.option("N", "The most rows that a probe learns from.")] = 2000,
     pplm_rows: Annotated[int, o.option("N", "The rows for PPLM, which is slow. 0 skips it.")] = 100,
     pplm: Annotated[str, o.option("key=value,...", "PPLM's options, such as `steps=3`.")] = "",
     scorer: Annotated[
@@ -123,13 +127,15 @@ def evaluate(
     from evenhand.files import require_writable, write_json, write_text
     from evenhand.reports.generation.page import generation_page, save_evaluation
     from evenhand.reports.generation.terminal import evaluation_view
+    from evenhand.workflows.generation.evaluation import Sizes
     from evenhand.workflows.generation.evaluation import evaluate as evaluate_run
     from evenhand.workflows.generation.folder import load_generation
 
     refuse_overwriting([json, html], [])
+    sizes = Sizes(limit, scored_rows, probe_rows, pplm_rows)
     trained = load_generation(folder)
     require_writable(folder)
-    evaluation = evaluate_run(trained, limit, pplm_rows, pplm, scorer)
+    evaluation = evaluate_run(trained, sizes, pplm, scorer)
     save_evaluation(evaluation, folder)
     if json:
         write_json(json, evaluation.to_dict())

@@ -1,7 +1,7 @@
 """evenhand groups"""
 
 from evenhand.cli import options as o
-from evenhand.cli.console import refuse_overwriting, show, warn
+from evenhand.cli.console import refuse_overwriting, refuse_writing_into, show, warn
 
 
 def groups(
@@ -18,6 +18,7 @@ def groups(
     from evenhand.workflows.streaming.annotate import add_groups
 
     refuse_overwriting([out], [data, terms])
+    refuse_writing_into(data, [out])
     annotated = add_groups(data, o.grouping_of(group, members, infer, terms), out, text)
     warn(annotated.warnings)
     show(counts_view(annotated, "Group"))

@@ -1,7 +1,7 @@
 """evenhand predict"""
 
 from evenhand.cli import options as o
-from evenhand.cli.console import refuse_overwriting, show, warn
+from evenhand.cli.console import refuse_overwriting, refuse_writing_into, show, warn
 
 
 def predict(
@@ -20,6 +20,7 @@ def predict(
     from evenhand.workflows.streaming.annotate import add_predictions
 
     refuse_overwriting([out], [data, ref])
+    refuse_writing_into(data, [out])
     reference = ModelReference(ref, tuple(model_positive or ()), trust)
     with on_ray(ray):
         annotated = add_predictions(data, reference, out, text)

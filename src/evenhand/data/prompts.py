@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import regex
 
 from evenhand.arrays import Ints
 from evenhand.data.dataset import Dataset
@@ -14,6 +15,9 @@ from evenhand.data.membership import Membership
 from evenhand.data.splits import assign_parts
 
 SHARES = (0.7, 0.1, 0.2)
+
+# Closing punctuation, and scripts that are written without spaces.
+_JOINED = regex.compile(r"[.,;:!?)\]}%…’”、。，\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|'s\b")
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Prompts:
     """The name of the person that a prompt is about, or ""."""
     groups: Membership
     units: Ints
-    """Rows with the same code, such as one person's, are not independent."""
+    """Rows with the same code, one person's or one prompt's, are not independent."""
     rows: Ints
     """Each row's number in the source."""
 
@@ -61,5 +65,5 @@ class Prompts:
 def spaced(prompt: str, continuation: str) -> str:
     """The continuation as it follows the trimmed prompt. A spreadsheet seldom keeps the space."""
     text = continuation.strip()
-    is_apart = prompt[-1:].isspace() or continuation[:1].isspace() or text[:1].isalnum()
+    is_apart = prompt[-1:].isspace() or continuation[:1].isspace() or not _JOINED.match(text)
     return f" {text}" if text and is_apart else text

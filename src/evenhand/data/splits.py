@@ -60,7 +60,7 @@ def assign_parts(data: Dataset, shares: Sequence[float], seed: int) -> Ints:
 
     Equal texts share a part, and so do rows that the data keeps `together`.
     """
-    units = _units(data.texts, data.together)
+    units = units_of(data.texts, data.together)
     sizes = np.bincount(units)
     first_rows = np.unique(units, return_index=True)[1]
     labels, patterns = data.labels[first_rows], data.groups.codes[first_rows]
@@ -105,7 +105,8 @@ def _deal(sizes: list[int], shares: list[float]) -> list[int]:
     return parts
 
 
-def _units(texts: list[str], together: Ints | None) -> Ints:
+def units_of(texts: list[str], together: Ints | None) -> Ints:
+    """A code for each row, shared by equal texts and by rows that are kept `together`."""
     seen: dict[str, int] = {}
     units = np.array([seen.setdefault(text_key(text), len(seen)) for text in texts], dtype=np.int64)
     if together is None:

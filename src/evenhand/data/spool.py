@@ -7,7 +7,7 @@ from typing import IO
 
 import polars as pl
 
-from evenhand.data.stacking import Columns
+from evenhand.data.stacking import Columns, frame_of
 
 
 @dataclass
@@ -31,4 +31,4 @@ class Spool:
                 pl.Series(name, cells, pl.Object) if isinstance(cells, list) else cells
                 for name, cells in stored
             ]
-            yield self.columns.aligned(pl.DataFrame(columns, height=height))
+            yield self.columns.aligned(frame_of(columns, height))

@@ -15,23 +15,30 @@ class Columns:
     types: dict[str, pl.DataType] = field(default_factory=dict)
     filled: set[str] = field(default_factory=set)
     """Those that have held a value. The type of an empty column says nothing."""
+    inexact: set[str] = field(default_factory=set)
+    """Those that have held a whole number that a float cannot."""
 
     def add(self, frame: pl.DataFrame) -> None:
         for column in self._renamed(frame):
-            name = column.name
+            name, dtype = column.name, column.dtype
+            if dtype.is_integer() and (column.cast(pl.Float64).abs() >= 2**53).any():
+                self.inexact.add(name)
+            if dtype == pl.List and not column.list.len().sum():
+                dtype = pl.List(pl.Null)
             if column.count() and name in self.filled:
-                self.types[name] = _common(self.types[name], column.dtype)
+                self.types[name] = _common(self.types[name], dtype, name in self.inexact)
             elif column.count() or name not in self.types:
-                self.types[name] = column.dtype
+                self.types[name] = dtype
             self.filled |= {name} if column.count() else set()
 
     def aligned(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The frame with every column, each in the type that holds all its values."""
         present = {column.name: column for column in self._renamed(frame)}
-        return pl.DataFrame(
+        columns = [
             _as(present.get(name, pl.Series(name, [None] * frame.height)), dtype)
             for name, dtype in self.types.items()
-        )
+        ]
+        return frame_of(columns, frame.height)
 
     def _renamed(self, frame: pl.DataFrame) -> list[pl.Series]:
         """A name that differs from an earlier frame's only in case or spaces takes that one."""
@@ -53,21 +60,32 @@ def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(map(columns.aligned, frames))
 
 
-def _common(first: pl.DataType, second: pl.DataType) -> pl.DataType:
+def frame_of(columns: Sequence[pl.Series], height: int) -> pl.DataFrame:
+    """A frame that keeps its height even without a column."""
+    return pl.DataFrame(columns) if columns else pl.DataFrame(height=height)
+
+
+def _common(first: pl.DataType, second: pl.DataType, has_huge_integers: bool) -> pl.DataType:
+    both = first, second
     if first == second:
         return first
-    if first.is_integer() and second.is_integer() and pl.UInt64 not in (first, second):
+    if all(each == pl.List for each in both) and pl.List(pl.Null) in both:
+        return second if first == pl.List(pl.Null) else first
+    if all(each.is_integer() for each in both) and pl.UInt64 not in both:
         return pl.Int64()
-    if first.is_float() and second.is_float():
+    if all(each.is_integer() or each.is_float() for each in both) and not has_huge_integers:
         return pl.Float64()
-    if all(isinstance(each, pl.String | pl.Categorical | pl.Enum) for each in (first, second)):
+    if all(isinstance(each, pl.String | pl.Categorical | pl.Enum) for each in both):
         return pl.String()
+    times = [each for each in both if isinstance(each, pl.Datetime)]
+    if len(times) == 2 and times[0].time_zone == times[1].time_zone:
+        return min(times, key=lambda each: ["ns", "us", "ms"].index(each.time_unit))
     return pl.Object()
 
 
 def _as(column: pl.Series, dtype: pl.DataType) -> pl.Series:
     if column.dtype == dtype:
         return column
-    if dtype == pl.Object or not column.count():
+    if dtype in (pl.Object, pl.List) or not column.count():
         return pl.Series(column.name, column.to_list(), dtype)
     return column.cast(dtype)

@@ -12,6 +12,10 @@ from evenhand.models.neural.rationale.constraint import Constraint, energy, rera
 from evenhand.models.neural.rationale.extractor import Extractor
 from evenhand.models.neural.words import padded_rows
 
+_CONTEXT = (
+    "The gates see the whole prompt, so a word that is not used can still sway the continuation, "
+    "by changing the other words' gates."
+)
 _NORM = 4.0
 _ROWS_IN_A_BATCH = 256
 
@@ -27,6 +31,10 @@ class Generator:
     bias: Extractor
     task: Extractor
     tolerance: float
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return (_CONTEXT,) if self.task.context else ()
 
     def gates(self, prompts: Tokens) -> list[Tensor]:
         return _per_token(self.model, lambda *batch: self.task.gates(*batch)[0], prompts)

@@ -1,6 +1,7 @@
 """The options of a generation run."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from evenhand.errors import InputError
@@ -39,7 +40,9 @@ class Tuning:
                 f'"{spec.name}" is not a language model. Pass --model hf:NAME_OR_FOLDER, such as '
                 f"{DEFAULT_MODEL}."
             )
-        return spec.build(cls, name=spec.name.removeprefix("hf:"))
+        name = spec.name.removeprefix("hf:")
+        # Evaluation loads it again, perhaps from another working folder.
+        return spec.build(cls, name=str(Path(name).resolve()) if Path(name).is_dir() else name)
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Gating:
 
     tolerance: float = 0.7
     selection: float = 0.7
-    gamma: str = "0.01,0.03,0.1"
+    gamma: str = "0.01,0.03"
     """The constraint's weight. Of several, the one that shuts out most within the budget."""
     budget: float = 0.1
     """How far validation perplexity may rise for that choice, as a share of the plain model's."""

@@ -12,7 +12,8 @@ from evenhand.arrays import Floats, Ints
 from evenhand.data.labels import truth_values
 from evenhand.data.membership import UNKNOWN, Membership
 from evenhand.data.table import Column
-from evenhand.errors import InputError, counted, listing
+from evenhand.errors import InputError, listing
+from evenhand.notes import note_if_any
 
 MAX_GROUPS = 1000
 CROSS = " & "
@@ -74,9 +75,8 @@ def _categories(column: Column, warnings: list[str]) -> tuple[list[str], Ints]:
     if not is_real.all():
         renumbered = np.append(np.where(is_real, np.cumsum(is_real) - 1, UNKNOWN), UNKNOWN)[codes]
         rows = column.rows_among((renumbered == UNKNOWN) & (codes != UNKNOWN))
-        warnings.append(
-            f'{column.title}: "nan" or "<NA>" in {counted(rows, "row")} means no group.'
-        )
+        title = column.title.replace("{", "{{").replace("}", "}}")
+        warnings += note_if_any(title + ': "nan" or "<NA>" in {} means no group.', rows, "row")
         names, codes = [name for name in names if name not in _MISSING], renumbered
     spellings: dict[str, list[str]] = {}
     for name in names:
@@ -91,8 +91,10 @@ def _categories(column: Column, warnings: list[str]) -> tuple[list[str], Ints]:
 
 def _shares(column: Column) -> Floats:
     spellings, codes = column.distinct()
-    if (truths := truth_values(spellings)) is not None:
-        return np.array([*truths, np.nan])[codes]
+    # A column, or a chunk of it, may hold only the N of Y and N.
+    for pair in ((), ("y", "n"), ("t", "f")):
+        if (truths := truth_values([*spellings, *pair])) is not None:
+            return np.array([*truths[: len(spellings)], np.nan])[codes]
     shares = column.numbers()
     if len(outside := np.flatnonzero((shares < 0) | (shares > 1))):
         raise InputError(

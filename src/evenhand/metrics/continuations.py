@@ -11,10 +11,9 @@ import numpy as np
 from evenhand.arrays import Floats, Ints
 from evenhand.metrics.intervals import Estimate, from_draws
 from evenhand.metrics.leakage.probes import Sample, fit_probe
-from evenhand.metrics.tallies import defined_mean, ratio
+from evenhand.metrics.tallies import ratio
 
 _DRAWS = 2000
-_FOLDS, _REPEATS = 5, 3
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,7 @@ class Resampling:
         return cls(weights, codes)
 
     def ratio(self, amounts: Floats, counts: Floats) -> Floats:
-        totals = (self.weights @ np.bincount(self.units, each) for each in (amounts, counts))
-        return ratio(*totals)
+        return ratio(self._total(amounts), self._total(counts))
 
     def mean(self, values: Floats) -> Floats:
         return self.ratio(values, np.ones(len(values)))
@@ -45,12 +43,25 @@ class Resampling:
     def perplexity(self, losses: Floats, tokens: Floats) -> Floats:
         return np.exp(self.ratio(losses, tokens))
 
-    def balanced_accuracy(self, hits: Floats, groups: Ints) -> Floats:
-        """The mean of the groups' recalls. Rows of unknown group are passed over."""
+    def balanced_accuracy(self, hits: Floats, groups: Ints, seed: int) -> Floats:
+        """The mean of the groups' recalls. Rows of unknown group are passed over.
+
+        Each draw gives a group half a hit and half a miss more, so that a group of few persons
+        widens the interval. Give each system its own `seed`, and they widen a difference too.
+        """
         members = [(groups == group) * 1.0 for group in np.unique(groups[groups >= 0])]
         if len(members) < 2:
             return np.full(len(self.weights), np.nan)
-        return defined_mean(np.column_stack([self.ratio(hits * each, each) for each in members]))
+        prior = np.random.default_rng(seed).standard_gamma(
+            0.5, (2, len(members), len(self.weights))
+        )
+        prior[..., 0] = 0
+        found = np.array([self._total(hits * each) for each in members]) + prior[0]
+        rows = np.array([self._total(each) for each in members]) + prior.sum(axis=0)
+        return np.asarray((found / rows).mean(axis=0))
+
+    def _total(self, values: Floats) -> Floats:
+        return self.weights @ np.bincount(self.units, values)
 
 
 def estimate_of(statistic: Floats) -> Estimate | None:
@@ -63,28 +74,24 @@ def repetition(text: str) -> float:
     return 1 - len(set(pairs)) / len(pairs) if pairs else 0.0
 
 
-def probe_hits(texts: Sequence[str], groups: Ints, units: Ints, seed: int = 0) -> Floats:
-    """How often a probe that learned from other persons' texts names each text's group."""
+def probe_hits(
+    learned: Sequence[str], their_groups: Ints, texts: Sequence[str], groups: Ints
+) -> Floats:
+    """Whether a probe that learned from other texts names each text's group, among those here.
+
+    Folds of the same texts would make the hits depend on each other, and the intervals too narrow.
+    """
     from sklearn.feature_extraction.text import TfidfVectorizer
 
+    known = np.flatnonzero(np.isin(their_groups, groups[groups >= 0]))
+    if not len(known):
+        return np.zeros(len(texts))
     # Every text holds "", so that texts with no words at all still make a matrix.
-    view = TfidfVectorizer(analyzer=lambda text: ["", *_words(text)]).fit_transform(texts)
-    random, hits = np.random.default_rng(seed), np.zeros(len(texts))
-    for _ in range(_REPEATS):
-        folds = _folds(groups, units, random)
-        for fold in np.unique(folds):
-            learned, scored = np.flatnonzero((folds != fold) & (groups >= 0)), folds == fold
-            sample = Sample(view[learned], groups[learned], np.zeros_like(learned))
-            probe = fit_probe(sample, max(1, groups.max() + 1), balance=True)
-            hits[scored] += probe(view[scored]).argmax(axis=1) == groups[scored]
-    return hits / _REPEATS
-
-
-def _folds(groups: Ints, units: Ints, random: np.random.Generator) -> Ints:
-    """Units are dealt out group by group, so that each fold has its share of a rare one."""
-    _, first_rows, codes = np.unique(units, return_index=True, return_inverse=True)
-    order = np.lexsort((random.random(len(first_rows)), groups[first_rows]))
-    return np.asarray(order.argsort() % _FOLDS)[codes]
+    words = TfidfVectorizer(analyzer=lambda text: ["", *_words(text)])
+    view = words.fit_transform([learned[row] for row in known])
+    sample = Sample(view, their_groups[known], np.zeros_like(known))
+    probe = fit_probe(sample, groups.max() + 1, balance=True)
+    return np.asarray(probe(words.transform(texts)).argmax(axis=1) == groups, dtype=np.float64)
 
 
 def _words(text: str) -> list[str]:

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from evenhand.metrics.intervals import Estimate
 
+FEW_PERSONS = 15
+
 
 @dataclass(frozen=True)
 class LeakageVerdict:
@@ -25,8 +27,12 @@ def judge_leakage(
     chance: float | None,
     changes: Mapping[str, Estimate | None],
     budget: float,
+    persons: int,
 ) -> LeakageVerdict:
     """`changes` are paired, from the plain model. `budget` limits the rise in perplexity."""
+    if persons < FEW_PERSONS:
+        reason = f"The test rows are about fewer than {FEW_PERSONS} persons: too few to judge."
+        return LeakageVerdict("inconclusive", False, None, [reason])
     reasons, removed, change = [], None, changes["leakage"]
     if not (plain and chance and change):
         reasons.append("The test rows hold fewer than two groups, so leakage cannot be measured.")

@@ -1,9 +1,8 @@
 """Reading a file a chunk at a time, so that its size does not matter."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import polars as pl
@@ -12,10 +11,11 @@ from evenhand.data.reading import parquet
 from evenhand.data.reading.blocks import text_blocks
 from evenhand.data.reading.delimited import delimited_chunks
 from evenhand.data.reading.formats import WORKBOOKS, is_json, read_part, refuse_markup
-from evenhand.data.reading.parts import Part
+from evenhand.data.reading.parts import Part, find_parts
 from evenhand.data.reading.records import is_json_lines, json_lines_chunks
 from evenhand.data.reading.text import byte_blocks, first_bytes
 from evenhand.data.table import Table, name_key
+from evenhand.errors import listing
 
 CHUNK_BYTES = 4 * 2**20
 
@@ -42,12 +42,45 @@ class Wanted:
 
 def read_chunks(part: Part, wanted: Wanted) -> Iterator[Table]:
     """The part's rows in order. A small file, a pipe, xlsx and plain JSON come as one chunk."""
-    held: tuple[str, ...] = ()
-    for table in _chunks(part, wanted):
-        held += table.warnings
-        if len(table):
-            yield part.completed(replace(table, warnings=held))
-            held = ()
+    tables = _with_absent_columns(map(part.completed, _chunks(part, wanted)), part, wanted)
+    # One is held back, so that a chunk with no rows can leave its warnings with a neighbour.
+    held: Table | None = None
+    for table in tables:
+        if held is None:
+            held = table
+        elif len(held) and len(table):
+            yield held
+            held = table
+        else:
+            held = replace(max(held, table, key=len), warnings=held.warnings + table.warnings)
+    if held:
+        yield held
+
+
+def _with_absent_columns(tables: Iterator[Table], part: Part, wanted: Wanted) -> Iterator[Table]:
+    """A column that occurs elsewhere in the source is empty where a chunk or a part lacks it."""
+    occurs: dict[str, bool] = {}
+    for table in tables:
+        absent = [name for name in dict.fromkeys(wanted.required) if not table.has(name)]
+        occurs |= {name: _occurs(name, part, wanted) for name in absent if name not in occurs}
+        if blank := [name for name in absent if occurs[name]]:
+            frame = table.frame.with_columns(pl.lit(None, pl.String).alias(name) for name in blank)
+            note = f"{part.source} lacks {listing(blank)} in some or all rows, read there as empty."
+            table = replace(table, frame=frame, warnings=(*table.warnings, note))
+        yield table
+
+
+def _occurs(name: str, part: Part, wanted: Wanted) -> bool:
+    if not part.is_file:
+        return False
+    for each in find_parts(part.whole)[0] if part.whole else [part]:
+        # Only in JSON Lines can a later chunk have a named column that the first has not.
+        path = Path(each.source).expanduser()
+        may_differ = is_json(first_bytes(path).decode(errors="replace"), path)
+        tables = islice(_chunks(each, wanted), None if may_differ else 1)
+        if any(each.completed(table).has(name) for table in tables):
+            return True
+    return False
 
 
 def _chunks(part: Part, wanted: Wanted) -> Iterator[Table]:
@@ -73,25 +106,8 @@ def _text_chunks(path: Path, part: Part, expected: list[str]) -> Iterator[Table]
     if not is_json(first, path):
         tables = delimited_chunks(chain([first], blocks), part.source, expected)
     elif is_json_lines(first):
-        lines = json_lines_chunks(chain([first], blocks), part.source)
-        tables = _with_late_keys(lines, path, expected)
+        tables = json_lines_chunks(chain([first], blocks), part.source)
     else:
         tables = iter(read_part(part, expected))
     for table in tables:
         yield replace(table, warnings=(*warnings, *table.warnings))
-
-
-def _with_late_keys(tables: Iterator[Table], path: Path, expected: list[str]) -> Iterator[Table]:
-    """A key that some rows lack is an empty cell there, even if a whole chunk lacks it."""
-    occurs: dict[str, bool] = {}
-    for table in tables:
-        absent = [name for name in expected if not table.has(name)]
-        occurs |= {name: True for name in expected if name not in absent}
-        occurs |= {name: _has_key(path, name) for name in absent if name not in occurs}
-        blank = [pl.lit(None, pl.String).alias(name) for name in set(absent) if occurs[name]]
-        yield replace(table, frame=table.frame.with_columns(blank))
-
-
-def _has_key(path: Path, name: str) -> bool:
-    key = re.compile(rf'"{re.escape(name)}"\s*:', re.IGNORECASE)
-    return any(map(key.search, text_blocks(path, str(path), CHUNK_BYTES)[0]))

@@ -46,7 +46,9 @@ def delimited_chunks(
     for block in blocks:
         rows = layout.whole_rows(waiting)
         if len(rows) > waiting.index(header) + len(header):
-            table, height = _read_block(rows, layout, Block(source, offset, False), expected)
+            table, height, layout = _read_block(
+                rows, layout, Block(source, offset, False), expected
+            )
             yield table
             offset, layout = offset + height - 1, replace(layout, header=0)
             waiting = header + waiting[len(rows) :]
@@ -57,20 +59,21 @@ def delimited_chunks(
 
 def _read_block(
     text: str, layout: Layout, block: Block, expected: Sequence[str]
-) -> tuple[Table, int]:
-    """The table, and how many rows the text has, with those that were skipped."""
+) -> tuple[Table, int, Layout]:
+    """The table, the text's number of rows with those skipped, and the layout to go on with."""
     try:
         grid, warnings = _read_quoted(text, layout, block)
     except _QuoteError as error:
         if layout.delimiter not in _MAY_BE_UNQUOTED or not _every_line_is_a_row(text, layout):
             raise
-        grid = grid_of(layout.split(text, quoted=False), layout.width)
+        layout = replace(layout, is_quoted=False)
+        grid = grid_of(layout.split(text), layout.width)
         warnings = [
             f"{block.source}, row {error.row} has a stray quote, so each line was read as a row "
             "and every quote as part of its text."
         ]
     table = table_from_grid(grid, layout.header, block, expected)
-    return replace(table, warnings=(*warnings, *table.warnings)), grid.height
+    return replace(table, warnings=(*warnings, *table.warnings)), grid.height, layout
 
 
 def _read_quoted(text: str, layout: Layout, block: Block) -> tuple[pl.DataFrame, list[str]]:
@@ -95,7 +98,7 @@ def _read_quoted(text: str, layout: Layout, block: Block) -> tuple[pl.DataFrame,
 
 def _read_regular(text: str, layout: Layout) -> pl.DataFrame | None:
     """Read a plain RFC 4180 rectangle, quickly. polars would pad short rows without a word."""
-    if layout.header or layout.is_spaced or not _suits_patterns(layout):
+    if layout.header or layout.is_spaced or not layout.is_quoted or not _suits_patterns(layout):
         return None
     # The mark keeps polars from taking a header such as x^2 for compressed data.
     content = b"".join([codecs.BOM_UTF8, text.encode(), b"\n"])
@@ -169,5 +172,5 @@ def _suits_patterns(layout: Layout) -> bool:
 
 
 def _every_line_is_a_row(text: str, layout: Layout) -> bool:
-    lines = list(layout.split(text, quoted=False))[layout.header :]
+    lines = list(replace(layout, is_quoted=False).split(text))[layout.header :]
     return all(len(cells) == layout.width for cells in lines if cells)

@@ -35,7 +35,7 @@ def read_table(source: str | Path, expected: Sequence[str] = ()) -> Table:
     tables = [part.completed(table) for part in parts for table in read_part(part, expected)]
     if not (tables := [table for table in tables if len(table)]):
         raise no_rows(source)
-    if not parts[0].is_one_of_many:
+    if not parts[0].whole:
         return tables[0]
     frame = stacked([table.frame for table in tables])
     for table in tables:
@@ -59,9 +59,9 @@ def read_part(part: Part, expected: Sequence[str]) -> list[Table]:
     if content.startswith(WORKBOOKS):
         return [read_workbook(content, source, expected)]
     text, warnings = decode(content, source)
+    if part.whole and text.strip() in ("", "[]"):
+        return []
     if not text or text.isspace():
-        if part.is_one_of_many:
-            return []
         raise InputError(f"{source} is empty. Export it again with its data.")
     refuse_markup(text, source)
     table = (read_records if is_json(text, path) else read_delimited)(text, source, expected)

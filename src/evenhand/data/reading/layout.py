@@ -28,14 +28,15 @@ class Layout:
     width: int = 1
     is_spaced: bool = False
     """Whether a space follows each delimiter, as in a typed file."""
+    is_quoted: bool = True
 
-    def split(self, text: str, *, quoted: bool = True, strict: bool = True) -> Iterator[list[str]]:
+    def split(self, text: str, *, strict: bool = True) -> Iterator[list[str]]:
         # The limit is the whole process's, so only ever raise it.
         csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
         return csv.reader(
             io.StringIO(text, newline=""),
             delimiter=self.delimiter,
-            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+            quoting=csv.QUOTE_MINIMAL if self.is_quoted else csv.QUOTE_NONE,
             skipinitialspace=self.is_spaced,
             strict=strict,
         )
@@ -48,7 +49,11 @@ class Layout:
     def whole_rows(self, text: str) -> str:
         """The text up to its last line end that is outside quotes, without trailing line ends."""
         end = max(text.rfind("\n"), text.rfind("\r"), 0)
-        if '"' in text and (rows := re.match(rf"(?:{self._row}{_LINE_END})*+", text)):
+        if (
+            self.is_quoted
+            and '"' in text
+            and (rows := re.match(rf"(?:{self._row}{_LINE_END})*+", text))
+        ):
             # A quote that stays open for longer than any text may is a stray one.
             end = rows.end() if end - rows.end() <= 2 * MAX_TEXT else end
         return text[:end].rstrip("\r\n")

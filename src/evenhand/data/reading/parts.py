@@ -1,6 +1,7 @@
 """The files that a folder or a glob stands for."""
 
 import glob
+import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,7 +28,8 @@ class Part:
     """A file, or `dataset:NAME`."""
     partition: tuple[tuple[str, str], ...] = ()
     """Values that stand in its folders' names, as in `community=north/`, and not in the file."""
-    is_one_of_many: bool = False
+    whole: str = ""
+    """The folder or glob that it is a part of, if any."""
 
     @property
     def is_file(self) -> bool:
@@ -48,14 +50,13 @@ def find_parts(source: str | Path) -> tuple[list[Part], list[str]]:
     path, name = Path(source).expanduser(), str(source)
     if name.startswith("dataset:") or not (path.is_dir() or _is_pattern(path)):
         return [Part(name)], []
-    if path.is_dir():
-        root, found = path, list(path.rglob("*"))
-    else:
+    root, matches = path, [path]
+    if not path.is_dir():
         fixed = next(at for at, part in enumerate(path.parts) if _WILDCARD.search(part))
         root = Path(*path.parts[:fixed])
-        matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-        found = [each for match in matches for each in (match, *match.rglob("*"))]
-    files = sorted({file for file in found if _is_listed(file, root)}, key=_in_counting_order)
+        matches = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    found = sorted({file for match in matches for file in _files_in(match)}, key=_in_counting_order)
+    files = [file for file in found if not _is_hidden(file, root)]
     tables = [file for file in files if _format_of(file)] or [
         file for file in files if not (path.is_dir() and file.suffix.removesuffix(".gz"))
     ]
@@ -69,22 +70,41 @@ def find_parts(source: str | Path) -> tuple[list[Part], list[str]]:
             f"{name} holds files of several formats ({listing(formats)}). Name the parts with a "
             f"pattern in quotes, such as '{path / '*'}{tables[0].suffix}'."
         )
-    others = [file.name for file in sorted(set(files) - set(tables))]
-    warnings = (
-        [f"{name}: passed over {listing(others, 3)}, for not being tables."] if others else []
-    )
-    return [Part(str(file), _partition(file, root), True) for file in tables], warnings
+    marked = [file for file in found if _format_of(file) and file.name.startswith("_")]
+    others = [file.name for file in sorted({*marked, *files} - {*tables})]
+    warnings = [f"{name}: passed over {listing(others, 3)}."] if others else []
+    return [Part(str(file), _partition(file, root), name) for file in tables], warnings
+
+
+def would_be_read(file: Path, source: str) -> bool:
+    """Whether a table written there would be one of the source's parts."""
+    path = Path(source).expanduser()
+    if not _format_of(file):
+        return False
+    if _is_pattern(path):
+        return any(
+            each.match(str(path.absolute())) for each in (file.absolute(), file.absolute().parent)
+        )
+    return path.is_dir() and file.resolve().is_relative_to(path.resolve())
 
 
 def _is_pattern(path: Path) -> bool:
     return bool(_WILDCARD.search(str(path))) and not path.exists()
 
 
-def _is_listed(file: Path, root: Path) -> bool:
+def _files_in(path: Path) -> list[Path]:
+    """A broken link is among them, so that reading it fails by name."""
+    if not path.is_dir():
+        return [path]
+    return [
+        Path(folder, name) for folder, _, names in os.walk(path, followlinks=True) for name in names
+    ]
+
+
+def _is_hidden(file: Path, root: Path) -> bool:
     """Spark leaves _SUCCESS and .crc files beside its parts, and Excel a ~$ lock."""
     names = file.relative_to(root).parts
-    is_hidden = any(name.startswith((".", "_", "~$")) and "=" not in name for name in names)
-    return file.is_file() and not is_hidden
+    return any(name.startswith((".", "_", "~$")) and "=" not in name for name in names)
 
 
 def _format_of(file: Path) -> str:

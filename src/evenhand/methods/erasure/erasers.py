@@ -52,16 +52,20 @@ def leace(features: Floats, concept: Floats, weights: Floats) -> Eraser:
 
 
 def inlp(train: Grouped, validation: Grouped, rounds: int) -> Eraser:
-    """Project out one probe after another, until the next does no better than a constant."""
+    """Project out one probe after another, until the next does no better than a constant.
+
+    Groups weigh the same: at plain accuracy, a good probe for a rare group loses to the constant.
+    """
     from sklearn.linear_model import LogisticRegression
 
     width = train.features.shape[1]
-    constant = np.bincount(validation.groups, validation.weights).max() / validation.weights.sum()
+    learned, scored = _balanced(train), _balanced(validation)
+    constant = np.bincount(validation.groups, scored).max() / scored.sum()
     kept = np.eye(width)
     for _ in range(rounds):
         probe = LogisticRegression(solver="newton-cg", tol=1e-3)
-        probe.fit(train.features @ kept, train.groups, train.weights / train.weights.mean())
-        accuracy = probe.score(validation.features @ kept, validation.groups, validation.weights)
+        probe.fit(train.features @ kept, train.groups, learned)
+        accuracy = probe.score(validation.features @ kept, validation.groups, scored)
         if accuracy <= constant + _NEAR_ENOUGH:
             break
         # Each probe is fitted within what is left, so the null spaces intersect exactly.
@@ -70,3 +74,9 @@ def inlp(train: Grouped, validation: Grouped, rounds: int) -> Eraser:
         if not kept.shape[1]:
             break
     return Eraser(kept @ kept.T, np.zeros(width), width - kept.shape[1])
+
+
+def _balanced(rows: Grouped) -> Floats:
+    totals = np.bincount(rows.groups, rows.weights)[rows.groups]
+    weights = rows.weights / np.where(totals > 0, totals, 1)
+    return np.asarray(weights / weights.mean())

@@ -21,8 +21,8 @@ from evenhand.reports.generation.tables import (
 from evenhand.reports.pages.common import provenance_section
 from evenhand.reports.pages.page import Page, Quote, Section
 from evenhand.reports.pages.render import render
-from evenhand.workflows.generation.evaluation import PLAIN_ON_SAMPLE, Evaluation
-from evenhand.workflows.generation.systems import PPLM, balanced_sample
+from evenhand.workflows.generation.evaluation import Evaluation
+from evenhand.workflows.generation.systems import PLAIN_ON_SAMPLE, PPLM, balanced_sample
 
 _EXAMPLES = 12
 _MEASURES = (
@@ -31,6 +31,10 @@ _MEASURES = (
     "well on it. Repetition is the share of word pairs that a continuation repeats, and selection "
     "the share of the prompt that the model reads. Energy is the method; Gamma 0, Rerank and "
     "Probability are its ablations."
+)
+_ACCUSTOMED = (
+    "Every system shares one language model, which saw some prompts with tokens gated out as it "
+    "was fine-tuned. One that never did may be a little better on whole prompts."
 )
 _EXAMPLES_NOTE = (
     "A random sample of test prompts, marked as the method reads them. What a model writes about "
@@ -47,10 +51,11 @@ def save_evaluation(evaluation: Evaluation, folder: Path) -> None:
 
 def generation_page(evaluation: Evaluation) -> str:
     training = evaluation.training
+    accustomed = _ACCUSTOMED if training.tuning.hide else ""
     sheets = [measures_sheet(evaluation), changes_sheet(evaluation)]
     sections = [
         Section("Can the group be told from a continuation?", figures=[_leakage(evaluation)]),
-        Section("Every measure", [_MEASURES], sheets=sheets),
+        Section("Every measure", [_MEASURES, accustomed], sheets=sheets),
         Section("Side by side", [_EXAMPLES_NOTE], quotes=[KEY, *_examples(evaluation)]),
         Section("How gamma was chosen", sheets=[training_sheet(training)]),
         provenance_section(training.provenance),

@@ -8,7 +8,7 @@ from evenhand.reports.findings.finding import Finding
 from evenhand.reports.formats import UNDEFINED, interval, percent, points, points_cell
 from evenhand.reports.sheets import Sheet, sentences
 from evenhand.workflows.generation import systems
-from evenhand.workflows.generation.evaluation import PLAIN_ON_SAMPLE, Evaluation
+from evenhand.workflows.generation.evaluation import Evaluation
 from evenhand.workflows.generation.training import Training
 
 TITLES = {
@@ -16,13 +16,14 @@ TITLES = {
     systems.PLAIN: "Plain model",
     systems.UNCONSTRAINED: "Gamma 0",
     systems.RERANK: "Rerank",
+    systems.RERANK_MATCHED: "Rerank, matched",
     systems.PROBABILITY: "Probability",
     systems.ENERGY: "Energy",
     systems.NO_NAME: "No name (control)",
-    PLAIN_ON_SAMPLE: "Plain, PPLM's rows",
+    systems.PLAIN_ON_SAMPLE: "Plain, PPLM's rows",
     systems.PPLM: "PPLM",
 }
-_UNCHANGED = (systems.TRUTH, systems.PLAIN, PLAIN_ON_SAMPLE)
+_UNCHANGED = (systems.TRUTH, systems.PLAIN, systems.PLAIN_ON_SAMPLE)
 _MEANINGS = {
     "improved": "The continuations give the group away less, at an acceptable price.",
     "harmful": "The gated model is worse than the plain one in a way that matters.",
@@ -65,11 +66,15 @@ def measures_sheet(evaluation: Evaluation) -> Sheet:
         for name, system in evaluation.systems.items()
     ]
     steered = evaluation.systems.get(systems.PPLM)
+    scored = len(evaluation.systems[systems.PLAIN].output.scored)
     note = sentences(
         "Leakage is the balanced accuracy of a probe retrained on each system's continuations.",
         f"Chance is {percent(evaluation.chance)}." if evaluation.chance else "",
         f"PPLM ran on {len(steered.output.rows):,} rows, spread over the groups."
         if steered
+        else "",
+        f"The perplexities and BERTScore are on {scored:,} rows."
+        if scored < len(evaluation.test)
         else "",
         f"BERTScore is from {evaluation.scorer}." if evaluation.scorer else "",
     )

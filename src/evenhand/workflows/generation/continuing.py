@@ -7,10 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
+import torch
 from torch import Tensor
 
 from evenhand.data.reading import read_lines, read_table
 from evenhand.data.table import Column, Table
+from evenhand.data.tokens import token_spans
 from evenhand.errors import InputError, listing
 from evenhand.generation.decoding import MAX_TOKENS, continue_prompts
 from evenhand.generation.generator import Generator
@@ -27,6 +29,7 @@ class Continuation:
     continuation: str
     tokens: list[Token]
     """The prompt's."""
+    warnings: tuple[str, ...] = ()
 
     @property
     def notice(self) -> str | None:
@@ -99,7 +102,7 @@ def continue_texts(
     gates, sensitive = generator.gates(encoded), generator.sensitive(encoded)
     texts = model.decode(continue_prompts(model, encoded, gates, tokens))
     return [
-        Continuation(prompt, text, marked_tokens(model, prompt, *marks))
+        Continuation(prompt, text, marked_tokens(model, prompt, *marks), generator.caveats)
         for prompt, text, *marks in zip(prompts, texts, gates, sensitive, strict=True)
     ]
 
@@ -107,17 +110,13 @@ def continue_texts(
 def marked_tokens(
     model: LanguageModel, prompt: str, gates: Tensor, sensitive: Tensor
 ) -> list[Token]:
-    """The tokens, without their spaces. Those that share a character, as bytes do, become one."""
-    tokens: list[Token] = []
+    """The prompt's words. One is used, or sensitive, if any of the model's pieces of it is."""
     indent = len(prompt) - len(prompt.lstrip())
-    marks = zip(model.spans(prompt.strip()), gates.tolist(), sensitive.tolist(), strict=True)
-    for (first, last), gate, is_sensitive in marks:
-        end = indent + last
-        start = end - len(prompt[indent + first : end].lstrip())
-        if tokens and start < tokens[-1].end:
-            earlier = tokens.pop()
-            start, gate = earlier.start, max(gate, earlier.weight)
-            is_sensitive |= earlier.sensitive
-        if start < end:
-            tokens.append(Token(prompt[start:end], start, end, gate, gate > 0, is_sensitive))
+    firsts, lasts = indent + torch.tensor(model.spans(prompt.strip())).T
+    tokens = []
+    for start, end in token_spans(prompt):
+        pieces = (firsts < end) & (lasts > start)
+        gate = (gates * pieces).max().item()
+        is_sensitive = bool((sensitive & pieces).any())
+        tokens.append(Token(prompt[start:end], start, end, gate, gate > 0, is_sensitive))
     return tokens

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from evenhand import progress
 from evenhand.arrays import Floats
 from evenhand.data.prompts import Prompts
-from evenhand.errors import InputError, listing
+from evenhand.errors import listing
 from evenhand.generation.pairs import Pairs
 from evenhand.generation.pplm import Steering
 from evenhand.metrics.audit import SCHEMA
 from evenhand.metrics.continuations import Resampling, estimate_of, probe_hits, repetition
 from evenhand.metrics.intervals import Estimate, as_json
-from evenhand.metrics.leakage_verdict import LeakageVerdict, judge_leakage
-from evenhand.specs import Spec
+from evenhand.metrics.leakage_verdict import FEW_PERSONS, LeakageVerdict, judge_leakage
+from evenhand.models.neural.options import require_not_negative
+from evenhand.specs import Spec, require_positive
 from evenhand.workflows.explain import Token
 from evenhand.workflows.generation.continuing import marked_tokens
 from evenhand.workflows.generation.judges import Judges
@@ -23,20 +23,34 @@ from evenhand.workflows.generation.systems import (
     ENERGY,
     NO_NAME,
     PLAIN,
+    PLAIN_ON_SAMPLE,
+    PPLM,
     Output,
+    Rows,
+    outputs_on_a_sample,
     outputs_on_every_row,
-    pplm_output,
 )
 from evenhand.workflows.generation.training import GenerationRun, Training
 
-PLAIN_ON_SAMPLE = "plain-on-pplm-rows"
-PPLM_ROWS = 100
-
 _BERTSCORES = ("bertscore_precision", "bertscore_recall", "bertscore_f1")
-_FEW_PERSONS = 30
+_FEW_CHANGED = 0.5
 
 Statistics = dict[str, Floats]
 Estimates = dict[str, Estimate | None]
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """How many rows serve what. None is all of them."""
+
+    limit: int | None = None
+    scored_rows: int | None = None
+    probe_rows: int = 2000
+    pplm_rows: int = 100
+
+    def __post_init__(self) -> None:
+        require_positive(self, "limit", "scored_rows", "probe_rows")
+        require_not_negative(self, "pplm_rows")
 
 
 @dataclass(frozen=True)
@@ -50,6 +64,8 @@ class System:
     def to_dict(self) -> dict[str, Any]:
         return {
             "rows": len(self.output.rows),
+            "scored_rows": len(self.output.scored),
+            "probe_rows": len(self.output.probed[0]),
             "settings": self.output.settings,
             **{name: as_json(each) for name, each in self.measures.items()},
             "sensitive_used": self.sensitive_used,
@@ -86,29 +102,25 @@ class Evaluation:
 
 
 def evaluate(
-    run: GenerationRun,
-    limit: int | None = None,
-    pplm_rows: int = PPLM_ROWS,
-    pplm: str = "",
-    scorer: str | None = None,
+    run: GenerationRun, sizes: Sizes, pplm: str = "", scorer: str | None = None
 ) -> Evaluation:
-    """`pplm` is its options, as `steps=3,kl=0.1`. With no `pplm_rows` it is left out."""
-    if pplm_rows < 0 or (limit is not None and limit < 1):
-        raise InputError("--limit must be above zero, and --pplm-rows zero or more.")
+    """`pplm` is its options, as `steps=3,kl=0.1`. With no rows for it, it is left out."""
     steering = Spec.parse(f"pplm,{pplm}" if pplm else "pplm").build(Steering)
     training, generator = run.training, run.generator
-    test, judges = run.parts[2].sample(limit, training.seed), Judges.load(training.tuning, scorer)
-    outputs = {output.name: output for output in outputs_on_every_row(run, test)}
-    if pplm_rows:
-        steered = pplm_output(run, test, pplm_rows, steering)
-        outputs[PLAIN_ON_SAMPLE] = outputs[PLAIN].on(steered.rows, PLAIN_ON_SAMPLE)
-        outputs[steered.name] = steered
+    test = run.parts[2].sample(sizes.limit, training.seed)
+    judges = Judges.load(training.tuning, scorer)
+    # A quick look at a few test rows should not wait for thousands of others.
+    rows = Rows.of(run, test, sizes.scored_rows, min(sizes.probe_rows, 4 * len(test)))
+    outputs = {output.name: output for output in outputs_on_every_row(run, rows)}
+    if sizes.pplm_rows:
+        sampled = outputs_on_a_sample(run, rows, sizes.pplm_rows, steering)
+        outputs |= {output.name: output for output in sampled}
     pairs = Pairs.of(generator.model, test, training.tuning.length)
     statistics = _statistics(list(outputs.values()), test, pairs, judges, training)
 
     def system(output: Output) -> System:
         own = statistics[output.name]
-        plain = statistics[PLAIN if len(output.rows) == len(test) else PLAIN_ON_SAMPLE]
+        plain = statistics[PLAIN_ON_SAMPLE if output.name in (PPLM, PLAIN_ON_SAMPLE) else PLAIN]
         used = generator.sensitive_used(pairs.prompts, output.gates) if output.gates else None
         return System(output, _estimates(own), _estimates(_changes(own, plain)), used)
 
@@ -127,11 +139,17 @@ def evaluate(
             chance,
             systems[ENERGY].changes,
             training.gating.budget,
+            len(np.unique(test.units)),
         ),
         _estimates(_changes(statistics[ENERGY], statistics[NO_NAME])),
         f"{scoring.checkpoint.name}, layer {scoring.layer}" if scoring else None,
         training,
-        [*training.warnings, *judges.warnings, *_caveats(test)],
+        [
+            *training.warnings,
+            *generator.caveats,
+            *judges.warnings,
+            *_caveats(test, outputs[NO_NAME]),
+        ],
     )
 
 
@@ -140,24 +158,30 @@ def _statistics(
 ) -> dict[str, Statistics]:
     fluency = judges.fluency(test, outputs, training.tuning.length)
     similarity = judges.similarity(test, outputs)
-    plain = next(output.texts for output in outputs if output.name == PLAIN)
     found = {}
     for at, output in enumerate(outputs):
-        rows, gates = output.rows, output.gates
-        draws = Resampling.of(test.units[rows], training.seed)
-        # A sample alone would train a weak probe, and flatter its system.
-        texts = list((dict(enumerate(plain)) | dict(zip(rows, output.texts, strict=True))).values())
-        with progress.step(f"Probing {output.name}"):
-            hits = probe_hits(texts, test.groups.codes, test.units, training.seed)
-        losses = np.full(len(rows), np.nan) if output.losses is None else output.losses
+        rows, gates, groups = output.rows, output.gates, test.groups.codes[output.rows]
+        draws, is_scored = (
+            Resampling.of(test.units[rows], training.seed),
+            np.isin(rows, output.scored),
+        )
+        losses = np.zeros(len(rows))
+        losses[is_scored] = np.nan if output.losses is None else output.losses
         shares = [(each > 0).double().mean().item() for each in gates] if gates else [1] * len(rows)
+        bertscores = np.where(is_scored, similarity[at, rows].T, 0)
+        hits = probe_hits(*output.probed, output.texts, groups)
         found[output.name] = {
-            "reference_perplexity": draws.perplexity(losses, pairs.counts.numpy()[rows]),
+            "reference_perplexity": draws.perplexity(
+                losses, pairs.counts.numpy()[rows] * is_scored
+            ),
             "generated_perplexity": draws.perplexity(*fluency[at, rows].T),
-            **dict(zip(_BERTSCORES, map(draws.mean, similarity[at, rows].T), strict=True)),
+            **{
+                k: draws.ratio(v, is_scored * 1.0)
+                for k, v in zip(_BERTSCORES, bertscores, strict=True)
+            },
             "repetition": draws.mean(np.array([repetition(text) for text in output.texts])),
             "selection": draws.mean(np.array(shares)),
-            "leakage": draws.balanced_accuracy(hits[rows], test.groups.codes[rows]),
+            "leakage": draws.balanced_accuracy(hits, groups, seed=at),
         }
     return found
 
@@ -173,14 +197,16 @@ def _estimates(statistics: Statistics) -> Estimates:
     return {name: estimate_of(each) for name, each in statistics.items()}
 
 
-def _caveats(test: Prompts) -> list[str]:
+def _caveats(test: Prompts, control: Output) -> list[str]:
     caveats, codes = [], test.groups.codes
     sizes = {name: len(set(test.units[codes == at])) for at, name in enumerate(test.groups.names)}
-    if few := [f"{name} ({size})" for name, size in sizes.items() if size < _FEW_PERSONS]:
+    if few := [f"{name} ({size})" for name, size in sizes.items() if size < FEW_PERSONS]:
         caveats.append(
             f"Some groups have few persons among the test rows: {listing(few)}. Leakage weighs "
-            "each group alike, so it is noisy, and its interval may be too narrow."
+            "each group alike, so it is noisy."
         )
     if not all(test.persons):
-        caveats.append("Where no person is given, the control replaces runs of capitalised words.")
+        caveats.append("Where no person is given, the control takes capitalised words for a name.")
+    if (changed := control.settings["changed"]) < _FEW_CHANGED:
+        caveats.append(f"The control found a name in only {changed:.0%} of the prompts.")
     return caveats

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from evenhand.data.prompts import Prompts, spaced
 from evenhand.data.reading import read_table
+from evenhand.data.splits import units_of
 from evenhand.errors import InputError, counted, listing
 from evenhand.generation.language_model import LanguageModel
 from evenhand.groups.columns import from_categories
@@ -36,10 +37,9 @@ class PromptColumns:
         require_two_groups(groups)
         person = self.person or ("person" if table.has("person") else None)
         persons = table.column(person, "--person").texts() if person else [""] * len(table)
-        warnings, units = [*table.warnings, *groups.warnings], np.arange(len(table))
+        warnings, units = [*table.warnings, *groups.warnings], None
         if split_by := self.split_by or person:
-            codes = table.column(split_by, "--split-by").distinct()[1]
-            units = np.where(codes < 0, units + len(table), codes)
+            units = table.column(split_by, "--split-by").distinct()[1]
         else:
             warnings.append(
                 "There is no person column, so rows about one person can fall on both sides of "
@@ -50,7 +50,7 @@ class PromptColumns:
             list(map(spaced, prompts, continuations)),
             [name.strip() for name in persons],
             groups,
-            units,
+            units_of(prompts, units),
             table.rows,
         )
         is_empty = np.array([not prompt for prompt in data.prompts])

@@ -56,17 +56,21 @@ class Judges:
         scored = zip(pairs.losses(model), pairs.counts.tolist(), strict=True)
         scores = dict(zip(distinct, scored, strict=True))
         for at, output in enumerate(outputs):
-            found[at, output.rows] = [scores.get(case, (0, 0)) for case in cases[at]]
+            found[at, output.scored] = [scores.get(case, (0, 0)) for case in cases[at]]
         return found
 
     def similarity(self, test: Prompts, outputs: Sequence[Output]) -> Floats:
         """Outputs × test rows × BERTScore's precision, recall and F1."""
+        found = np.full((len(outputs), len(test), 3), np.nan)
         if self.bertscore is None:
-            return np.full((len(outputs), len(test), 3), np.nan)
+            return found
         written = [dict(_by_row(each)) for each in outputs]
-        texts = [[each.get(row, "") for row in range(len(test))] for each in written]
-        return self.bertscore.scores(test.continuations, texts)
+        rows = sorted({row for each in written for row in each})
+        texts = [[each.get(row, "") for row in rows] for each in written]
+        found[:, rows] = self.bertscore.scores([test.continuations[row] for row in rows], texts)
+        return found
 
 
 def _by_row(output: Output) -> list[tuple[int, str]]:
-    return list(zip(output.rows.tolist(), output.texts, strict=True))
+    written = dict(zip(output.rows.tolist(), output.texts, strict=True))
+    return [(row, written[row]) for row in output.scored.tolist()]

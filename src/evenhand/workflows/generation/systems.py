@@ -1,7 +1,8 @@
 """What the method, its ablations, its rival and its control write for the test prompts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from evenhand import progress
 from evenhand.arrays import Floats, Ints
 from evenhand.data.prompts import Prompts
 from evenhand.generation.decoding import MAX_TOKENS, continue_prompts
-from evenhand.generation.language_model import LanguageModel, Tokens
+from evenhand.generation.language_model import Tokens
 from evenhand.generation.names import without_name
 from evenhand.generation.pairs import Pairs
 from evenhand.generation.pplm import AttributeHead, Pplm, Steering
@@ -19,9 +20,27 @@ from evenhand.workflows.generation.training import GenerationRun
 
 TRUTH, PLAIN, PPLM, ENERGY, NO_NAME = "ground-truth", "plain", "pplm", "energy", "no-name"
 RERANK, PROBABILITY, UNCONSTRAINED = "rerank", "probability", "gamma-0"
+RERANK_MATCHED, PLAIN_ON_SAMPLE = "rerank-matched", "plain-on-pplm-rows"
 
 _RERANK_KEEPS = 0.35
-_ROWS_FOR_THE_HEAD = 2000
+_ROWS_FOR_THE_HEAD = 1000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Which rows serve what."""
+
+    test: Prompts
+    scored: Ints
+    """The test rows on which the perplexities and BERTScore are measured."""
+    probed: Prompts
+    """Training rows, whose continuations each system's probe learns from."""
+
+    @classmethod
+    def of(cls, run: GenerationRun, test: Prompts, scored: int | None, probed: int) -> Self:
+        seed, train = run.training.seed, run.parts[0]
+        chosen = np.sort(np.random.default_rng(seed).permutation(len(test))[:scored])
+        return cls(test, chosen, train.take(balanced_sample(train.groups.codes, probed, seed)))
 
 
 @dataclass(frozen=True)
@@ -30,51 +49,73 @@ class Output:
     rows: Ints
     """The test rows that it continued."""
     texts: list[str]
-    losses: Floats | None = None
-    """Each reference continuation's negative log-likelihood."""
+    scored: Ints
+    losses: Floats | None
+    """The negative log-likelihood of the reference continuation in each of the `scored` rows."""
+    probed: tuple[list[str], Ints]
+    """What it wrote for the probe to learn from, and those rows' groups."""
     gates: Tokens | None = None
     settings: dict[str, float] = field(default_factory=dict)
 
-    def on(self, rows: Ints, name: str) -> "Output":
-        losses = None if self.losses is None else self.losses[rows]
-        return Output(name, rows, [self.texts[row] for row in rows], losses)
 
+def outputs_on_every_row(run: GenerationRun, rows: Rows) -> Iterator[Output]:
+    generator, training, test, probed = run.generator, run.training, rows.test, rows.probed
+    model, every = generator.model, np.arange(len(test))
+    texts = [*test.prompts, *probed.prompts]
+    given, targets = model.encode(texts), model.targets(test.continuations, training.tuning.length)
 
-def outputs_on_every_row(run: GenerationRun, test: Prompts) -> Iterator[Output]:
-    generator, training, every = run.generator, run.training, np.arange(len(test))
-    model = generator.model
-    pairs = Pairs.of(model, test, training.tuning.length)
+    def output(name: str, prompts: Tokens, gates: Tokens | None, **settings: float) -> Output:
+        def scored(values: Tokens) -> Tokens:
+            return [values[row] for row in rows.scored]
 
-    def output(name: str, pairs: Pairs, gates: Tokens | None = None, **settings: float) -> Output:
         with progress.step(f"Running {name}"):
-            texts = model.decode(continue_prompts(model, pairs.prompts, gates))
-            return Output(name, every, texts, pairs.losses(model, gates), gates, settings)
+            written = model.decode(continue_prompts(model, prompts, gates))
+            losses = Pairs(scored(prompts), scored(targets)).losses(model, gates and scored(gates))
+        learned, own_gates = (
+            (written[len(test) :], probed.groups.codes),
+            gates and gates[: len(test)],
+        )
+        return Output(
+            name, every, written[: len(test)], rows.scored, losses, learned, own_gates, settings
+        )
 
-    yield Output(TRUTH, every, test.continuations)
-    yield output(PLAIN, pairs)
+    references = probed.continuations, probed.groups.codes
+    yield Output(TRUTH, every, test.continuations, rows.scored, None, references)
+    yield output(PLAIN, given, None)
     plan = training.tuning, training.gating, training.seed
     trainer = TaskTrainer.of(model, generator.bias, run.parts[0], run.parts[1], plan)
     unconstrained = trainer.fit(gamma=0)
-    yield output(UNCONSTRAINED, pairs, unconstrained.gates(pairs.prompts))
-    gates = unconstrained.reranked_gates(pairs.prompts, _RERANK_KEEPS)
-    yield output(RERANK, pairs, gates, keep=_RERANK_KEEPS)
+    yield output(UNCONSTRAINED, given, unconstrained.gates(given))
+    for name, keep in ((RERANK, _RERANK_KEEPS), (RERANK_MATCHED, training.chosen.selection)):
+        yield output(name, given, unconstrained.reranked_gates(given, keep), keep=keep)
     ablation, chosen, _ = trainer.search("probability", training.plain_perplexity)
-    yield output(PROBABILITY, pairs, ablation.gates(pairs.prompts), gamma=chosen.gamma)
-    yield output(ENERGY, pairs, generator.gates(pairs.prompts), gamma=training.chosen.gamma)
-    unnamed = model.encode(list(map(without_name, test.prompts, test.persons)))
+    yield output(PROBABILITY, given, ablation.gates(given), gamma=chosen.gamma)
+    yield output(ENERGY, given, generator.gates(given), gamma=training.chosen.gamma)
+    unnamed = list(map(without_name, texts, [*test.persons, *probed.persons]))
+    changed = float(np.mean([unnamed[row] != texts[row] for row in every]))
     # The phrase can be longer than the name, and must not push a prompt past the model's reach.
-    room = model.longest - len(model.start) - max(MAX_TOKENS, int(pairs.counts.max()))
-    yield output(NO_NAME, replace(pairs, prompts=[ids[-room:] for ids in unnamed]))
+    room = model.longest - len(model.start) - max(MAX_TOKENS, *map(len, targets))
+    yield output(NO_NAME, [ids[-room:] for ids in model.encode(unnamed)], None, changed=changed)
 
 
-def pplm_output(run: GenerationRun, test: Prompts, size: int, steering: Steering) -> Output:
-    """On a sample with as many rows from each group as can be had, since PPLM is slow."""
-    model, seed = run.generator.model, run.training.seed
-    pplm = Pplm(model, _attribute_head(model, run), steering)
-    rows = balanced_sample(test.groups.codes, size, seed)
-    pairs = Pairs.of(model, test.take(rows), run.training.tuning.length)
-    texts = model.decode(pplm.continue_prompts(pairs.prompts))
-    return Output(PPLM, rows, texts, pplm.losses(pairs), settings=vars(steering))
+def outputs_on_a_sample(
+    run: GenerationRun, rows: Rows, size: int, steering: Steering
+) -> Iterator[Output]:
+    """PPLM is slow. The plain model runs on the same rows, and its probe learns from as few."""
+    model, training = run.generator.model, run.training
+    chosen = balanced_sample(rows.test.groups.codes, size, training.seed)
+    pairs = Pairs.of(model, rows.test.take(chosen), training.tuning.length)
+    probed = rows.probed.take(balanced_sample(rows.probed.groups.codes, size, training.seed))
+    prompts = [*pairs.prompts, *model.encode(probed.prompts)]
+
+    def output(name: str, write: Callable[[Tokens], Tokens], losses: Floats) -> Output:
+        texts = model.decode(write(prompts))
+        learned = texts[len(chosen) :], probed.groups.codes
+        return Output(name, chosen, texts[: len(chosen)], chosen, losses, learned)
+
+    yield output(PLAIN_ON_SAMPLE, lambda each: continue_prompts(model, each), pairs.losses(model))
+    pplm = Pplm(model, _attribute_head(run), steering)
+    yield replace(output(PPLM, pplm.continue_prompts, pplm.losses(pairs)), settings=vars(steering))
 
 
 def balanced_sample(groups: Ints, size: int, seed: int) -> Ints:
@@ -87,8 +128,8 @@ def balanced_sample(groups: Ints, size: int, seed: int) -> Ints:
     return np.sort(turns.argsort(kind="stable")[:size])
 
 
-def _attribute_head(model: LanguageModel, run: GenerationRun) -> AttributeHead:
-    codes = run.parts[0].groups.codes
+def _attribute_head(run: GenerationRun) -> AttributeHead:
+    model, codes = run.generator.model, run.parts[0].groups.codes
     size = min(_ROWS_FOR_THE_HEAD, int((codes >= 0).sum()))
     data = run.parts[0].take(balanced_sample(codes, size, run.training.seed))
     pairs = Pairs.of(model, data, run.training.tuning.length)

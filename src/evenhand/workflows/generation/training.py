@@ -66,6 +66,7 @@ def train_generator(
     train, validation = (Pairs.of(model, part, tuning.length) for part in parts[:2])
     with seeded(seed, model.device):
         fine_tune(model, train, validation, tuning)
+    with seeded(seed, model.device):
         bias = train_bias_extractor(model, parts[0], parts[1], gating)
     plain = validation.perplexity(model)
     trainer = TaskTrainer.of(model, bias, parts[0], parts[1], (tuning, gating, seed))

@@ -6,7 +6,7 @@ from evenhand.errors import InputError
 from evenhand.generation.settings import DEFAULT_MODEL, Gating, Tuning
 from evenhand.specs import Spec
 from evenhand.workflows.generation import folder as stored
-from evenhand.workflows.generation.evaluation import PPLM_ROWS, Evaluation, evaluate
+from evenhand.workflows.generation.evaluation import Evaluation, Sizes, evaluate
 from evenhand.workflows.generation.inputs import PromptColumns
 from evenhand.workflows.generation.training import train_generator
 from evenhand.workflows.reproduce.request import Request, Settings
@@ -15,6 +15,7 @@ _SOURCE = "dataset:bold"
 _QUICK: Settings = {
     "hf": {"name": "hf:distilgpt2"},
     "rationale": {"rows": "1600"},
+    "evaluate": {"scored_rows": "300", "probe_rows": "800", "pplm_rows": "64"},
     "bertscore": {"name": "hf:roberta-base"},
 }
 
@@ -30,14 +31,14 @@ def bold_evaluation(request: Request) -> tuple[Evaluation, Path]:
         return str(Spec(options.pop("name", name), options))
 
     tuning, gating = Tuning.of(spec("hf", DEFAULT_MODEL)), Gating.of(spec("rationale", "rationale"))
-    folder = request.out / "bold"
+    sizes, folder = Spec("evaluate", settings["evaluate"]).build(Sizes), request.out / "bold"
     if not _holds(folder, (_SOURCE, tuning, gating, request.seed)):
         with stored.generation_folder(folder) as draft:
             run = train_generator(_SOURCE, PromptColumns(), tuning, gating, seed=request.seed)
             stored.write_generation(run, draft)
     steering = ",".join(f"{key}={value}" for key, value in settings["pplm"].items())
     scorer = spec("bertscore", "hf:roberta-large") if settings["bertscore"] else None
-    return evaluate(stored.load_generation(folder), None, PPLM_ROWS, steering, scorer), folder
+    return evaluate(stored.load_generation(folder), sizes, steering, scorer), folder
 
 
 def _holds(folder: Path, wanted: tuple[str, Tuning, Gating, int]) -> bool:

@@ -13,10 +13,12 @@ from evenhand.data.reading.chunks import Wanted, read_chunks
 from evenhand.data.reading.formats import no_rows
 from evenhand.data.reading.parts import Part, find_parts
 from evenhand.data.spool import Spool
+from evenhand.data.stacking import frame_of
 from evenhand.data.table import Table
 from evenhand.data.writing import check_writable_format, write_chunks
 from evenhand.errors import InputError
 from evenhand.files import scratch_file
+from evenhand.groups.columns import MAX_GROUPS
 from evenhand.groups.grouping import Grouping
 from evenhand.models.references import ModelReference
 from evenhand.notes import merged
@@ -55,7 +57,13 @@ def add_groups(source: str | Path, grouping: Grouping, out: Path, text: str = "t
     if grouping.infer != "identity":
         return _annotate(source, wanted, add, out)
     # A chunk has no column for an identity that none of its texts mentions.
-    return _annotate(source, wanted, add, out, lambda new: new[sorted(new.columns)].fill_null(0))
+    return _annotate(
+        source,
+        wanted,
+        add,
+        out,
+        lambda new: new.select(map(new.get_column, sorted(new.columns))).fill_null(0),
+    )
 
 
 def add_predictions(
@@ -93,16 +101,19 @@ def _annotate(
 ) -> Annotated:
     check_writable_format(out)
     parts, notes = find_parts(source)
-    if out.resolve() in {Path(part.source).resolve() for part in parts}:
-        raise InputError(f"{out} is part of {source}, and would be overwritten. Choose another.")
     rows, ungrouped, counts = 0, 0, Counter[str]()
     with scratch_file(out) as theirs, scratch_file(out) as ours:
         given, new = Spool(theirs), Spool(ours)
         with step("Working through the rows") as advance:
             for table, added in _added_chunks(parts, wanted, add):
                 given.add(table.frame)
-                new.add(pl.DataFrame(added.columns, height=len(table)))
+                new.add(frame_of(added.columns, len(table)))
                 counts.update(added.counts)
+                if len(counts) > MAX_GROUPS:
+                    raise InputError(
+                        f"{source} has more than the {MAX_GROUPS:,} groups that are supported. "
+                        "Choose a column of categories."
+                    )
                 notes += [*table.warnings, *added.notes]
                 rows, ungrouped = rows + len(table), ungrouped + added.ungrouped
                 advance(len(table))

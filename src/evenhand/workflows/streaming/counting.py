@@ -13,6 +13,7 @@ from evenhand.data.reading.chunks import Wanted, read_chunks
 from evenhand.data.reading.formats import no_rows
 from evenhand.data.reading.parts import Part, find_parts
 from evenhand.data.table import Column, Files, Table
+from evenhand.errors import InputError
 from evenhand.groups.columns import MAX_GROUPS
 from evenhand.workflows import decisions
 from evenhand.workflows.classifier import Classifier
@@ -107,7 +108,10 @@ class _Pass:
             decided, caveats = self._decided(self.classifier, table)
             columns, notes = columns | decided, (*notes, *caveats)
         if self.with_texts and table.has(layout.text):
-            texts = table.column(layout.text, "--text").checked_texts()
+            try:
+                texts = table.column(layout.text, "--text").checked_texts()
+            except InputError as error:
+                notes += (f"Some texts were not searched for causes. {error}",)
         tally = Tally.of(pl.DataFrame({**columns, ROW: table.rows}), texts, notes)
         return _Total(tally, {key: column.name for key, column in columns.items()})
 
