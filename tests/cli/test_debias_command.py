@@ -147,3 +147,17 @@ def test_demo_says_that_its_data_is_synthetic_and_finds_the_planted_bias(evenhan
     assert "synthetic" in ended.out
     assert "synthetic" in Path("demo/report.html").read_text(encoding="utf-8")
     assert (before["minority"], before["gap_found"]) == (["skaters"], True)
+
+
+def keys_of(content, path=""):
+    """The path of each key in nested objects."""
+    for key, value in content.items() if isinstance(content, dict) else ():
+        yield f"{path}/{key}"
+        yield from keys_of(value, f"{path}/{key}")
+
+
+def test_every_key_of_a_format_1_report_is_still_written(forum_run):
+    stored = Path(__file__).parents[1] / "fixtures" / "format-1" / "report.json"
+    old, new = (json.loads(path.read_text()) for path in (stored, forum_run / "report.json"))
+    del old["provenance"]["versions"]
+    assert set(keys_of(old)) <= set(keys_of(new))

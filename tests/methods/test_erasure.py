@@ -82,3 +82,11 @@ def test_after_leace_both_groups_have_the_same_mean_logit():
 @pytest.mark.parametrize("method", ["leace", "inlp"])
 def test_erasing_within_labels_spares_a_task_that_goes_with_the_group(method):
     assert accuracy(applied(f"{method},within_label=true").model) > 0.97
+
+
+def test_inlp_erases_a_rare_group_that_plain_accuracy_would_miss():
+    random = np.random.default_rng(0)
+    codes = (random.random(4000) < 0.08).astype(int)
+    features = random.normal(size=(4000, 4)) + np.outer(codes, [1.2, 0, 0, 0])
+    halves = (Grouped(features[at::2], codes[at::2], np.ones(2000)) for at in (0, 1))
+    assert inlp(*halves, rounds=10).matrix[0, 0] < 0.05

@@ -1,5 +1,6 @@
 """Where a network runs, in what precision, and with which random numbers."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
@@ -26,6 +27,12 @@ def mixed_precision(device: torch.device, on_cpu: bool = False) -> torch.autocas
     on_gpu = device.type == "cuda"
     enabled = torch.cuda.is_bf16_supported(including_emulation=False) if on_gpu else on_cpu
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+
+
+def scoring_precision() -> torch.autocast:
+    """Exact, unless the user trades the scores' third digit for speed on a CPU."""
+    is_asked = os.environ.get("EVENHAND_SCORE_BFLOAT16") == "1"
+    return torch.autocast("cpu", torch.bfloat16, enabled=is_asked)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 from evenhand.data.cleaning import Cleaning, clean
 from evenhand.models.neural.batches import in_batches, lengths_of, padded
 from evenhand.models.neural.caveats import truncation_caveat, unknown_words_caveat
-from evenhand.models.neural.devices import device_of
+from evenhand.models.neural.devices import device_of, scoring_precision
 from evenhand.models.neural.heads import output_layer
 
 _TEXTS_TOKENISED_AT_ONCE = 2048
@@ -41,7 +42,9 @@ class Encoder:
     def logits(self, texts: Sequence[str]) -> Tensor:
         """Any number of texts, in batches and without gradients."""
         token_ids = self.token_ids(texts)
-        return in_batches(lambda rows: self.batch_logits(token_ids, rows), lengths_of(token_ids))
+        with scoring_precision():
+            found = in_batches(partial(self.batch_logits, token_ids), lengths_of(token_ids))
+        return found.float()
 
     def batch_features(self, token_ids: Sequence[list[int]], rows: Tensor) -> tuple[Tensor, Tensor]:
         """What the last layer reads, and the logits."""
