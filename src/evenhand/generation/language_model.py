@@ -51,6 +51,9 @@ class LanguageModel:
             raise InputError(
                 f"{name} is not a causal language model. Choose one that is, such as hf:gpt2."
             )
+        # Given a slice of the states, a frozen layer copies its weights once for every row.
+        head = network.get_output_embeddings()
+        head.register_forward_pre_hook(lambda _, given: given[0].contiguous())
         return cls(network.requires_grad_(False), tokenizer, checkpoint.longest)
 
     def save(self, folder: Path) -> None:

@@ -89,3 +89,13 @@ def test_bad_option_is_named(checkpoint, two_classes, option):
     spec, folder = Spec.parse(f"hf,{option}"), checkpoint(["a", "b"])
     with pytest.raises(InputError, match=option):
         spec.build(TransformerTrainer, name=folder).fit(*two_classes, seed=0)
+
+
+def test_bfloat16_on_a_cpu_learns_and_scores_nearly_the_same(tiny_bert, two_classes, monkeypatch):
+    train, validation = two_classes
+    trainer = TransformerTrainer(tiny_bert, epochs=3, batch=16, lr=1e-3, cpu_bfloat16=True)
+    model = trainer.fit(train, validation, seed=0)
+    assert model.predict(validation.texts) == validation.scheme.decode(validation.labels)
+    exact = model.predict_proba(validation.texts)
+    monkeypatch.setenv("EVENHAND_SCORE_BFLOAT16", "1")
+    assert 0 < np.abs(model.predict_proba(validation.texts) - exact).max() < 0.02
