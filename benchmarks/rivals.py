@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from fairlearn.postprocessing import ThresholdOptimizer
 from fairlearn.reductions import ExponentiatedGradient, FalsePositiveRateParity
 from oxonfair import DataDict, FairPredictor
 from oxonfair import group_metrics as metrics
+from oxonfair.learners import efficient_compute
 from oxonfair.utils.group_metric_classes import GroupMetric
 from scipy import sparse
 from scipy.special import expit
@@ -22,6 +24,7 @@ from evenhand.metrics.tallies import OVERALL
 from evenhand.models import linear_changes as linear
 
 _OXONFAIR_REACH = 4
+_COARSE_STEPS = 14
 _REDUCTION_C = 1.0
 
 Predictions = Iterator[tuple[str, Ints]]
@@ -75,6 +78,15 @@ def threshold_optimizer(task: Task) -> Predictions:
         )
 
 
+def _bounded_search(*arguments: Any, steps: float, **options: Any) -> Any:
+    """OxonFair ignores `grid_width` here, and with five groups its own grid outgrows 20 GB."""
+    groups = len(np.unique(arguments[3]))
+    return _GRID_SEARCH(*arguments, steps=steps if groups < 5 else _COARSE_STEPS, **options)
+
+
+_GRID_SEARCH, efficient_compute.grid_search = efficient_compute.grid_search, _bounded_search
+
+
 def oxonfair(task: Task) -> Predictions:
     """The most equal FPRs above a floor on recall. With no cap on FPRs, it flags everything."""
     held_out = task.search.held_out
@@ -103,7 +115,6 @@ def oxonfair(task: Task) -> Predictions:
                     metrics.recall,
                     share * recall,
                     additional_constraints=limits,
-                    grid_width=round(2e5 ** (1 / len(held_out.groups.names))),
                     recompute=at == 0 or predictor.frontier is None,
                 )
             except IndexError:

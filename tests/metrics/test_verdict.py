@@ -84,7 +84,7 @@ def test_no_change_is_not_called_a_fall():
     same = pair(a0=(500, 150, 150))
     reasons = judge(same, GAP, Limits(), control_pair=same).reasons
     assert reasons[0] == "The gap did not change."
-    assert reasons[2].endswith("its gap is the same.")
+    assert reasons[2].endswith("gives the same gap.")
 
 
 def test_limit_broken_within_noise_withholds_improved():

@@ -67,11 +67,11 @@ def test_sensitivity_retrains_on_growing_subsets_with_one_seed(tmp_path, monkeyp
         return fit(self, train, validation, seed)
 
     monkeypatch.setattr(LinearTrainer, "fit", recorded)
-    monkeypatch.setattr(sensitivity, "STEP", 10)
+    monkeypatch.setattr(sensitivity, "STEP", 2)
     study = Study(forum(3000)[0], Gap("fpr", ("skaters",)))
     bench = Bench(study, "linear,c=0.02,balance=true", Limits(), 4, ComparisonFolder(tmp_path))
     biases = sensitivity.bias_by_size(bench, "obfuscate", subsets=2, jobs=1)
-    assert [len(biases[size]) for size in (0, 10, max(biases))] == [1, 2, 1]
+    assert [len(biases[size]) for size in (0, 2, max(biases))] == [1, 2, 1]
     assert fits == [(size, 4) for size in biases for _ in biases[size]]
 
 

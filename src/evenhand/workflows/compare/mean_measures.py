@@ -26,9 +26,10 @@ def _mean(values: Sequence[Any], overlap: float) -> Any:
         return defined[0] if defined else None
     if not isinstance(defined[0], dict):
         return fmean(defined)
-    if isinstance(defined[0].get("value"), float):
-        mean = corrected_mean([each["value"] for each in defined], overlap)
+    is_estimate = isinstance(defined[0].get("value"), float)
+    # Runs that agree exactly give no interval across runs, and so keep the mean of their own.
+    if is_estimate and (mean := corrected_mean([each["value"] for each in defined], overlap)):
         lowest = 0.0 if all(each["low"] >= 0 for each in defined) else -1.0
-        return mean and asdict(mean) | {"low": max(mean.low, lowest), "high": min(mean.high, 1.0)}
+        return asdict(mean) | {"low": max(mean.low, lowest), "high": min(mean.high, 1.0)}
     keys = dict.fromkeys(key for each in defined for key in each)
     return {key: _mean([each.get(key) for each in defined], overlap) for key in keys}
