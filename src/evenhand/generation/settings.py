@@ -58,6 +58,8 @@ class Gating:
     bias_selection: float = 0.5
     context: bool = True
     """Whether a task gate may depend on the rest of the prompt."""
+    warmup: int = 0
+    """Steps over which the target comes down from 1. Gates that open wide meanwhile can stick."""
     hidden: int = 32
     lr: float = 4e-3
     epochs: int | None = None
@@ -68,6 +70,7 @@ class Gating:
     def __post_init__(self) -> None:
         require_share(self, "tolerance", "selection", "bias_selection", "budget")
         require_positive(self, "hidden", "lr", "epochs", "rows")
+        options.require_not_negative(self, "warmup")
         strengths("gamma", self.gamma)
 
     @classmethod

@@ -1,6 +1,5 @@
 """Training the task extractor through the frozen language model, under the constraint."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
@@ -78,9 +77,7 @@ class TaskTrainer:
     def fit(self, gamma: float, scale: Scale = "energy") -> Generator:
         gating, batch, epochs = self.gating, self.tuning.batch, self.gating.epochs or 1
         constraint = Constraint(gating.tolerance, gamma, scale)
-        sparsity = Lagrangian.at_pace(gating.selection, "quick")
-        steps = epochs * math.ceil(len(self.train.counts) / batch)
-        sparsity = replace(sparsity, warmup=min(sparsity.warmup, steps // 4))
+        sparsity = replace(Lagrangian.at_pace(gating.selection, "quick"), warmup=gating.warmup)
         with seeded(self.seed, self.model.device):
             task = Extractor(self.model.width, gating.hidden, gating.context).to(self.model.device)
             loss = partial(self._loss, task, constraint, sparsity)

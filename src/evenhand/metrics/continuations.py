@@ -88,7 +88,7 @@ def probe_hits(
         return np.zeros(len(texts))
     # Every text holds "", so that texts with no words at all still make a matrix.
     words = TfidfVectorizer(analyzer=lambda text: ["", *_words(text)])
-    view = words.fit_transform([learned[row] for row in known])
+    view = words.fit_transform([learned[row] for row in known.tolist()])
     sample = Sample(view, their_groups[known], np.zeros_like(known))
     probe = fit_probe(sample, groups.max() + 1, balance=True)
     return np.asarray(probe(words.transform(texts)).argmax(axis=1) == groups, dtype=np.float64)

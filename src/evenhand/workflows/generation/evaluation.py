@@ -34,6 +34,7 @@ from evenhand.workflows.generation.training import GenerationRun, Training
 
 _BERTSCORES = ("bertscore_precision", "bertscore_recall", "bertscore_f1")
 _FEW_CHANGED = 0.5
+_NEARLY_ALL = 0.95
 
 Statistics = dict[str, Floats]
 Estimates = dict[str, Estimate | None]
@@ -149,6 +150,7 @@ def evaluate(
             *generator.caveats,
             *judges.warnings,
             *_caveats(test, outputs[NO_NAME]),
+            *_ungated(systems),
         ],
     )
 
@@ -176,7 +178,7 @@ def _statistics(
             ),
             "generated_perplexity": draws.perplexity(*fluency[at, rows].T),
             **{
-                k: draws.ratio(v, is_scored * 1.0)
+                k: draws.ratio(v, is_scored.astype(np.float64))
                 for k, v in zip(_BERTSCORES, bertscores, strict=True)
             },
             "repetition": draws.mean(np.array([repetition(text) for text in output.texts])),
@@ -195,6 +197,15 @@ def _changes(own: Statistics, other: Statistics) -> Statistics:
 
 def _estimates(statistics: Statistics) -> Estimates:
     return {name: estimate_of(each) for name, each in statistics.items()}
+
+
+def _ungated(systems: dict[str, System]) -> list[str]:
+    shares = {
+        name: each.measures["selection"] for name, each in systems.items() if each.output.gates
+    }
+    names = [name for name, share in shares.items() if share and share.value > _NEARLY_ALL]
+    note = f"These read nearly every token, as the plain model does: {listing(names)}."
+    return [note] if names else []
 
 
 def _caveats(test: Prompts, control: Output) -> list[str]:
