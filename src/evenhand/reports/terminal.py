@@ -9,20 +9,12 @@ from rich.text import Text
 
 from evenhand.errors import counted
 from evenhand.reports.findings.audit import audit_finding
-from evenhand.reports.findings.comparison import comparison_finding
-from evenhand.reports.findings.debias import debias_finding
 from evenhand.reports.findings.finding import Finding
 from evenhand.reports.formats import percent
-from evenhand.reports.pages.measures import measures_of
 from evenhand.reports.plain_text import printable
 from evenhand.reports.sheets import Sheet
 from evenhand.reports.tables.audit import brief_rates_sheet, class_gaps_sheet
 from evenhand.reports.tables.causes import brief_causes
-from evenhand.reports.tables.comparison import brief_outcomes_sheet
-from evenhand.reports.tables.comparison_details import failures_sheet
-from evenhand.reports.tables.debias import brief_change_sheet
-from evenhand.reports.tables.measures import brief_leakage_sheets
-from evenhand.reports.tables.pooled import pooled_sheets
 from evenhand.reports.terminal_table import SheetView
 
 if TYPE_CHECKING:
@@ -49,6 +41,12 @@ def audit_view(run: "AuditRun") -> RenderableType:
 
 
 def debias_view(run: "DebiasRun") -> RenderableType:
+    # Imported here, since an audit of millions of rows spends most of its time on imports.
+    from evenhand.reports.findings.debias import debias_finding
+    from evenhand.reports.pages.measures import measures_of
+    from evenhand.reports.tables.debias import brief_change_sheet
+    from evenhand.reports.tables.measures import brief_leakage_sheets
+
     evaluation = run.evaluation
     title = f"{run.method}, on {counted(evaluation.before.overall.rows, 'test row')}"
     checks = evaluation.verdict.checks
@@ -59,6 +57,12 @@ def debias_view(run: "DebiasRun") -> RenderableType:
 
 
 def comparison_view(comparison: "Comparison") -> RenderableType:
+    from evenhand.reports.findings.comparison import comparison_finding
+    from evenhand.reports.tables.comparison import brief_outcomes_sheet
+    from evenhand.reports.tables.comparison_details import failures_sheet
+    from evenhand.reports.tables.measures import brief_leakage_sheets
+    from evenhand.reports.tables.pooled import pooled_sheets
+
     sheets = replace(brief_outcomes_sheet(comparison), title=""), failures_sheet(comparison)
     shown = [sheet for sheet in sheets if sheet and sheet.rows]
     shown += [*pooled_sheets(comparison)[:1], *brief_leakage_sheets(comparison.measures)]
