@@ -88,6 +88,19 @@ def scratch_file(output: Path) -> Iterator[IO[bytes]]:
             yield file
 
 
+def refuse_replacing(
+    path: Path, inputs: Iterable[str | Path | None], is_ours: bool, command: str
+) -> None:
+    """A command may replace what an earlier run of its own wrote, unless it also reads that."""
+    if path.resolve() in {Path(source).resolve() for source in inputs if source}:
+        raise InputError(f"{path} is an input, and would be replaced. Choose another --out.")
+    if path.exists() and not is_ours:
+        raise InputError(
+            f"{path} would be replaced, and it is not part of an earlier `evenhand {command}` "
+            "run. Move it, or choose another --out."
+        )
+
+
 def require_writable(folder: Path) -> None:
     """Find out before long work, and not after it."""
     with staged_folder(folder):

@@ -51,10 +51,11 @@ class Generator:
         kept = rerank(gates, energies, Padded.of(prompts, every, gates.device).mask, keep)
         return [row[: len(ids)] for row, ids in zip(kept, prompts, strict=True)]
 
-    def sensitive_used(self, prompts: Tokens, gates: Tokens) -> float | None:
-        """The share of the sensitive tokens whose gate is open."""
-        is_open = torch.cat(list(gates))[torch.cat(self.sensitive(prompts))] > 0
-        return is_open.double().mean().item() if len(is_open) else None
+
+def sensitive_used(sensitive: Tokens, gates: Tokens) -> float | None:
+    """The share of the sensitive tokens whose gate is open."""
+    is_open = torch.cat(list(gates))[torch.cat(list(sensitive))] > 0
+    return is_open.double().mean().item() if len(is_open) else None
 
 
 def bias_energies(model: LanguageModel, bias: Extractor, prompts: Tokens) -> list[Tensor]:

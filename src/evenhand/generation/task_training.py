@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from evenhand.data.prompts import Prompts
-from evenhand.generation.generator import Generator, bias_energies, extractor_input
+from evenhand.generation.generator import Generator, bias_energies, extractor_input, sensitive_used
 from evenhand.generation.language_model import LanguageModel
 from evenhand.generation.pairs import Pairs
 from evenhand.generation.settings import Gating, Tuning
@@ -124,5 +124,5 @@ class TaskTrainer:
             gamma,
             self.validation.perplexity(self.model, gates),
             (torch.cat(gates) > 0).double().mean().item(),
-            generator.sensitive_used(prompts, gates),
+            sensitive_used(generator.sensitive(prompts), gates),
         )

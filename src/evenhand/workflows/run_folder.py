@@ -1,7 +1,7 @@
 """The folder that `debias` writes."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -10,8 +10,7 @@ import polars as pl
 
 from evenhand.data.dataset import Dataset
 from evenhand.data.writing import write_table
-from evenhand.errors import InputError
-from evenhand.files import staged_folder, write_json, write_text
+from evenhand.files import refuse_replacing, staged_folder, write_json, write_text
 from evenhand.models.store import is_model_folder, save_model
 from evenhand.workflows.debias import DebiasRun
 from evenhand.workflows.new_columns import beside, group_columns
@@ -21,21 +20,15 @@ _FILES = ("report.json", "report.html", "test.jsonl", "training.jsonl", "edits.j
 
 
 @contextmanager
-def run_folder(folder: Path, inputs: Iterable[str | Path | None] = ()) -> Iterator[Path]:
+def run_folder(folder: Path, inputs: Sequence[str | Path | None] = ()) -> Iterator[Path]:
     """Yield a draft that replaces an earlier run only when the block succeeds.
 
     Enter it before training, so that a folder that cannot be used is found out at once.
     """
-    sources = {Path(source).resolve() for source in inputs if source}
+    holds_a_run = _holds_a_run(folder)
     for path in (folder / name for name in (*_MODELS, *_FILES)):
-        if path.resolve() in sources:
-            raise InputError(f"{path} is an input, and would be replaced. Choose another --out.")
-        is_ours = is_model_folder(path) if path.name in _MODELS else _holds_a_run(folder)
-        if path.exists() and not is_ours:
-            raise InputError(
-                f"{path} would be replaced, and it is not part of an earlier `evenhand debias` "
-                "run. Move it, or choose another --out."
-            )
+        is_ours = is_model_folder(path) if path.name in _MODELS else holds_a_run
+        refuse_replacing(path, inputs, is_ours, "debias")
     with staged_folder(folder, stale=_FILES) as draft:
         yield draft
 

@@ -37,6 +37,12 @@ class Token:
     sensitive: bool
 
 
+def sensitive_words_used(tokens: list[Token]) -> str:
+    """Each in quotes, once, for a notice. Empty if there are none."""
+    used = [token.text for token in tokens if token.selected and token.sensitive]
+    return listing(f'"{word}"' for word in dict.fromkeys(used))
+
+
 @dataclass(frozen=True)
 class Explanation:
     text: str
@@ -51,10 +57,8 @@ class Explanation:
     @property
     def notice(self) -> str | None:
         """The rationale paper lets a model use a sensitive word only if the user is told."""
-        used = [token.text for token in self.tokens if token.selected and token.sensitive]
-        if not used:
+        if not (words := sensitive_words_used(self.tokens)):
             return None
-        words = listing(f'"{word}"' for word in dict.fromkeys(used))
         kind = "can give away" if self.method == "rationale" else "names"
         return (
             f"This decision used wording that {kind} a gender or another identity: {words}. "

@@ -13,12 +13,12 @@ from torch import Tensor
 from evenhand.data.reading import read_lines, read_table
 from evenhand.data.table import Column, Table
 from evenhand.data.tokens import token_spans
-from evenhand.errors import InputError, listing
+from evenhand.errors import InputError
 from evenhand.generation.decoding import MAX_TOKENS, continue_prompts
 from evenhand.generation.generator import Generator
 from evenhand.generation.language_model import LanguageModel
 from evenhand.metrics.audit import SCHEMA
-from evenhand.workflows.explain import Token
+from evenhand.workflows.explain.explanation import Token, sensitive_words_used
 from evenhand.workflows.generation.inputs import checked_prompts
 from evenhand.workflows.new_columns import beside
 
@@ -33,10 +33,8 @@ class Continuation:
 
     @property
     def notice(self) -> str | None:
-        used = [token.text for token in self.tokens if token.selected and token.sensitive]
-        if not used:
+        if not (words := sensitive_words_used(self.tokens)):
             return None
-        words = listing(f'"{word}"' for word in dict.fromkeys(used))
         return (
             f"This continuation used wording that can give a group away: {words}. "
             "Review it, or reword the prompt, before you rely on it."

@@ -8,6 +8,7 @@ import numpy as np
 from evenhand.arrays import Floats
 from evenhand.data.prompts import Prompts
 from evenhand.errors import listing
+from evenhand.generation.generator import sensitive_used
 from evenhand.generation.pairs import Pairs
 from evenhand.generation.pplm import Steering
 from evenhand.metrics.audit import SCHEMA
@@ -118,17 +119,18 @@ def evaluate(
         outputs |= {output.name: output for output in sampled}
     pairs = Pairs.of(generator.model, test, training.tuning.length)
     statistics = _statistics(list(outputs.values()), test, pairs, judges, training)
+    sensitive = generator.sensitive(pairs.prompts)
 
     def system(output: Output) -> System:
         own = statistics[output.name]
         plain = statistics[PLAIN_ON_SAMPLE if output.name in (PPLM, PLAIN_ON_SAMPLE) else PLAIN]
-        used = generator.sensitive_used(pairs.prompts, output.gates) if output.gates else None
+        used = sensitive_used(sensitive, output.gates) if output.gates else None
         return System(output, _estimates(own), _estimates(_changes(own, plain)), used)
 
     systems = {name: system(output) for name, output in outputs.items()}
     groups = len(np.unique(test.groups.codes[test.groups.is_known]))
     chance = 1 / groups if groups > 1 else None
-    marks = generator.gates(pairs.prompts), generator.sensitive(pairs.prompts)
+    marks = generator.gates(pairs.prompts), sensitive
     scoring = judges.bertscore
     return Evaluation(
         test,

@@ -1,7 +1,7 @@
 """The folder that `generate train` writes."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -14,7 +14,7 @@ from evenhand.data.membership import Membership
 from evenhand.data.prompts import Prompts
 from evenhand.data.splits import PART_NAMES
 from evenhand.errors import InputError
-from evenhand.files import staged_folder, write_json
+from evenhand.files import refuse_replacing, staged_folder, write_json
 from evenhand.generation.generator import Generator
 from evenhand.generation.language_model import LanguageModel
 from evenhand.generation.settings import Gating, Tuning
@@ -33,16 +33,10 @@ _MODEL, _ROWS = "language_model", "rows.json"
 
 
 @contextmanager
-def generation_folder(folder: Path, inputs: Iterable[str] = ()) -> Iterator[Path]:
+def generation_folder(folder: Path, inputs: Sequence[str] = ()) -> Iterator[Path]:
     """Yield a draft that replaces an earlier run, and its reports, only if the block succeeds."""
     for path in (folder / name for name in (_MODEL, "bias", "task", _ROWS, *REPORTS)):
-        if any(Path(source).resolve() == path.resolve() for source in inputs):
-            raise InputError(f"{path} is an input, and would be replaced. Choose another --out.")
-        if path.exists() and not (folder / MANIFEST).is_file():
-            raise InputError(
-                f"{path} would be replaced, and it is not part of an earlier `evenhand generate "
-                "train` run. Move it, or choose another --out."
-            )
+        refuse_replacing(path, inputs, (folder / MANIFEST).is_file(), "generate train")
     with staged_folder(folder, stale=REPORTS) as draft:
         yield draft
 
