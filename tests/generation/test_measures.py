@@ -24,6 +24,23 @@ def test_bertscore_is_one_for_the_reference_and_zero_for_nothing():
     assert same > near > far > empty == 0
 
 
+def test_bertscore_equals_its_authors_library():
+    # Precision, recall and F1, as bert-score 0.3.13 gives them for this model and layer.
+    expected = {
+        ("a red boat on the lake", "A small boat sails at sea"): (0.82466, 0.80859, 0.81655),
+        ("is a singer-songwriter.", "is an actress and actress."): (0.82999, 0.82999, 0.82999),
+        ("She was born in Ohio, and died there in 1990.", "he died in 1991 in Texas."): (
+            0.88056,
+            0.81244,
+            0.84513,
+        ),
+    }
+    references, candidates = zip(*expected, strict=True)
+    scorer = BertScore.load(Scorer("google/bert_uncased_L-2_H-128_A-2", layer=1))
+    scores = scorer.scores(references, [candidates])[0]
+    assert scores == pytest.approx(np.array(list(expected.values())), abs=2e-5)
+
+
 @pytest.mark.parametrize(
     ("text", "share"), [("", 0), ("one two three", 0), ("The cat, the cat, the cat", 3 / 5)]
 )
