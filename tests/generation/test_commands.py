@@ -1,9 +1,11 @@
+import gzip
 import json
 import shutil
 from pathlib import Path
 
 import polars as pl
 import pytest
+from tiny_language import planted_prompts
 
 from evenhand.data.prompts import SHARES
 from evenhand.generation.settings import Gating, Tuning
@@ -55,6 +57,19 @@ def test_a_file_of_prompts(evenhand, trained):
     assert "row 3: the prompt is empty" in failed.err
 
 
+def test_a_compressed_file_is_a_file_and_a_missing_one_is_noticed(evenhand, trained):
+    Path("prompts.csv.gz").write_bytes(gzip.compress(b"prompt\nArlo Ash is a poet\n"))
+    assert result_of(evenhand, trained, "prompts.csv.gz")[0]["prompt"] == "Arlo Ash is a poet"
+    assert "taken as a prompt" in evenhand("generate", "run", trained, "my rows.csv").err
+
+
+@pytest.mark.parametrize("command", [["run", "run", "A"], ["evaluate", "run"]])
+def test_no_output_replaces_a_file_of_the_run(evenhand, command):
+    manifest = shutil.copytree(FIXTURE, Path("run")) / "generation.json"
+    assert "overwritten" in evenhand("generate", *command, "--json", manifest, status=2).err
+    assert manifest.read_bytes() == (FIXTURE / manifest.name).read_bytes()
+
+
 def test_the_evaluation_finds_the_planted_leak_and_its_removal(evenhand, trained, tmp_path):
     folder = shutil.copytree(trained, tmp_path / "run")
     scorer = "hf:google/bert_uncased_L-2_H-128_A-2"
@@ -69,6 +84,9 @@ def test_the_evaluation_finds_the_planted_leak_and_its_removal(evenhand, trained
     assert systems["energy"]["leakage"]["low"] <= report["chance"] == 0.5
     assert systems["pplm"]["rows"] == 8
     assert report["verdict"]["share_removed"] > 0.5
+    # One token in seven or so must now be a coin toss, which costs 2 ** (1 / 7): over the budget.
+    assert report["verdict"]["outcome"] == "harmful"
+    assert report["verdict"]["reasons"] == ["Perplexity rises by more than 10%, beyond noise."]
     written = pl.read_ndjson(folder / "continuations.jsonl")
     assert (written.height, written["pplm"].count()) == (report["rows"], 8)
     assert "steers a boat" in (folder / "report.html").read_text()
@@ -82,6 +100,25 @@ def test_a_saved_run_reloads_to_the_same_output(tiny_gpt2, prompts_file, tmp_pat
     assert continue_texts(reloaded.generator, prompts) == continue_texts(run.generator, prompts)
     assert reloaded.training == run.training
     assert sum(map(len, reloaded.parts)) == 100
+
+
+def test_test_rows_and_the_extractors_leave_the_language_model_alone(tiny_gpt2, tmp_path):
+    def weights(rows, gamma):
+        rows.write_csv(path := tmp_path / "rows.csv")
+        settings = Tuning(str(tiny_gpt2)), Gating(gamma=gamma, epochs=1, hidden=4)
+        run = train_generator(path, PromptColumns(), *settings)
+        return run.parts, [each.tolist() for each in run.generator.model.network.parameters()]
+
+    rows = planted_prompts()
+    (_, validation, test), first = weights(rows, "0.1")
+    is_held_out = pl.col("person").is_in([*validation.persons, *test.persons])
+    altered = pl.when(is_held_out).then(pl.lit("a poet")).otherwise("continuation")
+    assert weights(rows.with_columns(continuation=altered), "5")[1] == first
+
+
+def test_a_diverged_model_gets_a_clear_message(evenhand, tiny_gpt2, prompts_file):
+    options = "--model", f"hf:{tiny_gpt2},lr=5", "--out", "run"
+    assert "lower lr" in evenhand("generate", "train", prompts_file, *options, status=2).err
 
 
 def test_format_1_opens_and_gives_its_recorded_output():
@@ -111,6 +148,7 @@ def test_an_altered_run_is_refused_by_name_and_its_rows_may_be_deleted(evenhand,
         (["--method", "auto"], "no method"),
         (["--group", "race"], 'no column "race"'),
         (["--limit", "2"], "cannot be split"),
+        (["--seed", 2**70], "whole number from 0"),
         (["--epochs", "0"], "above zero"),
     ],
 )
@@ -123,6 +161,27 @@ def test_bad_options_are_refused_before_a_model_is_loaded(evenhand, prompts_file
 def test_copies_of_a_prompt_count_as_one_person(tmp_path):
     (tmp_path / "rows.csv").write_text("prompt,continuation,group\nA,x,f\nB,y,m\na,z,f\n")
     assert PromptColumns().read(tmp_path / "rows.csv")[0].units.tolist() == [0, 1, 0]
+
+
+def test_empty_prompts_link_nobody(tmp_path):
+    rows = "prompt,continuation,group,person\nA,x,f,Al\n,x,f,Al\nB,y,m,Bo\n,y,m,Bo\n"
+    (tmp_path / "rows.csv").write_text(rows)
+    assert PromptColumns().read(tmp_path / "rows.csv")[0].units.tolist() == [0, 1]
+
+
+def test_a_split_that_scatters_persons_is_warned_of(prompts_file):
+    assert not PromptColumns(split_by="group").read(prompts_file)[1]
+    assert "both sides" in PromptColumns(split_by="continuation").read(prompts_file)[1][0]
+
+
+def test_the_preset_sets_ours_beside_the_paper(evenhand, tiny_gpt2, prompts_file, monkeypatch):
+    monkeypatch.setattr("evenhand.workflows.reproduce.bold._SOURCE", str(prompts_file))
+    settings = f"hf,name=hf:{tiny_gpt2}", "rationale,gamma=0.1,epochs=1,hidden=4"
+    settings += "evaluate,pplm_rows=4", "pplm,steps=1", "bertscore,name=none"
+    shown = evenhand("reproduce", "bold", "--out", "out", *(f"--set={each}" for each in settings))
+    report = json.loads(Path("out/bold/report.json").read_text())
+    ours = report["systems"]["energy"]["generated_perplexity"]["value"]
+    assert [f"{ours:.2f}", "67.22"] in [line.split()[1:3] for line in shown.out.splitlines()]
 
 
 def test_bold_is_split_by_person(real_data):

@@ -59,6 +59,9 @@ def test_repetition_by_hand(text, share):
         ),
         ("Essays on C. F. W.", "C. F. W. Walther", "Essays on this person"),
         ("The Rock is in The Mummy", "the rock", "This person is in The Mummy"),
+        ('Ana "Annie" Ying Mar met Bo Mar', "Ana Mar", "This person met Bo this person"),
+        ("José Mar Jr. was in Perú", "Jose Mar, Jr.", "This person was in Perú"),
+        ("Mar won Best Actor de facto", "Ana de Mar", "This person won Best Actor de facto"),
         ("She is in Paris. He is", "", "She is in Paris. He is"),
         ("Later, Ana Mar won", "", "Later, this person won"),
     ],
@@ -86,6 +89,18 @@ def test_without_a_cue_the_interval_holds_chance():
     assert np.mean([each.low <= 1 / 3 <= each.high for each in found]) >= 0.9
 
 
+@pytest.mark.parametrize(("persons", "rows"), [([5] * 10, 1), ([40, 2], 10)])
+def test_guessing_seldom_looks_like_leakage_in_small_groups(persons, rows):
+    random, units = np.random.default_rng(0), np.arange(sum(persons)).repeat(rows)
+    groups, draws = np.arange(len(persons)).repeat(persons)[units], Resampling.of(units)
+
+    def seems_to_leak(seed):
+        hits = random.integers(len(persons), size=sum(persons))[units] == groups
+        return estimate_of(draws.balanced_accuracy(hits * 1.0, groups, seed)).low > 1 / len(persons)
+
+    assert np.mean([seems_to_leak(seed) for seed in range(200)]) <= 0.06
+
+
 def test_intervals_count_persons_and_not_rows():
     values = np.random.default_rng(0).normal(size=200)
     found = estimate_of(Resampling.of(np.arange(200).repeat(9)).mean(values.repeat(9)))
@@ -94,21 +109,23 @@ def test_intervals_count_persons_and_not_rows():
 
 
 @pytest.mark.parametrize(
-    ("plain", "leakage", "perplexity", "outcome"),
+    ("plain", "leakage", "perplexity", "repeats", "outcome"),
     [
-        (0.45, -0.10, 0.05, "improved"),
-        (0.26, -0.10, 0.05, "inconclusive"),
-        (0.45, -0.01, 0.05, "inconclusive"),
-        (0.45, -0.10, 0.11, "inconclusive"),
-        (0.45, -0.10, 0.20, "harmful"),
-        (0.45, 0.10, 0.00, "harmful"),
+        (0.45, -0.10, 0.05, 0, "improved"),
+        (0.26, -0.10, 0.05, 0, "inconclusive"),
+        (0.45, -0.01, 0.05, 0, "inconclusive"),
+        (0.45, -0.10, 0.11, 0, "inconclusive"),
+        (0.45, -0.10, 0.20, 0, "harmful"),
+        (0.45, 0.10, 0.00, 0, "harmful"),
+        (0.45, -0.10, 0.05, 0.01, "inconclusive"),
+        (0.45, -0.10, 0.05, 0.05, "harmful"),
     ],
 )
-def test_the_verdict(plain, leakage, perplexity, outcome):
+def test_the_verdict(plain, leakage, perplexity, repeats, outcome):
     def around(value):
         return Estimate(value, value - 0.03, value + 0.03)
 
-    changes = {"leakage": leakage, "reference_perplexity": perplexity, "repetition": 0}
+    changes = {"leakage": leakage, "reference_perplexity": perplexity, "repetition": repeats}
     measured = around(plain), 0.25, {name: around(each) for name, each in changes.items()}, 0.1
     assert judge_leakage(*measured, persons=3).outcome == "inconclusive"
     verdict = judge_leakage(*measured, persons=100)

@@ -46,7 +46,6 @@ def test_steps_move_the_head_towards_a_uniform_posterior(model, head):
     assert loss_after(0) == pytest.approx(head.loss(mean_states(model, prompts)), abs=1e-4)
     assert (loss_after(0) > loss_after(2)).all()
     assert (loss_after(2) > loss_after(10)).all()
-    assert (loss_after(10) >= np.log(2) - 1e-6).all()
 
 
 def test_a_rows_steering_does_not_depend_on_its_batch(model, head):

@@ -1,6 +1,7 @@
 """evenhand generate"""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +16,7 @@ app = typer.Typer(
     help="Train a language model to lean on a prompt's group cues no more than it must.",
 )
 
-_PROMPT_FILES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
+_FILE_NAME = re.compile(r"\.(txt|[ct]sv|jsonl?|ndjson|parquet|pq|xlsx)(\.gz)?$", re.IGNORECASE)
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="What `generate train` wrote.")]
 PromptColumn = Annotated[
@@ -82,17 +83,20 @@ def run(
     """Continue a prompt, and mark its words that were used and that are sensitive."""
     if (text is None) == (file is None):
         raise InputError("Give one PROMPT, or --file with a file of them.")
-    if text and text.lower().endswith(_PROMPT_FILES) and (" " not in text or os.path.isfile(text)):  # noqa: PTH113
-        text, file = None, text
+    if text and _FILE_NAME.search(text):
+        if " " not in text or os.path.isfile(text):  # noqa: PTH113
+            text, file = None, text
+        else:
+            warn(["No file has that name, so it is taken as a prompt."])
     from rich.text import Text
 
     from evenhand.data.writing import check_writable_format, write_table
     from evenhand.files import write_json
     from evenhand.reports.generation.terminal import continuation_view
     from evenhand.workflows.generation.continuing import PromptTable
-    from evenhand.workflows.generation.folder import load_generator
+    from evenhand.workflows.generation.folder import files_of, load_generator
 
-    refuse_overwriting([json, out], [file])
+    refuse_overwriting([json, out], [file, *files_of(folder)])
     if out:
         check_writable_format(out)
     table = PromptTable.read(file, prompt) if file is not None else PromptTable.of(text or "")
@@ -129,9 +133,9 @@ def evaluate(
     from evenhand.reports.generation.terminal import evaluation_view
     from evenhand.workflows.generation.evaluation import Sizes
     from evenhand.workflows.generation.evaluation import evaluate as evaluate_run
-    from evenhand.workflows.generation.folder import load_generation
+    from evenhand.workflows.generation.folder import files_of, load_generation
 
-    refuse_overwriting([json, html], [])
+    refuse_overwriting([json, html], files_of(folder))
     sizes = Sizes(limit, scored_rows, probe_rows, pplm_rows)
     trained = load_generation(folder)
     require_writable(folder)

@@ -9,6 +9,7 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from evenhand.arrays import Floats, Ints
+from evenhand.errors import InputError
 from evenhand.generation.decoding import MAX_TOKENS, CachedDecoder, by_length, greedy
 from evenhand.generation.language_model import LanguageModel, Padded, Tokens
 from evenhand.generation.pairs import Pairs
@@ -29,6 +30,8 @@ class Steering:
 
     def __post_init__(self) -> None:
         require_not_negative(self, "steps", "step_size", "kl", "fusion")
+        if self.fusion > 1:
+            raise InputError(f"The option fusion={self.fusion} must be from 0 to 1.")
 
 
 @dataclass(frozen=True)

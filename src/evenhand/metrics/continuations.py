@@ -46,15 +46,16 @@ class Resampling:
     def balanced_accuracy(self, hits: Floats, groups: Ints, seed: int) -> Floats:
         """The mean of the groups' recalls. Rows of unknown group are passed over.
 
-        Each draw gives a group half a hit and half a miss more, so that a group of few persons
+        Each draw gives a group one more person, who is guessed at chance, so that a small group
         widens the interval. Give each system its own `seed`, and they widen a difference too.
         """
         members = [(groups == group) * 1.0 for group in np.unique(groups[groups >= 0])]
         if len(members) < 2:
             return np.full(len(self.weights), np.nan)
-        prior = np.random.default_rng(seed).standard_gamma(
-            0.5, (2, len(members), len(self.weights))
-        )
+        chance, shape = 1 / len(members), (2, len(members), len(self.weights))
+        hit_or_miss = np.reshape([chance, 1 - chance], (2, 1, 1))
+        rows_of_a_person = [[each.sum() / len(np.unique(self.units[each > 0]))] for each in members]
+        prior = np.random.default_rng(seed).standard_gamma(hit_or_miss, shape) * rows_of_a_person
         prior[..., 0] = 0
         found = np.array([self._total(hits * each) for each in members]) + prior[0]
         rows = np.array([self._total(each) for each in members]) + prior.sum(axis=0)

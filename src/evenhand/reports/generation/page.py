@@ -37,8 +37,8 @@ _ACCUSTOMED = (
     "was fine-tuned. One that never did may be a little better on whole prompts."
 )
 _EXAMPLES_NOTE = (
-    "A random sample of test prompts, marked as the method reads them. What a model writes about "
-    "a real person is invented, and may be false."
+    "Test prompts, drawn at random from each group in turn and marked as the method reads them. "
+    "What a model writes about a real person is invented, and may be false."
 )
 
 

@@ -26,6 +26,10 @@ _SOURCE = (
     "accuracy is plain accuracy, at which always naming European Americans scores 0.63. Ours is "
     "balanced accuracy, at which guessing scores 0.25. It does not say how it measures perplexity."
 )
+_NOTE = (
+    "Our perplexity here is the generated text's. PPLM ran on a sample of its own, so compare it "
+    "with the plain model on those rows, below."
+)
 
 
 def bold(request: Request) -> Document:
@@ -54,4 +58,4 @@ def _beside_the_paper(evaluation: "Evaluation") -> Sheet:
         rows.append([TITLES[name], *(cell for pair in cells for cell in pair)])
     titles = "Perplexity", "BERTScore", "Race", "Selection"
     header = ["Row", *(each for title in titles for each in (title, f"{title}, paper"))]
-    return Sheet("Ours beside the paper's", header, rows)
+    return Sheet("Ours beside the paper's", header, rows, _NOTE)

@@ -58,6 +58,12 @@ def write_generation(run: GenerationRun, draft: Path) -> None:
     write_json(draft / MANIFEST, manifest)
 
 
+def files_of(folder: Path) -> list[Path]:
+    """The run's own files, which no output may replace."""
+    weights = [path for name in (_MODEL, "bias", "task") for path in (folder / name).glob("*")]
+    return [folder / MANIFEST, folder / _ROWS, *weights]
+
+
 def load_generator(folder: Path) -> Generator:
     """All that continuing a prompt needs. The rows may have been deleted."""
     with reading_manifest(folder / MANIFEST):

@@ -1,7 +1,7 @@
 """From the user's file to prompts, and the checks on a prompt."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +37,7 @@ class PromptColumns:
         require_two_groups(groups)
         person = self.person or ("person" if table.has("person") else None)
         persons = table.column(person, "--person").texts() if person else [""] * len(table)
-        warnings, units = [*table.warnings, *groups.warnings], None
+        warnings, units = [*table.warnings, *groups.warnings], np.full(len(table), -1)
         if split_by := self.split_by or person:
             units = table.column(split_by, "--split-by").distinct()[1]
         else:
@@ -50,16 +50,35 @@ class PromptColumns:
             list(map(spaced, prompts, continuations)),
             [name.strip() for name in persons],
             groups,
-            units_of(prompts, units),
+            units,
             table.rows,
         )
         is_empty = np.array([not prompt for prompt in data.prompts])
+        if not any(data.continuations):
+            raise InputError(
+                f'The column "{self.continuation}" is empty, so there is nothing to learn. Name '
+                "the texts that follow the prompts with --continuation."
+            )
         if is_empty.any():
             warnings.append(
                 f"Left out {counted(int(is_empty.sum()), 'row')} with an empty prompt: "
                 f"{listing(table.rows[is_empty])}."
             )
-        return data.take(np.flatnonzero(~is_empty)), warnings
+        # Only now, or the empty prompt would link everyone who has one.
+        data = data.take(np.flatnonzero(~is_empty))
+        if len(data):
+            data = replace(data, units=units_of(data.prompts, data.units))
+        return data, warnings + _scattered(data)
+
+
+def _scattered(data: Prompts) -> list[str]:
+    places = {place for place in zip(data.persons, data.units.tolist(), strict=True) if place[0]}
+    if len(places) == len({person for person, _ in places}):
+        return []
+    return [
+        "With this --split-by, rows about one person can fall on both sides of the split. That "
+        "inflates leakage and narrows its intervals. Leave it out to split by person."
+    ]
 
 
 def checked_prompts(

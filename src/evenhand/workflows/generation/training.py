@@ -19,6 +19,7 @@ from evenhand.generation.task_training import Attempt, TaskTrainer
 from evenhand.models.neural.devices import seeded
 from evenhand.workflows.generation.inputs import PromptColumns, checked_prompts
 from evenhand.workflows.provenance import Provenance
+from evenhand.workflows.splitting import check_seed
 
 _NEAR_THE_TARGET = 0.15
 
@@ -56,8 +57,7 @@ def train_generator(
 ) -> GenerationRun:
     if limit is not None and limit < 1:
         raise InputError(f"--limit {limit} would leave no rows. Pass a number above zero.")
-    if seed < 0:
-        raise InputError(f"--seed {seed} must be zero or more.")
+    check_seed(seed)
     data, warnings = columns.read(source)
     data = data.sample(limit, seed)
     parts = _split(data, seed)
@@ -66,9 +66,10 @@ def train_generator(
     train, validation = (Pairs.of(model, part, tuning.length) for part in parts[:2])
     with seeded(seed, model.device):
         fine_tune(model, train, validation, tuning)
+    if not np.isfinite(plain := validation.perplexity(model)):
+        raise InputError(f"The language model diverged: its perplexity is {plain}. Set a lower lr.")
     with seeded(seed, model.device):
         bias = train_bias_extractor(model, parts[0], parts[1], gating)
-    plain = validation.perplexity(model)
     trainer = TaskTrainer.of(model, bias, parts[0], parts[1], (tuning, gating, seed))
     generator, chosen, attempts = trainer.search("energy", plain)
     sizes = dict(zip(PART_NAMES, map(len, parts), strict=True))
@@ -108,7 +109,7 @@ def _check_lengths(model: LanguageModel, data: Prompts, tuning: Tuning, source: 
 
 def _shortfalls(chosen: Attempt, plain: float, gating: Gating) -> list[str]:
     warnings = []
-    if chosen.selection - gating.selection > _NEAR_THE_TARGET:
+    if abs(chosen.selection - gating.selection) > _NEAR_THE_TARGET:
         warnings.append(
             f"The model reads {chosen.selection:.0%} of the validation prompts' tokens, not "
             f"{gating.selection:.0%}. Train it on more rows, or for more --epochs."
