@@ -51,11 +51,12 @@ class Gating:
 
     tolerance: float = 0.7
     selection: float = 0.7
-    gamma: str = "0.01,0.03"
+    gamma: str = "0.01,0.1,1"
     """The constraint's weight. Of several, the one that shuts out most within the budget."""
     budget: float = 0.1
     """How far validation perplexity may rise for that choice, as a share of the plain model's."""
-    bias_selection: float = 0.5
+    bias_selection: float = 0.3
+    """Above 1 − selection, meeting the selection target would force sensitive tokens open."""
     context: bool = True
     """Whether a task gate may depend on the rest of the prompt."""
     warmup: int = 0

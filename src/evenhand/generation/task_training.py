@@ -20,7 +20,7 @@ from evenhand.models.neural.devices import seeded
 from evenhand.models.neural.loop import Descent, Objective, train_network
 from evenhand.models.neural.rationale.constraint import Constraint
 from evenhand.models.neural.rationale.extractor import Extractor
-from evenhand.models.neural.rationale.sparsity import Lagrangian, expected_selection
+from evenhand.models.neural.rationale.sparsity import Lagrangian, expected_selection, saturation
 from evenhand.models.neural.words import padded_rows
 
 # Shares of sensitive tokens that differ by less than this are no reason for a larger gamma.
@@ -111,11 +111,15 @@ class TaskTrainer:
             gates, distribution = task.gates(extractor_input(self.model, prompts.ids), prompts.mask)
             bias_energy = padded_rows(self._energies[pairs], rows).to(self.model.device)
         selection = expected_selection(distribution, prompts.mask)
-        return (
+        loss = (
             pairs.mean_loss(self.model.losses(prompts, gates, targets))
             + constraint.penalties(distribution, bias_energy, prompts.mask).mean()
             + (sparsity.step if task.training else sparsity.miss)(selection)
         )
+        # A frozen model drives every gate wide open. Energy can shut them again; nothing else can.
+        if constraint.scale == "energy" and constraint.gamma:
+            return loss
+        return loss + saturation(distribution, prompts.mask, sparsity.target)
 
     def _judged(self, gamma: float, generator: Generator) -> Attempt:
         prompts = self.validation.prompts

@@ -10,7 +10,7 @@ from torch import nn
 from evenhand.models.neural.rationale.constraint import Constraint, energy, rerank
 from evenhand.models.neural.rationale.extractor import Extractor
 from evenhand.models.neural.rationale.hardkuma import HardKuma
-from evenhand.models.neural.rationale.sparsity import Lagrangian, expected_selection
+from evenhand.models.neural.rationale.sparsity import Lagrangian, expected_selection, saturation
 from evenhand.models.neural.recurrent import BiLstm
 
 
@@ -79,6 +79,20 @@ def test_expected_selection_averages_texts_and_skips_empty_ones():
     gates = with_p0([[0.2, 0.4], [0.9, 0.5], [0.5, 0.5]])
     mask = torch.tensor([[True, True], [True, False], [False, False]])
     assert expected_selection(gates, mask).item() == pytest.approx((0.7 + 0.1) / 2)
+
+
+def test_saturation_is_nothing_near_the_target_and_moves_gates_that_are_stuck():
+    mask = torch.tensor([[True, True, False]])
+    assert saturation(with_p0([[0.01, 0.4, 1e-6]]), mask, 0.7) == 0
+    found = saturation(with_p0([[0.01, 0.02, 0.9]]), mask, 0.7)
+    assert found.item() == pytest.approx(0.2 * math.log(0.15 / 0.015) ** 2, rel=1e-4)
+    a = torch.full((1, 3), 8.0, requires_grad=True)
+
+    def pull(term):
+        return torch.autograd.grad(term(HardKuma(a, torch.ones(1, 3)), mask), a)[0][0, 0]
+
+    assert pull(expected_selection) < 1e-6
+    assert pull(lambda *gates: saturation(*gates, 0.7)) > 1
 
 
 def test_the_papers_pace_takes_the_reference_step():

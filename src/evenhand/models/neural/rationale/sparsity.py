@@ -11,6 +11,7 @@ from evenhand.models.neural.rationale.hardkuma import HardKuma
 
 _LOWEST_MULTIPLIER = 1e-6
 _MISS_WEIGHT = 2.0
+_SATURATION_WEIGHT, _FLOOR = 0.2, 0.5
 
 
 def expected_selection(gates: HardKuma, mask: Tensor) -> Tensor:
@@ -18,6 +19,15 @@ def expected_selection(gates: HardKuma, mask: Tensor) -> Tensor:
     lengths = mask.sum(dim=1)
     shares = ((1 - gates.p0) * mask).sum(dim=1) / lengths.clamp(min=1)
     return shares.sum() / (lengths > 0).sum().clamp(min=1)
+
+
+def saturation(gates: HardKuma, mask: Tensor, target: float) -> Tensor:
+    """A penalty on gates that are all wide open, and 0 anywhere near the selection target.
+
+    It acts on a logarithm, so it keeps its gradient where the expected selection has none.
+    """
+    log_shut = gates.log_p0[mask].logsumexp(dim=0) - mask.sum().log()
+    return _SATURATION_WEIGHT * (math.log(_FLOOR * (1 - target)) - log_shut).relu() ** 2
 
 
 @dataclass
