@@ -1,7 +1,6 @@
 """evenhand generate"""
 
 import os
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -15,8 +14,6 @@ app = typer.Typer(
     no_args_is_help=True,
     help="Train a language model to lean on a prompt's group cues no more than it must.",
 )
-
-_FILE_NAME = re.compile(r"\.(txt|[ct]sv|jsonl?|ndjson|parquet|pq|xlsx)(\.gz)?$", re.IGNORECASE)
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="What `generate train` wrote.")]
 PromptColumn = Annotated[
@@ -83,7 +80,9 @@ def run(
     """Continue a prompt, and mark its words that were used and that are sensitive."""
     if (text is None) == (file is None):
         raise InputError("Give one PROMPT, or --file with a file of them.")
-    if text and _FILE_NAME.search(text):
+    from evenhand.data.reading.parts import TABLE_SUFFIXES
+
+    if text and text.lower().removesuffix(".gz").endswith((".txt", *TABLE_SUFFIXES)):
         if " " not in text or os.path.isfile(text):  # noqa: PTH113
             text, file = None, text
         else:

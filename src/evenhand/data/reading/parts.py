@@ -18,6 +18,7 @@ _FORMATS = {
     **dict.fromkeys((".parquet", ".pq"), "Parquet"),
     ".xlsx": "xlsx",
 }
+TABLE_SUFFIXES = tuple(_FORMATS)
 _WILDCARD = re.compile(r"[*?[]")
 _NO_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
 

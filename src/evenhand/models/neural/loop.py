@@ -66,7 +66,7 @@ def train_network(
         if objective.validation_loss is None:
             continue
         with torch.no_grad():
-            losses.append(_finite(objective.validation_loss(), title))
+            losses.append(require_finite(objective.validation_loss(), title))
         epochs_since_best = epoch - losses.index(min(losses))
         if epochs_since_best == 0:
             best = {
@@ -102,13 +102,13 @@ def _run_epoch(
         for rows in batches:
             with precision:
                 loss = objective.loss(rows)
-            _finite(loss.item(), title)
+            require_finite(loss.item(), title)
             update(loss)
             advance(1)
     network.eval()
 
 
-def _finite(loss: float, title: str) -> float:
+def require_finite(loss: float, title: str) -> float:
     if not math.isfinite(loss):
         raise InputError(f"{title} diverged: the loss is {loss}. Set a lower lr.")
     return loss

@@ -30,12 +30,13 @@ FORMAT = 1
 REPORTS = ("report.json", "report.html", "continuations.jsonl")
 
 _MODEL, _ROWS = "language_model", "rows.json"
+_NETWORKS = (_MODEL, "bias", "task")
 
 
 @contextmanager
 def generation_folder(folder: Path, inputs: Sequence[str] = ()) -> Iterator[Path]:
     """Yield a draft that replaces an earlier run, and its reports, only if the block succeeds."""
-    for path in (folder / name for name in (_MODEL, "bias", "task", _ROWS, *REPORTS)):
+    for path in (folder / name for name in (*_NETWORKS, _ROWS, *REPORTS)):
         refuse_replacing(path, inputs, (folder / MANIFEST).is_file(), "generate train")
     with staged_folder(folder, stale=REPORTS) as draft:
         yield draft
@@ -60,7 +61,7 @@ def write_generation(run: GenerationRun, draft: Path) -> None:
 
 def files_of(folder: Path) -> list[Path]:
     """The run's own files, which no output may replace."""
-    weights = [path for name in (_MODEL, "bias", "task") for path in (folder / name).glob("*")]
+    weights = [path for name in _NETWORKS for path in (folder / name).glob("*")]
     return [folder / MANIFEST, folder / _ROWS, *weights]
 
 

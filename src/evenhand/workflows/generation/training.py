@@ -17,6 +17,7 @@ from evenhand.generation.pairs import Pairs
 from evenhand.generation.settings import Gating, Tuning
 from evenhand.generation.task_training import Attempt, TaskTrainer
 from evenhand.models.neural.devices import seeded
+from evenhand.models.neural.loop import require_finite
 from evenhand.workflows.generation.inputs import PromptColumns, checked_prompts
 from evenhand.workflows.provenance import Provenance
 from evenhand.workflows.splitting import check_seed
@@ -66,8 +67,7 @@ def train_generator(
     train, validation = (Pairs.of(model, part, tuning.length) for part in parts[:2])
     with seeded(seed, model.device):
         fine_tune(model, train, validation, tuning)
-    if not np.isfinite(plain := validation.perplexity(model)):
-        raise InputError(f"The language model diverged: its perplexity is {plain}. Set a lower lr.")
+    plain = require_finite(validation.perplexity(model), "The language model")
     with seeded(seed, model.device):
         bias = train_bias_extractor(model, parts[0], parts[1], gating)
     trainer = TaskTrainer.of(model, bias, parts[0], parts[1], (tuning, gating, seed))
