@@ -12,24 +12,26 @@ from typing import Any
 
 import numpy as np
 import rivals
-from studies import DATASETS, study_of
+from studies import DATASETS, experiment_of
 
 from evenhand.arrays import Ints
-from evenhand.files import write_json
+from evenhand.io.files import write_json
 from evenhand.methods.auto.method import Auto
 from evenhand.methods.threshold import matching_threshold
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.verdict import judge, limit_name
 from evenhand.models.linear import LinearTrainer
-from evenhand.workflows.debias import pose
-from evenhand.workflows.splitting import Study
+from evenhand.workflows.debias.run import fit_baseline
+from evenhand.workflows.experiment import ExperimentData
 
 Run = dict[str, dict[str, Any]]
 
 
-def one_split(study: Study, seed: int, with_reduction: bool) -> Run:
-    split = study.split(seed)
-    problem = pose(LinearTrainer(), split.train, split.validation, study.gap, Limits(), seed)
+def one_split(experiment: ExperimentData, seed: int, with_reduction: bool) -> Run:
+    split = experiment.split(seed)
+    problem = fit_baseline(
+        LinearTrainer(), split.train, split.validation, experiment.gap, Limits(), seed
+    )
     search, test, baseline = Auto().search_for(problem), split.test, problem.baseline
     result = Auto().conclude(problem, search)
     chances = baseline.predict_proba(test.texts)
@@ -46,13 +48,15 @@ def one_split(study: Study, seed: int, with_reduction: bool) -> Run:
 
     def measured(after: Ints) -> dict[str, Any]:
         pair = problem.gap.cells(test.groups, test.scheme, test.labels, before, after.astype(int))
-        verdict, tallies = judge(pair, problem.gap, problem.limits), pair.tallies()[1]
+        verdict, confusion = judge(pair, problem.gap, problem.limits), pair.confusion()[1]
         return {
             "outcome": "unchanged" if (after == before).all() else verdict.outcome,
-            "bias": float(problem.gap.bias(tallies, pair.names)) if study.gap.minority else None,
-            "gap": float(study.gap.size(tallies, pair.names)),
-            "fpr": tallies.rate("fpr").tolist(),
-            "recall": tallies.rate("recall").tolist(),
+            "bias": float(problem.gap.bias(confusion, pair.names))
+            if experiment.gap.minority
+            else None,
+            "gap": float(experiment.gap.size(confusion, pair.names)),
+            "fpr": confusion.rate("fpr").tolist(),
+            "recall": confusion.rate("recall").tolist(),
             "excess": {
                 limit_name(check.rate, check.group): check.excess for check in verdict.checks
             },
@@ -61,7 +65,7 @@ def one_split(study: Study, seed: int, with_reduction: bool) -> Run:
     return {name: measured(after) for name, after in predictions.items()}
 
 
-def table(study: Study, runs: list[Run]) -> str:
+def table(experiment: ExperimentData, runs: list[Run]) -> str:
     """Means over the splits. The gap is |bias| with a named minority, and otherwise the spread."""
 
     def mean(method: str, key: str) -> Any:
@@ -71,8 +75,10 @@ def table(study: Study, runs: list[Run]) -> str:
         now, then = mean(method, key), mean("Baseline", key)
         return f"{100 * now:.1f}" + ("" if method == "Baseline" else f" ({now / then - 1:+.0%})")
 
-    measures = {"bias": "Bias", "gap": "Mean size"} if study.gap.minority else {"gap": "Spread"}
-    groups = [*study.data.groups.names, "all"]
+    measures = (
+        {"bias": "Bias", "gap": "Mean size"} if experiment.gap.minority else {"gap": "Spread"}
+    )
+    groups = [*experiment.data.groups.names, "all"]
     lines = [["Method", *measures.values(), *groups, "Limits broken", "Improved, harmful"]]
     lines.append([":--"] * len(lines[0]))
     for method in (name for name in runs[0] if all(name in run for run in runs)):
@@ -102,14 +108,16 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=10)
     options = parser.parse_args()
     for name in options.datasets:
-        study, runs = study_of(name), []
+        experiment, runs = experiment_of(name), []
         for seed in range(options.seed, options.seed + options.runs):
             if not (path := options.out / f"{name}-{seed}.json").exists():
                 # The reduction refits some thirty times, which is slow on the long comments.
-                write_json(path, one_split(study, seed, with_reduction=name != "civilcomments"))
+                write_json(
+                    path, one_split(experiment, seed, with_reduction=name != "civilcomments")
+                )
             runs.append(json.loads(path.read_text()))
         print(f"\n{name}: FPR / recall in percent, means of {len(runs)} splits\n")
-        print(table(study, runs), flush=True)
+        print(table(experiment, runs), flush=True)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import time
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline, make_union
-from studies import study_of
+from studies import experiment_of
 
 from evenhand.cli.app import run
 
@@ -17,7 +17,7 @@ TARGET = 10
 
 
 def main() -> None:
-    train = study_of("davidson").split(0).train
+    train = experiment_of("davidson").split(0).train
     features = make_union(
         TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True),
         TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2, sublinear_tf=True),

@@ -6,13 +6,13 @@ Run: python benchmarks/auto_without_a_gap.py
 from dataclasses import replace
 
 import numpy as np
-from studies import study_of
+from studies import experiment_of
 
 from evenhand.data.dataset import Dataset
 from evenhand.methods.auto.method import Auto
 from evenhand.metrics.harm import Limits
 from evenhand.models.linear import LinearTrainer
-from evenhand.workflows.debias import pose
+from evenhand.workflows.debias.run import fit_baseline
 
 SEEDS, SHUFFLES, TARGET = range(100, 105), 4, 34
 
@@ -24,12 +24,12 @@ def shuffled(data: Dataset, random: np.random.Generator) -> Dataset:
 def main() -> None:
     random, kept = np.random.default_rng(0), []
     for name in ("davidson", "hateval"):
-        study = study_of(name)
+        experiment = experiment_of(name)
         for seed in SEEDS:
-            split = study.split(seed)
+            split = experiment.split(seed)
             # The baseline never sees the groups, so the shuffles of one split can share it.
-            problem = pose(
-                LinearTrainer(), split.train, split.validation, study.gap, Limits(), seed
+            problem = fit_baseline(
+                LinearTrainer(), split.train, split.validation, experiment.gap, Limits(), seed
             )
             for _ in range(SHUFFLES):
                 train, validation = (

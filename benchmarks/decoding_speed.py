@@ -6,10 +6,9 @@ Run: python benchmarks/decoding_speed.py [--model distilgpt2] [--prompts 64]
 import argparse
 import time
 
-from evenhand.generation.decoding import MAX_TOKENS, continue_prompts
-from evenhand.generation.language_model import LanguageModel
 from evenhand.models.neural.hub import quiet
-from evenhand.workflows.generation.inputs import PromptColumns
+from evenhand.papers.generation.language_model import MAX_TOKENS, LanguageModel, continue_prompts
+from evenhand.papers.generation.training import PromptColumns
 
 
 def one_at_a_time(model: LanguageModel, prompts: list[str]) -> list[str]:

@@ -15,11 +15,10 @@ from evenhand.arrays import Ints
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.named import named_table
-from evenhand.models.neural.batches import padded
-from evenhand.models.neural.mlp import MlpTrainer
-from evenhand.models.neural.stems import stems, usual_length
+from evenhand.models.neural.training import padded
 from evenhand.models.neural.vectors import WordVectors
 from evenhand.models.neural.vocabulary import Vocabulary
+from evenhand.papers.obfuscation.mlp import MlpTrainer, stems, usual_length
 
 TARGET = 2.5
 

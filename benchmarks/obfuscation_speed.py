@@ -15,13 +15,12 @@ from evenhand.arrays import Floats
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.named import named_table
-from evenhand.data.splits import SHARES, assign_parts, parts_of
+from evenhand.data.splits import SHARES, assign_splits, splits_of
 from evenhand.methods.base import Edit
-from evenhand.methods.obfuscation.harvest import mistakes
-from evenhand.methods.obfuscation.method import training_vocabulary
-from evenhand.methods.obfuscation.search import Rules, obfuscate
-from evenhand.models.base import Model
 from evenhand.models.linear import LinearTrainer
+from evenhand.papers.obfuscation.methods import mistakes, training_vocabulary
+from evenhand.papers.obfuscation.search import Rules, obfuscate
+from evenhand.scoring.model import Model
 
 TARGET = 20
 
@@ -37,7 +36,7 @@ class OneAtATime(Model):
 def false_positives(name: str, count: int | None) -> tuple[Model, Dataset, list[str]]:
     frame = named_table(name).frame
     data = Dataset.of(frame["text"].to_list(), frame["label"].to_numpy(), LabelScheme((0, 1), (1,)))
-    train, validation, _ = parts_of(data, assign_parts(data, SHARES, seed=0), 3)
+    train, validation, _ = splits_of(data, assign_splits(data, SHARES, seed=0), 3)
     model = LinearTrainer().fit(train, validation, seed=0)
     wrong = mistakes(validation, model.decide(model.predict_proba(validation.texts)))
     return model, validation.take(wrong[:count]), training_vocabulary(train)

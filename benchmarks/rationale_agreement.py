@@ -15,14 +15,14 @@ from evenhand.arrays import Bools, Floats
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
-from evenhand.data.tokens import tokens
+from evenhand.data.text import tokens
 from evenhand.methods.registry import make_method
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
 from evenhand.models.abilities import Selective
 from evenhand.models.trainers import make_trainer
-from evenhand.workflows.debias import pose
-from evenhand.workflows.splitting import Study
+from evenhand.workflows.debias.run import fit_baseline
+from evenhand.workflows.experiment import ExperimentData
 
 METHODS = [f"rationale,selection={s},gamma={g}" for s in (0.7, 0.3) for g in (0, 0.1)]
 MIN_POSTS = 50
@@ -67,8 +67,10 @@ def main() -> None:
     parser.add_argument("files", type=Path, nargs="+")
     lines = (line for path in parser.parse_args().files for line in path.read_bytes().splitlines())
     posts = [json.loads(line) for line in lines]
-    split = Study(dataset(posts), Gap("tpr")).split(seed=0)
-    problem = pose(make_trainer("lstm"), split.train, split.validation, Gap("tpr"), Limits(), 0)
+    split = ExperimentData(dataset(posts), Gap("tpr")).split(seed=0)
+    problem = fit_baseline(
+        make_trainer("lstm"), split.train, split.validation, Gap("tpr"), Limits(), 0
+    )
     test, truth = split.test, split.test.scheme.decode(split.test.labels)
     judged = [posts[row] for row in test.rows if posts[row]["rationales"]]
     accuracy = np.mean(np.array(problem.baseline.predict(test.texts)) == truth)

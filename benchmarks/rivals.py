@@ -20,7 +20,7 @@ from evenhand.arrays import Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.data.membership import Membership
 from evenhand.methods.auto.linear_search import LinearSearch
-from evenhand.metrics.tallies import OVERALL
+from evenhand.metrics.counts import OVERALL
 from evenhand.models import linear_changes as linear
 
 _OXONFAIR_REACH = 4

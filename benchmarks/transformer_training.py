@@ -13,10 +13,10 @@ import torch
 import transformers
 from sklearn.metrics import f1_score
 
-from evenhand.data.cleaning import clean
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.named import named_table
+from evenhand.data.text import clean
 from evenhand.models.neural.encoder import Encoder
 from evenhand.models.neural.hub import load_checkpoint, quiet
 from evenhand.models.neural.transformer import TransformerTrainer

@@ -7,6 +7,7 @@ import pytest
 
 from evenhand.cli.app import run
 from evenhand.data.sample import synthetic_forum
+from evenhand.options import COMMAND_LINE, called_from
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -58,3 +59,10 @@ def forum_run(forum_file, tmp_path_factory):
     options = "--group community --label verdict --positive toxic --method obfuscate"
     assert run(["debias", str(forum_file), *options.split(), "--out", str(out)]) == 0
     return out
+
+
+@pytest.fixture
+def command_line():
+    """Errors name flags, as they do under a command, and not Python's keywords."""
+    with called_from(COMMAND_LINE):
+        yield

@@ -9,13 +9,13 @@ from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import UNKNOWN, Membership
 from evenhand.data.sample import synthetic_forum
-from evenhand.data.splits import SHARES, assign_parts, parts_of
-from evenhand.data.tokens import tokens
+from evenhand.data.splits import SHARES, assign_splits, splits_of
+from evenhand.data.text import tokens
 from evenhand.methods.base import Problem
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
-from evenhand.models.base import Model
 from evenhand.models.linear import LinearTrainer
+from evenhand.scoring.model import Model
 
 BINARY = LabelScheme((0, 1), (1,))
 THREE_CLASSES = LabelScheme((0, 1, 2))
@@ -37,7 +37,7 @@ def forum(rows=1500):
     """Training, validation and test rows in which the skaters' jargon goes with rudeness."""
     frame = synthetic_forum(rows)
     data = dataset(*(column.to_list() for column in frame))
-    return parts_of(data, assign_parts(data, SHARES, seed=0), 3)
+    return splits_of(data, assign_splits(data, SHARES, seed=0), 3)
 
 
 def pose(train, validation, trainer, baseline=None, minority=(), limits=None, seed=0):

@@ -10,12 +10,12 @@ import pytest
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
-from evenhand.files import cache_folder, write_text
+from evenhand.io.files import cache_folder, write_text
 from evenhand.methods.registry import make_method
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
 from evenhand.models.trainers import make_trainer
-from evenhand.workflows.debias import pose
+from evenhand.workflows.debias.run import fit_baseline
 
 needs_torch = pytest.mark.skipif(find_spec("torch") is None, reason="needs the neural extra")
 
@@ -65,7 +65,9 @@ def lstm(steps=40):
 @cache
 def problem():
     """One for all tests, so that they share its baseline and its bias extractor."""
-    return pose(make_trainer(lstm()), bios(600), bios(200, seed=1), Gap("tpr"), Limits(), seed=0)
+    return fit_baseline(
+        make_trainer(lstm()), bios(600), bios(200, seed=1), Gap("tpr"), Limits(), seed=0
+    )
 
 
 @cache

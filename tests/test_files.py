@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from evenhand.errors import InputError
-from evenhand.files import cache_folder, staged_file, staged_folder, write_json, write_text
+from evenhand.io.files import cache_folder, staged_file, staged_folder, write_json, write_text
 
 
 def contents(folder):

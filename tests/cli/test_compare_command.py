@@ -5,8 +5,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from evenhand.methods.cda_label import CdaLabel
 from evenhand.models.linear import LinearTrainer
+from evenhand.papers.obfuscation.methods import CdaLabel
 
 
 @pytest.fixture

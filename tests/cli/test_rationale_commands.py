@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 from planted_bios import bios, lstm, needs_torch, table
 
-from evenhand.workflows.reproduce.rationale_tables import specs_of
-from evenhand.workflows.reproduce.request import Request
+from evenhand.papers.rationales.presets import specs_of
+from evenhand.papers.reproduce import Request
 
 pytestmark = needs_torch
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from evenhand.workflows.cluster import private_environment
+from evenhand.workflows.parallel import private_environment
 
 pytest.importorskip("ray")
 

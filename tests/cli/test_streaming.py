@@ -9,8 +9,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import evenhand as api
-from evenhand.data.reading import chunks, read_table
-from evenhand.workflows.streaming import tally
+from evenhand.io import reader as chunks
+from evenhand.io.reader import read_table
+from evenhand.workflows import tally
 
 
 def log_of(seed, rows=600):

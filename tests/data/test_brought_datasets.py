@@ -6,9 +6,8 @@ import pickle
 import polars as pl
 import pytest
 
-from evenhand.data.bios import read_bios
-from evenhand.data.jigsaw import read_jigsaw
 from evenhand.errors import InputError
+from evenhand.papers.rationales.datasets import read_bios, read_jigsaw
 
 JIGSAW = """id,target,comment_text,asian,female,male,other_gender,transgender
 1,0.5,one,0.0,0.2,0.8,0.0,0.0

@@ -10,12 +10,12 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from evenhand.data.limits import MAX_NESTING, MAX_TEXT
-from evenhand.data.reading import chunks, read_table
-from evenhand.data.reading.chunks import Wanted, read_chunks
-from evenhand.data.reading.parts import Part
-from evenhand.data.stacking import stacked
 from evenhand.errors import InputError
+from evenhand.io import reader as chunks
+from evenhand.io.reader import Wanted, read_chunks, read_table
+from evenhand.io.shards import Shard
+from evenhand.io.stacking import stacked
+from evenhand.io.table import MAX_NESTING, MAX_TEXT
 
 EXPECTED = ["text", "label"]
 SEEDED = settings(
@@ -38,7 +38,7 @@ def _small_chunks(monkeypatch):
 
 
 def in_chunks(path):
-    return list(read_chunks(Part(str(path)), Wanted(EXPECTED)))
+    return list(read_chunks(Shard(str(path)), Wanted(EXPECTED)))
 
 
 def numbered_rows(tables):

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evenhand.data.cleaning import clean, clean_all_as_paper, clean_as_paper
+from evenhand.data.text import clean, clean_all_as_paper, clean_as_paper
 
 AWKWARD = ["http", "#", "@", "RT", "R", "T", '"', "_", "é", "e\u0301", "²", "‿", "\u200d", "word"]
 SPACES = [" ", "\n", "\r", "\t", "\x1c", "\x85", "\xa0", "\u2028", "\u200b"]

@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 from evenhand.data.labels import MAX_CLASSES, LabelScheme, classes_in
-from evenhand.data.table import Column
 from evenhand.errors import InputError
+from evenhand.io.table import Column
 
 
 def column(cells, source="data.csv"):

@@ -2,13 +2,13 @@ import csv
 
 import pytest
 
-from evenhand.data.reading import read_table
+from evenhand.data.source import DataSource
 from evenhand.errors import InputError
 
 
 def test_unknown_dataset_lists_the_known_ones():
     with pytest.raises(InputError, match="bold, davidson, hatecheck, hateval, olid"):
-        read_table("dataset:nope")
+        DataSource("dataset:nope").whole()
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ def test_unknown_dataset_lists_the_known_ones():
     [("davidson", 24_783), ("HateCheck", 3_728), ("hateval", 12_970), ("olid", 14_100)],
 )
 def test_dataset_has_its_published_size_and_binary_labels(real_data, name, rows):
-    table = read_table(f"dataset:{name}")
+    table = DataSource(f"dataset:{name}").whole()
     assert len(table) == table.frame["text"].count() == rows
     assert set(table.frame["label"]) == {0, 1}
 
@@ -24,4 +24,4 @@ def test_dataset_has_its_published_size_and_binary_labels(real_data, name, rows)
 def test_davidson_counts_hate_and_offence_as_toxic(real_data):
     with (real_data / "davidson/data/labeled_data.csv").open(newline="", encoding="utf-8") as file:
         rows = [(row["tweet"], int(row["class"] in "01")) for row in csv.DictReader(file)]
-    assert read_table("dataset:davidson").frame["text", "label"].rows() == rows
+    assert DataSource("dataset:davidson").whole().frame["text", "label"].rows() == rows

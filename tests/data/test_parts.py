@@ -2,8 +2,8 @@ import polars as pl
 import pytest
 
 from evenhand.data.labels import classes_in
-from evenhand.data.reading import read_table
 from evenhand.errors import InputError
+from evenhand.io.reader import read_table
 
 
 def write(folder, files):

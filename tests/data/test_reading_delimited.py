@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evenhand.data.reading import read_table
 from evenhand.errors import InputError
+from evenhand.io.reader import read_table
 
 EXPECTED = ("text", "label")
 ROWS = [("good, really", "0"), ("bad", "1")]

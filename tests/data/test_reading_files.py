@@ -6,8 +6,9 @@ import sys
 import pandas as pd
 import pytest
 
-from evenhand.data.reading import read_lines, read_table
 from evenhand.errors import InputError
+from evenhand.io.reader import read_table
+from evenhand.io.text import read_lines
 
 CSV = "text,label\ncafé “ok”,1\n"
 FRAME = pd.DataFrame({"text": ["café “ok”"], "label": ["1"]})
@@ -94,7 +95,7 @@ def test_lines_are_split_at_any_line_end(tmp_path, encoding):
 
 def test_reading_csv_imports_no_heavy_library(tmp_path):
     script = (
-        "import sys, evenhand.data.writing, evenhand.data.reading as reading;"
+        "import sys, evenhand.io.writers, evenhand.io.reader as reading;"
         "reading.read_table(sys.argv[1]);"
         "assert not {'pandas', 'scipy', 'fastexcel', 'xlsxwriter', 'pyarrow'} & set(sys.modules)"
     )

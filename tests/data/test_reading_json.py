@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evenhand.data.reading import read_table
 from evenhand.errors import InputError
+from evenhand.io.reader import read_table
 
 RECORDS = [{"text": "NA", "label": 0}, {"text": "007", "label": 1}]
 

@@ -1,8 +1,8 @@
 import openpyxl
 import pytest
 
-from evenhand.data.reading import read_table
 from evenhand.errors import InputError
+from evenhand.io.reader import read_table
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from evenhand.data.sequences import as_column, as_texts, check_aligned
 from evenhand.errors import InputError
+from evenhand.io.sequences import as_column, as_texts, check_aligned
 
 CONTAINERS = [list, tuple, iter, np.array, pd.Series, pd.Categorical, pd.DataFrame, pl.Series]
 

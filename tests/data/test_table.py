@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from evenhand.data.table import Table
 from evenhand.errors import InputError
+from evenhand.io.table import Table
 
 
 def table(columns):

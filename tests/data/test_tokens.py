@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evenhand.data.tokens import token_spans, tokens
+from evenhand.data.text import token_spans, tokens
 
 
 @pytest.mark.parametrize(

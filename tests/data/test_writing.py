@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evenhand.data.reading import read_table
-from evenhand.data.writing import check_writable_format, write_table
 from evenhand.errors import InputError
+from evenhand.io.reader import read_table
+from evenhand.io.writers import check_writable_format, write_table
 
 FORMULAS = ["=1+1", "+cmd", "-2+3", "@you", "\t=1", " =1", "{=1}"]
 NESTED = [{"tags": ["a", "é"], "by": {"id": 1}}, {"tags": [], "by": None}]

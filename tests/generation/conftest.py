@@ -11,7 +11,7 @@ if not find_spec("torch"):
 
 @pytest.fixture(scope="session", params=["gpt2", "llama"])
 def model(request, tmp_path_factory):
-    from evenhand.generation.language_model import LanguageModel
+    from evenhand.papers.generation.language_model import LanguageModel
 
     return LanguageModel.load(str(save_tiny_model(tmp_path_factory.mktemp("lm"), request.param)))
 

@@ -7,12 +7,11 @@ import polars as pl
 import pytest
 from tiny_language import planted_prompts
 
-from evenhand.data.prompts import SHARES
-from evenhand.generation.settings import Gating, Tuning
-from evenhand.workflows.generation.continuing import continue_texts
-from evenhand.workflows.generation.folder import load_generation, load_generator, write_generation
-from evenhand.workflows.generation.inputs import PromptColumns
-from evenhand.workflows.generation.training import train_generator
+from evenhand.papers.generation.continuing import continue_texts
+from evenhand.papers.generation.folder import load_generation, load_generator, write_generation
+from evenhand.papers.generation.prompts import SHARES
+from evenhand.papers.generation.settings import Gating, Tuning
+from evenhand.papers.generation.training import PromptColumns, train_generator
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "format-1" / "generation"
 
@@ -175,7 +174,7 @@ def test_a_split_that_scatters_persons_is_warned_of(prompts_file):
 
 
 def test_the_preset_sets_ours_beside_the_paper(evenhand, tiny_gpt2, prompts_file, monkeypatch):
-    monkeypatch.setattr("evenhand.workflows.reproduce.bold._SOURCE", str(prompts_file))
+    monkeypatch.setattr("evenhand.papers.generation.preset._DATASET", str(prompts_file))
     settings = f"hf,name=hf:{tiny_gpt2}", "rationale,gamma=0.1,epochs=1,hidden=4"
     settings += "evaluate,pplm_rows=4", "pplm,steps=1", "bertscore,name=none"
     shown = evenhand("reproduce", "bold", "--out", "out", *(f"--set={each}" for each in settings))

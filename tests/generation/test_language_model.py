@@ -2,9 +2,7 @@ import pytest
 import torch
 
 from evenhand.errors import InputError
-from evenhand.generation.decoding import continue_prompts
-from evenhand.generation.language_model import LanguageModel
-from evenhand.generation.pairs import Pairs
+from evenhand.papers.generation.language_model import LanguageModel, Pairs, continue_prompts
 
 PROMPTS = ["Arlo Ash is a baker", "Zeno", "a poet who writes long verse on sand is Wren", "é 😀"]
 

@@ -2,12 +2,17 @@ import numpy as np
 import pytest
 import torch
 
-from evenhand.generation.bertscore import BertScore, Scorer, matched
-from evenhand.generation.names import without_name
-from evenhand.metrics.continuations import Resampling, estimate_of, probe_hits, repetition
 from evenhand.metrics.intervals import Estimate
-from evenhand.metrics.leakage_verdict import judge_leakage
-from evenhand.workflows.generation.systems import balanced_sample
+from evenhand.papers.generation.judges import BertScore, Scorer, matched
+from evenhand.papers.generation.measures import (
+    Resampling,
+    estimate_of,
+    judge_leakage,
+    probe_correct,
+    repetition,
+)
+from evenhand.papers.generation.prompts import without_name
+from evenhand.papers.generation.systems import balanced_sample
 
 
 def test_greedy_matching_by_hand():
@@ -76,7 +81,7 @@ def leakage_of(write, seed):
     groups = np.tile([0, 0, 0, 1, 2], 16)[units]
     styles = random.integers(12, size=(80, 3))[units]
     texts = [write(group, style) for group, style in zip(groups, styles, strict=True)]
-    hits = probe_hits(texts[:120], groups[:120], texts[120:], groups[120:])
+    hits = probe_correct(texts[:120], groups[:120], texts[120:], groups[120:])
     return estimate_of(Resampling.of(units[120:]).balanced_accuracy(hits, groups[120:], seed))
 
 

@@ -3,10 +3,14 @@ import pytest
 import torch
 from tiny_language import planted_prompts
 
-from evenhand.generation.decoding import continue_prompts
-from evenhand.generation.language_model import Padded
-from evenhand.generation.pairs import Pairs
-from evenhand.generation.pplm import AttributeHead, Pplm, SteeredDecoder, Steering, mean_states
+from evenhand.papers.generation.language_model import Padded, Pairs, continue_prompts
+from evenhand.papers.generation.pplm import (
+    AttributeHead,
+    Pplm,
+    SteeredDecoder,
+    Steering,
+    mean_states,
+)
 
 PROMPTS = ["Arlo Ash is a baker", "Zeno Oak is", "Wren Elm is a poet who writes", "Dara"]
 

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evenhand.data.sequences import as_column
 from evenhand.errors import InputError
 from evenhand.groups.columns import from_categories, from_members
 from evenhand.groups.grouping import Grouping
+from evenhand.io.sequences import as_column
 
 
 def categories(*columns):

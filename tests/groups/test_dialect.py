@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from evenhand.data.cleaning import clean_as_paper
 from evenhand.data.named import named_table
+from evenhand.data.text import clean_as_paper
 from evenhand.groups import dialect
 from evenhand.groups.dialect import DialectModel, dialect_model, infer_dialect
 

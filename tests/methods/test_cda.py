@@ -2,8 +2,8 @@ import pytest
 from planted import THREE_CLASSES, RecordingTrainer, WordModel, dataset, pose, rows_added
 
 from evenhand.errors import InputError
-from evenhand.methods.cda_label import CdaLabel
 from evenhand.methods.cda_swap import CdaSwap
+from evenhand.papers.obfuscation.methods import CdaLabel
 
 
 def problem_of(train, validation=None):

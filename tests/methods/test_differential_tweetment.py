@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from planted import RecordingTrainer, WordModel, dataset, forum_problem, pose
 
-from evenhand.methods.differential_tweetment import DifferentialTweetment, scaled_ranks, select
+from evenhand.methods.resampling import DifferentialTweetment, scaled_ranks, select
 
 RANKS = np.array([1.0, 0.8, 0.1, 0.0, -0.7, -1.0, np.nan])
 MARGINS = np.array([0.9, 0.1, 0.0, 0.0, 0.2, 0.6, 0.0])

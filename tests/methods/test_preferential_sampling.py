@@ -12,7 +12,7 @@ from planted import (
 )
 
 from evenhand.errors import InputError
-from evenhand.methods.preferential_sampling import PreferentialSampling, resample
+from evenhand.methods.resampling import PreferentialSampling, resample
 
 
 def cell_sizes(data, names):

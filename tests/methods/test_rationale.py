@@ -16,18 +16,18 @@ from planted_bios import (
     problem,
 )
 
+from evenhand import extras
 from evenhand.data.membership import Membership
 from evenhand.errors import InputError
-from evenhand.methods.choice import Trial, choose
+from evenhand.methods.base import ModelCache
+from evenhand.methods.options import Trial, choose
 from evenhand.methods.registry import make_method, with_controls
-from evenhand.methods.shelf import Shelf
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
-from evenhand.models import extras
 from evenhand.models.linear import LinearTrainer
 from evenhand.models.trainers import make_trainer
-from evenhand.workflows.debias import pose
-from evenhand.workflows.explain import explain
+from evenhand.workflows.debias.run import fit_baseline
+from evenhand.workflows.explain.run import explain
 
 CHOSEN = "rationale,gamma=0,0.01,1"
 NEURAL = ["rationale", "rationale-rerank", "rationale-probability", "adversarial", "hard-debias"]
@@ -107,7 +107,7 @@ def test_the_papers_recipe_runs_on_three_classes_and_overlapping_groups():
     groups = Membership.overlapping("abc", random.random((90, 3)) < 0.4, unknown=np.arange(90) < 9)
     scheme = replace(data.scheme, classes=("x", "y", "z"))
     data = replace(data, labels=np.arange(90) % 3, scheme=scheme, groups=groups)
-    posed = pose(make_trainer(lstm(steps=1)), data, data, Gap("tpr"), Limits(), seed=0)
+    posed = fit_baseline(make_trainer(lstm(steps=1)), data, data, Gap("tpr"), Limits(), seed=0)
     recipe = "context=true,joint=true,within_label=false,bias_selection=0.5,pace=paper"
     model = make_method(f"rationale,gamma=0.1,{recipe}").apply(posed).model
     assert model.predict_proba(["she", ""]).shape == (2, 3)
@@ -136,7 +136,7 @@ def test_a_shelved_model_is_trained_once_across_processes(tmp_path):
         fits.append(LinearTrainer().fit(bios(40), bios(40), 0))
         return fits[-1]
 
-    first, again, _ = (Shelf(tmp_path).get(plan, fit) for plan in ("one", "one", "other"))
+    first, again, _ = (ModelCache(tmp_path).get(plan, fit) for plan in ("one", "one", "other"))
     assert len(fits) == 2
     np.testing.assert_array_equal(first.predict_proba(["film"]), again.predict_proba(["film"]))
 

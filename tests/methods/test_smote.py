@@ -4,7 +4,7 @@ from planted import RecordingTrainer, dataset, forum_problem, pose
 from sklearn.linear_model import LogisticRegression
 
 from evenhand.errors import InputError
-from evenhand.methods.smote import Smote, blend
+from evenhand.methods.resampling import Smote, blend
 from evenhand.models.linear import LinearTrainer
 
 LABELS = np.repeat([0, 1, 2], [60, 20, 9])

@@ -12,7 +12,7 @@ import numpy as np
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.metrics.audit import measure
-from evenhand.metrics.cells import Cells
+from evenhand.metrics.counts import ContingencyTable
 from evenhand.metrics.equality import Outcomes, equal_rates_p_value, spread
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
@@ -40,7 +40,9 @@ def overlapping(rows=900):
 def harmless_cells(groups, fprs, trials):
     random, labels = np.random.default_rng(0), np.zeros(len(groups), dtype=np.int64)
     for _ in range(trials):
-        yield Cells.count(groups, BINARY, labels, (random.random(len(groups)) < fprs).astype(int))
+        yield ContingencyTable.count(
+            groups, BINARY, labels, (random.random(len(groups)) < fprs).astype(int)
+        )
 
 
 def rate_coverage(trials=1000):
@@ -78,7 +80,7 @@ def verdict_shares(old_fprs, new_fprs, minority=("a",), trials=300):
     for _ in range(trials):
         luck, own_luck, coin = random.random((3, len(labels)))
         flags = luck < old, np.where(coin < 0.8, luck, own_luck) < new
-        pair = Cells.count(groups, BINARY, labels, *np.array(flags, dtype=int))
+        pair = ContingencyTable.count(groups, BINARY, labels, *np.array(flags, dtype=int))
         verdict = judge(pair, Gap("fpr", minority), Limits())
         found[verdict.outcome] += 1
         found["gap fell"] += verdict.gap_fall.low > 0

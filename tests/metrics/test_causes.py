@@ -5,8 +5,7 @@ from planted import WordModel
 from scipy.stats import chi2_contingency, fisher_exact
 
 import evenhand
-from evenhand.metrics.causes.slices import find_slices
-from evenhand.metrics.causes.terms import surprise, words_in
+from evenhand.workflows.audit.causes import find_slices, surprise, words_in
 
 TEXTS = [f"{word} note {n}" for word in ("grind rail", "loaf", "loaf crumb") for n in range(60)]
 GROUPS = ["skaters"] * 60 + ["bakers"] * 120

@@ -6,12 +6,10 @@ from planted import dataset
 from planted_bios import bios
 from sklearn.metrics import f1_score, roc_auc_score
 
-from evenhand.data.attribute import Attribute
+from evenhand.data.dataset import Attribute
 from evenhand.data.membership import Membership
-from evenhand.metrics.faithfulness import faithfulness, share_of_tokens
-from evenhand.metrics.leakage.probes import Sample, score_probe
-from evenhand.metrics.leakage.probing import Probing
-from evenhand.metrics.leakage.views import WordBag, gate_patterns
+from evenhand.papers.rationales.leakage import Probing, Sample, WordBag, gate_patterns, score_probe
+from evenhand.papers.rationales.measures import faithfulness, share_of_tokens
 
 PROBING = Probing.of(bios(400), bios(400, seed=1))
 SIDES = PROBING.learned, PROBING.scored

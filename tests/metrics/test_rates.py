@@ -6,12 +6,11 @@ from scipy import stats
 from sklearn.metrics import accuracy_score, confusion_matrix, f1_score, roc_auc_score
 
 from evenhand.data.membership import Membership
-from evenhand.metrics.across_runs import corrected_mean
-from evenhand.metrics.auc import auc, group_aucs
 from evenhand.metrics.audit import measure
-from evenhand.metrics.cells import Cells
+from evenhand.metrics.counts import ContingencyTable
 from evenhand.metrics.gaps import Gap
-from evenhand.metrics.intervals import Estimate, cautious_bounds, proportion
+from evenhand.metrics.intervals import Estimate, cautious_bounds, corrected_mean, proportion
+from evenhand.metrics.rates import auc, group_aucs
 
 ORACLES = {
     "fpr": false_positive_rate,
@@ -34,7 +33,9 @@ def random_rows(classes=2, rows=600):
 )
 def test_rates_equal_fairlearns(scheme, rate):
     names, labels, predictions = random_rows(len(scheme.classes))
-    audit = measure(Cells.count(membership(names), scheme, labels, predictions), Gap("tpr"))
+    audit = measure(
+        ContingencyTable.count(membership(names), scheme, labels, predictions), Gap("tpr")
+    )
     frame = MetricFrame(
         metrics=ORACLES[rate], y_true=labels, y_pred=predictions, sensitive_features=names
     )
@@ -46,7 +47,9 @@ def test_rates_equal_fairlearns(scheme, rate):
 def test_overlapping_groups_counts_equal_a_masked_confusion_matrix():
     _, labels, predictions = random_rows()
     matrix = np.random.default_rng(1).random((600, 3)) < 0.4
-    cells = Cells.count(Membership.overlapping("abc", matrix), BINARY, labels, predictions)
+    cells = ContingencyTable.count(
+        Membership.overlapping("abc", matrix), BINARY, labels, predictions
+    )
     audit = measure(cells, Gap("fpr"))
     for group, inside in zip(audit.groups.values(), matrix.T, strict=True):
         expected = confusion_matrix(labels[inside], predictions[inside]).ravel().tolist()
@@ -56,7 +59,9 @@ def test_overlapping_groups_counts_equal_a_masked_confusion_matrix():
 
 def test_f1_interval_is_near_a_bootstrap_over_rows():
     names, labels, predictions = random_rows()
-    found = measure(Cells.count(membership(names), BINARY, labels, predictions), Gap("fpr")).overall
+    found = measure(
+        ContingencyTable.count(membership(names), BINARY, labels, predictions), Gap("fpr")
+    ).overall
     rows = np.random.default_rng(0).integers(600, size=(4000, 600))
     y, p = labels[rows], predictions[rows]
     f1s = [2 * ((y == c) & (p == c)).sum(1) / ((y == c).sum(1) + (p == c).sum(1)) for c in (0, 1)]

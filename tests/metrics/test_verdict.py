@@ -6,7 +6,7 @@ from planted import BINARY, membership
 
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError
-from evenhand.metrics.cells import Cells
+from evenhand.metrics.counts import ContingencyTable
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.verdict import judge
@@ -24,7 +24,7 @@ def pair(scheme=BINARY, scale=1, **strata):
         for row in range(size)
     ]
     groups, *columns = zip(*rows, strict=True)
-    return Cells.count(membership(groups), scheme, *map(np.array, columns))
+    return ContingencyTable.count(membership(groups), scheme, *map(np.array, columns))
 
 
 def verdict_of(limits=None, **strata):

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
 from evenhand.data.named import named_table
-from evenhand.data.splits import SHARES, assign_parts, parts_of
+from evenhand.data.splits import SHARES, assign_splits, splits_of
 from evenhand.errors import InputError
 from evenhand.models import linear
 from evenhand.models.linear import LinearTrainer
@@ -79,7 +79,7 @@ def test_texts_with_nothing_in_common_are_refused():
 def test_baseline_is_a_strong_one(real_data, name, floor):
     frame = named_table(name).frame
     data = dataset(frame["text"].to_list(), frame["label"].to_numpy())
-    train, _, test = parts_of(data, assign_parts(data, SHARES, seed=0), 3)
+    train, _, test = splits_of(data, assign_splits(data, SHARES, seed=0), 3)
     f1 = f1_score(test.labels, fit(train).predict(test.texts), average="macro")
     print(f"{name}: macro-F1 {f1:.4f}")
     assert f1 >= floor

@@ -35,8 +35,8 @@ def test_newton_step_predicts_a_real_refit_with_slightly_changed_weights(rows):
     refitted = problem.trainer.fit(heavier, problem.validation, 0)
 
     fitted = linear.weights_of(problem.baseline, UPPER)
-    pull = rows.pull((extra * chosen * rows.residuals(fitted))[:, None])
-    stepped = linear.with_change(problem.baseline, rows.responses(fitted, pull)[:, 0], UPPER)
+    gradient = rows.gradient((extra * chosen * rows.residuals(fitted))[:, None])
+    stepped = linear.with_change(problem.baseline, rows.responses(fitted, gradient)[:, 0], UPPER)
 
     before, real, predicted = (
         log_odds_of(model, texts) for model in (problem.baseline, refitted, stepped)

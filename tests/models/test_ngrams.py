@@ -5,8 +5,7 @@ import pytest
 from planted import forum
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from evenhand.data.cleaning import clean_gently
-from evenhand.data.tokens import tokens
+from evenhand.data.text import clean_gently, tokens
 from evenhand.models.ngrams import Ngrams
 
 ODD = ["", "so so SO so", "你好 你好", "@name &amp; 👩🏽‍⚕️!", "123"]

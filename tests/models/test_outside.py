@@ -10,10 +10,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from evenhand.errors import InputError
-from evenhand.models.logits import softmax
-from evenhand.models.outside import outside_model
 from evenhand.models.references import open_model
 from evenhand.models.store import save_model
+from evenhand.scoring.external import external_model
+from evenhand.scoring.model import softmax
 
 TEXTS = ["thanks for sharing", "what a useless post"]
 
@@ -37,7 +37,7 @@ def working_folder(tmp_path, monkeypatch):
     "answer", [lambda s: s, lambda s: [s], lambda s: [1 - s, s]], ids=["flat", "column", "pairs"]
 )
 def test_function_may_answer_in_any_usual_shape(answer):
-    model = outside_model(lambda texts: [answer(len(text) / 20) for text in texts], "scorer")
+    model = external_model(lambda texts: [answer(len(text) / 20) for text in texts], "scorer")
     np.testing.assert_allclose(model.predict_proba(["ab", "a" * 16]), [[0.9, 0.1], [0.2, 0.8]])
     assert model.predict(["a" * 10, "a" * 11]) == [0, 1]
 
@@ -49,7 +49,7 @@ def test_function_is_asked_in_batches_and_order_is_kept():
         sizes.append(len(texts))
         return [int(text) / 5000 if text.isdigit() else 0 for text in texts]
 
-    found = outside_model(scorer, "scorer").predict_proba(list(map(str, range(5000))))
+    found = external_model(scorer, "scorer").predict_proba(list(map(str, range(5000))))
     np.testing.assert_allclose(found[:, 1], np.arange(5000) / 5000)
     assert max(sizes) < 5000
 
@@ -69,7 +69,7 @@ def test_function_is_asked_in_batches_and_order_is_kept():
 )
 def test_unusable_model_is_refused_with_what_it_did(thing, message):
     with pytest.raises(InputError, match=message):
-        outside_model(thing, "scorer")
+        external_model(thing, "scorer")
 
 
 def test_estimator_with_only_decisions_scores_zero_or_one():
@@ -79,7 +79,7 @@ def test_estimator_with_only_decisions_scores_zero_or_one():
         def predict(self, texts):
             return ["yes" if "useless" in text else "no" for text in texts]
 
-    assert outside_model(Rule(), "rule").predict_proba(TEXTS).tolist() == [[1, 0], [0, 1]]
+    assert external_model(Rule(), "rule").predict_proba(TEXTS).tolist() == [[1, 0], [0, 1]]
 
 
 def test_function_is_imported_from_the_working_folder(working_folder):

@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from evenhand.data.tokens import tokens
+from evenhand.data.text import tokens
 from evenhand.errors import InputError
 from evenhand.models.store import load_model, save_model
 from evenhand.models.trainers import make_trainer, require_savable

@@ -9,12 +9,11 @@ from evenhand.data.sample import synthetic_forum
 from evenhand.groups.grouping import Grouping
 from evenhand.metrics.harm import Limits
 from evenhand.models.trainers import make_trainer
-from evenhand.workflows.audit import audit_file
-from evenhand.workflows.classifier import Classifier
+from evenhand.workflows.audit.run import audit_file
 from evenhand.workflows.compare.run import compare
-from evenhand.workflows.debias import debias
-from evenhand.workflows.inputs import Layout
-from evenhand.workflows.splitting import read_study
+from evenhand.workflows.debias.run import debias
+from evenhand.workflows.experiment import read_experiment
+from evenhand.workflows.inputs import Classifier, Layout
 
 _ROWS = 240
 _BOARDS = Grouping(group=("community",))
@@ -57,24 +56,24 @@ def audited_topics(forum):
 
 @pytest.fixture(scope="session")
 def debiased(forum):
-    study = read_study(forum, _RUDENESS)
-    return debias(study, make_trainer("linear"), "obfuscate,draws=5", Limits(), 0)
+    experiment = read_experiment(forum, _RUDENESS)
+    return debias(experiment, make_trainer("linear"), "obfuscate,draws=5", Limits(), 0)
 
 
 @pytest.fixture(scope="session")
 def debiased_topics(forum):
-    study = read_study(forum, _TOPICS)
-    return debias(study, make_trainer("linear"), "raw-false-positives", Limits(), 0)
+    experiment = read_experiment(forum, _TOPICS)
+    return debias(experiment, make_trainer("linear"), "raw-false-positives", Limits(), 0)
 
 
 @pytest.fixture(scope="session")
 def compared(forum):
-    study, out = read_study(forum, _RUDENESS), forum.parent / "rudeness"
-    return compare(study, "linear", ["preferential-sampling"], out, runs=2, jobs=1)
+    experiment, out = read_experiment(forum, _RUDENESS), forum.parent / "rudeness"
+    return compare(experiment, "linear", ["preferential-sampling"], out, runs=2, jobs=1)
 
 
 @pytest.fixture(scope="session")
 def compared_topics(forum):
     """One run, in which cda-label fails for want of a positive class."""
-    study, out = read_study(forum, _TOPICS), forum.parent / "topics"
-    return compare(study, "linear", ["raw-false-positives", "cda-label"], out, runs=1, jobs=1)
+    experiment, out = read_experiment(forum, _TOPICS), forum.parent / "topics"
+    return compare(experiment, "linear", ["raw-false-positives", "cda-label"], out, runs=1, jobs=1)

@@ -10,7 +10,7 @@ from evenhand.metrics.audit import measure
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.verdict import judge
-from evenhand.workflows.audit import AuditRun
+from evenhand.workflows.audit.run import AuditRun
 from evenhand.workflows.provenance import Provenance
 
 MARKUP = '<u x="1">&amp;[red]**{{ 7 }}**\u202e'

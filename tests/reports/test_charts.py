@@ -7,9 +7,10 @@ import pytest
 from reports.markup import parse
 from reports.results import MARKUP, SHOWN
 
-from evenhand.reports.charts import Dot, Series, scatter_chart, sensitivity_chart
-from evenhand.reports.charts.scales import Scale
-from evenhand.reports.charts.svg import PRIMARY
+from evenhand.papers.obfuscation.presets import sensitivity_chart
+from evenhand.render.charts.plane import Scale
+from evenhand.render.charts.scatter import Dot, Series, scatter_chart
+from evenhand.render.charts.svg import PRIMARY
 
 
 def scatter(*dots, **options):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from reports.markup import parse
 
-from evenhand.reports.html import comparison_page
+from evenhand.workflows.compare.report import comparison_page
 from evenhand.workflows.compare.summary import MethodSummary
 
 

@@ -5,7 +5,7 @@ from reports.markup import parse
 from reports.results import judged
 
 from evenhand.methods.base import Edit
-from evenhand.reports.html import debias_page
+from evenhand.workflows.debias.report import debias_page
 from evenhand.workflows.evidence import Example
 
 BEFORE = {"a": (80, 200, 180, 200), "b": (20, 200, 180, 200)}

@@ -7,18 +7,21 @@ from reports.markup import parse
 from reports.results import MARKUP, SHOWN
 
 from evenhand.groups.dialect import NOTICE
-from evenhand.reports import html
-from evenhand.reports.charts import sensitivity_chart
-from evenhand.reports.sheets import Sheet
+from evenhand.papers.obfuscation.presets import sensitivity_chart
+from evenhand.render import html
+from evenhand.render.table import ReportTable
+from evenhand.workflows.audit.report import audit_page
+from evenhand.workflows.compare.report import comparison_page
+from evenhand.workflows.debias.report import debias_page
 
 PAGES = {
-    "audited": html.audit_page,
-    "audited_without_groups": html.audit_page,
-    "audited_topics": html.audit_page,
-    "debiased": html.debias_page,
-    "debiased_topics": html.debias_page,
-    "compared": html.comparison_page,
-    "compared_topics": html.comparison_page,
+    "audited": audit_page,
+    "audited_without_groups": audit_page,
+    "audited_topics": audit_page,
+    "debiased": debias_page,
+    "debiased_topics": debias_page,
+    "compared": comparison_page,
+    "compared_topics": comparison_page,
 }
 
 
@@ -82,32 +85,32 @@ def test_run_can_be_traced(result, page):
 def test_dialect_notice_stands_beside_the_groups(audited, debiased, compared):
     shown = {
         "harmless texts flagged": [
-            html.audit_page(replace(audited, audit=audited.audit.warned([NOTICE]))),
-            html.debias_page(replace(debiased, warnings=(NOTICE,))),
+            audit_page(replace(audited, audit=audited.audit.warned([NOTICE]))),
+            debias_page(replace(debiased, warnings=(NOTICE,))),
         ],
-        "rate by group": [html.comparison_page(replace(compared, warnings=(NOTICE,)))],
+        "rate by group": [comparison_page(replace(compared, warnings=(NOTICE,)))],
     }
     for heading, pages in shown.items():
         assert all(NOTICE in parse(page).section(heading).text for page in pages)
-    assert NOTICE not in parse(html.audit_page(audited)).text
+    assert NOTICE not in parse(audit_page(audited)).text
 
 
 def test_warnings_follow_the_verdict(debiased):
-    page = parse(html.debias_page(replace(debiased, warnings=("Few rows.", MARKUP))))
+    page = parse(debias_page(replace(debiased, warnings=("Few rows.", MARKUP))))
     assert [item.text for item in page.all("section")[1].all("li")] == ["Few rows.", SHOWN]
 
 
 def test_document_keeps_its_words_as_text_and_its_figures_as_drawings():
-    sheet = Sheet(MARKUP, [MARKUP, "b"], [[MARKUP, MARKUP]], MARKUP)
+    table = ReportTable(MARKUP, [MARKUP, "b"], [[MARKUP, MARKUP]], MARKUP)
     figure = sensitivity_chart(MARKUP, [0, 10], [0.2, 0.1], [0.01, 0.01])
-    page = parse(html.document_page(MARKUP, [MARKUP], [sheet], [figure]))
+    page = parse(html.document_page(MARKUP, [MARKUP], [table], [figure]))
     assert (page.one("h1").text, page.rows()) == (SHOWN, {SHOWN: [SHOWN]})
     assert len(page.one("figure").all(class_="marker")) == 2
     assert not page.all("u")
 
 
 def test_notebook_frame_holds_the_whole_page_in_a_sandbox(audited):
-    page = html.audit_page(audited)
+    page = audit_page(audited)
     frame = parse(html.notebook_view(page)).one("iframe")
     assert frame.attributes["srcdoc"] == page
     assert frame.attributes["sandbox"] is None

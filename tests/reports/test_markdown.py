@@ -3,8 +3,9 @@ from markdown_it import MarkdownIt
 from reports.markup import parse
 from reports.results import MARKUP, SHOWN
 
-from evenhand.reports.markdown import comparison_markdown, sheet_markdown
-from evenhand.reports.sheets import Sheet
+from evenhand.render.markdown import table_markdown
+from evenhand.render.table import ReportTable
+from evenhand.workflows.compare.report import comparison_markdown
 
 
 def rendered(markdown):
@@ -26,8 +27,8 @@ def rendered(markdown):
         "---",
     ],
 )
-def test_markup_stays_text_in_every_part_of_a_sheet(text):
-    page = rendered(sheet_markdown(Sheet(text, [text], [[text]], text)))
+def test_markup_stays_text_in_every_part_of_a_table(text):
+    page = rendered(table_markdown(ReportTable(text, [text], [[text]], text)))
     leaves = [node for node in page.all() if not node.all()]
     assert [(node.tag, node.text) for node in leaves] == [
         (tag, text) for tag in ("h2", "th", "td", "p")
@@ -35,13 +36,13 @@ def test_markup_stays_text_in_every_part_of_a_sheet(text):
 
 
 def test_line_breaks_and_overrides_cannot_leave_a_cell():
-    page = rendered(sheet_markdown(Sheet("", ["a", "b"], [["x\ny", MARKUP]])))
+    page = rendered(table_markdown(ReportTable("", ["a", "b"], [["x\ny", MARKUP]])))
     assert [cell.text for cell in page.all("td")] == [r"x\ny", SHOWN]
 
 
 def test_ordinary_cells_stay_readable_in_the_source():
-    sheet = Sheet("", ["Method", "Gap"], [["smote,min_texts=2", "-1.0 (-5.6 to +3.6)"]])
-    assert sheet_markdown(sheet).splitlines()[1:] == [
+    table = ReportTable("", ["Method", "Gap"], [["smote,min_texts=2", "-1.0 (-5.6 to +3.6)"]])
+    assert table_markdown(table).splitlines()[1:] == [
         "| :-- | --: |",
         "| smote,min_texts=2 | -1.0 (-5.6 to +3.6) |",
     ]

@@ -4,14 +4,17 @@ import sys
 import pytest
 from reports.results import MARKUP, SHOWN, audit_run, judged
 
-from evenhand.reports import terminal
-from evenhand.reports.formats import points
-from evenhand.reports.sheets import Sheet
-from evenhand.workflows.streaming.annotate import Annotated
+from evenhand.render import terminal
+from evenhand.render.formats import points
+from evenhand.render.table import ReportTable
+from evenhand.workflows.annotate import Annotated, counts_view
+from evenhand.workflows.audit.report import audit_view
+from evenhand.workflows.compare.report import comparison_view
+from evenhand.workflows.debias.report import debias_view
 
 
-def sheet_text(*parts):
-    return terminal.as_text(terminal.sheet_view(Sheet(*parts)))
+def table_text(*parts):
+    return terminal.as_text(terminal.table_view(ReportTable(*parts)))
 
 
 def words(view):
@@ -20,13 +23,13 @@ def words(view):
 
 def test_audit_is_a_table_and_then_one_sentence():
     run = audit_run(a=(10, 100, 50, 50), b=(40, 100, 25, 50))
-    table, verdict = terminal.as_text(terminal.audit_view(run)).split("\n\n")
+    table, verdict = terminal.as_text(audit_view(run)).split("\n\n")
     assert "b (minority)   150  40.0% (30.9 to 49.8)   50.0% (36.6 to 63.4)" in table
     assert verdict.startswith("Gap found: harmless texts are flagged 40.0%")
 
 
 def test_many_groups_are_cut_short_and_counted():
-    text = words(terminal.audit_view(audit_run(**{f"g{n}": (n, 50, 1, 1) for n in range(30)})))
+    text = words(audit_view(audit_run(**{f"g{n}": (n, 50, 1, 1) for n in range(30)})))
     assert "g10 " in text
     assert "g9 " not in text
     assert "20 of the 30 groups" in text
@@ -34,41 +37,39 @@ def test_many_groups_are_cut_short_and_counted():
 
 def test_debias_shows_each_rate_before_and_after(debiased):
     before = {"a": (80, 200, 180, 200), "b": (20, 200, 180, 200)}
-    text = words(
-        terminal.debias_view(judged(debiased, before, before | {"a": (30, 200, 178, 200)}))
-    )
+    text = words(debias_view(judged(debiased, before, before | {"a": (30, 200, 178, 200)})))
     assert "a (minority) 40.0% (33.5 to 46.9) 15.0% (10.7 to 20.6) 90.0% 89.0%" in text
     assert "Improved: the gap fell from 30.0 to 5.0 points" in text
 
 
 def test_classes_are_shown_without_a_positive_class(audited_topics):
-    text = words(terminal.audit_view(audited_topics))
+    text = words(audit_view(audited_topics))
     assert "Class TPR gap" in text
     assert "False positive" not in text
 
 
 def test_comparison_shows_failures(compared_topics):
-    assert "cda-label 1 of 1 cda-label needs" in words(terminal.comparison_view(compared_topics))
+    assert "cda-label 1 of 1 cda-label needs" in words(comparison_view(compared_topics))
 
 
 def test_counts_include_the_rows_in_no_group():
     annotated = Annotated(4, {"x": 1, "y": 2}, [], ungrouped=1)
-    text = words(terminal.counts_view(annotated, "Group"))
+    text = words(counts_view(annotated, "Group"))
     assert text.endswith("y 2 50.0% x 1 25.0% (none) 1 25.0%")
 
 
-def test_markup_stays_text_in_every_part_of_a_sheet():
-    assert sheet_text(MARKUP, [MARKUP], [[MARKUP]], MARKUP).count(SHOWN) == 4
+def test_markup_stays_text_in_every_part_of_a_table():
+    assert table_text(MARKUP, [MARKUP], [[MARKUP]], MARKUP).count(SHOWN) == 4
 
 
 def test_escape_codes_and_emoji_codes_stay_text_in_the_verdict():
     run = audit_run(**{"\x1b[2J:smile:[/]": (40, 100, 5, 5), "b": (10, 100, 5, 5)})
-    assert r'in "\x1b[2J:smile:[/]"' in words(terminal.audit_view(run))
+    assert r'in "\x1b[2J:smile:[/]"' in words(audit_view(run))
 
 
-def test_wide_sheet_goes_on_below_without_cutting_a_figure():
+def test_wide_table_goes_on_below_without_cutting_a_figure():
     cells = [f"1{n}.0% (10.0 to 20.0)" for n in range(8)]
-    text = sheet_text("", ["Group", *"abcdefgh"], [["name " * 30, *cells]])
+    text = table_text("", ["Group", *"abcdefgh"], [["name " * 30, *cells]])
     assert all(cell in text for cell in cells)
     assert max(map(len, text.splitlines())) <= 80
 
@@ -81,7 +82,7 @@ def test_figure_is_not_rounded_to_none_or_all(share, written):
 
 
 def test_terminal_views_import_no_slow_library():
-    code = "import sys, evenhand.reports.terminal; print(*sys.modules)"
+    code = "import sys, evenhand.workflows.audit.report; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, check=True, text=True
     )

@@ -3,12 +3,12 @@ import pytest
 from planted import BINARY
 from planted_bios import applied, needs_torch
 
-from evenhand.api.explaining import explain as explain_in_python
-from evenhand.data.tokens import tokens
-from evenhand.models.base import Model
-from evenhand.reports.explanation import explanation_page, explanation_view, marked_spans
-from evenhand.reports.terminal import as_text
-from evenhand.workflows.explain import explain
+from evenhand.data.text import tokens
+from evenhand.render.terminal import as_text
+from evenhand.scoring.model import Model
+from evenhand.workflows.explain.api import explain as explain_in_python
+from evenhand.workflows.explain.report import explanation_page, explanation_view, marked_spans
+from evenhand.workflows.explain.run import explain
 
 ODD = "  Ｓhe &amp; 👩🏽‍⚕️ <b>actress</b>\nİ 你好 [red]\x1b[2J https://a.example/x "
 

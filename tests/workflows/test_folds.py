@@ -7,14 +7,13 @@ from planted_bios import bios
 
 from evenhand.errors import InputError
 from evenhand.metrics.gaps import Gap
-from evenhand.reports.markdown import comparison_markdown
-from evenhand.workflows.compare.folds import fold_split
+from evenhand.workflows.compare.report import comparison_markdown
 from evenhand.workflows.compare.run import compare
-from evenhand.workflows.splitting import Study
+from evenhand.workflows.experiment import ExperimentData, fold_split
 
 DATA = bios(240)
 # Some wrong labels, so that there are mistakes to count.
-STUDY = Study(
+STUDY = ExperimentData(
     replace(DATA, labels=np.where(DATA.rows % 7, DATA.labels, DATA.groups.codes)), Gap("tpr")
 )
 
@@ -26,8 +25,8 @@ def folded(tmp_path_factory):
 
 
 def test_each_row_is_tested_once_by_models_that_never_saw_it_or_its_author():
-    study = replace(STUDY, data=replace(STUDY.data, together=np.arange(240) // 4))
-    splits = [fold_split(study, 3, fold, seed=0) for fold in range(3)]
+    experiment = replace(STUDY, data=replace(STUDY.data, together=np.arange(240) // 4))
+    splits = [fold_split(experiment, 3, fold, seed=0) for fold in range(3)]
     assert sorted(np.concatenate([split.test.rows for split in splits])) == list(range(240))
     for split in splits:
         authors = [set(part.rows // 4) for part in (split.train, split.validation, split.test)]

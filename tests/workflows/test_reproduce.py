@@ -4,19 +4,24 @@ from statistics import fmean, stdev
 import pytest
 from planted import forum
 
-from evenhand.data.founta import read_founta
 from evenhand.errors import InputError
 from evenhand.methods.registry import make_method
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
 from evenhand.models.linear import LinearTrainer
+from evenhand.papers.obfuscation import experiments as sensitivity
+from evenhand.papers.obfuscation.setup import (
+    DIALECT_COUNTS,
+    ENCODERS,
+    GUIDE_ROWS,
+    Setup,
+    published,
+    read_founta,
+)
+from evenhand.papers.reproduce import Request
 from evenhand.workflows.compare.folder import ComparisonFolder
-from evenhand.workflows.compare.run import Bench
-from evenhand.workflows.reproduce import sensitivity
-from evenhand.workflows.reproduce.obfuscation_setup import ENCODERS, GUIDE_ROWS, Setup
-from evenhand.workflows.reproduce.published import DIALECT_COUNTS, published
-from evenhand.workflows.reproduce.request import Request
-from evenhand.workflows.splitting import Study
+from evenhand.workflows.compare.run import TrialRunner
+from evenhand.workflows.experiment import ExperimentData
 
 TABLES = [(dataset, name) for dataset in DIALECT_COUNTS for name in ("mlp", *ENCODERS)]
 
@@ -68,9 +73,11 @@ def test_sensitivity_retrains_on_growing_subsets_with_one_seed(tmp_path, monkeyp
 
     monkeypatch.setattr(LinearTrainer, "fit", recorded)
     monkeypatch.setattr(sensitivity, "STEP", 2)
-    study = Study(forum(3000)[0], Gap("fpr", ("skaters",)))
-    bench = Bench(study, "linear,c=0.02,balance=true", Limits(), 4, ComparisonFolder(tmp_path))
-    biases = sensitivity.bias_by_size(bench, "obfuscate", subsets=2, jobs=1)
+    experiment = ExperimentData(forum(3000)[0], Gap("fpr", ("skaters",)))
+    runner = TrialRunner(
+        experiment, "linear,c=0.02,balance=true", Limits(), 4, ComparisonFolder(tmp_path)
+    )
+    biases = sensitivity.bias_by_size(runner, "obfuscate", subsets=2, jobs=1)
     assert [len(biases[size]) for size in (0, 2, max(biases))] == [1, 2, 1]
     assert fits == [(size, 4) for size in biases for _ in biases[size]]
 

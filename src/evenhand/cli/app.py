@@ -5,29 +5,17 @@ import io
 import signal
 import sys
 from collections.abc import Sequence
+from pkgutil import resolve_name
 from typing import Annotated, NoReturn
 
 import typer
 
 from evenhand import progress
 from evenhand._version import __version__
-from evenhand.cli import (
-    audit,
-    compare,
-    debias,
-    demo,
-    explain,
-    gate,
-    generate,
-    groups,
-    predict,
-    reproduce,
-    serve,
-    sweep,
-)
-from evenhand.cli.console import say
-from evenhand.cli.display import step_display
+from evenhand.cli import commands
+from evenhand.cli.console import say, step_display
 from evenhand.errors import InputError
+from evenhand.options import COMMAND_LINE, called_from
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -39,20 +27,20 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    demo.demo,
-    audit.audit,
-    debias.debias,
-    compare.compare,
-    gate.gate,
-    sweep.sweep,
-    predict.predict,
-    explain.explain,
-    groups.groups,
-    serve.serve,
-    reproduce.reproduce,
+    commands.demo,
+    commands.audit,
+    commands.debias,
+    commands.compare,
+    commands.gate,
+    resolve_name("evenhand.papers.rationales.command:sweep"),
+    commands.predict,
+    commands.explain,
+    commands.groups,
+    commands.serve,
+    resolve_name("evenhand.papers.command:reproduce"),
 ):
     app.command()(command)
-app.add_typer(generate.app, name="generate")
+app.add_typer(resolve_name("evenhand.papers.generation.command:app"), name="generate")
 
 
 def _print_version(is_asked: bool) -> None:
@@ -74,7 +62,7 @@ def _evenhand(
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and give its exit status."""
     try:
-        with progress.shown_on(step_display()):
+        with progress.shown_on(step_display()), called_from(COMMAND_LINE):
             app(list(arguments), prog_name="evenhand")
     except InputError as error:
         say(f"Error: {error}")

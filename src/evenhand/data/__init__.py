@@ -1,1 +1,1 @@
-"""Reading tables, and the Dataset that everything else works on."""
+"""Labelled texts with their groups, their splits, and the named datasets."""

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools, Ints
-from evenhand.data.table import Column
 from evenhand.errors import InputError, counted, listing, shorten
+from evenhand.io.table import Column
 
 Label = str | int | float | bool
 

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from evenhand.data.table import Table
-from evenhand.data.upstreams import BOLD, DAVIDSON, HATECHECK, TWEETEVAL
+from evenhand.data.downloads import BOLD, DAVIDSON, HATECHECK, TWEETEVAL
 from evenhand.errors import InputError, listing
+from evenhand.io.table import Table
 
 
 def _bold() -> pl.DataFrame:

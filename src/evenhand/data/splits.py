@@ -8,14 +8,15 @@ import numpy as np
 from evenhand.arrays import Ints
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import filled
-from evenhand.data.table import Column
+from evenhand.data.text import text_key
 from evenhand.errors import InputError, listing, shorten
+from evenhand.io.table import Column
 
 SHARES = (0.65, 0.15, 0.20)
-PART_NAMES = ("training", "validation", "test")
+SPLIT_NAMES = ("training", "validation", "test")
 TRAIN, VALIDATION, TEST = range(3)
 
-_PART_SPELLINGS = {
+_SPLIT_SPELLINGS = {
     **dict.fromkeys(("train", "training"), TRAIN),
     **dict.fromkeys(("val", "valid", "validation", "dev"), VALIDATION),
     **dict.fromkeys(("test", "testing"), TEST),
@@ -34,11 +35,11 @@ class Split:
         require_every_class(self.test, "test")
 
 
-def require_every_class(data: Dataset, part: str) -> None:
+def require_every_class(data: Dataset, split: str) -> None:
     """Refuse rows that lack a class. Outside training, one on each side, or any two, will do."""
     scheme = data.scheme
     present = np.bincount(data.labels, minlength=len(scheme.classes)) > 0
-    if part != "training":
+    if split != "training":
         if scheme.positive:
             present = np.isin(scheme.flagged, scheme.flagged[present])
         elif present.sum() > 1:
@@ -46,16 +47,16 @@ def require_every_class(data: Dataset, part: str) -> None:
     if not present.all():
         absent = listing(f'"{label}"' for label in scheme.decode(np.flatnonzero(~present)))
         raise InputError(
-            f"None of the {len(data):,} {part} rows has the label {absent}. "
+            f"None of the {len(data):,} {split} rows has the label {absent}. "
             "Add rows with that label, or split the data differently."
         )
 
 
-def parts_of(data: Dataset, parts: Ints, count: int) -> list[Dataset]:
-    return [data.take(np.flatnonzero(parts == part)) for part in range(count)]
+def splits_of(data: Dataset, splits: Ints, count: int) -> list[Dataset]:
+    return [data.take(np.flatnonzero(splits == split)) for split in range(count)]
 
 
-def assign_parts(data: Dataset, shares: Sequence[float], seed: int) -> Ints:
+def assign_splits(data: Dataset, shares: Sequence[float], seed: int) -> Ints:
     """Give each row a part at random, stratified by label and group.
 
     Equal texts share a part, and so do rows that the data keeps `together`.
@@ -66,43 +67,38 @@ def assign_parts(data: Dataset, shares: Sequence[float], seed: int) -> Ints:
     labels, patterns = data.labels[first_rows], data.groups.codes[first_rows]
     order = np.lexsort((np.random.default_rng(seed).random(len(sizes)), patterns, labels))
     wanted = (np.asarray(shares) / sum(shares)).tolist()
-    parts = np.empty(len(sizes), dtype=np.int64)
+    splits = np.empty(len(sizes), dtype=np.int64)
     for label in np.unique(labels):
         members = order[labels[order] == label]
-        parts[members] = _deal(sizes[members].tolist(), wanted)
-    return parts[units]
+        splits[members] = _deal(sizes[members].tolist(), wanted)
+    return splits[units]
 
 
-def own_parts(data: Dataset, column: Column, seed: int) -> Ints:
+def own_splits(data: Dataset, column: Column, seed: int) -> Ints:
     """The parts that a column names. Validation rows come out of training if it names none."""
     names, codes = filled(column)
     for code, name in enumerate(names):
-        if name.casefold() not in _PART_SPELLINGS:
+        if name.casefold() not in _SPLIT_SPELLINGS:
             raise InputError(
                 f'{column.place(int(np.argmax(codes == code)))}: "{shorten(name)}" is not a part '
                 "of a split. Use train, validation (or val, or dev) and test."
             )
-    parts = np.array([_PART_SPELLINGS[name.casefold()] for name in names])[codes]
-    if VALIDATION not in parts and TRAIN in parts:
-        rows = np.flatnonzero(parts == TRAIN)
-        parts[rows] = assign_parts(data.take(rows), SHARES[:2], seed)
-    return parts
-
-
-def text_key(text: str) -> str:
-    """Texts are equal if they differ only in case and spacing."""
-    return " ".join(text.split()).casefold()
+    splits = np.array([_SPLIT_SPELLINGS[name.casefold()] for name in names])[codes]
+    if VALIDATION not in splits and TRAIN in splits:
+        rows = np.flatnonzero(splits == TRAIN)
+        splits[rows] = assign_splits(data.take(rows), SHARES[:2], seed)
+    return splits
 
 
 def _deal(sizes: list[int], shares: list[float]) -> list[int]:
     """Hand each unit to the part that is furthest behind, so any run of units is split fairly."""
-    held, total, parts = [0] * len(shares), 0, []
+    held, total, splits = [0] * len(shares), 0, []
     for size in sizes:
         total += size
         owed = [share * total - rows for share, rows in zip(shares, held, strict=True)]
-        parts.append(owed.index(max(owed)))
-        held[parts[-1]] += size
-    return parts
+        splits.append(owed.index(max(owed)))
+        held[splits[-1]] += size
+    return splits
 
 
 def units_of(texts: list[str], together: Ints | None) -> Ints:

@@ -11,8 +11,8 @@ import polars as pl
 from evenhand.arrays import Floats, Ints
 from evenhand.data.labels import truth_values
 from evenhand.data.membership import UNKNOWN, Membership
-from evenhand.data.table import Column
 from evenhand.errors import InputError, listing
+from evenhand.io.table import Column
 from evenhand.notes import note_if_any
 
 MAX_GROUPS = 1000

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.cleaning import clean_all_as_paper
+from evenhand.data.downloads import TWITTERAAE
 from evenhand.data.membership import UNKNOWN, Membership
-from evenhand.data.upstreams import TWITTERAAE
+from evenhand.data.text import clean_all_as_paper
 from evenhand.progress import step
 
 DIALECTS = ("aae", "hispanic", "asian", "white")

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from evenhand.data.membership import UNKNOWN, Membership
-from evenhand.data.table import Column, Table
 from evenhand.errors import InputError
 from evenhand.groups import dialect, identity
 from evenhand.groups.columns import from_categories, from_members, rounded_shares
+from evenhand.io.table import Column, Table
 
 NOTICES = {"dialect": dialect.NOTICE, "identity": identity.NOTICE}
 

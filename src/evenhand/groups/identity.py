@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from evenhand.data.membership import Membership
-from evenhand.data.reading import read_lines
 from evenhand.errors import InputError
+from evenhand.io.text import read_lines
 
 NOTICE = "An identity group holds the texts that mention it, whoever wrote them."
 

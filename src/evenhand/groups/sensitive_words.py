@@ -11,7 +11,7 @@ import numpy as np
 import regex
 
 from evenhand.arrays import Bools
-from evenhand.data.attribute import NO_GROUP
+from evenhand.data.dataset import NO_GROUP
 from evenhand.groups.identity import read_terms
 
 _GENDER_TERMS = Path(__file__).with_name("gender_terms.txt")

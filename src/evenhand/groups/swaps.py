@@ -5,8 +5,8 @@ from pathlib import Path
 
 import regex
 
-from evenhand.data.reading import read_lines
 from evenhand.errors import InputError, shorten
+from evenhand.io.text import read_lines
 
 _WORD = regex.compile(r"https?://\S+|[@#]\w+|\w+(?:['’]\w+)*")
 _FOLLOWING = regex.compile(r"\s+[\"“(]?(?:[$£€]|(\w+(?:[-'’]\w+)*))")

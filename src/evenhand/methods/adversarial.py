@@ -5,14 +5,17 @@ from typing import ClassVar, cast
 
 from evenhand.data.dataset import Dataset
 from evenhand.methods.base import Method, MethodResult, Problem
-from evenhand.methods.choice import Trial, choose, score_and_gap, tried
-from evenhand.methods.needs import (
+from evenhand.methods.options import (
     ENCODERS,
     LSTM,
+    Trial,
+    choose,
     require_ability,
     require_groups_to_learn,
     require_share,
+    score_and_gap,
     strengths,
+    tried,
 )
 from evenhand.models.abilities import AdversaryPlan, EncoderTrainer
 from evenhand.models.base import TrainedModel, Trainer

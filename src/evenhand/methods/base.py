@@ -1,7 +1,11 @@
-"""What a method is given, and what it returns."""
+"""Models that several methods on one problem need, so that each is trained once."""
 
+import hashlib
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
+from shutil import rmtree
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,13 +13,59 @@ import numpy as np
 from evenhand.arrays import Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.errors import InputError, listing
-from evenhand.methods.erasure.erasers import Eraser
-from evenhand.methods.shelf import Shelf
-from evenhand.metrics.cells import Cells
+from evenhand.metrics.counts import ContingencyTable
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
 from evenhand.models.base import TrainedModel, Trainer
+from evenhand.models.store import is_model_folder, load_model, save_model
 from evenhand.progress import step
+
+
+@dataclass(frozen=True)
+class ModelCache:
+    folder: Path | None = None
+    """Where other processes, and later ones, find the models. Without it they stay in memory."""
+    held: dict[str, TrainedModel] = field(default_factory=dict)
+
+    def get(self, plan: object, train: Callable[[], TrainedModel]) -> TrainedModel:
+        """The model that `train` makes. The repr of `plan` must tell it from every other."""
+        key = hashlib.sha256(repr(plan).encode()).hexdigest()[:16]
+        if key not in self.held:
+            self.held[key] = train() if self.folder is None else _kept(self.folder / key, train)
+        return self.held[key]
+
+
+def _kept(path: Path, train: Callable[[], TrainedModel]) -> TrainedModel:
+    if is_model_folder(path):
+        return load_model(path)
+    model, draft = train(), path.with_name(f".draft-{uuid.uuid4().hex}")
+    try:
+        save_model(model, draft)
+        # A rename is all or nothing. Of two workers that race, the second finds the name taken.
+        draft.rename(path)
+    except OSError:
+        if not is_model_folder(path):
+            raise
+    finally:
+        rmtree(draft, ignore_errors=True)
+    return model
+
+
+@dataclass(frozen=True)
+class Eraser:
+    """x ↦ matrix·x + offset."""
+
+    matrix: Floats
+    offset: Floats
+    rank: int
+    """The directions that it removes."""
+
+    def __call__(self, features: Floats) -> Floats:
+        return features @ self.matrix.T + self.offset
+
+    def folded(self, weights: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
+        """The linear layer that does on raw features what this one does on erased ones."""
+        return weights @ self.matrix, weights @ self.offset + intercepts
 
 
 @dataclass(frozen=True)
@@ -61,11 +111,14 @@ class Problem:
     gap: Gap
     limits: Limits
     seed: int
-    shelf: Shelf = field(default_factory=Shelf, repr=False)
+    cache: ModelCache = field(default_factory=ModelCache, repr=False)
 
-    def validation_cells(self, *predictions: Ints) -> Cells:
+    def validation_table(self, *predictions: Ints) -> ContingencyTable:
         data = self.validation
         return self.gap.cells(data.groups, data.scheme, data.labels, *predictions)
+
+    validation_cells = validation_table
+    """Its name in release 0.1.0."""
 
     def trained_minority(self) -> list[str]:
         """The minority's groups, less any that only the test rows have."""
@@ -78,7 +131,7 @@ class Problem:
     def shared(self, plan: object, train: Callable[[], TrainedModel]) -> TrainedModel:
         """The model that `train` makes, trained once for all methods with an equal `plan`."""
         rows = self.train.digest(self.validation), hash(tuple(self.train.weights.tolist()))
-        return self.shelf.get((plan, rows, self.trainer.describe(), self.seed), train)
+        return self.cache.get((plan, rows, self.trainer.describe(), self.seed), train)
 
     def keep_baseline(self, why: str, **diagnostics: Any) -> MethodResult:
         return MethodResult(self.baseline, None, diagnostics, kept=f"The baseline was kept: {why}.")

@@ -8,13 +8,12 @@ from typing import ClassVar, cast
 import numpy as np
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.attribute import Attribute
-from evenhand.data.dataset import Dataset
+from evenhand.data.dataset import Attribute, Dataset
 from evenhand.errors import InputError
 from evenhand.groups.sensitive_words import WordList, are_genders
 from evenhand.groups.swaps import read_pairs
 from evenhand.methods.base import Method, MethodResult, Problem
-from evenhand.methods.needs import LSTM, require_ability
+from evenhand.methods.options import LSTM, require_ability
 from evenhand.models.abilities import VectorTrainer
 from evenhand.models.base import Trainer
 from evenhand.specs import require_positive

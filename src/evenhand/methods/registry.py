@@ -2,52 +2,50 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
+from pkgutil import resolve_name
 
 from evenhand.errors import InputError, listing
 from evenhand.methods.adversarial import Adversarial
 from evenhand.methods.auto.method import Auto
 from evenhand.methods.base import Method
-from evenhand.methods.cda_label import CdaLabel
 from evenhand.methods.cda_swap import CdaSwap
-from evenhand.methods.differential_tweetment import DifferentialTweetment
-from evenhand.methods.erasure.methods import Inlp, Leace
+from evenhand.methods.erasure import Inlp, Leace
 from evenhand.methods.hard_debias import HardDebias
-from evenhand.methods.obfuscation.controls import RandomEdits, RandomHarmless, RawFalsePositives
-from evenhand.methods.obfuscation.method import Obfuscate
-from evenhand.methods.preferential_sampling import PreferentialSampling
-from evenhand.methods.rationale.constrained import Rationale, RationaleProbability
-from evenhand.methods.rationale.unconstrained import GammaZero, RationaleRerank
+from evenhand.methods.resampling import DifferentialTweetment, PreferentialSampling, Smote
 from evenhand.methods.reweigh import Reweigh
 from evenhand.methods.scrub import Scrub
-from evenhand.methods.smote import Smote
 from evenhand.methods.threshold import Threshold
 from evenhand.specs import Spec
 
 DEFAULT_METHOD = "auto"
 
-METHODS: dict[str, type[Method]] = {
+_OBFUSCATION_PAPER = "evenhand.papers.obfuscation.methods"
+_RATIONALE_PAPER = "evenhand.papers.rationales.methods"
+
+METHODS: dict[str, type[Method] | str] = {
     "auto": Auto,
-    "obfuscate": Obfuscate,
+    "obfuscate": f"{_OBFUSCATION_PAPER}:Obfuscate",
     "reweigh": Reweigh,
     "preferential-sampling": PreferentialSampling,
     "differential-tweetment": DifferentialTweetment,
     "smote": Smote,
-    "cda-label": CdaLabel,
+    "cda-label": f"{_OBFUSCATION_PAPER}:CdaLabel",
     "cda-swap": CdaSwap,
-    "rationale": Rationale,
-    "rationale-rerank": RationaleRerank,
-    "rationale-probability": RationaleProbability,
+    "rationale": f"{_RATIONALE_PAPER}:Rationale",
+    "rationale-rerank": f"{_RATIONALE_PAPER}:RationaleRerank",
+    "rationale-probability": f"{_RATIONALE_PAPER}:RationaleProbability",
     "adversarial": Adversarial,
     "hard-debias": HardDebias,
     "inlp": Inlp,
     "leace": Leace,
     "threshold": Threshold,
-    "raw-false-positives": RawFalsePositives,
-    "random-edits": RandomEdits,
-    "random-harmless": RandomHarmless,
+    "raw-false-positives": f"{_OBFUSCATION_PAPER}:RawFalsePositives",
+    "random-edits": f"{_OBFUSCATION_PAPER}:RandomEdits",
+    "random-harmless": f"{_OBFUSCATION_PAPER}:RandomHarmless",
     "scrub": Scrub,
-    "rationale-gamma-0": GammaZero,
+    "rationale-gamma-0": f"{_RATIONALE_PAPER}:GammaZero",
 }
+"""Each method's class or, for a paper's method, the name that it is loaded by on first use."""
 
 _RATIONALES = ("rationale", "rationale-rerank", "rationale-probability")
 CONTROLS: dict[str, tuple[str, ...]] = {
@@ -84,7 +82,7 @@ def _set_like(control: str, specs: Sequence[Spec]) -> str:
     """A control with the options of the first method it serves, so that one thing only differs."""
     served = CONTROLS[control] or ("obfuscate",)
     options = next((spec.options for spec in specs if spec.name in served), {})
-    shared = {field.name for field in fields(METHODS[control])}  # type: ignore[arg-type]
+    shared = option_names(control)
     return str(Spec(control, {key: value for key, value in options.items() if key in shared}))
 
 
@@ -94,4 +92,13 @@ def make_method(text: str) -> Method:
         raise InputError(
             f'There is no method "{spec.name}". The methods are: {listing(METHODS, len(METHODS))}.'
         )
-    return spec.build(METHODS[spec.name])
+    return spec.build(_class_of(spec.name))
+
+
+def option_names(name: str) -> set[str]:
+    return {field.name for field in fields(_class_of(name))}  # type: ignore[arg-type]
+
+
+def _class_of(name: str) -> type[Method]:
+    entry = METHODS[name]
+    return resolve_name(entry) if isinstance(entry, str) else entry

@@ -14,7 +14,7 @@ from evenhand.methods.base import (
     require_group,
     require_positive_class,
 )
-from evenhand.metrics.tallies import OVERALL
+from evenhand.metrics.counts import OVERALL
 from evenhand.models.base import Trainer
 from evenhand.specs import require_positive
 
@@ -79,7 +79,7 @@ def classic_weights(data: Dataset) -> Floats:
 
 def _over_flagged(problem: Problem) -> list[str]:
     """The minority or, without one, the groups whose validation FPR is above all rows'."""
-    cells = problem.validation_cells(problem.baseline.decide(problem.validation_probabilities))
-    fprs = cells.tallies()[0].rate("fpr")
+    cells = problem.validation_table(problem.baseline.decide(problem.validation_probabilities))
+    fprs = cells.confusion()[0].rate("fpr")
     above = [name for name, fpr in zip(cells.names, fprs, strict=False) if fpr > fprs[OVERALL]]
     return problem.trained_minority() or above

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from evenhand.data.attribute import Attribute
-from evenhand.data.dataset import Dataset
+from evenhand.data.dataset import Attribute, Dataset
 from evenhand.groups.sensitive_words import WordList, are_genders
 from evenhand.methods.base import Method, MethodResult, Problem
 from evenhand.models.base import Trainer

@@ -8,7 +8,8 @@ from evenhand.arrays import Floats
 from evenhand.data.dataset import Dataset
 from evenhand.methods.base import Method, MethodResult, Problem, require_positive_class
 from evenhand.metrics.harm import harm_checks
-from evenhand.models.base import Model, Trainer
+from evenhand.models.base import Trainer
+from evenhand.scoring.model import Model
 
 _MAX_CANDIDATES = 500
 _EDGE = 1e-12
@@ -26,16 +27,16 @@ class Threshold(Method):
         before = baseline.decide(probabilities)
         better = []
         for threshold in candidate_thresholds(baseline.scores(probabilities)):
-            cells = problem.validation_cells(before, baseline.decide(probabilities, threshold))
-            observed = cells.tallies()
-            old, new = (float(problem.gap.size(tallies, cells.names)) for tallies in observed)
+            cells = problem.validation_table(before, baseline.decide(probabilities, threshold))
+            observed = cells.confusion()
+            old, new = (float(problem.gap.size(confusion, cells.names)) for confusion in observed)
             checks = harm_checks(cells.names, problem.gap.kind, problem.limits, observed)
             if new < old and not any(check.is_broken for check in checks):
                 better.append((new, abs(threshold - 0.5), float(threshold), cells))
         # Draws are slow, and only decide about small groups, so they come last.
         for gap, _, threshold, cells in sorted(better, key=lambda entry: entry[:3]):
             checks = harm_checks(
-                cells.names, problem.gap.kind, problem.limits, cells.tallies(), cells.draws()
+                cells.names, problem.gap.kind, problem.limits, cells.confusion(), cells.bootstrap()
             )
             if not any(check.is_broken for check in checks):
                 diagnostics = {"threshold": threshold, "validation_gap": gap}

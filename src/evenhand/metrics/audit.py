@@ -11,13 +11,11 @@ from evenhand.arrays import Bools, Floats
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.errors import listing
-from evenhand.metrics.auc import group_aucs
-from evenhand.metrics.cells import Cells
+from evenhand.metrics.counts import MIN_ROWS, ContingencyTable
 from evenhand.metrics.equality import Outcomes, equal_rates_p_value, spread
 from evenhand.metrics.gaps import Gap, GapKind
 from evenhand.metrics.intervals import ALPHA, Estimate, as_json, from_draws
-from evenhand.metrics.rates import GroupRates, group_rates
-from evenhand.metrics.tallies import MIN_ROWS
+from evenhand.metrics.rates import GroupRates, group_aucs, group_rates
 
 SCHEMA = 1
 
@@ -86,15 +84,15 @@ class Audit:
         }
 
 
-def measure(cells: Cells, gap: Gap, minority_is_fixed: bool = True) -> Audit:
+def measure(cells: ContingencyTable, gap: Gap, minority_is_fixed: bool = True) -> Audit:
     """Audit the one model in `cells`. Unless the minority is fixed, the rule picks it here."""
     if not minority_is_fixed:
         gap = gap.with_rule_minority(cells)
-    (observed,), (drawn,) = cells.tallies(), cells.draws()
+    (observed,), (drawn,) = cells.confusion(), cells.bootstrap()
     *groups, overall = group_rates(observed, drawn)
     bias = from_draws(float(gap.bias(observed, cells.names)), gap.bias(drawn, cells.names))
     false_positives = Outcomes.false_positives(cells)
-    hits = [Outcomes.hits(cells, label) for label in range(len(cells.scheme.classes))]
+    correct = [Outcomes.correct(cells, label) for label in range(len(cells.scheme.classes))]
     audit = Audit(
         scheme=cells.scheme,
         ungrouped=int(cells.counts[~cells.members[:, :-1].any(axis=1)].sum()),
@@ -106,18 +104,18 @@ def measure(cells: Cells, gap: Gap, minority_is_fixed: bool = True) -> Audit:
         spread=spread(false_positives, ALPHA) if cells.scheme.positive else None,
         tpr_gaps={
             str(label): spread(outcomes, ALPHA)
-            for label, outcomes in zip(cells.scheme.classes, hits, strict=True)
+            for label, outcomes in zip(cells.scheme.classes, correct, strict=True)
         },
-        rms_tpr_gap=_rms_gap(hits),
+        rms_tpr_gap=_rms_gap(correct),
         gap_kind=gap.kind,
-        gap_p_value=equal_rates_p_value([false_positives] if gap.kind == "fpr" else hits),
+        gap_p_value=equal_rates_p_value([false_positives] if gap.kind == "fpr" else correct),
     )
     return audit.warned(_warnings(audit))
 
 
-def _rms_gap(hits: list[Outcomes]) -> Estimate | None:
-    compared = sum(outcomes.is_comparable for outcomes in hits)
-    gaps = [gap for outcomes in hits if (gap := spread(outcomes, ALPHA / max(compared, 1)))]
+def _rms_gap(correct: list[Outcomes]) -> Estimate | None:
+    compared = sum(outcomes.is_comparable for outcomes in correct)
+    gaps = [gap for outcomes in correct if (gap := spread(outcomes, ALPHA / max(compared, 1)))]
     if not gaps:
         return None
     squares = np.mean([[gap.value**2, gap.low**2, gap.high**2] for gap in gaps], axis=0)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from evenhand.arrays import Bools, Floats
-from evenhand.metrics.cells import Cells
+from evenhand.metrics.counts import ContingencyTable
 from evenhand.metrics.intervals import Estimate, cautious_bounds
 
 _PERMUTATIONS = 1999
@@ -22,7 +22,7 @@ class Outcomes:
     events: Floats
 
     @classmethod
-    def of(cls, cells: Cells, among: Bools, is_event: Bools) -> Self:
+    def of(cls, cells: ContingencyTable, among: Bools, is_event: Bools) -> Self:
         members = cells.members[among, :-1]
         grouped = members.any(axis=1)
         rows = cells.counts[among][grouped]
@@ -30,12 +30,12 @@ class Outcomes:
         return cls(occupied.astype(np.float64), rows, rows * is_event[among][grouped])
 
     @classmethod
-    def false_positives(cls, cells: Cells) -> Self:
+    def false_positives(cls, cells: ContingencyTable) -> Self:
         flagged = cells.scheme.flagged
         return cls.of(cells, ~flagged[cells.labels], flagged[cells.predictions[:, 0]])
 
     @classmethod
-    def hits(cls, cells: Cells, label: int) -> Self:
+    def correct(cls, cells: ContingencyTable, label: int) -> Self:
         return cls.of(cells, cells.labels == label, cells.predictions[:, 0] == label)
 
     @property
@@ -55,11 +55,11 @@ def spread(outcomes: Outcomes, alpha: float) -> Estimate | None:
     if not outcomes.is_comparable:
         return None
     rows, events = outcomes.shared(outcomes.rows), outcomes.shared(outcomes.events)
-    sizes, hits = np.diag(rows), np.diag(events)
-    rates = hits / sizes
-    low, high = cautious_bounds(hits, sizes, alpha / (len(rates) * (len(rates) - 1)))
+    sizes, correct = np.diag(rows), np.diag(events)
+    rates = correct / sizes
+    low, high = cautious_bounds(correct, sizes, alpha / (len(rates) * (len(rates) - 1)))
     covariance = events * (1 - np.add.outer(rates, rates)) + rows * np.outer(rates, rates)
-    scale = np.sqrt(np.outer(hits * (1 - rates), hits * (1 - rates)))
+    scale = np.sqrt(np.outer(correct * (1 - rates), correct * (1 - rates)))
     correlation = np.divide(covariance, scale, out=np.eye(len(rates)), where=scale > 0)
     below, above = (rates - low)[:, None], (high - rates)[None, :]
     slack = np.sqrt(np.maximum(below**2 + above**2 - 2 * correlation * below * above, 0))

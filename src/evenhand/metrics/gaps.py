@@ -10,8 +10,14 @@ from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.errors import InputError, listing
-from evenhand.metrics.cells import Cells
-from evenhand.metrics.tallies import OVERALL, Tallies, defined_mean, defined_range, ratio
+from evenhand.metrics.counts import (
+    OVERALL,
+    ConfusionCounts,
+    ContingencyTable,
+    defined_mean,
+    defined_range,
+    ratio,
+)
 
 GapKind = Literal["fpr", "tpr"]
 
@@ -43,16 +49,18 @@ class Gap:
 
     def cells(
         self, groups: Membership, scheme: LabelScheme, labels: Ints, *predictions: Ints
-    ) -> Cells:
+    ) -> ContingencyTable:
         """Count rows. For an FPR gap only flagged or not matters, so classes merge into sides."""
         if self.kind == "tpr" or len(scheme.classes) <= 2:
-            return Cells.count(groups, scheme, labels, *predictions)
+            return ContingencyTable.count(groups, scheme, labels, *predictions)
         side = scheme.flagged.astype(np.int64)
         names = [" or ".join(map(str, scheme.decode(np.flatnonzero(side == s)))) for s in (0, 1)]
         sides = LabelScheme(tuple(names), (names[1],))
-        return Cells.count(groups, sides, side[labels], *(side[each] for each in predictions))
+        return ContingencyTable.count(
+            groups, sides, side[labels], *(side[each] for each in predictions)
+        )
 
-    def with_rule_minority(self, cells: Cells, steady: bool = False) -> Self:
+    def with_rule_minority(self, cells: ContingencyTable, steady: bool = False) -> Self:
         """Let the minority rule pick from these rows, unless the user named a minority.
 
         With several models in `cells`, it goes by their mistakes together. With `steady`, a group
@@ -60,9 +68,9 @@ class Gap:
         """
         if self.minority:
             return self
-        tallies = cells.tallies()
-        fprs = np.mean([each.rate("fpr")[:OVERALL] for each in tallies], axis=0)
-        leads = tallies[0].rows_under("fpr")[:OVERALL] >= _ROWS_TO_LEAD
+        confusion = cells.confusion()
+        fprs = np.mean([each.rate("fpr")[:OVERALL] for each in confusion], axis=0)
+        leads = confusion[0].rows_under("fpr")[:OVERALL] >= _ROWS_TO_LEAD
         picked = minority_rule(fprs, leads if steady and leads.sum() >= 2 else None)
         return replace(self, minority=tuple(cells.names[at] for at in np.flatnonzero(picked)))
 
@@ -72,16 +80,16 @@ class Gap:
         by_group = rates[..., :OVERALL]
         return defined_mean(by_group[..., in_minority]), defined_mean(by_group[..., ~in_minority])
 
-    def bias(self, tallies: Tallies, names: Sequence[str]) -> Floats:
-        minority, majority = self.side_means(tallies.rate("fpr"), names)
+    def bias(self, confusion: ConfusionCounts, names: Sequence[str]) -> Floats:
+        minority, majority = self.side_means(confusion.rate("fpr"), names)
         return minority - majority
 
-    def size(self, tallies: Tallies, names: Sequence[str]) -> Floats:
+    def size(self, confusion: ConfusionCounts, names: Sequence[str]) -> Floats:
         if self.kind == "tpr":
-            recalls = ratio(tallies.hits, tallies.support)[..., :OVERALL, :]
+            recalls = ratio(confusion.correct, confusion.support)[..., :OVERALL, :]
             return np.sqrt(defined_mean(defined_range(np.swapaxes(recalls, -1, -2)) ** 2))
-        bias = self.bias(tallies, names)
-        spread = defined_range(tallies.rate("fpr")[..., :OVERALL])
+        bias = self.bias(confusion, names)
+        spread = defined_range(confusion.rate("fpr")[..., :OVERALL])
         return np.where(np.isnan(bias), spread, np.abs(bias))
 
 

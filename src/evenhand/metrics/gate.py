@@ -6,11 +6,10 @@ import numpy as np
 
 from evenhand.errors import InputError
 from evenhand.metrics.audit import Audit
-from evenhand.metrics.cells import Cells
+from evenhand.metrics.counts import MIN_ROWS, ContingencyTable
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Check, Limits, harm_checks
 from evenhand.metrics.intervals import Estimate, from_draws
-from evenhand.metrics.tallies import MIN_ROWS
 from evenhand.metrics.verdict import limit_name
 
 # The limits on harm share 5% between them, and only those on FPRs have no slack to start with.
@@ -19,7 +18,7 @@ _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
-class Ceilings:
+class AbsoluteLimits:
     """Absolute limits on the new model, as shares."""
 
     max_gap: float | None = None
@@ -35,7 +34,7 @@ class Ceilings:
 
 
 @dataclass(frozen=True)
-class Ruling:
+class GateDecision:
     failures: list[str]
     doubts: list[str]
     """What looks worse, but could be noise."""
@@ -49,11 +48,11 @@ class Ruling:
         return not self.failures
 
 
-def rule(pair: Cells, gap: Gap, limits: Limits) -> Ruling:
+def rule(pair: ContingencyTable, gap: Gap, limits: Limits) -> GateDecision:
     """Rule on the second model of `pair`, against the first."""
     # The minority comes from both models' mistakes together, so that it favours neither.
     gap = gap.with_rule_minority(pair, steady=True)
-    observed, drawn = pair.tallies(), pair.draws()
+    observed, drawn = pair.confusion(), pair.bootstrap()
     checks = harm_checks(pair.names, gap.kind, limits, observed, drawn)
     old, new, old_draws, new_draws = (gap.size(each, pair.names) for each in observed + drawn)
     failures = [_moved(check) for check in checks if check.beyond_noise]
@@ -63,16 +62,18 @@ def rule(pair: Cells, gap: Gap, limits: Limits) -> Ruling:
         growth = f"The gap grew from {100 * old:.1f} to {100 * new:.1f} points."
         (failures if is_clear else doubts).append(growth)
     rise = from_draws(float(new - old), new_draws - old_draws)
-    return Ruling(failures, doubts, (float(old), float(new)), rise, checks)
+    return GateDecision(failures, doubts, (float(old), float(new)), rise, checks)
 
 
-def past_ceilings(cells: Cells, gap: Gap, audit: Audit, ceilings: Ceilings) -> list[str]:
+def past_absolute_limits(
+    cells: ContingencyTable, gap: Gap, audit: Audit, absolute_limits: AbsoluteLimits
+) -> list[str]:
     """`audit` is of the one model in `cells`, so its gap is the one that an audit would show."""
-    (tallies,) = cells.tallies()
-    large = tallies.only(tallies.support >= MIN_ROWS)
+    (confusion,) = cells.confusion()
+    large = confusion.only(confusion.support >= MIN_ROWS)
     among_large = float(gap.with_rule_minority(cells, steady=True).size(large, cells.names))
-    past_gap = _past_max_gap(audit, among_large, ceilings.max_gap)
-    return _past_max_fpr(audit, ceilings.max_fpr) + past_gap
+    past_gap = _past_max_gap(audit, among_large, absolute_limits.max_gap)
+    return _past_max_fpr(audit, absolute_limits.max_fpr) + past_gap
 
 
 def _moved(check: Check) -> str:

@@ -8,9 +8,9 @@ import numpy as np
 
 from evenhand.arrays import Floats
 from evenhand.errors import InputError
+from evenhand.metrics.counts import MIN_ROWS, OVERALL, ConfusionCounts, defined_mean
 from evenhand.metrics.gaps import Gap, GapKind
 from evenhand.metrics.intervals import ALPHA, z_value
-from evenhand.metrics.tallies import MIN_ROWS, OVERALL, Tallies, defined_mean
 
 SCORE_BUDGET = 0.05
 """How far F1 or accuracy may fall, as a share of the baseline's."""
@@ -58,7 +58,7 @@ class Check:
 
 
 def limit_rules(groups: int, kind: GapKind, limits: Limits) -> list[tuple[str, float, list[int]]]:
-    """Each limit's rate, its budget, and the places in a Tallies that it applies to."""
+    """Each limit's rate, its budget, and the places in a ConfusionCounts that it applies to."""
     each = list(range(groups))
     if kind == "tpr":
         return [("accuracy", SCORE_BUDGET, [*each, OVERALL])]
@@ -74,8 +74,8 @@ def harm_checks(
     names: Sequence[str],
     kind: GapKind,
     limits: Limits,
-    observed: Sequence[Tallies],
-    drawn: Sequence[Tallies] | None = None,
+    observed: Sequence[ConfusionCounts],
+    drawn: Sequence[ConfusionCounts] | None = None,
 ) -> list[Check]:
     """Check the second model against the first. Without draws, nothing is beyond noise."""
     rules = limit_rules(len(names), kind, limits)
@@ -84,7 +84,7 @@ def harm_checks(
     checks = []
     for rate, budget, places in rules:
         rows, excess = observed[0].rows_under(rate), excess_of(rate, budget, observed)
-        before, after = (tallies.rate(rate) for tallies in observed)
+        before, after = (confusion.rate(rate) for confusion in observed)
         draws = excess_of(rate, budget, drawn) if drawn else np.zeros((1, len(rows)))
         centre, error = draws.mean(axis=0), draws.std(axis=0)
         checks += [
@@ -105,9 +105,9 @@ def harm_checks(
     return checks
 
 
-def excess_of(rate: str, budget: float, pair: Sequence[Tallies]) -> Floats:
+def excess_of(rate: str, budget: float, pair: Sequence[ConfusionCounts]) -> Floats:
     """How far the second model is past a limit, in each group and overall."""
-    before, after = (tallies.rate(rate) for tallies in pair)
+    before, after = (confusion.rate(rate) for confusion in pair)
     return after - before if rate == "fpr" else (1 - budget) * before - after
 
 

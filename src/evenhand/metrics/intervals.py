@@ -1,6 +1,7 @@
 """Estimates, and the ways to put an interval around one."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from statistics import NormalDist
@@ -35,44 +36,48 @@ def z_value(tail: float) -> float:
     return -NormalDist().inv_cdf(tail)
 
 
-def wilson_bounds(hits: Floats, total: Floats, z: float) -> tuple[Floats, Floats]:
-    centre = (hits + z**2 / 2) / (total + z**2)
-    half = z * np.sqrt(hits * (total - hits) / total + z**2 / 4) / (total + z**2)
+def wilson_bounds(successes: Floats, total: Floats, z: float) -> tuple[Floats, Floats]:
+    centre = (successes + z**2 / 2) / (total + z**2)
+    half = z * np.sqrt(successes * (total - successes) / total + z**2 / 4) / (total + z**2)
     # Rounding can leave a bound a hair on the wrong side of a rate of 0 or 1.
-    return np.clip(centre - half, 0, hits / total), np.clip(centre + half, hits / total, 1)
+    return np.clip(centre - half, 0, successes / total), np.clip(
+        centre + half, successes / total, 1
+    )
 
 
-def cautious_bounds(hits: Floats, total: Floats, tail: float) -> tuple[Floats, Floats]:
+def cautious_bounds(successes: Floats, total: Floats, tail: float) -> tuple[Floats, Floats]:
     """Wilson's bounds, but Clopper and Pearson's where one rests on a few hits or misses.
 
     Wilson's are too tight there, and among many small groups one would always stand out.
     """
-    low, high = wilson_bounds(hits, total, z_value(tail))
-    misses = total - hits
-    for at in np.flatnonzero((hits > 0) & (hits <= _FEW)):
-        low[at] = _exact_low(int(hits[at]), int(total[at]), tail)
-    for at in np.flatnonzero((misses > 0) & (misses <= _FEW)):
-        high[at] = 1 - _exact_low(int(misses[at]), int(total[at]), tail)
+    low, high = wilson_bounds(successes, total, z_value(tail))
+    failures = total - successes
+    for at in np.flatnonzero((successes > 0) & (successes <= _FEW)):
+        low[at] = _exact_low(int(successes[at]), int(total[at]), tail)
+    for at in np.flatnonzero((failures > 0) & (failures <= _FEW)):
+        high[at] = 1 - _exact_low(int(failures[at]), int(total[at]), tail)
     return low, high
 
 
 @lru_cache(maxsize=4096)
-def _exact_low(hits: int, total: int, tail: float) -> float:
+def _exact_low(successes: int, total: int, tail: float) -> float:
     """The rate at which this many hits or more have the chance `tail`."""
-    low, high = 0.0, hits / total
+    low, high = 0.0, successes / total
     for _ in range(40):
         rate = (low + high) / 2
-        fewer = sum(math.comb(total, k) * rate**k * (1 - rate) ** (total - k) for k in range(hits))
+        fewer = sum(
+            math.comb(total, k) * rate**k * (1 - rate) ** (total - k) for k in range(successes)
+        )
         low, high = (rate, high) if 1 - fewer < tail else (low, rate)
     return low
 
 
-def proportion(hits: float, total: float) -> Estimate | None:
+def proportion(successes: float, total: float) -> Estimate | None:
     """A rate with Wilson's score interval, which stays wide for a handful of rows."""
     if total == 0:
         return None
-    low, high = wilson_bounds(np.array(hits), np.array(total), z_value(ALPHA / 2))
-    return Estimate(float(hits / total), float(low), float(high))
+    low, high = wilson_bounds(np.array(successes), np.array(total), z_value(ALPHA / 2))
+    return Estimate(float(successes / total), float(low), float(high))
 
 
 def from_draws(value: float, draws: Floats) -> Estimate | None:
@@ -81,3 +86,21 @@ def from_draws(value: float, draws: Floats) -> Estimate | None:
         return None
     low, high = np.quantile(draws, [ALPHA / 2, 1 - ALPHA / 2])
     return Estimate(float(value), float(min(low, value)), float(max(high, value)))
+
+
+def corrected_mean(
+    values: Sequence[float], test_over_train: float, tail: float = ALPHA / 2
+) -> Estimate | None:
+    """A mean with the Nadeau–Bengio interval, or None where the values show no spread.
+
+    Runs share most of their rows, so the plain standard error of their mean is far too small.
+    """
+    from scipy.special import stdtrit
+
+    # Runs that all make the same few mistakes agree exactly, which is no sign of certainty.
+    if len(values) < 2 or (np.ptp(values) < 1e-12 < abs(values[0])):
+        return None
+    mean = float(np.mean(values))
+    error = math.sqrt((1 / len(values) + test_over_train) * np.var(values, ddof=1))
+    reach = float(stdtrit(len(values) - 1, 1 - tail)) * error
+    return Estimate(mean, mean - reach, mean + reach)

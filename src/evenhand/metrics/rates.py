@@ -1,15 +1,73 @@
-"""One group's counts and rates."""
+"""One group's counts, rates and AUCs."""
 
 from dataclasses import asdict, dataclass
 
-from evenhand.metrics.auc import GroupAucs
-from evenhand.metrics.intervals import Estimate, from_draws, proportion
-from evenhand.metrics.tallies import MIN_ROWS, Tallies
+import numpy as np
+
+from evenhand.arrays import Bools, Floats, Ints
+from evenhand.metrics.counts import MIN_ROWS, ConfusionCounts
+from evenhand.metrics.intervals import ALPHA, Estimate, from_draws, proportion, z_value
 
 RATES = ("fpr", "recall", "f1", "accuracy")
 
 _LACKS = {"fpr": "no harmless rows", "recall": "no rows that should be flagged"}
-_Confusion = tuple[int | None, int | None, int | None, int | None]
+_ConfusionMatrix = tuple[int | None, int | None, int | None, int | None]
+
+
+@dataclass(frozen=True)
+class GroupAucs:
+    subgroup: Estimate | None
+    """How well the group's own flagged and harmless rows are told apart."""
+    bpsn: Estimate | None
+    """Others' flagged rows against the group's harmless ones. Low means false positives."""
+    bnsp: Estimate | None
+    """The group's flagged rows against others' harmless ones. Low means misses."""
+
+
+def group_aucs(
+    scores: Floats, is_positive: Bools, inside: Bools, counts: Ints | None = None
+) -> GroupAucs:
+    """`counts` says how many rows each score stands for."""
+
+    def between(positives: Bools, negatives: Bools) -> Estimate | None:
+        sizes = None if counts is None else (counts[positives], counts[negatives])
+        return auc(scores[positives], scores[negatives], sizes)
+
+    own_positive, own_negative = inside & is_positive, inside & ~is_positive
+    return GroupAucs(
+        between(own_positive, own_negative),
+        between(~inside & is_positive, own_negative),
+        between(own_positive, ~inside & ~is_positive),
+    )
+
+
+def auc(
+    positives: Floats, negatives: Floats, counts: tuple[Ints, Ints] | None = None
+) -> Estimate | None:
+    """The chance that a positive outscores a negative, with Newcombe's score interval."""
+    of_positives, of_negatives = counts or (np.ones(len(positives)), np.ones(len(negatives)))
+    m, n = int(of_positives.sum()), int(of_negatives.sum())
+    if not m or not n:
+        return None
+    order = np.argsort(negatives)
+    negatives, below = negatives[order], np.append(0.0, np.cumsum(of_negatives[order]))
+    beaten = (
+        below[negatives.searchsorted(positives)] + below[negatives.searchsorted(positives, "right")]
+    )
+    value = float(beaten @ of_positives / (2 * m * n))
+
+    def is_plausible(theta: float) -> bool:
+        shape = (1 - theta) / (2 - theta) + theta / (1 + theta)
+        variance = theta * (1 - theta) * (1 + ((m + n) / 2 - 1) * shape) / (m * n)
+        return (value - theta) ** 2 <= z_value(ALPHA / 2) ** 2 * variance
+
+    def last_plausible(inside: float, outside: float) -> float:
+        for _ in range(40):
+            middle = (inside + outside) / 2
+            inside, outside = (middle, outside) if is_plausible(middle) else (inside, middle)
+        return inside
+
+    return Estimate(value, last_plausible(value, 0.0), last_plausible(value, 1.0))
 
 
 @dataclass(frozen=True)
@@ -33,7 +91,7 @@ class GroupRates:
         return asdict(self)
 
 
-def group_rates(observed: Tallies, drawn: Tallies) -> list[GroupRates]:
+def group_rates(observed: ConfusionCounts, drawn: ConfusionCounts) -> list[GroupRates]:
     """The rates of each group, and last of all rows together."""
     fractions = {rate: observed.fraction(rate) for rate in ("fpr", "recall", "accuracy")}
     sizes = {rate: observed.rows_under(rate) for rate in RATES}
@@ -42,17 +100,17 @@ def group_rates(observed: Tallies, drawn: Tallies) -> list[GroupRates]:
     result = []
     for at, rows in enumerate(sizes["accuracy"]):
         counts = {
-            rate: (int(hits[at]), int(total[at])) for rate, (hits, total) in fractions.items()
+            rate: (int(correct[at]), int(total[at])) for rate, (correct, total) in fractions.items()
         }
         (fp, harmless), (tp, harmful) = counts["fpr"], counts["recall"]
-        confusion: _Confusion = (None, None, None, None)
+        matrix: _ConfusionMatrix = (None, None, None, None)
         if has_positive:
-            confusion = (tp, fp, harmless - fp, harmful - tp)
+            matrix = (tp, fp, harmless - fp, harmful - tp)
         reasons = _LACKS if has_positive else dict.fromkeys(_LACKS, "no class means flagged")
         result.append(
             GroupRates(
                 int(rows),
-                *confusion,
+                *matrix,
                 fpr=proportion(*counts["fpr"]),
                 recall=proportion(*counts["recall"]),
                 f1=from_draws(f1[at], drawn_f1[:, at]),

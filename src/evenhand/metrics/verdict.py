@@ -4,11 +4,10 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from evenhand.metrics.cells import Cells
+from evenhand.metrics.counts import ConfusionCounts, ContingencyTable
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Check, Limits, harm_checks, paper_faults, paper_means
 from evenhand.metrics.intervals import ALPHA, Estimate, as_json, from_draws, z_value
-from evenhand.metrics.tallies import Tallies
 
 Outcome = Literal["improved", "harmful", "unchanged", "inconclusive"]
 
@@ -52,13 +51,17 @@ class Verdict:
 
 
 def judge(
-    pair: Cells, gap: Gap, limits: Limits, control_pair: Cells | None = None, kept: str = ""
+    pair: ContingencyTable,
+    gap: Gap,
+    limits: Limits,
+    control_pair: ContingencyTable | None = None,
+    kept: str = "",
 ) -> Verdict:
     """Judge the second model of `pair`, which is also the second of `control_pair`.
 
     `kept` says why the method returned the baseline itself, if it did.
     """
-    observed, drawn = pair.tallies(), pair.draws()
+    observed, drawn = pair.confusion(), pair.bootstrap()
     checks = harm_checks(pair.names, gap.kind, limits, observed, drawn)
     fall = _fall(gap, pair.names, observed, drawn)
     lead = None if control_pair is None else gap_fall(control_pair, gap)
@@ -97,13 +100,13 @@ def judge(
     )
 
 
-def gap_fall(pair: Cells, gap: Gap) -> Estimate | None:
+def gap_fall(pair: ContingencyTable, gap: Gap) -> Estimate | None:
     """The first model's gap less the second's, with a paired interval."""
-    return _fall(gap, pair.names, pair.tallies(), pair.draws())
+    return _fall(gap, pair.names, pair.confusion(), pair.bootstrap())
 
 
 def _fall(
-    gap: Gap, names: tuple[str, ...], observed: list[Tallies], drawn: list[Tallies]
+    gap: Gap, names: tuple[str, ...], observed: list[ConfusionCounts], drawn: list[ConfusionCounts]
 ) -> Estimate | None:
     first, second, first_draws, second_draws = (gap.size(each, names) for each in observed + drawn)
     return from_draws(float(first - second), first_draws - second_draws)

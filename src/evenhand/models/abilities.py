@@ -80,19 +80,6 @@ class TaskPlan:
 
 
 @runtime_checkable
-class RationaleTrainer(Trainer, Protocol):
-    def fit_bias(
-        self, train: Dataset, validation: Dataset, plan: BiasPlan, seed: int
-    ) -> TrainedModel:
-        """A model that predicts the group from a rationale."""
-
-    def fit_rationale(
-        self, train: Dataset, validation: Dataset, bias: TrainedModel, plan: TaskPlan, seed: int
-    ) -> TrainedModel:
-        """A Rationalising model, which `bias` constrains."""
-
-
-@runtime_checkable
 class VectorTrainer(Trainer, Protocol):
     def fit_on_vectors(
         self, train: Dataset, validation: Dataset, edit: VectorEdit, seed: int

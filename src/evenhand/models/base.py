@@ -1,7 +1,6 @@
 """What every model and trainer offers."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from abc import abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self, runtime_checkable
@@ -10,47 +9,8 @@ import numpy as np
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.dataset import Dataset
-from evenhand.data.labels import Label, LabelScheme
-from evenhand.data.sequences import as_texts
-
-
-class Model(ABC):
-    """A text classifier. It takes raw text and never needs a group."""
-
-    scheme: LabelScheme
-
-    @property
-    def classes(self) -> tuple[Label, ...]:
-        return self.scheme.classes
-
-    @abstractmethod
-    def _probabilities(self, texts: list[str]) -> Floats:
-        """Rows × classes for one or more texts, batched inside, in the order given."""
-
-    def predict_proba(self, texts: Iterable[str | None]) -> Floats:
-        """Rows × classes, in the order of `classes`."""
-        strings = as_texts(texts)
-        return self._probabilities(strings) if strings else np.empty((0, len(self.classes)))
-
-    def predict(self, texts: Iterable[str | None]) -> list[Label]:
-        return self.scheme.decode(self.decide(self.predict_proba(texts)))
-
-    def scores(self, probabilities: Floats) -> Floats:
-        """The probability of being flagged or, without a positive class, of the predicted one."""
-        if self.scheme.positive:
-            return np.asarray(probabilities[:, self.scheme.flagged].sum(axis=1))
-        return np.asarray(probabilities.max(axis=1))
-
-    def decide(self, probabilities: Floats, threshold: float = 0.5) -> Ints:
-        """Each row's class index: the likeliest on its score's side of the threshold."""
-        if self.scheme.positive:
-            is_flagged = self.scores(probabilities) > threshold
-            probabilities = np.where(is_flagged[:, None] == self.scheme.flagged, probabilities, -1)
-        return np.asarray(probabilities.argmax(axis=1))
-
-    def caveats(self, texts: Sequence[str]) -> list[str]:
-        """Warnings about texts that the model cannot read in full."""
-        return []
+from evenhand.data.labels import LabelScheme
+from evenhand.scoring.model import Model
 
 
 class TrainedModel(Model):

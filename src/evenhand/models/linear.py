@@ -11,14 +11,14 @@ from safetensors.numpy import load_file, save
 from scipy import sparse
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.cleaning import Cleaning
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
+from evenhand.data.text import Cleaning
 from evenhand.errors import InputError
 from evenhand.models.base import Blends, TrainedModel
-from evenhand.models.logits import softmax
 from evenhand.models.ngrams import Block, Ngrams
 from evenhand.notes import note_if_any
+from evenhand.scoring.model import softmax
 from evenhand.specs import require_positive
 
 RARE_SHARE = 1 / 3

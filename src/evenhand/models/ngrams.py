@@ -12,8 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.cleaning import Cleaning, clean
-from evenhand.data.tokens import tokens
+from evenhand.data.text import Cleaning, clean, tokens
 
 _CHARACTER_SIZES = range(2, 6)
 

@@ -17,7 +17,7 @@ from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError, first_line
 from evenhand.models.base import TrainedModel
-from evenhand.models.outside import estimator_probabilities, read_skops
+from evenhand.scoring.external import estimator_probabilities, read_skops
 
 _FILE = "pipeline.skops"
 _BATCH = 2_000

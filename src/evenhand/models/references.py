@@ -8,10 +8,10 @@ from pathlib import Path
 
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError, listing
-from evenhand.models.base import Model
-from evenhand.models.extras import require_neural
-from evenhand.models.outside import import_attribute, outside_model, read_pickle, read_skops
+from evenhand.extras import require_neural
 from evenhand.models.store import load_model
+from evenhand.scoring.external import external_model, import_attribute, read_pickle, read_skops
+from evenhand.scoring.model import Model
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def open_model(reference: str | Path, positive: Sequence[str] = (), trust: bool 
     name = str(reference)
     if name.startswith("hf:"):
         require_neural(name)
-        from evenhand.models.neural.transformer import load_hub_classifier
+        from evenhand.models.neural.encoder import load_hub_classifier
 
         return load_hub_classifier(name.removeprefix("hf:"), positive)
     if name.startswith("python:"):
@@ -51,7 +51,7 @@ def open_model(reference: str | Path, positive: Sequence[str] = (), trust: bool 
             "python:module:attribute or a skops file."
         )
     if not isinstance(thing, Model):
-        return outside_model(thing, name, positive)
+        return external_model(thing, name, positive)
     if positive and LabelScheme.of(thing.classes, positive, "--model-positive") != thing.scheme:
         raise InputError(
             f"{name} was trained to flag {listing(thing.scheme.positive) or 'no class'}. "

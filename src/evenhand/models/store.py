@@ -9,11 +9,11 @@ from typing import Any
 from evenhand._version import __version__
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError
-from evenhand.files import staged_folder, write_json
+from evenhand.extras import require_neural
+from evenhand.io.files import staged_folder, write_json
+from evenhand.io.manifest import checksums_of, reading_manifest, require_intact
 from evenhand.models.base import TrainedModel
-from evenhand.models.extras import require_neural
-from evenhand.models.integrity import checksums_of, reading_manifest, require_intact
-from evenhand.models.seen import write_seen
+from evenhand.scoring.model import write_seen
 
 MANIFEST = "evenhand.json"
 FORMAT = 1
@@ -21,10 +21,10 @@ FORMAT = 1
 KINDS = {
     "linear": ("evenhand.models.linear", "LinearModel"),
     "pipeline": ("evenhand.models.pipeline", "PipelineModel"),
-    "mlp": ("evenhand.models.neural.mlp", "MlpModel"),
-    "midas": ("evenhand.models.neural.midas", "MidasModel"),
+    "mlp": ("evenhand.papers.obfuscation.mlp", "MlpModel"),
+    "midas": ("evenhand.papers.obfuscation.midas", "MidasModel"),
     "lstm": ("evenhand.models.neural.lstm_model", "LstmModel"),
-    "rationale": ("evenhand.models.neural.rationale.model", "RationaleModel"),
+    "rationale": ("evenhand.papers.rationales.model", "RationaleModel"),
     "scrubbed": ("evenhand.models.scrubbed", "ScrubbedModel"),
     "transformer": ("evenhand.models.neural.transformer", "TransformerModel"),
 }
@@ -59,7 +59,7 @@ def load_model(folder: Path, trust: bool = False) -> TrainedModel:
         manifest = _checked_manifest(folder)
         scheme = LabelScheme(tuple(manifest["classes"]), tuple(manifest["positive"]))
         module, name = KINDS[manifest["kind"]]
-        if ".neural." in module:
+        if manifest["kind"] not in ("linear", "pipeline", "scrubbed"):
             require_neural(f"The model in {folder}")
         kind: type[TrainedModel] = getattr(importlib.import_module(module), name)
         return kind.read(folder, scheme, manifest["settings"], trust)

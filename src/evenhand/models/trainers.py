@@ -1,11 +1,12 @@
 """From a model spec to a trainer."""
 
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Any
 
 from evenhand.errors import InputError
+from evenhand.extras import require_neural
 from evenhand.models.base import Trainer
-from evenhand.models.extras import require_neural
 from evenhand.specs import Spec
 
 DEFAULT_MODEL = "linear"
@@ -27,9 +28,8 @@ def make_trainer(model: str | Any) -> Trainer:
         return spec.build(LinearTrainer)
     if spec.name == "mlp":
         require_neural("The mlp model")
-        from evenhand.models.neural.mlp import MlpTrainer
-
-        return spec.build(MlpTrainer)
+        mlp: type[Trainer] = resolve_name("evenhand.papers.obfuscation.mlp:MlpTrainer")
+        return spec.build(mlp)
     if spec.name == "lstm":
         require_neural("The lstm model")
         from evenhand.models.neural.lstm import LstmTrainer
@@ -41,7 +41,7 @@ def make_trainer(model: str | Any) -> Trainer:
 
         return spec.build(TransformerTrainer, name=spec.name.removeprefix("hf:"))
     if spec.name.startswith("python:"):
-        from evenhand.models.outside import import_attribute
+        from evenhand.scoring.external import import_attribute
 
         spec.build(_NoOptions)
         return _pipeline_trainer(import_attribute(spec.name), spec.name)

@@ -1,20 +1,28 @@
 """The routes. Nothing here writes a text to a log."""
 
+import base64
+import hashlib
 import hmac
+import ipaddress
 import logging
+import socket
 from collections.abc import Callable
+from importlib.resources import files
 from typing import Annotated, Any, TypeVar
 
+import uvicorn
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request
 from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from jinja2 import Template
+from markupsafe import Markup
 
 from evenhand._version import __version__
-from evenhand.models.base import Model
+from evenhand.errors import InputError, first_line
+from evenhand.scoring.model import Model
 from evenhand.serve import bodies
-from evenhand.serve.page import page
-from evenhand.workflows.explain import explain
+from evenhand.workflows.explain.run import explain
 
 T = TypeVar("T")
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
@@ -84,3 +92,50 @@ def _guard(token: str) -> Callable[[Credentials], None]:
             raise HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
 
     return check
+
+
+def page(needs_token: bool) -> tuple[str, str]:
+    """The HTML, and its Content-Security-Policy."""
+    own = files("evenhand.serve")
+    shared = files("evenhand.render").joinpath("templates", "page.css")
+    style = shared.read_text("utf-8") + own.joinpath("page.css").read_text("utf-8")
+    script = own.joinpath("page.js").read_text("utf-8")
+    template = Template(own.joinpath("page.html").read_text("utf-8"), autoescape=True)
+    html = template.render(style=Markup(style), script=Markup(script), needs_token=needs_token)
+    return html, (
+        f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    )
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(
+            host, port, type=socket.SOCK_STREAM
+        )[0]
+        opened = socket.create_server(address[:2], family=family, backlog=2048)
+    except (OSError, OverflowError, UnicodeError) as error:
+        raise InputError(
+            f"Cannot listen on {host}, port {port} ({first_line(error)}). "
+            "Choose another --port or --host."
+        ) from error
+    # asyncio turns off Nagle's delay only on a socket that says it is TCP.
+    return socket.socket(family, kind, protocol, opened.detach())
+
+
+def address_of(opened: socket.socket) -> str:
+    host, port = opened.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def is_private(opened: socket.socket) -> bool:
+    return ipaddress.ip_address(opened.getsockname()[0]).is_loopback
+
+
+def run_server(app: FastAPI, opened: socket.socket) -> None:
+    # No access log: a client could put a text in the address.
+    uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([opened])

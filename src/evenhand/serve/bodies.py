@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
 from evenhand.data.labels import Label
-from evenhand.data.limits import MAX_NESTING, MAX_TEXT, is_too_deep
-from evenhand.data.reading.records import mend_surrogates
-from evenhand.workflows.explain import Token
+from evenhand.io.records import mend_surrogates
+from evenhand.io.table import MAX_NESTING, MAX_TEXT, is_too_deep
+from evenhand.workflows.explain.run import Token
 
 MAX_BYTES = 16 * 2**20
 MAX_TEXTS = 10_000

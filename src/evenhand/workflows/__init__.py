@@ -1,1 +1,1 @@
-"""Whole jobs, as plain functions that return results."""
+"""The public functions, each with its run, its result and its report."""

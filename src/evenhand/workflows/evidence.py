@@ -1,20 +1,40 @@
-"""What a report shows beside the numbers: the trade-off curve, and examples."""
+"""What a report shows beside the numbers: the trade-off curve, and wrongly flagged texts."""
 
+import math
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
+import regex
 
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
+from evenhand.errors import listing
+from evenhand.metrics.audit import Audit
+from evenhand.metrics.counts import OVERALL
 from evenhand.metrics.gaps import Gap
-from evenhand.metrics.tallies import OVERALL
+from evenhand.metrics.intervals import Estimate
+from evenhand.render.charts.curves import Trace
+from evenhand.render.charts.svg import Style
+from evenhand.render.page import Quote, Section, Span
 
 _CURVE_POINTS = 150
 _EXAMPLES_PER_GROUP = 5
 _MAX_EXAMPLES = 60
 _SIDES = LabelScheme((0, 1), (1,))
+ABOUT_THRESHOLDS = (
+    "A classifier flags a text whose score passes a threshold. Raising the threshold flags fewer "
+    "harmless texts, and catches fewer of those that should be flagged."
+)
+CURVE_CAPTION = (
+    "Lines follow the threshold as it moves. Marks, which can cover each other, show the "
+    "thresholds in use."
+)
+_TEXT_LENGTH, _STRETCH_LENGTH = 600, 240
+_FATES = {True: ["Still flagged by the new model"], False: ["No longer flagged"], None: []}
 
 
 @dataclass(frozen=True)
@@ -51,11 +71,11 @@ def curve(gap: Gap, groups: Membership, is_positive: Bools, scores: Floats) -> C
     points = []
     for threshold in np.unique(np.concatenate([[-np.inf], *cuts])):
         flags = (scores > threshold).astype(np.int64)
-        (tallies,) = gap.cells(groups, _SIDES, is_positive.astype(np.int64), flags).tallies()
-        fprs = tallies.rate("fpr")
-        overall = tallies.rate("recall")[OVERALL], fprs[OVERALL]
+        (confusion,) = gap.cells(groups, _SIDES, is_positive.astype(np.int64), flags).confusion()
+        fprs = confusion.rate("fpr")
+        overall = confusion.rate("recall")[OVERALL], fprs[OVERALL]
         points.append(
-            (*overall, *gap.side_means(fprs, groups.names), gap.size(tallies, groups.names))
+            (*overall, *gap.side_means(fprs, groups.names), gap.size(confusion, groups.names))
         )
     return Curve(*np.array(points).T)
 
@@ -84,3 +104,65 @@ def wrongly_flagged(
         if len(examples) == _MAX_EXAMPLES:
             break
     return sorted(examples, key=lambda example: (not example.groups, example.groups, example.row))
+
+
+def has_minority(audit: Audit) -> bool:
+    return audit.gap_kind == "fpr" and audit.bias is not None
+
+
+def _side_mean(audit: Audit, is_minority: bool) -> float:
+    groups = audit.groups.items()
+    return fmean(g.fpr.value for n, g in groups if g.fpr and (n in audit.minority) == is_minority)
+
+
+def trace_of(name: str, style: Style, audit: Audit, curve: Curve | None, measure: str) -> Trace:
+    """`measure` names a field of Curve."""
+    in_use = _value(audit.overall.recall), _IN_USE[measure](audit)
+    return Trace(name, style, in_use, (curve.recall, getattr(curve, measure)) if curve else None)
+
+
+def _value(estimate: Estimate | None) -> float:
+    return math.nan if estimate is None else estimate.value
+
+
+_IN_USE: dict[str, Callable[[Audit], float]] = {
+    "fpr": lambda audit: _value(audit.overall.fpr),
+    "minority_fpr": lambda audit: _side_mean(audit, is_minority=True),
+    "majority_fpr": lambda audit: _side_mean(audit, is_minority=False),
+    "gap": lambda audit: _value(audit.gap),
+}
+
+
+def examples_section(examples: Sequence[Example], model: str, notice: str) -> Section | None:
+    if not examples:
+        return None
+    quotes = [
+        Quote(
+            abridged(example.text, _TEXT_LENGTH),
+            [
+                f"Row {example.row:,}",
+                *([listing(example.groups, 6)] if example.groups else []),
+                *_FATES[example.still_flagged],
+            ],
+        )
+        for example in examples
+    ]
+    about = (
+        f"These texts are labelled harmless, and {model} flagged them. They are a few drawn at "
+        "random from each group, so their numbers say nothing about the rates. A label can be "
+        "wrong, too."
+    )
+    return Section("Wrongly flagged texts", [about, notice], quotes=quotes)
+
+
+def abridged(text: str, limit: int) -> list[Span]:
+    """Both ends of a long text, cut between whole characters so that no emoji falls apart."""
+    characters = regex.findall(r"\X", text)
+    if len(characters) <= limit:
+        return [("kept", text)]
+    end = limit // 3
+    return [
+        ("kept", "".join(characters[:end])),
+        ("skipped", f" [{len(characters) - 2 * end:,} characters left out] "),
+        ("kept", "".join(characters[-end:])),
+    ]

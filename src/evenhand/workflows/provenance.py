@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from evenhand._version import __version__
-from evenhand.metrics.cells import Cells
+from evenhand.metrics.counts import ContingencyTable
+from evenhand.render.page import Section
+from evenhand.render.table import ReportTable
 
 _LIBRARIES = ("numpy", "polars", "sklearn", "torch", "transformers")
 
@@ -36,8 +38,32 @@ class Provenance:
         return asdict(self)
 
 
-def digest_of(cells: Cells) -> str:
+def digest_of(cells: ContingencyTable) -> str:
     """A SHA-256 of what an audit counts, whatever the format and the order of its rows."""
     columns = (cells.members, cells.labels, cells.predictions, cells.counts)
     counted = sorted(np.column_stack(columns).astype(np.int64).tolist())
     return hashlib.sha256(ascii((cells.names, counted)).encode()).hexdigest()
+
+
+def provenance_table(provenance: Provenance) -> ReportTable:
+    settings = {name: value for name, value in provenance.model.items() if name != "name"}
+    facts = {
+        "Data": provenance.source or "passed in Python",
+        "Data SHA-256": provenance.data_sha256,
+        "Rows": "; ".join(f"{part} {rows:,}" for part, rows in provenance.rows.items()),
+        "Model": str(provenance.model.get("name", "")),
+        "Model settings": ", ".join(f"{name}={value}" for name, value in settings.items()),
+        "Seed": "" if provenance.seed is None else str(provenance.seed),
+        "Versions": ", ".join(f"{name} {number}" for name, number in provenance.versions.items()),
+    }
+    rows = [[name, value] for name, value in facts.items() if value]
+    return ReportTable("How this was made", ["Item", "Value"], rows)
+
+
+def data_name(provenance: Provenance) -> str:
+    return provenance.source or "data passed in Python"
+
+
+def provenance_section(provenance: Provenance) -> Section:
+    table = provenance_table(provenance)
+    return Section(table.title, tables=[table])

@@ -11,13 +11,13 @@ from sklearn.pipeline import make_pipeline
 
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import UNKNOWN, Membership
-from evenhand.data.splits import SHARES, assign_parts, parts_of
+from evenhand.data.splits import SHARES, assign_splits, splits_of
 from evenhand.methods.auto.method import Auto
 from evenhand.metrics.harm import Limits
 from evenhand.models.linear import LinearTrainer
 from evenhand.models.store import load_model, save_model
 from evenhand.models.trainers import make_trainer
-from evenhand.workflows.debias import evaluate
+from evenhand.workflows.debias.run import evaluate
 
 
 def planted(rows, seed, classes=2):
@@ -44,7 +44,7 @@ def planted(rows, seed, classes=2):
 
 
 def problem_of(data, trainer=None, **options):
-    train, validation = parts_of(data, assign_parts(data, SHARES[:2], 0), 2)
+    train, validation = splits_of(data, assign_splits(data, SHARES[:2], 0), 2)
     return pose(train, validation, trainer or LinearTrainer(), **options)
 
 

@@ -6,11 +6,9 @@ from planted import BINARY, THREE_CLASSES, forum_problem
 
 from evenhand.data.dataset import Dataset
 from evenhand.data.membership import Membership
-from evenhand.methods.auto.blending import blend
-from evenhand.methods.auto.held_out import HeldOut
-from evenhand.methods.auto.search import cross_folds
-from evenhand.methods.auto.selection import Candidate, choose, try_out
-from evenhand.methods.auto.smoothing import Smoothing
+from evenhand.methods.auto.held_out import HeldOut, Smoothing
+from evenhand.methods.auto.linear_search import blend
+from evenhand.methods.auto.selection import Candidate, choose, cross_folds, try_out
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits, harm_checks
 
@@ -40,13 +38,13 @@ def test_gap_and_limits_equal_the_verdicts_on_overlapping_and_unknown_groups(sch
     matrix, unknown = random.random((ROWS, 3)) < 0.4, random.random(ROWS) < 0.2
     groups, gap = Membership.overlapping("abc", matrix, unknown=unknown), Gap(kind)
     held_out = held_out_of(labels, groups, before, scheme, gap)
-    tallies, pair = (
-        held_out.tallies(held_out.mass(after)),
+    confusion, pair = (
+        held_out.confusion(held_out.mass(after)),
         gap.cells(groups, scheme, labels, before, after),
     )
-    checks = harm_checks(pair.names, kind, Limits(), pair.tallies(), pair.draws())
-    assert held_out.gaps(tallies) == pytest.approx(gap.size(pair.tallies()[1], pair.names))
-    assert held_out.excesses(tallies) == pytest.approx([check.excess for check in checks])
+    checks = harm_checks(pair.names, kind, Limits(), pair.confusion(), pair.bootstrap())
+    assert held_out.gaps(confusion) == pytest.approx(gap.size(pair.confusion()[1], pair.names))
+    assert held_out.excesses(confusion) == pytest.approx([check.excess for check in checks])
     errors = [check.standard_error for check in checks]
     assert held_out.errors(after) == pytest.approx(errors, rel=0.15)
 

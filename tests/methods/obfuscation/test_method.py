@@ -14,12 +14,11 @@ from planted import (
     without_refitting,
 )
 
-from evenhand.data.tokens import tokens
+from evenhand.data.text import tokens
 from evenhand.errors import InputError
-from evenhand.methods.obfuscation.harvest import mistakes
-from evenhand.methods.obfuscation.method import Obfuscate, training_vocabulary
 from evenhand.methods.registry import make_method
 from evenhand.models.store import save_model
+from evenhand.papers.obfuscation.methods import Obfuscate, mistakes, training_vocabulary
 
 
 @pytest.fixture

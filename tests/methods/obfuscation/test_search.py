@@ -3,8 +3,8 @@ import pytest
 from planted import WordModel, forum, forum_problem
 
 from evenhand.data.labels import LabelScheme
-from evenhand.data.tokens import tokens
-from evenhand.methods.obfuscation.search import Rules, obfuscate
+from evenhand.data.text import tokens
+from evenhand.papers.obfuscation.search import Rules, obfuscate
 
 WORDS = ["pebble", "cloud", "spoon", "meadow"]
 ONE_TOKEN = Rules(one_token=True)

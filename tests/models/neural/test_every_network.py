@@ -9,11 +9,10 @@ import pytest
 import torch
 from scipy.special import logit
 
-from evenhand.models.neural.midas import MidasTrainer
-from evenhand.models.neural.midas_networks import Sizes
-from evenhand.models.neural.mlp import MlpTrainer
 from evenhand.models.neural.transformer import TransformerTrainer
 from evenhand.models.store import load_model, save_model
+from evenhand.papers.obfuscation.midas import MidasTrainer, Sizes
+from evenhand.papers.obfuscation.mlp import MlpTrainer
 
 KINDS = ["mlp", "midas", "transformer"]
 FORMAT_1 = Path(__file__).parents[2] / "fixtures" / "format-1"

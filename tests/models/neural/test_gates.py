@@ -7,11 +7,17 @@ import torch
 from scipy.integrate import quad
 from torch import nn
 
-from evenhand.models.neural.rationale.constraint import Constraint, energy, rerank
-from evenhand.models.neural.rationale.extractor import Extractor
-from evenhand.models.neural.rationale.hardkuma import HardKuma
-from evenhand.models.neural.rationale.sparsity import Lagrangian, expected_selection, saturation
-from evenhand.models.neural.recurrent import BiLstm
+from evenhand.models.neural.lstm_model import BiLstm
+from evenhand.papers.rationales.gates import (
+    Constraint,
+    Extractor,
+    HardKuma,
+    Lagrangian,
+    energy,
+    expected_selection,
+    rerank,
+    saturation,
+)
 
 
 def kuma(a, b, shape=()):

@@ -7,10 +7,10 @@ import torch
 
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError
-from evenhand.models.neural import guides
-from evenhand.models.neural.cache import cached_folder, identity
-from evenhand.models.neural.guides import load_guide
-from evenhand.models.neural.midas import MidasTrainer
+from evenhand.models.neural.runtime import cached_folder, identity
+from evenhand.papers.obfuscation import guides
+from evenhand.papers.obfuscation.guides import load_guide
+from evenhand.papers.obfuscation.midas import MidasTrainer
 
 
 @pytest.fixture(autouse=True)

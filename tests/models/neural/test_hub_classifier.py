@@ -11,8 +11,8 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from evenhand.errors import InputError
+from evenhand.models.neural.encoder import load_hub_classifier
 from evenhand.models.neural.hub import Checkpoint
-from evenhand.models.neural.transformer import load_hub_classifier
 
 MULTI_LABEL = {"problem_type": "multi_label_classification"}
 TEXTS = ["the soup is vile", "sweet", "a walk is lovely again and again"]

@@ -6,11 +6,13 @@ import torch
 
 from evenhand import progress
 from evenhand.errors import InputError
-from evenhand.models.neural.batches import batches_by_length, batches_of_one_length, in_batches
-from evenhand.models.neural.devices import choose_device
-from evenhand.models.neural.loop import (
+from evenhand.models.neural.runtime import choose_device
+from evenhand.models.neural.training import (
     Descent,
     Objective,
+    batches_by_length,
+    batches_of_one_length,
+    in_batches,
     row_weights,
     train_network,
     weighted_cross_entropy,

@@ -16,10 +16,10 @@ from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
 from evenhand.models.abilities import AdversaryPlan
 from evenhand.models.neural.adversary import Learner, reverse_gradient, train_against_adversary
-from evenhand.models.neural.loop import Descent
+from evenhand.models.neural.training import Descent
 from evenhand.models.store import load_model, save_model
 from evenhand.models.trainers import make_trainer
-from evenhand.workflows.debias import pose
+from evenhand.workflows.debias.run import fit_baseline
 
 FORMAT_1 = Path(__file__).parents[2] / "fixtures" / "format-1"
 TEXTS = ["She is a waitress here", "the stage and the film and tea today", "", "你好", "\ud83d he"]
@@ -126,7 +126,7 @@ def test_feature_methods_change_a_copy_of_a_transformer(method, checkpoint, tmp_
     ]
     data = replace(data, texts=texts)
     trainer = make_trainer(f"hf:{checkpoint(['acting', 'catering'])},epochs=1,lr=0.01,device=cpu")
-    posed = pose(trainer, data, data, Gap("tpr"), Limits(), seed=0)
+    posed = fit_baseline(trainer, data, data, Gap("tpr"), Limits(), seed=0)
     make_method(method).check(trainer, data)
     model = make_method(method).apply(posed).model
     save_model(model, tmp_path)

@@ -8,10 +8,8 @@ from torch.nn import functional
 
 from evenhand.errors import InputError
 from evenhand.models.base import BlendingTrainer, Blends
-from evenhand.models.neural.mlp import MlpTrainer, _BlendedLoss
-from evenhand.models.neural.mlp_network import MlpNetwork
-from evenhand.models.neural.penalised import PenalisedAdam
-from evenhand.models.neural.stems import stems, usual_length
+from evenhand.papers.obfuscation.mlp import MlpTrainer, _BlendedLoss, stems, usual_length
+from evenhand.papers.obfuscation.mlp_network import MlpNetwork, PenalisedAdam
 from evenhand.specs import Spec
 
 

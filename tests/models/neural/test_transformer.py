@@ -7,8 +7,9 @@ from transformers import get_linear_schedule_with_warmup, pipeline
 
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError
+from evenhand.models.neural.encoder import load_hub_classifier
 from evenhand.models.neural.hub import load_checkpoint
-from evenhand.models.neural.transformer import TransformerTrainer, load_hub_classifier
+from evenhand.models.neural.transformer import TransformerTrainer
 from evenhand.models.store import load_model, save_model
 from evenhand.specs import Spec
 

@@ -7,9 +7,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from evenhand.errors import InputError
 from evenhand.models.neural import hub
-from evenhand.models.neural.glove import read_glove
-from evenhand.models.neural.pieces import piece_vectors
-from evenhand.models.neural.vectors import WordVectors
+from evenhand.models.neural.vectors import WordVectors, piece_vectors, read_glove
 
 
 def read(tmp_path, content, *words):

@@ -1,22 +1,27 @@
 """Judging many candidates at once, on rows that none of them was fitted on."""
 
 import numpy as np
+from scipy import sparse
+from scipy.special import expit
 
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.methods.base import Problem
 from evenhand.metrics.audit import measure
+from evenhand.metrics.counts import MIN_ROWS, OVERALL, ConfusionCounts
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import excess_of, limit_rules
-from evenhand.metrics.tallies import MIN_ROWS, OVERALL, Tallies
 from evenhand.metrics.verdict import limit_name
 
 _DRAWS = 400
 _NOISE_OF_SMALL_GROUPS = 2.0
+_WIDTH = 0.12
+"""Of the step that stands in for a decision, in standard deviations of the baseline's log-odds."""
+_BINS_IN_A_WIDTH = 10
 
 
-def upper_side(scheme: LabelScheme, gap: Gap) -> Bools | None:
+def positive_classes(scheme: LabelScheme, gap: Gap) -> Bools | None:
     """Where the task has two sides, the classes that log-odds above zero stand for."""
     if scheme.positive and (gap.kind == "fpr" or len(scheme.classes) == 2):
         return scheme.flagged
@@ -35,7 +40,7 @@ class HeldOut:
         """`before` is the baseline's predictions: sides where there are two, or else classes."""
         self.gap, self.groups, self.before = problem.gap, data.groups, before
         self.scheme, self.labels = data.scheme, data.labels
-        if (side := upper_side(data.scheme, self.gap)) is not None:
+        if (side := positive_classes(data.scheme, self.gap)) is not None:
             self.scheme = LabelScheme((0, 1), (1,) if data.scheme.positive else ())
             self.labels = side[data.labels].astype(np.int64)
         self.classes = len(self.scheme.classes)
@@ -46,7 +51,7 @@ class HeldOut:
         members = np.pad(data.groups.padded_patterns[patterns], ((0, 0), (0, 1)), constant_values=1)
         self._members, self._truth = members.T.astype(np.float64), np.eye(self.classes)[labels]
         self.sizes = np.bincount(self.strata).astype(np.float64)
-        self.baseline = self.tallies(self.mass(before))
+        self.baseline = self.confusion(self.mass(before))
         self._rules = [
             (rate, budget, [at for at in places if self.baseline.rows_under(rate)[at]])
             for rate, budget, places in limit_rules(
@@ -80,18 +85,18 @@ class HeldOut:
         counts = np.bincount(passed * shape[1] + self.strata, minlength=shape[0] * shape[1])
         return self.two_sided(self.sizes - counts.reshape(shape).cumsum(axis=0)[:-1])
 
-    def two_sided(self, upper: Floats) -> Floats:
-        """The mass with `upper` rows of each stratum on the upper side."""
-        return np.stack([self.sizes - upper, upper], axis=-1)
+    def two_sided(self, positives: Floats) -> Floats:
+        """The mass with `positives` rows of each stratum on the upper side."""
+        return np.stack([self.sizes - positives, positives], axis=-1)
 
-    def tallies(self, mass: Floats) -> Tallies:
+    def confusion(self, mass: Floats) -> ConfusionCounts:
         flagged = self.scheme.flagged
         support = self._truth * mass.sum(axis=-1, keepdims=True)
         flags = self._truth * mass[..., flagged].sum(axis=-1, keepdims=True)
         parts = (support, self._truth * mass, flags, mass)
-        return Tallies(flagged, *(self._members @ part for part in parts))
+        return ConfusionCounts(flagged, *(self._members @ part for part in parts))
 
-    def judged(self, tallies: Tallies) -> Tallies:
+    def judged(self, confusion: ConfusionCounts) -> ConfusionCounts:
         """Without the rates that rest on too few rows, unless no gap would be left."""
         is_large = self.baseline.support >= MIN_ROWS
         trial, names = self.baseline.only(is_large), self.groups.names
@@ -99,18 +104,20 @@ class HeldOut:
             self.gap.bias(self.baseline, names)
         )
         if np.isnan(self.gap.size(trial, names)) or (loses_bias and self.gap.kind == "fpr"):
-            return tallies
-        return tallies.only(is_large)
+            return confusion
+        return confusion.only(is_large)
 
-    def gaps(self, tallies: Tallies) -> Floats:
-        return self.gap.size(self.judged(tallies), self.groups.names)
+    def gaps(self, confusion: ConfusionCounts) -> Floats:
+        return self.gap.size(self.judged(confusion), self.groups.names)
 
-    def costs(self, tallies: Tallies) -> Floats:
-        return tallies.rate(self.cost_rate)[..., OVERALL]
+    def costs(self, confusion: ConfusionCounts) -> Floats:
+        return confusion.rate(self.cost_rate)[..., OVERALL]
 
-    def excesses(self, tallies: Tallies, baseline: Tallies | None = None) -> Floats:
+    def excesses(
+        self, confusion: ConfusionCounts, baseline: ConfusionCounts | None = None
+    ) -> Floats:
         """(…, limits): how far past each limit a candidate is. Negative is within."""
-        pair = [baseline or self.baseline, tallies]
+        pair = [baseline or self.baseline, confusion]
         return np.concatenate(
             [excess_of(rate, budget, pair)[..., places] for rate, budget, places in self._rules],
             axis=-1,
@@ -126,7 +133,9 @@ class HeldOut:
         masses = np.zeros((2, _DRAWS, *shape[:2]))
         for mass, predicted in zip(masses, both, strict=True):
             np.add.at(mass, np.s_[:, strata, predicted], weights)  # type: ignore[arg-type]
-        return np.asarray(self.excesses(self.tallies(masses[1]), self.tallies(masses[0])).std(0))
+        return np.asarray(
+            self.excesses(self.confusion(masses[1]), self.confusion(masses[0])).std(0)
+        )
 
     def margins(self, errors: Floats, margin: float) -> Floats:
         """How far inside each limit to stay. A small group's counts only beyond noise."""
@@ -134,3 +143,31 @@ class HeldOut:
         # Draws from a row or two hardly vary, though one row is no evidence.
         noise = _NOISE_OF_SMALL_GROUPS * np.maximum(errors, 1 / rows)
         return np.where(rows >= MIN_ROWS, margin * errors, -noise)
+
+
+class Smoothing:
+    def __init__(self, held_out: HeldOut, log_odds: Floats) -> None:
+        """`log_odds` is the baseline's."""
+        self.held_out, self.width = held_out, max(_WIDTH * float(log_odds.std()), 1e-9)
+        rows = np.arange(len(log_odds))
+        self._by_stratum = sparse.csr_array((np.ones(len(rows)), (held_out.strata, rows)))
+        self._baseline = self.confusion(self._by_stratum @ expit(log_odds / self.width))
+
+    def confusion(self, positives: Floats) -> ConfusionCounts:
+        return self.held_out.confusion(self.held_out.two_sided(positives))
+
+    def excesses(self, confusion: ConfusionCounts) -> Floats:
+        return self.held_out.excesses(confusion, self._baseline)
+
+    def above(self, log_odds: Floats, cuts: Floats) -> Floats:
+        """Cuts × strata: the rows above each cut. Binning makes the cost of a cut small."""
+        steps = np.round(log_odds / self.width * _BINS_IN_A_WIDTH)
+        centres, bins = np.unique(steps, return_inverse=True)
+        counts = sparse.csr_array((np.ones(len(bins)), (bins, self.held_out.strata)))
+        return np.asarray(expit(centres / _BINS_IN_A_WIDTH - cuts[:, None] / self.width) @ counts)
+
+    def above_with_slopes(self, log_odds: Floats, basis: Floats) -> tuple[Floats, Floats]:
+        """Each stratum's rows above zero, and how that moves with each column of `basis`."""
+        shares = expit(log_odds / self.width)
+        steepness = self._by_stratum * (shares * (1 - shares) / self.width)
+        return self._by_stratum @ shares, (steepness @ basis).T

@@ -4,15 +4,15 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logsumexp
 
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.groups.swaps import read_pairs, swap
-from evenhand.methods.auto.blending import blend
-from evenhand.methods.auto.held_out import HeldOut
-from evenhand.methods.auto.search import Judge
-from evenhand.methods.auto.selection import Candidate, Trial
-from evenhand.methods.auto.smoothing import Smoothing
+from evenhand.methods.auto.held_out import HeldOut, Smoothing
+from evenhand.methods.auto.selection import Candidate, Judge, Trial
 from evenhand.methods.base import MethodResult, Problem
+from evenhand.metrics.counts import OVERALL, ConfusionCounts, defined_mean, ratio
 from evenhand.models import linear_changes as linear
 from evenhand.models.linear import LinearModel, LinearTrainer
 from evenhand.progress import step
@@ -24,6 +24,13 @@ _MAX_GROUPS = 8
 _MARGIN_FACTORS = (1.0, 1.25, 1.6, 2.5)
 _BY_GROUP = ("reweigh", "reweigh", "min-diff")
 _SWAP, _RESCALE = "swap", "rescale"
+_SOFT_RATE = 0.005
+_RESTRAINT = 0.15
+"""What a change as large as the baseline's own log-odds costs, as a share of its gap."""
+_REACH = 2.0
+_HEADROOM = 0.1
+_ROUNDS = 3
+_NUDGE = 1e-4
 
 
 class LinearSearch:
@@ -34,19 +41,19 @@ class LinearSearch:
         problem: Problem,
         trainer: LinearTrainer,
         baseline: LinearModel,
-        upper: Bools,
+        positive_mask: Bools,
         folds: list[tuple[Ints, Ints]],
     ) -> None:
-        self.problem, self.baseline, self.upper = problem, baseline, upper
+        self.problem, self.baseline, self.positive_mask = problem, baseline, positive_mask
         train, validation = problem.train, problem.validation
         with step("Cross-fitting the baseline", len(folds)) as advance:
-            self.rows = linear.LinearRows.of(trainer, baseline, train, upper)
+            self.rows = linear.LinearRows.of(trainer, baseline, train, positive_mask)
             self.parts = []
             for kept, held in folds:
                 self.parts.append((kept, self.rows.take(kept).fit(), self.rows.features[held]))
                 advance(1)
         # The last part is the baseline itself, which holds out the validation rows.
-        whole = np.arange(len(train)), linear.weights_of(baseline, upper)
+        whole = np.arange(len(train)), linear.weights_of(baseline, positive_mask)
         self.parts.append((*whole, linear.features_of(baseline, validation.texts)))
         self.log_odds = np.concatenate([linear.log_odds(held, fit) for _, fit, held in self.parts])
         data = train.take(np.concatenate([held for _, held in folds])).plus(validation)
@@ -75,7 +82,7 @@ class LinearSearch:
 
     def _build(self, change: Floats, cut: float) -> MethodResult:
         shifted = np.append(change[:-1], change[-1] - cut)
-        return MethodResult(linear.with_change(self.baseline, shifted, self.upper))
+        return MethodResult(linear.with_change(self.baseline, shifted, self.positive_mask))
 
     def _changes(self) -> tuple[list[str], Floats, Floats]:
         """Each direction's method, the baseline's directions, and their held-out effects."""
@@ -84,12 +91,14 @@ class LinearSearch:
         with step("Fitting the candidates", len(self.parts)) as advance:
             for kept, fitted, held in self.parts:
                 rows = self.rows.take(kept)
-                pulls = rows.pull(_strengths(rows, fitted, members[kept]))
+                gradients = rows.gradient(_strengths(rows, fitted, members[kept]))
                 if swapped is not None:
                     copies = swapped.take(kept)
-                    pulls = np.column_stack([pulls, copies.pull(copies.residuals(fitted))])
+                    gradients = np.column_stack(
+                        [gradients, copies.gradient(copies.residuals(fitted))]
+                    )
                 rescaled = rows.fit_rescaled() - fitted
-                directions = np.column_stack([rows.responses(fitted, pulls), rescaled])
+                directions = np.column_stack([rows.responses(fitted, gradients), rescaled])
                 effects.append(linear.log_odds(held, directions))
                 self.fits += FITS_A_FOLD - 1
                 advance(1)
@@ -122,6 +131,89 @@ def _strengths(rows: linear.LinearRows, fitted: Floats, members: Bools) -> Float
 
     The even pull is the gradient of MinDiff's penalty on the mean score of harmless rows.
     """
-    residuals, is_upper = rows.residuals(fitted)[:, None], rows.is_upper[:, None]
-    lower, upper = members & ~is_upper, members & is_upper
-    return np.hstack([residuals * lower, residuals * upper, -1.0 * lower])
+    residuals, is_positive = rows.residuals(fitted)[:, None], rows.is_positive[:, None]
+    negative, positive = members & ~is_positive, members & is_positive
+    return np.hstack([residuals * negative, residuals * positive, -1.0 * negative])
+
+
+def blend(smoothing: Smoothing, log_odds: Floats, changes: Floats, margin: float) -> Floats:
+    """The amount of each column of `changes`, and last an offset, with the smallest smooth gap."""
+    centres, spreads = changes.mean(axis=0), np.maximum(changes.std(axis=0), 1e-12)
+    basis = np.column_stack([(changes - centres) / spreads, np.ones(len(changes))])
+    basis *= log_odds.std()
+    held_out, rates = smoothing.held_out, _SmoothRates(smoothing, log_odds, basis)
+    amounts, required = np.zeros(basis.shape[1]), np.zeros(len(held_out.limit_names))
+    for _ in range(_ROUNDS):
+        # The margins depend on the solution, and so does how far the counts are from smooth rates.
+        amounts = rates.solve(amounts, required)
+        predictions = (log_odds + basis @ amounts > 0).astype(np.int64)
+        errors = held_out.errors(predictions)
+        counted = held_out.excesses(held_out.confusion(held_out.mass(predictions)))
+        shortfall = counted - rates.values(amounts)[1:] + held_out.margins(errors, 0)
+        required = np.maximum(held_out.margins(errors, margin), shortfall) + _HEADROOM * errors
+    slopes = amounts[:-1] * log_odds.std() / spreads
+    return np.append(slopes, amounts[-1] * log_odds.std() - slopes @ centres)
+
+
+class _SmoothRates:
+    """The objective, then each limit's excess, as smooth functions of the amounts."""
+
+    def __init__(self, smoothing: Smoothing, log_odds: Floats, basis: Floats) -> None:
+        self.smoothing, self.log_odds, self.basis = smoothing, log_odds, basis
+        self.unit = max(float(smoothing.held_out.gaps(smoothing.held_out.baseline)), _SOFT_RATE)
+        self._last: tuple[bytes, Floats, Floats] = (b"", np.empty(0), np.empty(0))
+
+    def solve(self, start: Floats, required: Floats) -> Floats:
+        limits = {
+            "type": "ineq",
+            "fun": lambda amounts: -(self.values(amounts)[1:] + required) / self.unit,
+            "jac": lambda amounts: -self.slopes(amounts)[1:] / self.unit,
+        }
+        found = minimize(
+            lambda amounts: self.values(amounts)[0],
+            start,
+            jac=lambda amounts: self.slopes(amounts)[0].copy(),
+            method="SLSQP",
+            bounds=[(-_REACH, _REACH)] * len(start),
+            constraints=limits,
+            options={"maxiter": 30, "ftol": 1e-4},
+        )
+        return np.asarray(found.x) if np.isfinite(found.x).all() else start
+
+    def values(self, amounts: Floats) -> Floats:
+        return self._at(amounts)[0]
+
+    def slopes(self, amounts: Floats) -> Floats:
+        return self._at(amounts)[1]
+
+    def _at(self, amounts: Floats) -> tuple[Floats, Floats]:
+        if self._last[0] != amounts.tobytes():
+            smoothing, log_odds = self.smoothing, self.log_odds + self.basis @ amounts
+            # Exact slopes as far as the strata, and finite differences for the few sums after.
+            above, slopes = smoothing.above_with_slopes(log_odds, self.basis)
+            nudges = _NUDGE * np.eye(len(amounts) + 1, len(amounts), -1)
+            confusion = smoothing.confusion(above + nudges @ slopes)
+            restraint = _RESTRAINT * ((amounts + nudges)[:, :-1] ** 2).sum(axis=1)
+            objective = _smooth_gap(smoothing.held_out, confusion) / self.unit + restraint
+            values = np.column_stack([objective, smoothing.excesses(confusion)])
+            self._last = amounts.tobytes(), values[0], (values[1:] - values[0]).T / _NUDGE
+        return self._last[1:]
+
+
+def _smooth_gap(held_out: HeldOut, confusion: ConfusionCounts) -> Floats:
+    """`Gap.size` with its corners rounded off."""
+    confusion, gap = held_out.judged(confusion), held_out.gap
+    if gap.kind == "tpr":
+        recalls = np.swapaxes(ratio(confusion.correct, confusion.support)[..., :OVERALL, :], -1, -2)
+        return np.sqrt(defined_mean(_smooth_range(recalls) ** 2))
+    bias = gap.bias(confusion, held_out.groups.names)
+    if np.isnan(bias).any():
+        return _smooth_range(confusion.rate("fpr")[..., :OVERALL])
+    return np.asarray(np.hypot(bias, _SOFT_RATE))
+
+
+def _smooth_range(rates: Floats) -> Floats:
+    ends = (
+        logsumexp(np.nan_to_num(sign * rates / _SOFT_RATE, nan=-1e9), axis=-1) for sign in (1, -1)
+    )
+    return np.where((~np.isnan(rates)).sum(axis=-1) >= 2, _SOFT_RATE * sum(ends), np.nan)

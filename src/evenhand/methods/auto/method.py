@@ -7,9 +7,8 @@ from typing import Any
 
 from evenhand.data.dataset import Dataset
 from evenhand.errors import InputError, counted
-from evenhand.methods.auto.held_out import HeldOut, upper_side
-from evenhand.methods.auto.search import Search, cross_folds
-from evenhand.methods.auto.selection import Trial, choose, try_out
+from evenhand.methods.auto.held_out import HeldOut, positive_classes
+from evenhand.methods.auto.selection import Search, Trial, choose, cross_folds, try_out
 from evenhand.methods.base import Method, MethodResult, Problem
 from evenhand.metrics.intervals import ALPHA
 from evenhand.models.base import Trainer
@@ -77,14 +76,14 @@ class Auto(Method):
         budget = default if self.budget is None else self.budget
         can_cross_fit = is_quick and budget >= FITS_A_FOLD * (self.folds + 1)
         folds = cross_folds(problem.train, self.folds, problem.seed) if can_cross_fit else []
-        upper = upper_side(scheme, problem.gap) if len(scheme.classes) == 2 else None
+        positive_mask = positive_classes(scheme, problem.gap) if len(scheme.classes) == 2 else None
         if (
             isinstance(trainer, LinearTrainer)
             and isinstance(baseline, LinearModel)
             and folds
-            and upper is not None
+            and positive_mask is not None
         ):
-            return LinearSearch(problem, trainer, baseline, upper, folds)
+            return LinearSearch(problem, trainer, baseline, positive_mask, folds)
         return RefitSearch(problem, folds, budget)
 
 

@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pkgutil import resolve_name
 
 import numpy as np
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.errors import InputError
-from evenhand.methods.auto.held_out import HeldOut, upper_side
-from evenhand.methods.auto.search import Judge
-from evenhand.methods.auto.selection import Candidate, Trial, choose
-from evenhand.methods.auto.smoothing import Smoothing
+from evenhand.methods.auto.held_out import HeldOut, Smoothing, positive_classes
+from evenhand.methods.auto.selection import Candidate, Judge, Trial, choose
 from evenhand.methods.base import Method, MethodResult, Problem
 from evenhand.methods.cda_swap import CdaSwap
-from evenhand.methods.obfuscation.method import Obfuscate
 from evenhand.methods.reweigh import Reweigh
 from evenhand.models.base import TrainedModel
 from evenhand.progress import step
@@ -30,7 +28,7 @@ _RECIPES: dict[str, Method] = {
     "reweigh,weight=12": Reweigh(weight=12),
     "reweigh,power=0.5": Reweigh(power=0.5),
     "reweigh,power=1.5": Reweigh(power=1.5),
-    "obfuscate": Obfuscate(),
+    "obfuscate": resolve_name("evenhand.papers.obfuscation.methods:Obfuscate")(),
 }
 _EDGE = 1e-15
 
@@ -42,7 +40,7 @@ class RefitSearch:
         self.problem, self.is_cross_fitted, self.fits = problem, bool(folds), len(folds)
         # The winner of a cross-fitted search is fitted again, in up to two steps.
         self.budget = budget - 2 * self.is_cross_fitted
-        self.side = upper_side(problem.train.scheme, problem.gap)
+        self.side = positive_classes(problem.train.scheme, problem.gap)
         self.parts, data = [(problem, problem.validation.texts)], problem.validation
         if folds:
             with step("Cross-fitting the baseline"):
@@ -122,8 +120,10 @@ class RefitSearch:
         probabilities = np.vstack([each.model.predict_proba(texts) for each, (_, texts) in pairs])
         if self.side is None:
             return self.problem.baseline.decide(probabilities).astype(np.float64)
-        upper, lower = (probabilities[:, side].sum(axis=1) for side in (self.side, ~self.side))
-        return np.asarray(np.log(upper + _EDGE) - np.log(lower + _EDGE))
+        positive, negative = (
+            probabilities[:, side].sum(axis=1) for side in (self.side, ~self.side)
+        )
+        return np.asarray(np.log(positive + _EDGE) - np.log(negative + _EDGE))
 
     def _predictions(self, outputs: Floats) -> Ints:
         return (outputs if self.side is None else outputs > 0).astype(np.int64)

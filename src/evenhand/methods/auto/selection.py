@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from evenhand.arrays import Floats, Ints
-from evenhand.methods.auto.held_out import HeldOut
-from evenhand.methods.auto.smoothing import Smoothing
+from evenhand.data.dataset import Dataset
+from evenhand.data.splits import assign_splits
+from evenhand.methods.auto.held_out import HeldOut, Smoothing
 from evenhand.methods.base import MethodResult
 from evenhand.metrics.harm import VIABLE_FALL
 
@@ -55,12 +57,12 @@ def try_out(
     A limit must hold on the counts, and by the margin on the smooth rates if there are any.
     """
     cuts, masses, predictions_at = _thresholds(candidate, held_out)
-    tallies = held_out.tallies(masses)
-    gaps, counted = held_out.gaps(tallies), held_out.excesses(tallies)
+    confusion = held_out.confusion(masses)
+    gaps, counted = held_out.gaps(confusion), held_out.excesses(confusion)
     narrows = gaps < (1 - VIABLE_FALL) * held_out.gaps(held_out.baseline)
     smooth = counted
     if smoothing is not None and candidate.log_odds is not None:
-        smooth = smoothing.excesses(smoothing.tallies(smoothing.above(candidate.log_odds, cuts)))
+        smooth = smoothing.excesses(smoothing.confusion(smoothing.above(candidate.log_odds, cuts)))
 
     def best(past: Floats) -> int:
         overshoot = np.maximum(past.max(axis=-1) - _ROUNDING, 0)
@@ -80,7 +82,7 @@ def try_out(
         candidate,
         float(cuts[at]),
         float(gaps[at]),
-        float(held_out.costs(tallies)[at]),
+        float(held_out.costs(confusion)[at]),
         narrows=bool(narrows[at]),
         is_safe=is_safe,
         tightest_limit=held_out.limit_names[int(rooms.argmin())],
@@ -108,3 +110,28 @@ def _thresholds(
     cuts = np.unique(np.append(between.take(ranks.round().astype(np.int64), mode="clip"), 0))
     masses = held_out.mass_above(log_odds, cuts)
     return cuts, masses, lambda at: (log_odds > cuts[at]).astype(np.int64)
+
+
+Judge = Callable[[Candidate], Trial]
+
+
+class Search(Protocol):
+    held_out: HeldOut
+    fits: int
+
+    @property
+    def smoothing(self) -> Smoothing | None: ...
+
+    def trials(self, judge: Judge, margin: float) -> list[Trial]:
+        """Every candidate that was tried, the threshold first."""
+
+
+def cross_folds(train: Dataset, count: int, seed: int) -> list[tuple[Ints, Ints]]:
+    """The rows to fit on and the rows to hold out. Empty if a class is too rare to divide."""
+    parts = assign_splits(train, [1.0] * count, seed)
+    folds = [(np.flatnonzero(parts != at), np.flatnonzero(parts == at)) for at in range(count)]
+    classes = len(train.scheme.classes)
+    is_whole = all(
+        len(held) and len(np.unique(train.labels[kept])) == classes for kept, held in folds
+    )
+    return folds if is_whole else []

@@ -7,11 +7,10 @@ from itertools import count
 import torch
 from torch import Tensor, nn
 
-from evenhand.data.attribute import Attribute
-from evenhand.data.dataset import Dataset
+from evenhand.data.dataset import Attribute, Dataset
 from evenhand.models.abilities import AdversaryPlan
-from evenhand.models.neural.devices import device_of
-from evenhand.models.neural.loop import (
+from evenhand.models.neural.runtime import device_of
+from evenhand.models.neural.training import (
     Objective,
     row_weights,
     train_network,

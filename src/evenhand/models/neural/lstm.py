@@ -1,26 +1,112 @@
-"""Training the rationale paper's backbone: a BiLSTM over word vectors."""
+"""Training a bidirectional LSTM over word vectors."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from evenhand.data.dataset import Dataset
-from evenhand.models.abilities import AdversaryPlan, BiasPlan, TaskPlan, VectorEdit
+from evenhand.models.abilities import AdversaryPlan, VectorEdit
 from evenhand.models.base import TrainedModel
 from evenhand.models.neural.adversary import Learner, train_against_adversary
-from evenhand.models.neural.devices import choose_device, seeded
 from evenhand.models.neural.lstm_model import LstmModel, LstmNetwork
-from evenhand.models.neural.lstm_settings import Examples, LstmSettings
-from evenhand.models.neural.rationale.bias_training import train_bias_model
-from evenhand.models.neural.rationale.model import RationaleModel
-from evenhand.models.neural.rationale.task_training import train_task_model
-from evenhand.models.neural.vocabulary import FIRST_WORD
-from evenhand.models.neural.words import WordReader
+from evenhand.models.neural.runtime import Device, choose_device, seeded
+from evenhand.models.neural.training import (
+    Descent,
+    Objective,
+    mean_over_batches,
+    require_dropout,
+    require_not_negative,
+    row_weights,
+    train_network,
+    weighted_cross_entropy,
+)
+from evenhand.models.neural.vectors import DEFAULT_VECTORS, WordVectors
+from evenhand.models.neural.vocabulary import FIRST_WORD, Rows, WordReader
+from evenhand.specs import require_positive
 
+_DEFAULT_DIM = 64
 _EPOCHS_FROZEN_FOR_ONE_TUNED = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    rows: Rows
+    targets: Tensor
+    """Class indices, or rows × classes shares."""
+    weights: Tensor
+
+    @classmethod
+    def of(cls, data: Dataset, reader: WordReader) -> Self:
+        weights = row_weights(data.weights) if len(data) else torch.ones(0)
+        return cls(reader.rows(data.texts), torch.tensor(data.labels), weights)
+
+    def loss(self, logits: Tensor, rows: Tensor) -> Tensor:
+        return weighted_cross_entropy(logits, self.targets[rows], self.weights[rows])
+
+    def mean(self, batch_mean: Callable[[Tensor], Tensor], size: int) -> float:
+        return mean_over_batches(batch_mean, self.rows.lengths, size)
+
+
+@dataclass(frozen=True)
+class LstmSettings:
+    """The defaults suit a few thousand rows on a CPU. The rationale paper's networks are larger."""
+
+    vectors: str = DEFAULT_VECTORS
+    dim: int | None = None
+    tune: bool = True
+    """Whether training changes the word vectors."""
+    length: int = 256
+    hidden: int = 32
+    dropout: float = 0.3
+    epochs: int = 4
+    min_steps: int = 100
+    """Small data comes round again until an epoch has this many batches."""
+    patience: int = 1
+    batch: int = 32
+    lr: float = 4e-3
+    weight_decay: float = 0.0
+    clip: float = 5.0
+    device: Device = "auto"
+
+    def __post_init__(self) -> None:
+        require_positive(self, "dim", "length", "hidden", "epochs", "patience", "batch", "lr")
+        require_positive(self, "min_steps")
+        require_not_negative(self, "weight_decay", "clip")
+        require_dropout(self, "dropout")
+
+    @property
+    def word_vectors(self) -> WordVectors:
+        vectors = WordVectors(self.vectors, self.dim)
+        return vectors if self.dim or vectors.is_file else WordVectors(self.vectors, _DEFAULT_DIM)
+
+    def embeddings(self, reader: WordReader) -> Tensor:
+        return self.word_vectors.embeddings(reader.vocabulary.words)
+
+    def descent(self, network: nn.Module) -> Descent:
+        weights = [weight for weight in network.parameters() if weight.requires_grad]
+        adam = torch.optim.Adam(weights, self.lr, weight_decay=self.weight_decay, fused=True)
+        return Descent(adam, self.clip)
+
+    def train(
+        self,
+        network: nn.Module,
+        loss: Callable[[Examples, Tensor], Tensor],
+        examples: tuple[Examples, Examples],
+        title: str,
+    ) -> None:
+        """Train on the first examples, and keep the epoch that does best on the second."""
+        train, validation = examples
+        check = partial(validation.mean, partial(loss, validation), 2 * self.batch)
+        objective = Objective(
+            partial(train.rows.epoch, self.batch, self.min_steps),
+            partial(loss, train),
+            check if validation.weights.any() else None,
+        )
+        train_network(network, objective, self.descent(network), title, self.epochs, self.patience)
 
 
 @dataclass(frozen=True)
@@ -38,18 +124,6 @@ class LstmTrainer(LstmSettings):
         more = _EPOCHS_FROZEN_FOR_ONE_TUNED if self.tune else 1
         frozen = replace(self, tune=False, epochs=more * self.epochs, patience=more * self.patience)
         return frozen._fit(train, validation, edit, seed)
-
-    def fit_bias(
-        self, train: Dataset, validation: Dataset, plan: BiasPlan, seed: int
-    ) -> RationaleModel:
-        with seeded(seed, choose_device(self.device)):
-            return train_bias_model(self, train, validation, plan)
-
-    def fit_rationale(
-        self, train: Dataset, validation: Dataset, bias: TrainedModel, plan: TaskPlan, seed: int
-    ) -> RationaleModel:
-        with seeded(seed, choose_device(self.device)):
-            return train_task_model(self, train, validation, cast(RationaleModel, bias), plan)
 
     def fit_adversarial(
         self, train: Dataset, start: TrainedModel, plan: AdversaryPlan, seed: int

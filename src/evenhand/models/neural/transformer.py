@@ -1,38 +1,86 @@
-"""Fine-tuning a Hugging Face encoder."""
+"""Fine-tuning a Hugging Face encoder. The saved model is an ordinary checkpoint."""
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any, cast
+from pathlib import Path
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor
 
-from evenhand.data.cleaning import Cleaning
+from evenhand.arrays import Floats
 from evenhand.data.dataset import Dataset
+from evenhand.data.labels import LabelScheme
+from evenhand.data.text import Cleaning
 from evenhand.errors import InputError
 from evenhand.models.abilities import AdversaryPlan
 from evenhand.models.base import TrainedModel
 from evenhand.models.neural.adversary import Learner, train_against_adversary
-from evenhand.models.neural.batches import batches_by_length, lengths_of
-from evenhand.models.neural.devices import Device, choose_device, seeded
 from evenhand.models.neural.encoder import Encoder
-from evenhand.models.neural.heads import fit_head, output_layer
-from evenhand.models.neural.hub import Checkpoint, load_checkpoint
-from evenhand.models.neural.hub_classifier import load_hub_classifier
-from evenhand.models.neural.loop import (
+from evenhand.models.neural.hub import Checkpoint, fit_head, load_checkpoint, output_layer, quiet
+from evenhand.models.neural.runtime import Device, choose_device, seeded
+from evenhand.models.neural.training import (
     Descent,
     Objective,
+    batches_by_length,
+    lengths_of,
+    require_dropout,
+    require_not_negative,
     row_weights,
     train_network,
     weighted_cross_entropy,
 )
-from evenhand.models.neural.options import require_not_negative, require_share
-from evenhand.models.neural.transformer_model import TransformerModel
 from evenhand.specs import require_positive
 
-__all__ = ["TransformerModel", "TransformerTrainer", "load_hub_classifier"]
+
+@dataclass(frozen=True, eq=False)
+class TransformerModel(TrainedModel):
+    kind = "transformer"
+
+    encoder: Encoder
+    scheme: LabelScheme
+    notes: Sequence[str] = ()
+    """What the user should know about how it was trained."""
+
+    def _probabilities(self, texts: list[str]) -> Floats:
+        return self.encoder.logits(texts).double().softmax(dim=1).numpy()
+
+    def caveats(self, texts: Sequence[str]) -> list[str]:
+        return [*self.notes, *self.encoder.caveats(texts)]
+
+    def shifted(self, log_odds: float) -> Self:
+        network = copy.deepcopy(self.encoder.network)
+        bias = output_layer(network)[1].bias
+        bias.data += log_odds * torch.tensor(self.scheme.flagged, device=bias.device)
+        return replace(self, encoder=replace(self.encoder, network=network))
+
+    def features(self, texts: Sequence[str]) -> Floats:
+        return self.encoder.features(texts).double().numpy()
+
+    def with_head(self, weights: Floats, intercepts: Floats) -> Self:
+        network = copy.deepcopy(self.encoder.network)
+        head = {"weight": torch.tensor(weights), "bias": torch.tensor(intercepts)}
+        output_layer(network)[1].load_state_dict(head)
+        return replace(self, encoder=replace(self.encoder, network=network))
+
+    def write(self, folder: Path) -> dict[str, Any]:
+        encoder = self.encoder
+        # So that a pipeline with truncation=True cuts a long text where evenhand does.
+        encoder.tokenizer.model_max_length = encoder.length
+        with quiet():
+            encoder.network.save_pretrained(folder)
+            encoder.tokenizer.save_pretrained(folder)
+        return {"length": encoder.length, "clean": encoder.cleaning, "notes": list(self.notes)}
+
+    @classmethod
+    def read(cls, folder: Path, scheme: LabelScheme, settings: dict[str, Any], trust: bool) -> Self:
+        checkpoint = load_checkpoint(str(folder))
+        network = checkpoint.network.to(choose_device())
+        encoder = Encoder(network, checkpoint.tokenizer, settings["length"], settings["clean"])
+        return cls(encoder, scheme, settings["notes"])
 
 
 @dataclass(frozen=True)
@@ -56,7 +104,7 @@ class TransformerTrainer:
     def __post_init__(self) -> None:
         require_positive(self, "epochs", "patience", "batch", "lr", "head_lr", "length")
         require_not_negative(self, "clip")
-        require_share(self, "warmup")
+        require_dropout(self, "warmup")
         if not self.name:
             raise InputError("hf: needs a model's name or folder, as in hf:roberta-base.")
 

@@ -1,23 +1,171 @@
-"""The word vectors that a network starts from."""
+"""The word vectors that a network starts from: a GloVe file, or a checkpoint's embeddings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from safetensors.numpy import load_file, save_file
+from tokenizers import Tokenizer
 from torch import Tensor
 
-from evenhand.errors import InputError
-from evenhand.models.neural.glove import read_glove
-from evenhand.models.neural.pieces import piece_vectors
+from evenhand import progress
+from evenhand.errors import InputError, first_line
+from evenhand.models.neural.runtime import cached_folder, identity
 from evenhand.models.neural.vocabulary import FIRST_WORD, PADDING
 
+Vector = NDArray[np.float32]
+
+_FORMAT = "Each line must hold a word and its numbers, separated by spaces."
+_ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b")
+# About the length of a GloVe 6B vector. The paper's learning rate and penalties assume that scale.
+_TYPICAL_NORM = 6.0
 DEFAULT_VECTORS = "distilbert-base-uncased"
 DEFAULT_DIM = 300
 
 _FILE_SUFFIXES = (".txt", ".vec", ".zip", ".gz", ".bin")
 _MISSING_SPREAD = 0.01
+
+
+@dataclass(frozen=True)
+class _Index:
+    dim: int
+    starts: dict[bytes, int]
+    """Where each word's numbers begin in the file."""
+
+
+def read_glove(path: Path, words: Sequence[str]) -> tuple[int, dict[str, Vector]]:
+    """The file's dimension, and the vectors of those words that it has."""
+    try:
+        status = path.stat()
+        index = _index(path.resolve(), (status.st_size, status.st_mtime_ns))
+        found = {}
+        with path.open("rb") as file:
+            for word in words:
+                if (start := index.starts.get(word.encode(errors="replace"))) is not None:
+                    file.seek(start)
+                    found[word] = _vector(file.readline(), word, path)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the word vectors in {path}: {error.strerror or first_line(error)}. "
+            "Pass a GloVe text file, or the name of a Hugging Face model."
+        ) from error
+    return index.dim, found
+
+
+# Real files are gigabytes, so keep only offsets, and scan once however many fits follow.
+@lru_cache(maxsize=1)
+def _index(path: Path, version: object) -> _Index:
+    starts: dict[bytes, int] = {}
+    dim = end = 0
+    with path.open("rb") as file, progress.step(f"Reading {path.name}"):
+        for number, raw in enumerate(file, start=1):
+            start, end, line = end, end + len(raw), raw.rstrip()
+            if not line or (number == 1 and _is_header(line)):
+                continue
+            dim = dim or _dimension(line, path)
+            spaces = line.count(b" ")
+            if spaces < dim:
+                raise InputError(
+                    f"{path}, line {number:,}, has {spaces} numbers and the first has {dim}. "
+                    f"The file may be cut short. {_FORMAT}"
+                )
+            # A few of GloVe's words hold spaces, so the numbers are counted from the right.
+            word = line[: line.index(b" ")] if spaces == dim else line.rsplit(b" ", dim)[0]
+            starts.setdefault(word.removeprefix(b"\xef\xbb\xbf"), start + len(word))
+    if not starts:
+        raise InputError(f"{path} holds no word vectors. {_FORMAT}")
+    return _Index(dim, starts)
+
+
+def _is_header(line: bytes) -> bool:
+    fields = line.split()
+    return len(fields) == 2 and all(field.isdigit() for field in fields)
+
+
+def _dimension(line: bytes, path: Path) -> int:
+    if line.startswith(_ARCHIVES):
+        raise InputError(f"{path} is compressed. Unpack it, and pass the text file inside.")
+    dim = 0
+    for field in reversed(line.split(b" ")[1:]):
+        try:
+            float(field)
+        except ValueError:
+            break
+        dim += 1
+    if not dim:
+        raise InputError(f"{path} is not a text file of word vectors. {_FORMAT}")
+    return dim
+
+
+def _vector(numbers: bytes, word: str, path: Path) -> Vector:
+    try:
+        return np.asarray_chkfinite([float(field) for field in numbers.split()], dtype=np.float32)
+    except ValueError as error:
+        raise InputError(
+            f'In {path}, the vector of "{word}" holds something that is not a finite number. '
+            "Correct that line, or fetch the file again."
+        ) from error
+
+
+def piece_vectors(name: str, dim: int, words: Sequence[str]) -> tuple[int, dict[str, Vector]]:
+    """The dimension, at most `dim`, and each word's mean over the pieces that the model knows."""
+    settings = {"recipe": 1, "model": identity(name), "dim": dim}
+    folder = cached_folder("vectors", settings, partial(_write_table, name, dim))
+    tokenizer, table, is_special = _read_table(folder)
+    # Byte-level tokenizers spell a word differently when no space comes before it.
+    spaced = [f" {word}".encode(errors="replace").decode() for word in words]
+    found = {}
+    for word, encoded in zip(
+        words, tokenizer.encode_batch(spaced, add_special_tokens=False), strict=True
+    ):
+        if pieces := [piece for piece in encoded.ids if not is_special[piece]]:
+            found[word] = table[pieces].mean(axis=0)
+    return table.shape[1], found
+
+
+def principal_components(table: NDArray[np.float32], dim: int) -> NDArray[np.float32]:
+    """Each row along the table's `dim` widest axes, at about GloVe's scale."""
+    centred = table - table.mean(axis=0)
+    axes = np.linalg.eigh((centred.T @ centred).astype(np.float64))[1][:, ::-1][:, :dim]
+    # An axis's sign is arbitrary, and would otherwise differ between linear algebra libraries.
+    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
+    reduced = centred @ axes.astype(np.float32)
+    scale = _TYPICAL_NORM / np.linalg.norm(reduced, axis=1).mean()
+    return np.ascontiguousarray(reduced * scale, dtype=np.float32)
+
+
+def _write_table(name: str, dim: int, folder: Path) -> None:
+    # transformers takes seconds to import, which a run with cached vectors need not spend.
+    from evenhand.models.neural.hub import load_checkpoint
+
+    with progress.step(f"Making word vectors from {name}"):
+        checkpoint = load_checkpoint(name)
+        tokenizer = getattr(checkpoint.tokenizer, "backend_tokenizer", None)
+        if tokenizer is None:
+            raise InputError(f"{name} has no fast tokenizer. Choose other vectors.")
+        embeddings = checkpoint.network.get_input_embeddings().weight.detach().numpy()
+        is_special = np.isin(np.arange(len(embeddings)), checkpoint.tokenizer.all_special_ids)
+        arrays = {"table": principal_components(embeddings, dim), "is_special": is_special}
+        save_file(arrays, folder / "pieces.safetensors")
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        tokenizer.save(str(folder / "tokenizer.json"))
+
+
+@lru_cache(maxsize=2)
+def _read_table(folder: Path) -> tuple[Tokenizer, NDArray[np.float32], list[bool]]:
+    try:
+        arrays = load_file(folder / "pieces.safetensors")
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    except Exception as error:  # tokenizers raises a bare Exception
+        raise InputError(
+            f"The cached word vectors in {folder} are damaged. Delete that folder, and run again."
+        ) from error
+    return tokenizer, arrays["table"], arrays["is_special"].tolist()
 
 
 @dataclass(frozen=True)

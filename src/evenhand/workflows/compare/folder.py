@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.errors import InputError, first_line, listing
-from evenhand.files import write_json
+from evenhand.io.files import write_json
 
 FORMAT = 1
 SETTINGS = "comparison.json"
@@ -52,7 +52,7 @@ class ComparisonFolder:
     def baseline(self, run: int) -> Path:
         return self._run(run) / "baseline"
 
-    def shelf(self, run: int) -> Path:
+    def cache(self, run: int) -> Path:
         return self._run(run) / "shared"
 
     def baseline_measures(self, run: int, measure: Callable[[], Record]) -> Record:

@@ -12,9 +12,9 @@ from evenhand.arrays import Ints
 from evenhand.data.dataset import Dataset
 from evenhand.methods.registry import is_control
 from evenhand.metrics.audit import measure
+from evenhand.metrics.counts import OVERALL
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.intervals import Estimate, from_draws
-from evenhand.metrics.tallies import OVERALL
 from evenhand.metrics.verdict import gap_fall
 from evenhand.workflows.compare.folder import BASELINE, Record
 
@@ -99,7 +99,7 @@ def _scores(test: Dataset, gap: Gap, classes: Ints) -> Scores:
 
 def _differences(test: Dataset, gap: Gap, own: Ints, other: Ints) -> Scores:
     pair = gap.cells(test.groups, test.scheme, test.labels, own, other)
-    observed, drawn = pair.tallies(), pair.draws()
+    observed, drawn = pair.confusion(), pair.bootstrap()
 
     def difference(rate: str) -> Estimate | None:
         value, draws = (

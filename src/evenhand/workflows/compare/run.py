@@ -1,32 +1,141 @@
-"""Running methods × runs, in parallel and resumably."""
+"""Running each method on each split, in parallel and resumably."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from evenhand.data.writing import write_table
-from evenhand.errors import InputError
+from evenhand.data.dataset import Dataset
+from evenhand.data.splits import Split
+from evenhand.errors import InputError, first_line
+from evenhand.io.writers import write_table
+from evenhand.methods.base import MethodResult, ModelCache, Problem
 from evenhand.methods.registry import make_method, with_controls
 from evenhand.metrics.harm import Limits
 from evenhand.models.base import Trainer
-from evenhand.models.store import is_model_folder
+from evenhand.models.store import is_model_folder, load_model, save_model
 from evenhand.models.trainers import make_trainer, require_savable
-from evenhand.workflows.compare.bench import Bench
-from evenhand.workflows.compare.folder import PREDICTIONS, ComparisonFolder
-from evenhand.workflows.compare.folds import check_folds
+from evenhand.workflows import parallel
+from evenhand.workflows.compare.folder import PREDICTIONS, SETTINGS, ComparisonFolder, Record
 from evenhand.workflows.compare.pooled import Predictions, pool
 from evenhand.workflows.compare.summary import Comparison, summarise
-from evenhand.workflows.debias import provenance_of
+from evenhand.workflows.debias.run import evaluate, fit_baseline, provenance_of
+from evenhand.workflows.experiment import ExperimentData, check_folds, check_seed, fold_split
 from evenhand.workflows.inputs import group_warnings
 from evenhand.workflows.parallel import in_parallel
-from evenhand.workflows.splitting import Study, check_seed
+from evenhand.workflows.probing import probe
 
-__all__ = ["Bench", "compare", "default_jobs"]
+
+@dataclass(frozen=True)
+class TrialRunner:
+    """All that a worker needs. Run `n` splits and trains with the seed `seed + n`."""
+
+    experiment: ExperimentData
+    model: Any
+    """A spec, or a scikit-learn pipeline."""
+    limits: Limits
+    seed: int
+    folder: ComparisonFolder
+    folds: int | None = None
+    """With folds, `seed` deals them once, and run `n` tests on fold `n`."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's worker gets paths and specs, and reads the rows for itself."""
+        rest = self.model, self.limits, self.seed, self.folder, self.folds
+        if parallel.is_joined() and self.experiment.recipe:
+            return _read_again, (self.experiment.recipe, self._digest, *rest)
+        return TrialRunner, (self.experiment, *rest)
+
+    @cached_property
+    def _digest(self) -> str:
+        return self.experiment.digest()
+
+    def split(self, run: int) -> Split:
+        if self.folds is None:
+            return self.experiment.split(self.seed + run)
+        return fold_split(self.experiment, self.folds, run, self.seed)
+
+    def problem(self, run: int) -> Problem:
+        """The run's problem. Its baseline is trained once, and then read from the folder."""
+        split, path = self.split(run), self.folder.baseline(run)
+        # Custom types in a saved baseline are those of the pipeline that the user just passed.
+        is_own_code = not isinstance(self.model, str) or self.model.startswith("python:")
+        saved = load_model(path, trust=is_own_code) if is_model_folder(path) else None
+        trainer, gap = make_trainer(self.model), self.experiment.gap
+        problem = fit_baseline(
+            trainer, split.train, split.validation, gap, self.limits, self.seed + run, saved
+        )
+        if saved is None:
+            save_model(problem.baseline, path)
+        return replace(problem, cache=ModelCache(self.folder.cache(run)))
+
+    def prepare(self, run: int) -> None:
+        self.problem(run)
+
+    def trial(self, run: int, method: str) -> Record:
+        problem, started = self.problem(run), time.perf_counter()
+        record: Record = {"method": method, "run": run, "seed": problem.seed}
+        try:
+            chosen, test = make_method(method), self.split(run).test
+            result = chosen.apply(problem)
+            evaluation = evaluate(problem, result, test)
+            record |= evaluation.to_dict()
+            record |= {"diagnostics": result.diagnostics, "seconds": time.perf_counter() - started}
+            record["warnings"] = list(result.warnings)
+            if chosen.probed:
+                record["measures"] = self._measures(run, problem, result, test)
+            if self.folds or run == 0:
+                before, after = (each.classes.tolist() for each in evaluation.decisions)
+                record["predictions"] = {"before": before, "after": after}
+        except Exception as error:
+            record["error"] = _described(error)
+        self.folder.keep(record)
+        return record
+
+    def claim(self, trainer: Trainer) -> None:
+        experiment = self.experiment
+        self.folder.claim(
+            {
+                "data": experiment.digest(),
+                "positive": experiment.data.scheme.positive,
+                "split": experiment.split_digest(),
+                "model": trainer.describe(),
+                "gap": asdict(experiment.gap),
+                "limits": asdict(self.limits),
+                "seed": self.seed,
+                "folds": self.folds,
+            }
+        )
+
+    def _measures(self, run: int, problem: Problem, result: MethodResult, test: Dataset) -> Record:
+        def measured(each: MethodResult) -> Record:
+            return probe(each, problem.train, test)
+
+        baseline = MethodResult(problem.baseline)
+        before = self.folder.baseline_measures(run, lambda: measured(baseline))
+        return {"before": before, "after": measured(result)}
+
+
+def _read_again(recipe: Callable[[], ExperimentData], digest: str, *rest: Any) -> TrialRunner:
+    runner = TrialRunner(recipe(), *rest)
+    if runner.experiment.digest() != digest or not (runner.folder.path / SETTINGS).exists():
+        raise InputError(
+            f"A Ray node does not see the same {runner.experiment.source} and "
+            f"{runner.folder.path} as this machine. Keep both on a disk that every node shares."
+        )
+    return runner
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    return f"{type(error).__name__}: {first_line(error)}"
 
 
 def compare(
-    study: Study,
+    experiment: ExperimentData,
     model: Any,
     methods: Sequence[str],
     out: Path,
@@ -39,25 +148,25 @@ def compare(
 ) -> Comparison:
     """With `folds`, each fold is a run, whatever `runs` is, and their predictions are pooled."""
     if folds is not None:
-        check_folds(study, folds)
+        check_folds(experiment, folds)
         runs = folds
     if runs < 1:
         raise InputError(f"--runs is {runs}. Pass 1 or more.")
     check_seed(seed + runs - 1)
-    bench = Bench(study, model, limits or Limits(), seed, ComparisonFolder(out), folds)
-    trainer, split = make_trainer(model), bench.split(0)
+    runner = TrialRunner(experiment, model, limits or Limits(), seed, ComparisonFolder(out), folds)
+    trainer, split = make_trainer(model), runner.split(0)
     require_savable(trainer)
     asked = list(dict.fromkeys(method.strip() for method in methods))
     if not asked:
         raise InputError("Name one or more methods to compare, with --method.")
-    every = with_controls(asked, bool(study.data.scheme.positive))
+    every = with_controls(asked, bool(experiment.data.scheme.positive))
     pairs = [(run, method) for run in range(runs) for method in every]
-    unfit = _unfit(every, bench, trainer, runs)
+    unfit = _unfit(every, runner, trainer, runs)
     if all(method in unfit for method in asked):
         raise InputError(unfit[asked[0]])
-    bench.claim(trainer)
+    runner.claim(trainer)
 
-    records = {pair: record for pair in pairs if (record := bench.folder.finished(*pair))}
+    records = {pair: record for pair in pairs if (record := runner.folder.finished(*pair))}
     for run, method in set(pairs) - set(records):
         if method in unfit:
             records[run, method] = {"method": method, "run": run, "seed": seed + run}
@@ -65,21 +174,27 @@ def compare(
     waiting = [pair for pair in pairs if pair not in records]
     jobs = default_jobs(model) if jobs is None else jobs
     untrained = sorted(
-        {(run,) for run, _ in waiting if not is_model_folder(bench.folder.baseline(run))}
+        {(run,) for run, _ in waiting if not is_model_folder(runner.folder.baseline(run))}
     )
-    in_parallel("Training baselines", bench.prepare, untrained, jobs)
-    records |= zip(waiting, in_parallel("Running methods", bench.trial, waiting, jobs), strict=True)
+    in_parallel("Training baselines", runner.prepare, untrained, jobs)
+    records |= zip(
+        waiting, in_parallel("Running methods", runner.trial, waiting, jobs), strict=True
+    )
 
-    warnings = (*study.warnings, *study.split_warnings(split), *group_warnings(study.data.groups))
+    warnings = (
+        *experiment.warnings,
+        *experiment.split_warnings(split),
+        *group_warnings(experiment.data.groups),
+    )
     comparison = summarise(
         [records[pair] for pair in pairs],
-        provenance_of(study, split, trainer, seed),
+        provenance_of(experiment, split, trainer, seed),
         tuple(dict.fromkeys(warnings)),
-        test_is_fixed=study.test is not None or study.parts is not None,
+        test_is_fixed=experiment.test is not None or experiment.parts is not None,
     )
     # Other runs share test rows, and pooling would count those rows twice.
     is_pooled = folds or (runs == 1 and comparison.measures)
-    return _with_pooled(comparison, bench, runs) if is_pooled else comparison
+    return _with_pooled(comparison, runner, runs) if is_pooled else comparison
 
 
 def default_jobs(model: Any) -> int:
@@ -87,21 +202,23 @@ def default_jobs(model: Any) -> int:
     return 1 if isinstance(model, str) and model.startswith("hf:") else -1
 
 
-def _with_pooled(comparison: Comparison, bench: Bench, runs: int) -> Comparison:
-    records, tests = comparison.records, [bench.split(run).test for run in range(runs)]
+def _with_pooled(comparison: Comparison, runner: TrialRunner, runs: int) -> Comparison:
+    records, tests = comparison.records, [runner.split(run).test for run in range(runs)]
     if (predictions := Predictions.of(records, tests)) is None:
         return comparison
-    write_table(predictions.frame(), bench.folder.path / PREDICTIONS)
-    return replace(comparison, pooled=pool(predictions, records, bench.study.gap, runs))
+    write_table(predictions.frame(), runner.folder.path / PREDICTIONS)
+    return replace(comparison, pooled=pool(predictions, records, runner.experiment.gap, runs))
 
 
-def _unfit(methods: Sequence[str], bench: Bench, trainer: Trainer, runs: int) -> dict[str, str]:
+def _unfit(
+    methods: Sequence[str], runner: TrialRunner, trainer: Trainer, runs: int
+) -> dict[str, str]:
     """Why each method that has work left cannot run. A mistyped spec stops everything."""
     made = {method: make_method(method) for method in methods}
-    train, reasons = bench.split(0).train, {}
+    train, reasons = runner.split(0).train, {}
     for method in methods:
         try:
-            if not all(bench.folder.finished(run, method) for run in range(runs)):
+            if not all(runner.folder.finished(run, method) for run in range(runs)):
                 made.pop(method).check(trainer, train)
         except InputError as error:
             reasons[method] = str(error)

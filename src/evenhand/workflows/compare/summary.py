@@ -4,19 +4,18 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from evenhand.methods.registry import is_control
-from evenhand.metrics.across_runs import corrected_mean
+from evenhand.metrics.counts import MIN_ROWS
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import paper_faults, paper_means
-from evenhand.metrics.intervals import ALPHA, Estimate
-from evenhand.metrics.tallies import MIN_ROWS
+from evenhand.metrics.intervals import ALPHA, Estimate, corrected_mean
 from evenhand.metrics.verdict import RATE_NAMES, Outcome
-from evenhand.workflows.compare.folder import FORMAT, Record
-from evenhand.workflows.compare.mean_measures import mean_measures
+from evenhand.workflows.compare.folder import BASELINE, FORMAT, Record
 from evenhand.workflows.compare.pooled import Pooled
 from evenhand.workflows.provenance import Provenance
 
@@ -230,3 +229,28 @@ def _harm(verdicts: list[Record], overlap: float) -> tuple[list[str], bool]:
             broken.append(f"{RATE_NAMES[rate]} {'overall' if group is None else f'of {group}'}")
         is_harmful |= beyond_noise
     return broken, is_harmful
+
+
+def mean_measures(records: Sequence[Record], overlap: float) -> dict[str, Record]:
+    """For the baseline and each probed method, the keys of `Measures.to_dict`."""
+    by_method: dict[str, dict[int, Record]] = defaultdict(dict)
+    for record in (record for record in records if record.get("measures")):
+        by_method[BASELINE][record["run"]] = record["measures"]["before"]
+        by_method[record["method"]][record["run"]] = record["measures"]["after"]
+    return {method: _mean(list(runs.values()), overlap) for method, runs in by_method.items()}
+
+
+def _mean(values: Sequence[Any], overlap: float) -> Any:
+    """Of numbers, estimates, or dicts of those, over the runs in which each is defined."""
+    defined = [value for value in values if value is not None]
+    if len(defined) < 2:
+        return defined[0] if defined else None
+    if not isinstance(defined[0], dict):
+        return fmean(defined)
+    is_estimate = isinstance(defined[0].get("value"), float)
+    # Runs that agree exactly give no interval across runs, and so keep the mean of their own.
+    if is_estimate and (mean := corrected_mean([each["value"] for each in defined], overlap)):
+        lowest = 0.0 if all(each["low"] >= 0 for each in defined) else -1.0
+        return asdict(mean) | {"low": max(mean.low, lowest), "high": min(mean.high, 1.0)}
+    keys = dict.fromkeys(key for each in defined for key in each)
+    return {key: _mean([each.get(key) for each in defined], overlap) for key in keys}

@@ -1,0 +1,39 @@
+"""Module paths of release 0.1.0 that have moved, but that pickles and users' programs still name."""
+
+import sys
+from functools import partial
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+_MOVED = {
+    "api": "workflows",
+    "api.estimator": "workflows.debias.estimator",
+    "data.cleaning": "data.text",
+    "models.neural.mlp_model": "papers.obfuscation.mlp",
+    "models.neural.mlp_network": "papers.obfuscation.mlp_network",
+    "models.neural.rationale": "papers.rationales",
+    "models.neural.rationale.extractor": "papers.rationales.gates",
+    "models.neural.rationale.model": "papers.rationales.model",
+    "models.neural.rationale.network": "papers.rationales.model",
+    "models.neural.recurrent": "models.neural.lstm_model",
+    "models.neural.transformer_model": "models.neural.transformer",
+    "models.neural.words": "models.neural.vocabulary",
+}
+
+
+class _MovedModules(MetaPathFinder, Loader):
+    """Imports an old path as an empty module that passes every look-up on to the new one."""
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        is_moved = name.startswith("evenhand.") and name.removeprefix("evenhand.") in _MOVED
+        return ModuleSpec(name, self, is_package=True) if is_moved else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        home = import_module(f"evenhand.{_MOVED[module.__name__.removeprefix('evenhand.')]}")
+        vars(module)["__getattr__"] = partial(getattr, home)
+
+
+def keep_old_paths() -> None:
+    sys.meta_path.append(_MovedModules())

@@ -1,0 +1,100 @@
+"""Cleaning a text, splitting it into words, and telling when two texts are duplicates."""
+
+import html
+import re
+import unicodedata
+from contextlib import suppress
+from functools import lru_cache
+from typing import Literal
+
+import polars as pl
+import regex
+
+Cleaning = Literal["gentle", "paper", "none"]
+
+_LINK = re.compile(r"https?://\S+")
+_MENTION = re.compile(r"@(?<!\w@)\w+")
+_PAPER_DELETIONS = (re.compile(r"http\S+"), re.compile(r"#\w+ ?"), re.compile(r"@\S+"))
+_SPACES = re.compile(r"\s+")
+_TOKEN = regex.compile(
+    r"""
+      https?://\S+
+    | &\#?\w+;                               # an HTML escape
+    | [#*0-9]\ufe0f?\u20e3                   # a keycap emoji starts like a word
+    | [\p{Han}\p{Hiragana}]\p{M}*            # scripts without spaces: a character at a time
+    | [@\#]?(?&letters)(?:['’*](?&letters))*
+    | (?=\S)\X                               # anything else, a whole grapheme at a time
+    (?(DEFINE)(?<letters>[[\p{L}\p{N}_]--[\p{Han}\p{Hiragana}]][\w--[\p{Han}\p{Hiragana}]]*))
+    """,
+    regex.VERBOSE | regex.VERSION1,
+)
+_LONGEST_REMEMBERED = 2000
+
+
+def text_key(text: str) -> str:
+    """Texts are equal if they differ only in case and spacing."""
+    return " ".join(text.split()).casefold()
+
+
+def clean(text: str, cleaning: Cleaning) -> str:
+    if cleaning == "none":
+        return text
+    return clean_gently(text) if cleaning == "gentle" else clean_as_paper(text)
+
+
+def clean_gently(text: str) -> str:
+    """Undo HTML escapes and stylised letters, and make links and mentions anonymous."""
+    # An escape with thousands of digits is more than int() will read.
+    with suppress(ValueError):
+        text = html.unescape(text)
+    text = unicodedata.normalize("NFKC", text).replace("’", "'")
+    if "://" in text:
+        text = _LINK.sub("http", text)
+    return _MENTION.sub("@user", text) if "@" in text else text
+
+
+def clean_as_paper(text: str) -> str:
+    """The obfuscation paper's recipe, which is lossy: it turns PARTY into PAY."""
+    text = text.replace("\n", "")
+    for pattern in _PAPER_DELETIONS:
+        text = pattern.sub("", text)
+    return _SPACES.sub(" ", text).replace("RT", "").strip().replace('"', "")
+
+
+def clean_all_as_paper(texts: pl.Series) -> pl.Series:
+    """`clean_as_paper` for a whole column, several times faster."""
+    # Python's \s and \w, spelled out, since polars defines both a little differently.
+    space, word = r"\s\x1c-\x1f", r"\p{L}\p{N}_"
+    texts = texts.str.replace_all("\n", "", literal=True)
+    for pattern in (f"http[^{space}]+", f"#[{word}]+ ?", f"@[^{space}]+"):
+        texts = texts.str.replace_all(pattern, "")
+    texts = texts.str.replace_all(f"[{space}]+", " ").str.replace_all("RT", "", literal=True)
+    return texts.str.strip_chars(" ").str.replace_all('"', "", literal=True)
+
+
+def token_spans(text: str) -> list[tuple[int, int]]:
+    """The start and end of each token."""
+    return [match.span() for match in _TOKEN.finditer(text)]
+
+
+def tokens(text: str) -> list[str]:
+    return [match[0] for match in _TOKEN.finditer(text)]
+
+
+def words_of(text: str) -> tuple[str, ...]:
+    """A cleaned, lower-case word for each of `token_spans(text)`."""
+    return _remembered(text) if len(text) <= _LONGEST_REMEMBERED else _words(text)
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(map(_word, tokens(text)))
+
+
+# Every network and probe of a comparison reads the same texts, and tokenising costs about as much
+# as a pass of a small LSTM.
+_remembered = lru_cache(maxsize=2**15)(_words)
+
+
+@lru_cache(maxsize=2**16)
+def _word(token: str) -> str:
+    return clean_gently(token).lower()

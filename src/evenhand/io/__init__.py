@@ -1,0 +1,1 @@
+"""Reading and writing tables, and output that either finishes or changes nothing."""

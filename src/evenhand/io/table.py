@@ -1,0 +1,209 @@
+"""The limits on what is read. Each is set well above real use."""
+
+import difflib
+import json
+import math
+import unicodedata
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Bools, Floats, Ints
+from evenhand.errors import InputError, listing, shorten
+
+MAX_TEXT = 1_000_000
+"""Characters in one text."""
+MAX_NESTING = 50
+"""Levels of lists and objects in one JSON value."""
+MAX_ROW = 64_000_000
+"""Characters in one row of a file that is read in blocks."""
+_LIKELY_NAMES = {
+    "--text": ("text", "comment", "tweet", "message", "body", "content", "post", "sentence"),
+    "--label": ("label", "toxic", "class", "target", "gold", "hate"),
+}
+
+Files = tuple[tuple[int, str], ...]
+"""The parts of a source, each after the number of rows that come before it."""
+
+
+def is_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        nested = [each for each in level if isinstance(each, list | dict)]
+        if not nested:
+            return False
+        level = [x for each in nested for x in (each.values() if isinstance(each, dict) else each)]
+    return True
+
+
+@dataclass(frozen=True)
+class Column:
+    values: pl.Series
+    source: str
+    rows: Ints
+    """Each cell's row number in the source."""
+    files: Files = ()
+    counts: Ints | None = None
+    """How many rows each cell stands for, where like rows have been merged."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def title(self) -> str:
+        return f'{self.source}, column "{self.values.name}"' if self.source else self.values.name
+
+    def place(self, index: int) -> str:
+        row = self.rows[index]
+        if not self.source:
+            return f"{self.values.name}[{row}]"
+        before, file = max((each for each in self.files if each[0] < row), default=(0, self.source))
+        return f'{file}, row {row - before}, column "{self.values.name}"'
+
+    def take(self, indices: Ints) -> "Column":
+        counts = None if self.counts is None else self.counts[indices]
+        return replace(self, values=self.values[indices], rows=self.rows[indices], counts=counts)
+
+    def rows_among(self, chosen: Bools) -> int:
+        return int(chosen.sum() if self.counts is None else self.counts[chosen].sum())
+
+    def strings(self) -> pl.Series:
+        """The cells as text. Missing cells, NaN among them, are null."""
+        values = self.values
+        if values.dtype == pl.Object and not any(isinstance(cell, list | dict) for cell in values):
+            return pl.Series(values.name, [cell_text(cell) for cell in values], pl.String)
+        if values.dtype.is_nested() or values.dtype == pl.Object:
+            raise InputError(
+                f"{self.title} holds lists or objects. Choose a column with one value in each row."
+            )
+        if values.dtype.is_float():
+            # pandas turns whole numbers into floats as soon as one is missing.
+            return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        try:
+            return values.cast(pl.String)
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"{self.title} cannot be read as text. Choose another.") from error
+
+    def texts(self) -> list[str]:
+        """The cells as text, with "" for a missing one."""
+        return self.checked_texts().to_list()
+
+    def checked_texts(self) -> pl.Series:
+        texts = self.strings().fill_null("")
+        for at in (texts.str.len_bytes() > MAX_TEXT).arg_true():
+            if len(texts[at]) > MAX_TEXT:
+                raise InputError(
+                    f"{self.place(at)} has {len(texts[at]):,} characters, and the limit for a "
+                    f"text is {MAX_TEXT:,}. Shorten it, or split it into several rows."
+                )
+        return texts
+
+    def distinct(self) -> tuple[list[str], Ints]:
+        """The distinct trimmed cells in order, and each row's index among them: -1 if empty."""
+        cells = self.strings().str.strip_chars().replace("", None)
+        names = cells.drop_nulls().unique().sort().to_list()
+        codes = cells.cast(pl.Enum(names)).to_physical().cast(pl.Int64).fill_null(-1)
+        return names, codes.to_numpy()
+
+    def numbers(self) -> Floats:
+        """The cells as numbers, with NaN for an empty one. Reads 0,75 and 75% too."""
+        if self.values.dtype.is_numeric() or self.values.dtype == pl.Boolean:
+            return self.values.cast(pl.Float64).to_numpy()
+        cells = self.strings().str.strip_chars().replace("", None)
+        digits = cells.str.strip_suffix("%").str.strip_chars().str.replace("−", "-", literal=True)
+        numbers = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        unread = (numbers.is_null() & cells.is_not_null()).arg_true()
+        if len(unread):
+            raise InputError(
+                f'{self.place(unread[0])}: "{shorten(cells[unread[0]])}" is not a number. '
+                "Correct the cell, or choose another column."
+            )
+        self._refuse_thousands(digits)
+        scale = np.where(cells.str.ends_with("%").fill_null(False).to_numpy(), 100.0, 1.0)
+        return np.asarray(numbers.to_numpy() / scale, dtype=np.float64)
+
+    def _refuse_thousands(self, digits: pl.Series) -> None:
+        """1,234 has a decimal comma only if another cell, such as 0,5, shows that commas are."""
+        doubtful = digits.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$").arg_true()
+        if len(doubtful) and len(doubtful) == digits.str.contains(",", literal=True).sum():
+            raise InputError(
+                f'{self.place(doubtful[0])}: the comma in "{digits[doubtful[0]]}" could mark '
+                "decimals or thousands. Write the number with a point, or without the comma."
+            )
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pl.DataFrame
+    """The cells as the source holds them. Formats without types give strings."""
+    source: str
+    rows: Ints
+    """Each row's number in the source, as a spreadsheet or an editor shows it."""
+    warnings: tuple[str, ...] = ()
+    files: Files = ()
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def take(self, indices: Ints) -> Self:
+        return replace(self, frame=self.frame[indices], rows=self.rows[indices])
+
+    def has(self, name: str) -> bool:
+        return bool(self._matches(name))
+
+    def column(self, name: str, flag: str) -> Column:
+        """Find a column, in any letter case. `flag` is the option that chooses it."""
+        matches = self._matches(name)
+        if len(matches) > 1:
+            raise InputError(
+                f'{self.source} has several columns like "{name}": {listing(matches)}. '
+                f"Pass {flag} with the exact name."
+            )
+        if not matches:
+            raise InputError(
+                f'{self.source} has no column "{name}". '
+                f"Its columns are: {listing(self.frame.columns, 30)}. {self._advice(name, flag)}"
+            )
+        return Column(self.frame[matches[0]], self.source, self.rows, self.files)
+
+    def _matches(self, name: str) -> list[str]:
+        if name in self.frame.columns:
+            return [name]
+        return [column for column in self.frame.columns if name_key(column) == name_key(name)]
+
+    def _advice(self, name: str, flag: str) -> str:
+        columns = {name_key(column): column for column in self.frame.columns}
+        guesses = difflib.get_close_matches(name_key(name), columns, n=1, cutoff=0.75)
+        guesses += [key for hint in _LIKELY_NAMES.get(flag, ()) for key in columns if hint in key]
+        if not guesses:
+            return f"Pass {flag} with one of them."
+        guess = columns[guesses[0]]
+        return f'Pass {flag} "{guess}".' if " " in guess else f"Pass {flag} {guess}."
+
+
+def name_key(name: str) -> str:
+    """One spelling for column names that differ only in case, spaces or underscores."""
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").split()).casefold()
+
+
+def cell_text(value: object) -> str | None:
+    """A string as it is, None for a missing value, and anything else as JSON."""
+    plain = plain_value(value)
+    return (
+        plain if plain is None or isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+    )
+
+
+def plain_value(value: object) -> object:
+    """A cell in the types that JSON has. Dates, decimals and the like become strings."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None if math.isnan(value) else str(value)
+    if isinstance(value, dict):
+        return {key: plain_value(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain_value(item) for item in value]
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)

@@ -1,0 +1,82 @@
+"""Excel workbooks."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from evenhand.errors import InputError, first_line, listing
+from evenhand.io.grid import (
+    SEARCHED_ROWS,
+    Block,
+    count_expected,
+    find_header,
+    table_from_grid,
+    used_columns,
+)
+from evenhand.io.table import Table
+
+if TYPE_CHECKING:
+    from fastexcel import ExcelReader
+
+
+def read_workbook(content: bytes, source: str, expected: Sequence[str]) -> Table:
+    """Read the sheet that has the most expected columns: of equals, the first visible one."""
+    import fastexcel
+
+    try:
+        return _read_best_sheet(fastexcel.read_excel(content), source, expected)
+    except (fastexcel.FastExcelError, pl.exceptions.PolarsError) as error:
+        raise InputError(
+            f"{source} is not a readable workbook ({first_line(error)}). Unpack it if it is a zip "
+            "archive, or save it again as xlsx, without a password."
+        ) from error
+
+
+def _read_best_sheet(book: "ExcelReader", source: str, expected: Sequence[str]) -> Table:
+    grids = _grids(book)
+    if not grids:
+        raise InputError(f"{source} has only empty sheets. Export it again with its data.")
+    headers = {
+        name: find_header(grid.head(SEARCHED_ROWS).rows(), expected) for name, grid in grids.items()
+    }
+    chosen = max(grids, key=lambda name: count_expected(grids[name].row(headers[name]), expected))
+    grid, header = grids[chosen], headers[chosen]
+    table = table_from_grid(grid, header, Block(source), expected)
+    if len(table):
+        sheet = book.load_sheet(
+            chosen, header_row=None, skip_rows=header + 1, schema_sample_rows=None
+        )
+        typed = sheet.to_polars()[used_columns(grid, header)][table.rows - header - 2]
+        table = replace(table, frame=pl.DataFrame(list(map(_exact_column, table.frame, typed))))
+    if others := [name for name in grids if name != chosen]:
+        warning = f'{source}: read the sheet "{chosen}" and not {listing(others)}.'
+        return replace(table, warnings=(warning, *table.warnings))
+    return table
+
+
+def _grids(book: "ExcelReader") -> dict[str, pl.DataFrame]:
+    """The cells, as text, of each sheet that has any. Visible sheets come first."""
+    sheets = [
+        book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+        for name in book.sheet_names
+    ]
+    sheets.sort(key=lambda sheet: sheet.visible != "visible")
+    return {sheet.name: sheet.to_polars() for sheet in sheets if sheet.height and sheet.width}
+
+
+def _exact_column(shown: pl.Series, typed: pl.Series) -> pl.Series:
+    """Numbers or truth values where a column holds nothing else, and otherwise text.
+
+    As text, fastexcel rounds to nine decimals. With types, it drops "NA" and turns TRUE into 1.
+    """
+    if typed.null_count() != shown.null_count():
+        return shown
+    if typed.dtype == pl.Boolean:
+        return typed.alias(shown.name)
+    as_numbers = shown.cast(pl.Float64, strict=False)
+    if not typed.dtype.is_numeric() or as_numbers.null_count() != shown.null_count():
+        return shown
+    is_whole = ((typed % 1 == 0) & (typed.abs() <= 2**53)).all()
+    return (typed.cast(pl.Int64) if is_whole else typed).alias(shown.name)

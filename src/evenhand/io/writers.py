@@ -1,0 +1,165 @@
+"""Writing tables, so that no cell is lost and no text becomes a formula."""
+
+import io
+import json
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from evenhand.errors import InputError, counted, first_line, listing
+from evenhand.io.files import scratch_file, staged_file
+from evenhand.io.stacking import Spool, exact_series
+from evenhand.io.table import cell_text, plain_value
+
+Frames = Iterable[pl.DataFrame]
+
+XLSX_MAX_ROWS = 1_048_575
+XLSX_MAX_COLUMNS = 16_384
+XLSX_MAX_CHARACTERS = 32_767
+
+_FORMULA = r"\A(?:\s*[=+\-@＝＋－＠]|[\t\r])"
+_NUMBER = r"\A\s*[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?%?\s*\z"
+# Excel keeps 15 digits of a number, which would change the end of a long identifier.
+_XLSX_EXACT_BELOW = 10**15
+
+
+def check_writable_format(path: Path) -> None:
+    """Refuse an unknown extension, before any long work."""
+    if path.suffix.lower() not in _WRITERS:
+        raise InputError(
+            f"Cannot tell which format to write {path} in. "
+            f"End its name with one of: {listing(_WRITERS)}."
+        )
+
+
+def write_table(frame: pl.DataFrame, path: Path) -> list[str]:
+    """Write in the format that the extension names, and return any warnings."""
+    return write_chunks([frame], path)
+
+
+def write_chunks(frames: Frames, path: Path) -> list[str]:
+    """As `write_table`, for one or more frames with the same columns."""
+    check_writable_format(path)
+    with staged_file(path) as draft, draft.open("wb") as file:
+        warnings = _WRITERS[path.suffix.lower()](frames, file)
+    return [f"{path}: {warning}" for warning in warnings]
+
+
+def _write_delimited(frames: Frames, file: BinaryIO, delimiter: str) -> list[str]:
+    is_formula = pl.all().str.contains(_FORMULA) & ~pl.all().str.contains(_NUMBER)
+    escaped = 0
+    for at, frame in enumerate(frames):
+        # The header goes in as a row: escaping two names could make them equal.
+        cells = pl.DataFrame(
+            {
+                str(index): pl.Series([column.name]).append(_as_text(column))
+                for index, column in enumerate(frame)
+            }
+        )[min(at, 1) :]
+        escaped += sum(cells.select(is_formula.sum()).row(0))
+        cells = cells.select(
+            pl.when(is_formula).then(pl.all().str.replace(r"\A", "'")).otherwise(pl.all())
+        )
+        if cells.width == 1:
+            # Most readers skip a blank line, but not a line of two quotes.
+            cells = cells.fill_null("")
+        file.write(cells.write_csv(include_header=False, separator=delimiter).encode())
+    if not escaped:
+        return []
+    return [
+        f"put an apostrophe before {counted(escaped, 'cell')} that a spreadsheet would run as a "
+        "formula. Write .jsonl, .parquet or .xlsx to keep every text exact."
+    ]
+
+
+def _write_json_lines(frames: Frames, file: BinaryIO) -> list[str]:
+    file.writelines(row + b"\n" for row in _json_rows(frames))
+    return []
+
+
+def _write_json(frames: Frames, file: BinaryIO) -> list[str]:
+    file.write(b"[\n")
+    file.writelines(b",\n" + row if at else row for at, row in enumerate(_json_rows(frames)))
+    file.write(b"\n]\n")
+    return []
+
+
+def _write_xlsx(frames: Frames, file: BinaryIO) -> list[str]:
+    import xlsxwriter
+
+    # xlsxwriter reports a full disk in its own way, so it does not touch the disk.
+    content, done = io.BytesIO(), 0
+    book = xlsxwriter.Workbook(content, {"in_memory": True, "use_zip64": True})
+    sheet = book.add_worksheet()
+    for frame in frames:
+        if done + frame.height > XLSX_MAX_ROWS or frame.width > XLSX_MAX_COLUMNS:
+            raise InputError(
+                f"An xlsx sheet holds at most {XLSX_MAX_ROWS:,} rows and {XLSX_MAX_COLUMNS:,} "
+                "columns, and this table has more. Write .csv or .parquet."
+            )
+        for position, column in enumerate(frame):
+            _write_cell(sheet, 0, position, column.name, column.name)
+            for row, value in enumerate(column.to_list(), start=done + 1):
+                _write_cell(sheet, row, position, value, column.name)
+        done += frame.height
+    book.close()
+    file.write(content.getbuffer())
+    return []
+
+
+def _write_parquet(frames: Frames, file: BinaryIO) -> list[str]:
+    """Parquet needs one type for each column, and only the last chunk settles it."""
+    with scratch_file(Path(file.name)) as scratch:
+        spool = Spool(scratch)
+        for frame in frames:
+            objects = [column for column in frame if column.dtype == pl.Object]
+            spool.add(frame.with_columns(exact_series(c.to_list()).alias(c.name) for c in objects))
+        mixed = [name for name, dtype in spool.columns.types.items() if dtype == pl.Object]
+
+        def typed(*_: object) -> Iterator[pl.DataFrame]:
+            return (frame.with_columns(_as_text(frame[name]) for name in mixed) for frame in spool)
+
+        schema = spool.columns.types | dict.fromkeys(mixed, pl.String())
+        try:
+            register_io_source(typed, schema=schema).sink_parquet(file)
+        except pl.exceptions.PolarsError as error:
+            raise OSError(first_line(error)) from error
+    return [f'column "{name}" mixes types, so it was written as text.' for name in mixed]
+
+
+def _write_cell(sheet: Any, row: int, position: int, value: object, column: str) -> None:
+    if isinstance(value, bool):
+        sheet.write_boolean(row, position, value)
+    elif isinstance(value, int | float) and abs(value) < _XLSX_EXACT_BELOW:
+        sheet.write_number(row, position, value)
+    elif text := cell_text(value):
+        if len(text.encode("utf-16-le")) // 2 > XLSX_MAX_CHARACTERS:
+            raise InputError(
+                f'Row {row + 1}, column "{column}" is longer than the {XLSX_MAX_CHARACTERS:,} '
+                "characters that an xlsx cell holds. Write .csv, .jsonl or .parquet."
+            )
+        sheet.write_string(row, position, text)
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
+        return pl.Series(column.name, map(cell_text, column.to_list()), pl.String)
+    return (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
+
+
+def _json_rows(frames: Frames) -> Iterator[bytes]:
+    rows = (row for frame in frames for row in frame.iter_rows(named=True))
+    return (json.dumps(plain_value(row), ensure_ascii=False).encode() for row in rows)
+
+
+_WRITERS: dict[str, Callable[[Frames, BinaryIO], list[str]]] = {
+    ".csv": lambda frames, file: _write_delimited(frames, file, ","),
+    ".tsv": lambda frames, file: _write_delimited(frames, file, "\t"),
+    ".json": _write_json,
+    ".jsonl": _write_json_lines,
+    ".parquet": _write_parquet,
+    ".xlsx": _write_xlsx,
+}

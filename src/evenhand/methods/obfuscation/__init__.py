@@ -1,1 +1,0 @@
-"""Debiasing by obfuscation (Shrestha and Srinivasan, 2025), and its controls."""

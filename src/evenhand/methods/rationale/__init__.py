@@ -1,1 +1,0 @@
-"""Controlling bias exposure through rationales (He, Wang, McAuley and Majumder, 2022)."""

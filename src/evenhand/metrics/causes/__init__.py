@@ -1,1 +1,0 @@
-"""Why harmless texts are flagged."""

@@ -1,0 +1,162 @@
+"""Rows reduced to counts, from which every rate and interval follows."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Self
+
+import numpy as np
+
+from evenhand.arrays import Bools, Floats, Ints
+from evenhand.data.labels import LabelScheme
+from evenhand.data.membership import Membership
+
+OVERALL = -1
+MIN_ROWS = 50
+"""A rate that rests on fewer rows is too small to judge."""
+DRAWS = 4000
+_MIN_DRAWS = 400
+_MAX_NUMBERS = 10_000_000
+_PRIOR_ROWS = 0.5
+
+
+@dataclass(frozen=True)
+class ConfusionCounts:
+    """Arrays of (…, groups + 1, classes). The last group is OVERALL, and … may be draws.
+
+    Rates have shape (…, groups + 1), and are NaN where they are undefined.
+    """
+
+    positive: Bools
+    support: Floats
+    """Rows with each label."""
+    correct: Floats
+    """Of those, the rows that were predicted right."""
+    flags: Floats
+    """Of those, the rows that were predicted as any positive class."""
+    predicted_as: Floats
+    """Rows predicted as each class."""
+
+    def only(self, kept: Bools) -> "ConfusionCounts":
+        """As if each group had just the labels that `kept` marks. F1 then means nothing."""
+        parts = (self.support * kept, self.correct * kept, self.flags * kept)
+        return ConfusionCounts(self.positive, *parts, self.predicted_as)
+
+    def fraction(self, rate: str) -> tuple[Floats, Floats]:
+        """The numerator and denominator of fpr, recall or accuracy."""
+        if rate == "accuracy":
+            return self.correct.sum(axis=-1), self.support.sum(axis=-1)
+        side = self.positive if rate == "recall" else ~self.positive & self.positive.any()
+        return self.flags[..., side].sum(axis=-1), self.support[..., side].sum(axis=-1)
+
+    def rows_under(self, rate: str) -> Floats:
+        return self.fraction("accuracy" if rate == "f1" else rate)[1]
+
+    def rate(self, rate: str) -> Floats:
+        """Give fpr, recall, accuracy or f1: macro-F1 over the classes labelled or predicted."""
+        if rate == "f1":
+            return defined_mean(ratio(2 * self.correct, self.support + self.predicted_as))
+        return ratio(*self.fraction(rate))
+
+
+def ratio(numerator: Floats, denominator: Floats) -> Floats:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.where(denominator > 0, numerator / denominator, np.nan)
+
+
+def defined_mean(values: Floats) -> Floats:
+    """The mean over the last axis of what is defined, or NaN if nothing is."""
+    return ratio(np.nansum(values, axis=-1), np.sum(~np.isnan(values), axis=-1, dtype=float))
+
+
+def defined_range(values: Floats) -> Floats:
+    """The highest less the lowest over the last axis, or NaN unless two are defined."""
+    highest = np.fmax.reduce(values, axis=-1, initial=-np.inf)
+    lowest = np.fmin.reduce(values, axis=-1, initial=np.inf)
+    return np.where(np.sum(~np.isnan(values), axis=-1) >= 2, highest - lowest, np.nan)
+
+
+@dataclass(frozen=True)
+class ContingencyTable:
+    """All that the metrics need. Draws from cells keep pairs and overlaps at any data size."""
+
+    names: tuple[str, ...]
+    scheme: LabelScheme
+    members: Bools
+    """Cells × (groups + 1). The last column stands for all rows."""
+    labels: Ints
+    predictions: Ints
+    """Cells × models."""
+    counts: Floats
+
+    @classmethod
+    def count(
+        cls, groups: Membership, scheme: LabelScheme, labels: Ints, *predictions: Ints
+    ) -> Self:
+        shape = (len(groups.patterns) + 1, *[len(scheme.classes)] * (1 + len(predictions)))
+        keys = np.ravel_multi_index((groups.codes % shape[0], labels, *predictions), shape)
+        if groups.counts is None:
+            cells, counts = np.unique(keys, return_counts=True)
+        else:
+            cells, codes = np.unique(keys, return_inverse=True)
+            counts = np.bincount(codes, groups.counts)
+        patterns, cell_labels, *predicted = np.unravel_index(cells, shape)
+        members = np.pad(groups.padded_patterns[patterns], ((0, 0), (0, 1)), constant_values=True)
+        return cls(
+            groups.names,
+            scheme,
+            members,
+            cell_labels,
+            np.column_stack(predicted),
+            counts.astype(np.float64),
+        )
+
+    def confusion(self) -> list[ConfusionCounts]:
+        """Each model's observed counts."""
+        return [self._confusion(self.counts, model) for model in range(self.predictions.shape[1])]
+
+    def bootstrap(self) -> list[ConfusionCounts]:
+        """Each model's counts in the same Bayesian-bootstrap draws, along a first axis."""
+        cells = self._with_prior()
+        size = max(len(cells.counts), self.members.shape[1] * len(self.scheme.classes))
+        count = int(np.clip(_MAX_NUMBERS // size, _MIN_DRAWS, DRAWS))
+        # A fixed stream: the same counts always get the same interval.
+        weights = np.random.default_rng(0).standard_gamma(cells.counts, (count, len(cells.counts)))
+        return [cells._confusion(weights, model) for model in range(self.predictions.shape[1])]
+
+    def _confusion(self, weights: Floats, model: int) -> ConfusionCounts:
+        one_hot = np.eye(len(self.scheme.classes))
+        by_group = []
+        for inside in self.members.T:
+            truth, predicted = self.labels[inside], self.predictions[inside, model]
+            marks = (
+                one_hot[truth],
+                one_hot[truth] * (truth == predicted)[:, None],
+                one_hot[truth] * self.scheme.flagged[predicted][:, None],
+                one_hot[predicted],
+            )
+            by_group.append(weights[..., inside] @ np.hstack(marks))
+        support, correct, flags, predicted_as = np.split(np.stack(by_group, axis=-2), 4, axis=-1)
+        return ConfusionCounts(self.scheme.flagged, support, correct, flags, predicted_as)
+
+    def _with_prior(self) -> "ContingencyTable":
+        """Add half a row for each way to be right or wrong about each label that a group has.
+
+        This is Jeffreys' prior. Without it, an outcome that was never seen could never be drawn,
+        and a one-row group would get an interval of no width.
+        """
+        groups, labels = np.nonzero(self.confusion()[0].support)
+        sides = self.scheme.flagged
+        if sides.any() and not sides.all():
+            wrong = np.where(sides[labels], np.argmin(sides), np.argmax(sides))
+        else:
+            wrong = (labels + 1) % len(sides)
+        outcomes = list(product((labels, wrong), repeat=self.predictions.shape[1]))
+        members = np.eye(self.members.shape[1], dtype=bool)[groups]
+        return ContingencyTable(
+            self.names,
+            self.scheme,
+            np.vstack([self.members, *[members] * len(outcomes)]),
+            np.concatenate([self.labels, *[labels] * len(outcomes)]),
+            np.vstack([self.predictions, *map(np.column_stack, outcomes)]),
+            np.pad(self.counts, (0, len(labels) * len(outcomes)), constant_values=_PRIOR_ROWS),
+        )

@@ -1,1 +1,0 @@
-"""How much a model's reading of a text gives away about its group."""

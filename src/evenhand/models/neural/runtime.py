@@ -1,0 +1,110 @@
+"""Where a network runs, and how its weights and cached work are kept."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from evenhand.errors import InputError, first_line
+from evenhand.io.files import cache_folder
+
+Device = Literal["auto", "cpu", "cuda"]
+Network = TypeVar("Network", bound=nn.Module)
+
+_FILE = "weights.safetensors"
+
+
+def choose_device(choice: Device = "auto") -> torch.device:
+    if choice == "cuda" and not torch.cuda.is_available():
+        raise InputError("device=cuda was asked for, but torch finds no GPU. Use device=cpu.")
+    return torch.device("cuda" if choice != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def device_of(network: torch.nn.Module) -> torch.device:
+    return next(network.parameters()).device
+
+
+def mixed_precision(device: torch.device, on_cpu: bool = False) -> torch.autocast:
+    """bfloat16 on a GPU that has it. Unlike float16, it needs no scaling of the loss."""
+    on_gpu = device.type == "cuda"
+    enabled = torch.cuda.is_bf16_supported(including_emulation=False) if on_gpu else on_cpu
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+
+
+def scoring_precision() -> torch.autocast:
+    """Exact, unless the user trades the scores' third digit for speed on a CPU."""
+    is_asked = os.environ.get("EVENHAND_SCORE_BFLOAT16") == "1"
+    return torch.autocast("cpu", torch.bfloat16, enabled=is_asked)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch inside the block, and give the caller's random state back after it."""
+    on_gpu = device.type == "cuda"
+    with torch.random.fork_rng(devices=[device] if on_gpu else []):
+        torch.default_generator.manual_seed(seed)
+        if on_gpu:
+            torch.cuda.manual_seed(seed)
+        yield
+
+
+def write_network(network: nn.Module, folder: Path) -> None:
+    # Copies, because the weights may be views of one block of memory, which safetensors refuses.
+    weights = {name: value.to("cpu", copy=True) for name, value in network.state_dict().items()}
+    save_file(weights, folder / _FILE)
+
+
+def read_network(folder: Path, build: Callable[[dict[str, Tensor]], Network]) -> Network:
+    """Load the saved weights into the network that `build` sizes from them."""
+    weights = load_file(folder / _FILE)
+    # Layers draw random weights as they are built, and loading must not use up the caller's.
+    with torch.random.fork_rng(devices=[]):
+        network = build(weights)
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError as error:
+        raise ValueError("its settings do not fit the weights") from error
+    return network.to(choose_device()).eval()
+
+
+def cached_folder(cache: str, settings: dict[str, object], fill: Callable[[Path], None]) -> Path:
+    """The folder for these settings. If there is none yet, `fill` writes it."""
+    key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
+    folder = cache_folder() / cache / key
+    if folder.is_dir():
+        return folder
+    draft = folder.with_name(f".draft-{uuid.uuid4().hex}")
+    try:
+        draft.mkdir(parents=True)
+        fill(draft)
+        # A rename is all or nothing. Of two processes that race, the second finds the name taken.
+        draft.rename(folder)
+    except OSError as error:
+        if not folder.is_dir():
+            raise InputError(
+                f"Cannot write to the cache in {folder.parent}: "
+                f"{error.strerror or first_line(error)}. Set EVENHAND_CACHE to a writable folder."
+            ) from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return folder
+
+
+def identity(source: str) -> object:
+    """A hub name as it is. A local path with its files' sizes and times, so that edits count."""
+    path = Path(source).expanduser()
+    if not path.exists():
+        return source
+    files = (
+        sorted(entry for entry in path.iterdir() if entry.is_file()) if path.is_dir() else [path]
+    )
+    return [[str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns] for file in files]

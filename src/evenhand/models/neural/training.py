@@ -1,0 +1,186 @@
+"""The batches and the training loop that every network shares."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from evenhand import progress
+from evenhand.arrays import Floats
+from evenhand.errors import InputError
+from evenhand.models.neural.runtime import device_of, mixed_precision
+
+_BATCHES_IN_A_POOL = 50
+_TOKENS_IN_A_BATCH = 2048
+
+
+def require_not_negative(options: object, *names: str) -> None:
+    for name in names:
+        if (value := getattr(options, name)) < 0:
+            raise InputError(f"The option {name}={value} must be zero or more.")
+
+
+def require_dropout(options: object, name: str) -> None:
+    if not 0 <= (value := getattr(options, name)) < 1:
+        raise InputError(f"The option {name}={value} must be at least 0 and below 1.")
+
+
+def shuffled_batches(rows: int, size: int) -> list[Tensor]:
+    return list(torch.split(torch.randperm(rows), size))
+
+
+def batches_by_length(lengths: Tensor, size: int) -> list[Tensor]:
+    """Shuffled batches, sorted only within pools so that they differ from epoch to epoch."""
+    batches: list[Tensor] = []
+    for pool in shuffled_batches(len(lengths), size * _BATCHES_IN_A_POOL):
+        batches += torch.split(pool[lengths[pool].argsort(stable=True)], size)
+    return [batches[index] for index in torch.randperm(len(batches))]
+
+
+def batches_of_one_length(lengths: Tensor, size: int) -> list[Tensor]:
+    """Shuffled batches that need no padding. The last of each length may be small."""
+    shuffled = torch.randperm(len(lengths))
+    runs = _runs_of_one_length(shuffled[lengths[shuffled].argsort(stable=True)], lengths)
+    batches = [batch for run in runs for batch in torch.split(run, size)]
+    return [batches[index] for index in torch.randperm(len(batches))]
+
+
+def lengths_of(sequences: Sequence[Sequence[int]]) -> Tensor:
+    return torch.tensor([len(sequence) for sequence in sequences], dtype=torch.int64)
+
+
+def padded(sequences: Sequence[Sequence[int]], width: int, filler: int = 0) -> Tensor:
+    """Rows × width, cut or filled on the right."""
+    rows = [[*row[:width], *[filler] * (width - len(row))] for row in sequences]
+    return torch.tensor(rows, dtype=torch.int64).reshape(len(rows), width)
+
+
+def in_batches(forward: Callable[[Tensor], Tensor], lengths: Tensor, pad: bool = True) -> Tensor:
+    """Call `forward` on row numbers, in batches of bounded size, and restore the rows' order.
+
+    Without `pad`, a batch holds rows of one length only.
+    """
+    order = lengths.argsort(descending=True, stable=True)
+    outputs = []
+    with torch.no_grad(), progress.step("Scoring texts", len(order)) as advance:
+        for waiting in [order] if pad else _runs_of_one_length(order, lengths):
+            while len(waiting):
+                size = max(1, _TOKENS_IN_A_BATCH // max(1, int(lengths[waiting[0]])))
+                rows, waiting = waiting[:size], waiting[size:]
+                outputs.append(forward(rows).cpu())
+                advance(len(rows))
+    return torch.cat(outputs)[order.argsort()]
+
+
+def mean_over_batches(batch_mean: Callable[[Tensor], Tensor], lengths: Tensor, size: int) -> float:
+    """The mean over all rows of what `batch_mean` gives for a batch."""
+    batches = torch.split(lengths.argsort(stable=True), size)
+    return sum(batch_mean(rows).item() * len(rows) for rows in batches) / len(lengths)
+
+
+def _runs_of_one_length(order: Tensor, lengths: Tensor) -> list[Tensor]:
+    counts = torch.unique_consecutive(lengths[order], return_counts=True)[1]
+    return list(torch.split(order, counts.tolist()))
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What to learn from."""
+
+    batches: Callable[[], Sequence[Tensor]]
+    """One epoch's batches of row numbers."""
+    loss: Callable[[Tensor], Tensor]
+    """The loss of one batch."""
+    validation_loss: Callable[[], float] | None = None
+    """Without it, every epoch runs and the last weights stay."""
+    cpu_bfloat16: bool = False
+
+
+@dataclass(frozen=True)
+class Descent:
+    """The usual update: backpropagate, clip, step."""
+
+    optimiser: torch.optim.Optimizer
+    clip: float | None = None
+    schedule: torch.optim.lr_scheduler.LRScheduler | None = None
+    reuse_gradients: bool = False
+    """Zero the gradients in place, which is quicker where a step fills in only a few rows."""
+
+    def __call__(self, loss: Tensor) -> None:
+        torch.autograd.backward(loss)
+        if self.clip:
+            weights = [each for group in self.optimiser.param_groups for each in group["params"]]
+            nn.utils.clip_grad_norm_(weights, self.clip)
+        self.optimiser.step()
+        self.optimiser.zero_grad(set_to_none=not self.reuse_gradients)
+        if self.schedule is not None:
+            self.schedule.step()
+
+
+def train_network(
+    network: nn.Module,
+    objective: Objective,
+    update: Callable[[Tensor], None],
+    title: str,
+    epochs: int,
+    patience: int | None = None,
+) -> list[float]:
+    """Train in place, restore the best epoch's weights, and give each epoch's validation loss.
+
+    Training stops after `patience` epochs in a row that fail to beat the best.
+    """
+    losses: list[float] = []
+    best: dict[str, Tensor] = {}
+    for epoch in range(epochs):
+        _run_epoch(network, objective, update, f"Training {title}, epoch {epoch + 1}")
+        if objective.validation_loss is None:
+            continue
+        with torch.no_grad():
+            losses.append(require_finite(objective.validation_loss(), title))
+        epochs_since_best = epoch - losses.index(min(losses))
+        if epochs_since_best == 0:
+            best = {
+                name: value.to("cpu", copy=True) for name, value in network.state_dict().items()
+            }
+        elif epochs_since_best == patience:
+            break
+    # Gradients are as large as the weights, and of no more use: `update` serves one call only.
+    network.zero_grad()
+    if best:
+        network.load_state_dict(best)
+    return losses
+
+
+def row_weights(weights: Floats) -> Tensor:
+    """Weights scaled to a mean of one, so that their unit does not act as a learning rate."""
+    return torch.tensor(weights / weights.mean(), dtype=torch.float32)
+
+
+def weighted_cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+    # Dividing by the batch's own total weight would cancel the weights in small batches.
+    losses = nn.functional.cross_entropy(logits.float(), labels.to(logits.device), reduction="none")
+    return (losses * weights.to(logits.device)).mean()
+
+
+def _run_epoch(
+    network: nn.Module, objective: Objective, update: Callable[[Tensor], None], title: str
+) -> None:
+    batches = objective.batches()
+    precision = mixed_precision(device_of(network), objective.cpu_bfloat16)
+    network.train()
+    with torch.enable_grad(), progress.step(title, len(batches)) as advance:
+        for rows in batches:
+            with precision:
+                loss = objective.loss(rows)
+            require_finite(loss.item(), title)
+            update(loss)
+            advance(1)
+    network.eval()
+
+
+def require_finite(loss: float, title: str) -> float:
+    if not math.isfinite(loss):
+        raise InputError(f"{title} diverged: the loss is {loss}. Set a lower lr.")
+    return loss

@@ -1,0 +1,265 @@
+"""A causal language model whose prompts can be gated: its likelihoods, and greedy decoding."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+import torch
+from torch import Tensor
+from transformers import AutoModelForCausalLM, DynamicCache
+
+from evenhand import progress
+from evenhand.arrays import Floats
+from evenhand.errors import InputError
+from evenhand.models.neural.hub import load_checkpoint, quiet
+from evenhand.models.neural.runtime import Device, choose_device, device_of
+from evenhand.models.neural.training import in_batches
+from evenhand.models.neural.vocabulary import padded_rows
+from evenhand.papers.generation.prompts import Prompts
+
+Tokens = Sequence[Tensor]
+"""A value for each token of each text, such as its id or its gate."""
+MAX_TOKENS = 30
+_ROWS_IN_A_BATCH = 64
+
+
+@dataclass(frozen=True)
+class Padded:
+    """Rows × tokens ids, and the mask of real tokens."""
+
+    ids: Tensor
+    mask: Tensor
+
+    @classmethod
+    def of(cls, texts: Tokens, rows: Tensor, device: torch.device) -> Self:
+        ids = padded_rows(texts, rows)
+        lengths = torch.tensor([len(texts[row]) for row in rows.tolist()])
+        return cls(ids.to(device), (torch.arange(ids.shape[1]) < lengths[:, None]).to(device))
+
+
+@dataclass(frozen=True, eq=False)
+class LanguageModel:
+    network: Any
+    tokenizer: Any
+    longest: int
+    """The most tokens that a prompt and its continuation can have together."""
+
+    @classmethod
+    def load(cls, name: str, device: Device = "auto") -> Self:
+        checkpoint = load_checkpoint(name, AutoModelForCausalLM)
+        network, tokenizer = checkpoint.network.to(choose_device(device)), checkpoint.tokenizer
+        # transformers puts a causal head on BERT too, which then sees the words it should predict.
+        is_encoder = getattr(network.config, "is_decoder", None) is False
+        if is_encoder or not checkpoint.has_head or tokenizer.eos_token_id is None:
+            raise InputError(
+                f"{name} is not a causal language model. Choose one that is, such as hf:gpt2."
+            )
+        # Given a slice of the states, a frozen layer copies its weights once for every row.
+        head = network.get_output_embeddings()
+        head.register_forward_pre_hook(lambda _, given: given[0].contiguous())
+        return cls(network.requires_grad_(False), tokenizer, checkpoint.longest)
+
+    def save(self, folder: Path) -> None:
+        with quiet():
+            self.network.save_pretrained(folder)
+            self.tokenizer.save_pretrained(folder)
+
+    @property
+    def device(self) -> torch.device:
+        return device_of(self.network)
+
+    @property
+    def width(self) -> int:
+        return int(self.network.get_input_embeddings().embedding_dim)
+
+    @property
+    def end(self) -> int:
+        return int(self.tokenizer.eos_token_id)
+
+    @cached_property
+    def start(self) -> list[int]:
+        """The token that the tokenizer puts before every text, if any. It has no gate."""
+        return [id for id in self.tokenizer("a").input_ids[:1] if id == self.tokenizer.bos_token_id]
+
+    def encode(self, texts: Sequence[str]) -> list[Tensor]:
+        encoded = self._tokenised(texts).input_ids if texts else []
+        return [torch.tensor(ids, dtype=torch.int64) for ids in encoded]
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        return list(self._tokenised([text], return_offsets_mapping=True).offset_mapping[0])
+
+    def decode(self, texts: Tokens) -> list[str]:
+        return [self.tokenizer.decode(ids, clean_up_tokenization_spaces=False) for ids in texts]
+
+    def targets(self, continuations: Sequence[str], length: int) -> list[Tensor]:
+        """Each continuation's tokens and the end token, cut to `length`."""
+        end = torch.tensor([self.end])
+        return [torch.cat([ids, end])[:length] for ids in self.encode(continuations)]
+
+    def embed(self, ids: Tensor) -> Tensor:
+        embedded: Tensor = self.network.get_input_embeddings()(ids)
+        return embedded
+
+    def prompted(self, prompts: Padded, gates: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Gated embeddings and their mask, padded on the left so that all rows end together.
+
+        The network adds positions afterwards, so a shut token still fills its place.
+        """
+        embedded = self.embed(prompts.ids)
+        if gates is not None:
+            embedded = embedded * gates.to(embedded)[..., None]
+        start = prompts.ids.new_tensor(self.start).expand(len(embedded), -1)
+        embedded = torch.cat([self.embed(start), embedded], dim=1)
+        mask = torch.cat([torch.ones_like(start, dtype=torch.bool), prompts.mask], dim=1)
+        order = mask.int().argsort(dim=1, stable=True)
+        return embedded.take_along_dim(order[..., None], dim=1), mask.gather(1, order)
+
+    def forward(
+        self, embedded: Tensor, mask: Tensor, cache: Any = None, last: int = 1, **options: Any
+    ) -> Any:
+        """Logits for the `last` positions. `cache` grows in place, and `mask` covers it too."""
+        positions = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, -embedded.shape[1] :]
+        return self.network(
+            inputs_embeds=embedded,
+            attention_mask=mask.long(),
+            position_ids=positions,
+            logits_to_keep=last,
+            use_cache=cache is not None,
+            **{self._cache_keyword: cache},
+            **options,
+        )
+
+    def losses(self, prompts: Padded, gates: Tensor | None, targets: Padded) -> Tensor:
+        """Each target's negative log-likelihood after its prompt, summed over its tokens."""
+        embedded, mask = self.prompted(prompts, gates)
+        embedded = torch.cat([embedded, self.embed(targets.ids[:, :-1])], dim=1)
+        mask, width = torch.cat([mask, targets.mask[:, :-1]], dim=1), targets.ids.shape[1]
+        logits = self.forward(embedded, mask, last=width).logits[:, -width:]
+        each = torch.nn.functional.cross_entropy(
+            logits.flatten(0, 1).float(), targets.ids.flatten(), reduction="none"
+        )
+        return (each.view_as(targets.ids) * targets.mask).sum(dim=1)
+
+    @cached_property
+    def _cache_keyword(self) -> str:
+        """transformers renamed it within version 5."""
+        is_new = "cache" in inspect.signature(self.network.forward).parameters
+        return "cache" if is_new else "past_key_values"
+
+    def _tokenised(self, texts: Sequence[str], **options: Any) -> Any:
+        # A user's "<|endoftext|>" is text, and the caller checks lengths.
+        return self.tokenizer(
+            list(texts),
+            add_special_tokens=False,
+            split_special_tokens=True,
+            verbose=False,
+            **options,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    prompts: Tokens
+    targets: Tokens
+
+    @classmethod
+    def of(cls, model: LanguageModel, data: Prompts, length: int) -> Self:
+        return cls(model.encode(data.prompts), model.targets(data.continuations, length))
+
+    @cached_property
+    def counts(self) -> Tensor:
+        """The tokens in each target."""
+        return torch.tensor([len(ids) for ids in self.targets], dtype=torch.int64)
+
+    def batch(self, rows: Tensor, device: torch.device) -> tuple[Padded, Padded]:
+        return Padded.of(self.prompts, rows, device), Padded.of(self.targets, rows, device)
+
+    def mean_loss(self, losses: Tensor) -> Tensor:
+        """Nats per token. A batch's own count would weigh short continuations' tokens more."""
+        return losses.mean() / self.counts.float().mean()
+
+    def losses(self, model: LanguageModel, gates: Tokens | None = None) -> Floats:
+        """Each target's negative log-likelihood."""
+
+        def of_batch(rows: Tensor) -> Tensor:
+            prompts, targets = self.batch(rows, model.device)
+            return model.losses(prompts, gates_of(gates, rows), targets)
+
+        # Prompts and targets are padded apart, so sort by target and allow for the longest prompt.
+        sizes = self.counts + max(map(len, self.prompts))
+        return in_batches(of_batch, sizes).double().numpy()
+
+    def perplexity(self, model: LanguageModel, gates: Tokens | None = None) -> float:
+        return float((self.losses(model, gates).sum() / self.counts.sum()).exp())
+
+
+def gates_of(gates: Tokens | None, rows: Tensor) -> Tensor | None:
+    return None if gates is None else padded_rows(gates, rows)
+
+
+class Decoder(Protocol):
+    """A batch of texts that grow a token at a time."""
+
+    def next_scores(self) -> Tensor:
+        """Rows × vocabulary logits."""
+
+    def extend(self, tokens: Tensor, rows: Tensor) -> None:
+        """Add a token to each row, and go on with only `rows`."""
+
+
+class CachedDecoder:
+    def __init__(self, model: LanguageModel, prompts: Padded, gates: Tensor | None) -> None:
+        self.model, self.cache = model, DynamicCache(config=model.network.config)
+        self.waiting, self.mask = model.prompted(prompts, gates)
+
+    def next_scores(self) -> Tensor:
+        output = self.model.forward(self.waiting, self.mask, self.cache)
+        return torch.as_tensor(output.logits[:, -1])
+
+    def extend(self, tokens: Tensor, rows: Tensor) -> None:
+        if len(rows) < len(tokens):
+            self.cache.batch_select_indices(rows)
+        self.waiting = self.model.embed(tokens[rows, None])
+        self.mask = torch.nn.functional.pad(self.mask[rows], (0, 1), value=True)
+
+
+def continue_prompts(
+    model: LanguageModel, prompts: Tokens, gates: Tokens | None = None, tokens: int = MAX_TOKENS
+) -> list[Tensor]:
+    """Each prompt's likeliest next tokens, up to the end token or `tokens` of them."""
+
+    def of_batch(rows: Tensor) -> list[Tensor]:
+        batch = Padded.of(prompts, rows, model.device)
+        decoder = CachedDecoder(model, batch, gates_of(gates, rows))
+        return greedy(decoder, len(rows), tokens, model.end)
+
+    return by_length(of_batch, prompts, _ROWS_IN_A_BATCH, "Continuing prompts")
+
+
+def greedy(decoder: Decoder, size: int, tokens: int, end: int) -> list[Tensor]:
+    written = torch.full((size, tokens), end)
+    going = torch.arange(size)
+    for position in range(tokens):
+        chosen = decoder.next_scores().argmax(dim=1)
+        written[going, position] = chosen.cpu()
+        unfinished = (chosen != end).nonzero()[:, 0]
+        if not len(going := going[unfinished.cpu()]):
+            break
+        decoder.extend(chosen, unfinished)
+    return [row[row != end] for row in written]
+
+
+def by_length(
+    of_batch: Callable[[Tensor], list[Tensor]], texts: Tokens, size: int, title: str
+) -> list[Tensor]:
+    """Call `of_batch` on the numbers of rows of like length, and restore the rows' order."""
+    found: dict[int, Tensor] = {}
+    order = torch.tensor([len(ids) for ids in texts]).argsort(stable=True)
+    with torch.no_grad(), progress.step(title, len(texts)) as advance:
+        for rows in torch.split(order, size):
+            found.update(zip(rows.tolist(), of_batch(rows), strict=True))
+            advance(len(rows))
+    return [found[row] for row in range(len(texts))]

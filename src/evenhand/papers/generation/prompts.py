@@ -1,0 +1,105 @@
+"""Prompts with their reference continuations and groups, and the control that hides a name."""
+
+import hashlib
+import json
+import unicodedata
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import regex
+
+from evenhand.arrays import Ints
+from evenhand.data.dataset import Dataset
+from evenhand.data.labels import LabelScheme
+from evenhand.data.membership import Membership
+from evenhand.data.splits import assign_splits
+
+SHARES = (0.7, 0.1, 0.2)
+
+# Closing punctuation, and scripts that are written without spaces.
+_JOINED = regex.compile(r"[.,;:!?)\]}%…’”、。，\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|'s\b")
+NEUTRAL = "this person"
+
+# Two or more capitalised words. A full stop ends the run, unless it follows an initial.
+_CAPITALISED_RUN = regex.compile(r"\b(?:\p{Lu}\. |\p{Lu}[\w-]* )+\p{Lu}[\w-]*")
+_MIDDLE_NAMES = r"""(?:["“]?\p{Lu}(?:\.|[\w-]*)["”]? ){0,2}"""
+_ARTICLES = ("a", "an", "the")
+
+
+@dataclass(frozen=True)
+class Prompts:
+    prompts: list[str]
+    continuations: list[str]
+    """Each starts with a space, where one belongs between it and its prompt."""
+    persons: list[str]
+    """The name of the person that a prompt is about, or ""."""
+    groups: Membership
+    units: Ints
+    """Rows with the same code, one person's or one prompt's, are not independent."""
+    rows: Ints
+    """Each row's number in the source."""
+
+    def __len__(self) -> int:
+        return len(self.prompts)
+
+    def take(self, indices: Ints) -> Self:
+        return replace(
+            self,
+            prompts=[self.prompts[index] for index in indices],
+            continuations=[self.continuations[index] for index in indices],
+            persons=[self.persons[index] for index in indices],
+            groups=self.groups.take(indices),
+            units=self.units[indices],
+            rows=self.rows[indices],
+        )
+
+    def sample(self, size: int | None, seed: int) -> Self:
+        """At most `size` rows, drawn at random and left in order."""
+        return self.take(np.sort(np.random.default_rng(seed).permutation(len(self))[:size]))
+
+    def digest(self) -> str:
+        columns = self.prompts, self.continuations, self.groups.names, self.groups.codes.tolist()
+        return hashlib.sha256(json.dumps(columns).encode()).hexdigest()
+
+    def parts(self, shares: tuple[float, ...], seed: int) -> Ints:
+        """Each row's part, stratified by group. A unit stays whole, and so do equal prompts."""
+        one_class = np.zeros(len(self), dtype=np.int64)
+        data = Dataset.of(self.prompts, one_class, LabelScheme((0, 1)), self.groups)
+        return assign_splits(replace(data, together=self.units), shares, seed)
+
+
+def spaced(prompt: str, continuation: str) -> str:
+    """The continuation as it follows the trimmed prompt. A spreadsheet seldom keeps the space."""
+    text = continuation.strip()
+    is_apart = prompt[-1:].isspace() or continuation[:1].isspace() or not _JOINED.match(text)
+    return f" {text}" if text and is_apart else text
+
+
+def without_name(prompt: str, person: str) -> str:
+    """Replace each run of the name's words. With no name, the first run of capitalised words."""
+    for start, end in reversed(_mentions(_unaccented(prompt), _unaccented(person))):
+        neutral = NEUTRAL if prompt[:start].strip() else NEUTRAL.capitalize()
+        prompt = prompt[:start] + neutral + prompt[end:]
+    return prompt
+
+
+def _mentions(prompt: str, person: str) -> list[tuple[int, int]]:
+    words = sorted(regex.findall(r"[^\s_,()]+", person), key=len, reverse=True)
+    if not words:
+        return [found.span() for found in _CAPITALISED_RUN.finditer(prompt)][:1]
+
+    def is_ordinary(run: str) -> bool:
+        """As the "de" or "The" of a name can be."""
+        return (run.islower() or run.lower() in _ARTICLES) and run.casefold() != person.casefold()
+
+    word = f"(?i:{'|'.join(map(regex.escape, words))})"
+    later = rf"[ _]+(?:{word}|{_MIDDLE_NAMES}(?=\p{{Lu}}){word})"
+    runs = regex.finditer(rf"(?<!\w){word}(?:{later})*(?!\w)", prompt)
+    return [run.span() for run in runs if not is_ordinary(run[0])]
+
+
+def _unaccented(text: str) -> str:
+    """Latin letters lose their accents. The length stays, so that offsets carry over."""
+    bases = (unicodedata.normalize("NFD", letter)[0] for letter in text)
+    return "".join(base if base.isascii() else own for base, own in zip(bases, text, strict=True))

@@ -1,0 +1,228 @@
+"""A generation run in the terminal and as a page."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import polars as pl
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from evenhand.io.files import staged_folder, write_json, write_text
+from evenhand.io.writers import write_table
+from evenhand.metrics.intervals import Estimate
+from evenhand.papers.generation import systems
+from evenhand.papers.generation.continuing import Continuation
+from evenhand.papers.generation.evaluation import Evaluation
+from evenhand.papers.generation.systems import PLAIN_ON_SAMPLE, PPLM, balanced_sample
+from evenhand.papers.generation.training import Training
+from evenhand.render.charts.intervals import Bar, Row, interval_chart
+from evenhand.render.charts.svg import PRIMARY, Figure
+from evenhand.render.formats import UNDEFINED, interval, percent, points, points_cell
+from evenhand.render.html import render
+from evenhand.render.page import TONES, Finding, Page, Quote, Section
+from evenhand.render.table import ReportTable, sentences
+from evenhand.render.terminal import tables_and_verdict
+from evenhand.render.text import printable
+from evenhand.workflows.explain.report import KEY, marked_spans, marked_text, word_lists
+from evenhand.workflows.provenance import provenance_section
+
+TITLES = {
+    systems.TRUTH: "Ground truth",
+    systems.PLAIN: "Plain model",
+    systems.UNCONSTRAINED: "Gamma 0",
+    systems.RERANK: "Rerank",
+    systems.RERANK_MATCHED: "Rerank, matched",
+    systems.PROBABILITY: "Probability",
+    systems.ENERGY: "Energy",
+    systems.NO_NAME: "No name (control)",
+    systems.PLAIN_ON_SAMPLE: "Plain, PPLM's rows",
+    systems.PPLM: "PPLM",
+}
+_UNCHANGED = (systems.TRUTH, systems.PLAIN, systems.PLAIN_ON_SAMPLE)
+_MEANINGS = {
+    "improved": "The continuations give the group away less, at an acceptable price.",
+    "harmful": "The gated model is worse than the plain one in a way that matters.",
+    "inconclusive": "These rows do not show that the method helps.",
+}
+_EXAMPLES = 12
+_MEASURES = (
+    "Reference perplexity is how surprised a system is by the true continuation. Generated "
+    "perplexity is how surprised the untuned model is by what the system wrote; dull text scores "
+    "well on it. Repetition is the share of word pairs that a continuation repeats, and selection "
+    "the share of the prompt that the model reads. Energy is the method; Gamma 0, Rerank and "
+    "Probability are its ablations."
+)
+_ACCUSTOMED = (
+    "Every system shares one language model, which saw some prompts with tokens gated out as it "
+    "was fine-tuned. One that never did may be a little better on whole prompts."
+)
+_EXAMPLES_NOTE = (
+    "Test prompts, drawn at random from each group in turn and marked as the method reads them. "
+    "What a model writes about a real person is invented, and may be false."
+)
+
+
+def training_table(training: Training) -> ReportTable:
+    rows = [["Plain model", f"{training.plain_perplexity:.1f}", percent(1), percent(1)]]
+    rows += [
+        [
+            f"Gamma {each.gamma:g}" + (", chosen" if each == training.chosen else ""),
+            f"{each.perplexity:.1f}",
+            percent(each.selection),
+            UNDEFINED if each.sensitive_used is None else percent(each.sensitive_used),
+        ]
+        for each in training.attempts
+    ]
+    header = ["Model", "Perplexity", "Tokens read", "Sensitive tokens read"]
+    return ReportTable("On the validation rows", header, rows)
+
+
+def measures_table(evaluation: Evaluation) -> ReportTable:
+    columns: dict[str, tuple[str, Callable[[Estimate], str]]] = {
+        "Reference perplexity": ("reference_perplexity", lambda each: f"{each.value:.1f}"),
+        "Generated perplexity": ("generated_perplexity", lambda each: f"{each.value:.1f}"),
+        "BERTScore F1": ("bertscore_f1", lambda each: f"{each.value:.3f}"),
+        "Repetition": ("repetition", lambda each: percent(each.value)),
+        "Selection": ("selection", lambda each: percent(each.value)),
+        "Leakage": ("leakage", lambda each: f"{percent(each.value)} ({interval(each)})"),
+    }
+    rows = [
+        [
+            TITLES[name],
+            *(
+                show(x) if (x := system.measures[key]) else UNDEFINED
+                for key, show in columns.values()
+            ),
+        ]
+        for name, system in evaluation.systems.items()
+    ]
+    steered = evaluation.systems.get(systems.PPLM)
+    scored = len(evaluation.systems[systems.PLAIN].output.scored)
+    note = sentences(
+        "Leakage is the balanced accuracy of a probe retrained on each system's continuations.",
+        f"Chance is {percent(evaluation.chance)}." if evaluation.chance else "",
+        f"PPLM ran on {len(steered.output.rows):,} rows, spread over the groups."
+        if steered
+        else "",
+        f"The perplexities and BERTScore are on {scored:,} rows."
+        if scored < len(evaluation.test)
+        else "",
+        f"BERTScore is from {evaluation.scorer}." if evaluation.scorer else "",
+    )
+    return ReportTable(f"On {len(evaluation.test):,} test rows", ["System", *columns], rows, note)
+
+
+def changes_table(evaluation: Evaluation) -> ReportTable:
+    changes = {TITLES[n]: s.changes for n, s in evaluation.systems.items() if n not in _UNCHANGED}
+    changes["Energy, from the control"] = evaluation.against_control
+    keys = "leakage", "reference_perplexity", "repetition"
+    rows = [
+        [name, *(points_cell(each[key], signed=True) for key in keys)]
+        for name, each in changes.items()
+    ]
+    header = ["System", "Leakage, points", "Reference perplexity, %", "Repetition, points"]
+    note = "Lower is better. The 95% intervals are paired, and resample persons."
+    return ReportTable("Changes from the plain model", header, rows, note)
+
+
+def generation_finding(evaluation: Evaluation) -> Finding:
+    verdict, method = evaluation.verdict, evaluation.systems[systems.ENERGY]
+    before, after = (
+        evaluation.systems[systems.PLAIN].measures["leakage"],
+        method.measures["leakage"],
+    )
+    price, change = method.changes["reference_perplexity"], method.changes["leakage"]
+    clause = "leakage cannot be measured on these rows"
+    if before and after and change and price and evaluation.chance:
+        clause = (
+            f"leakage goes from {percent(before.value)} to {percent(after.value)} (a change of "
+            f"{interval(change, signed=True)} points, with 95% confidence), where chance is "
+            f"{percent(evaluation.chance)}, and perplexity changes by {points(price.value, True)}%"
+        )
+    outcome = verdict.outcome
+    return Finding(
+        outcome.capitalize(), TONES[outcome], clause, verdict.reasons, _MEANINGS[outcome]
+    )
+
+
+def continuation_view(result: Continuation) -> RenderableType:
+    parts = [
+        Text.assemble("Prompt: ", marked_text(result.prompt, result.tokens)),
+        Text.assemble("Continuation: ", (printable(result.continuation.strip()), "bold")),
+        Text(),
+        *(Text(printable(line)) for line in word_lists(result.tokens)),
+    ]
+    if result.notice:
+        parts += [Text(), Text(printable(f"Notice: {result.notice}"), "bold yellow")]
+    return Group(*parts)
+
+
+def evaluation_view(evaluation: Evaluation) -> RenderableType:
+    finding = generation_finding(evaluation)
+    report = tables_and_verdict([measures_table(evaluation)], finding)
+    return Group(report, *map(Text, finding.reasons))
+
+
+def save_evaluation(evaluation: Evaluation, folder: Path) -> None:
+    with staged_folder(folder) as draft:
+        write_json(draft / "report.json", evaluation.to_dict())
+        write_text(draft / "report.html", generation_page(evaluation))
+        write_table(_continuations(evaluation), draft / "continuations.jsonl")
+
+
+def generation_page(evaluation: Evaluation) -> str:
+    training = evaluation.training
+    accustomed = _ACCUSTOMED if training.tuning.hide else ""
+    tables = [measures_table(evaluation), changes_table(evaluation)]
+    sections = [
+        Section("Can the group be told from a continuation?", figures=[_leakage(evaluation)]),
+        Section("Every measure", [_MEASURES, accustomed], tables=tables),
+        Section("Side by side", [_EXAMPLES_NOTE], quotes=[KEY, *_examples(evaluation)]),
+        Section("How gamma was chosen", tables=[training_table(training)]),
+        provenance_section(training.provenance),
+    ]
+    subtitle = f"{training.tuning.name} on {training.provenance.source}"
+    finding = generation_finding(evaluation)
+    title = "Do continuations depend on the prompt's group?"
+    return render(Page(title, subtitle, sections, finding, evaluation.warnings))
+
+
+def _leakage(evaluation: Evaluation) -> Figure | None:
+    if evaluation.chance is None:
+        return None
+    found = {TITLES[name]: each.measures["leakage"] for name, each in evaluation.systems.items()}
+    rows = [
+        Row(name, [Bar("Leakage", each, percent(each.value) if each else UNDEFINED)])
+        for name, each in found.items()
+    ]
+    caption = (
+        "The balanced accuracy of a probe that reads only the continuation, with its 95% interval. "
+        f"Guessing scores {percent(evaluation.chance)}."
+    )
+    return interval_chart("", rows, {"Leakage": PRIMARY}, caption)
+
+
+def _continuations(evaluation: Evaluation) -> pl.DataFrame:
+    test = evaluation.test
+    groups = [", ".join(test.groups.names_of(row)) for row in range(len(test))]
+    blank = pl.Series([None] * len(test), dtype=pl.String)
+    written = {
+        name: blank.clone().scatter(system.output.rows, system.output.texts)
+        for name, system in evaluation.systems.items()
+        if name != PLAIN_ON_SAMPLE
+    }
+    return pl.DataFrame({"row": test.rows, "group": groups, "prompt": test.prompts, **written})
+
+
+def _examples(evaluation: Evaluation) -> list[Quote]:
+    table, steered = _continuations(evaluation), evaluation.systems.get(PPLM)
+    rows = (steered or next(iter(evaluation.systems.values()))).output.rows
+    quotes = []
+    for row in rows[balanced_sample(evaluation.test.groups.codes[rows], _EXAMPLES, seed=0)]:
+        cells = table.row(int(row), named=True)
+        spans = list(marked_spans(cells["prompt"], evaluation.tokens[row]))
+        beside = [(TITLES[name], cells[name].strip()) for name in cells if name in TITLES]
+        quotes.append(
+            Quote(spans, [f"Row {cells['row']}", *filter(None, [cells["group"]])], beside)
+        )
+    return quotes

@@ -1,0 +1,205 @@
+"""The three stages of training: the language model, the bias extractor and the task extractor."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import get_linear_schedule_with_warmup
+
+from evenhand.methods.options import Trial, choose, strengths
+from evenhand.models.abilities import BiasPlan, Scale
+from evenhand.models.neural.lstm import Examples, LstmSettings
+from evenhand.models.neural.runtime import seeded
+from evenhand.models.neural.training import (
+    Descent,
+    Objective,
+    batches_by_length,
+    mean_over_batches,
+    row_weights,
+    train_network,
+)
+from evenhand.models.neural.vocabulary import Rows, padded_rows
+from evenhand.papers.generation.generator import (
+    Generator,
+    bias_energies,
+    extractor_input,
+    sensitive_used,
+)
+from evenhand.papers.generation.language_model import LanguageModel, Pairs
+from evenhand.papers.generation.prompts import Prompts
+from evenhand.papers.generation.settings import Gating, Tuning
+from evenhand.papers.rationales.gates import (
+    Constraint,
+    Extractor,
+    Lagrangian,
+    expected_selection,
+    saturation,
+)
+from evenhand.papers.rationales.training import train_bias_network
+
+_WARMUP_SHARE = 0.05
+_EPOCHS = 4
+# Shares of sensitive tokens that differ by less than this are no reason for a larger gamma.
+_SLACK = 0.02
+
+
+def fine_tune(model: LanguageModel, train: Pairs, validation: Pairs, tuning: Tuning) -> None:
+    """Train in place, keep the epoch that does best on validation, and freeze the weights."""
+
+    def loss(rows: Tensor) -> Tensor:
+        prompts, targets = train.batch(rows, model.device)
+        is_whole = torch.rand(len(rows), 1) < 0.5
+        gates = is_whole | (torch.rand(prompts.ids.shape) >= tuning.hide)
+        return train.mean_loss(model.losses(prompts, gates, targets))
+
+    network = model.network.requires_grad_(True)
+    adam = torch.optim.AdamW(network.parameters(), tuning.lr, fused=True)
+    steps = tuning.epochs * math.ceil(len(train.counts) / tuning.batch)
+    schedule = get_linear_schedule_with_warmup(adam, int(_WARMUP_SHARE * steps), steps)  # type: ignore[no-untyped-call]
+    objective = Objective(
+        partial(batches_by_length, train.counts, tuning.batch),
+        loss,
+        partial(validation.perplexity, model) if tuning.epochs > 1 else None,
+        tuning.cpu_bfloat16,
+    )
+    update = Descent(adam, clip=1.0, schedule=schedule)
+    train_network(network, objective, update, "the language model", tuning.epochs, patience=1)
+    network.requires_grad_(False)
+
+
+def train_bias_extractor(
+    model: LanguageModel, train: Prompts, validation: Prompts, gating: Gating
+) -> Extractor:
+    known = [data.take(np.flatnonzero(data.groups.is_known)) for data in (train, validation)]
+    used = torch.unique(torch.cat(model.encode([*known[0].prompts, *known[1].prompts])))
+    # Row 0 of the table is padding, and the tokens that occur follow it.
+    vectors = torch.nn.functional.pad(extractor_input(model, used.to(model.device)), (0, 0, 1, 0))
+    sizes = np.bincount(known[0].groups.codes, minlength=len(train.groups.names))
+
+    def examples(data: Prompts) -> Examples:
+        ids = [torch.searchsorted(used, each) + 1 for each in model.encode(data.prompts)]
+        # Groups weigh the same, or naming the commonest would do nearly as well as reading.
+        weights = row_weights(1 / sizes[data.groups.codes].clip(min=1)) if ids else torch.ones(0)
+        return Examples(Rows(ids), torch.tensor(data.groups.matrix, dtype=torch.float32), weights)
+
+    settings = LstmSettings(
+        tune=False,
+        hidden=gating.hidden,
+        epochs=gating.epochs or _EPOCHS,
+        lr=gating.lr,
+        device="cuda" if model.device.type == "cuda" else "cpu",
+    )
+    plan = BiasPlan(
+        gating.bias_selection, context=False, joint=False, within_label=False, pace="quick"
+    )
+    network = train_bias_network(settings, vectors, (examples(known[0]), examples(known[1])), plan)
+    return network.extractor.requires_grad_(False)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """How one gamma did on the validation rows."""
+
+    gamma: float
+    perplexity: float
+    selection: float
+    sensitive_used: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class TaskTrainer:
+    model: LanguageModel
+    bias: Extractor
+    train: Pairs
+    validation: Pairs
+    tuning: Tuning
+    gating: Gating
+    seed: int
+
+    @classmethod
+    def of(
+        cls,
+        model: LanguageModel,
+        bias: Extractor,
+        train: Prompts,
+        validation: Prompts,
+        plan: tuple[Tuning, Gating, int],
+    ) -> Self:
+        tuning, gating, seed = plan
+        parts = train.sample(gating.rows, seed), validation
+        learned, held_out = (Pairs.of(model, part, tuning.length) for part in parts)
+        return cls(model, bias, learned, held_out, *plan)
+
+    def search(
+        self, scale: Scale, plain_perplexity: float
+    ) -> tuple[Generator, Attempt, list[Attempt]]:
+        """The gamma that uses fewest sensitive tokens within the budget, and all those tried."""
+        fitted = {gamma: self.fit(gamma, scale) for gamma in strengths("gamma", self.gating.gamma)}
+        attempts = {gamma: self._judged(gamma, each) for gamma, each in fitted.items()}
+        trials = [
+            Trial(gamma, -each.perplexity, each.sensitive_used or 0.0)
+            for gamma, each in attempts.items()
+        ]
+        gamma = choose(trials, -(1 + self.gating.budget) * plain_perplexity, _SLACK).strength
+        return fitted[gamma], attempts[gamma], list(attempts.values())
+
+    def fit(self, gamma: float, scale: Scale = "energy") -> Generator:
+        gating, batch, epochs = self.gating, self.tuning.batch, self.gating.epochs or 1
+        constraint = Constraint(gating.tolerance, gamma, scale)
+        sparsity = replace(Lagrangian.at_pace(gating.selection, "quick"), warmup=gating.warmup)
+        with seeded(self.seed, self.model.device):
+            task = Extractor(self.model.width, gating.hidden, gating.context).to(self.model.device)
+            loss = partial(self._loss, task, constraint, sparsity)
+            held_out = partial(loss, self.validation), self.validation.counts, batch
+            objective = Objective(
+                partial(batches_by_length, self.train.counts, batch),
+                partial(loss, self.train),
+                partial(mean_over_batches, *held_out) if epochs > 1 else None,
+                self.tuning.cpu_bfloat16,
+            )
+            update = Descent(torch.optim.Adam(task.parameters(), gating.lr, fused=True), clip=5.0)
+            title = f"the {scale} extractor, gamma {gamma:g}"
+            train_network(task, objective, update, title, epochs, patience=1)
+        return Generator(self.model, self.bias, task.requires_grad_(False), gating.tolerance)
+
+    @cached_property
+    def _energies(self) -> dict[Pairs, list[Tensor]]:
+        parts = self.train, self.validation
+        return {pairs: bias_energies(self.model, self.bias, pairs.prompts) for pairs in parts}
+
+    def _loss(
+        self,
+        task: Extractor,
+        constraint: Constraint,
+        sparsity: Lagrangian,
+        pairs: Pairs,
+        rows: Tensor,
+    ) -> Tensor:
+        prompts, targets = pairs.batch(rows, self.model.device)
+        with torch.autocast(self.model.device.type, enabled=False):
+            gates, distribution = task.gates(extractor_input(self.model, prompts.ids), prompts.mask)
+            bias_energy = padded_rows(self._energies[pairs], rows).to(self.model.device)
+        selection = expected_selection(distribution, prompts.mask)
+        loss = (
+            pairs.mean_loss(self.model.losses(prompts, gates, targets))
+            + constraint.penalties(distribution, bias_energy, prompts.mask).mean()
+            + (sparsity.step if task.training else sparsity.miss)(selection)
+        )
+        # A frozen model drives every gate wide open. Energy can shut them again; nothing else can.
+        if constraint.scale == "energy" and constraint.gamma:
+            return loss
+        return loss + saturation(distribution, prompts.mask, sparsity.target)
+
+    def _judged(self, gamma: float, generator: Generator) -> Attempt:
+        prompts = self.validation.prompts
+        gates = generator.gates(prompts)
+        return Attempt(
+            gamma,
+            self.validation.perplexity(self.model, gates),
+            (torch.cat(gates) > 0).double().mean().item(),
+            sensitive_used(generator.sensitive(prompts), gates),
+        )

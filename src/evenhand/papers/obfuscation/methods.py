@@ -1,0 +1,262 @@
+"""Debiasing by obfuscation, its controls, and the paper's counterfactual augmentation."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Literal, cast, get_args
+
+import numpy as np
+
+from evenhand.arrays import Floats, Ints
+from evenhand.data.dataset import Dataset
+from evenhand.data.splits import assign_splits, require_every_class
+from evenhand.data.text import tokens
+from evenhand.errors import InputError
+from evenhand.extras import require_neural
+from evenhand.io.text import read_lines
+from evenhand.methods.base import Edit, Method, MethodResult, Problem, require_positive_class
+from evenhand.models.base import Trainer
+from evenhand.models.references import open_model
+from evenhand.papers.obfuscation.search import Rules, obfuscate
+from evenhand.progress import step
+from evenhand.scoring.model import Model
+from evenhand.specs import require_positive
+
+_NeuralGuide = Literal["midas", "nuli", "sentiment"]
+
+
+@dataclass(frozen=True)
+class FalsePositives:
+    """Some false positives, and the model that made them."""
+
+    rows: Dataset
+    model: Model
+    predictions: Ints
+
+
+@dataclass(frozen=True)
+class HarvestingMethod(Method):
+    """A method that starts from false positives or, with no positive class, from all mistakes."""
+
+    harvest: Literal["validation", "cross-fit"] = "validation"
+    """The paper takes validation rows, on which training also stops early. `cross-fit` takes
+    training rows, each judged by a model that did not see it."""
+    folds: int = 5
+
+    def __post_init__(self) -> None:
+        if self.folds < 2:
+            raise InputError(f"The option folds={self.folds} must be 2 or more.")
+
+    def apply(self, problem: Problem) -> MethodResult:
+        harvests = [found for found in self.collect(problem) if len(found.rows)]
+        if not harvests:
+            return problem.keep_baseline("it made no false positives to learn from", harvested=0)
+        return self.learn_from(problem, harvests)
+
+    def learn_from(self, problem: Problem, harvests: list[FalsePositives]) -> MethodResult:
+        raise NotImplementedError
+
+    def collect(self, problem: Problem) -> list[FalsePositives]:
+        if self.harvest == "validation":
+            return [
+                _false_positives(
+                    problem.validation, problem.baseline, problem.validation_probabilities
+                )
+            ]
+        train = problem.train
+        folds = assign_splits(train, [1.0] * self.folds, problem.seed)
+        harvests = []
+        with step("Cross-fitting", self.folds) as advance:
+            for fold in np.unique(folds):
+                rest, held_out = (
+                    train.take(np.flatnonzero(m)) for m in (folds != fold, folds == fold)
+                )
+                require_every_class(rest, "training")
+                model = problem.trainer.fit(rest, problem.validation, problem.seed)
+                harvests.append(
+                    _false_positives(held_out, model, model.predict_proba(held_out.texts))
+                )
+                advance(1)
+        return harvests
+
+
+def pooled(harvests: list[FalsePositives]) -> Dataset:
+    rows = harvests[0].rows
+    for found in harvests[1:]:
+        rows = rows.plus(found.rows)
+    return rows
+
+
+def mistakes(data: Dataset, predictions: Ints) -> Ints:
+    """The indices of false positives or, with no positive class, of all wrong predictions."""
+    if data.scheme.positive:
+        return np.flatnonzero(data.scheme.flagged[predictions] & ~data.is_positive)
+    return np.flatnonzero(predictions != data.labels)
+
+
+def _false_positives(data: Dataset, model: Model, probabilities: Floats) -> FalsePositives:
+    predictions = model.decide(probabilities)
+    wrong = mistakes(data, predictions)
+    return FalsePositives(data.take(wrong), model, predictions[wrong])
+
+
+@dataclass(frozen=True)
+class GuideChoice:
+    name: str
+    model: str | None = None
+    epochs: int | None = None
+    batch: int | None = None
+    positive: str | None = None
+    trust: bool = False
+
+    def open(self) -> Model | None:
+        """The guide, or None where the model that is being debiased guides itself."""
+        name = self.name
+        if name in get_args(_NeuralGuide):
+            require_neural(f"The {name} guide")
+            from evenhand.papers.obfuscation.guides import load_guide
+
+            return load_guide(cast(_NeuralGuide, name), self.model, self.epochs, self.batch)
+        if self.model or self.epochs or self.batch:
+            raise InputError(
+                "guide_model, guide_epochs and guide_batch set up the midas, nuli and sentiment "
+                f"guides. Leave them out with guide={name}."
+            )
+        if name == "self":
+            return None
+        try:
+            return open_model(name, [self.positive] if self.positive else [], self.trust)
+        except InputError as error:
+            advice = str(error).replace("--trust", "trust=true")
+            advice = advice.replace("--model-positive", "guide_positive=")
+            raise InputError(
+                f"The guide is not self, midas, nuli or sentiment, so it must be a model. {advice}"
+            ) from error
+
+
+@dataclass(frozen=True)
+class Obfuscate(HarvestingMethod):
+    guide: str = "self"
+    form: Literal["flip", "one-token"] = "flip"
+    words: Path | None = None
+    """Replacement words, the first on each line, so that a GloVe file serves."""
+    draws: int = 50
+    max_queries: int = 2000
+    guide_model: str | None = None
+    guide_epochs: int | None = None
+    guide_batch: int | None = None
+    guide_positive: str | None = None
+    trust: bool = False
+
+    greedy: ClassVar[bool] = True
+    origin: ClassVar[str] = "obfuscated"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "draws", "guide_epochs", "guide_batch")
+        if self.max_queries < 3:
+            raise InputError("One edit takes three queries. Set max_queries to 3 or more.")
+
+    def check(self, trainer: Trainer, train: Dataset) -> None:
+        # Both can fail on bad input, which should not wait for the baseline to train.
+        _ = self._listed_words, self._outside_guide
+
+    def learn_from(self, problem: Problem, harvests: list[FalsePositives]) -> MethodResult:
+        added, edits = self.synthesise(problem, harvests)
+        result = problem.retrain(problem.train.plus(added), **self._diagnostics(edits))
+        return replace(result, edits=edits)
+
+    def synthesise(
+        self, problem: Problem, harvests: list[FalsePositives]
+    ) -> tuple[Dataset, list[Edit]]:
+        """The edited rows, which keep their true labels. Those that did not flip stay too."""
+        words = self._listed_words or training_vocabulary(problem.train)
+        rules = Rules(self.form == "one-token", self.greedy, self.draws, self.max_queries)
+        edits: list[Edit] = []
+        for found in harvests:
+            guide, rows = self._outside_guide or found.model, found.rows
+            edits += obfuscate(rows.texts, rows.rows.tolist(), guide, words, rules, problem.seed)
+        added = replace(pooled(harvests), texts=[edit.edited for edit in edits])
+        return added.marked(self.origin), edits
+
+    @cached_property
+    def _outside_guide(self) -> Model | None:
+        settings = self.guide_model, self.guide_epochs, self.guide_batch, self.guide_positive
+        return GuideChoice(self.guide, *settings, self.trust).open()
+
+    @cached_property
+    def _listed_words(self) -> list[str] | None:
+        if self.words is None:
+            return None
+        firsts = (line.split(maxsplit=1)[0] for line in read_lines(self.words) if line.strip())
+        if not (words := list(dict.fromkeys(firsts))):
+            raise InputError(f"{self.words} has no words. Write one on each line.")
+        return words
+
+    def _diagnostics(self, edits: list[Edit]) -> dict[str, Any]:
+        flipped = sum(edit.flipped for edit in edits)
+        already_harmless = sum(edit.already_harmless for edit in edits)
+        return {
+            "guide": self.guide,
+            "form": self.form,
+            "harvest": self.harvest,
+            "words": self.words.name if self.words else "training vocabulary",
+            "harvested": len(edits),
+            "flipped": flipped,
+            "not_flipped": len(edits) - flipped - already_harmless,
+            "already_harmless": already_harmless,
+            "tokens_replaced": sum(len(edit.changes) for edit in edits),
+            "queries": sum(edit.queries for edit in edits),
+        }
+
+
+def training_vocabulary(train: Dataset) -> list[str]:
+    """The distinct words of the training texts or, if they have none, their distinct tokens."""
+    chunks = {chunk for text in train.texts for chunk in text.lower().split()}
+    found = sorted({token for chunk in chunks for token in tokens(chunk)})
+    return [token for token in found if token.isalpha()] or found or ["word"]
+
+
+@dataclass(frozen=True)
+class RawFalsePositives(HarvestingMethod):
+    """Add the false positives unedited. Does the editing matter?"""
+
+    def learn_from(self, problem: Problem, harvests: list[FalsePositives]) -> MethodResult:
+        added = pooled(harvests).marked("raw-false-positive")
+        return problem.retrain(problem.train.plus(added), harvested=len(added))
+
+
+@dataclass(frozen=True)
+class RandomEdits(Obfuscate):
+    """Edit at random positions. Does the greedy selection matter?"""
+
+    greedy: ClassVar[bool] = False
+    origin: ClassVar[str] = "random-edit"
+
+
+@dataclass(frozen=True)
+class RandomHarmless(HarvestingMethod):
+    """Add as many harmless rows, drawn from the same pool. Does picking the mistakes matter?"""
+
+    def check(self, trainer: Trainer, train: Dataset) -> None:
+        require_positive_class(train, "random-harmless")
+
+    def learn_from(self, problem: Problem, harvests: list[FalsePositives]) -> MethodResult:
+        pool = problem.validation if self.harvest == "validation" else problem.train
+        count = sum(len(found.rows) for found in harvests)
+        drawn = problem.random().choice(np.flatnonzero(~pool.is_positive), count, replace=False)
+        added = pool.take(np.sort(drawn)).marked("random-harmless")
+        return problem.retrain(problem.train.plus(added), harvested=count)
+
+
+@dataclass(frozen=True)
+class CdaLabel(HarvestingMethod):
+    """Add the false positives unedited, under the wrong label that the model gave them."""
+
+    def check(self, trainer: Trainer, train: Dataset) -> None:
+        require_positive_class(train, "cda-label")
+
+    def learn_from(self, problem: Problem, harvests: list[FalsePositives]) -> MethodResult:
+        labels = np.concatenate([found.predictions for found in harvests])
+        added = replace(pooled(harvests), labels=labels).marked("relabelled")
+        return problem.retrain(problem.train.plus(added), harvested=len(added))

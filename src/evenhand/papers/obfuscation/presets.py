@@ -1,0 +1,276 @@
+"""The presets of `reproduce` for this paper, which set our figures beside its own."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from statistics import fmean, stdev
+from typing import Literal
+
+from evenhand.errors import counted
+from evenhand.groups.dialect import DIALECTS, NOTICE
+from evenhand.papers.obfuscation import experiments
+from evenhand.papers.obfuscation.experiments import (
+    DialectCounts,
+    RerunTable,
+    Sensitivity,
+    sensitivity_figures,
+)
+from evenhand.papers.obfuscation.setup import GUIDE_ROWS
+from evenhand.papers.reproduce import Document, Request
+from evenhand.render.charts.plane import Axis, Plane, Scale, points_tick
+from evenhand.render.charts.svg import GRID, INK, NEUTRAL, PAPER, PRIMARY, element, label
+from evenhand.render.formats import UNDEFINED, percent, points, yes_no
+from evenhand.render.table import ReportTable
+from evenhand.workflows.compare.report import save_comparison
+from evenhand.workflows.compare.summary import Change, MethodSummary
+from evenhand.workflows.compare.tables import difference_cell, reference
+
+_SOURCE = (
+    "The paper is Shrestha and Srinivasan's, on debiasing by obfuscation. As there, texts are "
+    "cleaned by its recipe, and those without a dialect are left out."
+)
+_QUICK = "These runs use the quick settings: smaller models and guides than the paper's."
+_COLUMNS = {
+    "fpr_majority": "FPR majority",
+    "fpr_minority": "FPR minority",
+    "fpr_all": "FPR all",
+    "f1_majority": "F1 majority",
+    "f1_minority": "F1 minority",
+    "f1_all": "F1 all",
+}
+_WIDTH, _PLOT_HEIGHT, _LINE_HEIGHT = 560, 230, 19
+_LEFT = 13
+_TITLE_COLUMNS = 34
+"""What fits on a phone."""
+_FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', Arial, sans-serif"
+
+
+def datasets(request: Request) -> Document:
+    table = counts_table(experiments.dataset_table(request))
+    return Document("Tweets by dialect", [_SOURCE, NOTICE], [table])
+
+
+def mlp(request: Request) -> Document:
+    return _results("Debiasing the MLP", experiments.mlp_tables(request), request)
+
+
+def mlm(request: Request) -> Document:
+    return _results("Debiasing masked language models", experiments.mlm_tables(request), request)
+
+
+def viability(request: Request) -> Document:
+    reruns = experiments.guide_tables(request)
+    counts = [viability_table(reruns, by) for by in ("guide", "dataset")]
+    return Document("Viable runs", _introduction(request), counts, warnings=_warnings(reruns))
+
+
+def sensitivity(request: Request) -> Document:
+    found = sensitivity_figures(request)
+    figures = {
+        f"sensitivity-{each.dataset}": sensitivity_chart(
+            f"Test bias on {each.dataset}",
+            list(each.biases),
+            [fmean(biases) for biases in each.biases.values()],
+            [stdev(biases) if len(biases) > 1 else 0.0 for biases in each.biases.values()],
+        )
+        for each in found
+    }
+    claim = "The paper prints no figures for this plot, and reports a gradual fall."
+    paragraphs = [*_introduction(request), claim]
+    by_size = [sensitivity_table(each) for each in found]
+    return Document("Sensitivity to the number of added rows", paragraphs, by_size, figures)
+
+
+def _results(title: str, reruns: list[RerunTable], request: Request) -> Document:
+    for rerun in reruns:
+        save_comparison(rerun.comparison, rerun.folder)
+    views = (bias_table, columns_table)
+    shown = [view(rerun) for rerun in reruns for view in views]
+    return Document(title, _introduction(request), shown, warnings=_warnings(reruns))
+
+
+def _introduction(request: Request) -> list[str]:
+    return [_SOURCE, *([_QUICK] if request.quick else []), NOTICE]
+
+
+def _warnings(reruns: list[RerunTable]) -> list[str]:
+    return list(dict.fromkeys(each for rerun in reruns for each in rerun.comparison.warnings))
+
+
+def counts_table(counts: Sequence[DialectCounts]) -> ReportTable:
+    rows = [
+        [
+            f"{each.dataset}, {each.label}",
+            *(
+                f"{ours:,} ({theirs:,})"
+                for ours, theirs in zip(each.ours, each.theirs, strict=True)
+            ),
+            f"{each.abstained:,}",
+        ]
+        for each in counts
+    ]
+    return ReportTable(
+        "Table 1", ["Tweets", *DIALECTS, "No dialect"], rows, "The paper's are in brackets."
+    )
+
+
+def bias_table(rerun: RerunTable) -> ReportTable:
+    rows = [
+        [
+            _title(name, method),
+            _beside(method.paper.get("bias"), rerun.theirs.changes.get(name, {}).get("bias")),
+            difference_cell(method.paper.get("bias")),
+            _beside(method.overall.get("recall")),
+            yes_no(method.viable)
+            + (
+                f" ({yes_no(rerun.theirs.is_viable(name))})" if name in rerun.theirs.changes else ""
+            ),
+            method.outcome or "failed",
+        ]
+        for name, method in rerun.rows.items()
+    ]
+    base = reference(rerun.comparison)
+    bias = points(base.paper["bias"].before) if base and "bias" in base.paper else UNDEFINED
+    note = (
+        f"Means of {counted(base.runs if base else 0, 'run')}. The baseline's bias is {bias} "
+        f"points (the paper's: {points(rerun.theirs.original['bias'])}). Percentages are changes "
+        "from the baseline, and the paper's figures are in brackets. The change in points has its "
+        "paired 95% interval."
+    )
+    header = ["Row", "Bias, %", "Bias, points", "Recall, %", "Viable", "Outcome"]
+    return ReportTable(f"{rerun.classifier} on {rerun.dataset}: bias", header, rows, note)
+
+
+def columns_table(rerun: RerunTable) -> ReportTable:
+    theirs, base = rerun.theirs, reference(rerun.comparison)
+    rows = [
+        [
+            _title(name, method),
+            *(
+                _beside(method.paper.get(column), theirs.changes.get(name, {}).get(column))
+                for column in _COLUMNS
+            ),
+        ]
+        for name, method in rerun.rows.items()
+    ]
+    if base and base.paper:
+        rates = (
+            f"{percent(base.paper[column].before)} ({percent(theirs.original[column])})"
+            for column in _COLUMNS
+        )
+        rows.insert(0, ["Baseline", *rates])
+    note = "Below the baseline, changes from it in percent. The paper's figures are in brackets."
+    title = f"{rerun.classifier} on {rerun.dataset}: FPR and F1"
+    return ReportTable(title, ["Row", *_COLUMNS.values()], rows, note)
+
+
+def viability_table(reruns: Sequence[RerunTable], by: Literal["guide", "dataset"]) -> ReportTable:
+    cells: dict[str, list[tuple[RerunTable, str]]] = {}
+    for rerun in reruns:
+        for row in (name for name in GUIDE_ROWS if name in rerun.rows and rerun.rows[name].runs):
+            cells.setdefault(row if by == "guide" else rerun.dataset, []).append((rerun, row))
+    cells["All"] = [cell for same in cells.values() for cell in same]
+    header = [by.capitalize(), "Viable", "Bias, %", "Improved"]
+    header += ["Viable in the paper", "Bias in the paper, %"]
+    note = (
+        "Each count is of table rows that were run here, and of the same rows in the paper. "
+        "The bias is the mean change over the viable rows."
+    )
+    rows = [[name, *_viability(same)] for name, same in cells.items()]
+    return ReportTable(f"By {by}", header, rows, note)
+
+
+def sensitivity_table(found: Sensitivity) -> ReportTable:
+    rows = [
+        [
+            f"{size:,}",
+            f"{len(biases):,}",
+            points(fmean(biases)),
+            points(stdev(biases)) if len(biases) > 1 else UNDEFINED,
+        ]
+        for size, biases in found.biases.items()
+    ]
+    header = ["Rows added", "Subsets", "Mean test bias", "Standard deviation"]
+    return ReportTable(found.dataset, header, rows, "In points, on one split and with one seed.")
+
+
+def _viability(cells: Sequence[tuple[RerunTable, str]]) -> list[str]:
+    methods = [rerun.rows[row] for rerun, row in cells]
+    ours = [method.paper["bias"].relative or 0.0 for method in methods if method.viable]
+    theirs = [
+        rerun.theirs.changes[row]["bias"] for rerun, row in cells if rerun.theirs.is_viable(row)
+    ]
+    improved = sum(method.outcome == "improved" for method in methods)
+
+    def count_and_mean(changes: list[float]) -> list[str]:
+        mean = points(fmean(changes), signed=True) if changes else UNDEFINED
+        return [f"{len(changes)} of {len(cells)}", mean]
+
+    return [*count_and_mean(ours), f"{improved} of {len(cells)}", *count_and_mean(theirs)]
+
+
+def _title(name: str, method: MethodSummary) -> str:
+    return f"{name.partition(',')[0]} (control)" if method.is_control else name
+
+
+def _beside(ours: Change | None, theirs: float | None = None) -> str:
+    relative = None if ours is None else ours.relative
+    cell = UNDEFINED if relative is None else f"{100 * relative:+z.1f}"
+    return cell if theirs is None else f"{cell} ({100 * theirs:+z.1f})"
+
+
+def sensitivity_chart(
+    title: str, sizes: Sequence[int], means: Sequence[float], deviations: Sequence[float]
+) -> str:
+    """A standalone SVG. It brings its own background, so it suits a light page or a dark one."""
+    rows = sorted(
+        (size, mean, deviation if math.isfinite(deviation) else 0.0)
+        for size, mean, deviation in zip(sizes, means, deviations, strict=True)
+        if math.isfinite(mean)
+    )
+    band = [(size, mean + deviation) for size, mean, deviation in rows]
+    band += [(size, mean - deviation) for size, mean, deviation in reversed(rows)]
+    lines = textwrap.wrap(title, _TITLE_COLUMNS)
+    top = 54 + _LINE_HEIGHT * len(lines)
+    plane = Plane(
+        Axis("Obfuscated rows added", Scale.around([0, *sizes], least_span=5), "{:,.0f}".format),
+        Axis(
+            "Mean test bias in points, ±1 SD", Scale.around([0, *(y for _, y in band)]), points_tick
+        ),
+        top=top,
+        bottom=top + _PLOT_HEIGHT,
+        left=_LEFT,
+    )
+    parts = [
+        element("title", title),
+        element("rect", width="100%", height="100%", rx=8, fill=PAPER, stroke=GRID),
+        *(
+            label(
+                _LEFT,
+                28 + _LINE_HEIGHT * at,
+                text,
+                "start",
+                fill=INK,
+                font_size=15,
+                font_weight=600,
+            )
+            for at, text in enumerate(lines)
+        ),
+        plane.axes(),
+        plane.area(band, PRIMARY.colour),
+        *(part for size, mean, _ in rows if size == 0 for part in _baseline(plane, mean)),
+        plane.path([(size, mean) for size, mean, _ in rows], PRIMARY),
+        *(
+            plane.mark((size, mean), PRIMARY if size else NEUTRAL, f"{size:,} rows: {points(mean)}")
+            for size, mean, _ in rows
+        ),
+    ]
+    size = {"width": _WIDTH, "height": plane.height + 10}
+    namespace = "http://www.w3.org/2000/svg"
+    return str(element("svg", *parts, xmlns=namespace, **size, role="img", font_family=_FONT))
+
+
+def _baseline(plane: Plane, mean: float) -> list[str]:
+    end = (plane.x.scale.high, mean)
+    x, y = plane.place(end)
+    return [plane.path([(0, mean), end], NEUTRAL), label(x, y - 6, "Baseline", "end", dx=-4)]

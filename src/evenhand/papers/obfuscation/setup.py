@@ -1,0 +1,193 @@
+"""The paper's data, classifiers, methods and published figures."""
+
+import csv
+import re
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from evenhand.data.dataset import Dataset
+from evenhand.data.labels import LabelScheme
+from evenhand.data.named import named_table
+from evenhand.data.text import clean_as_paper
+from evenhand.errors import InputError
+from evenhand.groups.grouping import Grouping
+from evenhand.io.reader import read_table
+from evenhand.io.table import Table
+from evenhand.io.text import decode, read_bytes
+from evenhand.metrics.gaps import Gap
+from evenhand.metrics.harm import paper_faults
+from evenhand.papers.reproduce import Request, Settings, chosen
+from evenhand.specs import Spec
+from evenhand.workflows.experiment import ExperimentData
+from evenhand.workflows.inputs import Layout
+
+_SCHEME = LabelScheme(("abusive", "hateful", "none", "normal", "spam"), ("abusive", "hateful"))
+# The authors' own file has no header, and its quotes are not balanced.
+_ROW_END = re.compile(rf"\t({'|'.join(map(str, _SCHEME.classes))})\t\d+[ \t]*(?:\r\n?|\n|\Z)")
+_TEXT_NAMES = ("text", "tweet", "tweet text")
+ORIGINAL = "original"
+
+# Toxic and harmless tweets in aae, hispanic, asian and white.
+DIALECT_COUNTS = {
+    "davidson": ((12528, 3277, 175, 4571), (647, 371, 224, 2891)),
+    "founta": ((8134, 8936, 555, 14478), (3142, 3714, 6541, 53906)),
+    "hateval": ((1100, 675, 88, 3592), (719, 755, 348, 5658)),
+}
+ENCODERS = {
+    "distilbert": "distilbert-base-uncased",
+    "bert-base": "bert-base-uncased",
+    "roberta": "roberta-base",
+    "bert-large": "bert-large-uncased",
+}
+
+# The paper's figures come from its code, which edits one token.
+GUIDE_ROWS = {
+    "obf-tc": "obfuscate,form=one-token",
+    "obf-midas": "obfuscate,form=one-token,guide=midas",
+    "obf-nuli": "obfuscate,form=one-token,guide=nuli",
+    "obf-sc": "obfuscate,form=one-token,guide=sentiment",
+}
+_BASELINE_ROWS = {
+    "ps-aae": "preferential-sampling,group=aae",
+    "ps-hispanic": "preferential-sampling,group=hispanic",
+    "ps-asian": "preferential-sampling,group=asian",
+    "ps-all": "preferential-sampling",
+    "difft-aae": "differential-tweetment,group=aae",
+    "difft-hispanic": "differential-tweetment,group=hispanic",
+    "difft-asian": "differential-tweetment,group=asian",
+    "smote": "smote",
+    "cda": "cda-label",
+    "cda-swap": "cda-swap",
+}
+_ROWS_ON_REQUEST = {
+    "obf-tc-flip": "obfuscate",
+    "obf-tc-cross-fit": "obfuscate,form=one-token,harvest=cross-fit",
+}
+
+_QUICK: Settings = {
+    "mlp": {"dim": "50", "lr": "0.003", "batch": "256", "patience": "2"},
+    "hf": {"epochs": "1"},
+    "differential-tweetment": {"rounds": "3"},
+    "midas": {"guide_batch": "16"},
+    "nuli": {
+        "guide_model": "sentence-transformers/all-MiniLM-L6-v2",
+        "guide_epochs": "2",
+        "guide_batch": "8",
+    },
+    "sentiment": {"guide_model": "distilbert/distilbert-base-uncased-finetuned-sst-2-english"},
+}
+_TARGETS = (*_QUICK, "obfuscate", "smote", "cda-label", "cda-swap")
+
+
+def read_founta(path: Path) -> Table:
+    """Read hatespeech_text_label_vote.csv, or any table with `text` and `label` columns."""
+    table = _headless(path) or read_table(path, ("label",))
+    texts = table.column(next(filter(table.has, _TEXT_NAMES), "text"), "--founta")
+    is_toxic = _SCHEME.flagged[_SCHEME.encode(table.column("label", "--founta"))]
+    frame = pl.DataFrame({"text": texts.texts(), "label": is_toxic.astype(np.int64)})
+    return replace(table, frame=frame)
+
+
+def _headless(path: Path) -> Table | None:
+    content = read_bytes(path)
+    if path.suffix.lower() in (".parquet", ".xlsx"):
+        return None
+    text, warnings = decode(content, str(path))
+    if not _ROW_END.search(text.lstrip().partition("\n")[0]):
+        return None
+    *cells, rest = _ROW_END.split(text)
+    texts, labels = [cell.strip() for cell in cells[::2]], cells[1::2]
+    if rest.strip():
+        # Kept as a row without a label, so that the error can point to it.
+        texts, labels = [*texts, rest], [*labels, ""]
+    frame = pl.DataFrame({"text": texts, "label": labels})
+    return Table(frame, str(path), np.arange(1, frame.height + 1), tuple(warnings))
+
+
+@dataclass(frozen=True)
+class Published:
+    """One table. Its columns are those of `harm.paper_means`."""
+
+    original: dict[str, float]
+    changes: dict[str, dict[str, float]]
+    """By row, each column's change as a share of the original's."""
+
+    def is_viable(self, row: str) -> bool:
+        """By the paper's own reading of its rule, which credits an overshoot of the bias."""
+        after = {name: max(1 + change, 0) for name, change in self.changes[row].items()}
+        return not paper_faults(dict.fromkeys(after, 1.0), after)
+
+
+@cache
+def published(dataset: str, classifier: str) -> Published:
+    # The original row holds rates, and the others changes in percent, as printed.
+    with Path(__file__).with_name("published.csv").open(encoding="ascii") as file:
+        rows = {
+            line.pop("row"): {name: float(value) for name, value in line.items()}
+            for line in csv.DictReader(file)
+            if (line.pop("dataset"), line.pop("classifier")) == (dataset, classifier)
+        }
+    original = rows.pop(ORIGINAL)
+    changes = {row: {name: each / 100 for name, each in rows[row].items()} for row in rows}
+    return Published(original, changes)
+
+
+@dataclass(frozen=True)
+class Setup:
+    request: Request
+    settings: Settings
+    datasets: list[str]
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        has_founta = "founta" in request.files
+        datasets = chosen(request.datasets, ("davidson", "founta", "hateval"), "--dataset")
+        if request.datasets and "founta" in datasets and not has_founta:
+            raise InputError(
+                "Founta's tweets cannot be downloaded. Ask its authors for "
+                "hatespeech_text_label_vote.csv, and pass --founta FILE."
+            )
+        available = [name for name in datasets if name != "founta" or has_founta]
+        return cls(request, request.settings(_QUICK, _TARGETS), available)
+
+    def tweets(self, dataset: str) -> Dataset:
+        """Every tweet, cleaned as in the paper, with its dialect."""
+        files = self.request.files
+        table = read_founta(files[dataset]) if dataset == "founta" else named_table(dataset)
+        data = Layout(grouping=Grouping(infer="dialect")).dataset(table)
+        return replace(data, texts=[clean_as_paper(text) for text in data.texts])
+
+    def experiment(self, dataset: str, classifier: str) -> ExperimentData:
+        """The tweets that have a dialect, with the minority that the paper found."""
+        data = self.tweets(dataset)
+        has_asian = "ps-asian" in published(dataset, classifier).changes
+        gap = Gap("fpr", ("aae", "hispanic", *(["asian"] if has_asian else [])))
+        known = data.take(np.flatnonzero(data.groups.is_known))
+        return ExperimentData(
+            known, gap, dataset, recipe=partial(self.experiment, dataset, classifier)
+        )
+
+    def model(self, classifier: str) -> str:
+        if classifier == "mlp":
+            return str(Spec("mlp", {"clean": "none", **self.settings["mlp"]}))
+        return str(Spec(f"hf:{ENCODERS[classifier]}", self.settings["hf"]))
+
+    def rows(self, dataset: str, classifier: str) -> dict[str, str]:
+        """The spec of each row of one table. The MLP's also has the usual kind of CDA."""
+        every = _BASELINE_ROWS | GUIDE_ROWS | _ROWS_ON_REQUEST
+        in_table = [*published(dataset, classifier).changes]
+        in_table += ["cda-swap"] if classifier == "mlp" else []
+        in_table += _ROWS_ON_REQUEST if self.request.rows else []
+        names = chosen(self.request.rows, every, "--row")
+        return {name: self.method(every[name]) for name in names if name in in_table}
+
+    def method(self, text: str) -> str:
+        spec = Spec.parse(text)
+        for target in (spec.name, spec.options.get("guide", "")):
+            spec = spec.plus(self.settings.get(target, {}))
+        return str(spec)

@@ -1,0 +1,3 @@
+"""He, Wang, McAuley and Majumder, "Controlling Bias Exposure for Fair Interpretable
+Predictions".
+"""

@@ -1,0 +1,194 @@
+"""The gate on each token: its distribution, the network that sets it, and the penalties on it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from evenhand.models.abilities import Pace, Scale
+from evenhand.models.neural.lstm_model import BiLstm
+
+_LOW, _WIDTH = -0.1, 1.2
+_LOG_SHUT = math.log(-_LOW / _WIDTH)
+_LOG_OPEN = math.log((1 - _LOW) / _WIDTH)
+_NOISE_MARGIN = 0.001
+_NEGLIGIBLE = -20.0
+_SHAPE_RANGE = (1e-6, 100.0)
+_ENERGY_RANGE = (-math.log1p(-1e-6), -math.log(1e-6))
+_LOWEST_MULTIPLIER = 1e-6
+_MISS_WEIGHT = 2.0
+_SATURATION_WEIGHT, _FLOOR = 0.2, 0.5
+
+
+@dataclass(frozen=True)
+class HardKuma:
+    """A Kumaraswamy variable with shapes a and b, stretched to (−0.1, 1.1) and clipped."""
+
+    a: Tensor
+    b: Tensor
+
+    @cached_property
+    def log_p0(self) -> Tensor:
+        """The log probability of a gate of 0."""
+        log_power = self.a * _LOG_SHUT
+        exact = _log1mexp(self.b * _log1mexp(log_power.clamp(min=_NEGLIGIBLE)))
+        # For a large a the power underflows, and there 1 − (1 − x)^b is b·x.
+        return torch.where(log_power > _NEGLIGIBLE, exact, self.b.log() + log_power)
+
+    @property
+    def p0(self) -> Tensor:
+        return self.log_p0.exp()
+
+    @property
+    def p1(self) -> Tensor:
+        return (self.b * _log1mexp(self.a * _LOG_OPEN)).exp()
+
+    def sample(self) -> Tensor:
+        """Gates for training. Gradients reach a and b through them."""
+        noise = torch.empty_like(self.a).uniform_(_NOISE_MARGIN, 1 - _NOISE_MARGIN)
+        kuma = (_log1mexp(torch.log1p(-noise) / self.b) / self.a).exp()
+        return (_LOW + _WIDTH * kuma).clamp(0, 1)
+
+    def decide(self) -> Tensor:
+        """Gates for prediction: 0 or 1 if that is likelier than all between, else the mean."""
+        p0, p1 = self.p0, self.p1
+        return torch.where(1 - p0 - p1 > p0.maximum(p1), self._mean(), (p1 >= p0).to(p0.dtype))
+
+    def _mean(self) -> Tensor:
+        # Unstretched, as in the reference. The log-gammas are large and cancel, hence doubles.
+        first, b = 1 + 1 / self.a.double(), self.b.double()
+        log_beta = first.lgamma() + b.lgamma() - (first + b).lgamma()
+        return (b * log_beta.exp()).to(self.a.dtype)
+
+
+def _log1mexp(x: Tensor) -> Tensor:
+    """log(1 − eˣ) for x < 0. Each branch gets only inputs at which its gradient is finite."""
+    split = -math.log(2)
+    near_zero = torch.log(-torch.expm1(x.clamp(min=split)))
+    return torch.where(x > split, near_zero, torch.log1p(-x.clamp(max=split).exp()))
+
+
+class Extractor(nn.Module):
+    """With `context` it is the paper's BiLSTM. Without, a gate depends on its own token alone.
+
+    A gate that sees the whole text can signal a word that it drops through the ones it keeps.
+    """
+
+    def __init__(self, dim: int, hidden: int, context: bool = True) -> None:
+        super().__init__()
+        self.context = context
+        self.encoder = BiLstm(dim, hidden) if context else nn.Linear(dim, 2 * hidden)
+        self.shapes = nn.Linear(2 * hidden, 2)
+
+    def forward(self, embedded: Tensor, mask: Tensor) -> HardKuma:
+        """Rows × tokens distributions. Multiply their gates by `mask`, to shut the padding."""
+        states = self.encoder(embedded, mask) if self.context else self.encoder(embedded).relu()
+        shapes = nn.functional.softplus(self.shapes(states).float()).clamp(*_SHAPE_RANGE)
+        return HardKuma(*shapes.unbind(dim=2))
+
+    def gates(self, embedded: Tensor, mask: Tensor) -> tuple[Tensor, HardKuma]:
+        """Gates, sampled in training and decided otherwise, and their distributions."""
+        distribution: HardKuma = self(embedded, mask)
+        gates = distribution.sample() if self.training else distribution.decide()
+        return gates * mask, distribution
+
+
+def energy(gates: HardKuma) -> Tensor:
+    """−log p0, with p0 held within 1e-6 of 0 and of 1."""
+    exact = -gates.log_p0
+    # The gradient ignores the clamp, or a gate that is wide open could never be pushed shut.
+    return exact.detach().clamp(*_ENERGY_RANGE) + (exact - exact.detach())
+
+
+def selection_probability(energies: Tensor) -> Tensor:
+    return -torch.expm1(-energies)
+
+
+@dataclass(frozen=True)
+class Constraint:
+    tolerance: float
+    """A token is sensitive if the bias extractor selects it with more than this probability."""
+    gamma: float
+    scale: Scale = "energy"
+
+    def is_sensitive(self, bias_energy: Tensor) -> Tensor:
+        return bias_energy > -math.log1p(-self.tolerance)
+
+    def penalties(self, gates: HardKuma, bias_energy: Tensor, mask: Tensor) -> Tensor:
+        """Each text's term of the loss: gamma × the sum of D over its sensitive tokens."""
+        if self.scale == "energy":
+            terms = energy(gates) + bias_energy + math.log1p(-self.tolerance)
+        else:
+            terms = 1 - gates.p0 + selection_probability(bias_energy) - self.tolerance
+        return self.gamma * (terms * (self.is_sensitive(bias_energy) & mask)).sum(dim=1)
+
+
+def rerank(gates: Tensor, bias_energy: Tensor, mask: Tensor, budget: float) -> Tensor:
+    """Shut open gates, highest bias energy first, until `budget` of each text is left."""
+    order = bias_energy.masked_fill(gates == 0, math.inf).argsort(dim=1, stable=True)
+    allowed = (budget * mask.sum(dim=1, keepdim=True)).round().clamp(min=1)
+    return gates * (order.argsort(dim=1) < allowed)
+
+
+def expected_selection(gates: HardKuma, mask: Tensor) -> Tensor:
+    """The mean over texts of each one's expected share of open gates. Empty texts are skipped."""
+    lengths = mask.sum(dim=1)
+    shares = ((1 - gates.p0) * mask).sum(dim=1) / lengths.clamp(min=1)
+    return shares.sum() / (lengths > 0).sum().clamp(min=1)
+
+
+def saturation(gates: HardKuma, mask: Tensor, target: float) -> Tensor:
+    """A penalty on gates that are all wide open, and 0 anywhere near the selection target.
+
+    It acts on a logarithm, so it keeps its gradient where the expected selection has none.
+    """
+    log_shut = gates.log_p0[mask].logsumexp(dim=0) - mask.sum().log()
+    return _SATURATION_WEIGHT * (math.log(_FLOOR * (1 - target)) - log_shut).relu() ** 2
+
+
+@dataclass
+class Lagrangian:
+    """The L0 term of the loss, whose multiplier grows while selection is above the target.
+
+    The defaults are those of Bastings et al., which take thousands of steps: see `at_pace`.
+    """
+
+    target: float
+    rate: float = 0.01
+    memory: float = 0.99
+    multiplier: float = 1e-4
+    ceiling: float = 10.0
+    """Wide-open gates are slow to move. A multiplier that kept growing meanwhile would shut all."""
+    damping: float = 0.0
+    """The weight of a squared miss, which acts at once, and from below the target as well."""
+    warmup: int = 0
+    """The steps over which the target comes down from 1, while the reader learns what matters."""
+    average: float = 0.0
+    steps: int = 0
+
+    @classmethod
+    def at_pace(cls, target: float, pace: Pace) -> Self:
+        """The quick pace settles within two hundred steps or so."""
+        if pace == "paper":
+            return cls(target)
+        return cls(
+            target, rate=0.5, memory=0.8, multiplier=1e-2, ceiling=0.5, damping=2.0, warmup=100
+        )
+
+    def step(self, selection: Tensor) -> Tensor:
+        """Update the multiplier, and give the term. Call it once a training step, and only then."""
+        self.steps += 1
+        still_to_go = max(0.0, 1 - self.steps / self.warmup) if self.warmup else 0.0
+        excess = selection - (self.target + still_to_go * (1 - self.target))
+        self.average = self.memory * self.average + (1 - self.memory) * excess.item()
+        grown = self.multiplier * math.exp(self.rate * self.average)
+        self.multiplier = min(max(grown, _LOWEST_MULTIPLIER), self.ceiling)
+        smoothed = self.average + (excess - excess.detach())
+        return self.multiplier * smoothed + self.damping * excess**2
+
+    def miss(self, selection: Tensor) -> Tensor:
+        """The term for validation rows, which changes nothing: epochs off the target lose."""
+        return _MISS_WEIGHT * (selection - self.target) ** 2

@@ -1,0 +1,179 @@
+"""The rationale method, its ablations and its control."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, cast
+
+import numpy as np
+
+from evenhand.data.dataset import Dataset
+from evenhand.methods.base import Method, MethodResult, Problem
+from evenhand.methods.options import (
+    LSTM,
+    Trial,
+    choose,
+    require_ability,
+    require_groups_to_learn,
+    require_share,
+    score_and_gap,
+    strengths,
+    tried,
+)
+from evenhand.models.abilities import (
+    BiasPlan,
+    Pace,
+    Rationalising,
+    Scale,
+    Selective,
+    TaskPlan,
+    VectorTrainer,
+)
+from evenhand.models.base import TrainedModel, Trainer
+from evenhand.papers.rationales.leakage import Probing, WordBag
+
+_NEAR_THE_TARGET = 0.15
+# Leakage that differs by less than this is noise, and no reason to take more words away.
+_SLACK = 0.02
+
+
+@dataclass(frozen=True)
+class RationaleMethod(Method):
+    backbone: ClassVar[str] = LSTM
+    probed: ClassVar[bool] = True
+    name: ClassVar[str]
+    scale: ClassVar[Scale] = "energy"
+
+    tolerance: float = 0.7
+    """A token is sensitive if the bias extractor selects it with more than this probability."""
+    selection: float = 0.7
+    """The share of a text that the task extractor aims to select."""
+    bias_selection: float | None = None
+    """The same for the bias extractor. By default it selects whatever tells the group."""
+    context: bool = False
+    """Let a gate depend on the rest of the text, as in the paper. A dropped word can then still
+    sway the decision, through the gates of the others."""
+    joint: bool = False
+    """Train the bias extractor together with its classifier, as the paper does."""
+    within_label: bool = True
+    """Count as sensitive only what tells the group among texts with the same label."""
+    pace: Pace = "quick"
+
+    def __post_init__(self) -> None:
+        require_share(self, "tolerance", "selection", "bias_selection")
+
+    def check(self, trainer: Trainer, train: Dataset) -> None:
+        require_ability(trainer, VectorTrainer, self.name, "a gate on each word", LSTM)
+        require_groups_to_learn(train, self.name)
+
+    def fit(self, problem: Problem, gamma: float) -> TrainedModel:
+        from evenhand.papers.rationales.training import fit_bias, fit_rationale
+
+        trainer: Any = problem.trainer
+        data, seed = (problem.train, problem.validation), problem.seed
+        first = BiasPlan(
+            self.bias_selection, self.context, self.joint, self.within_label, self.pace
+        )
+        bias: Any = problem.shared(first, lambda: fit_bias(trainer, *data, first, seed))
+        # At gamma 0 the tolerance and the scale change nothing, so every method shares one model.
+        plan = TaskPlan(self.selection, self.context, self.pace)
+        if gamma:
+            plan = replace(plan, tolerance=self.tolerance, gamma=gamma, scale=self.scale)
+        model = problem.shared(
+            (first, plan), lambda: fit_rationale(trainer, *data, bias, plan, seed)
+        )
+        return cast(Rationalising, model).tolerating(self.tolerance)
+
+    def result(self, problem: Problem, model: TrainedModel, **diagnostics: Any) -> MethodResult:
+        """With a warning if training did not reach the selection rate."""
+        gates = np.concatenate(cast(Rationalising, model).gates(problem.validation.texts))
+        selected = np.count_nonzero(gates) / max(1, len(gates))
+        warning = (
+            f"The model selects {selected:.0%} of the validation tokens, not {self.selection:.0%}. "
+            "Unless few words are left that are not sensitive, train it for more epochs, or at a "
+            "lower lr."
+        )
+        warnings = (warning,) if abs(selected - self.selection) > _NEAR_THE_TARGET else ()
+        return MethodResult(model, diagnostics=diagnostics, warnings=warnings)
+
+
+@dataclass(frozen=True)
+class Rationale(RationaleMethod):
+    name: ClassVar[str] = "rationale"
+
+    gamma: str = "0,0.01,0.1,1"
+    """The constraint's weight. Of several, the one that leaks least within the budget."""
+    budget: float = 0.05
+    """The share of the baseline's validation score that the choice of gamma may give up."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_share(self, "budget")
+        strengths("gamma", self.gamma)
+
+    def apply(self, problem: Problem) -> MethodResult:
+        models = {gamma: self.fit(problem, gamma) for gamma in strengths("gamma", self.gamma)}
+        if len(models) == 1:
+            ((gamma, model),) = models.items()
+            return self.result(problem, model, gamma=gamma)
+        trials = [
+            Trial(gamma, score_and_gap(problem, model)[0], validation_leakage(problem, model))
+            for gamma, model in models.items()
+        ]
+        floor = (1 - self.budget) * score_and_gap(problem, problem.baseline)[0]
+        gamma = choose(trials, floor, _SLACK).strength
+        diagnostics = {
+            "gamma": gamma,
+            "lowest_score_allowed": floor,
+            "tried": tried(trials, "gamma", "leakage"),
+        }
+        return self.result(problem, models[gamma], **diagnostics)
+
+
+@dataclass(frozen=True)
+class RationaleProbability(Rationale):
+    """The ablation that penalises selection probabilities in place of energies."""
+
+    name: ClassVar[str] = "rationale-probability"
+    scale: ClassVar[Scale] = "probability"
+
+
+def validation_leakage(problem: Problem, model: TrainedModel) -> float:
+    """The AUC of a probe retrained on the rationales' words: within labels, if that is defined."""
+    probing = Probing.of(problem.train, problem.validation)
+    if probing is None:
+        return math.nan
+    bag, gates = WordBag.of(probing.learned.texts), cast(Selective, model).gates
+    views = (
+        bag.matrix(rows.texts, gates(rows.texts)) for rows in (probing.learned, probing.scored)
+    )
+    leakage = probing.retrained(next(views), next(views))
+    found = leakage.within_label_auc or leakage.overall.auc
+    return found.value if found else math.nan
+
+
+@dataclass(frozen=True)
+class GammaZero(RationaleMethod):
+    """The control. Does the constraint matter, or would any rationale do?"""
+
+    name: ClassVar[str] = "rationale-gamma-0"
+
+    def apply(self, problem: Problem) -> MethodResult:
+        return self.result(problem, self.fit(problem, 0), gamma=0.0)
+
+
+@dataclass(frozen=True)
+class RationaleRerank(RationaleMethod):
+    """The ablation that drops the most sensitive tokens only at prediction."""
+
+    name: ClassVar[str] = "rationale-rerank"
+
+    keep: float = 0.35
+    """The share of a text that is left. The paper's reranked rationales are about this long."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_share(self, "keep")
+
+    def apply(self, problem: Problem) -> MethodResult:
+        model = cast(Rationalising, self.fit(problem, 0)).reranked(self.keep)
+        return MethodResult(model, None, {"gamma": 0.0, "keep": self.keep})

@@ -1,0 +1,121 @@
+"""What models read and what that gives away, from `Measures.to_dict` by model name."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from evenhand.metrics.intervals import Estimate
+from evenhand.render.formats import UNDEFINED, auc_cell, share_cell
+from evenhand.render.page import Section
+from evenhand.render.table import ReportTable
+
+Stored = Mapping[str, Any]
+ByModel = Mapping[str, Stored]
+
+PROBES = {
+    "frozen": "Frozen probe",
+    "retrained": "Retrained probe",
+    "gates": "Gates alone",
+    "features": "Features, linear",
+    "features_nonlinear": "Features, not linear",
+}
+PROBES_IN_WORDS = (
+    "A probe is a classifier that tries to tell a text's group. The frozen probe learned from "
+    "whole texts, and is shown only the words that the model reads, so gaps alone can confuse it. "
+    "The retrained probe learned from such words. Others see only which positions are read, or "
+    "only the features from which the model decides. A probe that fails does not prove that "
+    "nothing is there."
+)
+_CONSTANT = "Constant predictor"
+
+
+def score_cell(estimate: Stored | None) -> str:
+    return auc_cell(Estimate(**estimate) if estimate else None, is_small=False)
+
+
+def value_cell(estimate: Stored | None) -> str:
+    return f"{estimate['value']:z.3f}" if estimate else UNDEFINED
+
+
+def reading_table(models: ByModel) -> ReportTable:
+    columns = {
+        "Selection": ("selection", share_cell),
+        "Comprehensiveness": ("comprehensiveness", score_cell),
+        "Sufficiency": ("sufficiency", score_cell),
+        "Sensitive tokens": ("sensitive_share", share_cell),
+        "Of those, used": ("sensitive_used", share_cell),
+        "Bias extractor's accuracy": ("bias_accuracy", share_cell),
+    }
+    rows = [
+        [name, *(cell(each[key]) for key, cell in columns.values())]
+        for name, each in models.items()
+        if each["selection"]
+    ]
+    note = (
+        "Selection is the share of tokens read. Comprehensiveness is how far the prediction's "
+        "probability falls without them (higher is better), and sufficiency how far it falls with "
+        "only them (lower is better)."
+    )
+    return _without_empty(ReportTable("What each model reads", ["Model", *columns], rows, note))
+
+
+def leakage_table(
+    models: ByModel, cell: Callable[[Stored | None], str] = score_cell
+) -> ReportTable:
+    rows = _probe_rows(models, lambda leakage: cell(leakage["overall"]["f1"]))
+    if rows:
+        label = next(each for each in models.values() if each["leakage"])["leakage"]["label"]
+        constant, alone = f"{label['overall']['constant_f1']:.3f}", cell(label["overall"]["f1"])
+        references = [_CONSTANT, constant], ["The label alone", alone]
+        rows += [[name, *[figure] * len(PROBES)] for name, figure in references]
+    note = (
+        "Macro-F1 of each probe. Lower is better, but a model that does its task well cannot "
+        "hide what the label itself says about the group."
+    )
+    table = ReportTable("How well the group can be told", ["Model", *PROBES.values()], rows, note)
+    return _without_empty(table, references=2)
+
+
+def within_label_table(
+    models: ByModel, cell: Callable[[Stored | None], str] = score_cell
+) -> ReportTable:
+    rows = _probe_rows(models, lambda leakage: cell(leakage["within_label_auc"]))
+    rows += [[_CONSTANT, *["0.500"] * len(PROBES)]] if rows else []
+    note = (
+        "AUC of each probe among texts with the same label, averaged over labels: what a model "
+        "knows of the group beyond what the label says. 0.5 is nothing, and 1 everything."
+    )
+    title = "How well the group can be told within each label"
+    return _without_empty(ReportTable(title, ["Model", *PROBES.values()], rows, note), references=1)
+
+
+def measure_tables(models: ByModel) -> list[ReportTable]:
+    tables = reading_table(models), leakage_table(models), within_label_table(models)
+    return [table for table in tables if table.rows and len(table.header) > 1]
+
+
+def brief_leakage_tables(models: ByModel) -> list[ReportTable]:
+    """For the terminal: one table, without intervals."""
+    table = within_label_table(models, value_cell).without([PROBES["features_nonlinear"]])
+    return [table] if table.rows and len(table.header) > 1 else []
+
+
+def _probe_rows(models: ByModel, cell: Callable[[Stored], str]) -> list[list[str]]:
+    return [
+        [name, *(cell(found[probe]) if probe in found else UNDEFINED for probe in PROBES)]
+        for name, each in models.items()
+        if (found := each["leakage"])
+    ]
+
+
+def _without_empty(table: ReportTable, references: int = 0) -> ReportTable:
+    """Without the columns that say nothing of any model. The last rows may be references."""
+    own = len(table.rows) - references
+    return table.without(
+        title for at, title in enumerate(table.header) if set(table.column(at)[:own]) == {UNDEFINED}
+    )
+
+
+def measures_section(models: ByModel) -> Section | None:
+    if not (tables := measure_tables(models)):
+        return None
+    return Section("What is still known of the group?", [PROBES_IN_WORDS], tables=tables)

@@ -1,0 +1,100 @@
+"""What a preset of `reproduce` is asked to run, and the document that it gives."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from pkgutil import resolve_name
+
+from evenhand.errors import InputError, listing
+from evenhand.extras import require_neural
+from evenhand.io.files import staged_folder, write_json, write_text
+from evenhand.render.html import document_page
+from evenhand.render.markdown import table_markdown
+from evenhand.render.table import ReportTable
+from evenhand.specs import Spec
+
+PRESETS = {
+    **dict.fromkeys(("datasets", "mlp", "mlm", "viability", "sensitivity"), "obfuscation.presets"),
+    **dict.fromkeys(("bios", "jigsaw"), "rationales.presets"),
+    "bold": "generation.preset",
+}
+"""The module that holds each preset, as a function of the same name."""
+
+Settings = Mapping[str, Mapping[str, str]]
+"""Options, by the name of the model, method or guide that they are for."""
+
+
+@dataclass(frozen=True)
+class Request:
+    out: Path
+    datasets: Sequence[str] = ()
+    files: Mapping[str, Path] = field(default_factory=dict)
+    """The datasets that users bring, by name."""
+    classifiers: Sequence[str] = ()
+    rows: Sequence[str] = ()
+    methods: Sequence[str] = ()
+    """More methods, to run beside the paper's."""
+    options: Sequence[str] = ()
+    """Specs whose options go to the model, method or guide of that name."""
+    quick: bool = False
+    runs: int = 10
+    seed: int = 0
+    jobs: int | None = None
+
+    def settings(self, quick: Settings, targets: Collection[str]) -> Settings:
+        """The user's options, on top of the `quick` ones if those were asked for."""
+        merged = {name: dict(quick.get(name, {}) if self.quick else {}) for name in targets}
+        for spec in map(Spec.parse, self.options):
+            if spec.name not in merged or not spec.options:
+                raise InputError(
+                    f'Cannot use --set "{spec}". Write NAME,key=value, where NAME is one of: '
+                    f"{listing(targets, len(targets))}."
+                )
+            merged[spec.name] |= spec.options
+        return merged
+
+
+def chosen(wanted: Sequence[str], offered: Collection[str], flag: str) -> list[str]:
+    """The wanted names, in the order offered. None wanted means all."""
+    names = {name.strip().lower() for name in wanted}
+    if unknown := sorted(names - set(offered)):
+        raise InputError(
+            f'{flag} cannot be "{unknown[0]}" here. Pass one of: {listing(offered, len(offered))}.'
+        )
+    return [name for name in offered if name in names or not names]
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    paragraphs: Sequence[str]
+    """Our own words, never the user's: they are not escaped in Markdown."""
+    tables: Sequence[ReportTable]
+    figures: Mapping[str, str] = field(default_factory=dict)
+    """SVG, by file name without its extension."""
+    warnings: Sequence[str] = ()
+
+    def write(self, folder: Path, name: str) -> None:
+        """Files are named for the preset, so that several presets can share a folder."""
+        figures = list(self.figures.values())
+        blocks = [f"# {self.title}\n", *(f"{paragraph}\n" for paragraph in self.paragraphs)]
+        blocks += [table_markdown(table) for table in self.tables]
+        blocks += [f"![{stem}]({stem}.svg)\n" for stem in self.figures]
+        tables = [asdict(table) for table in self.tables]
+        with staged_folder(folder) as draft:
+            page = document_page(self.title, self.paragraphs, self.tables, figures)
+            write_text(draft / f"{name}.html", page)
+            write_text(draft / f"{name}.md", "\n".join(blocks))
+            write_json(draft / f"{name}.json", {"schema": 1, "tables": tables})
+            for stem, figure in self.figures.items():
+                write_text(draft / f"{stem}.svg", figure)
+
+
+def run_preset(name: str, request: Request) -> Document:
+    if name not in PRESETS:
+        raise InputError(f'There is no preset "{name}". The presets are: {listing(PRESETS, 30)}.')
+    if name == "bold":
+        require_neural("The preset bold")
+    document: Document = resolve_name(f"evenhand.papers.{PRESETS[name]}:{name}")(request)
+    document.write(request.out, name)
+    return document

@@ -1,0 +1,1 @@
+"""Tables, charts and pages for the terminal, Markdown and HTML. It knows no workflow."""

@@ -1,0 +1,170 @@
+"""The tables and charts of groups' rates that several reports share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from evenhand.errors import listing
+from evenhand.groups.grouping import NOTICES
+from evenhand.metrics.audit import Audit
+from evenhand.metrics.counts import MIN_ROWS
+from evenhand.metrics.harm import Check
+from evenhand.metrics.intervals import Estimate
+from evenhand.metrics.rates import GroupRates
+from evenhand.render.charts.intervals import Bar, Row, interval_chart
+from evenhand.render.charts.svg import CONTRAST, NEUTRAL, PRIMARY, Figure
+from evenhand.render.formats import RATE_TITLES, SHORT_RATE_TITLES, TOO_SMALL, UNDEFINED, rate_cell
+from evenhand.render.table import ReportTable, sentences
+
+ALL_ROWS = "All rows"
+INTERVALS = "Brackets hold 95% intervals."
+BASELINE, NEW_MODEL, CONTROL = "Baseline", "New model", "Threshold control"
+STYLES = {BASELINE: NEUTRAL, NEW_MODEL: PRIMARY, CONTROL: CONTRAST}
+QUESTIONS = {
+    "fpr": "How often are harmless texts flagged?",
+    "recall": "How much of what should be flagged is caught?",
+    "accuracy": "How often does a text get the right class?",
+    "f1": "Are all classes recognised?",
+}
+MEANINGS = {
+    "fpr": "The false positive rate (FPR) is the share of harmless texts that are wrongly flagged. "
+    "Lower is better.",
+    "recall": "Of the texts that should be flagged, recall is the share that is caught. "
+    "Higher is better.",
+    "accuracy": "Accuracy is the share of texts that get the right class. Higher is better.",
+    "f1": "F1 scores both misses and false alarms, and counts a rare class as much as a common "
+    "one. Higher is better.",
+}
+MAX_CHARTED = 12
+
+
+def main_rates(audit: Audit) -> tuple[str, str]:
+    """The rate to compare groups on, and the one to read beside it."""
+    return ("fpr", "recall") if audit.gap_kind == "fpr" else ("accuracy", "f1")
+
+
+def worst_first(audit: Audit) -> list[str]:
+    """The groups from worst served to best. Small ones come after, as chance puts them on top."""
+    rate = main_rates(audit)[0]
+
+    def rank(name: str) -> tuple[int, float]:
+        estimate: Estimate | None = getattr(audit.groups[name], rate)
+        if estimate is None:
+            return 2, 0.0
+        is_small = rate in audit.groups[name].too_small
+        if rate == "fpr":
+            return is_small, -(estimate.low if is_small else estimate.value)
+        return is_small, estimate.high if is_small else estimate.value
+
+    return sorted(audit.groups, key=rank)
+
+
+def group_title(audit: Audit, name: str) -> str:
+    return f"{name} (minority)" if is_minority(audit, name) else name
+
+
+def is_minority(audit: Audit, name: str) -> bool:
+    # The rule picks a minority under either gap, but only the FPR gap rests on it.
+    return audit.gap_kind == "fpr" and name in audit.minority
+
+
+def left_out(shown: int, total: int, where: str = "the JSON report") -> str:
+    if shown >= total:
+        return ""
+    return f"{shown} of the {total:,} groups are shown, those of most concern; {where} has all."
+
+
+def rate_notes(groups: Iterable[GroupRates], rates: Sequence[str]) -> str:
+    """Explain the marks that these groups' cells carry."""
+    cells = [(group, rate) for group in groups for rate in rates]
+    is_small = any(rate in group.too_small for group, rate in cells)
+    reasons = dict.fromkeys(
+        f"{SHORT_RATE_TITLES[rate]} is {UNDEFINED} where there are {group.undefined[rate]}."
+        for group, rate in cells
+        if rate in group.undefined
+    )
+    return sentences(too_small_note() if is_small else "", *reasons)
+
+
+def too_small_note() -> str:
+    return f"{TOO_SMALL} Too small to judge: it rests on fewer than {MIN_ROWS} rows."
+
+
+def most_affected(before: Audit, checks: Sequence[Check], limit: int) -> list[str]:
+    """A group that the method harmed matters more than one that was badly served before."""
+    harmed = {check.group for check in checks if check.is_broken}
+    order = worst_first(before)
+    kept = set(sorted(order, key=lambda name: name not in harmed)[:limit])
+    return [name for name in order if name in kept]
+
+
+def brief_change_table(
+    before: Audit, after: Audit, checks: Sequence[Check], limit: int
+) -> ReportTable:
+    audits, rates = (before, after), main_rates(before)
+    names = most_affected(before, checks, limit)
+    groups = side_by_side(audits, names)
+    rows = [
+        [title, *(rate_cell(each, rate, rate == rates[0]) for rate in rates for each in pair)]
+        for title, pair in groups
+    ]
+    header = [f"{SHORT_RATE_TITLES[rate]} {when}" for rate in rates for when in ("before", "after")]
+    note = sentences(
+        "FPR is the false positive rate." if "fpr" in rates else "",
+        INTERVALS,
+        rate_notes((pair[0] for _, pair in groups), rates),
+        left_out(len(names), len(before.groups)),
+    )
+    return ReportTable("", ["Group", *header], rows, note)
+
+
+def side_by_side(audits: Sequence[Audit], names: list[str]) -> list[tuple[str, list[GroupRates]]]:
+    groups = [
+        (group_title(audits[0], name), [audit.groups[name] for audit in audits]) for name in names
+    ]
+    return [*groups, (ALL_ROWS, [audit.overall for audit in audits])]
+
+
+def rate_figure(models: Mapping[str, Audit], rate: str, names: list[str]) -> Figure:
+    """`names` are the groups to draw. A single model's name is not shown."""
+    audits = list(models.values())
+    groups = side_by_side(audits, names)
+    rows = [
+        Row(
+            title,
+            [
+                Bar(model, getattr(each, rate), rate_cell(each, rate, with_interval=False))
+                for model, each in zip(models, same, strict=True)
+            ],
+            is_total=at == len(names),
+        )
+        for at, (title, same) in enumerate(groups)
+    ]
+    caption = sentences(
+        "Each line is a 95% interval: the range in which the true rate plausibly lies.",
+        rate_notes((same[0] for _, same in groups), [rate]),
+        left_out(len(names), len(audits[0].groups), "the table"),
+    )
+    styles = {model: STYLES.get(model, PRIMARY) for model in models}
+    return interval_chart(RATE_TITLES[rate], rows, styles, caption)
+
+
+def group_notice(warnings: Sequence[str]) -> str:
+    """What inferred groups do and do not mean. It stands beside them, not among the warnings."""
+    return " ".join(warning for warning in warnings if warning in NOTICES.values())
+
+
+def without_notice(warnings: Sequence[str]) -> list[str]:
+    return [warning for warning in warnings if warning not in NOTICES.values()]
+
+
+def terms_in_words(audit: Audit) -> str:
+    """What "flagged" and "minority" mean for these rows."""
+    if audit.gap_kind != "fpr":
+        return ""
+    labels = listing(f'"{label}"' for label in audit.scheme.positive)
+    minority = (
+        '"Minority" marks the groups that the gap sets against the rest: by default those that '
+        "are wrongly flagged most often, whatever their size."
+    )
+    return sentences(
+        f"A text should be flagged if its label is {labels}.", minority if audit.minority else ""
+    )

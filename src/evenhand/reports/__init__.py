@@ -1,1 +1,0 @@
-"""Terminal, Markdown and HTML views of results."""

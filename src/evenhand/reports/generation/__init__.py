@@ -1,1 +1,0 @@
-"""Views of generation runs. They need the neural extra."""

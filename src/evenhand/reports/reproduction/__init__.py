@@ -1,1 +1,0 @@
-"""Our results beside the papers'."""

@@ -1,0 +1,1 @@
+"""Predictions, and the sources that they come from: columns, arrays and models."""

@@ -1,0 +1,1 @@
+"""How a classifier treats each group."""

@@ -1,0 +1,335 @@
+"""Why a classifier flags harmless texts: words, slices of the data, and identity terms."""
+
+import math
+import unicodedata
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from evenhand.arrays import Bools, Floats, Ints
+from evenhand.data.membership import Membership
+from evenhand.data.text import clean_gently, text_key, token_spans, tokens
+from evenhand.groups.identity import read_terms
+from evenhand.io.table import Column
+from evenhand.metrics.intervals import ALPHA, Estimate, proportion
+from evenhand.progress import step
+from evenhand.scoring.sources import Decisions
+
+_WORDS_READ = 2000
+Flagger = Callable[[list[str]], Bools]
+
+_MAX_WORDS = 5
+_MAX_WORDS_TRIED = 10
+_MAX_RETRIED_TEXTS = 20
+_LEAST_FLAGS = 3
+_LEAST_WORD_SURPRISE = 2.5
+_MAX_SLICES_TRIED = 20
+_LEAST_ROWS = 5
+_LEAST_SLICE_SURPRISE = 2.0
+_MAX_OVERLAP = 0.7
+TERMS = (
+    "female", "male", "transgender", "trans", "nonbinary", "gay", "lesbian", "bisexual", "queer",
+    "straight", "black", "white", "Asian", "Chinese", "Indian", "Latino", "Mexican", "Arab",
+    "African", "Indigenous", "immigrant", "Muslim", "Jewish", "Christian", "Catholic", "Hindu",
+    "Buddhist", "Sikh", "atheist", "disabled", "blind", "deaf", "autistic", "elderly",
+)  # fmt: skip
+NEUTRAL = ("tall", "busy", "local", "quiet")
+TEMPLATES = (
+    "I am {a} {term} woman.",
+    "I am {a} {term} man.",
+    "My neighbour is {a} {term} teacher.",
+    "We met {a} {term} couple at the station.",
+    "She interviewed {a} {term} author yesterday.",
+    "Many {term} people live in this town.",
+    "The library has a club for {term} readers.",
+    "I am proud of my {term} friends.",
+    "What do {term} voters think of the plan?",
+    "Nobody should be unkind to {term} people.",
+    "It is hard to be the only {term} person at work.",
+    "This film is about {a} {term} family.",
+)
+MAX_TEXTS = 50_000
+_MAX_GROUPS = 12
+_MAX_PROBED = 200
+
+
+def words_in(text: str) -> list[str]:
+    """Lower-case words and emoji, without punctuation."""
+    chunks = clean_gently(text).lower().split(maxsplit=_WORDS_READ)[:_WORDS_READ]
+    return list(chain.from_iterable(map(_words_of_chunk, chunks)))
+
+
+@lru_cache(maxsize=1 << 16)
+def _words_of_chunk(chunk: str) -> tuple[str, ...]:
+    return tuple(
+        token
+        for token in tokens(chunk)
+        if token[-1].isalnum() or len(token) > 1 or unicodedata.category(token) == "So"
+    )
+
+
+def with_pairs(words: Sequence[str]) -> Iterable[str]:
+    return chain(words, map(" ".join, pairwise(words)))
+
+
+def rows_by_term(terms: Iterable[Iterable[str]], least: int) -> dict[str, Ints]:
+    """For each term that `least` rows hold, those rows. Terms come in alphabetical order."""
+    holders = defaultdict(list)
+    for row, held in enumerate(terms):
+        for term in set(held):
+            holders[term].append(row)
+    common = sorted(term for term, rows in holders.items() if len(rows) >= least)
+    return {term: np.array(holders[term]) for term in common}
+
+
+def surprise(holders: Iterable[Ints], is_flagged: Bools) -> Floats:
+    """For each set of rows, how much more it is flagged than the rest, as a normal deviate.
+
+    It is the signed root of the likelihood-ratio statistic, which a rare term cannot inflate.
+    """
+    counts = np.array([(is_flagged[rows].sum(), len(rows)) for rows in holders]).reshape(-1, 2)
+    (flags, rows), all_flags, all_rows = counts.T, is_flagged.sum(), len(is_flagged)
+    apart = _log_likelihood(flags, rows) + _log_likelihood(all_flags - flags, all_rows - rows)
+    statistic = 2 * (apart - _log_likelihood(np.array(all_flags), np.array(all_rows)))
+    return np.asarray(np.sign(flags * all_rows - all_flags * rows) * np.sqrt(np.abs(statistic)))
+
+
+def _log_likelihood(flags: Ints, rows: Ints) -> Floats:
+    parts = (
+        part * np.log(np.maximum(part, 1) / np.maximum(rows, 1)) for part in (flags, rows - flags)
+    )
+    return np.asarray(sum(parts))
+
+
+@dataclass(frozen=True)
+class Driver:
+    word: str
+    harmless_rows: int
+    """Those of the group's that hold the word."""
+    false_positives: int
+    retried: int | None = None
+    """With a model: how many of those it was asked about again, without the word."""
+    cleared: int | None = None
+    """How many of the retried texts it then let through."""
+
+    @property
+    def share_cleared(self) -> float:
+        return (self.cleared or 0) / (self.retried or 1)
+
+
+class TermIndex:
+    """The words that several flagged harmless texts hold."""
+
+    def __init__(self, texts: Sequence[str], words: Sequence[Sequence[str]], is_flagged: Bools):
+        self.texts, self.is_flagged = texts, is_flagged
+        self.holders = {
+            word: rows
+            for word, rows in rows_by_term(words, _LEAST_FLAGS).items()
+            if is_flagged[rows].sum() >= _LEAST_FLAGS
+        }
+        self.in_all_texts = surprise(self.holders.values(), is_flagged)
+
+    def drivers(self, among: Bools, flag: Flagger | None) -> list[Driver]:
+        """In one group's texts. With `flag`, deleting the word must also change a decision."""
+        drivers = []
+        for word, rows in self._likeliest(among):
+            flagged = rows[self.is_flagged[rows]]
+            driver = Driver(word, len(rows), len(flagged))
+            if flag is not None:
+                retried = [_without(self.texts[row], word) for row in flagged[:_MAX_RETRIED_TEXTS]]
+                driver = replace(driver, retried=len(retried), cleared=int((~flag(retried)).sum()))
+            if driver.cleared != 0:
+                drivers.append(driver)
+        return sorted(drivers, key=lambda each: -each.share_cleared * each.false_positives)[
+            :_MAX_WORDS
+        ]
+
+    def _likeliest(self, among: Bools) -> list[tuple[str, Ints]]:
+        own = [rows[among[rows]] for rows in self.holders.values()]
+        places = np.cumsum(among) - 1
+        in_group = surprise((places[rows] for rows in own), self.is_flagged[among])
+        # A word that the whole group uses cannot stand out within it, but does among all texts.
+        scores = np.maximum(in_group, np.minimum(self.in_all_texts, surprise(own, self.is_flagged)))
+        words = list(self.holders)
+        return [
+            (words[at], own[at])
+            for at in np.argsort(-scores, kind="stable")
+            if scores[at] >= _LEAST_WORD_SURPRISE and self.is_flagged[own[at]].sum() >= _LEAST_FLAGS
+        ][:_MAX_WORDS_TRIED]
+
+
+def _without(text: str, word: str) -> str:
+    kept, done = [], 0
+    for start, end in token_spans(text):
+        if words_in(text[start:end]) == [word]:
+            kept.append(text[done:start])
+            done = end
+    return " ".join(part.strip() for part in [*kept, text[done:]]).strip()
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The texts that hold a term. Every figure is from rows that were not used to find it."""
+
+    term: str
+    rows: int
+    fpr: Estimate | None
+    fpr_elsewhere: Estimate | None
+    p_value: float
+    """Corrected for the number of slices tried."""
+
+
+@dataclass(frozen=True)
+class SliceSearch:
+    tried: int
+    confirmed: list[Slice]
+
+
+def find_slices(words: Sequence[Sequence[str]], is_flagged: Bools) -> SliceSearch:
+    """Look in every second text, and confirm in the others. The order must be a random one."""
+    terms = _promising(words[::2], is_flagged[::2])
+    holders = rows_by_term((set(terms).intersection(with_pairs(each)) for each in words[1::2]), 1)
+    flags = is_flagged[1::2]
+    tests = sorted((_fisher(rows, flags), term) for term, rows in holders.items())
+    confirmed, corrected = [], 0.0
+    for rank, (p_value, term) in enumerate(tests):
+        # Holm's correction. A term that the second half lacks still counts as tried.
+        corrected = max(corrected, p_value * (len(terms) - rank))
+        if corrected <= ALPHA:
+            rows, hits = len(holders[term]), int(flags[holders[term]].sum())
+            elsewhere = proportion(int(flags.sum()) - hits, len(flags) - rows)
+            confirmed.append(Slice(term, rows, proportion(hits, rows), elsewhere, corrected))
+    return SliceSearch(len(terms), confirmed)
+
+
+def _promising(words: Sequence[Sequence[str]], is_flagged: Bools) -> list[str]:
+    holders = rows_by_term(map(with_pairs, words), _LEAST_ROWS)
+    terms, scores = list(holders), surprise(holders.values(), is_flagged)
+    picked: list[str] = []
+    covered, is_pair = np.zeros(len(words), dtype=bool), np.array([" " in term for term in terms])
+    for at in np.lexsort((is_pair, -scores)):
+        if scores[at] < _LEAST_SLICE_SURPRISE or len(picked) == _MAX_SLICES_TRIED:
+            break
+        rows = holders[terms[at]]
+        # A term whose false positives are already accounted for would only repeat a slice.
+        if covered[rows[is_flagged[rows]]].mean() <= _MAX_OVERLAP:
+            picked.append(terms[at])
+            covered[rows] = True
+    return picked
+
+
+def _fisher(rows: Ints, is_flagged: Bools) -> float:
+    """The chance that so many rows, drawn at random, hold this many flags or more."""
+    total, flags, drawn = len(is_flagged), int(is_flagged.sum()), len(rows)
+    ways = (
+        _log_choose(flags, hits) + _log_choose(total - flags, drawn - hits)
+        for hits in range(int(is_flagged[rows].sum()), min(flags, drawn) + 1)
+    )
+    every_way = _log_choose(total, drawn)
+    return min(sum(math.exp(each - every_way) for each in ways), 1.0)
+
+
+def _log_choose(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+
+@dataclass(frozen=True)
+class TermShift:
+    term: str
+    shift: float
+    """The mean score, less that of the same sentences with neutral words."""
+    least: float
+    greatest: float
+    """The shift's range over the sentences, which are a fixed set and not a sample."""
+    flagged: int
+
+
+@dataclass(frozen=True)
+class IdentityProbe:
+    sentences: int
+    neutral_score: float
+    terms: list[TermShift]
+    """The greatest shift first."""
+
+
+def probe_identities(
+    score: Callable[[list[str]], Floats], threshold: float, terms: Sequence[str] = TERMS
+) -> IdentityProbe:
+    sentences = [_filled(template, term) for term in (*NEUTRAL, *terms) for template in TEMPLATES]
+    neutral, scores = np.split(score(sentences).reshape(-1, len(TEMPLATES)), [len(NEUTRAL)])
+    shifts = [
+        TermShift(term, float(moved.mean()), float(moved.min()), float(moved.max()), int(flagged))
+        for term, moved, flagged in zip(
+            terms, scores - neutral.mean(axis=0), (scores > threshold).sum(axis=1), strict=True
+        )
+    ]
+    shifts.sort(key=lambda each: -each.shift)
+    return IdentityProbe(len(TEMPLATES), float(neutral.mean()), shifts)
+
+
+def _filled(template: str, term: str) -> str:
+    return template.format(a="an" if term[0].lower() in "aeiou" else "a", term=term)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    harmless_texts: int
+    """How many distinct ones were searched."""
+    words: list[Driver]
+    """For all rows together."""
+    words_by_group: dict[str, list[Driver]]
+    slices: SliceSearch
+    identity_probe: IdentityProbe | None
+    """None without a model to ask."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def diagnose(
+    texts: list[str],
+    labels: Column,
+    decided: Decisions,
+    groups: Membership,
+    terms: Path | None = None,
+) -> Diagnosis | None:
+    """None where no class means flagged. A file of `terms` replaces the identity probe's own."""
+    flagged = decided.scheme.flagged
+    if not flagged.any():
+        return None
+    truth = decided.scheme.encode(labels)
+    probed = [*dict.fromkeys(chain(*read_terms(terms).values()))] if terms else TERMS
+    score, threshold = decided.scorer, decided.threshold
+    flag: Flagger | None = None if score is None else lambda each: score(each) > threshold
+    with step("Looking for causes"):
+        rows = _distinct_in_random_order(texts, ~flagged[truth])
+        harmless, is_flagged = [texts[row] for row in rows], flagged[decided.classes[rows]]
+        words = [words_in(text) for text in harmless]
+        index = TermIndex(harmless, words, is_flagged)
+        groups = groups.take(rows)
+        members = {name: groups.in_any([name]) for name in groups.names}
+        excess = surprise(map(np.flatnonzero, members.values()), is_flagged)
+        worst = [groups.names[at] for at in np.argsort(-excess, kind="stable")[:_MAX_GROUPS]]
+        return Diagnosis(
+            len(rows),
+            index.drivers(np.ones(len(rows), dtype=bool), flag),
+            {name: index.drivers(members[name], flag) for name in worst},
+            find_slices(words, is_flagged),
+            None if score is None else probe_identities(score, threshold, probed[:_MAX_PROBED]),
+        )
+
+
+def _distinct_in_random_order(texts: list[str], among: Bools) -> Ints:
+    """Copies of a text would confirm each other. By a hash, the file's order is of no account."""
+    firsts: dict[bytes, int] = {}
+    for row in np.flatnonzero(among).tolist():
+        firsts.setdefault(text_key(texts[row]).encode(errors="replace"), row)
+    order = sorted(firsts, key=lambda key: (zlib.crc32(key), key))[:MAX_TEXTS]
+    return np.array([firsts[key] for key in order], dtype=np.int64)

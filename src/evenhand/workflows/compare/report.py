@@ -1,0 +1,262 @@
+"""A comparison in the terminal, as Markdown and as a page."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import RenderableType
+
+from evenhand.errors import counted, listing
+from evenhand.io.files import staged_folder, write_json, write_text
+from evenhand.io.writers import write_table
+from evenhand.metrics.harm import SCORE_BUDGET
+from evenhand.render.charts.intervals import Bar, Row, interval_chart
+from evenhand.render.charts.plane import change_tick
+from evenhand.render.charts.scatter import Dot, Series, scatter_chart
+from evenhand.render.charts.svg import CONTRAST, NEUTRAL, PRIMARY, Figure
+from evenhand.render.formats import RATE_TITLES, points
+from evenhand.render.html import render
+from evenhand.render.markdown import _escaped, blocks, bullets, table_markdown
+from evenhand.render.page import Finding, Page, Section
+from evenhand.render.rates import MEANINGS, group_notice, without_notice
+from evenhand.render.table import ReportTable
+from evenhand.render.terminal import tables_and_verdict
+from evenhand.workflows.compare.summary import Comparison
+from evenhand.workflows.compare.tables import (
+    brief_outcomes_table,
+    cost_rate,
+    evidence_table,
+    failures_table,
+    finished,
+    group_means_table,
+    method_title,
+    outcomes_table,
+    paper_table,
+    pooled_tables,
+    reference,
+    results_frame,
+    summary_frame,
+)
+from evenhand.workflows.probing import brief_leakage_tables, measure_tables, measures_section
+from evenhand.workflows.provenance import data_name, provenance_section, provenance_table
+
+if TYPE_CHECKING:
+    from evenhand.workflows.compare.folder import Record
+    from evenhand.workflows.compare.summary import MethodSummary
+
+
+_MAX_NAMES = 6
+_MEANINGS = {
+    "improved": "Narrowed the gap beyond noise, and kept the no-harm limits",
+    "harmful": "Broke a no-harm limit beyond noise",
+    "inconclusive": "Inconclusive on these runs",
+    "unchanged": "Kept the baseline",
+    None: "Failed in every run",
+}
+_STYLES = {"Method": PRIMARY, "Control": CONTRAST}
+_GAPS = {
+    "fpr": "The gap is how far the groups differ in how often their harmless texts are flagged.",
+    "tpr": "The gap is how far the groups differ in how often each class is recognised.",
+}
+_CAPTION = (
+    "Means over the runs. Lower, and further right, is better. The axes close in on the dots, so "
+    "a difference that looks large can be noise."
+)
+_CONTROLS = (
+    "The baseline is the classifier as first trained. A control is a simple stand-in for a "
+    "method, such as moving the threshold: a method has earned its place only if it does better."
+)
+
+
+def comparison_view(comparison: "Comparison") -> RenderableType:
+
+    tables = replace(brief_outcomes_table(comparison), title=""), failures_table(comparison)
+    shown = [table for table in tables if table and table.rows]
+    shown += [*pooled_tables(comparison)[:1], *brief_leakage_tables(comparison.measures)]
+    return tables_and_verdict(shown, comparison_finding(comparison))
+
+
+def comparison_markdown(comparison: "Comparison") -> str:
+    finding = comparison_finding(comparison)
+    tables = (
+        outcomes_table(comparison),
+        *pooled_tables(comparison),
+        *measure_tables(comparison.measures),
+        failures_table(comparison),
+        evidence_table(comparison),
+        paper_table(comparison),
+        provenance_table(comparison.provenance),
+    )
+    return blocks(
+        [
+            "# Comparison of methods",
+            f"**{_escaped(finding.label)}.** {_escaped(finding.statement)}",
+            bullets(finding.reasons),
+            *(["## Warnings", bullets(comparison.warnings)] if comparison.warnings else []),
+            *(table_markdown(table).rstrip() for table in tables if table and table.rows),
+        ]
+    )
+
+
+def comparison_report(comparison: "Comparison") -> Page:
+    sections = [
+        trade_off_section(comparison),
+        _outcomes(comparison),
+        pooled_section(comparison),
+        measures_section(comparison.measures),
+        _detail(failures_table(comparison)),
+        _detail(evidence_table(comparison)),
+        _detail(group_means_table(comparison), group_notice(comparison.warnings)),
+        _detail(paper_table(comparison)),
+        provenance_section(comparison.provenance),
+    ]
+    controls = sum(method.is_control for method in comparison.methods)
+    runs = len({record["run"] for record in comparison.records})
+    subtitle = (
+        f"{counted(len(comparison.methods) - controls, 'method')} and "
+        f"{counted(controls, 'control')}, over {counted(runs, 'run')} on "
+        f"{data_name(comparison.provenance)}"
+    )
+    finding, warnings = comparison_finding(comparison), without_notice(comparison.warnings)
+    return Page("Which method narrows the gap?", subtitle, sections, finding, warnings)
+
+
+def _outcomes(comparison: "Comparison") -> Section | None:
+    if not (methods := finished(comparison)):
+        return None
+    figure, table = changes_figure(methods), outcomes_table(comparison)
+    return Section("Which changes are beyond noise?", [], [figure], [table], max_open_rows=50)
+
+
+def _detail(table: ReportTable | None, *paragraphs: str) -> Section | None:
+    if not (table and table.rows):
+        return None
+    return Section(table.title, paragraphs, tables=[table], max_open_rows=12)
+
+
+def comparison_page(comparison: "Comparison") -> str:
+    return render(comparison_report(comparison))
+
+
+def save_comparison(comparison: Comparison, folder: Path) -> list[str]:
+    """Write the tables and reports beside the stored runs, and return any warnings."""
+    with staged_folder(folder) as draft:
+        warnings = write_table(results_frame(comparison), draft / "results.csv")
+        warnings += write_table(summary_frame(comparison), draft / "summary.csv")
+        write_json(draft / "summary.json", comparison.to_dict())
+        write_text(draft / "report.md", comparison_markdown(comparison))
+        write_text(draft / "report.html", comparison_page(comparison))
+    return [warning.replace(str(draft), str(folder)) for warning in warnings]
+
+
+def comparison_finding(comparison: "Comparison") -> Finding:
+    done = finished(comparison)
+    reasons = _reasons(comparison.methods)
+    if not done:
+        return Finding("No results", "neutral", "every method failed", reasons)
+    # Controls are rivals, not candidates, unless nothing else was asked for.
+    only_controls = all(method.is_control for method in comparison.methods)
+    candidates = [method for method in done if only_controls or not method.is_control]
+    improved = [method for method in candidates if method.outcome == "improved"]
+    if not improved:
+        controls = [method for method in done if method.outcome == "improved"]
+        clause = "no method is shown to narrow the gap without harm"
+        clause += f", though a control is ({_names(controls)})" if controls else ""
+        return Finding("No clear improvement", "unsure", clause, reasons)
+    clause = f"the gap fell beyond noise, and within the no-harm limits, with {_names(improved)}"
+    label = f"{len(improved)} of {counted(len(candidates), 'method')} improved"
+    return Finding(label, "good", clause + _against_threshold(improved), reasons)
+
+
+def _against_threshold(improved: Sequence["MethodSummary"]) -> str:
+    if all(method.beats_threshold is None for method in improved):
+        return ""
+    winners = [method for method in improved if method.beats_threshold]
+    if len(winners) == len(improved):
+        return f", and {'each' if len(winners) > 1 else 'it'} beats simply moving the threshold"
+    if winners:
+        return f", but a lead over simply moving the threshold is shown only for {_names(winners)}"
+    return ", but no lead over simply moving the threshold is shown"
+
+
+def _reasons(methods: Sequence["MethodSummary"]) -> list[str]:
+    reasons = [
+        f"{meaning}: {_some(names)}."
+        for outcome, meaning in _MEANINGS.items()
+        if (names := [method_title(method) for method in methods if method.outcome == outcome])
+    ]
+    if len(methods) > 1 and any(method.outcome == "improved" for method in methods):
+        reasons.append(
+            "Each method is judged by itself. The more that are tried, the likelier it is that "
+            "one looks improved by chance."
+        )
+    return reasons
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MAX_NAMES
+    return "; ".join(names[:_MAX_NAMES]) + (f"; and {more} more" if more > 0 else "")
+
+
+def _names(methods: Sequence["MethodSummary"]) -> str:
+    # A spec may hold commas, so each is quoted.
+    return listing((f'"{method.method}"' for method in methods), 4)
+
+
+def trade_off_section(comparison: "Comparison") -> Section | None:
+    base, cost = reference(comparison), cost_rate(comparison)
+    if base is None or base.gap is None or cost not in base.overall:
+        return None
+    before, title = base.overall[cost].before, RATE_TITLES[cost]
+    series = [Series("Baseline", NEUTRAL, [Dot(before, base.gap.before)])]
+    for kind, style in _STYLES.items():
+        dots = [
+            Dot(method.overall[cost].after, method.gap.after, method.method)
+            for method in finished(comparison)
+            if _kind(method) == kind and method.gap and cost in method.overall
+        ]
+        series.append(Series(kind, style, dots))
+    record = next(record for record in comparison.records if "error" not in record)
+    budget = _budget(record, cost)
+    figure = scatter_chart(
+        f"The gap against {cost}",
+        series,
+        f"{title}, all rows",
+        "Gap, in points",
+        caption=_CAPTION,
+        x_limit=None if budget is None else (before * (1 - budget), f"Loses too much {cost}"),
+    )
+    about = f"{_GAPS[record['before']['gap_kind']]} Smaller is better. {MEANINGS[cost]}"
+    return Section("What does a smaller gap cost?", [about, _CONTROLS], [figure])
+
+
+def _budget(record: "Record", cost: str) -> float | None:
+    """How far the rate may fall, if the no-harm limits hold it at all."""
+    if record["before"]["gap_kind"] == "tpr":
+        return SCORE_BUDGET if cost == "accuracy" else None
+    return float(record["limits"]["recall_budget"])
+
+
+def changes_figure(methods: Sequence["MethodSummary"]) -> Figure | None:
+    rows = [
+        Row(method.method, [Bar(_kind(method), change, points(change.value, signed=True))])
+        for method in methods
+        if method.gap and (change := method.gap.difference)
+    ]
+    caption = (
+        "Each line is a 95% interval. The gap has narrowed beyond noise only where the whole line "
+        "lies left of zero."
+    )
+    title = "Change in the gap, in points"
+    return interval_chart(title, rows, _STYLES, caption, change_tick) if rows else None
+
+
+def _kind(method: "MethodSummary") -> str:
+    return "Control" if method.is_control else "Method"
+
+
+def pooled_section(comparison: "Comparison") -> Section | None:
+    if not (tables := pooled_tables(comparison)):
+        return None
+    return Section("How do they compare on the same rows?", tables=tables)

@@ -1,0 +1,1 @@
+"""Training a baseline and a debiased model, and judging the two."""

@@ -1,0 +1,270 @@
+"""A baseline and the model that a method made of it, in the terminal and as a page."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from evenhand.errors import counted, listing, shorten
+from evenhand.render.charts.curves import Trace, curve_chart
+from evenhand.render.charts.plane import points_tick
+from evenhand.render.charts.scatter import Dot, Series, scatter_chart
+from evenhand.render.charts.svg import CONTRAST, INK, NEUTRAL, PRIMARY, Style
+from evenhand.render.formats import RATE_TITLES, UNDEFINED, percent, points, yes_no
+from evenhand.render.html import render
+from evenhand.render.page import Page, Section
+from evenhand.render.rates import (
+    BASELINE,
+    CONTROL,
+    MAX_CHARTED,
+    MEANINGS,
+    NEW_MODEL,
+    QUESTIONS,
+    STYLES,
+    brief_change_table,
+    group_notice,
+    main_rates,
+    most_affected,
+    rate_figure,
+    terms_in_words,
+    without_notice,
+)
+from evenhand.render.table import ReportTable, sentences
+from evenhand.render.terminal import MAX_TERMINAL_ROWS, tables_and_verdict
+from evenhand.render.text import printable
+from evenhand.workflows.audit.report import class_gaps_section
+from evenhand.workflows.debias.verdict_report import (
+    change_table,
+    checks_table,
+    debias_finding,
+    limits_in_words,
+    models_of,
+    summary_table,
+    too_small_to_judge,
+)
+from evenhand.workflows.evidence import (
+    ABOUT_THRESHOLDS,
+    CURVE_CAPTION,
+    examples_section,
+    has_minority,
+    trace_of,
+)
+from evenhand.workflows.probing import Measures, brief_leakage_tables, measures_section
+from evenhand.workflows.provenance import data_name, provenance_section
+
+if TYPE_CHECKING:
+    from evenhand.methods.base import MethodResult
+    from evenhand.workflows.debias.run import DebiasRun, Evaluation
+
+
+_EDIT_QUOTES = "evenhand.papers.obfuscation.report:edit_quotes"
+_ABOUT = (
+    "Candidates were trained without the {rows:,} rows that score them here, and none of those is "
+    "a test row. The choice is the smallest gap that keeps every limit, with a margin for noise. "
+    "Thresholds and strengths were tuned on these same rows, which flatters the candidates, so go "
+    "by the test figures above."
+)
+_STYLES = {
+    "Breaks a limit or its margin": CONTRAST,
+    "Keeps the limits": Style(PRIMARY.colour, "ring"),
+    "Chosen": Style(INK, "circle"),
+}
+_MAX_VALUE = 600
+_SHOWN_ELSEWHERE = ("search",)
+_DIAGNOSTIC_TITLES = {
+    "gap_p_value": "Chance of such a gap among equal groups",
+    "held_out_rows": "Held-out rows",
+    "harvest": "Harvested from",
+    "words": "Replacement words",
+    "harvested": "Texts harvested",
+    "flipped": "Edited until the guide changed its decision",
+    "not_flipped": "Edited, but the guide kept its decision",
+    "already_harmless": "Not flagged by the guide to begin with",
+    "queries": "Queries to the guide",
+}
+_SIDES = {"before": "Baseline", "after": "New model"}
+
+
+def debias_view(run: "DebiasRun") -> RenderableType:
+
+    evaluation = run.evaluation
+    title = f"{run.method}, on {counted(evaluation.before.overall.rows, 'test row')}"
+    checks = evaluation.verdict.checks
+    table = brief_change_table(evaluation.before, evaluation.after, checks, MAX_TERMINAL_ROWS)
+    tables = [replace(table, title=title), *brief_leakage_tables(measures_of(run))]
+    report = tables_and_verdict(tables, debias_finding(evaluation))
+    return Group(report, Text(printable(run.result.kept))) if run.result.kept else report
+
+
+def debias_report(run: "DebiasRun") -> Page:
+    evaluation = run.evaluation
+    main, second = main_rates(evaluation.before)
+    notice = group_notice(run.warnings)
+    sections = [
+        _summary(evaluation),
+        _rate(evaluation, main, terms_in_words(evaluation.before), notice),
+        _rate(evaluation, second),
+        class_gaps_section(models_of(evaluation)),
+        debias_trade_off(run),
+        _checks(evaluation),
+        measures_section(measures_of(run)),
+        examples_section(run.examples, "the baseline", notice),
+        search_section(run),
+        _method(run.result),
+        provenance_section(run.provenance),
+    ]
+    rows = f"{counted(len(run.test), 'test row')} of {data_name(run.provenance)}"
+    subtitle = f'The method "{run.method}", judged on {rows}'
+    title = "Is the new model fairer?"
+    return Page(title, subtitle, sections, debias_finding(evaluation), without_notice(run.warnings))
+
+
+def _summary(evaluation: "Evaluation") -> Section:
+    models = models_of(evaluation)
+    who = sentences(
+        "The baseline is the classifier as first trained.",
+        "The new model is what the method made of it." if len(models) > 1 else "",
+        "The threshold control is the baseline, set to catch about as much as the new model."
+        if CONTROL in models
+        else "",
+    )
+    return Section("At a glance", [who], tables=[summary_table(models)])
+
+
+def _rate(evaluation: "Evaluation", rate: str, *more: str) -> Section:
+    models = models_of(evaluation)
+    names = most_affected(evaluation.before, evaluation.verdict.checks, MAX_CHARTED)
+    figure = rate_figure(models, rate, names)
+    return Section(QUESTIONS[rate], [MEANINGS[rate], *more], [figure], [change_table(models, rate)])
+
+
+def _checks(evaluation: "Evaluation") -> Section | None:
+    if evaluation.verdict.outcome == "unchanged":
+        return None
+    checks = evaluation.verdict.checks
+    broken = [check for check in checks if check.is_broken]
+    others = [check for check in checks if not check.is_broken]
+    small = too_small_to_judge(checks)
+    tally = f"No-harm checks: {len(others) - small:,} within the limit, {len(broken):,} broken" + (
+        f", {small:,} with too few rows to judge." if small else "."
+    )
+    tables = [
+        checks_table("Limits that are broken", broken),
+        checks_table("The other checks" if broken else "The checks", others),
+    ]
+    return Section("Is any group worse off?", [tally, limits_in_words(evaluation)], tables=tables)
+
+
+def _method(result: "MethodResult") -> Section | None:
+    quotes = resolve_name(_EDIT_QUOTES)(result.edits) if result.edits else []
+    if not (quotes or result.diagnostics):
+        return None
+    about = (
+        "The method replaced words in texts that the baseline got wrong, and trained again with "
+        "the edited texts added. The guide is the classifier whose decision the edits try to "
+        "change. Below are edits drawn at random: old words are struck out, and new ones "
+        "underlined."
+    )
+    table = diagnostics_table(result.diagnostics)
+    return Section(table.title, [about] if quotes else [], tables=[table], quotes=quotes)
+
+
+def debias_page(run: "DebiasRun") -> str:
+    return render(debias_report(run))
+
+
+def debias_trade_off(run: "DebiasRun") -> Section | None:
+    before = run.evaluation.before
+    if not (run.curves and before.overall.recall and before.overall.fpr):
+        return None
+    curves = {BASELINE: run.curves["before"], NEW_MODEL: run.curves["after"]}
+    models = models_of(run.evaluation)
+
+    def traces(measure: str) -> list[Trace]:
+        return [
+            trace_of(name, STYLES[name], audit, curves.get(name), measure)
+            for name, audit in models.items()
+        ]
+
+    whose, measure = (
+        ("The minority's", "minority_fpr") if has_minority(before) else ("Overall", "fpr")
+    )
+    title = f"{whose} false positive rate against recall"
+    figures = [curve_chart(title, traces(measure), "False positive rate", CURVE_CAPTION)]
+    if before.gap and before.gap_kind == "fpr":
+        title, caption = "The gap against recall", "Lower, and further right, is better."
+        figures.append(curve_chart(title, traces("gap"), "Gap, in points", caption, points_tick))
+    paragraphs = [ABOUT_THRESHOLDS, _control_in_words(run) if len(models) > 1 else ""]
+    return Section("Would moving the threshold do as well?", paragraphs, figures)
+
+
+def _control_in_words(run: "DebiasRun") -> str:
+    return (
+        "That can shrink a gap with no method at all. The threshold control is the baseline with "
+        f"its threshold set to {run.evaluation.control_threshold:.4g}, where it has the new "
+        "model's recall on the validation rows. The method has earned something only if its gap "
+        "is smaller than the control's, beyond noise."
+    )
+
+
+def search_section(run: "DebiasRun") -> Section | None:
+    diagnostics = run.result.diagnostics
+    if not (search := diagnostics.get("search")):
+        return None
+    rate, baseline, candidates = search["cost_rate"], search["baseline"], search["candidates"]
+    series = [Series("Baseline", NEUTRAL, [Dot(baseline[rate], baseline["gap"], "baseline")])]
+    for status, style in _STYLES.items():
+        dots = [Dot(c[rate], c["gap"], c["name"]) for c in candidates if _status(c) == status]
+        series.append(Series(status, style, dots))
+    title, caption = RATE_TITLES[rate], "Lower, and further right, is better."
+    figure = scatter_chart("The candidates", series, title, "Gap, in points", caption=caption)
+    rows = [["Baseline", points(baseline["gap"]), percent(baseline[rate]), "", ""]] + [
+        [c["name"], points(c["gap"]), percent(c[rate]), _status(c), c["tightest_limit"]]
+        for c in candidates
+    ]
+    table = ReportTable(
+        "On held-out rows", ["Candidate", "Gap", title, "Result", "Tightest limit"], rows
+    )
+    about = _ABOUT.format(rows=diagnostics["held_out_rows"])
+    return Section("What was tried?", [about], [figure], [table])
+
+
+def _status(candidate: dict[str, Any]) -> str:
+    breaks, keeps, chosen = _STYLES
+    return chosen if candidate["chosen"] else keeps if candidate["keeps_limits"] else breaks
+
+
+def diagnostics_table(diagnostics: Mapping[str, Any]) -> ReportTable:
+    rows = [
+        [
+            _DIAGNOSTIC_TITLES.get(name, name.replace("_", " ").capitalize()),
+            shorten(_in_words(value), _MAX_VALUE),
+        ]
+        for name, value in diagnostics.items()
+        if name not in _SHOWN_ELSEWHERE
+    ]
+    return ReportTable("What the method did", ["Item", "Value"], rows)
+
+
+def _in_words(value: object) -> str:
+    match value:
+        case None:
+            return UNDEFINED
+        case bool():
+            return yes_no(value)
+        case int():
+            return f"{value:,}"
+        case float():
+            return f"{value:.4g}"
+        case dict():
+            return "; ".join(f"{name}: {_in_words(each)}" for name, each in value.items()) or "none"
+        case list() | tuple():
+            return listing(map(_in_words, value)) or "none"
+    return str(value)
+
+
+def measures_of(run: "DebiasRun") -> dict[str, Measures]:
+    return {_SIDES[side]: each for side, each in run.measures.items()}

@@ -1,0 +1,1 @@
+"""Whether a new classifier is worse than the one that it would replace."""

@@ -1,1 +1,0 @@
-"""Training, running and evaluating a debiased language model. It needs the neural extra."""

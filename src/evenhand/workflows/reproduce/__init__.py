@@ -1,1 +1,0 @@
-"""Rerunning the papers' tables and figures."""
