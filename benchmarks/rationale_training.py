@@ -14,14 +14,14 @@ import torch
 from torch import Tensor, nn
 
 from evenhand.data.dataset import Dataset
-from evenhand.models.abilities import TaskPlan
 from evenhand.models.neural.lstm import LstmTrainer
 from evenhand.models.neural.training import shuffled_batches
 from evenhand.models.neural.vocabulary import WordReader
+from evenhand.papers.rationales.abilities import TaskPlan
 from evenhand.papers.rationales.datasets import read_bios
 from evenhand.papers.rationales.gates import Constraint, Lagrangian, expected_selection
 from evenhand.papers.rationales.model import RationaleModel, RationaleNetwork
-from evenhand.papers.rationales.training import fit_rationale
+from evenhand.papers.rationales.training import train_task_model
 from evenhand.workflows.inputs import Layout
 
 TARGET = 2.0
@@ -44,7 +44,9 @@ def with_evenhand(trainer: LstmTrainer, train: Dataset, context: bool = True) ->
     # What the bias extractor has learned has no bearing on the time, so it stays untrained.
     reader = WordReader.of(train.texts, trainer.length)
     bias = RationaleModel(network(trainer, reader, context).eval(), reader, train.scheme)
-    fit_rationale(trainer, train, train.take(np.arange(0)), bias, replace(PLAN, context=context), 0)
+    train_task_model(
+        trainer, train, train.take(np.arange(0)), bias, replace(PLAN, context=context), 0
+    )
 
 
 def with_plain_loop(trainer: LstmTrainer, train: Dataset) -> None:

@@ -21,7 +21,6 @@ from evenhand.data.dataset import Dataset
 from evenhand.data.membership import Membership
 from evenhand.methods.auto.linear_search import LinearSearch
 from evenhand.metrics.counts import OVERALL
-from evenhand.models import linear_changes as linear
 
 _OXONFAIR_REACH = 4
 _COARSE_STEPS = 14
@@ -161,7 +160,7 @@ class _OnRows(ClassifierMixin, BaseEstimator):
 def exponentiated_gradient(task: Task) -> Predictions:
     """It equalises rates on the training rows, which a stronger penalty makes more telling."""
     search, train = task.search, task.search.problem.train
-    test_features = linear.features_of(search.baseline, task.test.texts)
+    test_features = search.baseline.fixed_features(task.test.texts)
     features = sparse.vstack([search.rows.features, test_features], format="csr")
     numbers = np.arange(features.shape[0])[:, None]
     reduction = ExponentiatedGradient(_OnRows(features, _REDUCTION_C), FalsePositiveRateParity())

@@ -78,3 +78,21 @@ def require_positive(options: object, *names: str) -> None:
         value = getattr(options, name)
         if value is not None and value <= 0:
             raise InputError(f"The option {name}={value} must be above zero.")
+
+
+def require_not_negative(options: object, *names: str) -> None:
+    for name in names:
+        if (value := getattr(options, name)) < 0:
+            raise InputError(f"The option {name}={value} must be zero or more.")
+
+
+def require_fraction(options: object, name: str) -> None:
+    if not 0 <= (value := getattr(options, name)) < 1:
+        raise InputError(f"The option {name}={value} must be at least 0 and below 1.")
+
+
+def require_share(options: object, *names: str) -> None:
+    for name in names:
+        value = getattr(options, name)
+        if value is not None and not 0 < value < 1:
+            raise InputError(f"The option {name}={value} must be above 0 and below 1.")

@@ -17,8 +17,13 @@ def test_cda_label_adds_the_false_positives_unedited_as_flagged():
     assert (added.texts, added.labels.tolist()) == (["grim weather"], [1])
 
 
-def test_cda_label_needs_a_flagged_class():
+def test_cda_label_needs_a_flagged_class(command_line):
     with pytest.raises(InputError, match="--positive"):
+        CdaLabel().check(RecordingTrainer([]), dataset("abc", [0, 1, 2], scheme=THREE_CLASSES))
+
+
+def test_in_python_the_error_names_the_keyword():
+    with pytest.raises(InputError, match="Name one with positive=,"):
         CdaLabel().check(RecordingTrainer([]), dataset("abc", [0, 1, 2], scheme=THREE_CLASSES))
 
 

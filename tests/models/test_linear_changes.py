@@ -6,13 +6,13 @@ from planted import forum_problem
 
 from evenhand.models import linear_changes as linear
 
-UPPER = np.array([False, True])
+POSITIVE_MASK = np.array([False, True])
 
 
 @pytest.fixture(scope="module")
 def rows():
     problem = forum_problem()
-    return linear.LinearRows.of(problem.trainer, problem.baseline, problem.train, UPPER)
+    return linear.LinearRows.of(problem.trainer, problem.baseline, problem.train, POSITIVE_MASK)
 
 
 def log_odds_of(model, texts):
@@ -34,9 +34,11 @@ def test_newton_step_predicts_a_real_refit_with_slightly_changed_weights(rows):
     heavier = replace(train, weights=1 + extra * chosen)
     refitted = problem.trainer.fit(heavier, problem.validation, 0)
 
-    fitted = linear.weights_of(problem.baseline, UPPER)
+    fitted = problem.baseline.weight_vector(POSITIVE_MASK)
     gradient = rows.gradient((extra * chosen * rows.residuals(fitted))[:, None])
-    stepped = linear.with_change(problem.baseline, rows.responses(fitted, gradient)[:, 0], UPPER)
+    stepped = problem.baseline.with_weight_change(
+        rows.newton_steps(fitted, gradient)[:, 0], POSITIVE_MASK
+    )
 
     before, real, predicted = (
         log_odds_of(model, texts) for model in (problem.baseline, refitted, stepped)

@@ -108,7 +108,7 @@ def test_skops_file_opens_without_trust_and_takes_a_named_positive(tmp_path, pip
     np.testing.assert_allclose(scores, pipeline.predict_proba(TEXTS)[:, 1])
 
 
-def test_pickle_opens_only_with_trust(working_folder, pipeline):
+def test_pickle_opens_only_with_trust(working_folder, pipeline, command_line):
     joblib.dump(pipeline, "model.joblib")
     with pytest.raises(InputError, match="--trust"):
         open_model("model.joblib")

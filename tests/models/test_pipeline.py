@@ -69,7 +69,7 @@ def test_classifier_that_takes_no_weights_is_named():
         fit(KNeighborsClassifier(), WEIGHTED)
 
 
-def test_custom_types_load_only_with_trust(tmp_path):
+def test_custom_types_load_only_with_trust(tmp_path, command_line):
     model = fit(LogisticRegression(), analyzer=tokens)
     save_model(model, tmp_path)
     with pytest.raises(InputError, match=r"custom types \(.*tokens\).*--trust"):

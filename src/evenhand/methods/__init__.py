@@ -1,1 +1,1 @@
-"""Debiasing methods and their controls: a module each, and one registry."""
+"""Debiasing methods and their controls, and the registry that finds them by name."""

@@ -1,4 +1,4 @@
-"""Adversarial debiasing: train on, while an adversary tries to tell the group from the features."""
+"""Adversarial debiasing: keep training while an adversary predicts the group from features."""
 
 from dataclasses import dataclass
 from typing import ClassVar, cast
@@ -12,14 +12,13 @@ from evenhand.methods.options import (
     choose,
     require_ability,
     require_groups_to_learn,
-    require_share,
     score_and_gap,
     strengths,
     tried,
 )
 from evenhand.models.abilities import AdversaryPlan, EncoderTrainer
 from evenhand.models.base import TrainedModel, Trainer
-from evenhand.specs import require_positive
+from evenhand.specs import require_positive, require_share
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Adversarial(Method):
     probed: ClassVar[bool] = True
 
     weight: str = "0.1,0.3,1"
-    """Of the reversed gradient. Of several, the one with the least gap within the budget."""
+    """The reversed gradient's weight. Of several, the one with the least gap within the budget."""
     epochs: int = 2
     within_label: bool = False
     budget: float = 0.05

@@ -1,4 +1,4 @@
-"""Models that several methods on one problem need, so that each is trained once."""
+"""What a debiasing method is given, what it returns, and the class that it derives from."""
 
 import hashlib
 import uuid
@@ -18,53 +18,24 @@ from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
 from evenhand.models.base import TrainedModel, Trainer
 from evenhand.models.store import is_model_folder, load_model, save_model
+from evenhand.options import option
 from evenhand.progress import step
 
 
 @dataclass(frozen=True)
-class ModelCache:
-    folder: Path | None = None
-    """Where other processes, and later ones, find the models. Without it they stay in memory."""
-    held: dict[str, TrainedModel] = field(default_factory=dict)
-
-    def get(self, plan: object, train: Callable[[], TrainedModel]) -> TrainedModel:
-        """The model that `train` makes. The repr of `plan` must tell it from every other."""
-        key = hashlib.sha256(repr(plan).encode()).hexdigest()[:16]
-        if key not in self.held:
-            self.held[key] = train() if self.folder is None else _kept(self.folder / key, train)
-        return self.held[key]
-
-
-def _kept(path: Path, train: Callable[[], TrainedModel]) -> TrainedModel:
-    if is_model_folder(path):
-        return load_model(path)
-    model, draft = train(), path.with_name(f".draft-{uuid.uuid4().hex}")
-    try:
-        save_model(model, draft)
-        # A rename is all or nothing. Of two workers that race, the second finds the name taken.
-        draft.rename(path)
-    except OSError:
-        if not is_model_folder(path):
-            raise
-    finally:
-        rmtree(draft, ignore_errors=True)
-    return model
-
-
-@dataclass(frozen=True)
 class Eraser:
-    """x ↦ matrix·x + offset."""
+    """An affine map of features, matrix·x + offset, that removes what tells the group."""
 
     matrix: Floats
     offset: Floats
     rank: int
-    """The directions that it removes."""
+    """How many directions it removes."""
 
     def __call__(self, features: Floats) -> Floats:
         return features @ self.matrix.T + self.offset
 
     def folded(self, weights: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
-        """The linear layer that does on raw features what this one does on erased ones."""
+        """Fold the map into a layer that was fitted on erased features, so it takes raw ones."""
         return weights @ self.matrix, weights @ self.offset + intercepts
 
 
@@ -82,38 +53,110 @@ class Edit:
     already_harmless: bool
     """The guide did not flag the original, so there was no decision to change."""
     queries: int
+    """How many texts the guide scored."""
 
 
 @dataclass(frozen=True)
 class MethodResult:
+    """What a method returns. `Problem.retrain` and `Problem.keep_baseline` make the usual ones.
+
+    Attributes
+    ----------
+    model : TrainedModel
+        The debiased model.
+    training : Dataset or None
+        The training rows, if the method changed them.
+    diagnostics : dict
+        JSON values for the report.
+    edits : list of Edit
+        The texts that the method rewrote.
+    kept : str
+        Why `model` is the baseline itself, or "" if it is not.
+    warnings : tuple of str
+        Warnings for the report.
+    eraser : Eraser or None
+        The map that is folded into the model's last layer, for probes of its features.
+    """
+
     model: TrainedModel
     training: Dataset | None = None
-    """The training rows, if the method changed them."""
     diagnostics: dict[str, Any] = field(default_factory=dict)
     edits: list[Edit] = field(default_factory=list)
     kept: str = ""
-    """Why `model` is the baseline itself, if it is."""
     warnings: tuple[str, ...] = ()
     eraser: Eraser | None = None
-    """The map that is folded into the model's last layer, for probes of its features."""
+
+
+@dataclass(frozen=True)
+class ModelCache:
+    """Models that several methods on one problem need, so that each is trained once."""
+
+    folder: Path | None = None
+    """Where other processes, and later ones, find the models. Without it they stay in memory."""
+    held: dict[str, TrainedModel] = field(default_factory=dict)
+
+    def get(self, plan: object, train: Callable[[], TrainedModel]) -> TrainedModel:
+        """Return the cached model, or else call `train`. The repr of `plan` is the key."""
+        key = hashlib.sha256(repr(plan).encode()).hexdigest()[:16]
+        if key not in self.held:
+            self.held[key] = (
+                train() if self.folder is None else _load_or_train(self.folder / key, train)
+            )
+        return self.held[key]
+
+
+def _load_or_train(path: Path, train: Callable[[], TrainedModel]) -> TrainedModel:
+    if is_model_folder(path):
+        return load_model(path)
+    model, draft = train(), path.with_name(f".draft-{uuid.uuid4().hex}")
+    try:
+        save_model(model, draft)
+        # A rename is all or nothing. Of two workers that race, the second finds the name taken.
+        draft.rename(path)
+    except OSError:
+        if not is_model_folder(path):
+            raise
+    finally:
+        rmtree(draft, ignore_errors=True)
+    return model
 
 
 @dataclass(frozen=True)
 class Problem:
-    """All that a method may see. The test rows are not part of it."""
+    """Everything that a method may see. The test rows are not part of it.
+
+    Attributes
+    ----------
+    trainer : Trainer
+        Fits a model of the kind that the user asked for.
+    train, validation : Dataset
+        The rows to fit on, and the rows to choose settings on.
+    baseline : TrainedModel
+        The model that `trainer` fitted on `train`, with no debiasing.
+    validation_probabilities : ndarray of shape (rows, classes)
+        The baseline's probabilities for the validation rows.
+    gap : Gap
+        The gap to narrow, and the groups that make up the minority.
+    limits : Limits
+        How much recall a method may give up, overall and in each group.
+    seed : int
+        The seed that the baseline was fitted with.
+    cache : ModelCache
+        Where `shared` keeps its models.
+    """
 
     trainer: Trainer
     train: Dataset
     validation: Dataset
     baseline: TrainedModel
     validation_probabilities: Floats
-    """The baseline's."""
     gap: Gap
     limits: Limits
     seed: int
     cache: ModelCache = field(default_factory=ModelCache, repr=False)
 
     def validation_table(self, *predictions: Ints) -> ContingencyTable:
+        """Return the validation rows' contingency table for one or more models' predictions."""
         data = self.validation
         return self.gap.cells(data.groups, data.scheme, data.labels, *predictions)
 
@@ -125,7 +168,7 @@ class Problem:
         return [name for name in self.gap.minority if name in self.train.groups.names]
 
     def random(self) -> np.random.Generator:
-        # A second key keeps these draws apart from the split's, which has the same seed.
+        """Return a seeded generator, independent of the one that split the rows."""
         return np.random.default_rng([self.seed, 1])
 
     def shared(self, plan: object, train: Callable[[], TrainedModel]) -> TrainedModel:
@@ -134,6 +177,7 @@ class Problem:
         return self.cache.get((plan, rows, self.trainer.describe(), self.seed), train)
 
     def keep_baseline(self, why: str, **diagnostics: Any) -> MethodResult:
+        """Return the baseline unchanged. `why` completes "The baseline was kept: "."""
         return MethodResult(self.baseline, None, diagnostics, kept=f"The baseline was kept: {why}.")
 
     def retrain(self, training: Dataset, **diagnostics: Any) -> MethodResult:
@@ -144,25 +188,55 @@ class Problem:
 
 
 class Method:
-    """A frozen dataclass whose fields are the options of its spec."""
+    """The base class of debiasing methods.
+
+    A method is a frozen dataclass that overrides `apply`. Its fields are its spec's options.
+
+    Attributes
+    ----------
+    backbone : str
+        The spec of the model to use when the user names none.
+    probed : bool
+        Whether reports measure what the model reads, and what that gives away about the group.
+
+    Examples
+    --------
+    >>> from dataclasses import dataclass
+    >>> import evenhand
+    >>> from evenhand.data.sample import synthetic_forum
+    >>> from evenhand.methods.registry import METHODS
+    >>> @dataclass(frozen=True)
+    ... class DropLongTexts(Method):
+    ...     longest: int = 200
+    ...
+    ...     def apply(self, problem):
+    ...         texts = problem.train.texts
+    ...         short = [row for row, text in enumerate(texts) if len(text) <= self.longest]
+    ...         return problem.retrain(problem.train.take(short))
+    >>> METHODS["drop-long"] = DropLongTexts
+    >>> texts, labels, groups = synthetic_forum(400)
+    >>> result = evenhand.debias(texts, labels, groups, method="drop-long,longest=80")
+    >>> result.model.predict(["Tried it again: you are clueless."])
+    [1]
+    >>> del METHODS["drop-long"]
+    """
 
     backbone: ClassVar[str] = "linear"
-    """The spec of the model to use when the user names none."""
     probed: ClassVar[bool] = False
-    """Whether reports measure what its model reads, and what that gives away about the group."""
 
     def check(self, trainer: Trainer, train: Dataset) -> None:
         """Raise InputError if the method cannot work here. This runs before any training."""
 
     def apply(self, problem: Problem) -> MethodResult:
+        """Return the debiased model, or `problem.keep_baseline` with the reason."""
         raise NotImplementedError
 
 
 def require_positive_class(train: Dataset, method: str) -> None:
     if not train.scheme.positive:
         raise InputError(
-            f"{method} needs a class that means flagged. Name one with --positive, or use a "
-            "method that needs none: obfuscate, raw-false-positives, smote or cda-swap."
+            f"{method} needs a class that means flagged. Name one with {option('--positive')}, or "
+            "use a method that needs none: obfuscate, raw-false-positives, smote or cda-swap."
         )
 
 

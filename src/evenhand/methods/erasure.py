@@ -21,11 +21,14 @@ from evenhand.specs import require_positive
 # Features are float32, so an axis this much narrower than the widest holds only rounding.
 _NARROWEST_VARIANCE = 1e-10
 _WEAKEST_CORRELATION = 1e-8
+# INLP stops once a probe's balanced accuracy is within this of a constant guess.
 _NEAR_ENOUGH = 0.01
 
 
 @dataclass(frozen=True)
 class Grouped:
+    """The features of rows that are in exactly one group."""
+
     features: Floats
     groups: Ints
     weights: Floats
@@ -54,7 +57,7 @@ def inlp(train: Grouped, validation: Grouped, rounds: int) -> Eraser:
     from sklearn.linear_model import LogisticRegression
 
     width = train.features.shape[1]
-    learned, scored = _balanced(train), _balanced(validation)
+    learned, scored = _balanced_weights(train), _balanced_weights(validation)
     constant = np.bincount(validation.groups, scored).max() / scored.sum()
     kept = np.eye(width)
     for _ in range(rounds):
@@ -71,7 +74,7 @@ def inlp(train: Grouped, validation: Grouped, rounds: int) -> Eraser:
     return Eraser(kept @ kept.T, np.zeros(width), width - kept.shape[1])
 
 
-def _balanced(rows: Grouped) -> Floats:
+def _balanced_weights(rows: Grouped) -> Floats:
     totals = np.bincount(rows.groups, rows.weights)[rows.groups]
     weights = rows.weights / np.where(totals > 0, totals, 1)
     return np.asarray(weights / weights.mean())
@@ -84,7 +87,7 @@ class Erasure(Method):
     name: ClassVar[str]
 
     within_label: bool = False
-    """Spare what the label itself says about the group, which erasing would take from the task."""
+    """Erase only what tells the group among rows of one label, and so spare the task."""
 
     def check(self, trainer: Trainer, train: Dataset) -> None:
         require_ability(trainer, EncoderTrainer, self.name, "dense features", ENCODERS)
@@ -98,7 +101,9 @@ class Erasure(Method):
             if not eraser.rank:
                 why = "no linear probe tells the groups apart in its features"
                 return problem.keep_baseline(why, directions_removed=0)
-            model = baseline.with_head(*eraser.folded(*_head(eraser(features), problem.train)))
+            model = baseline.with_head(
+                *eraser.folded(*_refitted_head(eraser(features), problem.train))
+            )
         diagnostics = {"directions_removed": eraser.rank, "features": features.shape[1]}
         return MethodResult(model, None, diagnostics, eraser=eraser)
 
@@ -146,7 +151,7 @@ class Inlp(Erasure):
         return Grouped(features[rows], attribute.codes[rows], weights[rows])
 
 
-def _head(features: Floats, train: Dataset) -> tuple[Floats, Floats]:
+def _refitted_head(features: Floats, train: Dataset) -> tuple[Floats, Floats]:
     from sklearn.linear_model import LogisticRegression
 
     solver = LogisticRegression(solver="newton-cg")

@@ -63,7 +63,9 @@ class HardDebias(Method):
         try:
             model = trainer.fit_on_vectors(problem.train, problem.validation, edit, problem.seed)
         except _NoPairsError:
-            return problem.keep_baseline("it knows both words of no pair. Set pairs=FILE", pairs=0)
+            return problem.keep_baseline(
+                "no pair has both words in the vocabulary. Set pairs=FILE", pairs=0
+            )
         diagnostics = {"pairs": len(used), "directions": min(directions, len(used))}
         return MethodResult(model, None, diagnostics)
 

@@ -11,6 +11,7 @@ from evenhand.extras import require_neural
 from evenhand.methods.base import Problem
 from evenhand.metrics.counts import OVERALL
 from evenhand.models.base import Trainer
+from evenhand.options import option
 from evenhand.scoring.model import Model
 
 LSTM = "lstm"
@@ -18,11 +19,13 @@ ENCODERS = "lstm, hf:NAME_OR_FOLDER"
 
 
 def require_ability(trainer: Trainer, ability: Any, method: str, need: str, fit: str) -> None:
+    """Refuse a trainer that lacks a neural model's `ability`. `fit` lists those that have it."""
     if not isinstance(trainer, ability):
         require_neural(f"The method {method}")
         raise InputError(
             f"{method} needs {need}, and {trainer.describe()['name']} does not offer that. "
-            f"The models that do are: {fit}. Pass --model lstm, or leave --model out."
+            f"The models that do are: {fit}. Pass {option('--model', LSTM)}, "
+            f"or leave {option('--model')} out."
         )
 
 
@@ -35,15 +38,8 @@ def require_groups_to_learn(train: Dataset, method: str) -> None:
         )
 
 
-def require_share(options: object, *names: str) -> None:
-    for name in names:
-        value = getattr(options, name)
-        if value is not None and not 0 < value < 1:
-            raise InputError(f"The option {name}={value} must be above 0 and below 1.")
-
-
 def strengths(name: str, text: str) -> list[float]:
-    """The numbers, in rising order, of an option such as gamma=0.01,0.1,1."""
+    """Parse an option such as gamma=0.01,0.1,1 into its numbers, in rising order."""
     try:
         values = sorted({float(part) for part in text.split(",")})
     except ValueError:
@@ -58,6 +54,8 @@ def strengths(name: str, text: str) -> list[float]:
 
 @dataclass(frozen=True)
 class Trial:
+    """One strength of a method, measured on the validation rows."""
+
     strength: float
     score: float
     """The task score: see `score_and_gap`."""
@@ -66,13 +64,17 @@ class Trial:
 
 
 def score_and_gap(problem: Problem, model: Model) -> tuple[float, float]:
-    """Accuracy under a TPR gap, and macro-F1 under an FPR gap, whose classes are often uneven."""
+    """Return the validation task score and gap.
+
+    The score is accuracy under a TPR gap, and macro-F1 under an FPR gap, whose classes are often
+    uneven.
+    """
     is_baseline, texts = model is problem.baseline, problem.validation.texts
     probabilities = problem.validation_probabilities if is_baseline else model.predict_proba(texts)
-    cells = problem.validation_table(model.decide(probabilities))
-    (confusion,) = cells.confusion()
+    table = problem.validation_table(model.decide(probabilities))
+    (confusion,) = table.confusion()
     score = confusion.rate("accuracy" if problem.gap.kind == "tpr" else "f1")[OVERALL]
-    return float(score), float(problem.gap.size(confusion, cells.names))
+    return float(score), float(problem.gap.size(confusion, table.names))
 
 
 def choose(trials: Sequence[Trial], floor: float, slack: float = 0.0) -> Trial:

@@ -75,10 +75,10 @@ def with_controls(methods: Sequence[str], has_positive: bool) -> list[str]:
         and (has_positive or name not in _NEED_A_POSITIVE_CLASS)
         and (not served or names.intersection(served))
     ]
-    return [*methods, *(_set_like(name, specs) for name in wanted)]
+    return [*methods, *(_with_shared_options(name, specs) for name in wanted)]
 
 
-def _set_like(control: str, specs: Sequence[Spec]) -> str:
+def _with_shared_options(control: str, specs: Sequence[Spec]) -> str:
     """A control with the options of the first method it serves, so that one thing only differs."""
     served = CONTROLS[control] or ("obfuscate",)
     options = next((spec.options for spec in specs if spec.name in served), {})

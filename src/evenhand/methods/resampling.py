@@ -1,4 +1,7 @@
-"""Methods that add, delete or duplicate training rows."""
+"""Methods that add, delete or duplicate training rows.
+
+They are preferential sampling, differential tweetment and SMOTE, in that order.
+"""
 
 import math
 from dataclasses import dataclass
@@ -17,9 +20,12 @@ from evenhand.methods.base import (
     require_positive_class,
 )
 from evenhand.models.base import BlendingTrainer, Blends, TrainedModel, Trainer
+from evenhand.options import both_spellings
 from evenhand.progress import step
 from evenhand.specs import require_positive
 
+_NO_MINORITY = f"no minority stands out; name one with {both_spellings('--minority')}"
+# Differential tweetment tries these, half a power of ten apart, unless it is given a weight.
 MARGIN_WEIGHTS = (0.1, 0.32, 1.0, 3.2, 10.0)
 
 
@@ -38,7 +44,7 @@ class PreferentialSampling(Method):
         train, baseline = problem.train, problem.baseline
         names = [self.group] if self.group else problem.trained_minority()
         if not names:
-            return problem.keep_baseline("no minority stands out; name one with --minority")
+            return problem.keep_baseline(_NO_MINORITY)
         scores = baseline.scores(baseline.predict_proba(train.texts))
         known = train.groups.is_known
         dropped, copied = resample(train.groups.in_any(names), train.is_positive, scores, known)
@@ -55,13 +61,13 @@ class PreferentialSampling(Method):
 def resample(inside: Bools, is_positive: Bools, scores: Floats, known: Bools) -> tuple[Ints, Ints]:
     """The rows to delete and to duplicate. Rows of unknown group are left as they are."""
     dropped, copied = [], []
-    for side in (inside & known, ~inside & known):
+    for members in (inside & known, ~inside & known):
         for label, direction in ((is_positive & known, 1), (~is_positive & known, -1)):
-            cell = np.flatnonzero(side & label)
-            nearest_first = cell[np.argsort(direction * scores[cell], kind="stable")]
-            change = round(side.sum() * label.sum() / known.sum()) - len(cell)
+            rows = np.flatnonzero(members & label)
+            nearest_first = rows[np.argsort(direction * scores[rows], kind="stable")]
+            change = round(members.sum() * label.sum() / known.sum()) - len(rows)
             dropped.append(nearest_first[: max(-change, 0)])
-            copied.append(np.resize(nearest_first, max(change, 0) if len(cell) else 0))
+            copied.append(np.resize(nearest_first, max(change, 0) if len(rows) else 0))
     return np.concatenate(dropped), np.concatenate(copied)
 
 
@@ -94,7 +100,7 @@ class DifferentialTweetment(Method):
     def apply(self, problem: Problem) -> MethodResult:
         start = _Round(0, problem.train, problem.baseline, _bias(problem, problem.baseline))
         if math.isnan(start.bias):
-            return problem.keep_baseline("no minority stands out; name one with --minority")
+            return problem.keep_baseline(_NO_MINORITY)
         group = self.group or _worst_treated(problem)
         weights = [self.weight] if self.weight else MARGIN_WEIGHTS
         tried = {}
@@ -118,13 +124,13 @@ class DifferentialTweetment(Method):
     def _rounds(
         self, problem: Problem, start: _Round, group: str, weight: float
     ) -> tuple[_Round, list[float]]:
-        """Go on until the bias stops shrinking or changes sign. Give the round nearest zero."""
-        reference = np.sort(_likeness(problem.train, group)[problem.train.groups.is_known])
+        """Resample until the bias stops falling or flips. Return the best round, and each bias."""
+        reference = np.sort(_membership_degree(problem.train, group)[problem.train.groups.is_known])
         best, history = start, [start.bias]
         while best.number < self.rounds:
             data, model = best.training, best.model
             margins = np.abs(2 * model.scores(model.predict_proba(data.texts)) - 1)
-            ranks = scaled_ranks(_likeness(data, group), reference)
+            ranks = scaled_ranks(_membership_degree(data, group), reference)
             training = data.resampled(*select(ranks, margins, data.is_positive, weight, self.rows))
             if len(np.unique(training.labels)) < len(data.scheme.classes):
                 break
@@ -140,7 +146,7 @@ class DifferentialTweetment(Method):
 
 def scaled_ranks(values: Floats, reference: Floats) -> Floats:
     """Ranks among the sorted `reference`, from −1 through 0 at its median to 1. NaN stays NaN."""
-    below, up_to = (np.searchsorted(reference, values, side) for side in ("left", "right"))
+    below, up_to = (np.searchsorted(reference, values, members) for members in ("left", "right"))
     ranks = (below + up_to - 1) / max(len(reference) - 1, 1) - 1
     return np.where(np.isnan(values), np.nan, ranks)
 
@@ -156,7 +162,7 @@ def select(
     return chosen[feeds_the_bias], chosen[~feeds_the_bias]
 
 
-def _likeness(data: Dataset, group: str) -> Floats:
+def _membership_degree(data: Dataset, group: str) -> Floats:
     """The inferred proportion or, where groups are given, 1 for members and 0 for others."""
     groups = data.groups
     if groups.proportions is not None:
@@ -165,14 +171,14 @@ def _likeness(data: Dataset, group: str) -> Floats:
 
 
 def _bias(problem: Problem, model: TrainedModel) -> float:
-    cells = problem.validation_table(model.decide(model.predict_proba(problem.validation.texts)))
-    return float(problem.gap.bias(cells.confusion()[0], cells.names))
+    table = problem.validation_table(model.decide(model.predict_proba(problem.validation.texts)))
+    return float(problem.gap.bias(table.confusion()[0], table.names))
 
 
 def _worst_treated(problem: Problem) -> str:
-    cells = problem.validation_table(problem.baseline.decide(problem.validation_probabilities))
-    fprs = np.nan_to_num(cells.confusion()[0].rate("fpr"), nan=-1)
-    return max(problem.trained_minority(), key=lambda name: float(fprs[cells.names.index(name)]))
+    table = problem.validation_table(problem.baseline.decide(problem.validation_probabilities))
+    fprs = np.nan_to_num(table.confusion()[0].rate("fpr"), nan=-1)
+    return max(problem.trained_minority(), key=lambda name: float(fprs[table.names.index(name)]))
 
 
 @dataclass(frozen=True)
@@ -185,10 +191,10 @@ class Smote(Method):
         require_positive(self, "neighbours")
 
     def check(self, trainer: Trainer, train: Dataset) -> None:
-        _blending(trainer)
+        _blending_trainer(trainer)
 
     def apply(self, problem: Problem) -> MethodResult:
-        trainer, train = _blending(problem.trainer), problem.train
+        trainer, train = _blending_trainer(problem.trainer), problem.train
         if np.ptp(np.bincount(train.labels)) == 0:
             return problem.keep_baseline("the classes are already equal in size")
         with step("Finding neighbours"):
@@ -201,6 +207,7 @@ class Smote(Method):
 
 
 def blend(features: Any, labels: Ints, neighbours: int, random: np.random.Generator) -> Blends:
+    """Pair rows of each smaller class with a near neighbour, once for each row that it lacks."""
     from sklearn.neighbors import NearestNeighbors
 
     sizes = np.bincount(labels)
@@ -219,7 +226,7 @@ def blend(features: Any, labels: Ints, neighbours: int, random: np.random.Genera
     return Blends(first, second, random.random(len(first)))
 
 
-def _blending(trainer: Trainer) -> BlendingTrainer:
+def _blending_trainer(trainer: Trainer) -> BlendingTrainer:
     if not isinstance(trainer, BlendingTrainer):
         raise InputError(
             f"smote needs a model's features, and {trainer.describe()['name']} does not offer "

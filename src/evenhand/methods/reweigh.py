@@ -15,6 +15,7 @@ from evenhand.methods.base import (
     require_positive_class,
 )
 from evenhand.metrics.counts import OVERALL
+from evenhand.models.abilities import ExternalTrainer
 from evenhand.models.base import Trainer
 from evenhand.specs import require_positive
 
@@ -36,9 +37,8 @@ class Reweigh(Method):
             raise InputError("reweigh's power= is for the classic weights. Leave weight out.")
 
     def check(self, trainer: Trainer, train: Dataset) -> None:
-        # Only a user's own pipeline can lack weights.
-        if require_weights := getattr(trainer, "require_weights", None):
-            require_weights()
+        if isinstance(trainer, ExternalTrainer):
+            trainer.require_weights()
         if not train.groups.is_known.any():
             raise InputError("reweigh needs the groups of some training rows. Add them.")
         if self.weight is not None:
@@ -79,7 +79,7 @@ def classic_weights(data: Dataset) -> Floats:
 
 def _over_flagged(problem: Problem) -> list[str]:
     """The minority or, without one, the groups whose validation FPR is above all rows'."""
-    cells = problem.validation_table(problem.baseline.decide(problem.validation_probabilities))
-    fprs = cells.confusion()[0].rate("fpr")
-    above = [name for name, fpr in zip(cells.names, fprs, strict=False) if fpr > fprs[OVERALL]]
+    table = problem.validation_table(problem.baseline.decide(problem.validation_probabilities))
+    fprs = table.confusion()[0].rate("fpr")
+    above = [name for name, fpr in zip(table.names, fprs, strict=False) if fpr > fprs[OVERALL]]
     return problem.trained_minority() or above

@@ -13,12 +13,12 @@ from evenhand.progress import step
 
 @dataclass(frozen=True)
 class Scrub(Method):
-    """The saved model deletes them from every text too, so it still takes raw text."""
+    """Retrain without the listed words. The model deletes them itself, so it takes raw text."""
 
     probed: ClassVar[bool] = True
 
     words: str = "auto"
-    """`gender`, `identity`, `all` or a file. `auto` is `gender` for groups that are, else `all`."""
+    """`gender`, `identity`, `all` or a file. `auto` is `gender` for gender groups, else `all`."""
 
     def check(self, trainer: Trainer, train: Dataset) -> None:
         WordList.named(self._list_name(train))

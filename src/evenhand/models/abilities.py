@@ -1,82 +1,95 @@
-"""What some models and trainers offer beyond `base`. A method asks for these by protocol."""
+"""What some models and trainers offer beyond `base`.
+
+A method asks for one of these protocols with `isinstance`, and never for a class, so a new kind
+of model works with every method whose protocol it offers.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, ClassVar, Protocol, runtime_checkable
 
 from evenhand.arrays import Bools, Floats
 from evenhand.data.dataset import Dataset
 from evenhand.models.base import TrainedModel, Trainer
 
-Scale = Literal["energy", "probability"]
-Pace = Literal["quick", "paper"]
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 VectorEdit = Callable[[Sequence[str], Floats], Floats]
-"""From words and a vector for each to new vectors."""
+"""Takes words and a vector for each, and returns new vectors."""
 
 
 @runtime_checkable
 class HasFeatures(Protocol):
     def features(self, texts: Sequence[str]) -> Floats:
-        """Rows × what the last, linear layer reads."""
+        """Return the dense input of the last, linear layer, with a row for each text."""
 
 
 @runtime_checkable
 class HasHead(HasFeatures, Protocol):
     def with_head(self, weights: Floats, intercepts: Floats) -> TrainedModel:
-        """A copy with another last layer. `weights` is classes × features."""
+        """Return a copy with another last layer. `weights` is classes × features."""
 
 
 @runtime_checkable
-class Selective(Protocol):
-    """A model that reads only some tokens."""
+class FixedFeatureModel(Protocol):
+    """A two-class model whose log-odds are linear in features that refitting does not change.
+
+    A weight vector has an entry for each feature, and ends in the intercept. `positive_mask`
+    marks the class that log-odds above zero stand for.
+    """
+
+    def fixed_features(self, texts: Sequence[str]) -> "csr_array":
+        """Return rows × features in single precision, which halves what each pass reads."""
+
+    def weight_vector(self, positive_mask: Bools) -> Floats: ...
+
+    def with_weight_change(self, change: Floats, positive_mask: Bools) -> TrainedModel:
+        """Return a copy with `change` added to its weight vector."""
+
+
+@runtime_checkable
+class Rationalising(Protocol):
+    """A model that reads only the tokens it selects, and knows which give the group away."""
 
     def gates(self, texts: Sequence[str]) -> list[Floats]:
-        """For each text, from 0 to 1 for each of its `token_spans`, up to the last one in reach."""
+        """Return a gate from 0 to 1 for each token that the model can reach in each text."""
+
+    def sensitive(self, texts: Sequence[str]) -> list[Bools]:
+        """Return whether each of those tokens gives the group away."""
+
+    def sees_context(self) -> bool:
+        """Return whether a gate depends on the other tokens too."""
+
+    def tolerating(self, tolerance: float) -> TrainedModel:
+        """Return a copy with another tolerance for sensitive tokens, and the same decisions."""
 
 
 @runtime_checkable
-class Rationalising(Selective, Protocol):
-    """A model whose gates are learned, and which knows the tokens that give the group away."""
-
-    def probabilities_under(self, texts: Sequence[str], gates: Sequence[Floats]) -> Floats:
-        """What the classifier makes of other gates than the extractor's."""
-
-    def sees_context(self) -> bool:
-        """Whether a gate depends on the other tokens too."""
-
-    def sensitive(self, texts: Sequence[str]) -> list[Bools]: ...
-
-    def guess_groups(self, texts: Sequence[str]) -> list[str]:
-        """What the bias extractor's own classifier says."""
-
-    def reranked(self, budget: float) -> TrainedModel:
-        """A copy that keeps at most this share of a text, dropping its most sensitive tokens."""
-
-    def tolerating(self, tolerance: float) -> TrainedModel:
-        """A copy that calls other tokens sensitive. Its decisions are the same."""
+class QuickTrainer(Trainer, Protocol):
+    refits_quickly: ClassVar[bool]
+    """Whether a search can afford dozens of fits."""
 
 
-@dataclass(frozen=True)
-class BiasPlan:
-    """How to train the bias extractor."""
+@runtime_checkable
+class FixedFeatureTrainer(Trainer, Protocol):
+    """Fits a FixedFeatureModel by logistic regression with an L2 penalty."""
 
-    selection: float | None
-    context: bool
-    joint: bool
-    within_label: bool
-    pace: Pace
+    @property
+    def c(self) -> float:
+        """The inverse strength of the penalty."""
+
+    def loss_weights(self, train: Dataset) -> Floats:
+        """Return each row's weight in the loss, including any balancing of the classes."""
 
 
-@dataclass(frozen=True)
-class TaskPlan:
-    """How to train the task extractor and its classifier."""
+@runtime_checkable
+class ExternalTrainer(Trainer, Protocol):
+    """Fits a user's own estimator. Each check raises InputError, before any training."""
 
-    selection: float
-    context: bool
-    pace: Pace
-    tolerance: float = 0.7
-    gamma: float = 0.0
-    scale: Scale = "energy"
+    def require_savable(self) -> None: ...
+
+    def require_weights(self) -> None: ...
 
 
 @runtime_checkable
@@ -96,9 +109,9 @@ class AdversaryPlan:
 
 @runtime_checkable
 class EncoderTrainer(Trainer, Protocol):
-    """Its models pool a text into one dense vector, and are HasHead."""
+    """Its models pool a text into one dense vector, and offer HasHead."""
 
     def fit_adversarial(
         self, train: Dataset, start: TrainedModel, plan: AdversaryPlan, seed: int
     ) -> TrainedModel:
-        """Train a copy of `start` on, so that its features hide the group."""
+        """Continue training a copy of `start`, so that its features hide the group."""

@@ -4,13 +4,14 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
 from safetensors.numpy import load_file, save
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
-from evenhand.arrays import Floats, Ints
+from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.text import Cleaning
@@ -18,9 +19,11 @@ from evenhand.errors import InputError
 from evenhand.models.base import Blends, TrainedModel
 from evenhand.models.ngrams import Block, Ngrams
 from evenhand.notes import note_if_any
+from evenhand.options import option
 from evenhand.scoring.model import softmax
 from evenhand.specs import require_positive
 
+# Below this share of flagged rows, balance=auto weighs flagged and harmless rows alike in all.
 RARE_SHARE = 1 / 3
 _BATCH = 10_000
 
@@ -49,6 +52,19 @@ class LinearModel(TrainedModel):
     def shifted(self, log_odds: float) -> Self:
         return replace(self, intercepts=self.intercepts + log_odds * self.scheme.flagged)
 
+    def fixed_features(self, texts: Sequence[str]) -> sparse.csr_array:
+        return self.ngrams.transform(texts).astype(np.float32)
+
+    def weight_vector(self, positive_mask: Bools) -> Floats:
+        return np.vstack([self.weights, self.intercepts]) @ np.where(positive_mask, 1.0, -1.0)
+
+    def with_weight_change(self, change: Floats, positive_mask: Bools) -> Self:
+        return replace(
+            self,
+            weights=self.weights + np.outer(change[:-1], positive_mask),
+            intercepts=self.intercepts + change[-1] * positive_mask,
+        )
+
     def write(self, folder: Path) -> dict[str, Any]:
         blocks = {"words": self.ngrams.words, "characters": self.ngrams.characters}
         vocabularies = {name: list(block.vocabulary) for name, block in blocks.items()}
@@ -75,6 +91,8 @@ class LinearModel(TrainedModel):
 
 @dataclass(frozen=True)
 class LinearTrainer:
+    refits_quickly: ClassVar[bool] = True
+
     c: float = 4.0
     """The inverse strength of the L2 penalty."""
     min_texts: int = 2
@@ -104,12 +122,15 @@ class LinearTrainer:
         features = sparse.vstack([features, between], format="csr")
         return self._solve(train.scheme, ngrams, features, train.labels[rows], train.weights[rows])
 
+    def loss_weights(self, train: Dataset) -> Floats:
+        return train.weights * self._class_weights(train.scheme, train.labels)
+
     def _vectorise(self, train: Dataset) -> tuple[Ngrams, sparse.csr_array]:
         ngrams, features = Ngrams.fit(train.texts, self.clean, self.min_texts)
         if features.shape[1] == 0:
             raise InputError(
                 f"No word or part of one occurs in {self.min_texts} training texts, so there is "
-                "nothing to learn from. Check that --text names the column of texts."
+                f"nothing to learn from. Check that {option('--text')} gives the texts."
             )
         return ngrams, features
 
@@ -121,22 +142,22 @@ class LinearTrainer:
         labels: Ints,
         weights: Floats,
     ) -> LinearModel:
+        # scikit-learn is slow to import, and predicting does without it.
         from sklearn.linear_model import LogisticRegression
-        from threadpoolctl import threadpool_limits
 
         solver = LogisticRegression(C=self.c, solver="newton-cg", tol=1e-5, max_iter=200)
         # One thread is as fast on sparse rows, and sums in the same order on every machine.
         with threadpool_limits(1):
-            solver.fit(features, labels, weights * self.class_weights(scheme, labels))
+            solver.fit(features, labels, weights * self._class_weights(scheme, labels))
         slopes, intercepts = solver.coef_.T, solver.intercept_
         if len(scheme.classes) == 2:
             slopes, intercepts = np.pad(slopes, ((0, 0), (1, 0))), np.pad(intercepts, (1, 0))
         return LinearModel(scheme, ngrams, np.ascontiguousarray(slopes), intercepts)
 
-    def class_weights(self, scheme: LabelScheme, labels: Ints) -> Floats:
-        sides = scheme.flagged[labels].astype(np.int64) if scheme.positive else labels
-        is_rare = bool(scheme.positive) and sides.mean() < RARE_SHARE
+    def _class_weights(self, scheme: LabelScheme, labels: Ints) -> Floats:
+        binarised = scheme.flagged[labels].astype(np.int64) if scheme.positive else labels
+        is_rare = bool(scheme.positive) and binarised.mean() < RARE_SHARE
         if self.balance == "false" or (self.balance == "auto" and not is_rare):
             return np.ones(len(labels))
-        sizes = np.bincount(sides)
-        return len(labels) / (len(sizes) * sizes[sides])
+        sizes = np.bincount(binarised)
+        return len(labels) / (len(sizes) * sizes[binarised])

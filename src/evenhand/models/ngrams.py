@@ -30,11 +30,11 @@ class Block:
     def fit(
         cls, seen: Vocabulary, counts: sparse.csr_array, min_texts: int
     ) -> tuple[Self, sparse.csr_array]:
-        """Keep the n-grams that enough texts hold, and give their counts."""
-        holding = np.bincount(counts.indices, minlength=len(seen))
-        kept = np.flatnonzero(holding >= min_texts)
+        """Keep the n-grams that occur in `min_texts` texts. Return the block and their counts."""
+        text_counts = np.bincount(counts.indices, minlength=len(seen))
+        kept = np.flatnonzero(text_counts >= min_texts)
         terms = list(seen)
-        idf = np.log((1 + counts.shape[0]) / (1 + holding[kept])) + 1
+        idf = np.log((1 + counts.shape[0]) / (1 + text_counts[kept])) + 1
         return cls({terms[old]: new for new, old in enumerate(kept)}, idf), counts[:, kept]
 
     def weigh(self, counts: sparse.csr_array) -> sparse.csr_array:
@@ -56,13 +56,13 @@ class Ngrams:
     ) -> tuple[Self, sparse.csr_array]:
         """Learn the vocabulary, and give the texts' features."""
         batch = _Batch.of(texts, cleaning)
-        blocks, parts = [], []
+        blocks, features = [], []
         for count_in in (batch.word_counts, batch.character_counts):
             seen: Vocabulary = defaultdict(count().__next__)
             block, counts = Block.fit(seen, count_in(seen), min_texts)
             blocks.append(block)
-            parts.append(block.weigh(counts))
-        return cls(cleaning, *blocks), sparse.hstack(parts, format="csr")
+            features.append(block.weigh(counts))
+        return cls(cleaning, *blocks), sparse.hstack(features, format="csr")
 
     def transform(self, texts: Sequence[str]) -> sparse.csr_array:
         batch = _Batch.of(texts, self.cleaning)
@@ -71,7 +71,7 @@ class Ngrams:
         return sparse.hstack([words, characters], format="csr")
 
     def knows_a_word_of(self, text: str) -> bool:
-        return any(token in self.words.vocabulary for token in _read(text, self.cleaning))
+        return any(token in self.words.vocabulary for token in _cleaned_tokens(text, self.cleaning))
 
 
 @dataclass(frozen=True)
@@ -85,10 +85,10 @@ class _Batch:
 
     @classmethod
     def of(cls, texts: Sequence[str], cleaning: Cleaning) -> Self:
-        read = [_read(text, cleaning) for text in texts]
+        read = [_cleaned_tokens(text, cleaning) for text in texts]
         seen: Vocabulary = defaultdict(count().__next__)
         ids = _columns(chain.from_iterable(read), seen)
-        return cls(len(texts), list(seen), ids, _owners(read))
+        return cls(len(texts), list(seen), ids, _row_numbers(read))
 
     def word_counts(self, vocabulary: Vocabulary) -> sparse.csr_array:
         in_one_text = self.rows[1:] == self.rows[:-1]
@@ -102,16 +102,16 @@ class _Batch:
             [_columns(self.distinct, vocabulary)[self.ids], _columns(bigrams, vocabulary)[pair_ids]]
         )
         rows = np.concatenate([self.rows, self.rows[1:][in_one_text]])
-        return _tally(rows, columns, (self.size, len(vocabulary)))
+        return _count_matrix(rows, columns, (self.size, len(vocabulary)))
 
     def character_counts(self, vocabulary: Vocabulary) -> sparse.csr_array:
-        grams = [_cutter(len(token) + 2)(f" {token} ") for token in self.distinct]
+        grams = [_ngram_slicer(len(token) + 2)(f" {token} ") for token in self.distinct]
         columns = _columns(chain.from_iterable(grams), vocabulary)
-        by_token = _tally(_owners(grams), columns, (len(grams), len(vocabulary)))
-        return _tally(self.rows, self.ids, (self.size, len(grams))) @ by_token
+        by_token = _count_matrix(_row_numbers(grams), columns, (len(grams), len(vocabulary)))
+        return _count_matrix(self.rows, self.ids, (self.size, len(grams))) @ by_token
 
 
-def _read(text: str, cleaning: Cleaning) -> list[str]:
+def _cleaned_tokens(text: str, cleaning: Cleaning) -> list[str]:
     return list(chain.from_iterable(map(_tokens_of, clean(text, cleaning).lower().split())))
 
 
@@ -119,7 +119,7 @@ _tokens_of = lru_cache(maxsize=1 << 16)(tokens)
 
 
 @lru_cache(maxsize=64)
-def _cutter(length: int) -> Callable[[str], Sequence[str]]:
+def _ngram_slicer(length: int) -> Callable[[str], Sequence[str]]:
     """Cuts a string of this length, three or more, into all its n-grams in one call."""
     cuts = [slice(at, at + n) for n in _CHARACTER_SIZES for at in range(length - n + 1)]
     return itemgetter(*cuts)
@@ -132,11 +132,11 @@ def _columns(terms: Iterable[str], vocabulary: Vocabulary) -> Ints:
     return np.fromiter(map(vocabulary.get, terms, repeat(-1)), dtype=np.int64)
 
 
-def _owners(lists: Sequence[Sequence[str]]) -> Ints:
+def _row_numbers(lists: Sequence[Sequence[str]]) -> Ints:
     return np.repeat(np.arange(len(lists)), [len(items) for items in lists])
 
 
-def _tally(rows: Ints, columns: Ints, shape: tuple[int, int]) -> sparse.csr_array:
+def _count_matrix(rows: Ints, columns: Ints, shape: tuple[int, int]) -> sparse.csr_array:
     known = columns >= 0
     places = (rows[known].astype(np.int32), columns[known].astype(np.int32))
     return sparse.csr_array((np.ones(len(places[0])), places), shape=shape)

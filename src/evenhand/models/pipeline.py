@@ -4,7 +4,8 @@ import hashlib
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
+from zipfile import ZIP_DEFLATED
 
 import numpy as np
 from sklearn import config_context
@@ -17,6 +18,7 @@ from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError, first_line
 from evenhand.models.base import TrainedModel
+from evenhand.options import option
 from evenhand.scoring.external import estimator_probabilities, read_skops
 
 _FILE = "pipeline.skops"
@@ -58,6 +60,8 @@ class PipelineModel(TrainedModel):
 
 @dataclass(frozen=True)
 class PipelineTrainer:
+    refits_quickly: ClassVar[bool] = True
+
     estimator: Any
     name: str
 
@@ -67,7 +71,7 @@ class PipelineTrainer:
         ):
             raise InputError(
                 f"{self.name} cannot be refitted: it is not a scikit-learn estimator. Pass a "
-                "pipeline that takes raw texts, or use `evenhand audit --model` to measure it."
+                f"pipeline that takes raw texts, or measure it with audit's {option('--model')}."
             )
 
     def describe(self) -> dict[str, Any]:
@@ -123,6 +127,7 @@ class PipelineTrainer:
 
 
 def _spelled_out(value: Any) -> str:
+    """Return a full repr that is the same in every process."""
     if hasattr(value, "get_params") and not isinstance(value, type):
         return type(value).__qualname__ + _spelled_out(value.get_params(deep=False))
     if isinstance(value, dict | set | frozenset):
@@ -134,8 +139,7 @@ def _spelled_out(value: Any) -> str:
 
 
 def _serialised(estimator: Any, read_back: bool = False) -> bytes:
-    from zipfile import ZIP_DEFLATED
-
+    # skops imports every scikit-learn estimator, which takes seconds.
     import skops.io
 
     try:

@@ -1,4 +1,4 @@
-"""evenhand reproduce"""
+"""`evenhand reproduce`. It imports its work as it runs, so that the CLI starts fast."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,5 +1,7 @@
+import sys
 from dataclasses import dataclass, field, replace
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -147,3 +149,21 @@ def test_budget_caps_the_fits_of_a_slow_model(budget, fits):
     result = Auto(budget=budget).apply(replace(solved()[0], trainer=trainer))
     assert len(trainer.fits) == result.diagnostics["fits"] == fits
     assert all(len(rows) == len(solved()[0].train) for rows in trainer.fits)
+
+
+def test_any_model_with_fixed_features_and_a_linear_head_gets_the_same_search():
+    def offering(source, *names):
+        return SimpleNamespace(**{name: getattr(source, name) for name in names})
+
+    problem, expected = solved()
+    trainer = offering(problem.trainer, "describe", "fit", "refits_quickly", "c", "loss_weights")
+    baseline = offering(problem.baseline, "fixed_features", "weight_vector", "with_weight_change")
+    result = Auto().apply(replace(problem, trainer=trainer, baseline=baseline))
+    assert result.diagnostics == expected.diagnostics
+
+
+def test_search_that_does_not_obfuscate_needs_no_paper(monkeypatch):
+    # None in sys.modules makes an import fail.
+    monkeypatch.setitem(sys.modules, "evenhand.papers.obfuscation.methods", None)
+    result = Auto().apply(replace(solved()[0], trainer=SlowTrainer()))
+    assert result.diagnostics["fits"] == 4

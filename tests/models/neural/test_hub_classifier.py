@@ -26,7 +26,7 @@ def test_scores_equal_those_of_a_plain_pipeline(checkpoint):
     np.testing.assert_allclose(model.scores(model.predict_proba(TEXTS)), theirs, atol=1e-5)
 
 
-def test_numbered_labels_have_no_evident_positive(checkpoint):
+def test_numbered_labels_have_no_evident_positive(checkpoint, command_line):
     folder = checkpoint(["LABEL_0", "LABEL_1"])
     assert load_hub_classifier(folder).scheme.positive == ()
     assert load_hub_classifier(folder, ["LABEL_1"]).scheme.positive == ("LABEL_1",)

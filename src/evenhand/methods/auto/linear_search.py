@@ -1,4 +1,8 @@
-"""The search for two-class linear models, whose candidates can be added together."""
+"""The search for a two-class linear head on fixed features.
+
+Each method is reduced to a direction in which to move the weights. Directions can be added, so an
+optimiser finds the best mix of methods without refitting.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -14,33 +18,38 @@ from evenhand.methods.auto.selection import Candidate, Judge, Trial
 from evenhand.methods.base import MethodResult, Problem
 from evenhand.metrics.counts import OVERALL, ConfusionCounts, defined_mean, ratio
 from evenhand.models import linear_changes as linear
-from evenhand.models.linear import LinearModel, LinearTrainer
+from evenhand.models.abilities import FixedFeatureModel, FixedFeatureTrainer
 from evenhand.progress import step
 
-FITS_A_FOLD = 3
+FITS_PER_FOLD = 3
 """A plain fit, a rescaled one, and the Newton steps, which together cost about one more."""
 
+# Each group adds a direction for each of _BY_GROUP, and so more work for the optimiser.
 _MAX_GROUPS = 8
-_MARGIN_FACTORS = (1.0, 1.25, 1.6, 2.5)
 _BY_GROUP = ("reweigh", "reweigh", "min-diff")
 _SWAP, _RESCALE = "swap", "rescale"
+# The mix of all methods is also tried further inside the limits, in case the first breaks one.
+_MARGIN_FACTORS = (1.0, 1.25, 1.6, 2.5)
+# The difference between rates below which the smooth gap rounds off its corners.
 _SOFT_RATE = 0.005
-_RESTRAINT = 0.15
-"""What a change as large as the baseline's own log-odds costs, as a share of its gap."""
-_REACH = 2.0
+# What a change as large as the baseline's own log-odds costs, as a share of its gap.
+_CHANGE_PENALTY = 0.15
+# The largest amount of one direction, in standard deviations of the baseline's log-odds.
+_MAX_AMOUNT = 2.0
+# Extra margin, in standard errors, so that the solution does not sit exactly on a limit.
 _HEADROOM = 0.1
 _ROUNDS = 3
-_NUDGE = 1e-4
+_FINITE_DIFFERENCE = 1e-4
 
 
 class LinearSearch:
-    """Each method is a direction in which to move the baseline's weights."""
+    """Candidates are judged on the cross-fitted training rows and the validation rows together."""
 
     def __init__(
         self,
         problem: Problem,
-        trainer: LinearTrainer,
-        baseline: LinearModel,
+        trainer: FixedFeatureTrainer,
+        baseline: FixedFeatureModel,
         positive_mask: Bools,
         folds: list[tuple[Ints, Ints]],
     ) -> None:
@@ -48,20 +57,21 @@ class LinearSearch:
         train, validation = problem.train, problem.validation
         with step("Cross-fitting the baseline", len(folds)) as advance:
             self.rows = linear.LinearRows.of(trainer, baseline, train, positive_mask)
-            self.parts = []
+            # For each fold: its training rows, their fitted weights, and its held-out features.
+            self.folds = []
             for kept, held in folds:
-                self.parts.append((kept, self.rows.take(kept).fit(), self.rows.features[held]))
+                self.folds.append((kept, self.rows.take(kept).fit(), self.rows.features[held]))
                 advance(1)
-        # The last part is the baseline itself, which holds out the validation rows.
-        whole = np.arange(len(train)), linear.weights_of(baseline, positive_mask)
-        self.parts.append((*whole, linear.features_of(baseline, validation.texts)))
-        self.log_odds = np.concatenate([linear.log_odds(held, fit) for _, fit, held in self.parts])
+        # The last fold is the baseline itself, which holds out the validation rows.
+        whole = np.arange(len(train)), baseline.weight_vector(positive_mask)
+        self.folds.append((*whole, baseline.fixed_features(validation.texts)))
+        self.log_odds = np.concatenate([linear.log_odds(held, fit) for _, fit, held in self.folds])
         data = train.take(np.concatenate([held for _, held in folds])).plus(validation)
         self.held_out = HeldOut(problem, data, (self.log_odds > 0).astype(np.int64))
         self.smoothing, self.fits = Smoothing(self.held_out, self.log_odds), len(folds)
 
     def trials(self, judge: Judge, margin: float) -> list[Trial]:
-        families, directions, changes = self._changes()
+        methods, directions, changes = self._changes()
 
         def tried(name: str, columns: Bools, wanted: float) -> Trial:
             amounts = blend(self.smoothing, self.log_odds, changes[:, columns], wanted)
@@ -73,23 +83,23 @@ class LinearSearch:
         none = np.zeros(len(directions))
         trials = [judge(Candidate("threshold", partial(self._build, none), self.log_odds))]
         with step("Searching strengths and combinations"):
-            for name in dict.fromkeys(families):
-                trials.append(tried(name, np.array(families) == name, margin))
+            for name in dict.fromkeys(methods):
+                trials.append(tried(name, np.array(methods) == name, margin))
             for factor in _MARGIN_FACTORS:
                 name = "all combined" + (f", {factor:g} times the margin" if factor > 1 else "")
-                trials.append(tried(name, np.ones(len(families), dtype=bool), factor * margin))
+                trials.append(tried(name, np.ones(len(methods), dtype=bool), factor * margin))
         return trials
 
     def _build(self, change: Floats, cut: float) -> MethodResult:
         shifted = np.append(change[:-1], change[-1] - cut)
-        return MethodResult(linear.with_change(self.baseline, shifted, self.positive_mask))
+        return MethodResult(self.baseline.with_weight_change(shifted, self.positive_mask))
 
     def _changes(self) -> tuple[list[str], Floats, Floats]:
-        """Each direction's method, the baseline's directions, and their held-out effects."""
+        """Return each direction's method, the directions, and their effects on held-out rows."""
         members, swapped = self._members(), self._swapped()
         effects = []
-        with step("Fitting the candidates", len(self.parts)) as advance:
-            for kept, fitted, held in self.parts:
+        with step("Fitting the candidates", len(self.folds)) as advance:
+            for kept, fitted, held in self.folds:
                 rows = self.rows.take(kept)
                 gradients = rows.gradient(_strengths(rows, fitted, members[kept]))
                 if swapped is not None:
@@ -98,13 +108,13 @@ class LinearSearch:
                         [gradients, copies.gradient(copies.residuals(fitted))]
                     )
                 rescaled = rows.fit_rescaled() - fitted
-                directions = np.column_stack([rows.responses(fitted, gradients), rescaled])
+                directions = np.column_stack([rows.newton_steps(fitted, gradients), rescaled])
                 effects.append(linear.log_odds(held, directions))
-                self.fits += FITS_A_FOLD - 1
+                self.fits += FITS_PER_FOLD - 1
                 advance(1)
-        families = [name for name in _BY_GROUP for _ in members.T]
-        families += [_RESCALE] if swapped is None else [_SWAP, _RESCALE]
-        return families, directions, np.vstack(effects)
+        methods = [name for name in _BY_GROUP for _ in members.T]
+        methods += [_RESCALE] if swapped is None else [_SWAP, _RESCALE]
+        return methods, directions, np.vstack(effects)
 
     def _members(self) -> Bools:
         """Rows × the groups that get directions of their own: the minority, then the largest."""
@@ -122,14 +132,15 @@ class LinearSearch:
         if not differs.any():
             return None
         needed = [text if is_new else "" for text, is_new in zip(swapped, differs, strict=True)]
-        features = linear.features_of(self.baseline, needed)
+        features = self.baseline.fixed_features(needed)
         return replace(self.rows, features=features, weights=self.rows.weights * differs)
 
 
 def _strengths(rows: linear.LinearRows, fitted: Floats, members: Bools) -> Floats:
-    """For each group: more weight on one label's rows, on the other's, and an even pull.
+    """Return how hard three directions for each group push on each row's log-odds.
 
-    The even pull is the gradient of MinDiff's penalty on the mean score of harmless rows.
+    The first two add weight to the group's negative rows and to its positive rows. The third is
+    the gradient of MinDiff's penalty on the mean score of harmless rows.
     """
     residuals, is_positive = rows.residuals(fitted)[:, None], rows.is_positive[:, None]
     negative, positive = members & ~is_positive, members & is_positive
@@ -137,7 +148,7 @@ def _strengths(rows: linear.LinearRows, fitted: Floats, members: Bools) -> Float
 
 
 def blend(smoothing: Smoothing, log_odds: Floats, changes: Floats, margin: float) -> Floats:
-    """The amount of each column of `changes`, and last an offset, with the smallest smooth gap."""
+    """Return the amount of each column of `changes`, then an offset, that minimise the gap."""
     centres, spreads = changes.mean(axis=0), np.maximum(changes.std(axis=0), 1e-12)
     basis = np.column_stack([(changes - centres) / spreads, np.ones(len(changes))])
     basis *= log_odds.std()
@@ -174,7 +185,7 @@ class _SmoothRates:
             start,
             jac=lambda amounts: self.slopes(amounts)[0].copy(),
             method="SLSQP",
-            bounds=[(-_REACH, _REACH)] * len(start),
+            bounds=[(-_MAX_AMOUNT, _MAX_AMOUNT)] * len(start),
             constraints=limits,
             options={"maxiter": 30, "ftol": 1e-4},
         )
@@ -191,12 +202,16 @@ class _SmoothRates:
             smoothing, log_odds = self.smoothing, self.log_odds + self.basis @ amounts
             # Exact slopes as far as the strata, and finite differences for the few sums after.
             above, slopes = smoothing.above_with_slopes(log_odds, self.basis)
-            nudges = _NUDGE * np.eye(len(amounts) + 1, len(amounts), -1)
+            nudges = _FINITE_DIFFERENCE * np.eye(len(amounts) + 1, len(amounts), -1)
             confusion = smoothing.confusion(above + nudges @ slopes)
-            restraint = _RESTRAINT * ((amounts + nudges)[:, :-1] ** 2).sum(axis=1)
-            objective = _smooth_gap(smoothing.held_out, confusion) / self.unit + restraint
+            penalty = _CHANGE_PENALTY * ((amounts + nudges)[:, :-1] ** 2).sum(axis=1)
+            objective = _smooth_gap(smoothing.held_out, confusion) / self.unit + penalty
             values = np.column_stack([objective, smoothing.excesses(confusion)])
-            self._last = amounts.tobytes(), values[0], (values[1:] - values[0]).T / _NUDGE
+            self._last = (
+                amounts.tobytes(),
+                values[0],
+                (values[1:] - values[0]).T / _FINITE_DIFFERENCE,
+            )
         return self._last[1:]
 
 

@@ -5,21 +5,24 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from evenhand.data.dataset import Dataset
 from evenhand.errors import InputError, counted
 from evenhand.methods.auto.held_out import HeldOut, positive_classes
 from evenhand.methods.auto.selection import Search, Trial, choose, cross_folds, try_out
 from evenhand.methods.base import Method, MethodResult, Problem
 from evenhand.metrics.intervals import ALPHA
+from evenhand.models.abilities import FixedFeatureModel, FixedFeatureTrainer, QuickTrainer
 from evenhand.models.base import Trainer
 
-_FITS_OF_A_SLOW_MODEL = 4
+_SLOW_MODEL_BUDGET = 4
 
 
 @dataclass(frozen=True)
 class Auto(Method):
     budget: int | None = None
-    """The most fits, beside the baseline's. By default 4 for a neural model, and else no cap."""
+    """The most fits, beside the baseline's. By default 4, or no cap if refits are quick."""
     margin: float = 1.25
     """How many standard errors inside each limit the held-out rates must be."""
     folds: int = 4
@@ -40,8 +43,6 @@ class Auto(Method):
             )
 
     def apply(self, problem: Problem) -> MethodResult:
-        from threadpoolctl import threadpool_limits
-
         # One thread sums in the same order on every machine. torch's own threads are left alone.
         with threadpool_limits(1, user_api="blas"):
             return self.conclude(problem, self.search_for(problem))
@@ -65,21 +66,21 @@ class Auto(Method):
         return replace(result, diagnostics={**choice, **facts, "fits": search.fits})
 
     def search_for(self, problem: Problem) -> Search:
-        from evenhand.methods.auto.linear_search import FITS_A_FOLD, LinearSearch
+        """Choose the cheapest search that the trainer and its model allow."""
+        # These import SciPy's optimisers and scikit-learn, which listing the methods does without.
+        from evenhand.methods.auto.linear_search import FITS_PER_FOLD, LinearSearch
         from evenhand.methods.auto.refit_search import RefitSearch
-        from evenhand.models.linear import LinearModel, LinearTrainer
-        from evenhand.models.pipeline import PipelineTrainer
 
         trainer, baseline, scheme = problem.trainer, problem.baseline, problem.train.scheme
-        is_quick = isinstance(trainer, LinearTrainer | PipelineTrainer)
-        default = math.inf if is_quick else _FITS_OF_A_SLOW_MODEL
+        is_quick = isinstance(trainer, QuickTrainer) and trainer.refits_quickly
+        default = math.inf if is_quick else _SLOW_MODEL_BUDGET
         budget = default if self.budget is None else self.budget
-        can_cross_fit = is_quick and budget >= FITS_A_FOLD * (self.folds + 1)
+        can_cross_fit = is_quick and budget >= FITS_PER_FOLD * (self.folds + 1)
         folds = cross_folds(problem.train, self.folds, problem.seed) if can_cross_fit else []
         positive_mask = positive_classes(scheme, problem.gap) if len(scheme.classes) == 2 else None
         if (
-            isinstance(trainer, LinearTrainer)
-            and isinstance(baseline, LinearModel)
+            isinstance(trainer, FixedFeatureTrainer)
+            and isinstance(baseline, FixedFeatureModel)
             and folds
             and positive_mask is not None
         ):
@@ -88,6 +89,7 @@ class Auto(Method):
 
 
 def _obstacle(trials: list[Trial]) -> str:
+    """Say why no candidate was chosen."""
     narrowing = [trial for trial in trials if trial.narrows]
     if not narrowing:
         return "no candidate narrows the gap"

@@ -28,9 +28,11 @@ _RECIPES: dict[str, Method] = {
     "reweigh,weight=12": Reweigh(weight=12),
     "reweigh,power=0.5": Reweigh(power=0.5),
     "reweigh,power=1.5": Reweigh(power=1.5),
-    "obfuscate": resolve_name("evenhand.papers.obfuscation.methods:Obfuscate")(),
 }
-_EDGE = 1e-15
+# Tried last. It suits any model, and its paper is imported only if the search gets that far.
+_OBFUSCATE = "obfuscate"
+# Keeps the log-odds of a probability of 0 or 1 finite.
+_EPSILON = 1e-15
 
 
 class RefitSearch:
@@ -40,16 +42,16 @@ class RefitSearch:
         self.problem, self.is_cross_fitted, self.fits = problem, bool(folds), len(folds)
         # The winner of a cross-fitted search is fitted again, in up to two steps.
         self.budget = budget - 2 * self.is_cross_fitted
-        self.side = positive_classes(problem.train.scheme, problem.gap)
-        self.parts, data = [(problem, problem.validation.texts)], problem.validation
+        self.positive_mask = positive_classes(problem.train.scheme, problem.gap)
+        self.folds, data = [(problem, problem.validation.texts)], problem.validation
         if folds:
             with step("Cross-fitting the baseline"):
-                self.parts = [self._part(kept, held) for kept, held in folds]
+                self.folds = [self._fit_fold(kept, held) for kept, held in folds]
             data = problem.train.take(np.concatenate([held for _, held in folds]))
-        self.unchanged = [MethodResult(part.baseline) for part, _ in self.parts]
+        self.unchanged = [MethodResult(fold.baseline) for fold, _ in self.folds]
         outputs = self._outputs(self.unchanged)
         self.held_out = HeldOut(problem, data, self._predictions(outputs))
-        self.smoothing = None if self.side is None else Smoothing(self.held_out, outputs)
+        self.smoothing = None if self.positive_mask is None else Smoothing(self.held_out, outputs)
 
     def trials(self, judge: Judge, margin: float) -> list[Trial]:
         trials, recipes = [judge(self._candidate([], self.unchanged))], self._recipes()
@@ -63,7 +65,7 @@ class RefitSearch:
                 advance(1)
         if leading is not self.unchanged and (leader := choose(trials, self.held_out)):
             first = leader.candidate.name
-            for name in (each for each in ("cda-swap", "obfuscate") if each in recipes):
+            for name in (each for each in ("cda-swap", _OBFUSCATE) if each in recipes):
                 if name != first and (results := self._applied(name, leading)):
                     trials.append(judge(self._candidate([first, name], results)))
         return trials
@@ -76,19 +78,17 @@ class RefitSearch:
             except InputError:
                 continue
             is_for_fpr = isinstance(method, Reweigh) and method.weight is not None
-            # Obfuscation trains on validation rows, so those could not also judge it.
-            if (self.problem.gap.kind == "fpr" or not is_for_fpr) and (
-                self.is_cross_fitted or name != "obfuscate"
-            ):
+            if self.problem.gap.kind == "fpr" or not is_for_fpr:
                 names.append(name)
-        return names
+        # Obfuscation trains on validation rows, so those could not also judge it.
+        return [*names, _OBFUSCATE] if self.is_cross_fitted else names
 
     def _applied(self, name: str, earlier: list[MethodResult]) -> list[MethodResult] | None:
-        """Each part's result, or None if the budget is spent or the method changes nothing."""
-        if self.fits + len(self.parts) > self.budget:
+        """Each fold's result, or None if the budget is spent or the method changes nothing."""
+        if self.fits + len(self.folds) > self.budget:
             return None
-        pairs = zip(self.parts, earlier, strict=True)
-        results = [_on_top(_RECIPES[name], part, result) for (part, _), result in pairs]
+        pairs = zip(self.folds, earlier, strict=True)
+        results = [_on_top(_method(name), fold, result) for (fold, _), result in pairs]
         fitted = sum(new is not old for new, old in zip(results, earlier, strict=True))
         self.fits += fitted
         return results if fitted else None
@@ -96,7 +96,7 @@ class RefitSearch:
     def _candidate(self, names: list[str], results: list[MethodResult]) -> Candidate:
         outputs, name = self._outputs(results), " + ".join(names) or "threshold"
         build = partial(self._build, names, None if self.is_cross_fitted else results[0])
-        if self.side is not None and self.problem.train.scheme.positive:
+        if self.positive_mask is not None and self.problem.train.scheme.positive:
             return Candidate(name, build, log_odds=outputs)
         return Candidate(name, build, predictions=self._predictions(outputs))
 
@@ -104,39 +104,46 @@ class RefitSearch:
         if result is None:
             result = MethodResult(self.problem.baseline)
             for name in names:
-                result = _on_top(_RECIPES[name], self.problem, result)
+                result = _on_top(_method(name), self.problem, result)
             self.fits += len(names)
         return replace(result, model=result.model.shifted(-cut)) if cut else result
 
-    def _part(self, kept: Ints, held: Ints) -> tuple[Problem, list[str]]:
+    def _fit_fold(self, kept: Ints, held: Ints) -> tuple[Problem, list[str]]:
         problem = self.problem
         train = problem.train.take(kept)
         baseline = problem.trainer.fit(train, problem.validation, problem.seed)
-        return _posed(problem, train, baseline), [problem.train.texts[at] for at in held]
+        return _with_baseline(problem, train, baseline), [problem.train.texts[at] for at in held]
 
     def _outputs(self, results: list[MethodResult]) -> Floats:
-        """The held-out rows' log-odds where there are two sides, and otherwise their classes."""
-        pairs = zip(results, self.parts, strict=True)
+        """The held-out rows' log-odds if the labels can be binarised, or else their classes."""
+        pairs = zip(results, self.folds, strict=True)
         probabilities = np.vstack([each.model.predict_proba(texts) for each, (_, texts) in pairs])
-        if self.side is None:
+        if self.positive_mask is None:
             return self.problem.baseline.decide(probabilities).astype(np.float64)
         positive, negative = (
-            probabilities[:, side].sum(axis=1) for side in (self.side, ~self.side)
+            probabilities[:, mask].sum(axis=1) for mask in (self.positive_mask, ~self.positive_mask)
         )
-        return np.asarray(np.log(positive + _EDGE) - np.log(negative + _EDGE))
+        return np.asarray(np.log(positive + _EPSILON) - np.log(negative + _EPSILON))
 
     def _predictions(self, outputs: Floats) -> Ints:
-        return (outputs if self.side is None else outputs > 0).astype(np.int64)
+        return (outputs if self.positive_mask is None else outputs > 0).astype(np.int64)
+
+
+def _method(name: str) -> Method:
+    if name == _OBFUSCATE:
+        obfuscate: type[Method] = resolve_name("evenhand.papers.obfuscation.methods:Obfuscate")
+        return obfuscate()
+    return _RECIPES[name]
 
 
 def _on_top(method: Method, problem: Problem, earlier: MethodResult) -> MethodResult:
-    """Apply a method to the rows and model of an earlier one. With no effect, give that back."""
+    """Apply a method on top of an earlier result. Return that result if nothing changes."""
     if earlier.training is not None:
-        problem = _posed(problem, earlier.training, earlier.model)
+        problem = _with_baseline(problem, earlier.training, earlier.model)
     result = method.apply(problem)
     return earlier if result.kept else result
 
 
-def _posed(problem: Problem, train: Dataset, baseline: TrainedModel) -> Problem:
+def _with_baseline(problem: Problem, train: Dataset, baseline: TrainedModel) -> Problem:
     probabilities = baseline.predict_proba(problem.validation.texts)
     return replace(problem, train=train, baseline=baseline, validation_probabilities=probabilities)

@@ -13,7 +13,9 @@ from evenhand.methods.auto.held_out import HeldOut, Smoothing
 from evenhand.methods.base import MethodResult
 from evenhand.metrics.harm import VIABLE_FALL
 
+# How many thresholds are tried for each candidate.
 _CUTS = 301
+# A limit that is passed by less than this is kept.
 _ROUNDING = 1e-9
 # Gaps below this share of the baseline's are all but zero, and the safest of them wins.
 _CLOSED = 0.05
@@ -23,11 +25,11 @@ _CLOSED = 0.05
 class Candidate:
     name: str
     build: Callable[[float], MethodResult]
-    """The model, with its threshold at the given log-odds."""
+    """Builds the model, with its threshold at the given log-odds."""
     log_odds: Floats | None = None
-    """On the held-out rows, where the threshold can move."""
+    """Of the held-out rows, if the candidate has a threshold that can move."""
     predictions: Ints | None = None
-    """On the held-out rows, where it cannot."""
+    """Of the held-out rows, if it has none."""
 
 
 @dataclass(frozen=True)
@@ -128,8 +130,8 @@ class Search(Protocol):
 
 def cross_folds(train: Dataset, count: int, seed: int) -> list[tuple[Ints, Ints]]:
     """The rows to fit on and the rows to hold out. Empty if a class is too rare to divide."""
-    parts = assign_splits(train, [1.0] * count, seed)
-    folds = [(np.flatnonzero(parts != at), np.flatnonzero(parts == at)) for at in range(count)]
+    fold_of = assign_splits(train, [1.0] * count, seed)
+    folds = [(np.flatnonzero(fold_of != at), np.flatnonzero(fold_of == at)) for at in range(count)]
     classes = len(train.scheme.classes)
     is_whole = all(
         len(held) and len(np.unique(train.labels[kept])) == classes for kept, held in folds

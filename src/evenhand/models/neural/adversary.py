@@ -24,7 +24,7 @@ _LR = 0.01
 
 @dataclass(frozen=True)
 class Learner:
-    """A network, as the adversary needs to know it."""
+    """The network that is trained against the adversary, and how to run and update it."""
 
     network: nn.Module
     width: int
@@ -41,7 +41,7 @@ def reverse_gradient(features: Tensor, weight: float) -> Tensor:
 
 
 def train_against_adversary(learner: Learner, train: Dataset, plan: AdversaryPlan) -> None:
-    """Train in place. The last weights stay: the best task loss is where the least is hidden."""
+    """Train in place, and keep the last weights: the epoch of best task loss hides the least."""
     attribute = Attribute.of(train)
     labels, weights = torch.tensor(train.labels), row_weights(train.weights)
     groups = torch.tensor(attribute.shares, dtype=torch.float32)

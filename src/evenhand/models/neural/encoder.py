@@ -17,6 +17,7 @@ from evenhand.models.neural.hub import load_checkpoint, output_layer
 from evenhand.models.neural.runtime import choose_device, device_of, scoring_precision
 from evenhand.models.neural.training import in_batches, lengths_of, padded
 from evenhand.models.neural.vocabulary import truncation_caveat, unknown_words_caveat
+from evenhand.options import option
 from evenhand.scoring.model import Model
 
 _TEXTS_TOKENISED_AT_ONCE = 2048
@@ -128,7 +129,8 @@ def load_hub_classifier(name: str, positive: Sequence[str] = ()) -> HubClassifie
     if not checkpoint.has_head:
         raise InputError(
             f"{name} has no trained classification head, so its scores would be random. Choose a "
-            f"fine-tuned classifier, or train this one with: evenhand debias --model hf:{name}"
+            f"fine-tuned classifier, or train this one with debias and "
+            f"{option('--model', f'hf:{name}')}."
         )
     length = min(checkpoint.longest, checkpoint.tokenizer.model_max_length)
     encoder = Encoder(checkpoint.network.to(choose_device()), checkpoint.tokenizer, length)

@@ -15,15 +15,15 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTok
 from transformers.utils import logging as transformers_logging
 
 from evenhand import progress
-from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError, first_line, listing
 
+# BERT's limit, for a configuration that names none.
 _USUAL_LONGEST = 512
 _SECONDS_TO_ANSWER = 10
 
 
 class UnavailableError(InputError):
-    """A checkpoint that cannot be had or read."""
+    """A checkpoint that cannot be found or read."""
 
     def __init__(self, problem: str, advice: str = "") -> None:
         super().__init__(f"{problem} {advice}".strip())
@@ -74,12 +74,25 @@ def load_checkpoint(name: str, kind: Any = AutoModelForSequenceClassification) -
                 **limits,
             )
         except Exception as error:  # the hub, tokenizers and safetensors share no base class
-            raise _explained(name, Path(source), error) from error
-    _require_whole(name, network, tokenizer, set(report["missing_keys"]))
+            raise _load_error(name, Path(source), error) from error
+    _require_complete(name, network, tokenizer, set(report["missing_keys"]))
     if getattr(network.config, "pad_token_id", None) is None:
         # GPT-2 and its kin have no padding token, and refuse a batch until they are given one.
         network.config.pad_token_id = tokenizer.pad_token_id or tokenizer.eos_token_id or 0
     return Checkpoint(name, network.eval(), tokenizer, not report["missing_keys"])
+
+
+def output_layer(network: Any) -> tuple[str, nn.Linear]:
+    """The layer that gives the logits, and its path in the network."""
+    for path, layer in reversed(list(network.named_modules())):
+        is_output = isinstance(layer, nn.Linear) and layer.out_features == network.config.num_labels
+        # A threshold is folded into the bias, and a decoder's head has none.
+        if is_output and layer.bias is not None:
+            return path, layer
+    raise InputError(
+        f"A {network.config.model_type} model cannot be fine-tuned here: its head is not a linear "
+        "layer with a bias. Choose an encoder, such as hf:distilbert-base-uncased."
+    )
 
 
 @contextmanager
@@ -102,7 +115,7 @@ def quiet() -> Iterator[None]:
 
 
 def _hub_offers(name: str) -> bool:
-    """Ask once. Left to itself, transformers retries each file for minutes, even a cached one."""
+    """Ask once. With no connection, transformers retries for minutes, even for a cached file."""
     try:
         get_hf_file_metadata(hf_hub_url(name, "config.json"), timeout=_SECONDS_TO_ANSWER)
     except Exception:  # whatever the cause, the cache is the only other place to look
@@ -110,7 +123,7 @@ def _hub_offers(name: str) -> bool:
     return True
 
 
-def _require_whole(name: str, network: Any, tokenizer: Any, missing: set[str]) -> None:
+def _require_complete(name: str, network: Any, tokenizer: Any, missing: set[str]) -> None:
     """transformers fills in absent weights and an absent vocabulary, and only logs it."""
     body = f"{network.base_model_prefix}."
     if lost := sorted(key for key in missing if key.startswith(body) and "pooler" not in key):
@@ -125,7 +138,7 @@ def _require_whole(name: str, network: Any, tokenizer: Any, missing: set[str]) -
         )
 
 
-def _explained(name: str, path: Path, error: Exception) -> UnavailableError:
+def _load_error(name: str, path: Path, error: Exception) -> UnavailableError:
     message = str(error)
     if "trust_remote_code" in message:
         cause, advice = "it needs its own code, which evenhand never runs", "Choose another model."
@@ -140,58 +153,3 @@ def _explained(name: str, path: Path, error: Exception) -> UnavailableError:
     else:
         cause, advice = first_line(error), "Check its files, or choose another model."
     return UnavailableError(f"Cannot load the model {name}: {cause}.", advice)
-
-
-def fit_head(checkpoint: Checkpoint, scheme: LabelScheme) -> list[str]:
-    """Give the network one output for each class, in order. Returns what the user should know."""
-    network, labels = checkpoint.network, checkpoint.labels
-    path, old = output_layer(network)
-    new = nn.Linear(old.in_features, len(scheme.classes))
-    nn.init.normal_(new.weight, std=getattr(network.config, "initializer_range", 0.02))
-    nn.init.zeros_(new.bias)
-    order = _outputs_for(labels, scheme) if checkpoint.has_head else None
-    if order is not None:
-        new.load_state_dict({name: value[order] for name, value in old.state_dict().items()})
-    network.set_submodule(path, new)
-    _name_outputs(network, [str(label) for label in scheme.classes])
-    if order is not None or not checkpoint.has_head:
-        return []
-    return [
-        f"The labels of {checkpoint.name} ({listing(labels)}) do not match the data's "
-        f"({listing(scheme.classes)}), so its last layer was trained anew. To keep that layer, "
-        "give the labels the same names."
-    ]
-
-
-def output_layer(network: Any) -> tuple[str, nn.Linear]:
-    """The layer that gives the logits, and its path in the network."""
-    for path, layer in reversed(list(network.named_modules())):
-        is_output = isinstance(layer, nn.Linear) and layer.out_features == network.config.num_labels
-        # A threshold is folded into the bias, and a decoder's head has none.
-        if is_output and layer.bias is not None:
-            return path, layer
-    raise InputError(
-        f"A {network.config.model_type} model cannot be fine-tuned here: its head is not a linear "
-        "layer with a bias. Choose an encoder, such as hf:distilbert-base-uncased."
-    )
-
-
-def _outputs_for(labels: list[str], scheme: LabelScheme) -> list[int] | None:
-    """For each class, the checkpoint's output that means the same. None if that is unclear."""
-    if len(labels) != len(scheme.classes):
-        return None
-    for names in (labels, [label.removeprefix("LABEL_") for label in labels]):
-        indices = [scheme.index(name) for name in names]
-        if set(indices) == set(range(len(labels))):
-            return [indices.index(index) for index in range(len(labels))]
-    theirs = LabelScheme.of(labels)
-    if len(labels) == 2 and len(theirs.positive) == len(scheme.positive) == 1:
-        return [0, 1] if theirs.flagged[0] == scheme.flagged[0] else [1, 0]
-    return None
-
-
-def _name_outputs(network: Any, labels: list[str]) -> None:
-    network.num_labels = len(labels)
-    network.config.id2label = dict(enumerate(labels))
-    network.config.label2id = {label: index for index, label in enumerate(labels)}
-    network.config.problem_type = "single_label_classification"

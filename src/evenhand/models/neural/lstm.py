@@ -18,22 +18,23 @@ from evenhand.models.neural.training import (
     Descent,
     Objective,
     mean_over_batches,
-    require_dropout,
-    require_not_negative,
     row_weights,
     train_network,
     weighted_cross_entropy,
 )
 from evenhand.models.neural.vectors import DEFAULT_VECTORS, WordVectors
 from evenhand.models.neural.vocabulary import FIRST_WORD, Rows, WordReader
-from evenhand.specs import require_positive
+from evenhand.specs import require_fraction, require_not_negative, require_positive
 
 _DEFAULT_DIM = 64
-_EPOCHS_FROZEN_FOR_ONE_TUNED = 2
+# A network learns more slowly on frozen vectors, so it gets this many times the epochs.
+_FROZEN_EPOCH_FACTOR = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
+    """Encoded texts with their targets and weights."""
+
     rows: Rows
     targets: Tensor
     """Class indices, or rows × classes shares."""
@@ -52,7 +53,7 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class LstmSettings:
+class LstmTrainer:
     """The defaults suit a few thousand rows on a CPU. The rationale paper's networks are larger."""
 
     vectors: str = DEFAULT_VECTORS
@@ -64,7 +65,7 @@ class LstmSettings:
     dropout: float = 0.3
     epochs: int = 4
     min_steps: int = 100
-    """Small data comes round again until an epoch has this many batches."""
+    """A small dataset is repeated until an epoch has this many batches."""
     patience: int = 1
     batch: int = 32
     lr: float = 4e-3
@@ -73,10 +74,44 @@ class LstmSettings:
     device: Device = "auto"
 
     def __post_init__(self) -> None:
-        require_positive(self, "dim", "length", "hidden", "epochs", "patience", "batch", "lr")
-        require_positive(self, "min_steps")
+        require_positive(
+            self, "dim", "length", "hidden", "epochs", "patience", "batch", "lr", "min_steps"
+        )
         require_not_negative(self, "weight_decay", "clip")
-        require_dropout(self, "dropout")
+        require_fraction(self, "dropout")
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": "lstm", **asdict(self), "vectors": self.word_vectors.describe()}
+
+    def fit(self, train: Dataset, validation: Dataset, seed: int) -> LstmModel:
+        return self._fit(train, validation, None, seed)
+
+    def fit_on_vectors(
+        self, train: Dataset, validation: Dataset, edit: VectorEdit, seed: int
+    ) -> LstmModel:
+        factor = _FROZEN_EPOCH_FACTOR if self.tune else 1
+        frozen = replace(
+            self, tune=False, epochs=factor * self.epochs, patience=factor * self.patience
+        )
+        return frozen._fit(train, validation, edit, seed)
+
+    def fit_adversarial(
+        self, train: Dataset, start: TrainedModel, plan: AdversaryPlan, seed: int
+    ) -> LstmModel:
+        model = cast(LstmModel, start)
+        texts = model.reader.rows(train.texts)
+
+        def forward(rows: Tensor) -> tuple[Tensor, Tensor]:
+            features = network.features(texts, rows)
+            return features, network.classifier.classify(features)
+
+        with seeded(seed, choose_device(self.device)):
+            network = self._network(model.network.vectors.detach().clone(), train)
+            network.load_state_dict(model.network.state_dict())
+            batches = partial(texts.epoch, self.batch, self.min_steps)
+            learner = Learner(network, 2 * self.hidden, batches, forward, self.descent(network))
+            train_against_adversary(learner, train, plan)
+        return replace(model, network=network)
 
     @property
     def word_vectors(self) -> WordVectors:
@@ -100,48 +135,13 @@ class LstmSettings:
     ) -> None:
         """Train on the first examples, and keep the epoch that does best on the second."""
         train, validation = examples
-        check = partial(validation.mean, partial(loss, validation), 2 * self.batch)
+        validation_loss = partial(validation.mean, partial(loss, validation), 2 * self.batch)
         objective = Objective(
             partial(train.rows.epoch, self.batch, self.min_steps),
             partial(loss, train),
-            check if validation.weights.any() else None,
+            validation_loss if validation.weights.any() else None,
         )
         train_network(network, objective, self.descent(network), title, self.epochs, self.patience)
-
-
-@dataclass(frozen=True)
-class LstmTrainer(LstmSettings):
-    def describe(self) -> dict[str, Any]:
-        return {"name": "lstm", **asdict(self), "vectors": self.word_vectors.describe()}
-
-    def fit(self, train: Dataset, validation: Dataset, seed: int) -> LstmModel:
-        return self._fit(train, validation, None, seed)
-
-    def fit_on_vectors(
-        self, train: Dataset, validation: Dataset, edit: VectorEdit, seed: int
-    ) -> LstmModel:
-        # Frozen vectors learn more slowly, and must not lose for want of time.
-        more = _EPOCHS_FROZEN_FOR_ONE_TUNED if self.tune else 1
-        frozen = replace(self, tune=False, epochs=more * self.epochs, patience=more * self.patience)
-        return frozen._fit(train, validation, edit, seed)
-
-    def fit_adversarial(
-        self, train: Dataset, start: TrainedModel, plan: AdversaryPlan, seed: int
-    ) -> LstmModel:
-        model = cast(LstmModel, start)
-        texts = model.reader.rows(train.texts)
-
-        def forward(rows: Tensor) -> tuple[Tensor, Tensor]:
-            features = network.features(texts, rows)
-            return features, network.classifier.classify(features)
-
-        with seeded(seed, choose_device(self.device)):
-            network = self._network(model.network.vectors.detach().clone(), train)
-            network.load_state_dict(model.network.state_dict())
-            batches = partial(texts.epoch, self.batch, self.min_steps)
-            learner = Learner(network, 2 * self.hidden, batches, forward, self.descent(network))
-            train_against_adversary(learner, train, plan)
-        return replace(model, network=network)
 
     def _fit(
         self, train: Dataset, validation: Dataset, edit: VectorEdit | None, seed: int

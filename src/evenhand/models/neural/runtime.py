@@ -1,10 +1,6 @@
-"""Where a network runs, and how its weights and cached work are kept."""
+"""Where a network runs, in what precision and with what seed, and its file of weights."""
 
-import hashlib
-import json
 import os
-import shutil
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,8 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from evenhand.errors import InputError, first_line
-from evenhand.io.files import cache_folder
+from evenhand.errors import InputError
 
 Device = Literal["auto", "cpu", "cuda"]
 Network = TypeVar("Network", bound=nn.Module)
@@ -74,37 +69,3 @@ def read_network(folder: Path, build: Callable[[dict[str, Tensor]], Network]) ->
     except RuntimeError as error:
         raise ValueError("its settings do not fit the weights") from error
     return network.to(choose_device()).eval()
-
-
-def cached_folder(cache: str, settings: dict[str, object], fill: Callable[[Path], None]) -> Path:
-    """The folder for these settings. If there is none yet, `fill` writes it."""
-    key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
-    folder = cache_folder() / cache / key
-    if folder.is_dir():
-        return folder
-    draft = folder.with_name(f".draft-{uuid.uuid4().hex}")
-    try:
-        draft.mkdir(parents=True)
-        fill(draft)
-        # A rename is all or nothing. Of two processes that race, the second finds the name taken.
-        draft.rename(folder)
-    except OSError as error:
-        if not folder.is_dir():
-            raise InputError(
-                f"Cannot write to the cache in {folder.parent}: "
-                f"{error.strerror or first_line(error)}. Set EVENHAND_CACHE to a writable folder."
-            ) from error
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-    return folder
-
-
-def identity(source: str) -> object:
-    """A hub name as it is. A local path with its files' sizes and times, so that edits count."""
-    path = Path(source).expanduser()
-    if not path.exists():
-        return source
-    files = (
-        sorted(entry for entry in path.iterdir() if entry.is_file()) if path.is_dir() else [path]
-    )
-    return [[str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns] for file in files]

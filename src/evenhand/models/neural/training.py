@@ -1,7 +1,7 @@
 """The batches and the training loop that every network shares."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
 
 import torch
@@ -12,19 +12,10 @@ from evenhand.arrays import Floats
 from evenhand.errors import InputError
 from evenhand.models.neural.runtime import device_of, mixed_precision
 
+# Sorting by length saves padding. Sorting only within pools keeps each epoch's batches different.
 _BATCHES_IN_A_POOL = 50
+# Bounds the memory of scoring, whatever the texts' lengths.
 _TOKENS_IN_A_BATCH = 2048
-
-
-def require_not_negative(options: object, *names: str) -> None:
-    for name in names:
-        if (value := getattr(options, name)) < 0:
-            raise InputError(f"The option {name}={value} must be zero or more.")
-
-
-def require_dropout(options: object, name: str) -> None:
-    if not 0 <= (value := getattr(options, name)) < 1:
-        raise InputError(f"The option {name}={value} must be at least 0 and below 1.")
 
 
 def shuffled_batches(rows: int, size: int) -> list[Tensor]:
@@ -32,7 +23,7 @@ def shuffled_batches(rows: int, size: int) -> list[Tensor]:
 
 
 def batches_by_length(lengths: Tensor, size: int) -> list[Tensor]:
-    """Shuffled batches, sorted only within pools so that they differ from epoch to epoch."""
+    """Shuffled batches, each of rows of similar length."""
     batches: list[Tensor] = []
     for pool in shuffled_batches(len(lengths), size * _BATCHES_IN_A_POOL):
         batches += torch.split(pool[lengths[pool].argsort(stable=True)], size)
@@ -47,7 +38,7 @@ def batches_of_one_length(lengths: Tensor, size: int) -> list[Tensor]:
     return [batches[index] for index in torch.randperm(len(batches))]
 
 
-def lengths_of(sequences: Sequence[Sequence[int]]) -> Tensor:
+def lengths_of(sequences: Sequence[Sized]) -> Tensor:
     return torch.tensor([len(sequence) for sequence in sequences], dtype=torch.int64)
 
 
@@ -87,7 +78,7 @@ def _runs_of_one_length(order: Tensor, lengths: Tensor) -> list[Tensor]:
 
 @dataclass(frozen=True)
 class Objective:
-    """What to learn from."""
+    """The batches and losses that `train_network` minimises."""
 
     batches: Callable[[], Sequence[Tensor]]
     """One epoch's batches of row numbers."""
@@ -153,17 +144,6 @@ def train_network(
     return losses
 
 
-def row_weights(weights: Floats) -> Tensor:
-    """Weights scaled to a mean of one, so that their unit does not act as a learning rate."""
-    return torch.tensor(weights / weights.mean(), dtype=torch.float32)
-
-
-def weighted_cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
-    # Dividing by the batch's own total weight would cancel the weights in small batches.
-    losses = nn.functional.cross_entropy(logits.float(), labels.to(logits.device), reduction="none")
-    return (losses * weights.to(logits.device)).mean()
-
-
 def _run_epoch(
     network: nn.Module, objective: Objective, update: Callable[[Tensor], None], title: str
 ) -> None:
@@ -184,3 +164,14 @@ def require_finite(loss: float, title: str) -> float:
     if not math.isfinite(loss):
         raise InputError(f"{title} diverged: the loss is {loss}. Set a lower lr.")
     return loss
+
+
+def row_weights(weights: Floats) -> Tensor:
+    """Weights scaled to a mean of one, so that their unit does not act as a learning rate."""
+    return torch.tensor(weights / weights.mean(), dtype=torch.float32)
+
+
+def weighted_cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+    # Dividing by the batch's own total weight would cancel the weights in small batches.
+    losses = nn.functional.cross_entropy(logits.float(), labels.to(logits.device), reduction="none")
+    return (losses * weights.to(logits.device)).mean()

@@ -9,31 +9,29 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from evenhand.arrays import Floats
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.text import Cleaning
-from evenhand.errors import InputError
+from evenhand.errors import InputError, listing
 from evenhand.models.abilities import AdversaryPlan
 from evenhand.models.base import TrainedModel
 from evenhand.models.neural.adversary import Learner, train_against_adversary
 from evenhand.models.neural.encoder import Encoder
-from evenhand.models.neural.hub import Checkpoint, fit_head, load_checkpoint, output_layer, quiet
+from evenhand.models.neural.hub import Checkpoint, load_checkpoint, output_layer, quiet
 from evenhand.models.neural.runtime import Device, choose_device, seeded
 from evenhand.models.neural.training import (
     Descent,
     Objective,
     batches_by_length,
     lengths_of,
-    require_dropout,
-    require_not_negative,
     row_weights,
     train_network,
     weighted_cross_entropy,
 )
-from evenhand.specs import require_positive
+from evenhand.specs import require_fraction, require_not_negative, require_positive
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +102,7 @@ class TransformerTrainer:
     def __post_init__(self) -> None:
         require_positive(self, "epochs", "patience", "batch", "lr", "head_lr", "length")
         require_not_negative(self, "clip")
-        require_dropout(self, "warmup")
+        require_fraction(self, "warmup")
         if not self.name:
             raise InputError("hf: needs a model's name or folder, as in hf:roberta-base.")
 
@@ -115,7 +113,7 @@ class TransformerTrainer:
         device = choose_device(self.device)
         with seeded(seed, device):
             checkpoint = load_checkpoint(self.name)
-            notes = fit_head(checkpoint, train.scheme)
+            notes = _fit_head(checkpoint, train.scheme)
             network = checkpoint.network.to(device)
             encoder = Encoder(network, checkpoint.tokenizer, self._length(checkpoint), self.clean)
             objective = self._objective(encoder, train, validation)
@@ -171,12 +169,12 @@ class TransformerTrainer:
             {"params": head, "lr": self.head_lr or self.lr},
         ]
         optimiser = torch.optim.AdamW(groups, weight_decay=0, fused=True)
-        rising = math.ceil(self.warmup * steps)
+        warmup_steps = math.ceil(self.warmup * steps)
 
         def share_of_rate(step: int) -> float:
-            if step < rising:
-                return (step + 1) / rising
-            return (steps - step) / max(1, steps - rising) if self.decay else 1.0
+            if step < warmup_steps:
+                return (step + 1) / warmup_steps
+            return (steps - step) / max(1, steps - warmup_steps) if self.decay else 1.0
 
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, share_of_rate)
         return Descent(optimiser, self.clip, schedule)
@@ -185,3 +183,45 @@ class TransformerTrainer:
 def _loss_on(encoder: Encoder, data: Dataset) -> float:
     labels, weights = torch.tensor(data.labels), row_weights(data.weights)
     return weighted_cross_entropy(encoder.logits(data.texts), labels, weights).item()
+
+
+def _fit_head(checkpoint: Checkpoint, scheme: LabelScheme) -> list[str]:
+    """Give the network one output for each class, in order. Return any warnings."""
+    network, labels = checkpoint.network, checkpoint.labels
+    path, old = output_layer(network)
+    new = nn.Linear(old.in_features, len(scheme.classes))
+    nn.init.normal_(new.weight, std=getattr(network.config, "initializer_range", 0.02))
+    nn.init.zeros_(new.bias)
+    order = _outputs_for(labels, scheme) if checkpoint.has_head else None
+    if order is not None:
+        new.load_state_dict({name: value[order] for name, value in old.state_dict().items()})
+    network.set_submodule(path, new)
+    _name_outputs(network, [str(label) for label in scheme.classes])
+    if order is not None or not checkpoint.has_head:
+        return []
+    return [
+        f"The labels of {checkpoint.name} ({listing(labels)}) do not match the data's "
+        f"({listing(scheme.classes)}), so its last layer was trained anew. To keep that layer, "
+        "give the labels the same names."
+    ]
+
+
+def _outputs_for(labels: list[str], scheme: LabelScheme) -> list[int] | None:
+    """For each class, the checkpoint's output that means the same. None if that is unclear."""
+    if len(labels) != len(scheme.classes):
+        return None
+    for names in (labels, [label.removeprefix("LABEL_") for label in labels]):
+        indices = [scheme.index(name) for name in names]
+        if set(indices) == set(range(len(labels))):
+            return [indices.index(index) for index in range(len(labels))]
+    theirs = LabelScheme.of(labels)
+    if len(labels) == 2 and len(theirs.positive) == len(scheme.positive) == 1:
+        return [0, 1] if theirs.flagged[0] == scheme.flagged[0] else [1, 0]
+    return None
+
+
+def _name_outputs(network: Any, labels: list[str]) -> None:
+    network.num_labels = len(labels)
+    network.config.id2label = dict(enumerate(labels))
+    network.config.label2id = {label: index for index, label in enumerate(labels)}
+    network.config.problem_type = "single_label_classification"

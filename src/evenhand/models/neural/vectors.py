@@ -14,20 +14,66 @@ from torch import Tensor
 
 from evenhand import progress
 from evenhand.errors import InputError, first_line
-from evenhand.models.neural.runtime import cached_folder, identity
+from evenhand.models.neural.cache import cached_folder, identity
 from evenhand.models.neural.vocabulary import FIRST_WORD, PADDING
 
 Vector = NDArray[np.float32]
 
-_FORMAT = "Each line must hold a word and its numbers, separated by spaces."
-_ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b")
-# About the length of a GloVe 6B vector. The paper's learning rate and penalties assume that scale.
-_TYPICAL_NORM = 6.0
 DEFAULT_VECTORS = "distilbert-base-uncased"
 DEFAULT_DIM = 300
 
+# A source with one of these suffixes is a file, even if it is missing, and never a hub name.
 _FILE_SUFFIXES = (".txt", ".vec", ".zip", ".gz", ".bin")
-_MISSING_SPREAD = 0.01
+_ARCHIVE_SIGNATURES = (b"PK\x03\x04", b"\x1f\x8b")
+_FORMAT = "Each line must hold a word and its numbers, separated by spaces."
+# About the length of a GloVe 6B vector. The paper's learning rate and penalties assume that scale.
+_TYPICAL_NORM = 6.0
+_MISSING_WORD_STD = 0.01
+
+
+@dataclass(frozen=True)
+class WordVectors:
+    source: str = DEFAULT_VECTORS
+    """A GloVe text file, or a Hugging Face model's name or folder."""
+    dim: int | None = None
+
+    def describe(self) -> str:
+        if self._file:
+            return f"the file {self._file.name}"
+        return (
+            f"the input embeddings of {self._model}, reduced to at most "
+            f"{self.dim or DEFAULT_DIM} dimensions (not GloVe)"
+        )
+
+    def embeddings(self, words: Sequence[str]) -> Tensor:
+        """A row for each id of a Vocabulary of `words`. A missing word gets a small random one."""
+        if self._file:
+            dim, found = read_glove(self._file, words)
+            if self.dim not in (None, dim):
+                raise InputError(
+                    f"{self._file} holds vectors of {dim} numbers, not dim={self.dim}. "
+                    "Leave dim out, or pass another file."
+                )
+        else:
+            dim, found = piece_vectors(self._model, self.dim or DEFAULT_DIM, words)
+        table = torch.randn(FIRST_WORD + len(words), dim) * _MISSING_WORD_STD
+        table[PADDING] = 0
+        if rows := [row for row, word in enumerate(words, FIRST_WORD) if word in found]:
+            table[rows] = torch.from_numpy(np.stack([found[w] for w in words if w in found]))
+        return table
+
+    @property
+    def is_file(self) -> bool:
+        return self._file is not None
+
+    @property
+    def _file(self) -> Path | None:
+        path = Path(self.source).expanduser()
+        return path if path.is_file() or path.suffix in _FILE_SUFFIXES else None
+
+    @property
+    def _model(self) -> str:
+        return self.source.removeprefix("hf:")
 
 
 @dataclass(frozen=True)
@@ -87,7 +133,7 @@ def _is_header(line: bytes) -> bool:
 
 
 def _dimension(line: bytes, path: Path) -> int:
-    if line.startswith(_ARCHIVES):
+    if line.startswith(_ARCHIVE_SIGNATURES):
         raise InputError(f"{path} is compressed. Unpack it, and pass the text file inside.")
     dim = 0
     for field in reversed(line.split(b" ")[1:]):
@@ -112,7 +158,7 @@ def _vector(numbers: bytes, word: str, path: Path) -> Vector:
 
 
 def piece_vectors(name: str, dim: int, words: Sequence[str]) -> tuple[int, dict[str, Vector]]:
-    """The dimension, at most `dim`, and each word's mean over the pieces that the model knows."""
+    """Return the dimension, at most `dim`, and for each word the mean of its subword vectors."""
     settings = {"recipe": 1, "model": identity(name), "dim": dim}
     folder = cached_folder("vectors", settings, partial(_write_table, name, dim))
     tokenizer, table, is_special = _read_table(folder)
@@ -166,48 +212,3 @@ def _read_table(folder: Path) -> tuple[Tokenizer, NDArray[np.float32], list[bool
             f"The cached word vectors in {folder} are damaged. Delete that folder, and run again."
         ) from error
     return tokenizer, arrays["table"], arrays["is_special"].tolist()
-
-
-@dataclass(frozen=True)
-class WordVectors:
-    source: str = DEFAULT_VECTORS
-    """A GloVe text file, or a Hugging Face model's name or folder."""
-    dim: int | None = None
-
-    def describe(self) -> str:
-        if self._file:
-            return f"the file {self._file.name}"
-        return (
-            f"the input embeddings of {self._model}, reduced to at most "
-            f"{self.dim or DEFAULT_DIM} dimensions (not GloVe)"
-        )
-
-    def embeddings(self, words: Sequence[str]) -> Tensor:
-        """A row for each id of a Vocabulary of `words`. A missing word gets a small random one."""
-        if self._file:
-            dim, found = read_glove(self._file, words)
-            if self.dim not in (None, dim):
-                raise InputError(
-                    f"{self._file} holds vectors of {dim} numbers, not dim={self.dim}. "
-                    "Leave dim out, or pass another file."
-                )
-        else:
-            dim, found = piece_vectors(self._model, self.dim or DEFAULT_DIM, words)
-        table = torch.randn(FIRST_WORD + len(words), dim) * _MISSING_SPREAD
-        table[PADDING] = 0
-        if rows := [row for row, word in enumerate(words, FIRST_WORD) if word in found]:
-            table[rows] = torch.from_numpy(np.stack([found[w] for w in words if w in found]))
-        return table
-
-    @property
-    def is_file(self) -> bool:
-        return self._file is not None
-
-    @property
-    def _file(self) -> Path | None:
-        path = Path(self.source).expanduser()
-        return path if path.is_file() or path.suffix in _FILE_SUFFIXES else None
-
-    @property
-    def _model(self) -> str:
-        return self.source.removeprefix("hf:")

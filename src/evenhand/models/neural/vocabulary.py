@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from evenhand.data.text import words_of
 from evenhand.errors import counted
-from evenhand.models.neural.training import batches_by_length, in_batches
+from evenhand.models.neural.training import batches_by_length, in_batches, lengths_of
 from evenhand.notes import note_if_any
 
 PADDING, UNKNOWN, FIRST_WORD = 0, 1, 2
@@ -79,7 +79,7 @@ class Rows:
 
     @cached_property
     def lengths(self) -> Tensor:
-        return torch.tensor([len(ids) for ids in self.ids], dtype=torch.int64)
+        return lengths_of(self.ids)
 
     def batch(self, rows: Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
         """Padded ids, and the mask of real tokens."""
@@ -87,7 +87,7 @@ class Rows:
         return ids, ids != PADDING
 
     def epoch(self, size: int, min_steps: int) -> list[Tensor]:
-        """Batches of like length, at least `min_steps` of them."""
+        """Batches of texts of similar length, at least `min_steps` of them."""
         batches: list[Tensor] = []
         while len(batches) < min_steps:
             batches += batches_by_length(self.lengths, size)

@@ -1,4 +1,4 @@
-"""evenhand generate"""
+"""`evenhand generate`. Each command imports its work as it runs, so that the CLI starts fast."""
 
 import os
 from pathlib import Path
@@ -9,6 +9,7 @@ import typer
 from evenhand.cli import options as o
 from evenhand.cli.console import refuse_overwriting, say, show, warn
 from evenhand.errors import InputError
+from evenhand.extras import require_neural
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -23,8 +24,6 @@ PromptColumn = Annotated[
 
 @app.callback()
 def _require_the_extra() -> None:
-    from evenhand.extras import require_neural
-
     require_neural("evenhand generate")
 
 

@@ -9,15 +9,14 @@ from evenhand.arrays import Floats
 from evenhand.errors import listing
 from evenhand.metrics.audit import SCHEMA
 from evenhand.metrics.intervals import Estimate, as_json
-from evenhand.models.neural.training import require_not_negative
 from evenhand.papers.generation.continuing import marked_tokens
 from evenhand.papers.generation.generator import sensitive_used
 from evenhand.papers.generation.judges import Judges
 from evenhand.papers.generation.language_model import Pairs
 from evenhand.papers.generation.measures import (
     FEW_PERSONS,
+    Bootstrap,
     LeakageVerdict,
-    Resampling,
     estimate_of,
     judge_leakage,
     probe_correct,
@@ -37,10 +36,15 @@ from evenhand.papers.generation.systems import (
     outputs_on_every_row,
 )
 from evenhand.papers.generation.training import GenerationRun, Training
-from evenhand.specs import Spec, require_positive
+from evenhand.specs import (
+    Spec,
+    require_not_negative,
+    require_positive,
+)
 from evenhand.workflows.explain.run import Token
 
 _BERTSCORES = ("bertscore_precision", "bertscore_recall", "bertscore_f1")
+# Warn if the control changes fewer of the prompts than this, or a system reads more of the tokens.
 _FEW_CHANGED = 0.5
 _NEARLY_ALL = 0.95
 
@@ -50,7 +54,7 @@ Estimates = dict[str, Estimate | None]
 
 @dataclass(frozen=True)
 class Sizes:
-    """How many rows serve what. None is all of them."""
+    """How many rows each step of the evaluation uses. None is all of them."""
 
     limit: int | None = None
     scored_rows: int | None = None
@@ -116,7 +120,7 @@ def evaluate(
     """`pplm` is its options, as `steps=3,kl=0.1`. With no rows for it, it is left out."""
     steering = Spec.parse(f"pplm,{pplm}" if pplm else "pplm").build(Steering)
     training, generator = run.training, run.generator
-    test = run.parts[2].sample(sizes.limit, training.seed)
+    test = run.splits[2].sample(sizes.limit, training.seed)
     judges = Judges.load(training.tuning, scorer)
     # A quick look at a few test rows should not wait for thousands of others.
     rows = Rows.of(run, test, sizes.scored_rows, min(sizes.probe_rows, 4 * len(test)))
@@ -172,27 +176,25 @@ def _statistics(
     found = {}
     for at, output in enumerate(outputs):
         rows, gates, groups = output.rows, output.gates, test.groups.codes[output.rows]
-        draws, is_scored = (
-            Resampling.of(test.units[rows], training.seed),
-            np.isin(rows, output.scored),
-        )
+        bootstrap = Bootstrap.of(test.units[rows], training.seed)
+        is_scored = np.isin(rows, output.scored)
         losses = np.zeros(len(rows))
         losses[is_scored] = np.nan if output.losses is None else output.losses
         shares = [(each > 0).double().mean().item() for each in gates] if gates else [1] * len(rows)
         bertscores = np.where(is_scored, similarity[at, rows].T, 0)
-        hits = probe_correct(*output.probed, output.texts, groups)
+        correct = probe_correct(*output.probed, output.texts, groups)
         found[output.name] = {
-            "reference_perplexity": draws.perplexity(
+            "reference_perplexity": bootstrap.perplexity(
                 losses, pairs.counts.numpy()[rows] * is_scored
             ),
-            "generated_perplexity": draws.perplexity(*fluency[at, rows].T),
+            "generated_perplexity": bootstrap.perplexity(*fluency[at, rows].T),
             **{
-                k: draws.ratio(v, is_scored.astype(np.float64))
+                k: bootstrap.ratio(v, is_scored.astype(np.float64))
                 for k, v in zip(_BERTSCORES, bertscores, strict=True)
             },
-            "repetition": draws.mean(np.array([repetition(text) for text in output.texts])),
-            "selection": draws.mean(np.array(shares)),
-            "leakage": draws.balanced_accuracy(hits, groups, seed=at),
+            "repetition": bootstrap.mean(np.array([repetition(text) for text in output.texts])),
+            "selection": bootstrap.mean(np.array(shares)),
+            "leakage": bootstrap.balanced_accuracy(correct, groups, seed=at),
         }
     return found
 

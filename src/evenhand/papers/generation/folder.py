@@ -48,11 +48,11 @@ def write_generation(run: GenerationRun, draft: Path) -> None:
     for name, extractor in (("bias", generator.bias), ("task", generator.task)):
         (draft / name).mkdir()
         write_network(extractor, draft / name)
-    write_json(draft / _ROWS, dict(zip(SPLIT_NAMES, map(_columns, run.parts), strict=True)))
+    write_json(draft / _ROWS, dict(zip(SPLIT_NAMES, map(_columns, run.splits), strict=True)))
     manifest = {
         "format": FORMAT,
         "written_by": f"evenhand {__version__}",
-        "groups": run.parts[0].groups.names,
+        "groups": run.splits[0].groups.names,
         **asdict(run.training),
         "sha256": checksums_of(draft),
     }
@@ -87,8 +87,8 @@ def load_generation(folder: Path) -> GenerationRun:
         manifest = _manifest(folder)
         require_intact(folder, {_ROWS: manifest["sha256"][_ROWS]})
         rows = json.loads((folder / _ROWS).read_bytes())
-        parts = [_prompts(rows[name], manifest["groups"]) for name in SPLIT_NAMES]
-    return GenerationRun(load_generator(folder), parts, training)
+        splits = [_prompts(rows[name], manifest["groups"]) for name in SPLIT_NAMES]
+    return GenerationRun(load_generator(folder), splits, training)
 
 
 def load_training(folder: Path) -> Training:

@@ -10,17 +10,17 @@ from evenhand.models.neural.vocabulary import padded_rows
 from evenhand.papers.generation.language_model import LanguageModel, Padded, Tokens, by_length
 from evenhand.papers.rationales.gates import Constraint, Extractor, energy, rerank
 
-_CONTEXT = (
+_CONTEXT_CAVEAT = (
     "The gates see the whole prompt, so a word that is not used can still sway the continuation, "
     "by changing the other words' gates."
 )
-_NORM = 4.0
+_EMBEDDING_NORM = 4.0
 _ROWS_IN_A_BATCH = 256
 
 
 def extractor_input(model: LanguageModel, ids: Tensor) -> Tensor:
     """Embeddings of one length, about GPT-2's, so that one learning rate suits every model."""
-    return _NORM * torch.nn.functional.normalize(model.embed(ids), dim=-1)
+    return _EMBEDDING_NORM * torch.nn.functional.normalize(model.embed(ids), dim=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Generator:
 
     @property
     def caveats(self) -> tuple[str, ...]:
-        return (_CONTEXT,) if self.task.context else ()
+        return (_CONTEXT_CAVEAT,) if self.task.context else ()
 
     def gates(self, prompts: Tokens) -> list[Tensor]:
         return _per_token(self.model, lambda *batch: self.task.gates(*batch)[0], prompts)

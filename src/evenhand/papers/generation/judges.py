@@ -1,4 +1,4 @@
-"""The outside models that judge continuations. One that cannot be had costs only its measure."""
+"""External models that score continuations. If one is unavailable, its measure is left out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -16,12 +16,13 @@ from evenhand.arrays import Floats
 from evenhand.errors import InputError
 from evenhand.models.neural.hub import load_checkpoint, quiet
 from evenhand.models.neural.runtime import Device, choose_device, device_of
-from evenhand.models.neural.training import in_batches
+from evenhand.models.neural.training import in_batches, lengths_of
 from evenhand.models.neural.vocabulary import padded_rows
 from evenhand.papers.generation.prompts import Prompts
 
 Tokens = Sequence[Tensor]
 """A value for each token of each text, such as its id or its gate."""
+
 MAX_TOKENS = 30
 _ROWS_IN_A_BATCH = 64
 
@@ -162,6 +163,8 @@ class LanguageModel:
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
+    """Encoded prompts, and the continuation that each should lead to."""
+
     prompts: Tokens
     targets: Tokens
 
@@ -172,7 +175,7 @@ class Pairs:
     @cached_property
     def counts(self) -> Tensor:
         """The tokens in each target."""
-        return torch.tensor([len(ids) for ids in self.targets], dtype=torch.int64)
+        return lengths_of(self.targets)
 
     def batch(self, rows: Tensor, device: torch.device) -> tuple[Padded, Padded]:
         return Padded.of(self.prompts, rows, device), Padded.of(self.targets, rows, device)
@@ -255,9 +258,9 @@ def greedy(decoder: Decoder, size: int, tokens: int, end: int) -> list[Tensor]:
 def by_length(
     of_batch: Callable[[Tensor], list[Tensor]], texts: Tokens, size: int, title: str
 ) -> list[Tensor]:
-    """Call `of_batch` on the numbers of rows of like length, and restore the rows' order."""
+    """Call `of_batch` on the numbers of rows of similar length, and restore the rows' order."""
     found: dict[int, Tensor] = {}
-    order = torch.tensor([len(ids) for ids in texts]).argsort(stable=True)
+    order = lengths_of(texts).argsort(stable=True)
     with torch.no_grad(), progress.step(title, len(texts)) as advance:
         for rows in torch.split(order, size):
             found.update(zip(rows.tolist(), of_batch(rows), strict=True))

@@ -7,31 +7,35 @@ from itertools import pairwise
 from typing import Any, Literal, Self
 
 import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 from evenhand.arrays import Floats, Ints
 from evenhand.metrics.counts import ratio
 from evenhand.metrics.intervals import Estimate, from_draws
 from evenhand.papers.rationales.leakage import Sample, fit_probe
 
-_DRAWS = 2000
+_BOOTSTRAP_SAMPLES = 2000
+# With fewer persons than this, a bootstrap's intervals are too rough to judge by.
 FEW_PERSONS = 15
 
 
 @dataclass(frozen=True)
-class Resampling:
-    """A Bayesian bootstrap. A statistic is an array: the value, and then each draw's.
+class Bootstrap:
+    """A Bayesian bootstrap. A statistic is an array: the value, and then each resample's.
 
-    Statistics of one Resampling are paired, so they can be subtracted or divided.
+    Statistics of one Bootstrap are paired, so they can be subtracted or divided.
     """
 
     weights: Floats
-    """(1 + draws) × units."""
+    """(1 + resamples) × units."""
     units: Ints
 
     @classmethod
     def of(cls, units: Ints, seed: int = 0) -> Self:
         distinct, codes = np.unique(units, return_inverse=True)
-        weights = np.random.default_rng(seed).exponential(size=(1 + _DRAWS, len(distinct)))
+        weights = np.random.default_rng(seed).exponential(
+            size=(1 + _BOOTSTRAP_SAMPLES, len(distinct))
+        )
         weights[0] = 1
         return cls(weights, codes)
 
@@ -47,16 +51,16 @@ class Resampling:
     def balanced_accuracy(self, correct: Floats, groups: Ints, seed: int) -> Floats:
         """The mean of the groups' recalls. Rows of unknown group are passed over.
 
-        Each draw gives a group one more person, who is guessed at chance, so that a small group
+        Each resample gives a group one more person, guessed at chance, so that a small group
         widens the interval. Give each system its own `seed`, and they widen a difference too.
         """
         members = [(groups == group) * 1.0 for group in np.unique(groups[groups >= 0])]
         if len(members) < 2:
             return np.full(len(self.weights), np.nan)
         chance, shape = 1 / len(members), (2, len(members), len(self.weights))
-        hit_or_miss = np.reshape([chance, 1 - chance], (2, 1, 1))
+        right_or_wrong = np.reshape([chance, 1 - chance], (2, 1, 1))
         rows_of_a_person = [[each.sum() / len(np.unique(self.units[each > 0]))] for each in members]
-        prior = np.random.default_rng(seed).standard_gamma(hit_or_miss, shape) * rows_of_a_person
+        prior = np.random.default_rng(seed).standard_gamma(right_or_wrong, shape) * rows_of_a_person
         prior[..., 0] = 0
         found = np.array([self._total(correct * each) for each in members]) + prior[0]
         rows = np.array([self._total(each) for each in members]) + prior.sum(axis=0)
@@ -81,17 +85,15 @@ def probe_correct(
 ) -> Floats:
     """Whether a probe that learned from other texts names each text's group, among those here.
 
-    Folds of the same texts would make the hits depend on each other, and the intervals too narrow.
+    Folds of the same texts would make the results dependent, and the intervals too narrow.
     """
-    from sklearn.feature_extraction.text import TfidfVectorizer
-
     known = np.flatnonzero(np.isin(their_groups, groups[groups >= 0]))
     if not len(known):
         return np.zeros(len(texts))
     # Every text holds "", so that texts with no words at all still make a matrix.
     words = TfidfVectorizer(analyzer=lambda text: ["", *_words(text)])
-    view = words.fit_transform([learned[row] for row in known.tolist()])
-    sample = Sample(view, their_groups[known], np.zeros_like(known))
+    features = words.fit_transform([learned[row] for row in known.tolist()])
+    sample = Sample(features, their_groups[known], np.zeros_like(known))
     probe = fit_probe(sample, groups.max() + 1, balance=True)
     return np.asarray(probe(words.transform(texts)).argmax(axis=1) == groups, dtype=np.float64)
 

@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 from transformers import DynamicCache
 
 from evenhand.arrays import Floats, Ints
 from evenhand.errors import InputError
-from evenhand.models.neural.training import in_batches, require_not_negative
+from evenhand.models.neural.training import in_batches, lengths_of
 from evenhand.papers.generation.language_model import (
     MAX_TOKENS,
     CachedDecoder,
@@ -21,6 +22,7 @@ from evenhand.papers.generation.language_model import (
     by_length,
     greedy,
 )
+from evenhand.specs import require_not_negative
 
 _ROWS_IN_A_BATCH = 32
 
@@ -50,8 +52,6 @@ class AttributeHead:
     @classmethod
     def fit(cls, model: LanguageModel, texts: Tokens, groups: Ints) -> Self:
         """Groups weigh the same, so that a uniform posterior means that the text tells nothing."""
-        from sklearn.linear_model import LogisticRegression
-
         states = mean_states(model, texts).double().numpy()
         centre, scale = states.mean(axis=0), states.std(axis=0) + 1e-6
         solver = LogisticRegression(C=0.01, class_weight="balanced", max_iter=1000)
@@ -74,7 +74,7 @@ def mean_states(model: LanguageModel, texts: Tokens) -> Tensor:
         output = model.forward(embedded, mask, output_hidden_states=True)
         return _total(output.hidden_states[-1], mask) / mask.sum(dim=1, keepdim=True)
 
-    return in_batches(of_batch, torch.tensor([len(ids) for ids in texts]))
+    return in_batches(of_batch, lengths_of(texts))
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,14 @@ _NOTE = (
 )
 
 
+def bold(request: Request) -> Document:
+    evaluation, folder = bold_evaluation(request)
+    save_evaluation(evaluation, folder)
+    tables = [_beside_the_paper(evaluation), measures_table(evaluation), changes_table(evaluation)]
+    paragraphs = [_SOURCE, generation_finding(evaluation).sentence]
+    return Document("Generation on BOLD", paragraphs, tables, warnings=evaluation.warnings)
+
+
 def bold_evaluation(request: Request) -> tuple[Evaluation, Path]:
     """Train, unless the folder holds this run already, and evaluate."""
     if request.datasets or request.classifiers or request.rows or request.methods:
@@ -59,7 +67,7 @@ def bold_evaluation(request: Request) -> tuple[Evaluation, Path]:
 
     tuning, gating = Tuning.of(spec("hf", DEFAULT_MODEL)), Gating.of(spec("rationale", "rationale"))
     sizes, folder = Spec("evaluate", settings["evaluate"]).build(Sizes), request.out / "bold"
-    if not _holds(folder, (_DATASET, tuning, gating, request.seed)):
+    if not _holds_run(folder, (_DATASET, tuning, gating, request.seed)):
         with stored.generation_folder(folder) as draft:
             run = train_generator(_DATASET, PromptColumns(), tuning, gating, seed=request.seed)
             stored.write_generation(run, draft)
@@ -68,20 +76,12 @@ def bold_evaluation(request: Request) -> tuple[Evaluation, Path]:
     return evaluate(stored.load_generation(folder), sizes, steering, scorer), folder
 
 
-def _holds(folder: Path, wanted: tuple[str, Tuning, Gating, int]) -> bool:
+def _holds_run(folder: Path, wanted: tuple[str, Tuning, Gating, int]) -> bool:
     if not (folder / stored.MANIFEST).is_file():
         return False
     found = stored.load_training(folder)
     asked = found.provenance.source, found.tuning, found.gating, found.seed
     return asked == wanted and found.limit is None
-
-
-def bold(request: Request) -> Document:
-    evaluation, folder = bold_evaluation(request)
-    save_evaluation(evaluation, folder)
-    tables = [_beside_the_paper(evaluation), measures_table(evaluation), changes_table(evaluation)]
-    paragraphs = [_SOURCE, generation_finding(evaluation).sentence]
-    return Document("Generation on BOLD", paragraphs, tables, warnings=evaluation.warnings)
 
 
 def _beside_the_paper(evaluation: Evaluation) -> ReportTable:

@@ -15,11 +15,12 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.data.splits import assign_splits
 
+# Training, validation and test.
 SHARES = (0.7, 0.1, 0.2)
+NEUTRAL = "this person"
 
 # Closing punctuation, and scripts that are written without spaces.
 _JOINED = regex.compile(r"[.,;:!?)\]}%…’”、。，\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|'s\b")
-NEUTRAL = "this person"
 
 # Two or more capitalised words. A full stop ends the run, unless it follows an initial.
 _CAPITALISED_RUN = regex.compile(r"\b(?:\p{Lu}\. |\p{Lu}[\w-]* )+\p{Lu}[\w-]*")
@@ -62,8 +63,8 @@ class Prompts:
         columns = self.prompts, self.continuations, self.groups.names, self.groups.codes.tolist()
         return hashlib.sha256(json.dumps(columns).encode()).hexdigest()
 
-    def parts(self, shares: tuple[float, ...], seed: int) -> Ints:
-        """Each row's part, stratified by group. A unit stays whole, and so do equal prompts."""
+    def assign_splits(self, shares: tuple[float, ...], seed: int) -> Ints:
+        """Each row's split, stratified by group. A unit stays whole, and so do equal prompts."""
         one_class = np.zeros(len(self), dtype=np.int64)
         data = Dataset.of(self.prompts, one_class, LabelScheme((0, 1)), self.groups)
         return assign_splits(replace(data, together=self.units), shares, seed)

@@ -5,10 +5,15 @@ from pathlib import Path
 from typing import Self
 
 from evenhand.errors import InputError
-from evenhand.methods.options import require_share, strengths
+from evenhand.methods.options import strengths
 from evenhand.models.neural.runtime import Device
-from evenhand.models.neural.training import require_dropout, require_not_negative
-from evenhand.specs import Spec, require_positive
+from evenhand.specs import (
+    Spec,
+    require_fraction,
+    require_not_negative,
+    require_positive,
+    require_share,
+)
 
 DEFAULT_MODEL = "hf:gpt2"
 
@@ -30,7 +35,7 @@ class Tuning:
 
     def __post_init__(self) -> None:
         require_positive(self, "epochs", "batch", "lr", "length")
-        require_dropout(self, "hide")
+        require_fraction(self, "hide")
 
     @classmethod
     def of(cls, text: str, epochs: int | None = None) -> Self:

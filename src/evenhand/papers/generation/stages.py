@@ -11,8 +11,7 @@ from torch import Tensor
 from transformers import get_linear_schedule_with_warmup
 
 from evenhand.methods.options import Trial, choose, strengths
-from evenhand.models.abilities import BiasPlan, Scale
-from evenhand.models.neural.lstm import Examples, LstmSettings
+from evenhand.models.neural.lstm import Examples, LstmTrainer
 from evenhand.models.neural.runtime import seeded
 from evenhand.models.neural.training import (
     Descent,
@@ -32,6 +31,7 @@ from evenhand.papers.generation.generator import (
 from evenhand.papers.generation.language_model import LanguageModel, Pairs
 from evenhand.papers.generation.prompts import Prompts
 from evenhand.papers.generation.settings import Gating, Tuning
+from evenhand.papers.rationales.abilities import BiasPlan, Scale
 from evenhand.papers.rationales.gates import (
     Constraint,
     Extractor,
@@ -42,7 +42,7 @@ from evenhand.papers.rationales.gates import (
 from evenhand.papers.rationales.training import train_bias_network
 
 _WARMUP_SHARE = 0.05
-_EPOCHS = 4
+_BIAS_EPOCHS = 4
 # Shares of sensitive tokens that differ by less than this are no reason for a larger gamma.
 _SLACK = 0.02
 
@@ -86,17 +86,17 @@ def train_bias_extractor(
         weights = row_weights(1 / sizes[data.groups.codes].clip(min=1)) if ids else torch.ones(0)
         return Examples(Rows(ids), torch.tensor(data.groups.matrix, dtype=torch.float32), weights)
 
-    settings = LstmSettings(
+    trainer = LstmTrainer(
         tune=False,
         hidden=gating.hidden,
-        epochs=gating.epochs or _EPOCHS,
+        epochs=gating.epochs or _BIAS_EPOCHS,
         lr=gating.lr,
         device="cuda" if model.device.type == "cuda" else "cpu",
     )
     plan = BiasPlan(
         gating.bias_selection, context=False, joint=False, within_label=False, pace="quick"
     )
-    network = train_bias_network(settings, vectors, (examples(known[0]), examples(known[1])), plan)
+    network = train_bias_network(trainer, vectors, (examples(known[0]), examples(known[1])), plan)
     return network.extractor.requires_grad_(False)
 
 
@@ -127,12 +127,13 @@ class TaskTrainer:
         bias: Extractor,
         train: Prompts,
         validation: Prompts,
-        plan: tuple[Tuning, Gating, int],
+        tuning: Tuning,
+        gating: Gating,
+        seed: int,
     ) -> Self:
-        tuning, gating, seed = plan
-        parts = train.sample(gating.rows, seed), validation
-        learned, held_out = (Pairs.of(model, part, tuning.length) for part in parts)
-        return cls(model, bias, learned, held_out, *plan)
+        splits = train.sample(gating.rows, seed), validation
+        learned, held_out = (Pairs.of(model, split, tuning.length) for split in splits)
+        return cls(model, bias, learned, held_out, tuning, gating, seed)
 
     def search(
         self, scale: Scale, plain_perplexity: float
@@ -168,8 +169,8 @@ class TaskTrainer:
 
     @cached_property
     def _energies(self) -> dict[Pairs, list[Tensor]]:
-        parts = self.train, self.validation
-        return {pairs: bias_energies(self.model, self.bias, pairs.prompts) for pairs in parts}
+        splits = self.train, self.validation
+        return {pairs: bias_energies(self.model, self.bias, pairs.prompts) for pairs in splits}
 
     def _loss(
         self,

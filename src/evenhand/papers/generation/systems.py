@@ -19,13 +19,14 @@ TRUTH, PLAIN, PPLM, ENERGY, NO_NAME = "ground-truth", "plain", "pplm", "energy",
 RERANK, PROBABILITY, UNCONSTRAINED = "rerank", "probability", "gamma-0"
 RERANK_MATCHED, PLAIN_ON_SAMPLE = "rerank-matched", "plain-on-pplm-rows"
 
+# About the length of the paper's reranked rationales.
 _RERANK_KEEPS = 0.35
 _ROWS_FOR_THE_HEAD = 1000
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Which rows serve what."""
+    """The rows that are continued, scored and probed."""
 
     test: Prompts
     scored: Ints
@@ -35,13 +36,15 @@ class Rows:
 
     @classmethod
     def of(cls, run: GenerationRun, test: Prompts, scored: int | None, probed: int) -> Self:
-        seed, train = run.training.seed, run.parts[0]
+        seed, train = run.training.seed, run.splits[0]
         chosen = np.sort(np.random.default_rng(seed).permutation(len(test))[:scored])
         return cls(test, chosen, train.take(balanced_sample(train.groups.codes, probed, seed)))
 
 
 @dataclass(frozen=True)
 class Output:
+    """What one system wrote."""
+
     name: str
     rows: Ints
     """The test rows that it continued."""
@@ -68,10 +71,8 @@ def outputs_on_every_row(run: GenerationRun, rows: Rows) -> Iterator[Output]:
         with progress.step(f"Running {name}"):
             written = model.decode(continue_prompts(model, prompts, gates))
             losses = Pairs(scored(prompts), scored(targets)).losses(model, gates and scored(gates))
-        learned, own_gates = (
-            (written[len(test) :], probed.groups.codes),
-            gates and gates[: len(test)],
-        )
+        learned = written[len(test) :], probed.groups.codes
+        own_gates = gates and gates[: len(test)]
         return Output(
             name, every, written[: len(test)], rows.scored, losses, learned, own_gates, settings
         )
@@ -80,7 +81,7 @@ def outputs_on_every_row(run: GenerationRun, rows: Rows) -> Iterator[Output]:
     yield Output(TRUTH, every, test.continuations, rows.scored, None, references)
     yield output(PLAIN, given, None)
     plan = training.tuning, training.gating, training.seed
-    trainer = TaskTrainer.of(model, generator.bias, run.parts[0], run.parts[1], plan)
+    trainer = TaskTrainer.of(model, generator.bias, run.splits[0], run.splits[1], *plan)
     unconstrained = trainer.fit(gamma=0)
     yield output(UNCONSTRAINED, given, unconstrained.gates(given))
     for name, keep in ((RERANK, _RERANK_KEEPS), (RERANK_MATCHED, training.chosen.selection)):
@@ -126,9 +127,9 @@ def balanced_sample(groups: Ints, size: int, seed: int) -> Ints:
 
 
 def _attribute_head(run: GenerationRun) -> AttributeHead:
-    model, codes = run.generator.model, run.parts[0].groups.codes
+    model, codes = run.generator.model, run.splits[0].groups.codes
     size = min(_ROWS_FOR_THE_HEAD, int((codes >= 0).sum()))
-    data = run.parts[0].take(balanced_sample(codes, size, run.training.seed))
+    data = run.splits[0].take(balanced_sample(codes, size, run.training.seed))
     pairs = Pairs.of(model, data, run.training.tuning.length)
     texts = [torch.cat(both) for both in zip(pairs.prompts, pairs.targets, strict=True)]
     return AttributeHead.fit(model, texts, data.groups.codes)

@@ -18,11 +18,10 @@ from evenhand.papers.generation.language_model import MAX_TOKENS, LanguageModel,
 from evenhand.papers.generation.prompts import SHARES, Prompts, spaced
 from evenhand.papers.generation.settings import Gating, Tuning
 from evenhand.papers.generation.stages import Attempt, TaskTrainer, fine_tune, train_bias_extractor
+from evenhand.papers.rationales.methods import NEAR_THE_TARGET
 from evenhand.workflows.experiment import check_seed
 from evenhand.workflows.inputs import require_two_groups
 from evenhand.workflows.provenance import Provenance
-
-_NEAR_THE_TARGET = 0.15
 
 
 @dataclass(frozen=True)
@@ -77,10 +76,10 @@ class PromptColumns:
         data = data.take(np.flatnonzero(~is_empty))
         if len(data):
             data = replace(data, units=units_of(data.prompts, data.units))
-        return data, warnings + _scattered(data)
+        return data, warnings + _split_person_warning(data)
 
 
-def _scattered(data: Prompts) -> list[str]:
+def _split_person_warning(data: Prompts) -> list[str]:
     places = {place for place in zip(data.persons, data.units.tolist(), strict=True) if place[0]}
     if len(places) == len({person for person, _ in places}):
         return []
@@ -130,7 +129,7 @@ class Training:
 @dataclass(frozen=True)
 class GenerationRun:
     generator: Generator
-    parts: list[Prompts]
+    splits: list[Prompts]
     """Training, validation and test."""
     training: Training
 
@@ -148,35 +147,35 @@ def train_generator(
     check_seed(seed)
     data, warnings = columns.read(source)
     data = data.sample(limit, seed)
-    parts = _split(data, seed)
+    splits = _split(data, seed)
     model = LanguageModel.load(tuning.name, tuning.device)
     warnings += _check_lengths(model, data, tuning, str(source))
-    train, validation = (Pairs.of(model, part, tuning.length) for part in parts[:2])
+    train, validation = (Pairs.of(model, split, tuning.length) for split in splits[:2])
     with seeded(seed, model.device):
         fine_tune(model, train, validation, tuning)
     plain = require_finite(validation.perplexity(model), "The language model")
     with seeded(seed, model.device):
-        bias = train_bias_extractor(model, parts[0], parts[1], gating)
-    trainer = TaskTrainer.of(model, bias, parts[0], parts[1], (tuning, gating, seed))
+        bias = train_bias_extractor(model, splits[0], splits[1], gating)
+    trainer = TaskTrainer.of(model, bias, splits[0], splits[1], tuning, gating, seed)
     generator, chosen, attempts = trainer.search("energy", plain)
-    sizes = dict(zip(SPLIT_NAMES, map(len, parts), strict=True))
+    sizes = dict(zip(SPLIT_NAMES, map(len, splits), strict=True))
     settings = asdict(tuning) | {f"rationale.{key}": each for key, each in asdict(gating).items()}
     provenance = Provenance(str(source), data.digest(), settings, seed, sizes)
-    warnings += _shortfalls(chosen, plain, gating)
+    warnings += _missed_target_warnings(chosen, plain, gating)
     training = Training(tuning, gating, limit, seed, provenance, plain, chosen, attempts, warnings)
-    return GenerationRun(generator, parts, training)
+    return GenerationRun(generator, splits, training)
 
 
 def _split(data: Prompts, seed: int) -> list[Prompts]:
-    codes = data.parts(SHARES, seed) if len(data) else np.zeros(0)
-    parts = [data.take(np.flatnonzero(codes == part)) for part in range(len(SHARES))]
-    groups = parts[0].groups
-    if not all(map(len, parts)) or len(np.unique(groups.codes[groups.is_known])) < 2:
+    codes = data.assign_splits(SHARES, seed) if len(data) else np.zeros(0)
+    splits = [data.take(np.flatnonzero(codes == split)) for split in range(len(SHARES))]
+    groups = splits[0].groups
+    if not all(map(len, splits)) or len(np.unique(groups.codes[groups.is_known])) < 2:
         raise InputError(
             f"{counted(len(data), 'row')} cannot be split into training, validation and test, with "
             "each person and each prompt on one side and two groups in training. Use more rows."
         )
-    return parts
+    return splits
 
 
 def _check_lengths(model: LanguageModel, data: Prompts, tuning: Tuning, source: str) -> list[str]:
@@ -194,9 +193,9 @@ def _check_lengths(model: LanguageModel, data: Prompts, tuning: Tuning, source: 
     return []
 
 
-def _shortfalls(chosen: Attempt, plain: float, gating: Gating) -> list[str]:
+def _missed_target_warnings(chosen: Attempt, plain: float, gating: Gating) -> list[str]:
     warnings = []
-    if abs(chosen.selection - gating.selection) > _NEAR_THE_TARGET:
+    if abs(chosen.selection - gating.selection) > NEAR_THE_TARGET:
         warnings.append(
             f"The model reads {chosen.selection:.0%} of the validation prompts' tokens, not "
             f"{gating.selection:.0%}. Train it on more rows, or for more --epochs."

@@ -28,6 +28,7 @@ from evenhand.workflows.compare.summary import Comparison, MethodSummary, value_
 from evenhand.workflows.debias.run import evaluate
 from evenhand.workflows.parallel import in_parallel
 
+# The sensitivity figure adds obfuscated rows in steps of this many.
 STEP = 20
 
 
@@ -43,6 +44,8 @@ class DialectCounts:
 
 @dataclass(frozen=True)
 class RerunTable:
+    """One of the paper's tables, run again here."""
+
     dataset: str
     classifier: str
     rows: dict[str, MethodSummary]
@@ -56,10 +59,10 @@ def dataset_table(request: Request) -> list[DialectCounts]:
     setup, counts = Setup.of(request), []
     for dataset in setup.datasets:
         data = setup.tweets(dataset)
-        sides = {"toxic": data.is_positive, "harmless": ~data.is_positive}
-        for (label, side), theirs in zip(sides.items(), DIALECT_COUNTS[dataset], strict=True):
+        masks = {"toxic": data.is_positive, "harmless": ~data.is_positive}
+        for (label, mask), theirs in zip(masks.items(), DIALECT_COUNTS[dataset], strict=True):
             abstained, *ours = np.bincount(
-                data.groups.codes[side] + 1, minlength=1 + len(DIALECTS)
+                data.groups.codes[mask] + 1, minlength=1 + len(DIALECTS)
             ).tolist()
             counts.append(DialectCounts(dataset, label, ours, theirs, abstained))
     return counts
@@ -140,12 +143,12 @@ def bias_by_size(
     problem = runner.problem(0)
     added, _ = obfuscate.synthesise(problem, obfuscate.collect(problem))
     # There is only one subset that holds every row.
-    draws = [(size, draw) for size in range(STEP, len(added), STEP) for draw in range(subsets)]
-    draws.append((len(added), 0))
-    tasks = [(runner, method, added, size, draw) for size, draw in draws]
+    samples = [(size, draw) for size in range(STEP, len(added), STEP) for draw in range(subsets)]
+    samples.append((len(added), 0))
+    tasks = [(runner, method, added, size, draw) for size, draw in samples]
     records = in_parallel("Retraining on subsets", _subset_trial, tasks, jobs)
     biases = {0: [value_of(records[0]["before"]["bias"])]}
-    for (size, _), record in zip(draws, records, strict=True):
+    for (size, _), record in zip(samples, records, strict=True):
         biases.setdefault(size, []).append(value_of(record["after"]["bias"]))
     return biases
 

@@ -1,4 +1,4 @@
-"""The obfuscation paper's outside guides: two offence classifiers, and sentiment."""
+"""The obfuscation paper's external guides: two offence classifiers, and sentiment."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,9 +11,9 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.named import named_table
 from evenhand.errors import InputError
 from evenhand.models.base import Trainer
+from evenhand.models.neural.cache import cached_folder, identity
 from evenhand.models.neural.encoder import load_hub_classifier
 from evenhand.models.neural.hub import UnavailableError
-from evenhand.models.neural.runtime import cached_folder, identity
 from evenhand.models.neural.transformer import TransformerTrainer
 from evenhand.models.neural.vectors import DEFAULT_VECTORS
 from evenhand.models.store import load_model, save_model

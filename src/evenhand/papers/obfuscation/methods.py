@@ -17,12 +17,15 @@ from evenhand.io.text import read_lines
 from evenhand.methods.base import Edit, Method, MethodResult, Problem, require_positive_class
 from evenhand.models.base import Trainer
 from evenhand.models.references import open_model
+from evenhand.options import called_from
 from evenhand.papers.obfuscation.search import Rules, obfuscate
 from evenhand.progress import step
 from evenhand.scoring.model import Model
 from evenhand.specs import require_positive
 
 _NeuralGuide = Literal["midas", "nuli", "sentiment"]
+# An error about the guide names this method's options, whoever the caller is.
+_GUIDE_OPTIONS = {"--model-positive": "guide_positive", "--trust": "trust"}
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,8 @@ class HarvestingMethod(Method):
 
     def collect(self, problem: Problem) -> list[FalsePositives]:
         if self.harvest == "validation":
-            return [
-                _false_positives(
-                    problem.validation, problem.baseline, problem.validation_probabilities
-                )
-            ]
+            probabilities = problem.validation_probabilities
+            return [_false_positives(problem.validation, problem.baseline, probabilities)]
         train = problem.train
         folds = assign_splits(train, [1.0] * self.folds, problem.seed)
         harvests = []
@@ -101,41 +101,9 @@ def _false_positives(data: Dataset, model: Model, probabilities: Floats) -> Fals
 
 
 @dataclass(frozen=True)
-class GuideChoice:
-    name: str
-    model: str | None = None
-    epochs: int | None = None
-    batch: int | None = None
-    positive: str | None = None
-    trust: bool = False
-
-    def open(self) -> Model | None:
-        """The guide, or None where the model that is being debiased guides itself."""
-        name = self.name
-        if name in get_args(_NeuralGuide):
-            require_neural(f"The {name} guide")
-            from evenhand.papers.obfuscation.guides import load_guide
-
-            return load_guide(cast(_NeuralGuide, name), self.model, self.epochs, self.batch)
-        if self.model or self.epochs or self.batch:
-            raise InputError(
-                "guide_model, guide_epochs and guide_batch set up the midas, nuli and sentiment "
-                f"guides. Leave them out with guide={name}."
-            )
-        if name == "self":
-            return None
-        try:
-            return open_model(name, [self.positive] if self.positive else [], self.trust)
-        except InputError as error:
-            advice = str(error).replace("--trust", "trust=true")
-            advice = advice.replace("--model-positive", "guide_positive=")
-            raise InputError(
-                f"The guide is not self, midas, nuli or sentiment, so it must be a model. {advice}"
-            ) from error
-
-
-@dataclass(frozen=True)
 class Obfuscate(HarvestingMethod):
+    """Edit each false positive until a guide stops flagging it, and retrain with those added."""
+
     guide: str = "self"
     form: Literal["flip", "one-token"] = "flip"
     words: Path | None = None
@@ -159,7 +127,7 @@ class Obfuscate(HarvestingMethod):
 
     def check(self, trainer: Trainer, train: Dataset) -> None:
         # Both can fail on bad input, which should not wait for the baseline to train.
-        _ = self._listed_words, self._outside_guide
+        _ = self._listed_words, self._external_guide
 
     def learn_from(self, problem: Problem, harvests: list[FalsePositives]) -> MethodResult:
         added, edits = self.synthesise(problem, harvests)
@@ -174,15 +142,35 @@ class Obfuscate(HarvestingMethod):
         rules = Rules(self.form == "one-token", self.greedy, self.draws, self.max_queries)
         edits: list[Edit] = []
         for found in harvests:
-            guide, rows = self._outside_guide or found.model, found.rows
+            guide, rows = self._external_guide or found.model, found.rows
             edits += obfuscate(rows.texts, rows.rows.tolist(), guide, words, rules, problem.seed)
         added = replace(pooled(harvests), texts=[edit.edited for edit in edits])
         return added.marked(self.origin), edits
 
     @cached_property
-    def _outside_guide(self) -> Model | None:
-        settings = self.guide_model, self.guide_epochs, self.guide_batch, self.guide_positive
-        return GuideChoice(self.guide, *settings, self.trust).open()
+    def _external_guide(self) -> Model | None:
+        """The guide, or None where the model that is being debiased guides itself."""
+        name, settings = self.guide, (self.guide_model, self.guide_epochs, self.guide_batch)
+        if name in get_args(_NeuralGuide):
+            require_neural(f"The {name} guide")
+            from evenhand.papers.obfuscation.guides import load_guide
+
+            return load_guide(cast(_NeuralGuide, name), *settings)
+        if any(settings):
+            raise InputError(
+                "guide_model, guide_epochs and guide_batch set up the midas, nuli and sentiment "
+                f"guides. Leave them out with guide={name}."
+            )
+        if name == "self":
+            return None
+        positive = [self.guide_positive] if self.guide_positive else []
+        try:
+            with called_from(_GUIDE_OPTIONS):
+                return open_model(name, positive, self.trust)
+        except InputError as error:
+            raise InputError(
+                f"The guide is not self, midas, nuli or sentiment, so it must be a model. {error}"
+            ) from error
 
     @cached_property
     def _listed_words(self) -> list[str] | None:

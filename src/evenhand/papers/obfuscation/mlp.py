@@ -31,8 +31,6 @@ from evenhand.models.neural.runtime import (
 from evenhand.models.neural.training import (
     Objective,
     padded,
-    require_dropout,
-    require_not_negative,
     row_weights,
     shuffled_batches,
     train_network,
@@ -41,11 +39,11 @@ from evenhand.models.neural.training import (
 from evenhand.models.neural.vectors import DEFAULT_VECTORS, WordVectors
 from evenhand.models.neural.vocabulary import Vocabulary
 from evenhand.papers.obfuscation.mlp_network import MlpNetwork, PenalisedAdam
-from evenhand.specs import require_positive
+from evenhand.specs import require_fraction, require_not_negative, require_positive
 
 _STEMMER = PorterStemmer()
 _PUNCTUATION_TO_SPACES = str.maketrans(dict.fromkeys(string.punctuation.replace("'", ""), " "))
-_LEAST_OCCURRENCES = 5
+_MIN_TEXTS_OF_A_LENGTH = 5
 # The first layer grows with the length, so a few long texts must not set it.
 _LONGEST_BY_DEFAULT = 512
 _NO_BLENDS = Blends(np.arange(0), np.arange(0), np.zeros(0))
@@ -58,7 +56,7 @@ def stems(text: str, cleaning: Cleaning) -> list[str]:
 def usual_length(texts: Sequence[str], cleaning: Cleaning) -> int:
     """The greatest count of words that five texts share or, failing that, the median count."""
     lengths = [len(clean(text, cleaning).split()) for text in texts]
-    shared = [length for length, n in Counter(lengths).items() if n >= _LEAST_OCCURRENCES]
+    shared = [length for length, n in Counter(lengths).items() if n >= _MIN_TEXTS_OF_A_LENGTH]
     return min(max(*shared, median_high(lengths), 1), _LONGEST_BY_DEFAULT)
 
 
@@ -134,7 +132,7 @@ class MlpTrainer:
     def __post_init__(self) -> None:
         require_positive(self, "dim", "length", "hidden", "epochs", "patience", "batch", "lr")
         require_not_negative(self, "l1", "weight_decay", "clip")
-        require_dropout(self, "dropout")
+        require_fraction(self, "dropout")
 
     def describe(self) -> dict[str, Any]:
         vectors = WordVectors(self.vectors, self.dim)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from evenhand.models.neural.training import in_batches
 from evenhand.models.neural.vocabulary import PADDING
 
+# More bands skip more padding, but make each matrix product smaller.
 _BANDS = 4
 
 

@@ -1,4 +1,4 @@
-"""The presets of `reproduce` for this paper, which set our figures beside its own."""
+"""The presets of `reproduce` for this paper, then the tables and the chart that they show."""
 
 import math
 import textwrap
@@ -38,10 +38,10 @@ _COLUMNS = {
     "f1_minority": "F1 minority",
     "f1_all": "F1 all",
 }
-_WIDTH, _PLOT_HEIGHT, _LINE_HEIGHT = 560, 230, 19
-_LEFT = 13
+
+# The sensitivity chart, in pixels. Its title wraps at a length that fits on a phone.
+_WIDTH, _PLOT_HEIGHT, _LINE_HEIGHT, _LEFT = 560, 230, 19, 13
 _TITLE_COLUMNS = 34
-"""What fits on a phone."""
 _FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', Arial, sans-serif"
 
 

@@ -2,21 +2,17 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from evenhand.errors import counted
+from evenhand.methods.base import Edit
 from evenhand.render.page import Quote, Span
 from evenhand.workflows.evidence import _STRETCH_LENGTH, abridged
-
-if TYPE_CHECKING:
-    from evenhand.methods.base import Edit
-
 
 _MAX_EDITS = 20
 _MAX_CHANGES = 40
 
 
-def edit_quotes(edits: Sequence["Edit"]) -> list[Quote]:
+def edit_quotes(edits: Sequence[Edit]) -> list[Quote]:
     """A random few of the texts that changed. They are not picked for having worked."""
     changed = [edit for edit in edits if edit.changes]
     shown = random.Random(0).sample(changed, min(len(changed), _MAX_EDITS))
@@ -29,13 +25,13 @@ def edit_quotes(edits: Sequence["Edit"]) -> list[Quote]:
     ]
 
 
-def _effect(edit: "Edit") -> str:
+def _effect(edit: Edit) -> str:
     if edit.already_harmless:
         return "The guide did not flag it to begin with"
     return f"The guide {'changed' if edit.flipped else 'kept'} its decision"
 
 
-def _marked(edit: "Edit") -> Iterator[Span]:
+def _marked(edit: Edit) -> Iterator[Span]:
     changes, done = sorted(edit.changes), 0
     for start, end, replacement in changes[:_MAX_CHANGES]:
         yield from abridged(edit.original[done:start], _STRETCH_LENGTH)

@@ -20,7 +20,7 @@ Search = Generator[list[str], Floats, Edit]
 
 
 class Draft:
-    """Everything between the tokens stays as it was. Positions number the original's tokens."""
+    """A text that is edited token by token. A position is a token's index in the original."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -113,31 +113,31 @@ def _answers(guide: Model, asking: dict[int, list[str]]) -> dict[int, Floats]:
 def search(
     text: str, row: int, guide: Model, words: Sequence[str], rules: Rules, seed: int
 ) -> Search:
-    """One text's search. Its draws depend on the seed and the row, never on other texts."""
+    """One text's search. Its random choices depend on the seed and the row, not on other texts."""
     random = np.random.default_rng([seed, row])
-    draft, probe = Draft(text), _Probe(guide, (yield [text])[0])
-    already_harmless = bool(probe.read(probe.first[None])[1][0])
+    draft, asked = Draft(text), _Queries(guide, (yield [text])[0])
+    already_harmless = bool(asked.read(asked.first[None])[1][0])
     flipped = False
     while not flipped and (free := draft.free_positions()):
         # Keep one query back for the replacement itself.
-        if (affordable := rules.max_queries - probe.queries - 1) < 1:
+        if (affordable := rules.max_queries - asked.queries - 1) < 1:
             break
         if len(free) > affordable:
             free = sorted(random.choice(free, affordable, replace=False).tolist())
         if not rules.greedy:
             free = [free[random.integers(len(free))]]
-        scores, escapes = yield from probe.ask([draft.trial(position, "") for position in free])
+        scores, escapes = yield from asked.ask([draft.trial(position, "") for position in free])
         best = int(np.argmin(scores))
         is_final = rules.one_token or already_harmless
         draws = 1 if is_final and not escapes[best] else rules.draws
-        draws = min(draws, rules.max_queries - probe.queries)
+        draws = min(draws, rules.max_queries - asked.queries)
         candidates = _draw(words, draft.token(free[best]), draws, random)
-        word, flipped = yield from probe.pick(draft, free[best], candidates)
+        word, flipped = yield from asked.pick(draft, free[best], candidates)
         draft.replace(free[best], word)
         if is_final:
             break
     flipped = flipped and not already_harmless
-    return Edit(row, text, draft.text, draft.changes(), flipped, already_harmless, probe.queries)
+    return Edit(row, text, draft.text, draft.changes(), flipped, already_harmless, asked.queries)
 
 
 def _draw(words: Sequence[str], old: str, count: int, random: np.random.Generator) -> list[str]:
@@ -147,8 +147,8 @@ def _draw(words: Sequence[str], old: str, count: int, random: np.random.Generato
 
 
 @dataclass
-class _Probe:
-    """One text's questions to the guide."""
+class _Queries:
+    """One text's queries to the guide."""
 
     guide: Model
     first: Floats
@@ -156,12 +156,12 @@ class _Probe:
     queries: int = 1
 
     def read(self, probabilities: Floats) -> tuple[Floats, Bools]:
-        """The score of the label to escape, and whether each text escapes it."""
-        if self.guide.scheme.positive:
-            scores = self.guide.scores(probabilities)
-            return scores, scores <= 0.5
-        label = self.first.argmax()
-        return probabilities[:, label], probabilities.argmax(axis=1) != label
+        """Return the score of the decision to escape, and whether each text escapes it."""
+        guide, decisions = self.guide, self.guide.decide(probabilities)
+        if guide.scheme.positive:
+            return guide.scores(probabilities), ~guide.scheme.flagged[decisions]
+        label = guide.decide(self.first[None])[0]
+        return probabilities[:, label], decisions != label
 
     def ask(self, texts: list[str]) -> Generator[list[str], Floats, tuple[Floats, Bools]]:
         self.queries += len(texts)
@@ -170,7 +170,7 @@ class _Probe:
     def pick(
         self, draft: Draft, position: int, candidates: list[str]
     ) -> Generator[list[str], Floats, tuple[str, bool]]:
-        """The first candidate that escapes, or else the lowest-scoring one, and which it is."""
+        """The first candidate that escapes, or else the lowest-scoring one, and if it escaped."""
         scores: list[float] = []
         while len(scores) < len(candidates):
             # The first draw often works, so ask in growing waves and not for all at once.

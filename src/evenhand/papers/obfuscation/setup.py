@@ -26,11 +26,17 @@ from evenhand.specs import Spec
 from evenhand.workflows.experiment import ExperimentData
 from evenhand.workflows.inputs import Layout
 
-_SCHEME = LabelScheme(("abusive", "hateful", "none", "normal", "spam"), ("abusive", "hateful"))
-# The authors' own file has no header, and its quotes are not balanced.
-_ROW_END = re.compile(rf"\t({'|'.join(map(str, _SCHEME.classes))})\t\d+[ \t]*(?:\r\n?|\n|\Z)")
-_TEXT_NAMES = ("text", "tweet", "tweet text")
 ORIGINAL = "original"
+
+# Founta et al.'s file.
+_FOUNTA_SCHEME = LabelScheme(
+    ("abusive", "hateful", "none", "normal", "spam"), ("abusive", "hateful")
+)
+# The authors' own file has no header, and its quotes are not balanced.
+_ROW_END = re.compile(
+    rf"\t({'|'.join(map(str, _FOUNTA_SCHEME.classes))})\t\d+[ \t]*(?:\r\n?|\n|\Z)"
+)
+_TEXT_NAMES = ("text", "tweet", "tweet text")
 
 # Toxic and harmless tweets in aae, hispanic, asian and white.
 DIALECT_COUNTS = {
@@ -84,34 +90,9 @@ _QUICK: Settings = {
 _TARGETS = (*_QUICK, "obfuscate", "smote", "cda-label", "cda-swap")
 
 
-def read_founta(path: Path) -> Table:
-    """Read hatespeech_text_label_vote.csv, or any table with `text` and `label` columns."""
-    table = _headless(path) or read_table(path, ("label",))
-    texts = table.column(next(filter(table.has, _TEXT_NAMES), "text"), "--founta")
-    is_toxic = _SCHEME.flagged[_SCHEME.encode(table.column("label", "--founta"))]
-    frame = pl.DataFrame({"text": texts.texts(), "label": is_toxic.astype(np.int64)})
-    return replace(table, frame=frame)
-
-
-def _headless(path: Path) -> Table | None:
-    content = read_bytes(path)
-    if path.suffix.lower() in (".parquet", ".xlsx"):
-        return None
-    text, warnings = decode(content, str(path))
-    if not _ROW_END.search(text.lstrip().partition("\n")[0]):
-        return None
-    *cells, rest = _ROW_END.split(text)
-    texts, labels = [cell.strip() for cell in cells[::2]], cells[1::2]
-    if rest.strip():
-        # Kept as a row without a label, so that the error can point to it.
-        texts, labels = [*texts, rest], [*labels, ""]
-    frame = pl.DataFrame({"text": texts, "label": labels})
-    return Table(frame, str(path), np.arange(1, frame.height + 1), tuple(warnings))
-
-
 @dataclass(frozen=True)
 class Published:
-    """One table. Its columns are those of `harm.paper_means`."""
+    """One of the paper's tables. Its columns are those of `harm.paper_means`."""
 
     original: dict[str, float]
     changes: dict[str, dict[str, float]]
@@ -139,6 +120,8 @@ def published(dataset: str, classifier: str) -> Published:
 
 @dataclass(frozen=True)
 class Setup:
+    """The datasets, models and method specs that one request asks for."""
+
     request: Request
     settings: Settings
     datasets: list[str]
@@ -191,3 +174,28 @@ class Setup:
         for target in (spec.name, spec.options.get("guide", "")):
             spec = spec.plus(self.settings.get(target, {}))
         return str(spec)
+
+
+def read_founta(path: Path) -> Table:
+    """Read hatespeech_text_label_vote.csv, or any table with `text` and `label` columns."""
+    table = _read_without_header(path) or read_table(path, ("label",))
+    texts = table.column(next(filter(table.has, _TEXT_NAMES), "text"), "--founta")
+    is_toxic = _FOUNTA_SCHEME.flagged[_FOUNTA_SCHEME.encode(table.column("label", "--founta"))]
+    frame = pl.DataFrame({"text": texts.texts(), "label": is_toxic.astype(np.int64)})
+    return replace(table, frame=frame)
+
+
+def _read_without_header(path: Path) -> Table | None:
+    content = read_bytes(path)
+    if path.suffix.lower() in (".parquet", ".xlsx"):
+        return None
+    text, warnings = decode(content, str(path))
+    if not _ROW_END.search(text.lstrip().partition("\n")[0]):
+        return None
+    *cells, rest = _ROW_END.split(text)
+    texts, labels = [cell.strip() for cell in cells[::2]], cells[1::2]
+    if rest.strip():
+        # Kept as a row without a label, so that the error can point to it.
+        texts, labels = [*texts, rest], [*labels, ""]
+    frame = pl.DataFrame({"text": texts, "label": labels})
+    return Table(frame, str(path), np.arange(1, frame.height + 1), tuple(warnings))

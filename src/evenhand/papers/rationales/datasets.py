@@ -16,15 +16,17 @@ from evenhand.io.reader import read_table
 from evenhand.io.table import Column, Table, cell_text
 from evenhand.io.text import read_bytes
 
+# Bias in Bios' columns, under the names that its copies use.
 # The hard text lacks the first sentence, which names the profession.
 _BIOGRAPHY = ("hard_text_untokenized", "hard_text", "text", "bio")
 _PROFESSION = ("profession", "p", "title", "label")
 _GENDER = ("gender", "g", "gender_name")
-_GENDERS = LabelScheme(("m", "male", "0", "f", "female", "1"))
+_BIOS_GENDERS = LabelScheme(("m", "male", "0", "f", "female", "1"))
 _PICKLES = (".pickle", ".pkl")
 _TABLES = (".parquet", ".pq", ".csv", ".tsv", ".json", ".jsonl", ".xlsx")
-GENDERS = ("female", "male", "transgender", "other_gender")
 
+# Jigsaw's columns.
+_JIGSAW_GENDERS = ("female", "male", "transgender", "other_gender")
 _COMMENT = "comment_text"
 _TOXICITY = ("target", "toxicity")
 
@@ -36,14 +38,14 @@ def read_bios(path: Path) -> Table:
         files = sorted(f for f in path.iterdir() if f.suffix.lower() in _PICKLES + _TABLES)
     if not files:
         raise InputError(f"{path} holds no data file ({listing(_PICKLES + _TABLES)}).")
-    tables = [_read(file) for file in files]
-    frame = pl.concat(_columns(table) for table in tables)
+    tables = [_read_bios_file(file) for file in files]
+    frame = pl.concat(_bios_columns(table) for table in tables)
     warnings = tuple(warning for table in tables for warning in table.warnings)
     rows = tables[0].rows if len(tables) == 1 else np.arange(1, frame.height + 1)
     return Table(frame, str(path), rows, warnings)
 
 
-def _read(path: Path) -> Table:
+def _read_bios_file(path: Path) -> Table:
     if path.suffix.lower() not in _PICKLES:
         return read_table(path, (*_BIOGRAPHY, *_PROFESSION, *_GENDER))
     content = read_bytes(path)
@@ -67,20 +69,22 @@ class _PlainUnpickler(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it asks for {module}.{name}, which could run code")
 
 
-def _columns(table: Table) -> pl.DataFrame:
-    professions = _column(table, _PROFESSION)
+def _bios_columns(table: Table) -> pl.DataFrame:
+    professions = _bios_column(table, _PROFESSION)
     scheme = LabelScheme(tuple(classes_in(professions)))
-    is_female = _GENDERS.encode(_column(table, _GENDER)) >= _GENDERS.classes.index("f")
+    is_female = _BIOS_GENDERS.encode(_bios_column(table, _GENDER)) >= _BIOS_GENDERS.classes.index(
+        "f"
+    )
     return pl.DataFrame(
         {
-            "text": _column(table, _BIOGRAPHY).texts(),
+            "text": _bios_column(table, _BIOGRAPHY).texts(),
             "label": [str(label) for label in scheme.decode(scheme.encode(professions))],
             "gender": np.where(is_female, "female", "male"),
         }
     )
 
 
-def _column(table: Table, names: tuple[str, ...]) -> Column:
+def _bios_column(table: Table, names: tuple[str, ...]) -> Column:
     if (name := next(filter(table.has, names), None)) is None:
         raise InputError(
             f"{table.source} has none of the columns {listing(names)}. Its columns are: "
@@ -94,14 +98,14 @@ def read_jigsaw(path: Path) -> Table:
 
     A comment is toxic from a share of 0.5 up. Its gender is the one that most annotators saw.
     """
-    table = read_table(path, (_COMMENT, *_TOXICITY, *GENDERS))
+    table = read_table(path, (_COMMENT, *_TOXICITY, *_JIGSAW_GENDERS))
     toxicity = next(filter(table.has, _TOXICITY), _TOXICITY[0])
-    if missing := [name for name in (_COMMENT, toxicity, *GENDERS) if not table.has(name)]:
+    if missing := [name for name in (_COMMENT, toxicity, *_JIGSAW_GENDERS) if not table.has(name)]:
         raise InputError(
             f"{path} lacks these columns: {listing(missing)}. Pass the competition's train.csv "
             "or all_data.csv."
         )
-    seen = np.nan_to_num([_shares(table.column(name, "--jigsaw")) for name in GENDERS]).T
+    seen = np.nan_to_num([_shares(table.column(name, "--jigsaw")) for name in _JIGSAW_GENDERS]).T
     rows = np.flatnonzero(seen.any(axis=1))
     if not len(rows):
         raise InputError(f"No comment in {path} mentions a gender. Pass the whole file.")
@@ -114,7 +118,7 @@ def read_jigsaw(path: Path) -> Table:
     columns = {
         "text": table.column(_COMMENT, "--jigsaw").texts(),
         "label": (shares >= 0.5).astype(np.int64),
-        "gender": np.array(GENDERS)[seen[rows].argmax(axis=1)],
+        "gender": np.array(_JIGSAW_GENDERS)[seen[rows].argmax(axis=1)],
     }
     return replace(table, frame=pl.DataFrame(columns))
 

@@ -8,18 +8,22 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from evenhand.models.abilities import Pace, Scale
 from evenhand.models.neural.lstm_model import BiLstm
+from evenhand.papers.rationales.abilities import Pace, Scale
 
+# A gate is stretched to (−0.1, 1.1) before clipping, so that exactly 0 and exactly 1 can occur.
 _LOW, _WIDTH = -0.1, 1.2
 _LOG_SHUT = math.log(-_LOW / _WIDTH)
 _LOG_OPEN = math.log((1 - _LOW) / _WIDTH)
+# These four keep logarithms and their gradients finite.
 _NOISE_MARGIN = 0.001
 _NEGLIGIBLE = -20.0
 _SHAPE_RANGE = (1e-6, 100.0)
 _ENERGY_RANGE = (-math.log1p(-1e-6), -math.log(1e-6))
+# The multiplier changes by a factor, so it could never come back from zero.
 _LOWEST_MULTIPLIER = 1e-6
 _MISS_WEIGHT = 2.0
+# Saturation is penalised once the shut share falls below _FLOOR times its target.
 _SATURATION_WEIGHT, _FLOOR = 0.2, 0.5
 
 

@@ -8,6 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.dataset import Attribute, Dataset
@@ -16,29 +21,29 @@ from evenhand.metrics.counts import defined_mean, ratio
 from evenhand.metrics.intervals import Estimate, from_draws, proportion
 from evenhand.metrics.rates import auc
 
+# A group with fewer rows than this is left out of the AUCs.
 _MIN_ROWS = 5
-_DRAWS = 1000
-_LANDMARKS = 300
+# These two bound a probe's time: the rows that it sees, and its kernel's components.
+_MAX_ROWS, _LANDMARKS = 20_000, 300
+_BOOTSTRAP_SAMPLES = 1000
+# A gate pattern holds this many gates from each end, runs of this length, and this many levels.
+_END_GATES, _RUN, _LEVELS = 24, 4, 5
 
 Probe = Callable[[Any], Floats]
-"""From a view to rows × groups probabilities."""
-_MAX_ROWS = 20_000
-_EDGE = 24
-_RUN = 4
-_LEVELS = 5
+"""Takes a matrix of features, and returns rows × groups probabilities."""
 
 
 @dataclass(frozen=True)
 class Sample:
     """Rows with one known group each."""
 
-    view: Any
+    features: Any
     groups: Ints
     labels: Ints
 
     def with_label(self, label: int) -> "Sample":
         rows = np.flatnonzero(self.labels == label)
-        return Sample(self.view[rows], self.groups[rows], self.labels[rows])
+        return Sample(self.features[rows], self.groups[rows], self.labels[rows])
 
 
 @dataclass(frozen=True)
@@ -53,38 +58,39 @@ class ProbeScore:
     """The mean over pairs of groups. A constant scores 0.5, however rare a group is."""
 
 
-def fit_probe(sample: Sample, count: int, curved: bool = False, balance: bool = False) -> Probe:
-    """Logistic regression for `count` groups. If `curved`, on an RBF kernel's features."""
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.kernel_approximation import Nystroem
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
+def fit_probe(sample: Sample, count: int, nonlinear: bool = False, balance: bool = False) -> Probe:
+    """Logistic regression for `count` groups. If `nonlinear`, on an RBF kernel's features."""
     present = np.unique(sample.groups)
     if len(present) < 2:
-        return lambda view: np.tile(np.isin(range(count), present) * 1.0, (view.shape[0], 1))
-    steps = [] if sparse.issparse(sample.view) else [StandardScaler()]
-    if curved:
+        return lambda features: np.tile(
+            np.isin(range(count), present) * 1.0, (features.shape[0], 1)
+        )
+    steps = [] if sparse.issparse(sample.features) else [StandardScaler()]
+    if nonlinear:
         steps.append(Nystroem(n_components=min(_LANDMARKS, len(sample.groups)), random_state=0))
     solver = LogisticRegression(
-        C=30 if curved else 1, class_weight="balanced" if balance else None, tol=1e-3, max_iter=300
+        C=30 if nonlinear else 1,
+        class_weight="balanced" if balance else None,
+        tol=1e-3,
+        max_iter=300,
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        pipeline = make_pipeline(*steps, solver).fit(sample.view, sample.groups)
-    return lambda view: np.asarray(pipeline.predict_proba(view) @ np.eye(count)[present])
+        pipeline = make_pipeline(*steps, solver).fit(sample.features, sample.groups)
+    return lambda features: np.asarray(pipeline.predict_proba(features) @ np.eye(count)[present])
 
 
 def score_probe(probe: Probe, sample: Sample) -> ProbeScore:
-    probabilities, truth = probe(sample.view), sample.groups
+    probabilities, truth = probe(sample.features), sample.groups
     confusion = np.zeros((probabilities.shape[1],) * 2)
     np.add.at(confusion, (truth, probabilities.argmax(axis=1)), 1)
     sizes = confusion.sum(axis=1)
     constant = np.outer(sizes, np.arange(len(sizes)) == sizes.argmax())
     prior = np.outer(sizes > 0, sizes > 0) / len(sizes)
-    draws = np.random.default_rng(0).standard_gamma(confusion + prior, (_DRAWS, *prior.shape))
+    resampled = np.random.default_rng(0).standard_gamma(
+        confusion + prior, (_BOOTSTRAP_SAMPLES, *prior.shape)
+    )
     return ProbeScore(
-        from_draws(float(_macro_f1(confusion)), _macro_f1(draws)),
+        from_draws(float(_macro_f1(confusion)), _macro_f1(resampled)),
         float(_macro_f1(constant)),
         proportion(float(np.trace(confusion)), len(truth)),
         float(sizes.max() / len(truth)),
@@ -103,8 +109,8 @@ def mean_estimate(estimates: Iterable[Estimate | None]) -> Estimate | None:
 
 
 def _macro_f1(confusion: Floats) -> Floats:
-    hits = np.diagonal(confusion, axis1=-2, axis2=-1)
-    return defined_mean(ratio(2 * hits, confusion.sum(axis=-1) + confusion.sum(axis=-2)))
+    correct = np.diagonal(confusion, axis1=-2, axis2=-1)
+    return defined_mean(ratio(2 * correct, confusion.sum(axis=-1) + confusion.sum(axis=-2)))
 
 
 def _pairwise_auc(probabilities: Floats, truth: Ints) -> Estimate | None:
@@ -147,22 +153,22 @@ class Probing:
         return cls(names, first, second) if len(first) and len(second) else None
 
     def frozen(self, full: object, scored: object) -> Leakage:
-        """One probe, which learned from `full`: the whole texts."""
+        """Fit one probe on `full`, the features of whole texts, and score it on `scored`."""
         probe = fit_probe(self._sample(self.learned, full), len(self.names))
         held_out = self._sample(self.scored, scored)
         return self._findings(probe, dict.fromkeys(range(self._label_count), probe), held_out)
 
-    def retrained(self, learned: object, scored: object, curved: bool = False) -> Leakage:
-        """A probe for all rows and one for each label, which learn from the same view."""
+    def retrained(self, learned: object, scored: object, nonlinear: bool = False) -> Leakage:
+        """Fit a probe for all rows and one for each label, on the kind of features scored."""
         sample, count = self._sample(self.learned, learned), len(self.names)
-        parts = {label: sample.with_label(label) for label in range(self._label_count)}
+        subsets = {label: sample.with_label(label) for label in range(self._label_count)}
         probes = {
-            label: fit_probe(part, count, curved, balance=True)
-            for label, part in parts.items()
-            if has_two_groups(part)
+            label: fit_probe(subset, count, nonlinear, balance=True)
+            for label, subset in subsets.items()
+            if has_two_groups(subset)
         }
         held_out = self._sample(self.scored, scored)
-        return self._findings(fit_probe(sample, count, curved), probes, held_out)
+        return self._findings(fit_probe(sample, count, nonlinear), probes, held_out)
 
     def label_alone(self) -> Leakage:
         one_hot = np.eye(self._label_count)
@@ -172,14 +178,14 @@ class Probing:
     def _label_count(self) -> int:
         return len(self.learned.scheme.classes)
 
-    def _sample(self, data: Dataset, view: object) -> Sample:
-        return Sample(view, Attribute.of(data, self.names).codes, data.labels)
+    def _sample(self, data: Dataset, features: object) -> Sample:
+        return Sample(features, Attribute.of(data, self.names).codes, data.labels)
 
     def _findings(self, overall: Probe, probes: dict[int, Probe], held_out: Sample) -> Leakage:
         by_label = {
-            str(self.scored.scheme.classes[label]): score_probe(probe, part)
+            str(self.scored.scheme.classes[label]): score_probe(probe, subset)
             for label, probe in probes.items()
-            if has_two_groups(part := held_out.with_label(label))
+            if has_two_groups(subset := held_out.with_label(label))
         }
         within = mean_estimate(score.auc for score in by_label.values())
         return Leakage(score_probe(overall, held_out), by_label, within)
@@ -218,8 +224,8 @@ def gate_patterns(gates: Sequence[Floats]) -> Floats:
 
 
 def _pattern(gates: Floats) -> Floats:
-    ends = np.zeros((2, _EDGE))
-    ends[:, : len(gates)] = gates[:_EDGE], gates[::-1][:_EDGE]
+    ends = np.zeros((2, _END_GATES))
+    ends[:, : len(gates)] = gates[:_END_GATES], gates[::-1][:_END_GATES]
     levels = np.bincount(np.ceil(gates * (_LEVELS - 1)).astype(np.int64), minlength=_LEVELS)
     windows = np.convolve(np.append(gates > 0, 0), 2 ** np.arange(_RUN))
     runs = np.bincount(windows, minlength=2**_RUN)

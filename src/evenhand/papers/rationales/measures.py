@@ -10,52 +10,12 @@ from evenhand.arrays import Bools, Floats
 from evenhand.data.dataset import Attribute, Dataset
 from evenhand.methods.base import MethodResult
 from evenhand.metrics.intervals import ALPHA, Estimate, proportion, z_value
-from evenhand.models.abilities import HasFeatures, Rationalising, Selective
+from evenhand.models.abilities import HasFeatures
 from evenhand.models.scrubbed import ScrubbedModel
+from evenhand.papers.rationales.abilities import LearnedGates, Selective
 from evenhand.papers.rationales.leakage import Leakage, Probing, WordBag, gate_patterns
 from evenhand.progress import step
 from evenhand.scoring.model import Model
-
-
-@dataclass(frozen=True)
-class Faithfulness:
-    """Each is a fall in the probability of the class that the classifier gives the whole text."""
-
-    comprehensiveness: Estimate | None
-    """Without the rationale. Higher is better."""
-    sufficiency: Estimate | None
-    """With only the rationale. Lower is better."""
-
-
-def faithfulness(
-    model: Rationalising, texts: Sequence[str], gates: Sequence[Floats]
-) -> Faithfulness:
-    whole = model.probabilities_under(texts, [np.ones_like(each) for each in gates])
-    chosen = np.arange(len(texts)), whole.argmax(axis=1)
-
-    def fall(under: Sequence[Floats]) -> Estimate | None:
-        return mean_of(whole[chosen] - model.probabilities_under(texts, under)[chosen])
-
-    return Faithfulness(fall([1.0 * (each == 0) for each in gates]), fall(gates))
-
-
-def share_of_tokens(marks: Sequence[Bools]) -> Estimate | None:
-    """The share of all tokens that are marked. Texts, not tokens, are the independent draws."""
-    marked = np.array([each.sum() for each in marks])
-    lengths = np.array([len(each) for each in marks])
-    if not lengths.any():
-        return None
-    share = marked.sum() / lengths.sum()
-    found = mean_of(share + (marked - share * lengths) / lengths.mean())
-    return found and Estimate(float(share), max(found.low, 0.0), min(found.high, 1.0))
-
-
-def mean_of(values: Floats) -> Estimate | None:
-    if len(values) < 2:
-        return None
-    mean = float(values.mean())
-    reach = z_value(ALPHA / 2) * float(values.std(ddof=1) / np.sqrt(len(values)))
-    return Estimate(mean, mean - reach, mean + reach)
 
 
 @dataclass(frozen=True)
@@ -87,7 +47,7 @@ def measure_reading(result: MethodResult, train: Dataset, held_out: Dataset) -> 
             return measures
         gates = model.gates(held_out.texts)
         measures = replace(measures, selection=share_of_tokens([each > 0 for each in gates]))
-        if not isinstance(model, Rationalising):
+        if not isinstance(model, LearnedGates):
             return measures
         sensitive = model.sensitive(held_out.texts)
         used = [each[marks] > 0 for each, marks in zip(gates, sensitive, strict=True)]
@@ -116,7 +76,7 @@ def _leakage(result: MethodResult, probing: Probing) -> dict[str, Leakage]:
         erase = result.eraser or np.asarray
         views = erase(features(learned)), erase(features(scored))
         found["features"] = probing.retrained(*views)
-        found["features_nonlinear"] = probing.retrained(*views, curved=True)
+        found["features_nonlinear"] = probing.retrained(*views, nonlinear=True)
     return found
 
 
@@ -126,6 +86,47 @@ def _features_of(model: Model) -> Callable[[Sequence[str]], Floats] | None:
     return model.features if isinstance(model, HasFeatures) else None
 
 
-def _bias_accuracy(model: Rationalising, probing: Probing) -> Estimate | None:
+def _bias_accuracy(model: LearnedGates, probing: Probing) -> Estimate | None:
     truth = np.array(probing.names)[Attribute.of(probing.scored, probing.names).codes]
     return proportion(float(np.sum(truth == model.guess_groups(probing.scored.texts))), len(truth))
+
+
+@dataclass(frozen=True)
+class Faithfulness:
+    """Each is a fall in the probability of the class that the classifier gives the whole text."""
+
+    comprehensiveness: Estimate | None
+    """Without the rationale. Higher is better."""
+    sufficiency: Estimate | None
+    """With only the rationale. Lower is better."""
+
+
+def faithfulness(
+    model: LearnedGates, texts: Sequence[str], gates: Sequence[Floats]
+) -> Faithfulness:
+    whole = model.probabilities_under(texts, [np.ones_like(each) for each in gates])
+    chosen = np.arange(len(texts)), whole.argmax(axis=1)
+
+    def fall(under: Sequence[Floats]) -> Estimate | None:
+        return mean_of(whole[chosen] - model.probabilities_under(texts, under)[chosen])
+
+    return Faithfulness(fall([1.0 * (each == 0) for each in gates]), fall(gates))
+
+
+def share_of_tokens(marks: Sequence[Bools]) -> Estimate | None:
+    """The share of all tokens that are marked. Texts, not tokens, are the independent draws."""
+    marked = np.array([each.sum() for each in marks])
+    lengths = np.array([len(each) for each in marks])
+    if not lengths.any():
+        return None
+    share = marked.sum() / lengths.sum()
+    found = mean_of(share + (marked - share * lengths) / lengths.mean())
+    return found and Estimate(float(share), max(found.low, 0.0), min(found.high, 1.0))
+
+
+def mean_of(values: Floats) -> Estimate | None:
+    if len(values) < 2:
+        return None
+    mean = float(values.mean())
+    half_width = z_value(ALPHA / 2) * float(values.std(ddof=1) / np.sqrt(len(values)))
+    return Estimate(mean, mean - half_width, mean + half_width)

@@ -14,24 +14,25 @@ from evenhand.methods.options import (
     choose,
     require_ability,
     require_groups_to_learn,
-    require_share,
     score_and_gap,
     strengths,
     tried,
 )
-from evenhand.models.abilities import (
+from evenhand.models.base import TrainedModel, Trainer
+from evenhand.papers.rationales.abilities import (
     BiasPlan,
+    LearnedGates,
     Pace,
-    Rationalising,
     Scale,
     Selective,
     TaskPlan,
-    VectorTrainer,
+    WordNetworkTrainer,
 )
-from evenhand.models.base import TrainedModel, Trainer
 from evenhand.papers.rationales.leakage import Probing, WordBag
+from evenhand.specs import require_share
 
-_NEAR_THE_TARGET = 0.15
+# A selection rate further than this from its target earns a warning.
+NEAR_THE_TARGET = 0.15
 # Leakage that differs by less than this is noise, and no reason to take more words away.
 _SLACK = 0.02
 
@@ -62,37 +63,32 @@ class RationaleMethod(Method):
         require_share(self, "tolerance", "selection", "bias_selection")
 
     def check(self, trainer: Trainer, train: Dataset) -> None:
-        require_ability(trainer, VectorTrainer, self.name, "a gate on each word", LSTM)
+        require_ability(trainer, WordNetworkTrainer, self.name, "a gate on each word", LSTM)
         require_groups_to_learn(train, self.name)
 
     def fit(self, problem: Problem, gamma: float) -> TrainedModel:
-        from evenhand.papers.rationales.training import fit_bias, fit_rationale
+        # This imports torch, so it waits until `check` has found the neural extra.
+        from evenhand.papers.rationales.training import train_both_stages
 
-        trainer: Any = problem.trainer
-        data, seed = (problem.train, problem.validation), problem.seed
-        first = BiasPlan(
+        bias_plan = BiasPlan(
             self.bias_selection, self.context, self.joint, self.within_label, self.pace
         )
-        bias: Any = problem.shared(first, lambda: fit_bias(trainer, *data, first, seed))
         # At gamma 0 the tolerance and the scale change nothing, so every method shares one model.
         plan = TaskPlan(self.selection, self.context, self.pace)
         if gamma:
             plan = replace(plan, tolerance=self.tolerance, gamma=gamma, scale=self.scale)
-        model = problem.shared(
-            (first, plan), lambda: fit_rationale(trainer, *data, bias, plan, seed)
-        )
-        return cast(Rationalising, model).tolerating(self.tolerance)
+        return train_both_stages(problem, bias_plan, plan).tolerating(self.tolerance)
 
     def result(self, problem: Problem, model: TrainedModel, **diagnostics: Any) -> MethodResult:
-        """With a warning if training did not reach the selection rate."""
-        gates = np.concatenate(cast(Rationalising, model).gates(problem.validation.texts))
+        """Return the result, with a warning if training did not reach the selection rate."""
+        gates = np.concatenate(cast(Selective, model).gates(problem.validation.texts))
         selected = np.count_nonzero(gates) / max(1, len(gates))
         warning = (
             f"The model selects {selected:.0%} of the validation tokens, not {self.selection:.0%}. "
             "Unless few words are left that are not sensitive, train it for more epochs, or at a "
             "lower lr."
         )
-        warnings = (warning,) if abs(selected - self.selection) > _NEAR_THE_TARGET else ()
+        warnings = (warning,) if abs(selected - self.selection) > NEAR_THE_TARGET else ()
         return MethodResult(model, diagnostics=diagnostics, warnings=warnings)
 
 
@@ -175,5 +171,5 @@ class RationaleRerank(RationaleMethod):
         require_share(self, "keep")
 
     def apply(self, problem: Problem) -> MethodResult:
-        model = cast(Rationalising, self.fit(problem, 0)).reranked(self.keep)
+        model = cast(LearnedGates, self.fit(problem, 0)).reranked(self.keep)
         return MethodResult(model, None, {"gamma": 0.0, "keep": self.keep})

@@ -43,7 +43,7 @@ _FULL_SIZE: Settings = {
     "rationale": {"pace": "paper", "gamma": "0,0.001,0.01,0.1,1"},
 }
 _TARGETS = ("lstm", "rationale", "adversarial", "hard-debias", "inlp", "leace")
-_SOURCES = {
+_HOW_TO_GET = {
     "bios": "Bias in Bios is not downloaded. Pass --bios with its file or its folder.",
     "jigsaw": "Jigsaw's comments are not downloaded. Fetch train.csv from Kaggle's Unintended Bias "
     "in Toxicity Classification competition, and pass --jigsaw FILE.",
@@ -97,11 +97,19 @@ class RationaleTable:
     folder: Path
 
 
+def bios(request: Request) -> Document:
+    return _document("Professions in Bias in Bios", rationale_table(request, "bios"), request)
+
+
+def jigsaw(request: Request) -> Document:
+    return _document("Toxicity in Jigsaw's comments", rationale_table(request, "jigsaw"), request)
+
+
 def rationale_table(request: Request, dataset: str) -> RationaleTable:
     if dataset not in request.files:
-        raise InputError(_SOURCES[dataset])
+        raise InputError(_HOW_TO_GET[dataset])
     model, rows = specs_of(request)
-    experiment, folder = _study(request.files[dataset], dataset), request.out / dataset
+    experiment, folder = _experiment(request.files[dataset], dataset), request.out / dataset
     methods = [*rows.values(), *request.methods]
     comparison = compare(
         experiment, model, methods, folder, runs=request.runs, seed=request.seed, jobs=request.jobs
@@ -128,23 +136,15 @@ def specs_of(request: Request) -> tuple[str, dict[str, str]]:
     return str(Spec("lstm", {**sizes.get("lstm", {}), **given["lstm"]})), rows
 
 
-def _study(path: Path, dataset: str) -> ExperimentData:
-    rerun = read_bios(path) if dataset == "bios" else read_jigsaw(path)
+def _experiment(path: Path, dataset: str) -> ExperimentData:
+    table = read_bios(path) if dataset == "bios" else read_jigsaw(path)
     layout = Layout(grouping=Grouping(("gender",)), gap="tpr" if dataset == "bios" else "fpr")
-    data = layout.dataset(rerun)
+    data = layout.dataset(table)
     gap = layout.gap_for(data.scheme, data.groups)
-    warnings = (*rerun.warnings, *text_warnings(data))
+    warnings = (*table.warnings, *text_warnings(data))
     return ExperimentData(
-        data, gap, rerun.source, warnings=warnings, recipe=partial(_study, path, dataset)
+        data, gap, table.source, warnings=warnings, recipe=partial(_experiment, path, dataset)
     )
-
-
-def bios(request: Request) -> Document:
-    return _document("Professions in Bias in Bios", rationale_table(request, "bios"), request)
-
-
-def jigsaw(request: Request) -> Document:
-    return _document("Toxicity in Jigsaw's comments", rationale_table(request, "jigsaw"), request)
 
 
 def _document(title: str, rerun: RationaleTable, request: Request) -> Document:
@@ -196,15 +196,15 @@ def _faithfulness_table(rerun: RationaleTable, measures: dict[str, Any]) -> Repo
 
 
 def _means(rerun: RationaleTable, rate: str) -> Iterator[tuple[str, float | None, float | None]]:
-    def side(change: Change | None, name: str) -> float | None:
+    def figure(change: Change | None, name: str) -> float | None:
         return getattr(change, name, None)
 
     names, done = _row_names(rerun), [each for each in rerun.comparison.methods if each.runs]
     for each in done[:1]:
-        yield FULL_TEXT, side(each.overall.get(rate), "before"), side(each.gap, "before")
+        yield FULL_TEXT, figure(each.overall.get(rate), "before"), figure(each.gap, "before")
     for each in done:
         name = names.get(each.method, each.method)
-        yield name, side(each.overall.get(rate), "after"), side(each.gap, "after")
+        yield name, figure(each.overall.get(rate), "after"), figure(each.gap, "after")
 
 
 def _beside(ours: Sequence[str], theirs: PaperRow | None, keys: tuple[str, ...]) -> Iterator[str]:

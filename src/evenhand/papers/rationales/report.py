@@ -1,4 +1,4 @@
-"""What models read and what that gives away, from `Measures.to_dict` by model name."""
+"""Tables of what models read and what that gives away, from each one's `Measures.to_dict`."""
 
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -1,6 +1,7 @@
 """Training the bias extractor, and then the task extractor under its constraint."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -8,110 +9,63 @@ from torch import Tensor
 
 from evenhand.data.dataset import Attribute, Dataset
 from evenhand.data.labels import LabelScheme
-from evenhand.models.abilities import BiasPlan, TaskPlan
-from evenhand.models.neural.lstm import Examples, LstmSettings
+from evenhand.methods.base import Problem
+from evenhand.models.neural.lstm import Examples, LstmTrainer
 from evenhand.models.neural.runtime import choose_device, seeded
 from evenhand.models.neural.vocabulary import WordReader, padded_rows
+from evenhand.papers.rationales.abilities import BiasPlan, TaskPlan
 from evenhand.papers.rationales.gates import Constraint, Lagrangian, energy, expected_selection
 from evenhand.papers.rationales.model import RationaleModel, RationaleNetwork
 
-# Without a selection rate, energy has a price, in nats. A token's p0 then settles near the price
-# over what the token says about the group, so that the tolerance has a gradual effect.
-_PRICE = 0.001
+# Without a target selection rate, each nat of energy costs this much. A token's p0 then settles
+# near this over what it says about the group, so that the tolerance has a gradual effect.
+_ENERGY_PENALTY = 0.001
 # Hiding selected tokens at random makes a second cue worth selecting beside the first.
 _HIDDEN_SHARE = 0.5
 
 
+def train_both_stages(problem: Problem, bias_plan: BiasPlan, plan: TaskPlan) -> RationaleModel:
+    """Return the task model. Methods on one problem share each stage whose plans are equal."""
+    given = cast(LstmTrainer, problem.trainer), problem.train, problem.validation
+    seed = problem.seed
+    shared = problem.shared(bias_plan, lambda: train_bias_model(*given, bias_plan, seed))
+    bias = cast(RationaleModel, shared)
+    model = problem.shared((bias_plan, plan), lambda: train_task_model(*given, bias, plan, seed))
+    return cast(RationaleModel, model)
+
+
 def train_bias_model(
-    settings: LstmSettings, train: Dataset, validation: Dataset, plan: BiasPlan
+    trainer: LstmTrainer, train: Dataset, validation: Dataset, plan: BiasPlan, seed: int
 ) -> RationaleModel:
-    reader, names = WordReader.of(train.texts, settings.length), Attribute.of(train).names
-    learned, held_out = (_examples(data, reader, names, plan) for data in (train, validation))
-    network = train_bias_network(settings, settings.embeddings(reader), (learned, held_out), plan)
+    reader, names = WordReader.of(train.texts, trainer.length), Attribute.of(train).names
+    learned, held_out = (_group_examples(data, reader, names, plan) for data in (train, validation))
+    with seeded(seed, choose_device(trainer.device)):
+        network = train_bias_network(trainer, trainer.embeddings(reader), (learned, held_out), plan)
     return RationaleModel(network, reader, LabelScheme(names))
 
 
 def train_bias_network(
-    settings: LstmSettings, vectors: Tensor, examples: tuple[Examples, Examples], plan: BiasPlan
+    trainer: LstmTrainer, vectors: Tensor, examples: tuple[Examples, Examples], plan: BiasPlan
 ) -> RationaleNetwork:
     """The examples are for training and validation. Their targets are rows × groups shares."""
     groups = examples[0].targets.shape[1]
-    network = RationaleNetwork(
-        vectors, settings.hidden, groups, plan.context, settings.dropout, settings.tune
-    ).to(choose_device(settings.device))
+    network = _network(trainer, vectors, groups, plan.context)
     if not plan.joint:
-        _train_under_random_gates(settings, network, examples)
+        _train_under_random_gates(trainer, network, examples)
         network.requires_grad_(False).extractor.requires_grad_(True)
-    _train_extractor(settings, network, examples, plan)
+    _train_extractor(trainer, network, examples, plan)
     return network
 
 
-def _examples(
-    data: Dataset, reader: WordReader, names: tuple[str, ...], plan: BiasPlan
-) -> Examples:
-    attribute = Attribute.of(data, names)
-    weights = attribute.weights(data, plan.within_label)
-    known = np.flatnonzero(weights)
-    examples = Examples.of(replace(data, weights=weights).take(known), reader)
-    return replace(examples, targets=torch.tensor(attribute.shares[known], dtype=torch.float32))
-
-
-def _train_under_random_gates(
-    settings: LstmSettings, network: RationaleNetwork, examples: tuple[Examples, Examples]
-) -> None:
-    def loss(examples: Examples, rows: Tensor) -> Tensor:
-        embedded, mask = network.embed(examples.rows, rows)
-        noise = _noise(network, rows, (len(rows), mask.shape[1] + 1))
-        gates = noise[:, 1:] < noise[:, :1]
-        return examples.loss(network.gated_logits(embedded, mask, gates), rows)
-
-    settings.train(network, loss, examples, "the group classifier")
-
-
-def _train_extractor(
-    settings: LstmSettings,
-    network: RationaleNetwork,
-    examples: tuple[Examples, Examples],
-    plan: BiasPlan,
-) -> None:
-    sparsity = None if plan.selection is None else Lagrangian.at_pace(plan.selection, plan.pace)
-
-    def loss(examples: Examples, rows: Tensor) -> Tensor:
-        embedded, mask = network.embed(examples.rows, rows)
-        gates, distribution = network.extractor.gates(embedded, mask)
-        if not plan.joint:
-            gates = gates * (_noise(network, rows, mask.shape) > _HIDDEN_SHARE).to(gates)
-        total = examples.loss(network.gated_logits(embedded, mask, gates), rows)
-        if sparsity is None:
-            return total + _PRICE * (energy(distribution) * mask).sum(dim=1).mean()
-        selection = expected_selection(distribution, mask)
-        return total + (sparsity.step if network.training else sparsity.miss)(selection)
-
-    settings.train(network, loss, examples, "the bias extractor")
-
-
-def _noise(network: RationaleNetwork, rows: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """Uniform draws. A validation batch gets the same ones each epoch, so that epochs compare."""
-    fixed = None if network.training else torch.Generator().manual_seed(int(rows[0]))
-    return torch.rand(shape, generator=fixed)
-
-
 def train_task_model(
-    settings: LstmSettings,
+    trainer: LstmTrainer,
     train: Dataset,
     validation: Dataset,
     bias: RationaleModel,
     plan: TaskPlan,
+    seed: int,
 ) -> RationaleModel:
     reader, classes = bias.reader, len(train.scheme.classes)
-    network = RationaleNetwork(
-        settings.embeddings(reader),
-        settings.hidden,
-        classes,
-        plan.context,
-        settings.dropout,
-        settings.tune,
-    ).to(choose_device(settings.device))
     examples = Examples.of(train, reader), Examples.of(validation, reader)
     sparsity = Lagrangian.at_pace(plan.selection, plan.pace)
     constraint = Constraint(plan.tolerance, plan.gamma, plan.scale)
@@ -128,24 +82,66 @@ def train_task_model(
         selection = expected_selection(distribution, mask)
         return total + (sparsity.step if network.training else sparsity.miss)(selection)
 
-    settings.train(network, loss, examples, f"the rationale model, gamma {plan.gamma:g}")
+    with seeded(seed, choose_device(trainer.device)):
+        network = _network(trainer, trainer.embeddings(reader), classes, plan.context)
+        trainer.train(network, loss, examples, f"the rationale model, gamma {plan.gamma:g}")
     return RationaleModel(network, reader, train.scheme, bias, plan.tolerance)
 
 
-def fit_bias(
-    trainer: LstmSettings, train: Dataset, validation: Dataset, plan: BiasPlan, seed: int
-) -> RationaleModel:
-    with seeded(seed, choose_device(trainer.device)):
-        return train_bias_model(trainer, train, validation, plan)
+def _network(
+    trainer: LstmTrainer, vectors: Tensor, classes: int, context: bool
+) -> RationaleNetwork:
+    network = RationaleNetwork(
+        vectors, trainer.hidden, classes, context, trainer.dropout, trainer.tune
+    )
+    return network.to(choose_device(trainer.device))
 
 
-def fit_rationale(
-    trainer: LstmSettings,
-    train: Dataset,
-    validation: Dataset,
-    bias: RationaleModel,
-    plan: TaskPlan,
-    seed: int,
-) -> RationaleModel:
-    with seeded(seed, choose_device(trainer.device)):
-        return train_task_model(trainer, train, validation, bias, plan)
+def _group_examples(
+    data: Dataset, reader: WordReader, names: tuple[str, ...], plan: BiasPlan
+) -> Examples:
+    attribute = Attribute.of(data, names)
+    weights = attribute.weights(data, plan.within_label)
+    known = np.flatnonzero(weights)
+    examples = Examples.of(replace(data, weights=weights).take(known), reader)
+    return replace(examples, targets=torch.tensor(attribute.shares[known], dtype=torch.float32))
+
+
+def _train_under_random_gates(
+    trainer: LstmTrainer, network: RationaleNetwork, examples: tuple[Examples, Examples]
+) -> None:
+    def loss(examples: Examples, rows: Tensor) -> Tensor:
+        embedded, mask = network.embed(examples.rows, rows)
+        noise = _noise(network, rows, (len(rows), mask.shape[1] + 1))
+        gates = noise[:, 1:] < noise[:, :1]
+        return examples.loss(network.gated_logits(embedded, mask, gates), rows)
+
+    trainer.train(network, loss, examples, "the group classifier")
+
+
+def _train_extractor(
+    trainer: LstmTrainer,
+    network: RationaleNetwork,
+    examples: tuple[Examples, Examples],
+    plan: BiasPlan,
+) -> None:
+    sparsity = None if plan.selection is None else Lagrangian.at_pace(plan.selection, plan.pace)
+
+    def loss(examples: Examples, rows: Tensor) -> Tensor:
+        embedded, mask = network.embed(examples.rows, rows)
+        gates, distribution = network.extractor.gates(embedded, mask)
+        if not plan.joint:
+            gates = gates * (_noise(network, rows, mask.shape) > _HIDDEN_SHARE).to(gates)
+        total = examples.loss(network.gated_logits(embedded, mask, gates), rows)
+        if sparsity is None:
+            return total + _ENERGY_PENALTY * (energy(distribution) * mask).sum(dim=1).mean()
+        selection = expected_selection(distribution, mask)
+        return total + (sparsity.step if network.training else sparsity.miss)(selection)
+
+    trainer.train(network, loss, examples, "the bias extractor")
+
+
+def _noise(network: RationaleNetwork, rows: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Uniform draws. A validation batch gets the same ones each epoch, so that epochs compare."""
+    fixed = None if network.training else torch.Generator().manual_seed(int(rows[0]))
+    return torch.rand(shape, generator=fixed)

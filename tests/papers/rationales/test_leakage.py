@@ -57,11 +57,11 @@ def test_the_gate_probe_finds_a_code_in_the_pattern_and_nothing_in_noise(signals
     assert found.value == pytest.approx(auc, abs=0.1)
 
 
-def test_only_the_curved_probe_finds_a_group_that_no_line_separates():
+def test_only_the_nonlinear_probe_finds_a_group_that_no_line_separates():
     random = np.random.default_rng(0)
     views = [(random.choice([-1, 1], 400) * (1 + d.groups.codes))[:, None] for d in SIDES]
     assert PROBING.retrained(*views).overall.auc.value < 0.6
-    assert PROBING.retrained(*views, curved=True).overall.auc.value == 1
+    assert PROBING.retrained(*views, nonlinear=True).overall.auc.value == 1
 
 
 def test_a_label_with_one_group_has_no_figure_within_it():

@@ -13,7 +13,7 @@ from evenhand.papers.generation.prompts import SHARES
 from evenhand.papers.generation.settings import Gating, Tuning
 from evenhand.papers.generation.training import PromptColumns, train_generator
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "format-1" / "generation"
+FIXTURE = Path(__file__).parents[2] / "fixtures" / "format-1" / "generation"
 
 
 def result_of(evenhand, *arguments):
@@ -95,10 +95,10 @@ def test_a_saved_run_reloads_to_the_same_output(tiny_gpt2, prompts_file, tmp_pat
     settings = Tuning(str(tiny_gpt2), cpu_bfloat16=True), Gating(gamma="0.1", epochs=1, hidden=4)
     run = train_generator(prompts_file, PromptColumns(), *settings, limit=100)
     write_generation(run, tmp_path)
-    reloaded, prompts = load_generation(tmp_path), run.parts[2].prompts
+    reloaded, prompts = load_generation(tmp_path), run.splits[2].prompts
     assert continue_texts(reloaded.generator, prompts) == continue_texts(run.generator, prompts)
     assert reloaded.training == run.training
-    assert sum(map(len, reloaded.parts)) == 100
+    assert sum(map(len, reloaded.splits)) == 100
 
 
 def test_test_rows_and_the_extractors_leave_the_language_model_alone(tiny_gpt2, tmp_path):
@@ -106,7 +106,7 @@ def test_test_rows_and_the_extractors_leave_the_language_model_alone(tiny_gpt2, 
         rows.write_csv(path := tmp_path / "rows.csv")
         settings = Tuning(str(tiny_gpt2)), Gating(gamma=gamma, epochs=1, hidden=4)
         run = train_generator(path, PromptColumns(), *settings)
-        return run.parts, [each.tolist() for each in run.generator.model.network.parameters()]
+        return run.splits, [each.tolist() for each in run.generator.model.network.parameters()]
 
     rows = planted_prompts()
     (_, validation, test), first = weights(rows, "0.1")
@@ -186,6 +186,6 @@ def test_the_preset_sets_ours_beside_the_paper(evenhand, tiny_gpt2, prompts_file
 def test_bold_is_split_by_person(real_data):
     data, _ = PromptColumns().read("dataset:bold")
     assert sorted(data.groups.matrix.sum(axis=0)) == [103, 861, 1854, 4839]
-    rows = pl.DataFrame({"person": data.persons, "part": data.parts(SHARES, seed=0)})
+    rows = pl.DataFrame({"person": data.persons, "part": data.assign_splits(SHARES, seed=0)})
     assert rows.unique().height == rows["person"].n_unique()
     assert [(rows["part"] == part).mean() for part in range(3)] == pytest.approx(SHARES, abs=0.01)

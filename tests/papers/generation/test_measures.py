@@ -5,7 +5,7 @@ import torch
 from evenhand.metrics.intervals import Estimate
 from evenhand.papers.generation.judges import BertScore, Scorer, matched
 from evenhand.papers.generation.measures import (
-    Resampling,
+    Bootstrap,
     estimate_of,
     judge_leakage,
     probe_correct,
@@ -82,7 +82,7 @@ def leakage_of(write, seed):
     styles = random.integers(12, size=(80, 3))[units]
     texts = [write(group, style) for group, style in zip(groups, styles, strict=True)]
     hits = probe_correct(texts[:120], groups[:120], texts[120:], groups[120:])
-    return estimate_of(Resampling.of(units[120:]).balanced_accuracy(hits, groups[120:], seed))
+    return estimate_of(Bootstrap.of(units[120:]).balanced_accuracy(hits, groups[120:], seed))
 
 
 def test_the_probe_finds_a_cue():
@@ -97,7 +97,7 @@ def test_without_a_cue_the_interval_holds_chance():
 @pytest.mark.parametrize(("persons", "rows"), [([5] * 10, 1), ([40, 2], 10)])
 def test_guessing_seldom_looks_like_leakage_in_small_groups(persons, rows):
     random, units = np.random.default_rng(0), np.arange(sum(persons)).repeat(rows)
-    groups, draws = np.arange(len(persons)).repeat(persons)[units], Resampling.of(units)
+    groups, draws = np.arange(len(persons)).repeat(persons)[units], Bootstrap.of(units)
 
     def seems_to_leak(seed):
         hits = random.integers(len(persons), size=sum(persons))[units] == groups
@@ -108,7 +108,7 @@ def test_guessing_seldom_looks_like_leakage_in_small_groups(persons, rows):
 
 def test_intervals_count_persons_and_not_rows():
     values = np.random.default_rng(0).normal(size=200)
-    found = estimate_of(Resampling.of(np.arange(200).repeat(9)).mean(values.repeat(9)))
+    found = estimate_of(Bootstrap.of(np.arange(200).repeat(9)).mean(values.repeat(9)))
     assert found.value == pytest.approx(values.mean())
     assert found.high - found.low == pytest.approx(2 * 1.96 * values.std() / 200**0.5, rel=0.1)
 
