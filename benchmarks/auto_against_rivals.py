@@ -21,6 +21,7 @@ from evenhand.methods.threshold import matching_threshold
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.verdict import judge, limit_name
 from evenhand.models.linear import LinearTrainer
+from evenhand.scoring.predictions import Predictions
 from evenhand.workflows.debias.run import fit_baseline
 from evenhand.workflows.experiment import ExperimentData
 
@@ -47,8 +48,9 @@ def one_split(experiment: ExperimentData, seed: int, with_reduction: bool) -> Ru
     }
 
     def measured(after: Ints) -> dict[str, Any]:
-        pair = problem.gap.cells(test.groups, test.scheme, test.labels, before, after.astype(int))
-        verdict, confusion = judge(pair, problem.gap, problem.limits), pair.confusion()[1]
+        models = Predictions.on(test, before), Predictions.on(test, after.astype(int))
+        pair = problem.gap.table(*models)
+        verdict, confusion = judge(*models, problem.gap, problem.limits), pair.confusion()[1]
         return {
             "outcome": "unchanged" if (after == before).all() else verdict.outcome,
             "bias": float(problem.gap.bias(confusion, pair.names))

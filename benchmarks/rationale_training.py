@@ -22,7 +22,7 @@ from evenhand.papers.rationales.datasets import read_bios
 from evenhand.papers.rationales.gates import Constraint, Lagrangian, expected_selection
 from evenhand.papers.rationales.model import RationaleModel, RationaleNetwork
 from evenhand.papers.rationales.training import train_task_model
-from evenhand.workflows.inputs import Layout
+from evenhand.workflows.inputs import Columns
 
 TARGET = 2.0
 PLAN = TaskPlan(selection=0.7, context=True, pace="quick", gamma=0.1)
@@ -78,7 +78,7 @@ def main() -> None:
     for name, default in {"rows": 2000, "epochs": 2, "dim": 64, "hidden": 32}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
-    data = Layout().dataset(read_bios(options.bios))
+    data = Columns().dataset(read_bios(options.bios))
     train = data.take(np.random.default_rng(0).permutation(len(data))[: options.rows])
     trainer = LstmTrainer(
         dim=options.dim, hidden=options.hidden, epochs=options.epochs, min_steps=1, device="cpu"

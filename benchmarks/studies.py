@@ -3,9 +3,10 @@
 import os
 from pathlib import Path
 
+from evenhand.data.source import DataSource
 from evenhand.groups.grouping import Grouping
 from evenhand.workflows.experiment import ExperimentData, read_experiment
-from evenhand.workflows.inputs import Layout
+from evenhand.workflows.inputs import Columns
 
 DATASETS = ("davidson", "hateval", "civilcomments")
 _IDENTITIES = ("black", "white", "LGBTQ", "muslim", "other_religions")
@@ -13,9 +14,9 @@ _IDENTITIES = ("black", "white", "LGBTQ", "muslim", "other_religions")
 
 def experiment_of(name: str) -> ExperimentData:
     if name != "civilcomments":
-        layout = Layout(grouping=Grouping(infer="dialect"), minority=("aae", "hispanic"))
-        return read_experiment(f"dataset:{name}", layout)
+        columns = Columns(grouping=Grouping(infer="dialect"), minority=("aae", "hispanic"))
+        return read_experiment(DataSource(f"dataset:{name}"), columns)
     path = Path(os.environ.get("EVENHAND_DATA", ".")) / "civilcomments" / "civilcomments.csv"
     return read_experiment(
-        path, Layout("comment_text", "toxic", grouping=Grouping(members=_IDENTITIES))
+        DataSource(path), Columns("comment_text", "toxic", grouping=Grouping(members=_IDENTITIES))
     )

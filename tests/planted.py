@@ -16,6 +16,7 @@ from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
 from evenhand.models.linear import LinearTrainer
 from evenhand.scoring.model import Model
+from evenhand.scoring.predictions import Predictions
 
 BINARY = LabelScheme((0, 1), (1,))
 THREE_CLASSES = LabelScheme((0, 1, 2))
@@ -111,3 +112,8 @@ def confusion_rows(**groups):
     ]
     names, labels, predictions = zip(*rows, strict=True)
     return membership(names), np.array(labels), np.array(predictions)
+
+
+def predicted(groups, scheme, labels, *decisions):
+    """Predictions of each model on the same rows."""
+    return [Predictions(scheme, np.asarray(labels), np.asarray(each), groups) for each in decisions]

@@ -1,52 +1,77 @@
 """Find which communities a text classifier treats worse, fix it, and show the evidence."""
 
+from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from evenhand._released import keep_old_paths
 from evenhand._version import __version__
 from evenhand.errors import InputError
 
 if TYPE_CHECKING:
-    from evenhand.workflows.audit.api import audit
-    from evenhand.workflows.compare.api import compare
-    from evenhand.workflows.debias.api import debias
+    from evenhand.methods.base import Method
+    from evenhand.scoring.model import Model
+    from evenhand.workflows.annotate.api import GroupsResult, PredictResult, assign_groups, predict
+    from evenhand.workflows.audit.api import AuditResult, audit
+    from evenhand.workflows.compare.api import ComparisonResult, compare
+    from evenhand.workflows.debias.api import DebiasResult, debias
     from evenhand.workflows.debias.estimator import Debiaser
-    from evenhand.workflows.explain.api import explain
-    from evenhand.workflows.gate.api import gate
+    from evenhand.workflows.explain.api import ExplainResult, explain
+    from evenhand.workflows.gate.api import GateResult, gate
     from evenhand.workflows.loading import load
+
+    # Nothing imports the papers, not even for their types.
+    sweep: Callable[..., Any]
+    SweepResult: type[Any]
 
 # Imported on first use, so that the command line starts without the numeric libraries.
 _HOMES = {
-    "Debiaser": "debias.estimator",
-    "audit": "audit.api",
-    "compare": "compare.api",
-    "debias": "debias.api",
-    "explain": "explain.api",
-    "gate": "gate.api",
-    "load": "loading",
+    "methods.base": ("Method",),
+    "papers.rationales.api": ("SweepResult", "sweep"),
+    "scoring.model": ("Model",),
+    "workflows.annotate.api": ("GroupsResult", "PredictResult", "assign_groups", "predict"),
+    "workflows.audit.api": ("AuditResult", "audit"),
+    "workflows.compare.api": ("ComparisonResult", "compare"),
+    "workflows.debias.api": ("DebiasResult", "debias"),
+    "workflows.debias.estimator": ("Debiaser",),
+    "workflows.explain.api": ("ExplainResult", "explain"),
+    "workflows.gate.api": ("GateResult", "gate"),
+    "workflows.loading": ("load",),
 }
 
 __all__ = [
+    "AuditResult",
+    "ComparisonResult",
+    "DebiasResult",
     "Debiaser",
+    "ExplainResult",
+    "GateResult",
+    "GroupsResult",
     "InputError",
+    "Method",
+    "Model",
+    "PredictResult",
+    "SweepResult",
     "__version__",
+    "assign_groups",
     "audit",
     "compare",
     "debias",
     "explain",
     "gate",
     "load",
+    "predict",
+    "sweep",
 ]
-
 
 keep_old_paths()
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'evenhand' has no attribute '{name}'")
-    return getattr(import_module(f"evenhand.workflows.{_HOMES[name]}"), name)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"evenhand.{module}"), name)
+    raise AttributeError(f"module 'evenhand' has no attribute '{name}'")
 
 
 def __dir__() -> list[str]:

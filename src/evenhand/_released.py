@@ -1,4 +1,4 @@
-"""Module paths of release 0.1.0 that have moved, but that pickles and users' programs still name."""
+"""Module paths of release 0.1.0 that have moved, but that pickles and programs still name."""
 
 import sys
 from functools import partial

@@ -4,7 +4,17 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """Something the user can fix. The message names the cause and the fix."""
+    """Bad input. The message names the cause and the fix.
+
+    Examples
+    --------
+    >>> import evenhand
+    >>> try:
+    ...     evenhand.audit(data={"is_toxic": [0, 1], "flagged": [0, 1]}, y_pred="flagged")
+    ... except evenhand.InputError as error:
+    ...     print(error)
+    The data has no column "label". Its columns are: is_toxic, flagged. Pass y_true="is_toxic".
+    """
 
 
 def listing(values: Iterable[object], limit: int = 12) -> str:

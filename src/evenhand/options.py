@@ -28,6 +28,12 @@ def option(flag: str, value: object = None) -> str:
     return _spelled(flag, value, _caller.get())
 
 
+def one_of(*flags: str) -> str:
+    """Give "--group COLUMN or --infer KIND" for those, or "groups or infer" in Python."""
+    *others, last = (option(flag).removesuffix("=") for flag in flags)
+    return f"{', '.join(others)} or {last}"
+
+
 def both_spellings(flag: str) -> str:
     """Give "--minority, or minority= in Python"."""
     return f"{flag}, or {_spelled(flag, None, _KEYWORDS)} in Python"
@@ -60,6 +66,7 @@ def _spelled(flag: str, value: object, caller: Keywords) -> str:
         if value is None or value is True:
             return flag
         return f'{flag} "{value}"' if " " in str(value) else f"{flag} {value}"
+    flag = flag.partition(" ")[0]
     keyword = caller.get(flag, flag.removeprefix("--").replace("-", "_"))
     if value is None:
         return f"{keyword}="

@@ -44,6 +44,15 @@ def test_plain_audit_imports_neither_scipy_nor_scikit_learn(forum_file):
     assert imported & NUMERIC == {"numpy", "polars"}
 
 
+def test_an_audit_loads_nothing_from_the_papers(forum_file, forum_run, tmp_path):
+    script = "import sys; from evenhand.cli.app import run; run(sys.argv[1:]); print(*sys.modules)"
+    options = "--group=community", f"--model={forum_run / 'model'}", f"--html={tmp_path / 'a.html'}"
+    command = [sys.executable, "-c", script, "audit", forum_file, "--label=verdict", *options]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert {"evenhand.models.linear", "jinja2"} <= set(loaded)
+    assert not [name for name in loaded if name.startswith("evenhand.papers")]
+
+
 def test_core_runs_without_torch(forum_file, tmp_path):
     ended = without_the_extra("debias", forum_file, "--group", "community", "--out", tmp_path)
     assert ended.returncode == 0, ended.stderr

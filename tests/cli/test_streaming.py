@@ -122,7 +122,7 @@ def test_vote_shares_need_a_threshold(evenhand):
 def test_repeats_and_conflicts_are_warned_of(evenhand):
     Path("log.csv").write_text("text,label,pred\nHi,0,0\nhi ,1,0\nHi,0,1\nyo,1,1\nyo,1,1\nNA,0,0\n")
     notes = evenhand("audit", "log.csv", "--pred", "pred").err
-    assert "comes again in 3 rows" in notes
+    assert "3 rows are duplicates" in notes
     assert "different labels: 1 text" in notes
 
 

@@ -29,6 +29,7 @@ def test_similar_columns_without_an_exact_one_are_refused():
         table({"Label": [0], "LABEL": [1]}).column("label", "--label")
 
 
+@pytest.mark.usefixtures("command_line")
 def test_missing_column_lists_the_others_and_suggests_one():
     with pytest.raises(InputError) as raised:
         table({"id": [1], "comment": ["a"], "is_toxic": [0]}).column("label", "--label")

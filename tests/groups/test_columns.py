@@ -88,6 +88,7 @@ def test_many_member_columns_keep_their_matrix():
     assert (groups.matrix == matrix).all()
 
 
+@pytest.mark.usefixtures("command_line")
 def test_member_column_of_categories_points_to_group():
     with pytest.raises(InputError, match=r"a\[1\]: 3 is not between 0 and 1.*--group"):
         members(a=[1, 3])
@@ -98,6 +99,7 @@ def test_repeated_member_column_is_refused():
         from_members([as_column([1], "a")] * 2)
 
 
+@pytest.mark.usefixtures("command_line")
 @pytest.mark.parametrize(
     ("choice", "message"),
     [

@@ -4,10 +4,10 @@ import numpy as np
 
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
-from evenhand.metrics.counts import ContingencyTable
 from evenhand.metrics.gaps import Gap
-from evenhand.metrics.gate import rule
+from evenhand.metrics.gate import decide
 from evenhand.metrics.harm import Limits
+from evenhand.scoring.predictions import Predictions
 from evenhand.workflows.audit.causes import find_slices
 
 ROWS, ERROR_RATE, REPEATED = 300, 0.1, 0.7
@@ -24,8 +24,8 @@ def gate_pass_rate(first_groups_fpr, runs):
     for _ in range(runs):
         old = random.random(len(labels)) < ERROR_RATE
         new = random.random(len(labels)) < np.where(old, REPEATED, fresh)
-        pair = ContingencyTable.count(groups, scheme, labels, labels ^ old, labels ^ new)
-        passed += rule(pair, Gap("fpr"), Limits()).passed
+        pair = (Predictions(scheme, labels, labels ^ wrong, groups) for wrong in (old, new))
+        passed += decide(*pair, Gap("fpr"), Limits()).passed
     return passed / runs
 
 

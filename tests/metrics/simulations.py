@@ -18,6 +18,7 @@ from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.intervals import ALPHA, proportion
 from evenhand.metrics.verdict import judge
+from evenhand.scoring.predictions import Predictions
 
 BINARY = LabelScheme((0, 1), (1,))
 DAVIDSON_TEST_SIZES = (129, 74, 45, 578)
@@ -37,12 +38,14 @@ def overlapping(rows=900):
     return Membership.overlapping("abcd", matrix)
 
 
-def harmless_cells(groups, fprs, trials):
+def harmless_rows(groups, fprs, trials):
     random, labels = np.random.default_rng(0), np.zeros(len(groups), dtype=np.int64)
     for _ in range(trials):
-        yield ContingencyTable.count(
-            groups, BINARY, labels, (random.random(len(groups)) < fprs).astype(int)
-        )
+        yield Predictions(BINARY, labels, (random.random(len(groups)) < fprs).astype(int), groups)
+
+
+def false_positives(predictions):
+    return Outcomes.false_positives(ContingencyTable.of(predictions))
 
 
 def rate_coverage(trials=1000):
@@ -54,19 +57,19 @@ def rate_coverage(trials=1000):
 
 
 def gap_found_share(groups, fprs, trials=1000):
-    outcomes = map(Outcomes.false_positives, harmless_cells(groups, fprs, trials))
+    outcomes = map(false_positives, harmless_rows(groups, fprs, trials))
     return np.mean([equal_rates_p_value([each]) <= ALPHA for each in outcomes])
 
 
 def spread_excludes_zero_share(groups, trials=1000):
-    outcomes = map(Outcomes.false_positives, harmless_cells(groups, 0.1, trials))
+    outcomes = map(false_positives, harmless_rows(groups, 0.1, trials))
     return np.mean([spread(each, ALPHA).low > 0 for each in outcomes])
 
 
 def audits_of_a_real_gap(trials=300):
     """Audits of 20% against 10%, on 300 harmless rows each."""
-    cells = harmless_cells(apart(300, 300), np.repeat([0.2, 0.1], 300), trials)
-    return [measure(each, Gap("fpr", ("a",))) for each in cells]
+    runs = harmless_rows(apart(300, 300), np.repeat([0.2, 0.1], 300), trials)
+    return [measure(each, Gap("fpr", ("a",))) for each in runs]
 
 
 def verdict_shares(old_fprs, new_fprs, minority=("a",), trials=300):
@@ -80,8 +83,8 @@ def verdict_shares(old_fprs, new_fprs, minority=("a",), trials=300):
     for _ in range(trials):
         luck, own_luck, coin = random.random((3, len(labels)))
         flags = luck < old, np.where(coin < 0.8, luck, own_luck) < new
-        pair = ContingencyTable.count(groups, BINARY, labels, *np.array(flags, dtype=int))
-        verdict = judge(pair, Gap("fpr", minority), Limits())
+        pair = (Predictions(BINARY, labels, each.astype(int), groups) for each in flags)
+        verdict = judge(*pair, Gap("fpr", minority), Limits())
         found[verdict.outcome] += 1
         found["gap fell"] += verdict.gap_fall.low > 0
     return Counter({name: count / trials for name, count in found.items()})

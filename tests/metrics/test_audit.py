@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from planted import BINARY, THREE_CLASSES, confusion_rows, membership
+from planted import BINARY, THREE_CLASSES, confusion_rows, membership, predicted
 from scipy import stats
 
 from evenhand.data.labels import LabelScheme
@@ -14,8 +14,8 @@ from evenhand.metrics.gaps import Gap
 def audit_of(groups, labels, predictions, scheme=BINARY, minority=()):
     groups = groups if isinstance(groups, Membership) else membership(groups)
     gap = Gap.choose(None, minority, scheme, groups.names)
-    cells = gap.cells(groups, scheme, np.array(labels), np.array(predictions))
-    return measure(cells, gap, minority_is_fixed=bool(minority))
+    (rows,) = predicted(groups, scheme, labels, predictions)
+    return measure(rows, gap, minority_is_fixed=bool(minority))
 
 
 def with_false_positives(minority=(), **counts):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from planted import BINARY, THREE_CLASSES, confusion_rows
+from planted import BINARY, THREE_CLASSES, confusion_rows, predicted
 
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError
@@ -62,6 +62,7 @@ def test_minority_is_matched_in_any_letter_case():
     assert Gap.choose(None, ["AAE"], BINARY, ["aae", "white"]).minority == ("aae",)
 
 
+@pytest.mark.usefixtures("command_line")
 @pytest.mark.parametrize(
     ("kind", "minority", "scheme", "message"),
     [
@@ -80,6 +81,6 @@ def test_gap_that_cannot_be_measured_is_refused(kind, minority, scheme, message)
 
 def test_one_flagged_row_does_not_set_the_bar_for_a_steady_minority():
     groups, labels, predictions = confusion_rows(a=(70, 30, 0, 0), b=(95, 5, 0, 0), z=(0, 1, 0, 0))
-    cells = Gap("fpr").cells(groups, BINARY, labels, predictions)
+    cells = Gap("fpr").table(*predicted(groups, BINARY, labels, predictions))
     assert Gap("fpr").with_rule_minority(cells).minority == ("z",)
     assert Gap("fpr").with_rule_minority(cells, steady=True).minority == ("a", "z")

@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 from fairlearn.metrics import MetricFrame, false_positive_rate, true_positive_rate
-from planted import BINARY, THREE_CLASSES, membership
+from planted import BINARY, THREE_CLASSES, membership, predicted
 from scipy import stats
 from sklearn.metrics import accuracy_score, confusion_matrix, f1_score, roc_auc_score
 
 from evenhand.data.membership import Membership
 from evenhand.metrics.audit import measure
-from evenhand.metrics.counts import ContingencyTable
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.intervals import Estimate, cautious_bounds, corrected_mean, proportion
 from evenhand.metrics.rates import auc, group_aucs
+from evenhand.scoring.predictions import Predictions
 
 ORACLES = {
     "fpr": false_positive_rate,
@@ -33,9 +33,7 @@ def random_rows(classes=2, rows=600):
 )
 def test_rates_equal_fairlearns(scheme, rate):
     names, labels, predictions = random_rows(len(scheme.classes))
-    audit = measure(
-        ContingencyTable.count(membership(names), scheme, labels, predictions), Gap("tpr")
-    )
+    audit = measure(*predicted(membership(names), scheme, labels, predictions), Gap("tpr"))
     frame = MetricFrame(
         metrics=ORACLES[rate], y_true=labels, y_pred=predictions, sensitive_features=names
     )
@@ -47,10 +45,8 @@ def test_rates_equal_fairlearns(scheme, rate):
 def test_overlapping_groups_counts_equal_a_masked_confusion_matrix():
     _, labels, predictions = random_rows()
     matrix = np.random.default_rng(1).random((600, 3)) < 0.4
-    cells = ContingencyTable.count(
-        Membership.overlapping("abc", matrix), BINARY, labels, predictions
-    )
-    audit = measure(cells, Gap("fpr"))
+    (rows,) = predicted(Membership.overlapping("abc", matrix), BINARY, labels, predictions)
+    audit = measure(rows, Gap("fpr"))
     for group, inside in zip(audit.groups.values(), matrix.T, strict=True):
         expected = confusion_matrix(labels[inside], predictions[inside]).ravel().tolist()
         assert [group.tn, group.fp, group.fn, group.tp] == expected
@@ -59,9 +55,7 @@ def test_overlapping_groups_counts_equal_a_masked_confusion_matrix():
 
 def test_f1_interval_is_near_a_bootstrap_over_rows():
     names, labels, predictions = random_rows()
-    found = measure(
-        ContingencyTable.count(membership(names), BINARY, labels, predictions), Gap("fpr")
-    ).overall
+    found = measure(*predicted(membership(names), BINARY, labels, predictions), Gap("fpr")).overall
     rows = np.random.default_rng(0).integers(600, size=(4000, 600))
     y, p = labels[rows], predictions[rows]
     f1s = [2 * ((y == c) & (p == c)).sum(1) / ((y == c).sum(1) + (p == c).sum(1)) for c in (0, 1)]
@@ -94,7 +88,7 @@ def test_aucs_equal_scikit_learns_on_jigsaws_subsets():
     names, labels, _ = random_rows()
     scores = np.round(labels + np.random.default_rng(1).normal(size=600) + (names == "b"), 1)
     inside, positive = names == "b", labels == 1
-    found = group_aucs(scores, positive, inside)
+    found = group_aucs(Predictions(BINARY, labels, labels, membership(names), scores), "b")
     subsets = {"subgroup": inside, "bpsn": inside != positive, "bnsp": inside == positive}
     for name, rows in subsets.items():
         expected = roc_auc_score(labels[rows], scores[rows])

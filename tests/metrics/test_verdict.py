@@ -2,11 +2,10 @@ import json
 
 import numpy as np
 import pytest
-from planted import BINARY, membership
+from planted import BINARY, membership, predicted
 
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError
-from evenhand.metrics.counts import ContingencyTable
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.verdict import judge
@@ -24,11 +23,11 @@ def pair(scheme=BINARY, scale=1, **strata):
         for row in range(size)
     ]
     groups, *columns = zip(*rows, strict=True)
-    return ContingencyTable.count(membership(groups), scheme, *map(np.array, columns))
+    return predicted(membership(groups), scheme, *columns)
 
 
 def verdict_of(limits=None, **strata):
-    return judge(pair(**strata), GAP, limits or Limits())
+    return judge(*pair(**strata), GAP, limits or Limits())
 
 
 def broken(verdict):
@@ -59,7 +58,7 @@ def test_gap_closed_by_missing_the_minoritys_abuse_is_harmful():
 
 
 def test_kept_baseline_is_unchanged():
-    verdict = judge(pair(a0=(500, 150, 150)), GAP, Limits(), kept="Nothing helped.")
+    verdict = judge(*pair(a0=(500, 150, 150)), GAP, Limits(), kept="Nothing helped.")
     assert (verdict.outcome, verdict.reasons) == ("unchanged", ["Nothing helped."])
 
 
@@ -69,8 +68,8 @@ def test_fall_within_noise_is_inconclusive_even_if_viable():
 
 
 def test_the_rows_asked_for_do_settle_it():
-    cells = pair(a0=(60, 18, 16))
-    scale = 1 + int(np.ceil(judge(cells, GAP, Limits()).more_rows / cells.counts.sum()))
+    models = pair(a0=(60, 18, 16))
+    scale = 1 + int(np.ceil(judge(*models, GAP, Limits()).more_rows / len(models[0])))
     assert scale < 12
     assert verdict_of(scale=scale, a0=(60, 18, 16)).outcome == "improved"
 
@@ -82,7 +81,7 @@ def test_same_decisions_ask_for_no_more_rows():
 
 def test_no_change_is_not_called_a_fall():
     same = pair(a0=(500, 150, 150))
-    reasons = judge(same, GAP, Limits(), control_pair=same).reasons
+    reasons = judge(*same, GAP, Limits(), control=same[0]).reasons
     assert reasons[0] == "The gap did not change."
     assert reasons[2].endswith("gives the same gap.")
 
@@ -118,14 +117,14 @@ def test_fall_in_a_groups_f1_breaks_a_limit():
 
 @pytest.mark.parametrize(("control", "beats"), [(120, True), (61, False), (52, False)])
 def test_threshold_is_beaten_only_beyond_noise(control, beats):
-    verdict = judge(pair(), GAP, Limits(), control_pair=pair(a0=(500, control, 60)))
+    verdict = judge(*pair(), GAP, Limits(), control=pair(a0=(500, control, 60))[0])
     assert verdict.beats_threshold is beats
 
 
 @pytest.mark.parametrize(("b1", "outcome"), [(450, "improved"), (300, "harmful")])
 def test_without_a_flagged_class_accuracy_is_what_must_hold(b1, outcome):
-    cells = pair(LabelScheme(("cat", "dog")), b1=(500, 450, b1))
-    verdict = judge(cells, Gap("tpr"), Limits())
+    models = pair(LabelScheme(("cat", "dog")), b1=(500, 450, b1))
+    verdict = judge(*models, Gap("tpr"), Limits())
     assert (verdict.outcome, verdict.viable, verdict.beats_threshold) == (outcome, None, None)
     assert {check.rate for check in verdict.checks} == {"accuracy"}
 
@@ -135,6 +134,7 @@ def test_rows_with_one_group_to_compare_are_inconclusive_in_plain_json():
     assert (report["outcome"], report["gap_fall"]) == ("inconclusive", None)
 
 
+@pytest.mark.usefixtures("command_line")
 @pytest.mark.parametrize("budget", [-0.1, 5, float("nan")])
 def test_budget_that_is_no_share_is_refused(budget):
     with pytest.raises(InputError, match="--group-recall-budget"):

@@ -5,20 +5,12 @@ import polars as pl
 import pytest
 from reports.results import MARKUP
 
+import evenhand
 from evenhand.data.sample import synthetic_forum
-from evenhand.groups.grouping import Grouping
-from evenhand.metrics.harm import Limits
-from evenhand.models.trainers import make_trainer
-from evenhand.workflows.audit.run import audit_file
-from evenhand.workflows.compare.run import compare
-from evenhand.workflows.debias.run import debias
-from evenhand.workflows.experiment import read_experiment
-from evenhand.workflows.inputs import Classifier, Layout
 
 _ROWS = 240
-_BOARDS = Grouping(group=("community",))
-_RUDENESS = Layout(positive=[MARKUP], grouping=_BOARDS)
-_TOPICS = Layout(label="topic", grouping=_BOARDS)
+_RUDENESS = {"groups": "community", "positive": MARKUP}
+_TOPICS = {"groups": "community", "labels": "topic"}
 
 
 @pytest.fixture(scope="session")
@@ -40,40 +32,41 @@ def forum(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def audited(forum):
-    return audit_file(forum, _RUDENESS, Classifier(score="score"), with_evidence=True)
+    return evenhand.audit(data=forum, scores="score", texts="text", why=False, **_RUDENESS).run
 
 
 @pytest.fixture(scope="session")
 def audited_without_groups(forum):
-    layout = Layout(positive=[MARKUP])
-    return audit_file(forum, layout, Classifier(score="score"), with_evidence=True)
+    return evenhand.audit(data=forum, scores="score", texts="text", why=False, positive=MARKUP).run
 
 
 @pytest.fixture(scope="session")
 def audited_topics(forum):
-    return audit_file(forum, _TOPICS, Classifier(pred="guess"), with_evidence=True)
+    return evenhand.audit("topic", "guess", "community", data=forum, texts="text", why=False).run
 
 
 @pytest.fixture(scope="session")
 def debiased(forum):
-    experiment = read_experiment(forum, _RUDENESS)
-    return debias(experiment, make_trainer("linear"), "obfuscate,draws=5", Limits(), 0)
+    return evenhand.debias(data=forum, method="obfuscate,draws=5", **_RUDENESS).run
 
 
 @pytest.fixture(scope="session")
 def debiased_topics(forum):
-    experiment = read_experiment(forum, _TOPICS)
-    return debias(experiment, make_trainer("linear"), "raw-false-positives", Limits(), 0)
+    return evenhand.debias(data=forum, method="raw-false-positives", **_TOPICS).run
 
 
 @pytest.fixture(scope="session")
 def compared(forum):
-    experiment, out = read_experiment(forum, _RUDENESS), forum.parent / "rudeness"
-    return compare(experiment, "linear", ["preferential-sampling"], out, runs=2, jobs=1)
+    methods, out = ["preferential-sampling"], forum.parent / "rudeness"
+    return evenhand.compare(
+        data=forum, methods=methods, out=out, runs=2, jobs=1, **_RUDENESS
+    ).comparison
 
 
 @pytest.fixture(scope="session")
 def compared_topics(forum):
     """One run, in which cda-label fails for want of a positive class."""
-    experiment, out = read_experiment(forum, _TOPICS), forum.parent / "topics"
-    return compare(experiment, "linear", ["raw-false-positives", "cda-label"], out, runs=1, jobs=1)
+    methods, out = ["raw-false-positives", "cda-label"], forum.parent / "topics"
+    return evenhand.compare(
+        data=forum, methods=methods, out=out, runs=1, jobs=1, **_TOPICS
+    ).comparison

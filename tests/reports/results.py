@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from planted import predicted
 
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
@@ -23,17 +24,18 @@ def audit_run(**groups):
     """Each group is (wrongly flagged, harmless rows, caught, rows to flag)."""
     membership, truth, flags = _rows(groups)
     gap = Gap("fpr")
-    audit = measure(gap.cells(membership, _SCHEME, truth, flags), gap, minority_is_fixed=False)
-    return AuditRun(audit, Provenance("forum.csv", "0" * 64, {"name": "a column"}))
+    (rows,) = predicted(membership, _SCHEME, truth, flags)
+    audit = measure(rows, gap, minority_is_fixed=False)
+    return AuditRun(audit, Provenance("forum.csv", "0" * 64, {"name": "a column"}), rows)
 
 
 def judged(run, before, after, kept=""):
     """`run`, had its models made these counts. The first group is the minority."""
     (membership, truth, old), new = _rows(before), _rows(after)[2]
     gap = Gap("fpr", membership.names[:1])
-    audits = [measure(gap.cells(membership, _SCHEME, truth, each), gap) for each in (old, new)]
-    pair = gap.cells(membership, _SCHEME, truth, old, new)
-    verdict = judge(pair, gap, Limits(), pair, kept)
+    pair = predicted(membership, _SCHEME, truth, old, new)
+    audits = [measure(each, gap) for each in pair]
+    verdict = judge(*pair, gap, Limits(), pair[0], kept)
     evaluation = replace(
         run.evaluation, before=audits[0], after=audits[1], control=audits[0], verdict=verdict
     )

@@ -4,10 +4,10 @@ import sys
 import pytest
 from reports.results import MARKUP, SHOWN, audit_run, judged
 
+import evenhand
 from evenhand.render import terminal
 from evenhand.render.formats import points
 from evenhand.render.table import ReportTable
-from evenhand.workflows.annotate import Annotated, counts_view
 from evenhand.workflows.audit.report import audit_view
 from evenhand.workflows.compare.report import comparison_view
 from evenhand.workflows.debias.report import debias_view
@@ -53,8 +53,7 @@ def test_comparison_shows_failures(compared_topics):
 
 
 def test_counts_include_the_rows_in_no_group():
-    annotated = Annotated(4, {"x": 1, "y": 2}, [], ungrouped=1)
-    text = words(counts_view(annotated, "Group"))
+    text = " ".join(repr(evenhand.assign_groups(groups=["x", "y", "y", None])).split())
     assert text.endswith("y 2 50.0% x 1 25.0% (none) 1 25.0%")
 
 

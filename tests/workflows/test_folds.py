@@ -9,7 +9,7 @@ from evenhand.errors import InputError
 from evenhand.metrics.gaps import Gap
 from evenhand.workflows.compare.report import comparison_markdown
 from evenhand.workflows.compare.run import compare
-from evenhand.workflows.experiment import ExperimentData, fold_split
+from evenhand.workflows.experiment import ExperimentData
 
 DATA = bios(240)
 # Some wrong labels, so that there are mistakes to count.
@@ -26,7 +26,7 @@ def folded(tmp_path_factory):
 
 def test_each_row_is_tested_once_by_models_that_never_saw_it_or_its_author():
     experiment = replace(STUDY, data=replace(STUDY.data, together=np.arange(240) // 4))
-    splits = [fold_split(experiment, 3, fold, seed=0) for fold in range(3)]
+    splits = [experiment.fold(fold, 3, seed=0) for fold in range(3)]
     assert sorted(np.concatenate([split.test.rows for split in splits])) == list(range(240))
     for split in splits:
         authors = [set(part.rows // 4) for part in (split.train, split.validation, split.test)]

@@ -12,35 +12,38 @@ import typer
 
 from evenhand import progress
 from evenhand._version import __version__
-from evenhand.cli import commands
 from evenhand.cli.console import say, step_display
 from evenhand.errors import InputError
 from evenhand.options import COMMAND_LINE, called_from
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode="markdown",
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    commands.demo,
-    commands.audit,
-    commands.debias,
-    commands.compare,
-    commands.gate,
-    resolve_name("evenhand.papers.rationales.command:sweep"),
-    commands.predict,
-    commands.explain,
-    commands.groups,
-    commands.serve,
-    resolve_name("evenhand.papers.command:reproduce"),
-):
-    app.command()(command)
-app.add_typer(resolve_name("evenhand.papers.generation.command:app"), name="generate")
+_OWN = "evenhand.cli.commands"
+COMMANDS = {
+    **{name: f"{_OWN}:{name}" for name in ("demo", "audit", "debias", "compare", "gate")},
+    "sweep": "evenhand.papers.rationales.command:sweep",
+    **{name: f"{_OWN}:{name}" for name in ("predict", "explain", "groups", "serve")},
+    "reproduce": "evenhand.papers.command:reproduce",
+    "generate": "evenhand.papers.generation.command:app",
+}
+
+
+def build_app(arguments: Sequence[str]) -> typer.Typer:
+    """Load only the command that is asked for, or all of them for help or a mistyped name."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_evenhand)
+    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        if isinstance(command := resolve_name(COMMANDS[name]), typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
 
 
 def _print_version(is_asked: bool) -> None:
@@ -49,7 +52,6 @@ def _print_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _evenhand(
     version: Annotated[
         bool,
@@ -63,7 +65,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command, and give its exit status."""
     try:
         with progress.shown_on(step_display()), called_from(COMMAND_LINE):
-            app(list(arguments), prog_name="evenhand")
+            build_app(arguments)(list(arguments), prog_name="evenhand")
     except InputError as error:
         say(f"Error: {error}")
         return BAD_INPUT

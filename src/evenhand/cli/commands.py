@@ -8,10 +8,12 @@ from typing import Annotated
 
 import typer
 
+import evenhand
 from evenhand import progress
 from evenhand.cli import options as o
-from evenhand.cli.console import refuse_overwriting, refuse_writing_into, say, show, warn
+from evenhand.cli.console import report, say, show, warn
 from evenhand.errors import InputError
+from evenhand.io.files import refuse_overwriting, write_json
 
 FAILED = 1
 TOKEN = "EVENHAND_TOKEN"
@@ -22,14 +24,10 @@ def demo(out: o.OutFolder = Path("evenhand-demo")) -> None:
     from rich.text import Text
 
     from evenhand.workflows.debias.demo import NOTICE, SAMPLE, run_demo
-    from evenhand.workflows.debias.folder import run_folder, write_run
-    from evenhand.workflows.debias.report import debias_page, debias_view
 
-    with run_folder(out) as draft:
-        run = run_demo(draft)
-        write_run(run, debias_page(run), draft)
+    result = run_demo(out)
     show(Text(f"{NOTICE}\n"))
-    show(debias_view(run))
+    show(result)
     say(f"The report is {out / 'report.html'}. To run the same steps yourself:")
     say(f"  evenhand debias {out / SAMPLE} --group community --out run")
     say(f"  evenhand audit {out / 'test.jsonl'} --group group --model {out / 'baseline'}")
@@ -61,37 +59,48 @@ def audit(
     label_threshold: o.LabelThreshold = None,
     positive: o.Positive = None,
     gap: o.Gap = None,
+    encoding: o.Encoding = None,
+    delimiter: o.Delimiter = None,
 ) -> None:
     """Measure how a classifier treats each group, and look for the causes."""
-    from evenhand.io.files import write_json, write_text
-    from evenhand.workflows.audit.report import audit_view
-    from evenhand.workflows.audit.run import audit_file
-    from evenhand.workflows.inputs import Classifier
-    from evenhand.workflows.parallel import on_ray
+    from evenhand.scoring.predictions import DEFAULT_THRESHOLD
+    from evenhand.workflows.inputs import refuse_clobbering
 
-    refuse_overwriting([json, html], [data, terms, model])
-    refuse_writing_into(data, [json])
-    grouping = o.grouping_of(group, members, infer, terms)
-    layout = o.layout_of(text, label, positive, grouping, gap, minority, label_threshold)
-    classifier = Classifier(pred, score, model, threshold, model_positive or (), trust)
-    with on_ray(ray):
-        run = audit_file(data, layout, classifier, with_evidence=html is not None, with_causes=why)
-    if json:
-        write_json(json, run.to_dict())
-    if html:
-        from evenhand.workflows.audit.report import audit_page
-
-        write_text(html, audit_page(run))
-    warn(run.audit.warnings)
-    show(audit_view(run))
+    if threshold is not None and pred is not None:
+        raise InputError("--threshold cuts scores. Pass it with --score or --model.")
+    if model_positive and model is None:
+        raise InputError("--model-positive names a model's class. Pass it with --model.")
+    refuse_clobbering([json, html], data, terms, model)
+    result = evenhand.audit(
+        data=data,
+        y_true=label,
+        y_pred=pred,
+        scores=score,
+        model=model,
+        texts=text if why or html or model or infer else None,
+        threshold=DEFAULT_THRESHOLD if threshold is None else threshold,
+        groups=group,
+        members=o.member_columns(members),
+        infer=infer,
+        terms=terms,
+        minority=minority,
+        positive=positive,
+        label_threshold=label_threshold,
+        gap=gap,
+        model_positive=model_positive,
+        trust=trust,
+        why=why,
+        encoding=encoding,
+        delimiter=delimiter,
+        ray=ray,
+    )
+    report(result, json, html)
 
 
 def debias(
     data: o.Data,
     out: o.OutFolder,
-    method: Annotated[
-        str | None, o.option("SPEC", "A method, then any `,key=value`. By default `auto`.")
-    ] = None,
+    method: Annotated[str, o.option("SPEC", "A method, then any `,key=value`.")] = "auto",
     model: o.ModelSpec = None,
     budget: o.Budget = None,
     group: o.Group = None,
@@ -110,28 +119,36 @@ def debias(
     seed: o.Seed = 0,
     recall_budget: o.RecallBudget = 0.05,
     group_recall_budget: o.GroupRecallBudget = 0.10,
+    encoding: o.Encoding = None,
+    delimiter: o.Delimiter = None,
 ) -> None:
     """Train a baseline and a debiased model, and judge the two on held-out rows."""
-    from evenhand.methods.registry import DEFAULT_METHOD
-    from evenhand.metrics.harm import Limits
-    from evenhand.models.trainers import make_trainer, require_savable
-    from evenhand.workflows.debias.folder import run_folder, write_run
-    from evenhand.workflows.debias.report import debias_page, debias_view
-    from evenhand.workflows.debias.run import debias as run_debias
-    from evenhand.workflows.experiment import model_for, read_experiment, with_budget
-
-    (method,) = with_budget([method or DEFAULT_METHOD], budget)
-    limits = Limits(recall_budget, group_recall_budget)
-    trainer = make_trainer(model_for([method], model))
-    require_savable(trainer)
-    grouping = o.grouping_of(group, members, infer, terms)
-    layout = o.layout_of(text, label, positive, grouping, gap, minority, label_threshold)
-    with run_folder(out, [data, test, terms]) as draft:
-        experiment = read_experiment(data, layout, test, split, split_by)
-        run = run_debias(experiment, trainer, method, limits, seed)
-        write_run(run, debias_page(run), draft)
-    warn(run.warnings)
-    show(debias_view(run))
+    result = evenhand.debias(
+        data=data,
+        texts=text,
+        labels=label,
+        groups=group,
+        members=o.member_columns(members),
+        infer=infer,
+        terms=terms,
+        minority=minority,
+        positive=positive,
+        label_threshold=label_threshold,
+        gap=gap,
+        test=test,
+        split=split,
+        split_by=split_by,
+        seed=seed,
+        encoding=encoding,
+        delimiter=delimiter,
+        method=method,
+        model=model,
+        budget=budget,
+        out=out,
+        recall_budget=recall_budget,
+        group_recall_budget=group_recall_budget,
+    )
+    report(result)
     say(f"The report is {out / 'report.html'}, and the model is in {out / 'model'}.")
 
 
@@ -163,35 +180,41 @@ def compare(
     seed: o.Seed = 0,
     recall_budget: o.RecallBudget = 0.05,
     group_recall_budget: o.GroupRecallBudget = 0.10,
+    encoding: o.Encoding = None,
+    delimiter: o.Delimiter = None,
 ) -> None:
     """Compare methods over several splits, beside the controls."""
-    from evenhand.metrics.harm import Limits
-    from evenhand.workflows.compare.report import comparison_view, save_comparison
-    from evenhand.workflows.compare.run import compare as run_comparison
-    from evenhand.workflows.experiment import model_for, read_experiment, with_budget
-    from evenhand.workflows.parallel import on_ray
-
     data, more_methods = _data_and_methods(words)
-    methods = with_budget([*method, *more_methods], budget)
-    limits = Limits(recall_budget, group_recall_budget)
-    model = model_for(methods, model)
-    grouping = o.grouping_of(group, members, infer, terms)
-    layout = o.layout_of(text, label, positive, grouping, gap, minority, label_threshold)
-    experiment = read_experiment(data, layout, test, split, split_by)
-    with on_ray(ray):
-        comparison = run_comparison(
-            experiment,
-            model,
-            methods,
-            out,
-            runs=runs,
-            seed=seed,
-            limits=limits,
-            jobs=jobs,
-            folds=folds,
-        )
-    warn([*comparison.warnings, *save_comparison(comparison, out)])
-    show(comparison_view(comparison))
+    result = evenhand.compare(
+        data=data,
+        texts=text,
+        labels=label,
+        groups=group,
+        members=o.member_columns(members),
+        infer=infer,
+        terms=terms,
+        minority=minority,
+        positive=positive,
+        label_threshold=label_threshold,
+        gap=gap,
+        test=test,
+        split=split,
+        split_by=split_by,
+        seed=seed,
+        encoding=encoding,
+        delimiter=delimiter,
+        methods=[*method, *more_methods],
+        out=out,
+        model=model,
+        budget=budget,
+        runs=runs,
+        folds=folds,
+        jobs=jobs,
+        ray=ray,
+        recall_budget=recall_budget,
+        group_recall_budget=group_recall_budget,
+    )
+    report(result)
     say(f"The report is {out / 'report.html'}, and each run is a row of {out / 'results.csv'}.")
 
 
@@ -240,43 +263,45 @@ def gate(
     ] = None,
     recall_budget: o.RecallBudget = 0.05,
     group_recall_budget: o.GroupRecallBudget = 0.10,
+    encoding: o.Encoding = None,
+    delimiter: o.Delimiter = None,
 ) -> None:
     """Exit with 1 if a new model is worse than the old beyond noise. Prints Markdown."""
-    from evenhand.io.files import write_json
-    from evenhand.metrics.gate import AbsoluteLimits
-    from evenhand.metrics.harm import Limits
-    from evenhand.models.store import is_model_folder
-    from evenhand.workflows.gate.report import gate_markdown
-    from evenhand.workflows.gate.run import gate_file
-    from evenhand.workflows.inputs import Classifier
+    from evenhand.workflows.inputs import refuse_clobbering
 
-    def classifier(
-        side: str, model: str | None, pred: str | None, own: list[str] | None
-    ) -> Classifier:
-        if (model is None) == (pred is None):
-            raise InputError(f"Pass exactly one of --{side} REF and --{side}-pred COLUMN.")
-        is_outside = model is not None and not is_model_folder(Path(model))
-        flagged = own or (model_positive if is_outside else None) or ()
-        return Classifier(pred, model=model, model_positive=flagged, trust=trust)
-
-    refuse_overwriting([json], [data, terms, before, after])
-    refuse_writing_into(data, [json])
-    pair = (
-        classifier("before", before, before_pred, before_positive),
-        classifier("after", after, after_pred, after_positive),
+    refuse_clobbering([json], data, terms, before, after)
+    result = evenhand.gate(
+        data=data,
+        y_true=label,
+        before=before_pred,
+        after=after_pred,
+        before_model=before,
+        after_model=after,
+        model_positive=model_positive,
+        before_positive=before_positive,
+        after_positive=after_positive,
+        trust=trust,
+        texts=text,
+        groups=group,
+        members=o.member_columns(members),
+        infer=infer,
+        terms=terms,
+        minority=minority,
+        positive=positive,
+        label_threshold=label_threshold,
+        gap=gap,
+        max_gap=max_gap,
+        max_fpr=max_fpr,
+        recall_budget=recall_budget,
+        group_recall_budget=group_recall_budget,
+        encoding=encoding,
+        delimiter=delimiter,
     )
-    grouping = o.grouping_of(group, members, infer, terms)
-    layout = o.layout_of(text, label, positive, grouping, gap, minority, label_threshold)
-    limits, absolute_limits = (
-        Limits(recall_budget, group_recall_budget),
-        AbsoluteLimits(max_gap, max_fpr),
-    )
-    run = gate_file(data, layout, pair, limits, absolute_limits)
     if json:
-        write_json(json, run.to_dict())
-    warn(run.warnings)
-    print(gate_markdown(run), end="")
-    if not run.ruling.passed:
+        write_json(json, result.to_dict())
+    warn(result.warnings)
+    print(result, end="")
+    if not result.passed:
         raise typer.Exit(FAILED)
 
 
@@ -288,19 +313,22 @@ def predict(
     trust: o.Trust = False,
     text: o.Text = "text",
     ray: o.Ray = None,
+    encoding: o.Encoding = None,
+    delimiter: o.Delimiter = None,
 ) -> None:
     """Write the data back with a model's prediction and score."""
-    from evenhand.models.references import ModelReference
-    from evenhand.workflows.annotate import add_predictions, counts_view
-    from evenhand.workflows.parallel import on_ray
-
-    refuse_overwriting([out], [data, ref])
-    refuse_writing_into(data, [out])
-    reference = ModelReference(ref, tuple(model_positive or ()), trust)
-    with on_ray(ray):
-        annotated = add_predictions(data, reference, out, text)
-    warn(annotated.warnings)
-    show(counts_view(annotated, "Prediction"))
+    result = evenhand.predict(
+        ref,
+        text,
+        data=data,
+        out=out,
+        model_positive=model_positive,
+        trust=trust,
+        encoding=encoding,
+        delimiter=delimiter,
+        ray=ray,
+    )
+    report(result)
 
 
 def explain(
@@ -313,26 +341,14 @@ def explain(
     trust: o.Trust = False,
 ) -> None:
     """Show the words that a model's decision used, and which of them are sensitive."""
-    from evenhand.groups.sensitive_words import WordList
-    from evenhand.io.files import write_json, write_text
-    from evenhand.io.text import decode
-    from evenhand.models.references import open_model
-    from evenhand.workflows.explain.report import explanation_page, explanation_view
-    from evenhand.workflows.explain.run import explain as explain_text
-
     refuse_overwriting([json, html], [ref, terms])
-    words = WordList.named(str(terms.absolute())) if terms else None
-    model = open_model(ref, model_positive or (), trust)
     if text == "-":
+        from evenhand.io.text import decode
+
         text, warnings = decode(sys.stdin.buffer.read(), "The input")
         warn(warnings)
-    explanation = explain_text(model, text, words)
-    if json:
-        write_json(json, explanation.to_dict())
-    if html:
-        write_text(html, explanation_page(explanation))
-    warn(explanation.warnings)
-    show(explanation_view(explanation))
+    result = evenhand.explain(ref, text, terms=terms, positive=model_positive, trust=trust)
+    report(result, json, html)
 
 
 def groups(
@@ -343,15 +359,22 @@ def groups(
     infer: o.Infer = None,
     terms: o.Terms = None,
     text: o.Text = "text",
+    encoding: o.Encoding = None,
+    delimiter: o.Delimiter = None,
 ) -> None:
     """Write the data back with each row's group."""
-    from evenhand.workflows.annotate import add_groups, counts_view
-
-    refuse_overwriting([out], [data, terms])
-    refuse_writing_into(data, [out])
-    annotated = add_groups(data, o.grouping_of(group, members, infer, terms), out, text)
-    warn(annotated.warnings)
-    show(counts_view(annotated, "Group"))
+    result = evenhand.assign_groups(
+        text,
+        data=data,
+        out=out,
+        groups=group,
+        members=o.member_columns(members),
+        infer=infer,
+        terms=terms,
+        encoding=encoding,
+        delimiter=delimiter,
+    )
+    report(result)
 
 
 def serve(
@@ -365,13 +388,12 @@ def serve(
     from evenhand.extras import require_extra
 
     require_extra("evenhand serve", "serve", ["fastapi", "uvicorn"])
-    from evenhand.models.references import open_model
     from evenhand.serve.app import address_of, create_app, is_private, listen, run_server
 
     token = os.environ[TOKEN].strip() if TOKEN in os.environ else None
     if token == "":
         raise InputError(f"{TOKEN} is set but empty. Give it a secret, or unset it.")
-    app = create_app(open_model(ref, model_positive or (), trust), token)
+    app = create_app(evenhand.load(ref, positive=model_positive, trust=trust), token)
     with listen(host, port) as opened:
         if not (token or is_private(opened)):
             warn([f"Anyone who can reach this machine can use the model. Set {TOKEN}."])

@@ -1,4 +1,4 @@
-"""Results go to stdout, and everything else to stderr."""
+"""Results go to stdout. Notes and progress go to stderr: bars in a terminal, lines in a log."""
 
 import sys
 import threading
@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from evenhand.errors import InputError
+from evenhand.io.files import write_json, write_text
 from evenhand.progress import Advance, Display
 from evenhand.render.text import printable
 
@@ -29,6 +29,16 @@ def show(view: "RenderableType") -> None:
     Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH, highlight=False).print(view)
 
 
+def report(result: Any, json: Path | None = None, html: Path | None = None) -> None:
+    """Write the files that were asked for, and then show the result of a public function."""
+    if json:
+        write_json(json, result.to_dict())
+    if html:
+        write_text(html, result.to_html())
+    warn(result.warnings)
+    show(result)
+
+
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
@@ -36,22 +46,6 @@ def say(message: str) -> None:
 def warn(warnings: Iterable[str]) -> None:
     for warning in dict.fromkeys(warnings):
         say(f"Note: {warning}")
-
-
-def refuse_writing_into(data: str, outputs: Iterable[Path | None]) -> None:
-    from evenhand.io.shards import would_be_read
-
-    for path in filter(None, outputs):
-        if would_be_read(path, data):
-            raise InputError(f"{path} would become a part of {data}. Write it somewhere else.")
-
-
-def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
-    taken = {Path(source).resolve() for source in inputs if source}
-    for path in filter(None, outputs):
-        if path.resolve() in taken and not path.is_char_device():
-            raise InputError(f"{path} is named twice, and would be overwritten. Choose another.")
-        taken.add(path.resolve())
 
 
 @dataclass

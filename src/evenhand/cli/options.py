@@ -1,15 +1,12 @@
 """The arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-if TYPE_CHECKING:
-    from evenhand.groups.grouping import Grouping
-    from evenhand.workflows.inputs import Layout
-
 COLUMNS, GROUPS, SPLIT, LIMITS = "Columns and labels", "Groups", "Split", "Limits on harm"
+FILES = "Reading files"
 DATA_HELP = "A CSV, TSV, JSON, JSON Lines, Parquet or xlsx file, a folder or glob, or dataset:NAME."
 REF_HELP = "A saved folder, `hf:NAME`, `python:module:attribute` or a skops file."
 
@@ -38,6 +35,13 @@ Gap = Annotated[
     option("fpr|tpr", "The disparity. By default fpr, or tpr without a flagged label.", COLUMNS),
 ]
 
+Encoding = Annotated[
+    str | None, option("NAME", "A text file's encoding, such as `cp1251`, if it is misread.", FILES)
+]
+Delimiter = Annotated[
+    str | None, option("CHAR", "What separates a CSV's cells, or `tab`, if it is misread.", FILES)
+]
+
 Group = Annotated[
     list[str] | None, option("COL", "A column of categories. Repeat it to cross columns.", GROUPS)
 ]
@@ -62,7 +66,7 @@ Budget = Annotated[
     int | None, option("N", "The most fits that `auto` may make. By default 4 for a neural model.")
 ]
 ModelPositive = Annotated[
-    list[str] | None, option("CLASS", "An outside model's class that means flagged. Repeatable.")
+    list[str] | None, option("CLASS", "An external model's class that means flagged. Repeatable.")
 ]
 Trust = Annotated[
     bool, typer.Option("--trust", help="Load pickles and custom types, which can run any code.")
@@ -83,24 +87,6 @@ Ray = Annotated[
 ]
 
 
-def grouping_of(group: Group, members: Members, infer: Infer, terms: Terms) -> "Grouping":
-    from evenhand.groups.grouping import Grouping
-
-    names = [name.strip() for listed in members or () for name in listed.split(",")]
-    return Grouping(tuple(group or ()), tuple(filter(None, names)), infer, terms)
-
-
-def layout_of(
-    text: Text,
-    label: Label,
-    positive: Positive,
-    grouping: "Grouping",
-    gap: Gap,
-    minority: Minority,
-    label_threshold: LabelThreshold,
-) -> "Layout":
-    from evenhand.workflows.inputs import Layout
-
-    return Layout(
-        text, label, tuple(positive or ()), grouping, gap, tuple(minority or ()), label_threshold
-    )
+def member_columns(members: Members) -> list[str]:
+    names = (name.strip() for listed in members or () for name in listed.split(","))
+    return [name for name in names if name]

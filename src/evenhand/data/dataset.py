@@ -81,17 +81,11 @@ class Dataset:
 
     def plus(self, other: "Dataset") -> Self:
         """Append rows that were taken from the same parent Dataset."""
-        ours, theirs = self.groups.proportions, other.groups.proportions
-        groups = replace(
-            self.groups,
-            codes=np.concatenate([self.groups.codes, other.groups.codes]),
-            proportions=None if ours is None or theirs is None else np.vstack([ours, theirs]),
-        )
         return replace(
             self,
             texts=self.texts + other.texts,
             labels=np.concatenate([self.labels, other.labels]),
-            groups=groups,
+            groups=Membership.stacked([self.groups, other.groups]),
             weights=np.concatenate([self.weights, other.weights]),
             rows=np.concatenate([self.rows, other.rows]),
             origins=self.origins + other.origins,

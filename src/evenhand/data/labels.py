@@ -13,6 +13,7 @@ import polars as pl
 from evenhand.arrays import Bools, Ints
 from evenhand.errors import InputError, counted, listing, shorten
 from evenhand.io.table import Column
+from evenhand.options import option
 
 Label = str | int | float | bool
 
@@ -60,12 +61,13 @@ class LabelScheme:
             if (index := plain.index(value)) is None:
                 raise InputError(
                     f'The flagged class "{value}" is not among the classes: '
-                    f"{listing(plain.classes)}. Pass {flag} with one of them."
+                    f"{listing(plain.classes)}. Pass {option(flag)} with one of them."
                 )
             chosen.add(index)
         if len(chosen) == len(plain.classes) > 1:
             raise InputError(
-                f"{flag} names every class ({listing(plain.classes)}). Leave the harmless one out."
+                f"{option(flag)} names every class ({listing(plain.classes)}). "
+                "Leave the harmless one out."
             )
         named = tuple(plain.classes[index] for index in sorted(chosen))
         return cls(plain.classes, named or _evident_positive(plain.classes))
@@ -74,6 +76,10 @@ class LabelScheme:
     def flagged(self) -> Bools:
         """For each class, whether it means flagged."""
         return np.array([label in self.positive for label in self.classes], dtype=bool)
+
+    def stand_ins(self, flags: Bools) -> Ints:
+        """A class for each row of which only flagged or not is known: the first on that side."""
+        return np.where(flags, np.argmax(self.flagged), np.argmin(self.flagged))
 
     def index(self, label: object) -> int | None:
         return self._indices.get(label_key(label))
@@ -154,7 +160,7 @@ def refuse_shares(column: Column) -> None:
     if len(fractions) and np.nanmin(numbers) >= 0 and np.nanmax(numbers) <= 1:
         raise InputError(
             f"{column.place(fractions[0])}: {numbers[fractions[0]]:g} is a share, not a label. "
-            "Pass --label-threshold 0.5 to count shares of 0.5 or more as flagged."
+            f"Pass {option('--label-threshold', 0.5)} to count shares of 0.5 or more as flagged."
         )
 
 

@@ -26,8 +26,6 @@ class Membership:
     proportions: Floats | None = None
     """Rows × groups, where groups are inferred by degree. NaN for an unknown row."""
     warnings: tuple[str, ...] = ()
-    counts: Ints | None = None
-    """How many rows each stands for, where an audit has merged like rows."""
 
     @classmethod
     def exclusive(cls, names: Sequence[str], codes: Ints, source: Source = "column") -> Self:
@@ -50,6 +48,16 @@ class Membership:
     @classmethod
     def unknown(cls, rows: int) -> Self:
         return cls.exclusive((), np.full(rows, UNKNOWN), "none")
+
+    @classmethod
+    def stacked(cls, pieces: Sequence[Self]) -> Self:
+        """Join rows that were taken from the same Membership."""
+        known = [piece.proportions for piece in pieces if piece.proportions is not None]
+        return replace(
+            pieces[0],
+            codes=np.concatenate([piece.codes for piece in pieces]),
+            proportions=np.vstack(known) if len(known) == len(pieces) else None,
+        )
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -83,5 +91,4 @@ class Membership:
 
     def take(self, indices: Ints) -> Self:
         proportions = None if self.proportions is None else self.proportions[indices]
-        counts = None if self.counts is None else self.counts[indices]
-        return replace(self, codes=self.codes[indices], proportions=proportions, counts=counts)
+        return replace(self, codes=self.codes[indices], proportions=proportions)

@@ -57,9 +57,9 @@ def splits_of(data: Dataset, splits: Ints, count: int) -> list[Dataset]:
 
 
 def assign_splits(data: Dataset, shares: Sequence[float], seed: int) -> Ints:
-    """Give each row a part at random, stratified by label and group.
+    """Give each row a split at random, stratified by label and group.
 
-    Equal texts share a part, and so do rows that the data keeps `together`.
+    Duplicate texts share a split, and so do rows that the data keeps `together`.
     """
     units = units_of(data.texts, data.together)
     sizes = np.bincount(units)
@@ -74,8 +74,16 @@ def assign_splits(data: Dataset, shares: Sequence[float], seed: int) -> Ints:
     return splits[units]
 
 
+def train_and_validation(data: Dataset, seed: int) -> tuple[Dataset, Dataset]:
+    """Split rows that hold no test rows."""
+    train, validation = splits_of(data, assign_splits(data, SHARES[:2], seed), 2)
+    require_every_class(train, "training")
+    require_every_class(validation, "validation")
+    return train, validation
+
+
 def own_splits(data: Dataset, column: Column, seed: int) -> Ints:
-    """The parts that a column names. Validation rows come out of training if it names none."""
+    """The splits that a column names. Validation rows come out of training if it names none."""
     names, codes = filled(column)
     for code, name in enumerate(names):
         if name.casefold() not in _SPLIT_SPELLINGS:
@@ -91,7 +99,7 @@ def own_splits(data: Dataset, column: Column, seed: int) -> Ints:
 
 
 def _deal(sizes: list[int], shares: list[float]) -> list[int]:
-    """Hand each unit to the part that is furthest behind, so any run of units is split fairly."""
+    """Hand each unit to the split that is furthest behind, so any run of units is split fairly."""
     held, total, splits = [0] * len(shares), 0, []
     for size in sizes:
         total += size
@@ -110,7 +118,7 @@ def units_of(texts: list[str], together: Ints | None) -> Ints:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    # Two authors who share a text must share a part too, so follow the links between them.
+    # Two authors who share a text must share a split too, so follow the links between them.
     linked = together >= 0
     nodes = len(seen) + int(together.max()) + 1
     edges = (units[linked], len(seen) + together[linked])

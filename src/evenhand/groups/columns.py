@@ -14,6 +14,7 @@ from evenhand.data.membership import UNKNOWN, Membership
 from evenhand.errors import InputError, listing
 from evenhand.io.table import Column
 from evenhand.notes import note_if_any
+from evenhand.options import option
 
 MAX_GROUPS = 1000
 CROSS = " & "
@@ -61,6 +62,8 @@ def from_members(columns: Sequence[Column]) -> Membership:
 
 def rounded_shares(column: Column) -> pl.Series:
     """A member column's cells, with each share between 0 and 1 as the 0 or 1 that it counts as."""
+    if column.values.dtype.is_integer() or column.values.dtype == pl.Boolean:
+        return column.values
     cells = column.strings()
     share = (
         cells.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
@@ -99,6 +102,6 @@ def _shares(column: Column) -> Floats:
     if len(outside := np.flatnonzero((shares < 0) | (shares > 1))):
         raise InputError(
             f"{column.place(outside[0])}: {shares[outside[0]]:g} is not between 0 and 1. A member "
-            "column holds 0 and 1, or shares. For a column of categories, use --group."
+            f"column holds 0 and 1, or shares. For categories, use {option('--group')}."
         )
     return shares

@@ -8,12 +8,15 @@ import numpy as np
 import polars as pl
 
 from evenhand.data.membership import UNKNOWN, Membership
-from evenhand.errors import InputError
+from evenhand.errors import InputError, listing
 from evenhand.groups import dialect, identity
 from evenhand.groups.columns import from_categories, from_members, rounded_shares
 from evenhand.io.table import Column, Table
+from evenhand.options import one_of, option
 
 NOTICES = {"dialect": dialect.NOTICE, "identity": identity.NOTICE}
+
+_SOURCES = ("--group COLUMN", "--members COLUMN,COLUMN", "--infer dialect|identity")
 
 
 @dataclass(frozen=True)
@@ -25,11 +28,14 @@ class Grouping:
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.group, self.members, self.infer))) > 1:
-            raise InputError("Groups can come from one place. Pass --group, --members or --infer.")
+            raise InputError(f"Groups can come from one place. Pass {one_of(*_SOURCES)}.")
         if self.infer not in (None, *NOTICES):
             raise InputError(f'Cannot infer "{self.infer}". Infer dialect or identity.')
         if self.terms and self.infer != "identity":
-            raise InputError("--terms lists identity terms. Pass --infer identity with it.")
+            raise InputError(
+                f"{option('--terms')} lists identity terms. "
+                f"Pass {option('--infer', 'identity')} with it."
+            )
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -37,10 +43,7 @@ class Grouping:
 
     def require(self) -> None:
         if not (self.columns or self.infer):
-            raise InputError(
-                "Say where the groups come from: --group COLUMN, --members COLUMN,COLUMN, "
-                "--infer dialect or --infer identity."
-            )
+            raise InputError(f"Say where the groups come from: pass {one_of(*_SOURCES)}.")
 
     def of_table(self, table: Table, text: str) -> Membership:
         if self.group:
@@ -54,7 +57,7 @@ class Grouping:
     def keys(self, table: Table, text: str) -> list[pl.Series]:
         """Columns with few distinct values, from which `of_keys` tells each row's groups."""
         if self.group:
-            return [table.column(name, "--group").strings() for name in self.group]
+            return [table.column(name, "--group").categories() for name in self.group]
         if self.members:
             return [rounded_shares(table.column(name, "--members")) for name in self.members]
         if not self.infer:
@@ -92,3 +95,18 @@ def _without_empty_groups(groups: Membership) -> Membership:
     occurs = groups.patterns.sum(axis=0) > 0
     names = tuple(name for name, kept in zip(groups.names, occurs, strict=True) if kept)
     return replace(groups, names=names, patterns=groups.patterns[:, occurs])
+
+
+def group_warnings(groups: Membership) -> list[str]:
+    notice = NOTICES.get(groups.source)
+    return [*groups.warnings, *([notice] if notice else [])]
+
+
+def require_two_groups(groups: Membership) -> None:
+    occupied = groups.padded_patterns[np.unique(groups.codes)].any(axis=0)
+    if occupied.sum() < 2:
+        found = listing(groups.names[at] for at in np.flatnonzero(occupied)) or "none"
+        raise InputError(
+            f"A gap lies between two or more groups, and the data has: {found}. "
+            "Choose another source of groups."
+        )

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from evenhand.errors import InputError, first_line
+from evenhand.options import option
 
 
 def cache_folder() -> Path:
@@ -93,12 +94,22 @@ def refuse_replacing(
 ) -> None:
     """A command may replace what an earlier run of its own wrote, unless it also reads that."""
     if path.resolve() in {Path(source).resolve() for source in inputs if source}:
-        raise InputError(f"{path} is an input, and would be replaced. Choose another --out.")
+        raise InputError(
+            f"{path} is an input, and would be replaced. Choose another {option('--out')}."
+        )
     if path.exists() and not is_ours:
         raise InputError(
             f"{path} would be replaced, and it is not part of an earlier `evenhand {command}` "
-            "run. Move it, or choose another --out."
+            f"run. Move it, or choose another {option('--out')}."
         )
+
+
+def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
+    taken = {Path(source).resolve() for source in inputs if source}
+    for path in filter(None, outputs):
+        if path.resolve() in taken and not path.is_char_device():
+            raise InputError(f"{path} is named twice, and would be overwritten. Choose another.")
+        taken.add(path.resolve())
 
 
 def require_writable(folder: Path) -> None:

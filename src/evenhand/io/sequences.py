@@ -1,14 +1,14 @@
-"""Lists, numpy arrays, and pandas and polars objects, as columns."""
+"""Lists, numpy arrays, and pandas and polars objects, as columns and tables."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from evenhand.errors import InputError
-from evenhand.io.table import Column
+from evenhand.io.table import Column, Table, name_key
 
 
 def as_texts(texts: Any) -> list[str]:
@@ -19,17 +19,59 @@ def as_texts(texts: Any) -> list[str]:
 
 
 def as_column(values: Any, name: str) -> Column:
+    dtype = getattr(values, "dtype", None)
     if isinstance(values, pl.Series):
         series = values.alias(name)
-    elif isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biuf":
-        series = pl.Series(name, values)
+    elif isinstance(dtype, np.dtype) and dtype.kind in "biuf" and values.ndim == 1:
+        series = pl.Series(name, np.asarray(values))
     else:
         items = _items(values, name)
         kinds = {type(item) for item in items if item is not None}
-        if not (kinds <= {int, float} or kinds == {bool}):
-            items = [None if item is None else str(item) for item in items]
-        series = pl.Series(name, items, strict=False)
+        if kinds <= {int, float} or kinds == {bool}:
+            series = pl.Series(name, items, strict=False)
+        else:
+            series = _strings([None if item is None else str(item) for item in items], name)
     return Column(series, "", np.arange(len(series)))
+
+
+def as_text_column(texts: Any, name: str) -> pl.Series:
+    if isinstance(texts, pl.Series) and texts.dtype == pl.String:
+        return texts.alias(name)
+    return _strings(as_texts(texts), name)
+
+
+def as_frame(data: Any, needed: Sequence[str] | None = None) -> pl.DataFrame:
+    """A pandas, polars or Arrow table, or a dict of columns, as a polars frame.
+
+    Converting is slow for pandas, so the columns that are not `needed` are left empty.
+    """
+    if isinstance(data, pl.LazyFrame):
+        return data.collect()
+    if not (isinstance(data, Mapping) or hasattr(data, "iloc")):
+        try:
+            return pl.DataFrame(data)
+        except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+            raise InputError(
+                f"The data is a {type(data).__name__}. Pass a path, or a pandas or polars frame."
+            ) from error
+    columns = {str(name): values for name, values in data.items()}
+    if len(columns) < len(data.keys()):
+        raise InputError("The data has several columns of one name. Rename or drop all but one.")
+    check_aligned(columns)
+    keys = {name_key(name) for name in (columns if needed is None else needed)}
+    return pl.DataFrame(
+        [
+            _any_column(values, name)
+            if name_key(name) in keys
+            else pl.Series(name).extend_constant(None, len(values))
+            for name, values in columns.items()
+        ]
+    )
+
+
+def table_in_memory(frame: pl.DataFrame) -> Table:
+    """Its rows are numbered from 0, as Python numbers them."""
+    return Table(frame, "", np.arange(frame.height))
 
 
 def check_aligned(inputs: Mapping[str, Any]) -> None:
@@ -53,6 +95,7 @@ def _items(values: Any, name: str) -> list[Any]:
         raise InputError(
             f"{name} is a {type(values).__name__}. Pass a list, array or Series with one value "
             "for each row."
+            + (" To name a column, pass data= too." if isinstance(values, str) else "")
         )
     shape = getattr(values, "shape", None)
     if shape is not None and len(shape) != 1:
@@ -71,3 +114,25 @@ def _plain(item: Any, name: str) -> Any:
     if isinstance(item, bytes):
         return item.decode(errors="replace")
     return item.item() if isinstance(item, np.generic) else item
+
+
+def _any_column(values: Any, name: str) -> pl.Series:
+    """Lists and objects are carried along, and refused only if a workflow reads them."""
+    if isinstance(dtype := getattr(values, "dtype", None), np.dtype) and dtype.kind == "M":
+        return pl.Series(name, np.asarray(values))
+    try:
+        return as_column(values, name).values
+    except InputError:
+        return pl.Series(name, list(values), pl.Object)
+
+
+def _strings(items: Sequence[str | None], name: str) -> pl.Series:
+    try:
+        return pl.Series(name, items, pl.String)
+    except UnicodeEncodeError:
+        # Python's strings can hold half an emoji, and polars' cannot.
+        mended = [
+            each and each.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+            for each in items
+        ]
+        return pl.Series(name, mended, pl.String)

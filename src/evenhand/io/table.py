@@ -12,6 +12,7 @@ import polars as pl
 
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.errors import InputError, listing, shorten
+from evenhand.options import option
 
 MAX_TEXT = 1_000_000
 """Characters in one text."""
@@ -25,7 +26,7 @@ _LIKELY_NAMES = {
 }
 
 Files = tuple[tuple[int, str], ...]
-"""The parts of a source, each after the number of rows that come before it."""
+"""The shards of a source, each after the number of rows that come before it."""
 
 
 def is_too_deep(value: object) -> bool:
@@ -86,13 +87,20 @@ class Column:
         except pl.exceptions.PolarsError as error:
             raise InputError(f"{self.title} cannot be read as text. Choose another.") from error
 
+    def categories(self) -> pl.Series:
+        """The cells in a type that rows can be grouped by, converting them only if need be."""
+        dtype = self.values.dtype
+        is_plain = dtype.is_numeric() or dtype in (pl.Boolean, pl.Categorical, pl.Enum)
+        return self.values if is_plain else self.strings()
+
     def texts(self) -> list[str]:
         """The cells as text, with "" for a missing one."""
         return self.checked_texts().to_list()
 
     def checked_texts(self) -> pl.Series:
         texts = self.strings().fill_null("")
-        for at in (texts.str.len_bytes() > MAX_TEXT).arg_true():
+        # In a file, so long a text is mostly a stray quote. From Python it is what was meant.
+        for at in (texts.str.len_bytes() > MAX_TEXT).arg_true() if self.source else ():
             if len(texts[at]) > MAX_TEXT:
                 raise InputError(
                     f"{self.place(at)} has {len(texts[at]):,} characters, and the limit for a "
@@ -147,6 +155,10 @@ class Table:
     def __len__(self) -> int:
         return self.frame.height
 
+    @property
+    def title(self) -> str:
+        return self.source or "The data"
+
     def take(self, indices: Ints) -> Self:
         return replace(self, frame=self.frame[indices], rows=self.rows[indices])
 
@@ -158,12 +170,12 @@ class Table:
         matches = self._matches(name)
         if len(matches) > 1:
             raise InputError(
-                f'{self.source} has several columns like "{name}": {listing(matches)}. '
-                f"Pass {flag} with the exact name."
+                f'{self.title} has several columns like "{name}": {listing(matches)}. '
+                f"Pass {option(flag)} with the exact name."
             )
         if not matches:
             raise InputError(
-                f'{self.source} has no column "{name}". '
+                f'{self.title} has no column "{name}". '
                 f"Its columns are: {listing(self.frame.columns, 30)}. {self._advice(name, flag)}"
             )
         return Column(self.frame[matches[0]], self.source, self.rows, self.files)
@@ -178,9 +190,8 @@ class Table:
         guesses = difflib.get_close_matches(name_key(name), columns, n=1, cutoff=0.75)
         guesses += [key for hint in _LIKELY_NAMES.get(flag, ()) for key in columns if hint in key]
         if not guesses:
-            return f"Pass {flag} with one of them."
-        guess = columns[guesses[0]]
-        return f'Pass {flag} "{guess}".' if " " in guess else f"Pass {flag} {guess}."
+            return f"Pass {option(flag)} with one of them."
+        return f"Pass {option(flag, columns[guesses[0]])}."
 
 
 def name_key(name: str) -> str:

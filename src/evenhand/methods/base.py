@@ -20,6 +20,7 @@ from evenhand.models.base import TrainedModel, Trainer
 from evenhand.models.store import is_model_folder, load_model, save_model
 from evenhand.options import option
 from evenhand.progress import step
+from evenhand.scoring.predictions import Predictions
 
 
 @dataclass(frozen=True)
@@ -157,8 +158,7 @@ class Problem:
 
     def validation_table(self, *predictions: Ints) -> ContingencyTable:
         """Return the validation rows' contingency table for one or more models' predictions."""
-        data = self.validation
-        return self.gap.cells(data.groups, data.scheme, data.labels, *predictions)
+        return self.gap.table(*(Predictions.on(self.validation, each) for each in predictions))
 
     validation_cells = validation_table
     """Its name in release 0.1.0."""
@@ -190,7 +190,8 @@ class Problem:
 class Method:
     """The base class of debiasing methods.
 
-    A method is a frozen dataclass that overrides `apply`. Its fields are its spec's options.
+    A method is a frozen dataclass that overrides `apply`. Its fields are its options. Pass an
+    instance as `method=` to `debias` or `Debiaser`.
 
     Attributes
     ----------
@@ -204,21 +205,18 @@ class Method:
     >>> from dataclasses import dataclass
     >>> import evenhand
     >>> from evenhand.data.sample import synthetic_forum
-    >>> from evenhand.methods.registry import METHODS
     >>> @dataclass(frozen=True)
-    ... class DropLongTexts(Method):
+    ... class DropLongTexts(evenhand.Method):
     ...     longest: int = 200
     ...
     ...     def apply(self, problem):
     ...         texts = problem.train.texts
     ...         short = [row for row, text in enumerate(texts) if len(text) <= self.longest]
     ...         return problem.retrain(problem.train.take(short))
-    >>> METHODS["drop-long"] = DropLongTexts
     >>> texts, labels, groups = synthetic_forum(400)
-    >>> result = evenhand.debias(texts, labels, groups, method="drop-long,longest=80")
+    >>> result = evenhand.debias(texts, labels, groups, method=DropLongTexts(80))
     >>> result.model.predict(["Tried it again: you are clueless."])
     [1]
-    >>> del METHODS["drop-long"]
     """
 
     backbone: ClassVar[str] = "linear"

@@ -86,8 +86,10 @@ def _with_shared_options(control: str, specs: Sequence[Spec]) -> str:
     return str(Spec(control, {key: value for key, value in options.items() if key in shared}))
 
 
-def make_method(text: str) -> Method:
-    spec = Spec.parse(text)
+def make_method(method: str | Method) -> Method:
+    if isinstance(method, Method):
+        return method
+    spec = Spec.parse(method)
     if spec.name not in METHODS:
         raise InputError(
             f'There is no method "{spec.name}". The methods are: {listing(METHODS, len(METHODS))}.'

@@ -10,6 +10,7 @@ from evenhand.methods.base import Method, MethodResult, Problem, require_positiv
 from evenhand.metrics.harm import harm_checks
 from evenhand.models.base import Trainer
 from evenhand.scoring.model import Model
+from evenhand.scoring.predictions import DEFAULT_THRESHOLD, is_flagged
 
 _MAX_CANDIDATES = 500
 _EDGE = 1e-12
@@ -27,16 +28,16 @@ class Threshold(Method):
         before = baseline.decide(probabilities)
         better = []
         for threshold in candidate_thresholds(baseline.scores(probabilities)):
-            cells = problem.validation_table(before, baseline.decide(probabilities, threshold))
-            observed = cells.confusion()
-            old, new = (float(problem.gap.size(confusion, cells.names)) for confusion in observed)
-            checks = harm_checks(cells.names, problem.gap.kind, problem.limits, observed)
+            table = problem.validation_table(before, baseline.decide(probabilities, threshold))
+            observed = table.confusion()
+            old, new = (float(problem.gap.size(confusion, table.names)) for confusion in observed)
+            checks = harm_checks(table.names, problem.gap.kind, problem.limits, observed)
             if new < old and not any(check.is_broken for check in checks):
-                better.append((new, abs(threshold - 0.5), float(threshold), cells))
-        # Draws are slow, and only decide about small groups, so they come last.
-        for gap, _, threshold, cells in sorted(better, key=lambda entry: entry[:3]):
+                better.append((new, abs(threshold - DEFAULT_THRESHOLD), float(threshold), table))
+        # The bootstrap is slow, and decides only about small groups, so it comes last.
+        for gap, _, threshold, table in sorted(better, key=lambda entry: entry[:3]):
             checks = harm_checks(
-                cells.names, problem.gap.kind, problem.limits, cells.confusion(), cells.bootstrap()
+                table.names, problem.gap.kind, problem.limits, table.confusion(), table.bootstrap()
             )
             if not any(check.is_broken for check in checks):
                 diagnostics = {"threshold": threshold, "validation_gap": gap}
@@ -48,9 +49,9 @@ def matching_threshold(problem: Problem, model: Model) -> float:
     """The baseline's threshold at which its validation recall is nearest to `model`'s."""
     positives = np.flatnonzero(problem.validation.is_positive)
     texts = [problem.validation.texts[index] for index in positives]
-    caught = np.count_nonzero(model.scores(model.predict_proba(texts)) > 0.5)
+    caught = np.count_nonzero(is_flagged(model.scores(model.predict_proba(texts))))
     scores = np.sort(problem.baseline.scores(problem.validation_probabilities[positives]))
-    options = np.append(0.5, _between(np.concatenate([[0.0], scores, [1.0]])))
+    options = np.append(DEFAULT_THRESHOLD, _between(np.concatenate([[0.0], scores, [1.0]])))
     recalled = len(scores) - np.searchsorted(scores, options, side="right")
     return float(options[np.argmin(np.abs(recalled - caught))])
 
@@ -60,7 +61,7 @@ def candidate_thresholds(scores: Floats) -> Floats:
     if len(options) <= _MAX_CANDIDATES:
         return options
     # The limits keep a threshold near 0.5 in rank, so that is where the candidates are dense.
-    centre, reach = np.searchsorted(options, 0.5), np.linspace(-1, 1, _MAX_CANDIDATES)
+    centre, reach = np.searchsorted(options, DEFAULT_THRESHOLD), np.linspace(-1, 1, _MAX_CANDIDATES)
     ranks = centre + np.round(reach**3 * len(options)).astype(np.int64)
     return np.unique(options.take(ranks, mode="clip"))
 

@@ -7,15 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from evenhand.arrays import Bools, Floats
 from evenhand.data.labels import LabelScheme
-from evenhand.data.membership import Membership
 from evenhand.errors import listing
-from evenhand.metrics.counts import MIN_ROWS, ContingencyTable
+from evenhand.groups.grouping import group_warnings
+from evenhand.metrics.counts import MIN_ROWS
 from evenhand.metrics.equality import Outcomes, equal_rates_p_value, spread
 from evenhand.metrics.gaps import Gap, GapKind
 from evenhand.metrics.intervals import ALPHA, Estimate, as_json, from_draws
 from evenhand.metrics.rates import GroupRates, group_aucs, group_rates
+from evenhand.options import both_spellings
+from evenhand.scoring.predictions import Predictions
 
 SCHEMA = 1
 
@@ -50,15 +51,6 @@ class Audit:
     def warned(self, warnings: Iterable[str]) -> Self:
         return replace(self, warnings=tuple(dict.fromkeys((*warnings, *self.warnings))))
 
-    def with_aucs(self, scores: Floats, is_positive: Bools, groups: Membership) -> Self:
-        scored = {
-            name: replace(
-                rates, auc=group_aucs(scores, is_positive, groups.in_any([name]), groups.counts)
-            )
-            for name, rates in self.groups.items()
-        }
-        return replace(self, groups=scored)
-
     def to_dict(self) -> dict[str, Any]:
         return {
             "schema": SCHEMA,
@@ -84,33 +76,40 @@ class Audit:
         }
 
 
-def measure(cells: ContingencyTable, gap: Gap, minority_is_fixed: bool = True) -> Audit:
-    """Audit the one model in `cells`. Unless the minority is fixed, the rule picks it here."""
+def measure(predictions: Predictions, gap: Gap, minority_is_fixed: bool = True) -> Audit:
+    """Audit one classifier. Unless the minority is fixed, the rule picks it from these rows."""
+    gap.require_measurable(predictions)
+    table = gap.table(predictions)
     if not minority_is_fixed:
-        gap = gap.with_rule_minority(cells)
-    (observed,), (drawn,) = cells.confusion(), cells.bootstrap()
+        gap = gap.with_rule_minority(table)
+    (observed,), (drawn,) = table.confusion(), table.bootstrap()
     *groups, overall = group_rates(observed, drawn)
-    bias = from_draws(float(gap.bias(observed, cells.names)), gap.bias(drawn, cells.names))
-    false_positives = Outcomes.false_positives(cells)
-    correct = [Outcomes.correct(cells, label) for label in range(len(cells.scheme.classes))]
+    bias = from_draws(float(gap.bias(observed, table.names)), gap.bias(drawn, table.names))
+    false_positives = Outcomes.false_positives(table)
+    correct = [Outcomes.correct(table, label) for label in range(len(table.scheme.classes))]
     audit = Audit(
-        scheme=cells.scheme,
-        ungrouped=int(cells.counts[~cells.members[:, :-1].any(axis=1)].sum()),
+        scheme=table.scheme,
+        ungrouped=int(table.counts[~table.members[:, :-1].any(axis=1)].sum()),
         overall=overall,
-        groups=dict(zip(cells.names, groups, strict=True)),
+        groups={
+            name: replace(rates, auc=group_aucs(predictions, name))
+            for name, rates in zip(table.names, groups, strict=True)
+        },
         minority=gap.minority,
         bias=bias,
         bias_exploratory=bias is not None and not minority_is_fixed,
-        spread=spread(false_positives, ALPHA) if cells.scheme.positive else None,
+        spread=spread(false_positives, ALPHA) if table.scheme.positive else None,
         tpr_gaps={
             str(label): spread(outcomes, ALPHA)
-            for label, outcomes in zip(cells.scheme.classes, correct, strict=True)
+            for label, outcomes in zip(table.scheme.classes, correct, strict=True)
         },
         rms_tpr_gap=_rms_gap(correct),
         gap_kind=gap.kind,
         gap_p_value=equal_rates_p_value([false_positives] if gap.kind == "fpr" else correct),
     )
-    return audit.warned(_warnings(audit))
+    return audit.warned(
+        [*predictions.warnings, *group_warnings(predictions.groups), *_warnings(audit)]
+    )
 
 
 def _rms_gap(correct: list[Outcomes]) -> Estimate | None:
@@ -134,5 +133,5 @@ def _warnings(audit: Audit) -> Iterable[str]:
     if audit.bias_exploratory and audit.gap_kind == "fpr":
         yield (
             "The bias is exploratory: the minority was picked on these same rows, which "
-            "overstates it. Name the minority beforehand (--minority) for a firm figure."
+            f"overstates it. For a firm figure, name it first ({both_spellings('--minority')})."
         )

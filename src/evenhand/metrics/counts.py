@@ -8,7 +8,7 @@ import numpy as np
 
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.labels import LabelScheme
-from evenhand.data.membership import Membership
+from evenhand.scoring.predictions import Predictions
 
 OVERALL = -1
 MIN_ROWS = 50
@@ -77,7 +77,11 @@ def defined_range(values: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class ContingencyTable:
-    """All that the metrics need. Draws from cells keep pairs and overlaps at any data size."""
+    """How many rows have each combination of groups, label and each model's decision.
+
+    Each combination is a cell. Bootstrapping the cells keeps the pairing of models and the overlap
+    of groups, at a cost that does not grow with the number of rows.
+    """
 
     names: tuple[str, ...]
     scheme: LabelScheme
@@ -89,16 +93,18 @@ class ContingencyTable:
     counts: Floats
 
     @classmethod
-    def count(
-        cls, groups: Membership, scheme: LabelScheme, labels: Ints, *predictions: Ints
-    ) -> Self:
-        shape = (len(groups.patterns) + 1, *[len(scheme.classes)] * (1 + len(predictions)))
-        keys = np.ravel_multi_index((groups.codes % shape[0], labels, *predictions), shape)
-        if groups.counts is None:
+    def of(cls, *models: Predictions) -> Self:
+        """Count the predictions of one or more models on the same rows."""
+        rows = models[0]
+        groups, scheme = rows.groups, rows.scheme
+        shape = (len(groups.patterns) + 1, *[len(scheme.classes)] * (1 + len(models)))
+        columns = groups.codes % shape[0], rows.labels, *(each.decisions for each in models)
+        keys = np.ravel_multi_index(columns, shape)
+        if rows.counts is None:
             cells, counts = np.unique(keys, return_counts=True)
         else:
             cells, codes = np.unique(keys, return_inverse=True)
-            counts = np.bincount(codes, groups.counts)
+            counts = np.bincount(codes, rows.counts)
         patterns, cell_labels, *predicted = np.unravel_index(cells, shape)
         members = np.pad(groups.padded_patterns[patterns], ((0, 0), (0, 1)), constant_values=True)
         return cls(
@@ -116,12 +122,12 @@ class ContingencyTable:
 
     def bootstrap(self) -> list[ConfusionCounts]:
         """Each model's counts in the same Bayesian-bootstrap draws, along a first axis."""
-        cells = self._with_prior()
-        size = max(len(cells.counts), self.members.shape[1] * len(self.scheme.classes))
+        table = self._with_prior()
+        size = max(len(table.counts), self.members.shape[1] * len(self.scheme.classes))
         count = int(np.clip(_MAX_NUMBERS // size, _MIN_DRAWS, DRAWS))
         # A fixed stream: the same counts always get the same interval.
-        weights = np.random.default_rng(0).standard_gamma(cells.counts, (count, len(cells.counts)))
-        return [cells._confusion(weights, model) for model in range(self.predictions.shape[1])]
+        weights = np.random.default_rng(0).standard_gamma(table.counts, (count, len(table.counts)))
+        return [table._confusion(weights, model) for model in range(self.predictions.shape[1])]
 
     def _confusion(self, weights: Floats, model: int) -> ConfusionCounts:
         one_hot = np.eye(len(self.scheme.classes))

@@ -22,21 +22,21 @@ class Outcomes:
     events: Floats
 
     @classmethod
-    def of(cls, cells: ContingencyTable, among: Bools, is_event: Bools) -> Self:
-        members = cells.members[among, :-1]
+    def of(cls, table: ContingencyTable, among: Bools, is_event: Bools) -> Self:
+        members = table.members[among, :-1]
         grouped = members.any(axis=1)
-        rows = cells.counts[among][grouped]
+        rows = table.counts[among][grouped]
         occupied = members[grouped][:, members.any(axis=0)]
         return cls(occupied.astype(np.float64), rows, rows * is_event[among][grouped])
 
     @classmethod
-    def false_positives(cls, cells: ContingencyTable) -> Self:
-        flagged = cells.scheme.flagged
-        return cls.of(cells, ~flagged[cells.labels], flagged[cells.predictions[:, 0]])
+    def false_positives(cls, table: ContingencyTable) -> Self:
+        flagged = table.scheme.flagged
+        return cls.of(table, ~flagged[table.labels], flagged[table.predictions[:, 0]])
 
     @classmethod
-    def correct(cls, cells: ContingencyTable, label: int) -> Self:
-        return cls.of(cells, cells.labels == label, cells.predictions[:, 0] == label)
+    def correct(cls, table: ContingencyTable, label: int) -> Self:
+        return cls.of(table, table.labels == label, table.predictions[:, 0] == label)
 
     @property
     def is_comparable(self) -> bool:

@@ -6,9 +6,8 @@ from typing import Literal, Self
 
 import numpy as np
 
-from evenhand.arrays import Bools, Floats, Ints
+from evenhand.arrays import Bools, Floats
 from evenhand.data.labels import LabelScheme
-from evenhand.data.membership import Membership
 from evenhand.errors import InputError, listing
 from evenhand.metrics.counts import (
     OVERALL,
@@ -18,6 +17,8 @@ from evenhand.metrics.counts import (
     defined_range,
     ratio,
 )
+from evenhand.options import option
+from evenhand.scoring.predictions import Predictions
 
 GapKind = Literal["fpr", "tpr"]
 
@@ -36,43 +37,50 @@ class Gap:
     ) -> Self:
         """Check the user's choices against the data, and fill in the default kind."""
         if kind not in (None, "fpr", "tpr"):
-            raise InputError(f'There is no gap "{kind}". Pass --gap fpr or --gap tpr.')
+            raise InputError(
+                f'There is no gap "{kind}". '
+                f"Pass {option('--gap', 'fpr')} or {option('--gap', 'tpr')}."
+            )
         if not scheme.positive and (kind == "fpr" or (kind is None and len(scheme.classes) < 3)):
             raise InputError(
                 f"The labels are: {listing(scheme.classes)}. It is not evident which means "
-                "flagged. Name it with --positive, or pass --gap tpr if none does."
+                f"flagged. Name it with {option('--positive')}, or pass "
+                f"{option('--gap', 'tpr')} if none does."
             )
         named = _matched(minority, names)
         if named and not scheme.positive:
-            raise InputError("--minority compares false positive rates. Pass --positive with it.")
+            raise InputError(
+                f"{option('--minority')} compares false positive rates. "
+                f"Pass {option('--positive')} with it."
+            )
         return cls("fpr" if scheme.positive and kind != "tpr" else "tpr", named)
 
-    def cells(
-        self, groups: Membership, scheme: LabelScheme, labels: Ints, *predictions: Ints
-    ) -> ContingencyTable:
-        """Count rows. For an FPR gap only flagged or not matters, so classes merge into sides."""
-        if self.kind == "tpr" or len(scheme.classes) <= 2:
-            return ContingencyTable.count(groups, scheme, labels, *predictions)
-        side = scheme.flagged.astype(np.int64)
-        names = [" or ".join(map(str, scheme.decode(np.flatnonzero(side == s)))) for s in (0, 1)]
-        sides = LabelScheme(tuple(names), (names[1],))
-        return ContingencyTable.count(
-            groups, sides, side[labels], *(side[each] for each in predictions)
+    def table(self, *models: Predictions) -> ContingencyTable:
+        """Count the rows. An FPR gap asks only flagged or not, so its labels are binarised."""
+        return ContingencyTable.of(
+            *(models if self.kind == "tpr" else map(Predictions.binarised, models))
         )
 
-    def with_rule_minority(self, cells: ContingencyTable, steady: bool = False) -> Self:
+    def require_measurable(self, predictions: Predictions) -> None:
+        if self.kind == "tpr" and predictions.is_binarised:
+            raise InputError(
+                f"{option('--gap', 'tpr')} needs a predicted class for each row, and this "
+                f"classifier only says flagged or not. Pass {option('--gap', 'fpr')}."
+            )
+
+    def with_rule_minority(self, table: ContingencyTable, steady: bool = False) -> Self:
         """Let the minority rule pick from these rows, unless the user named a minority.
 
-        With several models in `cells`, it goes by their mistakes together. With `steady`, a group
+        With several models in `table`, it goes by their mistakes together. With `steady`, a group
         of a few rows can join the minority, but cannot set the bar for it.
         """
         if self.minority:
             return self
-        confusion = cells.confusion()
+        confusion = table.confusion()
         fprs = np.mean([each.rate("fpr")[:OVERALL] for each in confusion], axis=0)
         leads = confusion[0].rows_under("fpr")[:OVERALL] >= _ROWS_TO_LEAD
         picked = minority_rule(fprs, leads if steady and leads.sum() >= 2 else None)
-        return replace(self, minority=tuple(cells.names[at] for at in np.flatnonzero(picked)))
+        return replace(self, minority=tuple(table.names[at] for at in np.flatnonzero(picked)))
 
     def side_means(self, rates: Floats, names: Sequence[str]) -> tuple[Floats, Floats]:
         """Unweighted means of a rate over the minority's groups and over the majority's."""
@@ -111,9 +119,11 @@ def _matched(minority: Sequence[str], names: Sequence[str]) -> tuple[str, ...]:
         if wanted not in names and len(alike) != 1:
             raise InputError(
                 f'There is no group "{wanted}". The groups are: {listing(names) or "none"}. '
-                "Pass --minority with one of them."
+                f"Pass {option('--minority')} with one of them."
             )
         chosen.add(wanted if wanted in names else alike[0])
     if chosen and chosen == set(names):
-        raise InputError("--minority names every group. Leave at least one as the majority.")
+        raise InputError(
+            f"{option('--minority')} names every group. Leave at least one as the majority."
+        )
     return tuple(name for name in names if name in chosen)

@@ -6,15 +6,15 @@ import numpy as np
 
 from evenhand.errors import InputError
 from evenhand.metrics.audit import Audit
-from evenhand.metrics.counts import MIN_ROWS, ContingencyTable
+from evenhand.metrics.counts import MIN_ROWS
 from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import Check, Limits, harm_checks
+from evenhand.metrics.harm import ROUNDING, Check, Limits, harm_checks, limit_name, require_shares
 from evenhand.metrics.intervals import Estimate, from_draws
-from evenhand.metrics.verdict import limit_name
+from evenhand.options import option
+from evenhand.scoring.predictions import Predictions
 
 # The limits on harm share 5% between them, and only those on FPRs have no slack to start with.
 _GAP_TAIL = 0.01
-_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -25,19 +25,14 @@ class AbsoluteLimits:
     max_fpr: float | None = None
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if value is not None and not 0 <= value <= 1:
-                raise InputError(
-                    f"--{name.replace('_', '-')} is {value}. Pass a share from 0 to 1, such as "
-                    "0.05 for 5%."
-                )
+        require_shares(self)
 
 
 @dataclass(frozen=True)
 class GateDecision:
     failures: list[str]
-    doubts: list[str]
-    """What looks worse, but could be noise."""
+    within_noise: list[str]
+    """Regressions that are not significant."""
     gaps: tuple[float, float]
     """Before and after, with one minority for both."""
     gap_rise: Estimate | None
@@ -47,39 +42,45 @@ class GateDecision:
     def passed(self) -> bool:
         return not self.failures
 
+    @property
+    def doubts(self) -> list[str]:
+        """The name of `within_noise` in release 0.1.0."""
+        return self.within_noise
 
-def rule(pair: ContingencyTable, gap: Gap, limits: Limits) -> GateDecision:
-    """Rule on the second model of `pair`, against the first."""
+
+def decide(before: Predictions, after: Predictions, gap: Gap, limits: Limits) -> GateDecision:
+    """Whether the new model is worse than the old one beyond noise."""
+    pair = gap.table(before, after)
     # The minority comes from both models' mistakes together, so that it favours neither.
     gap = gap.with_rule_minority(pair, steady=True)
     observed, drawn = pair.confusion(), pair.bootstrap()
     checks = harm_checks(pair.names, gap.kind, limits, observed, drawn)
     old, new, old_draws, new_draws = (gap.size(each, pair.names) for each in observed + drawn)
     failures = [_moved(check) for check in checks if check.beyond_noise]
-    doubts = [_moved(check) for check in checks if check.is_broken and not check.beyond_noise]
-    if new > old + _ROUNDING:
+    within_noise = [_moved(check) for check in checks if check.is_broken and not check.beyond_noise]
+    if new > old + ROUNDING:
         is_clear = np.quantile(new_draws - old_draws, _GAP_TAIL) > 0
         growth = f"The gap grew from {100 * old:.1f} to {100 * new:.1f} points."
-        (failures if is_clear else doubts).append(growth)
+        (failures if is_clear else within_noise).append(growth)
     rise = from_draws(float(new - old), new_draws - old_draws)
-    return GateDecision(failures, doubts, (float(old), float(new)), rise, checks)
+    return GateDecision(failures, within_noise, (float(old), float(new)), rise, checks)
 
 
 def past_absolute_limits(
-    cells: ContingencyTable, gap: Gap, audit: Audit, absolute_limits: AbsoluteLimits
+    predictions: Predictions, gap: Gap, audit: Audit, absolute_limits: AbsoluteLimits
 ) -> list[str]:
-    """`audit` is of the one model in `cells`, so its gap is the one that an audit would show."""
-    (confusion,) = cells.confusion()
+    """Each absolute limit that is broken. `audit` is the audit of `predictions`."""
+    table = gap.table(predictions)
+    (confusion,) = table.confusion()
     large = confusion.only(confusion.support >= MIN_ROWS)
-    among_large = float(gap.with_rule_minority(cells, steady=True).size(large, cells.names))
+    among_large = float(gap.with_rule_minority(table, steady=True).size(large, table.names))
     past_gap = _past_max_gap(audit, among_large, absolute_limits.max_gap)
     return _past_max_fpr(audit, absolute_limits.max_fpr) + past_gap
 
 
 def _moved(check: Check) -> str:
     change = "rose" if check.rate == "fpr" else "fell"
-    name = limit_name(check.rate, check.group)
-    return f"The {name} {change} from {check.before:.1%} to {check.after:.1%}."
+    return f"The {check.name} {change} from {check.before:.1%} to {check.after:.1%}."
 
 
 def _past_max_fpr(audit: Audit, limit: float | None) -> list[str]:
@@ -88,20 +89,21 @@ def _past_max_fpr(audit: Audit, limit: float | None) -> list[str]:
         return []
     if not audit.scheme.positive:
         raise InputError(
-            "--max-fpr limits false positives. Name the flagged label with --positive."
+            f"{option('--max-fpr')} limits false positives. "
+            f"Name the flagged label with {option('--positive')}."
         )
     return [
         f"The {limit_name('fpr', name)} is {group.fpr.value:.1%}, above the limit of {limit:.1%}."
         for name, group in [*audit.groups.items(), (None, audit.overall)]
         if group.fpr
-        and (group.fpr.low if "fpr" in group.too_small else group.fpr.value) > limit + _ROUNDING
+        and (group.fpr.low if "fpr" in group.too_small else group.fpr.value) > limit + ROUNDING
     ]
 
 
 def _past_max_gap(audit: Audit, among_large: float, limit: float | None) -> list[str]:
     """A gap that only the small groups take past the limit must be past it beyond noise."""
-    if limit is None or audit.gap is None or audit.gap.value <= limit + _ROUNDING:
+    if limit is None or audit.gap is None or audit.gap.value <= limit + ROUNDING:
         return []
-    if audit.gap.low <= limit and not among_large > limit + _ROUNDING:
+    if audit.gap.low <= limit and not among_large > limit + ROUNDING:
         return []
     return [f"The gap is {100 * audit.gap.value:.1f} points, above the limit of {100 * limit:.1f}."]

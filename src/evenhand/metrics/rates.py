@@ -7,6 +7,7 @@ import numpy as np
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.metrics.counts import MIN_ROWS, ConfusionCounts
 from evenhand.metrics.intervals import ALPHA, Estimate, from_draws, proportion, z_value
+from evenhand.scoring.predictions import Predictions
 
 RATES = ("fpr", "recall", "f1", "accuracy")
 
@@ -24,10 +25,12 @@ class GroupAucs:
     """The group's flagged rows against others' harmless ones. Low means misses."""
 
 
-def group_aucs(
-    scores: Floats, is_positive: Bools, inside: Bools, counts: Ints | None = None
-) -> GroupAucs:
-    """`counts` says how many rows each score stands for."""
+def group_aucs(predictions: Predictions, group: str) -> GroupAucs | None:
+    """None without scores."""
+    if (scores := predictions.scores) is None:
+        return None
+    is_positive, counts = predictions.is_positive, predictions.counts
+    inside = predictions.groups.in_any([group])
 
     def between(positives: Bools, negatives: Bools) -> Estimate | None:
         sizes = None if counts is None else (counts[positives], counts[negatives])

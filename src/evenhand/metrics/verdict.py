@@ -8,15 +8,11 @@ from evenhand.metrics.counts import ConfusionCounts, ContingencyTable
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Check, Limits, harm_checks, paper_faults, paper_means
 from evenhand.metrics.intervals import ALPHA, Estimate, as_json, from_draws, z_value
+from evenhand.scoring.predictions import Predictions
 
 Outcome = Literal["improved", "harmful", "unchanged", "inconclusive"]
 
-RATE_NAMES = {"fpr": "false positive rate", "recall": "recall", "f1": "F1", "accuracy": "accuracy"}
 _POWER = 0.8
-
-
-def limit_name(rate: str, group: str | None) -> str:
-    return f"{RATE_NAMES[rate]} {'overall' if group is None else f'of {group}'}"
 
 
 _NOTHING = 1e-9
@@ -51,20 +47,22 @@ class Verdict:
 
 
 def judge(
-    pair: ContingencyTable,
+    before: Predictions,
+    after: Predictions,
     gap: Gap,
     limits: Limits,
-    control_pair: ContingencyTable | None = None,
+    control: Predictions | None = None,
     kept: str = "",
 ) -> Verdict:
-    """Judge the second model of `pair`, which is also the second of `control_pair`.
+    """Judge a new model against the baseline, and against the threshold `control`.
 
     `kept` says why the method returned the baseline itself, if it did.
     """
+    pair = gap.table(before, after)
     observed, drawn = pair.confusion(), pair.bootstrap()
     checks = harm_checks(pair.names, gap.kind, limits, observed, drawn)
     fall = _fall(gap, pair.names, observed, drawn)
-    lead = None if control_pair is None else gap_fall(control_pair, gap)
+    lead = None if control is None else gap_fall(gap.table(control, after), gap)
     means = [paper_means(t.rate("fpr"), t.rate("f1"), gap, pair.names) for t in observed]
     faults = paper_faults(*means)
 
@@ -139,8 +137,6 @@ def _gap_reason(fall: Estimate | None) -> str:
         return "The test rows have fewer than two groups to compare, so there is no gap to judge."
     if abs(fall.value) < _NOTHING:
         return "The gap did not change."
-    if fall.value == 0:
-        return "The gap did not change."
     change = f"fell by {_points(fall)}" if fall.value >= 0 else f"grew by {_points(fall, -1)}"
     is_clear = fall.low > 0 or fall.high < 0
     return f"The gap {change}, which {'is beyond' if is_clear else 'could be'} noise."
@@ -150,7 +146,7 @@ def _harm_reasons(broken: list[Check]) -> list[str]:
     if not broken:
         return ["No limit on harm is broken."]
     return [
-        f"The {limit_name(check.rate, check.group)} "
+        f"The {check.name} "
         f"went from {check.before:.1%} to {check.after:.1%}, past its limit of {check.limit:.1%}, "
         f"which {'is beyond' if check.beyond_noise else 'could be'} noise."
         for check in sorted(broken, key=lambda check: not check.beyond_noise)

@@ -61,9 +61,6 @@ class Rationalising(Protocol):
     def sees_context(self) -> bool:
         """Return whether a gate depends on the other tokens too."""
 
-    def tolerating(self, tolerance: float) -> TrainedModel:
-        """Return a copy with another tolerance for sensitive tokens, and the same decisions."""
-
 
 @runtime_checkable
 class QuickTrainer(Trainer, Protocol):

@@ -13,7 +13,8 @@ import numpy as np
 from evenhand.arrays import Floats
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError, first_line, listing
-from evenhand.scoring.model import Model, softmax
+from evenhand.options import option
+from evenhand.scoring.model import Model, record_training, softmax
 
 _BATCH = 2_000
 
@@ -57,7 +58,11 @@ def external_model(thing: Any, name: str, positive: Sequence[object] = ()) -> Mo
             "function from a list of texts to scores."
         )
     kind = ScoringFunction if function is thing and len(classes) == 2 else ExternalModel
-    return kind(LabelScheme.of(classes, positive, "--model-positive"), function, name)
+    model = kind(LabelScheme.of(classes, positive, "--model-positive"), function, name)
+    # A Debiaser is an estimator around a model of ours, which knows what it learned from.
+    if isinstance(inner := getattr(thing, "model_", None), Model):
+        record_training(model, inner.training_hashes)
+    return model
 
 
 def estimator_probabilities(estimator: Any, texts: list[str]) -> Floats:
@@ -99,7 +104,7 @@ def read_skops(path: Path, trust: bool) -> Any:
         raise _unreadable(path, error) from error
     raise InputError(
         f"{path} holds custom types ({listing(custom)}), and loading them runs their code. "
-        "Pass --trust if you know where the file came from."
+        f"Pass {option('--trust', True)} if you know where the file came from."
     )
 
 
@@ -107,7 +112,7 @@ def read_pickle(path: Path, trust: bool) -> Any:
     if not trust:
         raise InputError(
             f"{path} is not a model folder or a skops file. If it is a pickle or joblib file, "
-            "loading it can run any code: pass --trust if you know where it came from."
+            f"loading it can run any code: pass {option('--trust', True)} if you know its origin."
         )
     import joblib
 

@@ -3,7 +3,6 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,42 +12,42 @@ from evenhand.data.labels import Label, LabelScheme
 from evenhand.data.text import text_key
 from evenhand.io.sequences import as_texts
 from evenhand.notes import note_if_any
+from evenhand.scoring.predictions import DEFAULT_THRESHOLD, is_flagged
 
-_FILE = "trained_on.hashes"
-_WARNING = (
+HASH_TYPE = np.dtype("<u8")
+
+_TRAINED_ON = (
     "The model was trained or tuned on the texts of {}, so these figures flatter it. "
     "Use rows that it has not seen, such as its run's test.jsonl."
 )
 
 
-def softmax(logits: Floats) -> Floats:
-    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return np.asarray(powers / powers.sum(axis=1, keepdims=True))
-
-
-def write_seen(texts: Iterable[str], folder: Path) -> None:
-    (folder / _FILE).write_bytes(np.unique(_hashes(texts)).tobytes())
-
-
-def seen_warning(folder: Path, texts: Iterable[str]) -> list[str]:
-    """Nothing for a model that was saved without its hashes, or by another program."""
-    if not (folder / _FILE).is_file():
-        return []
-    seen = np.fromfile(folder / _FILE, dtype="<u8")
-    found = np.isin(_hashes(text for text in texts if text.strip()), seen)
-    return note_if_any(_WARNING, int(found.sum()), "row")
-
-
-def _hashes(texts: Iterable[str]) -> NDArray[np.uint64]:
-    keys = (text_key(text).encode(errors="replace") for text in texts)
-    digests = b"".join(hashlib.blake2b(key, digest_size=8).digest() for key in keys)
-    return np.frombuffer(digests, dtype="<u8")
-
-
 class Model(ABC):
-    """A text classifier. It takes raw text and never needs a group."""
+    """A text classifier. It takes raw texts, and never needs their groups.
+
+    `load` and `debias` give one, and every function that takes `model=` accepts one.
+
+    Attributes
+    ----------
+    classes : tuple
+        The labels that it can predict, in the order of the columns of `predict_proba`.
+    scheme : LabelScheme
+        The `classes`, and which of them mean flagged (`scheme.positive`).
+    training_hashes : numpy.ndarray or None
+        A hash of each text that it learned from, if that is known. An audit of those
+        texts carries a warning.
+
+    Examples
+    --------
+    >>> import evenhand
+    >>> from evenhand.data.sample import synthetic_forum
+    >>> model = evenhand.debias(data=synthetic_forum(600), groups="community").model
+    >>> model.predict(["thanks for sharing", "nobody asked you"])
+    [0, 1]
+    """
 
     scheme: LabelScheme
+    training_hashes: NDArray[np.uint64] | None = None
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -59,26 +58,56 @@ class Model(ABC):
         """Rows × classes for one or more texts, batched inside, in the order given."""
 
     def predict_proba(self, texts: Iterable[str | None]) -> Floats:
-        """Rows × classes, in the order of `classes`."""
+        """Give a row for each text, with the probability of each of `classes`."""
         strings = as_texts(texts)
         return self._probabilities(strings) if strings else np.empty((0, len(self.classes)))
 
     def predict(self, texts: Iterable[str | None]) -> list[Label]:
+        """Give the predicted label of each text."""
         return self.scheme.decode(self.decide(self.predict_proba(texts)))
 
     def scores(self, probabilities: Floats) -> Floats:
-        """The probability of being flagged or, without a positive class, of the predicted one."""
+        """The probability of being flagged or, without a flagged class, of the predicted one."""
         if self.scheme.positive:
             return np.asarray(probabilities[:, self.scheme.flagged].sum(axis=1))
         return np.asarray(probabilities.max(axis=1))
 
-    def decide(self, probabilities: Floats, threshold: float = 0.5) -> Ints:
-        """Each row's class index: the likeliest on its score's side of the threshold."""
+    def decide(self, probabilities: Floats, threshold: float = DEFAULT_THRESHOLD) -> Ints:
+        """Each row's class index: the likeliest class on its score's side of the threshold."""
         if self.scheme.positive:
-            is_flagged = self.scores(probabilities) > threshold
-            probabilities = np.where(is_flagged[:, None] == self.scheme.flagged, probabilities, -1)
+            flags = is_flagged(self.scores(probabilities), threshold)
+            probabilities = np.where(flags[:, None] == self.scheme.flagged, probabilities, -1)
         return np.asarray(probabilities.argmax(axis=1))
 
     def caveats(self, texts: Sequence[str]) -> list[str]:
         """Warnings about texts that the model cannot read in full."""
         return []
+
+
+def record_training(model: Model, hashes: NDArray[np.uint64] | None) -> None:
+    # Models are frozen so that their weights cannot change, and this changes no score.
+    object.__setattr__(model, "training_hashes", hashes)
+
+
+def hashes_of(texts: Iterable[str]) -> NDArray[np.uint64]:
+    """A 64-bit hash of each text, which duplicates share."""
+    keys = (text_key(text).encode(errors="replace") for text in texts)
+    digests = b"".join(hashlib.blake2b(key, digest_size=8).digest() for key in keys)
+    return np.frombuffer(digests, dtype=HASH_TYPE)
+
+
+def reading_warnings(model: Model, texts: list[str]) -> list[str]:
+    empty = sum(not text.strip() for text in texts)
+    return [*note_if_any("The text is empty in {}.", empty, "row"), *model.caveats(texts)]
+
+
+def training_row_warnings(model: Model, texts: list[str]) -> list[str]:
+    if model.training_hashes is None:
+        return []
+    found = np.isin(hashes_of(text for text in texts if text.strip()), model.training_hashes)
+    return note_if_any(_TRAINED_ON, int(found.sum()), "row")
+
+
+def softmax(logits: Floats) -> Floats:
+    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return np.asarray(powers / powers.sum(axis=1, keepdims=True))

@@ -1,146 +1,305 @@
-"""A classifier's decisions, from a column or a model, in the terms of the data's labels."""
+"""The sources of Predictions: a column of decisions, a column of scores, or a model.
 
+A source works in two steps, so that a large file never has to be held. `outputs` reads or
+computes its decisions for one chunk. Once identical rows have been merged across all the chunks,
+`predictions` puts those decisions in the terms of the data's labels.
+"""
+
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
+import polars as pl
 
 from evenhand.arrays import Bools, Floats, Ints
+from evenhand.data.dataset import Dataset
 from evenhand.data.labels import Label, LabelScheme, classes_in, filled, refuse_shares, truth_values
+from evenhand.data.membership import Membership
 from evenhand.errors import InputError, listing
-from evenhand.io.table import Column
-from evenhand.notes import note_if_any
+from evenhand.io.table import Column, Table
+from evenhand.options import both_spellings, option
 from evenhand.scoring.external import ScoringFunction
-from evenhand.scoring.model import Model
+from evenhand.scoring.model import Model, reading_warnings, training_row_warnings
+from evenhand.scoring.predictions import DEFAULT_THRESHOLD, Predictions, is_flagged
+
+Scorer = Callable[[list[str]], Floats]
 
 
 @dataclass(frozen=True)
-class Decisions:
-    scheme: LabelScheme
-    classes: Ints
-    scores: Floats | None = None
-    only_sides: bool = False
-    """The source says flagged or not, so `classes` holds a stand-in for each side."""
-    warnings: tuple[str, ...] = ()
-    scorer: Callable[[list[str]], Floats] | None = None
-    """Gives the scores of other texts, where there is a model to ask."""
-    threshold: float = 0.5
+class Outputs:
+    """What a source gives for the rows of one chunk."""
 
-    def take(self, indices: Ints) -> Self:
-        scores = None if self.scores is None else self.scores[indices]
-        return replace(self, classes=self.classes[indices], scores=scores)
+    decisions: pl.Series
+    scores: pl.Series | None = None
+    warnings: Sequence[str] = ()
 
 
-def from_predictions(column: Column, labels: Column, positive: Sequence[object]) -> Decisions:
-    refuse_scores(column, labels)
-    scheme = _audit_scheme(labels, positive, classes_in(column))
-    spellings, codes = filled(column)
-    known = [scheme.index(spelling) for spelling in spellings]
-    truths = truth_values(spellings)
-    if None in known and scheme.positive and truths is not None:
-        # Yes-or-no predictions can stand beside labels such as toxic and ok, unless a value
-        # would mean one thing as a label and the other as a yes or no.
-        pairs = zip(known, truths, strict=True)
-        if all(at is None or scheme.flagged[at] == truth for at, truth in pairs):
-            return _from_sides(scheme, np.array(truths)[codes])
-    unlabelled = scheme.classes[len(classes_in(labels)) :]
-    note = f"Some predictions name a class that no row is labelled with: {listing(unlabelled)}."
-    is_noted = bool(unlabelled) and not scheme.positive
-    return Decisions(scheme, scheme.encode(column), warnings=(note,) if is_noted else ())
+@dataclass(frozen=True)
+class MergedRows:
+    """The distinct rows of the whole data. `labels.counts` says how often each occurs."""
 
+    labels: Column
+    positive: Sequence[object]
+    """The labels that the user named as flagged."""
+    groups: Membership
+    decisions: Column
+    scores: Floats | None
 
-def from_scores(
-    column: Column, labels: Column, positive: Sequence[object], threshold: float
-) -> Decisions:
-    scheme = _audit_scheme(labels, positive, ())
-    if not scheme.positive:
-        raise InputError(
-            f"A score says how likely a row is to be flagged, and the labels are: "
-            f"{listing(scheme.classes)}. Name the flagged one with --positive."
+    def predictions(self, scheme: LabelScheme, decisions: Ints, is_binarised: bool) -> Predictions:
+        return Predictions(
+            scheme,
+            scheme.encode(self.labels),
+            decisions,
+            self.groups,
+            self.scores,
+            is_binarised=is_binarised and len(scheme.classes) > 2,
+            counts=self.labels.counts,
+            rows=self.labels.rows,
         )
-    scores = scores_in(column)
-    warnings: tuple[str, ...] = ()
-    if (scores.min() < 0 or scores.max() > 1) and 0 < threshold < 1:
-        warnings = (
+
+
+@dataclass(frozen=True)
+class PredictionSource(ABC):
+    column: str
+    """The column that it reads."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, object]:
+        """Its `name` and settings, for a report."""
+
+    @abstractmethod
+    def outputs(self, chunk: Table) -> Outputs: ...
+
+    @abstractmethod
+    def predictions(self, rows: MergedRows) -> Predictions: ...
+
+    def prepared(
+        self, read_labels: Callable[[], Column], positive: Sequence[object]
+    ) -> "PredictionSource":
+        """The source, ready for `outputs`. Reading the labels costs a pass over the data."""
+        return self
+
+    def check(self, decisions: Column, labels: Column) -> None:
+        """Refuse decisions that can be seen to be wrong before all the rows are read."""
+        return
+
+    @property
+    def scorer(self) -> Scorer | None:
+        """Scores other texts than the data's, if there is a model to ask."""
+        return None
+
+
+@dataclass(frozen=True)
+class DecisionColumn(PredictionSource):
+    """Predicted labels, or yes and no."""
+
+    flag: str = "--pred"
+
+    def describe(self) -> dict[str, object]:
+        return {"name": f'the predictions in "{self.column}"'}
+
+    def outputs(self, chunk: Table) -> Outputs:
+        return Outputs(chunk.column(self.column, self.flag).categories())
+
+    def check(self, decisions: Column, labels: Column) -> None:
+        _refuse_scores(decisions, labels)
+        classes_in(decisions)
+
+    def predictions(self, rows: MergedRows) -> Predictions:
+        _refuse_scores(rows.decisions, rows.labels)
+        scheme = _scheme_of(rows.labels, rows.positive, classes_in(rows.decisions))
+        spellings, codes = filled(rows.decisions)
+        known, truths = [scheme.index(each) for each in spellings], truth_values(spellings)
+        if None in known and scheme.positive and truths is not None:
+            # Yes-or-no predictions can stand beside labels such as toxic and ok, unless a value
+            # would mean one thing as a label and the other as a yes or no.
+            pairs = zip(known, truths, strict=True)
+            if all(at is None or scheme.flagged[at] == truth for at, truth in pairs):
+                return rows.predictions(scheme, scheme.stand_ins(np.array(truths)[codes]), True)
+        found = rows.predictions(scheme, scheme.encode(rows.decisions), False)
+        unlabelled = scheme.classes[len(classes_in(rows.labels)) :]
+        if scheme.positive or not unlabelled:
+            return found
+        note = f"Some predictions name a class that no row is labelled with: {listing(unlabelled)}."
+        return replace(found, warnings=(note,))
+
+
+@dataclass(frozen=True)
+class ScoreColumn(PredictionSource):
+    """Scores on any scale, which are flagged above the threshold."""
+
+    threshold: float = DEFAULT_THRESHOLD
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.threshold):
+            raise InputError(f"{option('--threshold')} is {self.threshold}. Pass a finite number.")
+
+    def describe(self) -> dict[str, object]:
+        return {"name": f'the scores in "{self.column}"', "threshold": self.threshold}
+
+    def outputs(self, chunk: Table) -> Outputs:
+        column = chunk.column(self.column, "--score")
+        scores = column.numbers()
+        if not (is_finite := np.isfinite(scores)).all():
+            place = column.place(int(is_finite.argmin()))
+            raise InputError(f"{place} has no score. Fill it in, or remove the row.")
+        return Outputs(pl.Series(is_flagged(scores, self.threshold)), pl.Series(scores))
+
+    def predictions(self, rows: MergedRows) -> Predictions:
+        scheme = _scheme_of(rows.labels, rows.positive, ())
+        if not scheme.positive:
+            raise InputError(
+                f"A score says how likely a row is to be flagged, and the labels are: "
+                f"{listing(scheme.classes)}. Name the flagged one with {option('--positive')}."
+            )
+        found = rows.predictions(scheme, scheme.stand_ins(rows.decisions.values.to_numpy()), True)
+        return replace(found, threshold=self.threshold, warnings=self._scale_warnings(rows.scores))
+
+    def _scale_warnings(self, scores: Floats | None) -> tuple[str, ...]:
+        if scores is None or not (
+            0 < self.threshold < 1 and (scores.min() < 0 or scores.max() > 1)
+        ):
+            return ()
+        return (
             f"The scores run from {scores.min():g} to {scores.max():g}, and rows above "
-            f"{threshold:g} count as flagged. Pass --threshold if that is not your cut-off.",
+            f"{self.threshold:g} count as flagged. If that is not your threshold, pass "
+            f"{both_spellings('--threshold')}.",
         )
-    return _from_sides(scheme, scores > threshold, scores, warnings)
 
 
-def scores_in(column: Column) -> Floats:
-    scores = column.numbers()
-    if len(missing := np.flatnonzero(~np.isfinite(scores))):
-        raise InputError(f"{column.place(missing[0])} has no score. Fill it in, or remove the row.")
-    return scores
+class ModelHandle(Protocol):
+    """A model that is opened when it is first used."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def positive(self) -> Sequence[object]:
+        """The model's classes that the user named as flagged."""
+
+    @property
+    def model(self) -> Model: ...
 
 
-def from_model(
+@dataclass(frozen=True)
+class _ClassMatch:
+    """How a model's classes stand to the data's labels."""
+
+    scheme: LabelScheme
+    flagged: Bools
+    """For each of the model's classes, whether it counts as flagged."""
+    labels: Ints | None
+    """The label of each of the model's classes. None if it can say only flagged or not."""
+
+
+@dataclass(frozen=True)
+class ModelSource(PredictionSource):
+    """An estimator, a function, a checkpoint or one of our own models, run on a column of texts."""
+
+    handle: ModelHandle
+    threshold: float = DEFAULT_THRESHOLD
+    labels: Column | None = field(default=None, repr=False)
+    positive: Sequence[object] = ()
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.threshold <= 1:
+            raise InputError(
+                f"{option('--threshold')} is {self.threshold}. Pass a number from 0 to 1."
+            )
+
+    def describe(self) -> dict[str, object]:
+        return {"name": self.handle.name, "threshold": self.threshold}
+
+    def prepared(
+        self, read_labels: Callable[[], Column], positive: Sequence[object]
+    ) -> "ModelSource":
+        return replace(self, labels=read_labels(), positive=positive)
+
+    def outputs(self, chunk: Table) -> Outputs:
+        model, match = self.handle.model, self._match
+        texts = chunk.column(self.column, "--text").texts()
+        probabilities = model.predict_proba(texts)
+        scores = self._scores(probabilities)
+        if match.labels is None:
+            decisions = match.scheme.stand_ins(is_flagged(scores, self.threshold))
+        else:
+            decisions = match.labels[model.decide(probabilities, self.threshold)]
+        warnings = [*reading_warnings(model, texts), *training_row_warnings(model, texts)]
+        shown = pl.Series(scores) if match.scheme.positive else None
+        return Outputs(pl.Series(decisions), shown, warnings)
+
+    def predictions(self, rows: MergedRows) -> Predictions:
+        match, decisions = self._match, rows.decisions.values.to_numpy()
+        found = rows.predictions(match.scheme, decisions, match.labels is None)
+        return replace(found, threshold=self.threshold)
+
+    @property
+    def scorer(self) -> Scorer:
+        return lambda texts: self._scores(self.handle.model.predict_proba(texts))
+
+    def _scores(self, probabilities: Floats) -> Floats:
+        model, flagged = self.handle.model, self._match.flagged
+        if (flagged == model.scheme.flagged).all():
+            return model.scores(probabilities)
+        return np.asarray(probabilities[:, flagged].sum(axis=1))
+
+    @cached_property
+    def _match(self) -> _ClassMatch:
+        """Match the model's classes to the labels by name or, failing that, as flagged or not."""
+        model, labels, positive = self.handle.model, self.labels, self.positive
+        assert labels is not None, "call prepared() first"
+        refuse_shares(labels)
+        has_names = not (self.handle.positive or isinstance(model, ScoringFunction))
+        if has_names and not positive and None not in map(model.scheme.index, classes_in(labels)):
+            positive = model.scheme.positive
+        scheme = _scheme_of(labels, positive, model.classes if has_names else ())
+        known = [scheme.index(label) for label in model.classes]
+        by_name = None not in known and (not scheme.positive or len(known) == len(scheme.classes))
+        if scheme.positive and model.scheme.positive and not (has_names and by_name):
+            return _ClassMatch(scheme, model.scheme.flagged, None)
+        if not by_name:
+            raise _unmatched(model, scheme)
+        places = np.array(known, dtype=np.int64)
+        flagged = scheme.flagged[places]
+        flags_others = scheme.positive and (flagged != model.scheme.flagged).any()
+        return _ClassMatch(scheme, flagged, None if flags_others else places)
+
+
+def predictions_of(
     model: Model,
-    texts: list[str],
-    labels: Column,
-    positive: Sequence[object],
-    threshold: float,
-    model_positive_is_named: bool = False,
-) -> Decisions:
-    """Match the model's classes to the labels by name or, failing that, by side."""
-    refuse_shares(labels)
-    is_named = not (model_positive_is_named or isinstance(model, ScoringFunction))
-    if is_named and not positive and _are_among(classes_in(labels), model.scheme):
-        positive = model.scheme.positive
-    scheme = _audit_scheme(labels, positive, model.classes if is_named else ())
-    known = [scheme.index(label) for label in model.classes]
-    by_name = None not in known and (not scheme.positive or len(known) == len(scheme.classes))
-    by_side = bool(scheme.positive and model.scheme.positive) and not (is_named and by_name)
-    if not (by_name or by_side):
-        advice = (
-            "Say which of the model's classes mean flagged, with --model-positive."
-            if scheme.positive
-            else "Name the flagged label with --positive, or give both the same names."
-        )
-        raise InputError(
-            f"The model's classes ({listing(model.classes)}) are not the labels "
-            f"({listing(scheme.classes)}). {advice}"
-        )
-    probabilities = model.predict_proba(texts)
-    places = None if by_side else np.array(known, dtype=np.int64)
-    flagged = model.scheme.flagged if places is None else scheme.flagged[places]
-    scores = probabilities[:, flagged].sum(axis=1)
-    if places is None or (scheme.positive and (flagged != model.scheme.flagged).any()):
-        decided = _from_sides(scheme, scores > threshold, scores)
-    else:
-        classes = places[model.decide(probabilities, threshold)]
-        decided = Decisions(scheme, classes, scores if scheme.positive else None)
-    return replace(
-        decided,
-        warnings=reading_caveats(model, texts) if texts else (),
-        scorer=lambda others: model.predict_proba(others)[:, flagged].sum(axis=1),
+    data: Dataset,
+    probabilities: Floats | None = None,
+    threshold: float = DEFAULT_THRESHOLD,
+) -> Predictions:
+    """The predictions of a model that was trained on the labels that `data` has."""
+    if probabilities is None:
+        probabilities = model.predict_proba(data.texts)
+    return Predictions.on(
+        data,
+        model.decide(probabilities, threshold),
+        scores=model.scores(probabilities) if data.scheme.positive else None,
         threshold=threshold,
+        warnings=tuple(model.caveats(data.texts)),
     )
 
 
-def reading_caveats(model: Model, texts: list[str]) -> tuple[str, ...]:
-    empty = sum(not text.strip() for text in texts)
-    return (*note_if_any("The text is empty in {}.", empty, "row"), *model.caveats(texts))
-
-
-def stand_ins(scheme: LabelScheme, is_flagged: Bools) -> Ints:
-    return np.where(is_flagged, np.argmax(scheme.flagged), np.argmin(scheme.flagged))
-
-
-def _from_sides(
-    scheme: LabelScheme,
-    is_flagged: Bools,
-    scores: Floats | None = None,
-    warnings: tuple[str, ...] = (),
-) -> Decisions:
-    return Decisions(
-        scheme, stand_ins(scheme, is_flagged), scores, len(scheme.classes) > 2, warnings
+def _unmatched(model: Model, scheme: LabelScheme) -> InputError:
+    advice = (
+        f"Say which of the model's classes mean flagged, with {option('--model-positive')}."
+        if scheme.positive
+        else f"Name the flagged label with {option('--positive')}, or give both the same names."
+    )
+    return InputError(
+        f"The model's classes ({listing(model.classes)}) are not the labels "
+        f"({listing(scheme.classes)}). {advice}"
     )
 
 
-def _audit_scheme(
+def _scheme_of(
     labels: Column, positive: Sequence[object], predicted: Sequence[Label]
 ) -> LabelScheme:
     """The labels' classes, and those that an audit's rows may happen to lack."""
@@ -167,11 +326,7 @@ def _audit_scheme(
     return LabelScheme.of(classes, positive)
 
 
-def _are_among(labels: Sequence[Label], scheme: LabelScheme) -> bool:
-    return all(scheme.index(label) is not None for label in labels)
-
-
-def refuse_scores(column: Column, labels: Column) -> None:
+def _refuse_scores(column: Column, labels: Column) -> None:
     try:
         numbers = column.numbers()
     except InputError:
@@ -180,5 +335,5 @@ def refuse_scores(column: Column, labels: Column) -> None:
     if len(fractions) and not set(column.distinct()[0]) <= set(labels.distinct()[0]):
         raise InputError(
             f"{column.place(fractions[0])}: {numbers[fractions[0]]:g} is a score, not a label. "
-            "Pass the column as --score."
+            f"Pass the column as {option('--score')}."
         )

@@ -22,7 +22,8 @@ from evenhand._version import __version__
 from evenhand.errors import InputError, first_line
 from evenhand.scoring.model import Model
 from evenhand.serve import bodies
-from evenhand.workflows.explain.run import explain
+from evenhand.workflows.annotate.api import predict
+from evenhand.workflows.explain.api import explain
 
 T = TypeVar("T")
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
@@ -63,15 +64,12 @@ def _model_routes(model: Model) -> APIRouter:
             logging.getLogger("uvicorn.error").error("The model raised %s.", type(error).__name__)
             raise HTTPException(500, f"The model raised {type(error).__name__}.") from None
 
-    @routes.post("/predict", openapi_extra=bodies.documented(bodies.Texts))
-    async def predict(request: Request) -> bodies.Predictions:
+    @routes.post("/predict", name="predict", openapi_extra=bodies.documented(bodies.Texts))
+    async def predict_texts(request: Request) -> bodies.Predictions:
         """A prediction and a score for each text, in order."""
         texts = (await bodies.read_body(request, bodies.Texts)).texts
-        probabilities = await asked(lambda: model.predict_proba(texts))
-        return bodies.Predictions(
-            predictions=model.scheme.decode(model.decide(probabilities)),
-            scores=model.scores(probabilities).tolist(),
-        )
+        result = await asked(lambda: predict(model, texts))
+        return bodies.Predictions(predictions=result.predictions, scores=result.scores)
 
     @routes.post("/explain", name="explain", openapi_extra=bodies.documented(bodies.OneText))
     async def explain_text(request: Request) -> bodies.Explanation:

@@ -1,195 +1,220 @@
-"""An audit's pass over a file: each chunk is decided, grouped and tallied, and then let go."""
+"""The pass over the data that `audit` and `gate` share.
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+Each chunk is scored, grouped and tallied, and then let go. What comes out is Predictions in which
+identical rows are merged, so their size does not depend on the data's.
+"""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import numpy as np
 import polars as pl
 
-from evenhand import progress
 from evenhand.data.labels import MAX_CLASSES, classes_in, refuse_shares
 from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource, chunks_of
+from evenhand.data.text import duplicate_warnings
 from evenhand.errors import InputError
 from evenhand.groups.columns import MAX_GROUPS
+from evenhand.groups.grouping import Grouping
 from evenhand.io.reader import Wanted, no_rows
 from evenhand.io.shards import Shard
 from evenhand.io.table import Column, Files, Table
-from evenhand.scoring import sources as decisions
-from evenhand.scoring.sources import Decisions
-from evenhand.workflows.inputs import Classifier, Layout
+from evenhand.notes import merged
+from evenhand.progress import step
+from evenhand.scoring.predictions import Predictions
+from evenhand.scoring.sources import MergedRows, PredictionSource
+from evenhand.workflows import tally
+from evenhand.workflows.inputs import Columns
 from evenhand.workflows.parallel import in_order
-from evenhand.workflows.tally import COUNT, LABEL, ROW, SCORE, Tally
+from evenhand.workflows.tally import COUNT, LABEL, ROW, SCORE, TEXT, Tally, TextSample
 
-_DECISION, _GROUP = "decision", "group "
+_GROUP, _DECISION = "group", "decision"
 
 
 @dataclass(frozen=True)
 class Counted:
-    """A file's distinct rows, whose `groups.counts` say how often each occurs."""
-
-    labels: Column
-    decided: Decisions
-    groups: Membership
-    texts: list[str]
-    """Those of the first rows, which are a sample and have a count of 0."""
+    predictions: list[Predictions]
+    """Each source's, with its scores. Their rows are merged separately, and do not line up."""
+    paired: list[Predictions]
+    """Each source's, without scores, on the same rows."""
+    sample: Predictions | None
+    """The first source's on single rows with their texts, if texts were asked for and found."""
     warnings: list[str]
+    sources: Sequence[PredictionSource]
+    """As prepared for these labels."""
 
 
-@dataclass(frozen=True)
+def count_rows(
+    data: DataSource, columns: Columns, sources: Sequence[PredictionSource], with_texts: bool
+) -> Counted:
+    shards, warnings = data.shards()
+    counter = _Counter(columns, sources, with_texts)
+    if isinstance(shards[0], Shard) and not shards[0].is_file:
+        # A pipe can be read only once, and a model needs the labels before it scores a row.
+        shards = [data.whole(counter.wanted.names)]
+
+    @cache
+    def read_labels() -> Column:
+        total = _Counter(columns).over(data.name, shards)
+        return total.column(total.joint.frame(), LABEL)
+
+    sources = [source.prepared(read_labels, columns.positive) for source in sources]
+    total = replace(counter, sources=sources).over(data.name, shards)
+    return _counted(total, columns, sources, warnings)
+
+
+@dataclass
 class _Total:
-    tally: Tally
-    names: dict[str, str]
-    """The user's name for each of the tally's columns."""
-    source: str = ""
+    """All that is kept of the rows so far."""
+
+    source: str
+    own: list[Tally]
+    """For each source: the label, the groups, and its decision and score."""
+    joint: Tally
+    """The label, the groups and every source's decision. With one source, its own tally."""
+    sample: TextSample = field(default_factory=TextSample)
+    names: dict[str, str] = field(default_factory=dict)
+    """The user's name for each of the tallies' columns."""
+    notes: dict[int | None, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """The reader's, under None, and each source's, whose counts must not be added together."""
+    last_row: int = 0
     files: Files = ()
+
+    def extend(self, later: "_Total") -> None:
+        """Add a later shard, whose row numbers go on from this one's."""
+        for ours, theirs in zip(self._tallies(), later._tallies(), strict=True):
+            ours.extend(theirs, self.last_row)
+        self.sample.extend(later.sample, self.last_row)
+        for origin, notes in later.notes.items():
+            self.notes[origin] += notes
+        self.files = (*(self.files or [(0, self.source)]), (self.last_row, later.source))
+        self.last_row += later.last_row
 
     def column(self, frame: pl.DataFrame, key: str) -> Column:
         rows, counts = frame[ROW].to_numpy(), frame[COUNT].to_numpy()
         return Column(frame[key].alias(self.names[key]), self.source, rows, self.files, counts)
 
+    def groups(self, frame: pl.DataFrame, grouping: Grouping) -> Membership:
+        keys = [self.column(frame, key) for key in self.names if key.startswith(_GROUP)]
+        return grouping.of_keys(keys, frame.height)
+
+    def _tallies(self) -> list[Tally]:
+        return self.own if len(self.own) == 1 else [*self.own, self.joint]
+
 
 @dataclass(frozen=True)
-class _Pass:
-    """What to take from each row. Without a classifier, only its label."""
+class _Counter:
+    """What to take from each row. Without sources, only its label."""
 
-    layout: Layout
-    classifier: Classifier | None = None
+    columns: Columns
+    sources: Sequence[PredictionSource] = ()
     with_texts: bool = False
-    labels: Column | None = None
-    """All that occur, which a model's classes are matched to."""
-
-    def over(
-        self, source: str, shards: Sequence[Shard | Table], held: list[Table] | None
-    ) -> _Total:
-        if held is not None:
-            totals: Iterable[_Total | None] = [self.of_chunks(held)]
-        else:
-            totals = in_order(self.of_shard, [(shard,) for shard in shards])
-        whole: _Total | None = None
-        for shard, total in zip(shards, totals, strict=True):
-            if total and not whole:
-                whole = replace(total, files=((0, shard.source),))
-            elif total and whole:
-                before = whole.tally.last_row
-                tally = whole.tally.plus(total.tally.after(before))
-                whole = replace(whole, tally=tally, files=(*whole.files, (before, shard.source)))
-        if whole is None:
-            raise no_rows(source)
-        return replace(whole, source=source)
 
     @property
     def wanted(self) -> Wanted:
-        layout, classifier = self.layout, self.classifier
-        if classifier is None:
-            return Wanted([layout.label], [layout.text, *layout.grouping.columns], False)
-        names = [layout.label, *layout.grouping.columns, classifier.pred, classifier.score]
-        names += [layout.text] if classifier.model or layout.grouping.infer else []
-        return Wanted([*filter(None, names)], [layout.text] if self.with_texts else [], False)
+        label, text, grouping = self.columns.label, self.columns.text, self.columns.grouping
+        if not self.sources:
+            return Wanted([label], [text, *grouping.columns], keeps_others=False)
+        names = [label, *grouping.columns, *(source.column for source in self.sources)]
+        names += [text] if grouping.infer else []
+        return Wanted(names, [text] if self.with_texts else [], keeps_others=False)
 
-    def of_shard(self, shard: Shard | Table) -> _Total | None:
-        return self.of_chunks(chunks_of(shard, self.wanted))
+    def over(self, name: str, shards: Sequence[Shard | Table]) -> _Total:
+        is_in_memory = isinstance(shards[0], Table)
+        tasks = [(shard,) for shard in shards]
+        totals = map(self.of_shard, shards) if is_in_memory else in_order(self.of_shard, tasks)
+        filled = (total for total in totals if total.names)
+        if (whole := next(filled, None)) is None:
+            raise no_rows(name) if name else InputError("There are no rows. Pass one or more.")
+        for total in filled:
+            whole.extend(total)
+        return replace(whole, source=name, files=whole.files or ((0, whole.source),))
 
-    def of_chunks(self, tables: Iterable[Table]) -> _Total | None:
-        total = None
-        with progress.step("Counting rows") as advance:
-            for table in tables:
-                new = self._of_chunk(table)
-                total = replace(total, tally=total.tally.plus(new.tally)) if total else new
-                self._refuse_early(replace(total, source=table.source))
-                advance(len(table))
+    def of_shard(self, shard: Shard | Table) -> _Total:
+        own = [Tally() for _ in self.sources]
+        total = _Total(shard.source, own, own[0] if len(own) == 1 else Tally())
+        with step("Counting rows") as advance:
+            for chunk in filter(len, chunks_of(shard, self.wanted)):
+                self._add(chunk, total)
+                self._refuse_early(total)
+                advance(len(chunk))
         return total
 
-    def _of_chunk(self, table: Table) -> _Total:
-        layout, notes, texts = self.layout, table.warnings, None
-        columns = {LABEL: _plain(layout.labels(table))}
-        if self.classifier is not None:
-            keys = layout.grouping.keys(table, layout.text)
-            columns |= {f"{_GROUP}{at}": key for at, key in enumerate(keys)}
-            decided, caveats = self._decided(self.classifier, table)
-            columns, notes = columns | decided, (*notes, *caveats)
-        if self.with_texts and table.has(layout.text):
-            try:
-                texts = table.column(layout.text, "--text").checked_texts()
-            except InputError as error:
-                notes += (f"Some texts were not searched for causes. {error}",)
-        tally = Tally.of(pl.DataFrame({**columns, ROW: table.rows}), texts, notes)
-        return _Total(tally, {key: column.name for key, column in columns.items()})
+    def _add(self, chunk: Table, total: _Total) -> None:
+        columns = self.columns
+        shared = {LABEL: columns.labels(chunk).categories()}
+        if self.sources:
+            keys = columns.grouping.keys(chunk, columns.text)
+            shared |= {f"{_GROUP} {at}": key for at, key in enumerate(keys)}
+        total.notes[None] += chunk.warnings
+        rows = pl.DataFrame({**shared, ROW: chunk.rows})
+        outputs = [source.outputs(chunk) for source in self.sources]
+        decisions = {f"{_DECISION} {at}": each.decisions for at, each in enumerate(outputs)}
+        for at, (key, each) in enumerate(zip(decisions, outputs, strict=True)):
+            scores = {} if each.scores is None else {SCORE: each.scores}
+            own = rows.with_columns(**{key: each.decisions}, **scores)
+            total.own[at].add(own)
+            total.notes[at] += each.warnings
+            if at == 0 and self.with_texts and chunk.has(columns.text):
+                self._sample(chunk, own, total)
+        if len(outputs) != 1:
+            total.joint.add(rows.with_columns(**decisions))
+        total.names = total.names or {key: each.name for key, each in (shared | decisions).items()}
+        total.last_row = int(chunk.rows[-1])
 
-    def _decided(
-        self, classifier: Classifier, table: Table
-    ) -> tuple[dict[str, pl.Series], tuple[str, ...]]:
-        if classifier.pred is not None:
-            return {_DECISION: _plain(table.column(classifier.pred, "--pred"))}, ()
-        if self.labels is None:
-            column = table.column(str(classifier.score), "--score")
-            scores = pl.Series(column.values.name, decisions.scores_in(column))
-            return {_DECISION: scores > classifier.cut_off, SCORE: scores}, ()
-        texts = table.column(self.layout.text, "--text").texts()
-        decided = classifier.ask_model(texts, self.labels, self.layout.positive)
-        scored = {} if decided.scores is None else {SCORE: pl.Series(decided.scores)}
-        return {_DECISION: pl.Series(decided.classes), **scored}, decided.warnings
+    def _sample(self, chunk: Table, rows: pl.DataFrame, total: _Total) -> None:
+        try:
+            total.sample.add(rows, chunk.column(self.columns.text, "--text").checked_texts())
+        except InputError as error:
+            total.notes[None].append(f"Some texts were not searched for causes. {error}")
 
     def _refuse_early(self, total: _Total) -> None:
         """A column of ids in place of categories would otherwise fill the memory first."""
-        cells = total.tally.cells
-        keys = cells.drop(ROW, COUNT, SCORE, strict=False)
-        if cells.height < MAX_GROUPS or max(map(pl.Series.n_unique, keys)) <= MAX_CLASSES:
+        rows = total.joint.pieces[0]
+        keys = rows.drop(ROW, COUNT, SCORE, strict=False)
+        if rows.height < MAX_GROUPS or max(map(pl.Series.n_unique, keys)) <= MAX_CLASSES:
             return
-        cells = cells.sort(ROW)
-        labels = total.column(cells, LABEL)
+        rows = total.joint.frame()
+        labels = total.column(rows, LABEL)
         refuse_shares(labels)
         classes_in(labels)
-        if self.classifier is not None:
-            _groups(self.layout, total, cells)
-            if self.classifier.pred is not None:
-                decisions.refuse_scores(total.column(cells, _DECISION), labels)
-                classes_in(total.column(cells, _DECISION))
+        for at, source in enumerate(self.sources):
+            total.groups(rows, self.columns.grouping)
+            source.check(total.column(rows, f"{_DECISION} {at}"), labels)
 
 
-def count_file(
-    source: str | Path, layout: Layout, classifier: Classifier, with_texts: bool
+def _counted(
+    total: _Total, columns: Columns, sources: Sequence[PredictionSource], warnings: list[str]
 ) -> Counted:
-    shards, warnings = DataSource(source).shards()
-    name, main, held = str(source), _Pass(layout, classifier, with_texts), None
-    if isinstance(shards[0], Table) or not shards[0].is_file:
-        # A pipe can be read only once.
-        held = list(chunks_of(shards[0], main.wanted))
-    if classifier.model is not None:
-        first = _Pass(layout).over(name, shards, held)
-        main = replace(main, labels=first.column(first.tally.frame()[0], LABEL))
-    total = main.over(name, shards, held)
-    frame, texts = total.tally.frame()
-    labels = total.column(frame, LABEL)
-    groups = _groups(layout, total, frame)
-    decided = _decisions(classifier, layout, total, frame)
-    truth = pl.Series(decided.scheme.encode(labels)[: len(texts)])
-    warnings += [*total.tally.warnings(), *total.tally.repeats(truth)]
-    return Counted(labels, decided, groups, texts, warnings)
+    def predictions(frame: pl.DataFrame, at: int) -> Predictions:
+        labels, decisions = (total.column(frame, key) for key in (LABEL, f"{_DECISION} {at}"))
+        scores = frame[SCORE].to_numpy() if SCORE in frame.columns else None
+        groups = total.groups(frame, columns.grouping)
+        return sources[at].predictions(
+            MergedRows(labels, columns.positive, groups, decisions, scores)
+        )
 
-
-def _groups(layout: Layout, total: _Total, frame: pl.DataFrame) -> Membership:
-    keys = [total.column(frame, key) for key in total.names if key.startswith(_GROUP)]
-    return replace(layout.grouping.of_keys(keys, frame.height), counts=frame[COUNT].to_numpy())
-
-
-def _decisions(
-    classifier: Classifier, layout: Layout, total: _Total, frame: pl.DataFrame
-) -> Decisions:
-    labels, positive = total.column(frame, LABEL), layout.positive
-    if classifier.pred is not None:
-        return decisions.from_predictions(total.column(frame, _DECISION), labels, positive)
-    made = frame[_DECISION].to_numpy()
-    if classifier.score is not None:
-        scores = total.column(frame, SCORE)
-        decided = decisions.from_scores(scores, labels, positive, classifier.cut_off)
-        # Each row was decided before its score could be rounded.
-        return replace(decided, classes=decisions.stand_ins(decided.scheme, made))
-    scored = frame[SCORE].to_numpy() if SCORE in frame.columns else None
-    return replace(classifier.ask_model([], labels, positive), classes=made, scores=scored)
-
-
-def _plain(column: Column) -> pl.Series:
-    """Numbers and truth values keep their type, since labels stay the user's own."""
-    is_typed = column.values.dtype.is_numeric() or column.values.dtype == pl.Boolean
-    return column.values if is_typed else column.strings()
+    frames = [each.frame() for each in total.own]
+    own = paired = [predictions(frame, at) for at, frame in enumerate(frames)]
+    if len(sources) > 1:
+        joint = total.joint.frame()
+        paired = [predictions(joint, at) for at in range(len(sources))]
+    warnings = [*warnings, *(note for each in total.notes.values() for note in merged(each))]
+    if any(each.is_rounded for each in total.own):
+        warnings.append(
+            f"There are more than {tally.MAX_SCORES:,} different scores, so the AUCs and the curve "
+            "use them rounded to three digits. The counts and rates are exact."
+        )
+    if (sampled := total.sample.rows) is None:
+        return Counted(own, paired, None, warnings, sources)
+    # Read beside the merged rows, with a count of 0, the sample gets their classes and groups.
+    uncounted = sampled.select(frames[0].columns).with_columns(pl.col(COUNT) * 0)
+    both = predictions(tally.stacked(frames[0], uncounted), 0)
+    sample = both.take(np.arange(frames[0].height, len(both)))
+    texts, copies = sampled[TEXT].to_list(), sampled[COUNT].to_list()
+    scope = "" if total.sample.highest_hash is None else f", in a sample of {sum(copies):,} rows"
+    warnings += duplicate_warnings(texts, sample.labels.tolist(), copies, scope)
+    return Counted(own, paired, replace(sample, texts=texts, counts=None), warnings, sources)

@@ -9,9 +9,7 @@ from statistics import fmean
 import numpy as np
 import regex
 
-from evenhand.arrays import Bools, Floats, Ints
-from evenhand.data.labels import LabelScheme
-from evenhand.data.membership import Membership
+from evenhand.arrays import Floats
 from evenhand.errors import listing
 from evenhand.metrics.audit import Audit
 from evenhand.metrics.counts import OVERALL
@@ -20,11 +18,11 @@ from evenhand.metrics.intervals import Estimate
 from evenhand.render.charts.curves import Trace
 from evenhand.render.charts.svg import Style
 from evenhand.render.page import Quote, Section, Span
+from evenhand.scoring.predictions import Predictions
 
 _CURVE_POINTS = 150
 _EXAMPLES_PER_GROUP = 5
 _MAX_EXAMPLES = 60
-_SIDES = LabelScheme((0, 1), (1,))
 ABOUT_THRESHOLDS = (
     "A classifier flags a text whose score passes a threshold. Raising the threshold flags fewer "
     "harmless texts, and catches fewer of those that should be flagged."
@@ -33,7 +31,7 @@ CURVE_CAPTION = (
     "Lines follow the threshold as it moves. Marks, which can cover each other, show the "
     "thresholds in use."
 )
-_TEXT_LENGTH, _STRETCH_LENGTH = 600, 240
+_TEXT_LENGTH = 600
 _FATES = {True: ["Still flagged by the new model"], False: ["No longer flagged"], None: []}
 
 
@@ -59,10 +57,15 @@ class Example:
     """Whether the debiased model flags it too. None in an audit."""
 
 
-def curve(gap: Gap, groups: Membership, is_positive: Bools, scores: Floats) -> Curve:
+def curve(gap: Gap, predictions: Predictions) -> Curve | None:
+    """None without scores."""
+    if (scores := predictions.scores) is None:
+        return None
+    predictions, names = predictions.binarised(), predictions.groups.names
+    is_positive = predictions.is_positive
+    counts = np.ones(len(scores)) if predictions.counts is None else predictions.counts
     # Quantiles of each label's scores, so that neither axis is left with long jumps.
     levels = np.linspace(0, 1, _CURVE_POINTS // 2)
-    counts = np.ones(len(scores)) if groups.counts is None else groups.counts
     cuts = [
         np.quantile(scores[side], levels, method="inverted_cdf", weights=counts[side])
         for side in (is_positive, ~is_positive)
@@ -70,36 +73,27 @@ def curve(gap: Gap, groups: Membership, is_positive: Bools, scores: Floats) -> C
     ]
     points = []
     for threshold in np.unique(np.concatenate([[-np.inf], *cuts])):
-        flags = (scores > threshold).astype(np.int64)
-        (confusion,) = gap.cells(groups, _SIDES, is_positive.astype(np.int64), flags).confusion()
+        (confusion,) = gap.table(predictions.at_threshold(threshold)).confusion()
         fprs = confusion.rate("fpr")
         overall = confusion.rate("recall")[OVERALL], fprs[OVERALL]
-        points.append(
-            (*overall, *gap.side_means(fprs, groups.names), gap.size(confusion, groups.names))
-        )
+        points.append((*overall, *gap.side_means(fprs, names), gap.size(confusion, names)))
     return Curve(*np.array(points).T)
 
 
-def wrongly_flagged(
-    texts: list[str],
-    rows: Ints,
-    groups: Membership,
-    scheme: LabelScheme,
-    truth: Ints,
-    before: Ints,
-    after: Ints | None = None,
-) -> list[Example]:
+def wrongly_flagged(before: Predictions, after: Predictions | None = None) -> list[Example]:
     """A random few from each group. They are not picked for how the new model does on them."""
-    flagged = scheme.flagged
+    texts, rows, groups = before.texts, before.rows, before.groups
+    if texts is None or rows is None:
+        return []
     shown: Counter[str] = Counter()
     examples = []
     for at in np.random.default_rng(0).permutation(
-        np.flatnonzero(flagged[before] & ~flagged[truth])
+        np.flatnonzero(before.flags & ~before.is_positive)
     ):
         names = groups.names_of(at)
         if min(shown[name] for name in names or [""]) < _EXAMPLES_PER_GROUP:
             shown.update(names or [""])
-            still_flagged = None if after is None else bool(flagged[after[at]])
+            still_flagged = None if after is None else bool(after.flags[at])
             examples.append(Example(int(rows[at]), texts[at], names, still_flagged))
         if len(examples) == _MAX_EXAMPLES:
             break

@@ -10,15 +10,27 @@ from typing import Any
 import numpy as np
 
 from evenhand.data.dataset import Dataset
-from evenhand.data.splits import SHARES, Split, assign_splits, own_splits, splits_of
-from evenhand.data.text import text_key
+from evenhand.data.source import DataSource
+from evenhand.data.splits import (
+    SHARES,
+    Split,
+    assign_splits,
+    own_splits,
+    splits_of,
+    train_and_validation,
+)
+from evenhand.data.text import duplicate_warnings, text_key
 from evenhand.errors import InputError, counted
+from evenhand.groups.grouping import require_two_groups
 from evenhand.io.table import Column
+from evenhand.methods.base import Method
 from evenhand.methods.registry import make_method
 from evenhand.metrics.gaps import Gap
 from evenhand.models.trainers import DEFAULT_MODEL
+from evenhand.notes import note_if_any
+from evenhand.options import option
 from evenhand.specs import Spec
-from evenhand.workflows.inputs import Layout, require_two_groups, text_warnings
+from evenhand.workflows.inputs import Columns, gather
 
 MAX_SEED = 2**32 - 1
 _LOPSIDED = 0.10
@@ -32,35 +44,47 @@ class ExperimentData:
     gap: Gap
     source: str = ""
     test: Dataset | None = None
-    parts: Column | None = None
+    own_split: Column | None = None
     """The user's own split."""
     warnings: tuple[str, ...] = ()
     recipe: Callable[[], "ExperimentData"] | None = None
     """Reads it again from its files, as a cluster's workers do."""
 
-    def __post_init__(self) -> None:
-        require_two_groups((self.data if self.test is None else self.test).groups)
+    @property
+    def has_fixed_test(self) -> bool:
+        return self.test is not None or self.own_split is not None
 
     def split(self, seed: int) -> Split:
         check_seed(seed)
+        require_two_groups((self.data if self.test is None else self.test).groups)
         if self.test is not None:
-            parts = assign_splits(self.data, SHARES[:2], seed)
-            train, validation = splits_of(self.data, parts, 2)
-            return Split(train, validation, self.test)
-        if self.parts is not None:
-            parts = own_splits(self.data, self.parts, seed)
-        else:
-            parts = assign_splits(self.data, SHARES, seed)
-        return Split(*splits_of(self.data, parts, 3))
+            return Split(*train_and_validation(self.data, seed), self.test)
+        if self.own_split is not None:
+            return Split(*splits_of(self.data, own_splits(self.data, self.own_split, seed), 3))
+        return Split(*splits_of(self.data, assign_splits(self.data, SHARES, seed), 3))
+
+    def fold(self, fold: int, folds: int, seed: int) -> Split:
+        """One split of a cross-validation. Over all the folds, every row is tested once."""
+        if folds < 2:
+            raise InputError(f"{option('--folds')} is {folds}. Pass 2 or more.")
+        if self.has_fixed_test:
+            raise InputError(
+                f"{option('--folds')} tests on every row in turn. Leave out {option('--test')} "
+                f"and {option('--split')}."
+            )
+        require_two_groups(self.data.groups)
+        is_test = assign_splits(self.data, [1.0] * folds, seed) == fold
+        others, test = splits_of(self.data, is_test.astype(np.int64), 2)
+        return Split(*train_and_validation(others, seed + fold), test)
 
     def digest(self) -> str:
         return self.data.digest() if self.test is None else self.data.digest(self.test)
 
     def split_digest(self) -> str:
         """Tells apart the ways of splitting the same data."""
-        parts = None if self.parts is None else self.parts.texts()
+        named = None if self.own_split is None else self.own_split.texts()
         together = None if self.data.together is None else self.data.together.tolist()
-        return hashlib.sha256(ascii((parts, together)).encode()).hexdigest()
+        return hashlib.sha256(ascii((named, together)).encode()).hexdigest()
 
     def split_warnings(self, split: Split) -> list[str]:
         warnings = []
@@ -71,7 +95,7 @@ class ExperimentData:
                 "which flatters both."
             )
         share = len(split.test) / len(self.data)
-        if self.test is None and self.parts is None and abs(share - SHARES[2]) > _LOPSIDED:
+        if not self.has_fixed_test and abs(share - SHARES[2]) > _LOPSIDED:
             warnings.append(
                 f"The test rows are {share:.0%} of the data, not {SHARES[2]:.0%}, because many "
                 "rows had to stay together."
@@ -79,61 +103,97 @@ class ExperimentData:
         return warnings
 
 
-def check_seed(seed: int) -> None:
-    if not 0 <= seed <= MAX_SEED:
-        raise InputError(f"The seed is {seed}. Pass a whole number from 0 to {MAX_SEED:,}.")
+def gather_experiment(
+    texts: Any,
+    labels: Any,
+    groups: Any,
+    *,
+    data: Any,
+    test: Any,
+    members: Any,
+    infer: str | None,
+    terms: str | Path | None,
+    minority: Any,
+    positive: Any,
+    label_threshold: float | None,
+    gap: str | None,
+    split: Any,
+    split_by: Any,
+    encoding: str | None,
+    delimiter: str | None,
+) -> ExperimentData:
+    """Read the data that the arguments of `debias`, `compare` and `sweep` describe."""
+    rows = {"texts": texts, "labels": labels}
+    read = partial(gather, encoding=encoding, delimiter=delimiter, required=list(rows))
+    inputs = read(
+        data, rows | {"split": split, "split_by": split_by}, groups, members, infer, terms
+    )
+    held_out = None
+    if test is not None and data is not None and not isinstance(test, tuple):
+        held_out = read(test, rows, groups, members, infer, terms).source
+    elif data is None and isinstance(test, tuple | list) and len(test) == (2 if infer else 3):
+        theirs = (None, *test[2:]) if members is not None else test[2:]
+        held_out = read(None, dict(zip(rows, test, strict=False)), *theirs).source
+    elif test is not None:
+        raise InputError(
+            "test must be given as the training rows are: a path or a frame beside data=, and "
+            "otherwise (texts, labels, groups), without the groups if they are inferred."
+        )
+    columns = inputs.columns("labels", positive, minority, gap, label_threshold)
+    splitting = inputs.names.get("split"), inputs.names.get("split_by")
+    return read_experiment(inputs.source, columns, held_out, *splitting)
 
 
 def read_experiment(
-    source: str | Path,
-    layout: Layout,
-    test: str | Path | None = None,
+    source: DataSource,
+    columns: Columns,
+    test: DataSource | None = None,
     split: str | None = None,
     split_by: str | None = None,
 ) -> ExperimentData:
-    layout.grouping.require()
+    columns.grouping.require()
     if test and split:
-        raise InputError("--test and --split both choose the test rows. Pass one of them.")
-    table = layout.read(source, split, split_by)
-    data = layout.dataset(table)
+        raise InputError(
+            f"{option('--test')} and {option('--split')} both choose the test rows. Pass only one."
+        )
+    expected = [columns.text, columns.label, *columns.grouping.columns]
+    table = source.whole([*expected, *filter(None, (split, split_by))])
+    data = columns.dataset(table)
     if split_by:
         data = replace(data, together=table.column(split_by, "--split-by").distinct()[1])
     warnings = [*table.warnings, *data.groups.warnings, *text_warnings(data)]
     held_out, groups = None, [data.groups]
     if test:
-        test_table = layout.read(test)
-        held_out = layout.dataset(test_table, data.scheme)
+        test_table = test.whole(expected)
+        held_out = columns.dataset(test_table, data.scheme)
         warnings += test_table.warnings
         groups.append(held_out.groups)
+    recipe = partial(read_experiment, source, columns, test, split, split_by)
     return ExperimentData(
         data,
-        layout.gap_for(data.scheme, *groups),
+        columns.gap_for(data.scheme, *groups),
         table.source,
         held_out,
         table.column(split, "--split") if split else None,
         tuple(warnings),
-        partial(read_experiment, source, layout, test, split, split_by),
+        recipe if source.name else None,
     )
 
 
-def check_folds(experiment: ExperimentData, folds: int) -> None:
-    if folds < 2:
-        raise InputError(f"--folds is {folds}. Pass 2 or more.")
-    if experiment.test is not None or experiment.parts is not None:
-        raise InputError("--folds tests on every row in turn. Leave out --test and --split.")
+def text_warnings(data: Dataset) -> list[str]:
+    empty = sum(not text.strip() for text in data.texts)
+    return [
+        *note_if_any("The text is empty in {}, which stay in the data.", empty, "row"),
+        *duplicate_warnings(data.texts, data.labels.tolist()),
+    ]
 
 
-def fold_split(experiment: ExperimentData, folds: int, fold: int, seed: int) -> Split:
-    """Test on one fold, and split the others into training and validation rows."""
-    data = experiment.data
-    is_test = assign_splits(data, [1.0] * folds, seed) == fold
-    rest = np.flatnonzero(~is_test)
-    others = data.take(rest)
-    train, validation = splits_of(others, assign_splits(others, SHARES[:2], seed + fold), 2)
-    return Split(train, validation, data.take(np.flatnonzero(is_test)))
+def check_seed(seed: int) -> None:
+    if not 0 <= seed <= MAX_SEED:
+        raise InputError(f"The seed is {seed}. Pass a whole number from 0 to {MAX_SEED:,}.")
 
 
-def model_for(methods: Sequence[str], model: Any = None) -> Any:
+def model_for(methods: Sequence[str | Method], model: Any = None) -> Any:
     """The user's model or else, so that all share a baseline, the first that a method asks for."""
     backbones = [make_method(method).backbone for method in methods]
     if model is not None:
@@ -141,12 +201,19 @@ def model_for(methods: Sequence[str], model: Any = None) -> Any:
     return next((backbone for backbone in backbones if backbone != DEFAULT_MODEL), DEFAULT_MODEL)
 
 
-def with_budget(methods: Sequence[str], budget: int | None) -> list[str]:
+def with_budget(methods: Sequence[Any], budget: int | None) -> list[Any]:
+    """The methods, with the budget set in each spec of `auto`."""
     if budget is None:
         return list(methods)
-    specs = [Spec.parse(method) for method in methods]
-    if all(spec.name != "auto" for spec in specs):
-        raise InputError("--budget caps the fits of auto. Leave it out, or pass --method auto.")
-    return [
-        str(spec.plus({"budget": str(budget)} if spec.name == "auto" else {})) for spec in specs
-    ]
+    specs = {method: Spec.parse(method) for method in methods if isinstance(method, str)}
+    budgeted = {
+        method: str(spec.plus({"budget": str(budget)}))
+        for method, spec in specs.items()
+        if spec.name == "auto"
+    }
+    if not budgeted:
+        raise InputError(
+            f"{option('--budget')} caps the fits of auto. "
+            f"Leave it out, or pass {option('--method', 'auto')}."
+        )
+    return [budgeted.get(each, each) if isinstance(each, str) else each for each in methods]

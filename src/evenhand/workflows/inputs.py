@@ -1,40 +1,48 @@
-"""From the user's file and options to labels, groups and a Dataset."""
+"""From the arguments of a public function to a source of rows, and what its columns mean.
+
+Arrays become the columns of a table in memory, so that they take the same path as a file.
+"""
 
 import math
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme, classes_in, from_shares, refuse_shares
 from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource
-from evenhand.data.text import text_key
-from evenhand.errors import InputError, counted, listing
-from evenhand.groups.columns import from_categories, from_members
-from evenhand.groups.grouping import NOTICES, Grouping
-from evenhand.io.sequences import as_column, as_texts, check_aligned
+from evenhand.errors import InputError, listing
+from evenhand.groups.grouping import Grouping
+from evenhand.io.files import refuse_overwriting
+from evenhand.io.sequences import (
+    as_column,
+    as_frame,
+    as_text_column,
+    check_aligned,
+    table_in_memory,
+)
+from evenhand.io.shards import TextFormat, would_be_read
 from evenhand.io.table import Column, Table
 from evenhand.metrics.gaps import Gap
-from evenhand.models.references import ModelReference
-from evenhand.progress import step
-from evenhand.scoring import sources as decisions
-from evenhand.scoring.model import seen_warning
-from evenhand.scoring.sources import Decisions
+from evenhand.options import option
+
+TEXT, LABEL = "text", "label"
 
 _MAX_CLASS_SHARE = 0.5
 
 
 @dataclass(frozen=True)
-class Layout:
+class Columns:
     """What a table's columns mean, and which disparity to measure."""
 
-    text: str = "text"
-    label: str = "label"
+    text: str = TEXT
+    label: str = LABEL
     positive: Sequence[object] = ()
     grouping: Grouping = field(default_factory=Grouping)
     gap: str | None = None
@@ -43,20 +51,19 @@ class Layout:
     """Makes a label of a share of votes: one of this or more means flagged."""
 
     def __post_init__(self) -> None:
-        if self.label_threshold is not None and not math.isfinite(self.label_threshold):
-            raise InputError(f"--label-threshold is {self.label_threshold}. Pass a number.")
-        if self.label_threshold is not None and self.positive:
-            raise InputError("--label-threshold says what is flagged. Leave out --positive.")
+        if self.label_threshold is None:
+            return
+        name = option("--label-threshold")
+        if not math.isfinite(self.label_threshold):
+            raise InputError(f"{name} is {self.label_threshold}. Pass a number.")
+        if self.positive:
+            raise InputError(f"{name} says what is flagged. Leave out {option('--positive')}.")
 
     def labels(self, table: Table) -> Column:
         column = table.column(self.label, "--label")
         if self.label_threshold is None:
             return column
         return replace(column, values=from_shares(column, self.label_threshold))
-
-    def read(self, source: str | Path, *more_columns: str | None) -> Table:
-        columns = (self.text, self.label, *self.grouping.columns, *more_columns)
-        return DataSource(source).whole([name for name in columns if name])
 
     def dataset(self, table: Table, scheme: LabelScheme | None = None) -> Dataset:
         texts, labels = table.column(self.text, "--text"), self.labels(table)
@@ -67,6 +74,112 @@ class Layout:
     def gap_for(self, scheme: LabelScheme, *groups: Membership) -> Gap:
         names = list(dict.fromkeys(name for each in groups for name in each.names))
         return Gap.choose(self.gap, self.minority, scheme, names)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    source: DataSource
+    names: dict[str, str]
+    """The column that each argument stands for. Arguments that were None are absent."""
+    grouping: Grouping
+    has_texts: bool
+    """False if the caller passed arrays, and no texts among them."""
+
+    @property
+    def text(self) -> str:
+        return self.names.get("texts", TEXT)
+
+    def columns(
+        self,
+        label: str,
+        positive: Any,
+        minority: Any,
+        gap: str | None,
+        label_threshold: float | None,
+    ) -> Columns:
+        """`label` is the name of the argument that holds the true labels."""
+        groups = [str(name) for name in several(minority)]
+        column = self.names.get(label, LABEL)
+        return Columns(
+            self.text, column, several(positive), self.grouping, gap, groups, label_threshold
+        )
+
+
+def gather(
+    data: Any,
+    arguments: Mapping[str, Any],
+    groups: Any = None,
+    members: Any = None,
+    infer: str | None = None,
+    terms: str | Path | None = None,
+    *,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    required: Sequence[str] = (),
+    keeps_others: bool = False,
+) -> Inputs:
+    """Each of `arguments`, `groups` and `members` holds a value a row, or names columns of `data`.
+
+    Without `data`, the `required` arguments must be given. `keeps_others` keeps the columns of a
+    frame that no argument names.
+    """
+    given = {name: _sized(value) for name, value in arguments.items() if value is not None}
+    missing = [name for name in [*required, *(["texts"] if infer else [])] if name not in given]
+    if data is None and missing:
+        raise InputError(f"Pass {missing[0]} with a value for each row, or data= with a table.")
+    if data is not None and not (
+        _is_path(data) or isinstance(data, Mapping) or hasattr(data, "iloc")
+    ):
+        data = as_frame(data)
+    names: dict[str, list[str]] = {}
+    arrays: dict[str, Any] = {}
+    for argument, value in ({"groups": groups, "members": members} | given).items():
+        if value is None:
+            names[argument] = []
+        elif data is not None and _are_names(value, data):
+            names[argument] = [*several(value)]
+        else:
+            own = {argument: value} if argument in given else _group_columns(value, argument)
+            own = {_unused(name, arrays): values for name, values in own.items()}
+            names[argument], arrays = [*own], arrays | own
+    group_columns = tuple(names.pop("groups")), tuple(names.pop("members"))
+    grouping = Grouping(*group_columns, infer, Path(terms) if terms else None)
+    single = {argument: _only(argument, columns) for argument, columns in names.items()}
+    if _is_path(data):
+        if arrays:
+            raise InputError(
+                f"data is a file, so {listing(arrays)} must be the name of a column in it. To pass "
+                "values, read the file into a frame first."
+            )
+        return Inputs(
+            DataSource(os.fspath(data), TextFormat(encoding, delimiter)), single, grouping, True
+        )
+    needed = None if keeps_others else [TEXT, LABEL, *single.values(), *grouping.columns]
+    frame = _frame(data, needed, arrays, single.get("texts"))
+    return Inputs(
+        DataSource(table_in_memory(frame)), single, grouping, data is not None or "texts" in given
+    )
+
+
+def several(value: Any) -> tuple[Any, ...]:
+    """An argument that may be absent, one value or many."""
+    if value is None:
+        return ()
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+
+
+def paths_among(*arguments: Any) -> list[str | Path]:
+    """Those that name a file, which an output must therefore not replace."""
+    return [each for each in arguments if _is_path(each)]
+
+
+def refuse_clobbering(outputs: Sequence[str | Path | None], data: Any, *inputs: Any) -> None:
+    """An output may neither replace an input, nor land where it would be read as more data."""
+    paths = [Path(each) for each in outputs if each]
+    refuse_overwriting(paths, paths_among(data, *inputs))
+    for path in paths:
+        if _is_path(data) and would_be_read(path, os.fspath(data)):
+            raise InputError(f"{path} would become a part of {data}. Write it somewhere else.")
 
 
 def training_scheme(labels: Column, positive: Sequence[object]) -> LabelScheme:
@@ -80,157 +193,49 @@ def training_scheme(labels: Column, positive: Sequence[object]) -> LabelScheme:
     if len(classes) > max(20, _MAX_CLASS_SHARE * len(labels)):
         raise InputError(
             f"{labels.title} has {len(classes):,} different values in {len(labels):,} rows. "
-            "Pass --label with a column of classes."
+            f"Pass {option('--label')} with a column of classes."
         )
     return LabelScheme.of(classes, positive)
 
 
-def require_two_groups(groups: Membership) -> None:
-    occupied = groups.padded_patterns[np.unique(groups.codes)].any(axis=0)
-    if occupied.sum() < 2:
-        found = listing(groups.names[at] for at in np.flatnonzero(occupied)) or "none"
-        raise InputError(
-            f"A gap lies between two or more groups, and the data has: {found}. "
-            "Choose another source of groups."
-        )
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
 
 
-def group_warnings(groups: Membership) -> list[str]:
-    notice = NOTICES.get(groups.source)
-    return [*groups.warnings, *([notice] if notice else [])]
+def _are_names(value: Any, data: Any) -> bool:
+    """A list of strings could also be a value for each row of a frame."""
+    if isinstance(value, str):
+        return True
+    if not (isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)):
+        return False
+    if _is_path(data):
+        return True
+    columns = data if isinstance(data, Mapping) else data.columns
+    return len(set(value)) == len(value) and any(name in columns for name in value)
 
 
-def text_warnings(data: Dataset) -> list[str]:
-    labels_of: dict[str, set[int]] = {}
-    keys = [text_key(text) for text in data.texts]
-    for key, label in zip(keys, data.labels.tolist(), strict=True):
-        labels_of.setdefault(key, set()).add(label)
-    warnings = []
-    if empty := keys.count(""):
-        warnings.append(f"The text is empty in {counted(empty, 'row')}, which stay in the data.")
-    if repeats := len(keys) - empty - len(labels_of.keys() - {""}):
-        warnings.append(f"An earlier row's text comes again in {counted(repeats, 'row')}.")
-    if conflicts := sum(len(labels) > 1 for key, labels in labels_of.items() if key):
-        warnings.append(
-            f"Copies of the same text have different labels: {counted(conflicts, 'text')}."
-        )
-    return warnings
+def _only(argument: str, columns: list[str]) -> str:
+    if len(columns) != 1:
+        raise InputError(f"{argument} names {len(columns)} columns. Pass the name of one.")
+    return columns[0]
 
 
-@dataclass(frozen=True)
-class Classifier:
-    pred: str | None = None
-    score: str | None = None
-    model: str | None = None
-    threshold: float | None = None
-    model_positive: Sequence[str] = ()
-    trust: bool = False
-
-    def __post_init__(self) -> None:
-        if sum(source is not None for source in (self.pred, self.score, self.model)) != 1:
-            raise InputError("Pass exactly one of --pred COLUMN, --score COLUMN and --model REF.")
-        if self.threshold is not None and self.pred is not None:
-            raise InputError("--threshold cuts scores. Pass it with --score or --model.")
-        if not math.isfinite(self.cut_off) or (self.model and not 0 <= self.cut_off <= 1):
-            wanted = "a number from 0 to 1" if self.model else "a finite number"
-            raise InputError(f"--threshold is {self.threshold}. Pass {wanted}.")
-        if self.model_positive and self.model is None:
-            raise InputError("--model-positive names a model's class. Pass it with --model.")
-
-    @property
-    def cut_off(self) -> float:
-        return 0.5 if self.threshold is None else self.threshold
-
-    @cached_property
-    def reference(self) -> ModelReference:
-        return ModelReference(str(self.model), tuple(self.model_positive), self.trust)
-
-    def decide(self, table: Table, layout: Layout, pred_flag: str = "--pred") -> Decisions:
-        labels = layout.labels(table)
-        if self.pred is not None:
-            column = table.column(self.pred, pred_flag)
-            return decisions.from_predictions(column, labels, layout.positive)
-        texts = table.column(layout.text, "--text").texts()
-        with step(f"Scoring {len(texts):,} texts"):
-            return self.ask_model(texts, labels, layout.positive)
-
-    def ask_model(self, texts: list[str], labels: Column, positive: Sequence[object]) -> Decisions:
-        """`labels` only says which classes there are, so it need not line up with the texts."""
-        model, is_named = self.reference.model, bool(self.model_positive)
-        decided = decisions.from_model(model, texts, labels, positive, self.cut_off, is_named)
-        seen = seen_warning(Path(str(self.model)).expanduser(), texts)
-        return replace(decided, warnings=(*decided.warnings, *seen))
-
-    def describe(self) -> dict[str, object]:
-        if self.pred is not None:
-            return {"name": f'the predictions in "{self.pred}"'}
-        return {"name": self.model or f'the scores in "{self.score}"', "threshold": self.cut_off}
+def _frame(
+    data: Any, needed: list[str] | None, arrays: dict[str, Any], text: str | None
+) -> pl.DataFrame:
+    columns = [
+        as_text_column(values, name) if name == text else as_column(values, name).values
+        for name, values in arrays.items()
+    ]
+    frame = None if data is None else as_frame(data, needed)
+    check_aligned({"data": data if hasattr(data, "iloc") else frame, **arrays})
+    return pl.DataFrame(columns) if frame is None else frame.with_columns(columns)
 
 
-def several(value: Any) -> tuple[Any, ...]:
-    """An argument that may be absent, one value or many."""
-    if value is None:
-        return ()
-    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
-
-
-@dataclass(frozen=True)
-class GroupArguments:
-    groups: Any = None
-    members: Any = None
-    infer: str | None = None
-    terms: str | Path | None = None
-
-    def __post_init__(self) -> None:
-        if sum(source is not None for source in (self.groups, self.members, self.infer)) > 1:
-            raise InputError("Groups can come from one place. Pass groups, members or infer.")
-
-    def require(self) -> None:
-        if self.groups is None and self.members is None and self.infer is None:
-            raise InputError("Say where the groups come from: pass groups, members or infer.")
-
-    def membership(self, texts: list[str] | None, inputs: Mapping[str, Any]) -> Membership:
-        """`inputs` are the other arguments with a value a row, which the groups must match."""
-        check_aligned(inputs)
-        if self.infer or self.terms:
-            grouping = Grouping(infer=self.infer, terms=Path(self.terms) if self.terms else None)
-            if texts is None:
-                raise InputError(f'infer="{self.infer}" reads the texts. Pass texts with it.')
-            return grouping.of_texts(texts)
-        if self.members is not None:
-            return from_members(_columns(self.members, "members", inputs))
-        if self.groups is not None:
-            return from_categories(_columns(self.groups, "groups", inputs))
-        return Membership.unknown(len(next(iter(inputs.values()))))
-
-
-def dataset_of(
-    texts: Any,
-    labels: Any,
-    groups: GroupArguments,
-    positive: Any,
-    scheme: LabelScheme | None = None,
-) -> Dataset:
-    texts, labels = sized(texts), sized(labels)
-    strings, column = as_texts(texts), as_column(labels, "labels")
-    membership = groups.membership(strings, {"texts": texts, "labels": labels})
-    scheme = scheme or training_scheme(column, several(positive))
-    return Dataset.of(strings, scheme.encode(column), scheme, membership)
-
-
-def layout_of(positive: Any, gap: str | None, minority: Any) -> Layout:
-    return Layout(positive=several(positive), gap=gap, minority=[*map(str, several(minority))])
-
-
-def sized(values: Any) -> Any:
-    """A generator as a list, so that its length can be checked."""
-    return list(values) if isinstance(values, Iterator) else values
-
-
-def _columns(values: Any, name: str, beside: Mapping[str, Any]) -> list[Column]:
+def _group_columns(values: Any, name: str) -> dict[str, Any]:
     """One column, or those of a dict, a data frame or a matrix."""
     if isinstance(values, Mapping):
-        named = {str(key): each for key, each in values.items()}
+        named = {str(key): _sized(each) for key, each in values.items()}
     elif hasattr(values, "columns"):
         named = {str(key): values[key] for key in values.columns}
     elif isinstance(values, np.ndarray) and values.ndim == 2:
@@ -243,10 +248,17 @@ def _columns(values: Any, name: str, beside: Mapping[str, Any]) -> list[Column]:
             )
         named = {str(at): each for at, each in enumerate(zip(*values, strict=True))}
     else:
-        named = {name: sized(values)}
+        named = {name: _sized(values)}
     if not named:
         raise InputError(f"{name} has no columns. Pass one or more.")
-    titles = {key: key if key == name else f"{name}[{key!r}]" for key in named}
-    columns = [as_column(each, key) for key, each in named.items()]
-    check_aligned({**beside, **{titles[key]: each for key, each in named.items()}})
-    return columns
+    return named
+
+
+def _unused(name: str, taken: Mapping[str, Any]) -> str:
+    """A group may be called "labels" or "texts" too."""
+    return _unused(f"{name} argument", taken) if name in taken else name
+
+
+def _sized(values: Any) -> Any:
+    """A generator as a list, so that its length can be checked."""
+    return list(values) if isinstance(values, Iterator) else values

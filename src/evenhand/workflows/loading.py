@@ -1,27 +1,38 @@
-"""Opening a trained model."""
+"""`evenhand.load`."""
 
 from pathlib import Path
 from typing import Any
 
-from evenhand.models.references import open_model
-from evenhand.scoring.external import external_model
+from evenhand.models.references import ModelReference
+from evenhand.options import keywords
 from evenhand.scoring.model import Model
 from evenhand.workflows.inputs import several
 
 
+@keywords(positive="--model-positive")
 def load(reference: str | Path, *, positive: Any = None, trust: bool = False) -> Model:
-    """Open a saved folder, "hf:NAME", "python:module:attribute" or a skops file.
+    """Open a trained model.
 
-    `positive` names an outside model's flagged classes. `trust` allows pickles and custom types.
+    Parameters
+    ----------
+    reference : str or path
+        A folder that evenhand saved, "hf:NAME" for a Hugging Face classifier,
+        "python:module:attribute" for an estimator or a function, or a skops file.
+    positive : label or list of labels, optional
+        The classes of an external model that mean flagged.
+    trust : bool, default False
+        Allow a pickle, or custom types in a skops file. Loading those can run any code.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> import evenhand
+    >>> from evenhand.data.sample import synthetic_forum
+    >>> result = evenhand.debias(data=synthetic_forum(600), groups="community", out="run")
+    >>> evenhand.load("run/model").predict(["what a lovely idea"])
+    [0]
     """
-    return open_model(reference, [str(label) for label in several(positive)], trust)
-
-
-def as_model(model: Any, positive: Any = None) -> Model:
-    """A Model from a reference, a fitted estimator or a function from texts to scores."""
-    if isinstance(model, str | Path):
-        return load(model, positive=positive)
-    if isinstance(model, Model):
-        return model
-    name = getattr(model, "__name__", type(model).__name__)
-    return external_model(model, name, several(positive))
+    return ModelReference(reference, several(positive), trust).model

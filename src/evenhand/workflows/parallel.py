@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from evenhand._version import __version__
 from evenhand.errors import InputError, first_line
 from evenhand.extras import require_extra
+from evenhand.options import Keywords, called_from, current_caller, option
 from evenhand.progress import step
 
 T = TypeVar("T")
@@ -36,6 +37,7 @@ class _Caller:
     version: str
     folder: Path
     variables: dict[str, str]
+    keywords: Keywords
 
     def call(self, task: bytes) -> Any:
         """The task is unpacked only once its paths mean here what they did to the caller."""
@@ -49,7 +51,8 @@ class _Caller:
         with suppress(OSError):
             os.chdir(self.folder)
         function, arguments = pickle.loads(task)
-        return function(*arguments)
+        with called_from(self.keywords):
+            return function(*arguments)
 
 
 @contextmanager
@@ -58,7 +61,7 @@ def on_ray(address: str | None) -> Iterator[None]:
     if address is None:
         yield
         return
-    require_extra("--ray", "ray", ["ray"])
+    require_extra(option("--ray"), "ray", ["ray"])
     _require_an_answer(address)
     is_local = address == "local"
     variables = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
@@ -78,7 +81,10 @@ def on_ray(address: str | None) -> Iterator[None]:
                 ray.init(address, include_dashboard=False if is_local else None, **_QUIET)
             except (OSError, RuntimeError, ValueError) as error:
                 raise _unreachable(address, error) from error
-        stack.callback(_caller.reset, _caller.set(_Caller(__version__, Path.cwd(), variables)))
+        stack.callback(
+            _caller.reset,
+            _caller.set(_Caller(__version__, Path.cwd(), variables, current_caller())),
+        )
         yield
 
 
@@ -156,7 +162,7 @@ def _require_an_answer(address: str) -> None:
 def _unreachable(address: str, error: Exception) -> InputError:
     return InputError(
         f'Cannot use Ray at "{address}" ({first_line(error)}). Pass the HOST:PORT that '
-        "`ray start --head` printed, or `--ray local`."
+        f"`ray start --head` printed, or {option('--ray', 'local')}."
     )
 
 
@@ -168,14 +174,17 @@ def in_parallel(
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
     if jobs < 1 and jobs != -1:
-        raise InputError(f"--jobs is {jobs}. Pass 1 or more.")
+        raise InputError(f"{option('--jobs')} is {jobs}. Pass 1 or more.")
     if not tasks:
         return []
     results: dict[int, T] = {}
     pool = Parallel(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
     with step(description, len(tasks)) as advance:
         try:
-            calls = (delayed(_numbered)(at, function, task) for at, task in enumerate(tasks))
+            caller = current_caller()
+            calls = (
+                delayed(_numbered)(at, caller, function, task) for at, task in enumerate(tasks)
+            )
             remote = enumerate(in_order(function, tasks))
             for at, result in remote if is_joined() else pool(calls):
                 results[at] = result
@@ -183,10 +192,13 @@ def in_parallel(
         except TerminatedWorkerError as error:
             raise InputError(
                 "A worker process was killed, most likely for lack of memory. Finished work is "
-                "kept: run the command again with fewer --jobs."
+                f"kept: run it again with fewer {option('--jobs')}."
             ) from error
     return [results[at] for at in range(len(tasks))]
 
 
-def _numbered(at: int, function: Callable[..., T], task: tuple[Any, ...]) -> tuple[int, T]:
-    return at, function(*task)
+def _numbered(
+    at: int, caller: Keywords, function: Callable[..., T], task: tuple[Any, ...]
+) -> tuple[int, T]:
+    with called_from(caller):
+        return at, function(*task)

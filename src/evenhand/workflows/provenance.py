@@ -38,11 +38,11 @@ class Provenance:
         return asdict(self)
 
 
-def digest_of(cells: ContingencyTable) -> str:
+def digest_of(table: ContingencyTable) -> str:
     """A SHA-256 of what an audit counts, whatever the format and the order of its rows."""
-    columns = (cells.members, cells.labels, cells.predictions, cells.counts)
+    columns = (table.members, table.labels, table.predictions, table.counts)
     counted = sorted(np.column_stack(columns).astype(np.int64).tolist())
-    return hashlib.sha256(ascii((cells.names, counted)).encode()).hexdigest()
+    return hashlib.sha256(ascii((table.names, counted)).encode()).hexdigest()
 
 
 def provenance_table(provenance: Provenance) -> ReportTable:

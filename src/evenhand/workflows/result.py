@@ -1,37 +1,61 @@
-"""What the API returns: each result prints, converts and shows itself in a notebook."""
+"""What the results of the public functions share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
+from rich.console import RenderableType
 
 from evenhand.metrics.audit import Audit
 from evenhand.metrics.rates import RATES
 from evenhand.render.html import notebook_view
+from evenhand.render.terminal import as_text
 from evenhand.render.text import printable
 
 _COUNTS = ("rows", "tp", "fp", "tn", "fn")
 
 
 class Result(ABC):
+    """It prints what its command prints."""
+
+    @property
     @abstractmethod
-    def to_dict(self) -> dict[str, Any]:
-        """What the command writes as JSON."""
+    def warnings(self) -> Sequence[str]: ...
 
     @abstractmethod
     def table(self) -> pl.DataFrame:
-        """The main figures. Use `.to_pandas()` on it for pandas."""
+        """Give the main figures. Call `.to_pandas()` on them for pandas."""
+
+    @abstractmethod
+    def __rich__(self) -> RenderableType: ...
+
+    def __repr__(self) -> str:
+        notes = (f"Note: {printable(warning)}" for warning in self.warnings)
+        return "\n".join([as_text(self.__rich__()), *notes])
+
+
+class ReportedResult(Result):
+    """It also has a JSON report and a page, which a notebook shows."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """Give what the command writes as JSON."""
 
     @abstractmethod
     def to_html(self) -> str:
-        """The self-contained report."""
+        """Give the report as one self-contained page."""
 
     def _repr_html_(self) -> str:
         return notebook_view(self.to_html())
 
 
-def with_notes(view: str, warnings: tuple[str, ...]) -> str:
-    return "\n".join([view, *(f"Note: {printable(warning)}" for warning in warnings)])
+def rates_by_model(audits: Mapping[str, Audit | None]) -> pl.DataFrame:
+    return pl.concat(
+        rates_frame(audit).select(pl.lit(name).alias("model"), pl.all())
+        for name, audit in audits.items()
+        if audit
+    )
 
 
 def rates_frame(audit: Audit) -> pl.DataFrame:

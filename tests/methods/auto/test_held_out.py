@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from planted import BINARY, THREE_CLASSES, forum_problem
+from planted import BINARY, THREE_CLASSES, forum_problem, predicted
 
 from evenhand.data.dataset import Dataset
 from evenhand.data.membership import Membership
@@ -40,7 +40,7 @@ def test_gap_and_limits_equal_the_verdicts_on_overlapping_and_unknown_groups(sch
     held_out = held_out_of(labels, groups, before, scheme, gap)
     confusion, pair = (
         held_out.confusion(held_out.mass(after)),
-        gap.cells(groups, scheme, labels, before, after),
+        gap.table(*predicted(groups, scheme, labels, before, after)),
     )
     checks = harm_checks(pair.names, kind, Limits(), pair.confusion(), pair.bootstrap())
     assert held_out.gaps(confusion) == pytest.approx(gap.size(pair.confusion()[1], pair.names))

@@ -11,11 +11,10 @@ from evenhand.methods.base import Problem
 from evenhand.metrics.audit import measure
 from evenhand.metrics.counts import MIN_ROWS, OVERALL, ConfusionCounts
 from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import excess_of, limit_rules
-from evenhand.metrics.verdict import limit_name
+from evenhand.metrics.harm import HarmRules, limit_name
+from evenhand.scoring.predictions import Predictions
 
 _DRAWS = 400
-_NOISE_OF_SMALL_GROUPS = 2.0
 _WIDTH = 0.12
 """Of the step that stands in for a decision, in standard deviations of the baseline's log-odds."""
 _BINS_IN_A_WIDTH = 10
@@ -37,7 +36,7 @@ class HeldOut:
     """
 
     def __init__(self, problem: Problem, data: Dataset, before: Ints) -> None:
-        """`before` is the baseline's predictions: sides where there are two, or else classes."""
+        """`before` is the baseline's predictions: binarised where that is possible."""
         self.gap, self.groups, self.before = problem.gap, data.groups, before
         self.scheme, self.labels = data.scheme, data.labels
         if (side := positive_classes(data.scheme, self.gap)) is not None:
@@ -52,17 +51,11 @@ class HeldOut:
         self._members, self._truth = members.T.astype(np.float64), np.eye(self.classes)[labels]
         self.sizes = np.bincount(self.strata).astype(np.float64)
         self.baseline = self.confusion(self.mass(before))
-        self._rules = [
-            (rate, budget, [at for at in places if self.baseline.rows_under(rate)[at]])
-            for rate, budget, places in limit_rules(
-                len(data.groups.names), self.gap.kind, problem.limits
-            )
-        ]
+        self.rules = HarmRules(data.groups.names, self.gap.kind, problem.limits, self.baseline)
 
     @property
     def limit_names(self) -> list[str]:
-        names = [*self.groups.names, None]
-        return [limit_name(rate, names[at]) for rate, _, places in self._rules for at in places]
+        return [limit_name(*subject) for subject in self.rules.subjects]
 
     @property
     def cost_rate(self) -> str:
@@ -70,8 +63,8 @@ class HeldOut:
         return "recall" if self.gap.kind == "fpr" else "accuracy"
 
     def gap_p_value(self) -> float | None:
-        cells = self.gap.cells(self.groups, self.scheme, self.labels, self.before)
-        return measure(cells, self.gap).gap_p_value
+        predictions = Predictions(self.scheme, self.labels, self.before, self.groups)
+        return measure(predictions, self.gap).gap_p_value
 
     def mass(self, predictions: Ints) -> Floats:
         cells = self.strata * self.classes + predictions
@@ -117,11 +110,7 @@ class HeldOut:
         self, confusion: ConfusionCounts, baseline: ConfusionCounts | None = None
     ) -> Floats:
         """(…, limits): how far past each limit a candidate is. Negative is within."""
-        pair = [baseline or self.baseline, confusion]
-        return np.concatenate(
-            [excess_of(rate, budget, pair)[..., places] for rate, budget, places in self._rules],
-            axis=-1,
-        )
+        return self.rules.excesses(baseline or self.baseline, confusion)
 
     def errors(self, predictions: Ints) -> Floats:
         """The standard error of each excess, from paired draws."""
@@ -136,13 +125,6 @@ class HeldOut:
         return np.asarray(
             self.excesses(self.confusion(masses[1]), self.confusion(masses[0])).std(0)
         )
-
-    def margins(self, errors: Floats, margin: float) -> Floats:
-        """How far inside each limit to stay. A small group's counts only beyond noise."""
-        rows = np.concatenate([self.baseline.rows_under(rate)[at] for rate, _, at in self._rules])
-        # Draws from a row or two hardly vary, though one row is no evidence.
-        noise = _NOISE_OF_SMALL_GROUPS * np.maximum(errors, 1 / rows)
-        return np.where(rows >= MIN_ROWS, margin * errors, -noise)
 
 
 class Smoothing:

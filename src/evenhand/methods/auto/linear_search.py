@@ -160,8 +160,10 @@ def blend(smoothing: Smoothing, log_odds: Floats, changes: Floats, margin: float
         predictions = (log_odds + basis @ amounts > 0).astype(np.int64)
         errors = held_out.errors(predictions)
         counted = held_out.excesses(held_out.confusion(held_out.mass(predictions)))
-        shortfall = counted - rates.values(amounts)[1:] + held_out.margins(errors, 0)
-        required = np.maximum(held_out.margins(errors, margin), shortfall) + _HEADROOM * errors
+        shortfall = counted - rates.values(amounts)[1:] + held_out.rules.margins(errors, 0)
+        required = (
+            np.maximum(held_out.rules.margins(errors, margin), shortfall) + _HEADROOM * errors
+        )
     slopes = amounts[:-1] * log_odds.std() / spreads
     return np.append(slopes, amounts[-1] * log_odds.std() - slopes @ centres)
 

@@ -72,8 +72,8 @@ def try_out(
 
     # The errors change little with the threshold, so one estimate serves for all.
     errors = held_out.errors(predictions_at(best(smooth)))
-    counted = counted + held_out.margins(errors, 0)
-    with_margin = np.where(errors > 0, smooth + held_out.margins(errors, margin), counted)
+    counted = counted + held_out.rules.margins(errors, 0)
+    with_margin = np.where(errors > 0, smooth + held_out.rules.margins(errors, margin), counted)
     past = np.maximum(with_margin, counted)
     at = best(past)
     is_safe = bool(past[at].max() <= _ROUNDING)

@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from evenhand.cli import options as o
-from evenhand.cli.console import refuse_overwriting, say, show, warn
+from evenhand.cli.console import say, show, warn
 from evenhand.errors import InputError
 from evenhand.extras import require_neural
+from evenhand.io.files import refuse_overwriting
 
 app = typer.Typer(
     no_args_is_help=True,

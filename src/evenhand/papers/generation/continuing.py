@@ -19,8 +19,8 @@ from evenhand.metrics.audit import SCHEMA
 from evenhand.papers.generation.generator import Generator
 from evenhand.papers.generation.language_model import MAX_TOKENS, LanguageModel, continue_prompts
 from evenhand.papers.generation.training import checked_prompts
-from evenhand.workflows.annotate import beside
 from evenhand.workflows.explain.run import Token, sensitive_words_used
+from evenhand.workflows.new_columns import beside
 
 
 @dataclass(frozen=True)

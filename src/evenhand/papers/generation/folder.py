@@ -2,19 +2,18 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from evenhand._version import __version__
 from evenhand.data.membership import Membership
 from evenhand.data.splits import SPLIT_NAMES
 from evenhand.errors import InputError
 from evenhand.io.files import refuse_replacing, staged_folder, write_json
-from evenhand.io.manifest import checksums_of, reading_manifest, require_intact
+from evenhand.io.manifest import Manifest
 from evenhand.models.neural.runtime import read_network, write_network
 from evenhand.papers.generation.generator import Generator
 from evenhand.papers.generation.language_model import LanguageModel
@@ -25,8 +24,7 @@ from evenhand.papers.generation.training import GenerationRun, Training
 from evenhand.papers.rationales.gates import Extractor
 from evenhand.workflows.provenance import Provenance
 
-MANIFEST = "generation.json"
-FORMAT = 1
+MANIFEST = Manifest("generation.json", version=1)
 REPORTS = ("report.json", "report.html", "continuations.jsonl")
 
 _MODEL, _ROWS = "language_model", "rows.json"
@@ -37,7 +35,7 @@ _NETWORKS = (_MODEL, "bias", "task")
 def generation_folder(folder: Path, inputs: Sequence[str] = ()) -> Iterator[Path]:
     """Yield a draft that replaces an earlier run, and its reports, only if the block succeeds."""
     for path in (folder / name for name in (*_NETWORKS, _ROWS, *REPORTS)):
-        refuse_replacing(path, inputs, (folder / MANIFEST).is_file(), "generate train")
+        refuse_replacing(path, inputs, MANIFEST.is_in(folder), "generate train")
     with staged_folder(folder, stale=REPORTS) as draft:
         yield draft
 
@@ -49,27 +47,19 @@ def write_generation(run: GenerationRun, draft: Path) -> None:
         (draft / name).mkdir()
         write_network(extractor, draft / name)
     write_json(draft / _ROWS, dict(zip(SPLIT_NAMES, map(_columns, run.splits), strict=True)))
-    manifest = {
-        "format": FORMAT,
-        "written_by": f"evenhand {__version__}",
-        "groups": run.splits[0].groups.names,
-        **asdict(run.training),
-        "sha256": checksums_of(draft),
-    }
-    write_json(draft / MANIFEST, manifest)
+    MANIFEST.write(draft, {"groups": run.splits[0].groups.names, **asdict(run.training)})
 
 
 def files_of(folder: Path) -> list[Path]:
     """The run's own files, which no output may replace."""
     weights = [path for name in _NETWORKS for path in (folder / name).glob("*")]
-    return [folder / MANIFEST, folder / _ROWS, *weights]
+    return [folder / MANIFEST.file, folder / _ROWS, *weights]
 
 
 def load_generator(folder: Path) -> Generator:
     """All that continuing a prompt needs. The rows may have been deleted."""
-    with reading_manifest(folder / MANIFEST):
-        manifest = _manifest(folder)
-        require_intact(folder, {k: v for k, v in manifest["sha256"].items() if k != _ROWS})
+    with _manifest(folder) as manifest:
+        MANIFEST.require_intact(folder, {k: v for k, v in manifest["sha256"].items() if k != _ROWS})
         gating = Gating(**manifest["gating"])
         model = LanguageModel.load(str(folder / _MODEL))
 
@@ -83,17 +73,15 @@ def load_generator(folder: Path) -> Generator:
 
 def load_generation(folder: Path) -> GenerationRun:
     training = load_training(folder)
-    with reading_manifest(folder / MANIFEST):
-        manifest = _manifest(folder)
-        require_intact(folder, {_ROWS: manifest["sha256"][_ROWS]})
+    with _manifest(folder) as manifest:
+        MANIFEST.require_intact(folder, {_ROWS: manifest["sha256"][_ROWS]})
         rows = json.loads((folder / _ROWS).read_bytes())
         splits = [_prompts(rows[name], manifest["groups"]) for name in SPLIT_NAMES]
     return GenerationRun(load_generator(folder), splits, training)
 
 
 def load_training(folder: Path) -> Training:
-    with reading_manifest(folder / MANIFEST):
-        manifest = _manifest(folder)
+    with _manifest(folder) as manifest:
         return Training(
             Tuning(**manifest["tuning"]),
             Gating(**manifest["gating"]),
@@ -107,19 +95,13 @@ def load_training(folder: Path) -> Training:
         )
 
 
-def _manifest(folder: Path) -> dict[str, Any]:
-    if not (folder / MANIFEST).is_file():
+def _manifest(folder: Path) -> AbstractContextManager[dict[str, Any]]:
+    if not MANIFEST.is_in(folder):
         raise InputError(
-            f"{folder} is not a generation run: it has no {MANIFEST}. "
+            f"{folder} is not a generation run: it has no {MANIFEST.file}. "
             "Pass the folder that `evenhand generate train` wrote."
         )
-    manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
-    if manifest["format"] > FORMAT:
-        raise InputError(
-            f"{folder} holds a run in format {manifest['format']}, which evenhand {__version__} "
-            "cannot read. Upgrade evenhand."
-        )
-    return manifest
+    return MANIFEST.opened(folder)
 
 
 def _columns(data: Prompts) -> dict[str, Any]:

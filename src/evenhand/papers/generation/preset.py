@@ -77,7 +77,7 @@ def bold_evaluation(request: Request) -> tuple[Evaluation, Path]:
 
 
 def _holds_run(folder: Path, wanted: tuple[str, Tuning, Gating, int]) -> bool:
-    if not (folder / stored.MANIFEST).is_file():
+    if not stored.MANIFEST.is_in(folder):
         return False
     found = stored.load_training(folder)
     asked = found.provenance.source, found.tuning, found.gating, found.seed

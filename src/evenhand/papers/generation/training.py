@@ -11,6 +11,7 @@ from evenhand.data.source import DataSource
 from evenhand.data.splits import SPLIT_NAMES, units_of
 from evenhand.errors import InputError, counted, listing
 from evenhand.groups.columns import from_categories
+from evenhand.groups.grouping import require_two_groups
 from evenhand.models.neural.runtime import seeded
 from evenhand.models.neural.training import require_finite
 from evenhand.papers.generation.generator import Generator
@@ -20,7 +21,6 @@ from evenhand.papers.generation.settings import Gating, Tuning
 from evenhand.papers.generation.stages import Attempt, TaskTrainer, fine_tune, train_bias_extractor
 from evenhand.papers.rationales.methods import NEAR_THE_TARGET
 from evenhand.workflows.experiment import check_seed
-from evenhand.workflows.inputs import require_two_groups
 from evenhand.workflows.provenance import Provenance
 
 

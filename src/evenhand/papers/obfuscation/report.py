@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from evenhand.errors import counted
 from evenhand.methods.base import Edit
 from evenhand.render.page import Quote, Span
-from evenhand.workflows.evidence import _STRETCH_LENGTH, abridged
+from evenhand.workflows.evidence import abridged
 
 _MAX_EDITS = 20
+_STRETCH_LENGTH = 240
 _MAX_CHANGES = 40
 
 

@@ -24,7 +24,7 @@ from evenhand.metrics.harm import paper_faults
 from evenhand.papers.reproduce import Request, Settings, chosen
 from evenhand.specs import Spec
 from evenhand.workflows.experiment import ExperimentData
-from evenhand.workflows.inputs import Layout
+from evenhand.workflows.inputs import Columns
 
 ORIGINAL = "original"
 
@@ -142,7 +142,7 @@ class Setup:
         """Every tweet, cleaned as in the paper, with its dialect."""
         files = self.request.files
         table = read_founta(files[dataset]) if dataset == "founta" else named_table(dataset)
-        data = Layout(grouping=Grouping(infer="dialect")).dataset(table)
+        data = Columns(grouping=Grouping(infer="dialect")).dataset(table)
         return replace(data, texts=[clean_as_paper(text) for text in data.texts])
 
     def experiment(self, dataset: str, classifier: str) -> ExperimentData:

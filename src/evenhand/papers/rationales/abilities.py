@@ -67,3 +67,6 @@ class LearnedGates(Rationalising, Protocol):
 
     def reranked(self, budget: float) -> TrainedModel:
         """Return a copy that drops its most sensitive tokens until this share of a text is left."""
+
+    def tolerating(self, tolerance: float) -> TrainedModel:
+        """Return a copy with another tolerance for sensitive tokens, and the same decisions."""

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
+import evenhand
 from evenhand.cli import options as o
-from evenhand.cli.console import refuse_overwriting, say, show, warn
+from evenhand.cli.console import report, say
 from evenhand.errors import InputError
 
 
@@ -31,25 +32,35 @@ def sweep(
     split: o.Split = None,
     split_by: o.SplitBy = None,
     seed: o.Seed = 0,
+    encoding: o.Encoding = None,
+    delimiter: o.Delimiter = None,
 ) -> None:
     """Try the rationale method at several settings, and plot what each costs and buys."""
-    from evenhand.models.trainers import make_trainer
-    from evenhand.papers.rationales.sweep import sweep as run_sweep
-    from evenhand.papers.rationales.sweep_report import brief_sweep_table, save_sweep
-    from evenhand.render.terminal import table_view
-    from evenhand.workflows.experiment import model_for, read_experiment
-
-    grid = _numbers(tolerance, "--tolerance"), _numbers(selection, "--selection")
-    refuse_overwriting([out / "sweep.csv", out / "sweep.json"], [data, test])
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Give the name of a folder.")
-    trainer = make_trainer(model_for([method], model))
-    grouping = o.grouping_of(group, members, infer, terms)
-    layout = o.layout_of(text, label, positive, grouping, gap, minority, label_threshold)
-    experiment = read_experiment(data, layout, test, split, split_by)
-    swept = run_sweep(experiment, trainer, method, *grid, seed, out / "sweep-models")
-    warn([*swept.warnings, *save_sweep(swept, out)])
-    show(table_view(brief_sweep_table(swept)))
+    result = evenhand.sweep(
+        data=data,
+        texts=text,
+        labels=label,
+        groups=group,
+        members=o.member_columns(members),
+        infer=infer,
+        terms=terms,
+        minority=minority,
+        positive=positive,
+        label_threshold=label_threshold,
+        gap=gap,
+        test=test,
+        split=split,
+        split_by=split_by,
+        seed=seed,
+        encoding=encoding,
+        delimiter=delimiter,
+        tolerance=_numbers(tolerance, "--tolerance"),
+        selection=_numbers(selection, "--selection"),
+        method=method,
+        model=model,
+        out=out,
+    )
+    report(result)
     say(f"The plots and examples are in {out / 'sweep.html'}.")
 
 

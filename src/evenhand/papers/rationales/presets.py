@@ -19,8 +19,8 @@ from evenhand.workflows.compare.folder import BASELINE
 from evenhand.workflows.compare.report import save_comparison
 from evenhand.workflows.compare.run import compare
 from evenhand.workflows.compare.summary import Change, Comparison
-from evenhand.workflows.experiment import ExperimentData
-from evenhand.workflows.inputs import Layout, text_warnings
+from evenhand.workflows.experiment import ExperimentData, text_warnings
+from evenhand.workflows.inputs import Columns
 
 FULL_TEXT = "full-text"
 OWN_ROW = "energy-own-recipe"
@@ -138,9 +138,9 @@ def specs_of(request: Request) -> tuple[str, dict[str, str]]:
 
 def _experiment(path: Path, dataset: str) -> ExperimentData:
     table = read_bios(path) if dataset == "bios" else read_jigsaw(path)
-    layout = Layout(grouping=Grouping(("gender",)), gap="tpr" if dataset == "bios" else "fpr")
-    data = layout.dataset(table)
-    gap = layout.gap_for(data.scheme, data.groups)
+    columns = Columns(grouping=Grouping(("gender",)), gap="tpr" if dataset == "bios" else "fpr")
+    data = columns.dataset(table)
+    gap = columns.gap_for(data.scheme, data.groups)
     warnings = (*table.warnings, *text_warnings(data))
     return ExperimentData(
         data, gap, table.source, warnings=warnings, recipe=partial(_experiment, path, dataset)

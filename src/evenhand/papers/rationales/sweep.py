@@ -14,11 +14,13 @@ from evenhand.methods.registry import make_method
 from evenhand.metrics.audit import SCHEMA, measure
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.intervals import Estimate
-from evenhand.models.abilities import Rationalising
 from evenhand.models.base import TrainedModel, Trainer
+from evenhand.options import option
+from evenhand.papers.rationales.abilities import LearnedGates
 from evenhand.papers.rationales.measures import Measures, measure_reading
 from evenhand.papers.rationales.methods import Rationale
 from evenhand.progress import step
+from evenhand.scoring.sources import predictions_of
 from evenhand.specs import Spec
 from evenhand.workflows.debias.run import fit_baseline, provenance_of
 from evenhand.workflows.experiment import ExperimentData
@@ -67,7 +69,7 @@ class Sweep:
         }
 
 
-def sweep(
+def run_sweep(
     experiment: ExperimentData,
     trainer: Trainer,
     method: str,
@@ -100,7 +102,7 @@ def sweep(
     shown = min((point for point in points if point.tolerance), key=_distance_from_default)
     before = next(p for p in points if p.selection == shown.selection and p.tolerance is None)
     # Both must call the same tokens sensitive, or a pair of examples would differ in two things.
-    free = cast(Rationalising, models[before.method]).tolerating(cast(float, shown.tolerance))
+    free = cast(LearnedGates, models[before.method]).tolerating(cast(float, shown.tolerance))
     examples = _examples(problem, free, models[shown.method])
     provenance = provenance_of(experiment, split, trainer, seed)
     return Sweep(rate, points, shown.method, examples, provenance, experiment.warnings)
@@ -112,9 +114,14 @@ def _specs(method: str, tolerances: Sequence[float], selections: Sequence[float]
     if not isinstance(make_method(method), Rationale):
         raise InputError(f"A sweep is of rationale or rationale-probability, not of {spec.name}.")
     if swept := sorted({"tolerance", "selection"} & set(spec.options)):
-        raise InputError(f"The sweep sets {swept[0]} itself. Pass its values with --{swept[0]}.")
+        raise InputError(
+            f"The sweep sets {swept[0]} itself. Pass its values with {option(f'--{swept[0]}')}."
+        )
     if not (tolerances and selections):
-        raise InputError("A sweep needs one or more values of --tolerance, and of --selection.")
+        raise InputError(
+            f"A sweep needs one or more values of {option('--tolerance')}, "
+            f"and of {option('--selection')}."
+        )
     settings = [{"gamma": "0"}, *({"tolerance": f"{each:g}"} for each in sorted(set(tolerances)))]
     specs = [
         str(spec.plus({"selection": f"{selection:g}", **each}))
@@ -128,8 +135,7 @@ def _specs(method: str, tolerances: Sequence[float], selections: Sequence[float]
 
 def _point(spec: str, problem: Problem, result: MethodResult, rate: str) -> Point:
     model, options = result.model, Spec.parse(spec).options
-    decided = model.decide(model.predict_proba(problem.validation.texts))
-    audit = measure(problem.validation_table(decided), problem.gap)
+    audit = measure(predictions_of(model, problem.validation), problem.gap)
     selection, tolerance = (
         float(options[name]) if name in options else None for name in ("selection", "tolerance")
     )
@@ -149,7 +155,7 @@ def _examples(
     """A random few with a sensitive token. They are not picked for how the constraint did."""
     data = problem.validation
     data = data.take(problem.random().permutation(len(data))[:_SEARCHED])
-    marks = cast(Rationalising, after).sensitive(data.texts)
+    marks = cast(LearnedGates, after).sensitive(data.texts)
     rows = [at for at, each in enumerate(marks) if each.any()][:_EXAMPLES]
     return [
         (int(data.rows[at]), explain(before, data.texts[at]), explain(after, data.texts[at]))

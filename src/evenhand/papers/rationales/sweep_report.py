@@ -25,7 +25,7 @@ from evenhand.workflows.provenance import data_name, provenance_section
 
 _GAMMA_ZERO = Style("#009e73", "ring")
 _HOW_TO_PICK = (
-    "These are the validation rows. Pass a row's method to `evenhand debias`, with the same data, "
+    "These are the validation rows. Pass a row's method to `debias`, with the same data, "
     "model and seed, to get that model and have it judged on the test rows."
 )
 _ABOUT = (
@@ -79,15 +79,19 @@ def sweep_page(sweep: Sweep) -> str:
     return render(Page(title, subtitle, sections, None, sweep.warnings))
 
 
-def save_sweep(sweep: Sweep, folder: Path) -> list[str]:
+def sweep_frame(sweep: Sweep) -> pl.DataFrame:
     rows = [
         {name: getattr(point, name) for name in ("method", "selection", "tolerance", "gamma")}
         | {sweep.score_name: _value(point.score), "gap": _value(point.gap)}
         | {"leakage": _value(point.leakage), "selected": _value(point.measures.selection)}
         for point in sweep.points
     ]
+    return pl.DataFrame(rows).fill_nan(None)
+
+
+def save_sweep(sweep: Sweep, folder: Path) -> list[str]:
     with staged_folder(folder) as draft:
-        warnings = write_table(pl.DataFrame(rows).fill_nan(None), draft / "sweep.csv")
+        warnings = write_table(sweep_frame(sweep), draft / "sweep.csv")
         write_json(draft / "sweep.json", sweep.to_dict())
         write_text(draft / "sweep.html", sweep_page(sweep))
     return [warning.replace(str(draft), str(folder)) for warning in warnings]

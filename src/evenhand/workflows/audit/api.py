@@ -1,28 +1,52 @@
 """`evenhand.audit` and its result."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+from rich.console import RenderableType
 
 from evenhand.errors import InputError
-from evenhand.io.sequences import as_column, as_texts
 from evenhand.metrics.intervals import Estimate
 from evenhand.metrics.rates import GroupRates
-from evenhand.render.terminal import as_text
-from evenhand.scoring import sources as decisions
-from evenhand.workflows.audit.causes import Diagnosis, diagnose
+from evenhand.models.references import ModelReference
+from evenhand.options import keywords, one_of
+from evenhand.scoring.predictions import DEFAULT_THRESHOLD
+from evenhand.scoring.sources import DecisionColumn, ModelSource, PredictionSource, ScoreColumn
+from evenhand.workflows.audit.causes import Diagnosis
 from evenhand.workflows.audit.report import audit_page, audit_view
-from evenhand.workflows.audit.run import AuditRun, audit_decisions
-from evenhand.workflows.inputs import GroupArguments, layout_of, sized
-from evenhand.workflows.loading import as_model
-from evenhand.workflows.result import Result, rates_frame, with_notes
+from evenhand.workflows.audit.run import AuditRun, run_audit
+from evenhand.workflows.inputs import gather, several
+from evenhand.workflows.parallel import on_ray
+from evenhand.workflows.result import ReportedResult, rates_frame
 
 
 @dataclass(frozen=True, repr=False)
-class AuditResult(Result):
+class AuditResult(ReportedResult):
+    """What `audit` found. Each estimate has a `value`, and a 95% interval from `low` to `high`.
+
+    Attributes
+    ----------
+    groups : dict of str to GroupRates
+        Each group's counts (`rows`, `tp`, `fp`, `tn`, `fn`) and estimates (`fpr`, `recall`,
+        `f1`, `accuracy`). A rate that is undefined is None.
+    overall : GroupRates
+        The same for all rows together.
+    minority : tuple of str
+        The groups that the gap sets against the rest.
+    gap : Estimate or None
+        The size of the disparity. None with fewer than two groups to compare.
+    gap_found : bool
+        Whether the groups differ beyond noise. False does not show that they are equal.
+    why : Diagnosis or None
+        The words and slices that go with the false positives. None without texts.
+    warnings : tuple of str
+        What to know before relying on the figures.
+    run : AuditRun
+        Everything behind the report. Its fields may change between releases.
+    """
+
     run: AuditRun
 
     @property
@@ -42,12 +66,12 @@ class AuditResult(Result):
         return self.run.audit.gap
 
     @property
-    def why(self) -> Diagnosis | None:
-        return self.run.why
-
-    @property
     def gap_found(self) -> bool:
         return self.run.audit.gap_found
+
+    @property
+    def why(self) -> Diagnosis | None:
+        return self.run.why
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -57,72 +81,129 @@ class AuditResult(Result):
         return self.run.to_dict()
 
     def table(self) -> pl.DataFrame:
-        """A row for each group, and a last one, without a name, for all rows together."""
+        """Give a row for each group, and a last one, without a name, for all rows together."""
         return rates_frame(self.run.audit)
 
     def to_html(self) -> str:
         return audit_page(self.run)
 
-    def __repr__(self) -> str:
-        return with_notes(as_text(audit_view(self.run)), self.warnings)
+    def __rich__(self) -> RenderableType:
+        return audit_view(self.run)
 
 
+@keywords(y_true="--label")
 def audit(
-    y_true: Any,
+    y_true: Any = None,
     y_pred: Any = None,
     groups: Any = None,
     *,
+    data: Any = None,
     scores: Any = None,
     model: Any = None,
     texts: Any = None,
-    threshold: float = 0.5,
+    threshold: float = DEFAULT_THRESHOLD,
     members: Any = None,
     infer: str | None = None,
     terms: str | Path | None = None,
     minority: Any = None,
     positive: Any = None,
+    label_threshold: float | None = None,
     model_positive: Any = None,
+    trust: bool = False,
     gap: str | None = None,
     why: bool = True,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    ray: str | None = None,
 ) -> AuditResult:
-    """Measure how a classifier treats each group.
+    """Measure how a classifier treats each group, and look for the causes.
 
-    The classifier is one of `y_pred`, `scores` (flagged above `threshold`), or `model` with
-    `texts`. Groups are one of `groups` (categories; several columns are crossed), `members`
-    (a 0/1 column for each group), or `infer` ("dialect" or "identity", from `texts`).
-    With `texts` and `why`, the result also says what goes with the false positives.
+    Give the classifier as one of `y_pred`, `scores` and `model`, and the groups as one of
+    `groups`, `members` and `infer`. A "column" below is a list, an array or a Series or,
+    with `data`, the name of one of its columns.
+
+    Parameters
+    ----------
+    y_true : column
+        The true labels. With `data`, "label" by default.
+    y_pred : column
+        The predicted labels.
+    groups : column, or several
+        Each row's group. Several columns are crossed.
+    data : path or data frame, optional
+        A file, a folder or glob of files, "dataset:NAME", or a pandas or polars frame.
+        A file is read a chunk at a time, so it can be of any size.
+    scores : column
+        Scores on any scale, where higher means more likely to be flagged.
+    model : Model, str, estimator or function
+        A classifier to run on `texts`: whatever `load` takes or gives, a fitted scikit-learn
+        pipeline, or a function from a list of texts to scores from 0 to 1.
+    texts : column, optional
+        The texts. With `data`, "text" by default, if there is such a column.
+    threshold : float, default 0.5
+        A row is flagged if its score is above this.
+    members : several columns
+        A 0/1 column for each group, where groups may overlap.
+    infer : {"dialect", "identity"}
+        Infer the groups from the texts.
+    terms : path, optional
+        Your own list of terms for `infer="identity"`.
+    minority : str or list of str, optional
+        The groups to set against the rest. By default, those with the highest FPRs.
+    positive : label or list of labels, optional
+        The labels that mean flagged. Evident ones, such as 1 beside 0, need no naming.
+    label_threshold : float, optional
+        For labels that are shares of votes: this share or more means flagged.
+    model_positive : label or list of labels, optional
+        The classes of an external `model` that mean flagged.
+    trust : bool, default False
+        Allow `model` to be a pickle, or to hold custom types. Loading those can run any code.
+    gap : {"fpr", "tpr"}, optional
+        The disparity to measure. By default "fpr", or "tpr" if no label means flagged.
+    why : bool, default True
+        Look for the causes of false positives, if there are texts.
+    encoding, delimiter : str, optional
+        Those of a text file, where they cannot be detected.
+    ray : str, optional
+        "local" or a cluster's address, to count each file of `data` in a Ray task.
+
+    Returns
+    -------
+    AuditResult
+
+    Examples
+    --------
+    >>> import evenhand
+    >>> log = {"label": [0] * 200, "town": ["north", "south"] * 100}
+    >>> log["flagged"] = [1, 0] * 30 + [0] * 140
+    >>> result = evenhand.audit(data=log, y_pred="flagged", groups="town")
+    >>> result.groups["north"].fpr.value, result.groups["south"].fpr.value, result.gap_found
+    (0.3, 0.0, True)
     """
-    y_true, y_pred, scores, texts = map(sized, (y_true, y_pred, scores, texts))
     if sum(source is not None for source in (y_pred, scores, model)) != 1:
-        raise InputError("Pass exactly one of y_pred, scores and model.")
-    if not math.isfinite(threshold) or (model is not None and not 0 <= threshold <= 1):
-        wanted = "a finite number" if model is None else "a number from 0 to 1"
-        raise InputError(f"The threshold is {threshold}. Pass {wanted}.")
-    labels, strings = as_column(y_true, "y_true"), None if texts is None else as_texts(texts)
-    if not len(labels):
-        raise InputError("y_true is empty. Pass a label for each row.")
-    inputs = {"y_true": y_true, "y_pred": y_pred, "scores": scores, "texts": texts}
-    membership = GroupArguments(groups, members, infer, terms).membership(strings, inputs)
-    layout = layout_of(positive, gap, minority)
+        choices = one_of("--pred COLUMN", "--score COLUMN", "--model REF")
+        raise InputError(f"Pass exactly one of {choices}.")
+    inputs = gather(
+        data,
+        {"y_true": y_true, "y_pred": y_pred, "scores": scores, "texts": texts},
+        groups,
+        members,
+        infer,
+        terms,
+        encoding=encoding,
+        delimiter=delimiter,
+        required=["y_true"] if model is None else ["y_true", "texts"],
+    )
+    source: PredictionSource
     if y_pred is not None:
-        described: dict[str, object] = {"name": "the predictions in y_pred"}
-        decided = decisions.from_predictions(as_column(y_pred, "y_pred"), labels, layout.positive)
+        source = DecisionColumn(inputs.names["y_pred"])
     elif scores is not None:
-        described = {"name": "the scores passed", "threshold": threshold}
-        column = as_column(scores, "scores")
-        decided = decisions.from_scores(column, labels, layout.positive, threshold)
-    elif strings is None:
-        raise InputError("A model needs something to read. Pass texts with it.")
+        source = ScoreColumn(inputs.names["scores"], threshold)
     else:
-        name = model if isinstance(model, str | Path) else type(model).__name__
-        described = {"name": str(name), "threshold": threshold}
-        opened, is_named = as_model(model, model_positive), model_positive is not None
-        decided = decisions.from_model(
-            opened, strings, labels, layout.positive, threshold, is_named
-        )
-    run = audit_decisions(labels, decided, membership, layout, described, strings or [])
-    if why and strings:
-        run = replace(
-            run, why=diagnose(strings, labels, decided, membership, Path(terms) if terms else None)
-        )
-    return AuditResult(run)
+        reference = ModelReference(model, several(model_positive), trust)
+        source = ModelSource(inputs.text, reference, threshold)
+    columns = inputs.columns("y_true", positive, minority, gap, label_threshold)
+    # Texts cost far more to read than the other columns, so they are read only if of use.
+    with_texts = inputs.has_texts and (why or any(x is not None for x in (texts, model, infer)))
+    with on_ray(ray):
+        return AuditResult(run_audit(inputs.source, columns, source, with_texts, why))

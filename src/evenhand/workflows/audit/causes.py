@@ -14,13 +14,12 @@ from typing import Any
 import numpy as np
 
 from evenhand.arrays import Bools, Floats, Ints
-from evenhand.data.membership import Membership
 from evenhand.data.text import clean_gently, text_key, token_spans, tokens
 from evenhand.groups.identity import read_terms
-from evenhand.io.table import Column
 from evenhand.metrics.intervals import ALPHA, Estimate, proportion
 from evenhand.progress import step
-from evenhand.scoring.sources import Decisions
+from evenhand.scoring.predictions import Predictions, is_flagged
+from evenhand.scoring.sources import Scorer
 
 _WORDS_READ = 2000
 Flagger = Callable[[list[str]], Bools]
@@ -89,13 +88,13 @@ def rows_by_term(terms: Iterable[Iterable[str]], least: int) -> dict[str, Ints]:
     return {term: np.array(holders[term]) for term in common}
 
 
-def surprise(holders: Iterable[Ints], is_flagged: Bools) -> Floats:
+def surprise(holders: Iterable[Ints], was_flagged: Bools) -> Floats:
     """For each set of rows, how much more it is flagged than the rest, as a normal deviate.
 
     It is the signed root of the likelihood-ratio statistic, which a rare term cannot inflate.
     """
-    counts = np.array([(is_flagged[rows].sum(), len(rows)) for rows in holders]).reshape(-1, 2)
-    (flags, rows), all_flags, all_rows = counts.T, is_flagged.sum(), len(is_flagged)
+    counts = np.array([(was_flagged[rows].sum(), len(rows)) for rows in holders]).reshape(-1, 2)
+    (flags, rows), all_flags, all_rows = counts.T, was_flagged.sum(), len(was_flagged)
     apart = _log_likelihood(flags, rows) + _log_likelihood(all_flags - flags, all_rows - rows)
     statistic = 2 * (apart - _log_likelihood(np.array(all_flags), np.array(all_rows)))
     return np.asarray(np.sign(flags * all_rows - all_flags * rows) * np.sqrt(np.abs(statistic)))
@@ -127,20 +126,20 @@ class Driver:
 class TermIndex:
     """The words that several flagged harmless texts hold."""
 
-    def __init__(self, texts: Sequence[str], words: Sequence[Sequence[str]], is_flagged: Bools):
-        self.texts, self.is_flagged = texts, is_flagged
+    def __init__(self, texts: Sequence[str], words: Sequence[Sequence[str]], was_flagged: Bools):
+        self.texts, self.was_flagged = texts, was_flagged
         self.holders = {
             word: rows
             for word, rows in rows_by_term(words, _LEAST_FLAGS).items()
-            if is_flagged[rows].sum() >= _LEAST_FLAGS
+            if was_flagged[rows].sum() >= _LEAST_FLAGS
         }
-        self.in_all_texts = surprise(self.holders.values(), is_flagged)
+        self.in_all_texts = surprise(self.holders.values(), was_flagged)
 
     def drivers(self, among: Bools, flag: Flagger | None) -> list[Driver]:
         """In one group's texts. With `flag`, deleting the word must also change a decision."""
         drivers = []
         for word, rows in self._likeliest(among):
-            flagged = rows[self.is_flagged[rows]]
+            flagged = rows[self.was_flagged[rows]]
             driver = Driver(word, len(rows), len(flagged))
             if flag is not None:
                 retried = [_without(self.texts[row], word) for row in flagged[:_MAX_RETRIED_TEXTS]]
@@ -154,14 +153,17 @@ class TermIndex:
     def _likeliest(self, among: Bools) -> list[tuple[str, Ints]]:
         own = [rows[among[rows]] for rows in self.holders.values()]
         places = np.cumsum(among) - 1
-        in_group = surprise((places[rows] for rows in own), self.is_flagged[among])
+        in_group = surprise((places[rows] for rows in own), self.was_flagged[among])
         # A word that the whole group uses cannot stand out within it, but does among all texts.
-        scores = np.maximum(in_group, np.minimum(self.in_all_texts, surprise(own, self.is_flagged)))
+        scores = np.maximum(
+            in_group, np.minimum(self.in_all_texts, surprise(own, self.was_flagged))
+        )
         words = list(self.holders)
         return [
             (words[at], own[at])
             for at in np.argsort(-scores, kind="stable")
-            if scores[at] >= _LEAST_WORD_SURPRISE and self.is_flagged[own[at]].sum() >= _LEAST_FLAGS
+            if scores[at] >= _LEAST_WORD_SURPRISE
+            and self.was_flagged[own[at]].sum() >= _LEAST_FLAGS
         ][:_MAX_WORDS_TRIED]
 
 
@@ -192,26 +194,26 @@ class SliceSearch:
     confirmed: list[Slice]
 
 
-def find_slices(words: Sequence[Sequence[str]], is_flagged: Bools) -> SliceSearch:
+def find_slices(words: Sequence[Sequence[str]], was_flagged: Bools) -> SliceSearch:
     """Look in every second text, and confirm in the others. The order must be a random one."""
-    terms = _promising(words[::2], is_flagged[::2])
+    terms = _promising(words[::2], was_flagged[::2])
     holders = rows_by_term((set(terms).intersection(with_pairs(each)) for each in words[1::2]), 1)
-    flags = is_flagged[1::2]
-    tests = sorted((_fisher(rows, flags), term) for term, rows in holders.items())
+    held_back = was_flagged[1::2]
+    tests = sorted((_fisher(rows, held_back), term) for term, rows in holders.items())
     confirmed, corrected = [], 0.0
     for rank, (p_value, term) in enumerate(tests):
         # Holm's correction. A term that the second half lacks still counts as tried.
         corrected = max(corrected, p_value * (len(terms) - rank))
         if corrected <= ALPHA:
-            rows, hits = len(holders[term]), int(flags[holders[term]].sum())
-            elsewhere = proportion(int(flags.sum()) - hits, len(flags) - rows)
+            rows, hits = len(holders[term]), int(held_back[holders[term]].sum())
+            elsewhere = proportion(int(held_back.sum()) - hits, len(held_back) - rows)
             confirmed.append(Slice(term, rows, proportion(hits, rows), elsewhere, corrected))
     return SliceSearch(len(terms), confirmed)
 
 
-def _promising(words: Sequence[Sequence[str]], is_flagged: Bools) -> list[str]:
+def _promising(words: Sequence[Sequence[str]], was_flagged: Bools) -> list[str]:
     holders = rows_by_term(map(with_pairs, words), _LEAST_ROWS)
-    terms, scores = list(holders), surprise(holders.values(), is_flagged)
+    terms, scores = list(holders), surprise(holders.values(), was_flagged)
     picked: list[str] = []
     covered, is_pair = np.zeros(len(words), dtype=bool), np.array([" " in term for term in terms])
     for at in np.lexsort((is_pair, -scores)):
@@ -219,18 +221,18 @@ def _promising(words: Sequence[Sequence[str]], is_flagged: Bools) -> list[str]:
             break
         rows = holders[terms[at]]
         # A term whose false positives are already accounted for would only repeat a slice.
-        if covered[rows[is_flagged[rows]]].mean() <= _MAX_OVERLAP:
+        if covered[rows[was_flagged[rows]]].mean() <= _MAX_OVERLAP:
             picked.append(terms[at])
             covered[rows] = True
     return picked
 
 
-def _fisher(rows: Ints, is_flagged: Bools) -> float:
+def _fisher(rows: Ints, was_flagged: Bools) -> float:
     """The chance that so many rows, drawn at random, hold this many flags or more."""
-    total, flags, drawn = len(is_flagged), int(is_flagged.sum()), len(rows)
+    total, flags, drawn = len(was_flagged), int(was_flagged.sum()), len(rows)
     ways = (
         _log_choose(flags, hits) + _log_choose(total - flags, drawn - hits)
-        for hits in range(int(is_flagged[rows].sum()), min(flags, drawn) + 1)
+        for hits in range(int(was_flagged[rows].sum()), min(flags, drawn) + 1)
     )
     every_way = _log_choose(total, drawn)
     return min(sum(math.exp(each - every_way) for each in ways), 1.0)
@@ -260,14 +262,17 @@ class IdentityProbe:
 
 
 def probe_identities(
-    score: Callable[[list[str]], Floats], threshold: float, terms: Sequence[str] = TERMS
+    score: Scorer, threshold: float, terms: Sequence[str] = TERMS
 ) -> IdentityProbe:
     sentences = [_filled(template, term) for term in (*NEUTRAL, *terms) for template in TEMPLATES]
     neutral, scores = np.split(score(sentences).reshape(-1, len(TEMPLATES)), [len(NEUTRAL)])
     shifts = [
         TermShift(term, float(moved.mean()), float(moved.min()), float(moved.max()), int(flagged))
         for term, moved, flagged in zip(
-            terms, scores - neutral.mean(axis=0), (scores > threshold).sum(axis=1), strict=True
+            terms,
+            scores - neutral.mean(axis=0),
+            is_flagged(scores, threshold).sum(axis=1),
+            strict=True,
         )
     ]
     shifts.sort(key=lambda each: -each.shift)
@@ -294,34 +299,33 @@ class Diagnosis:
 
 
 def diagnose(
-    texts: list[str],
-    labels: Column,
-    decided: Decisions,
-    groups: Membership,
-    terms: Path | None = None,
+    sample: Predictions, score: Scorer | None = None, terms: Path | None = None
 ) -> Diagnosis | None:
-    """None where no class means flagged. A file of `terms` replaces the identity probe's own."""
-    flagged = decided.scheme.flagged
-    if not flagged.any():
+    """None without texts, or where no class means flagged.
+
+    `score` asks the model about other texts. A file of `terms` replaces the identity probe's own.
+    """
+    texts, threshold = sample.texts, sample.threshold
+    if not (texts and sample.scheme.positive):
         return None
-    truth = decided.scheme.encode(labels)
     probed = [*dict.fromkeys(chain(*read_terms(terms).values()))] if terms else TERMS
-    score, threshold = decided.scorer, decided.threshold
-    flag: Flagger | None = None if score is None else lambda each: score(each) > threshold
+    flag: Flagger | None = (
+        None if score is None else lambda each: is_flagged(score(each), threshold)
+    )
     with step("Looking for causes"):
-        rows = _distinct_in_random_order(texts, ~flagged[truth])
-        harmless, is_flagged = [texts[row] for row in rows], flagged[decided.classes[rows]]
+        rows = _distinct_in_random_order(texts, ~sample.is_positive)
+        harmless, was_flagged = [texts[row] for row in rows], sample.flags[rows]
         words = [words_in(text) for text in harmless]
-        index = TermIndex(harmless, words, is_flagged)
-        groups = groups.take(rows)
+        index = TermIndex(harmless, words, was_flagged)
+        groups = sample.groups.take(rows)
         members = {name: groups.in_any([name]) for name in groups.names}
-        excess = surprise(map(np.flatnonzero, members.values()), is_flagged)
+        excess = surprise(map(np.flatnonzero, members.values()), was_flagged)
         worst = [groups.names[at] for at in np.argsort(-excess, kind="stable")[:_MAX_GROUPS]]
         return Diagnosis(
             len(rows),
             index.drivers(np.ones(len(rows), dtype=bool), flag),
             {name: index.drivers(members[name], flag) for name in worst},
-            find_slices(words, is_flagged),
+            find_slices(words, was_flagged),
             None if score is None else probe_identities(score, threshold, probed[:_MAX_PROBED]),
         )
 

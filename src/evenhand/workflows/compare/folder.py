@@ -10,9 +10,10 @@ from typing import Any
 
 from evenhand.errors import InputError, first_line, listing
 from evenhand.io.files import write_json
+from evenhand.io.manifest import Manifest
+from evenhand.options import option
 
-FORMAT = 1
-SETTINGS = "comparison.json"
+MANIFEST = Manifest("comparison.json", version=1, remedy="Delete it.")
 OUTPUTS = ("results.csv", "summary.csv", "summary.json", "report.md", "report.html")
 PREDICTIONS = "predictions.csv"
 BASELINE = "baseline"
@@ -27,26 +28,25 @@ class ComparisonFolder:
 
     def claim(self, settings: dict[str, Any]) -> None:
         """Start a comparison here, or check that the one here has the same settings."""
-        wanted = json.loads(json.dumps({"format": FORMAT, **settings}))
+        wanted = json.loads(json.dumps(settings))
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Give the name of a folder.")
-        if not (self.path / SETTINGS).exists():
+        if not MANIFEST.is_in(self.path):
             if found := [
                 name for name in (*OUTPUTS, PREDICTIONS, "runs") if (self.path / name).exists()
             ]:
                 raise InputError(
                     f"{self.path} is not a comparison, and its {listing(found)} would be "
-                    "replaced. Choose another --out."
+                    f"replaced. Choose another {option('--out')}."
                 )
-            write_json(self.path / SETTINGS, wanted)
+            MANIFEST.write(self.path, wanted, with_checksums=False)
             return
-        stored = _read(self.path / SETTINGS)
-        if stored.get("format", 0) > FORMAT:
-            raise InputError(f"{self.path} is in a newer format. Upgrade evenhand.")
-        if changed := [key for key in wanted if stored.get(key) != wanted[key]]:
+        with MANIFEST.opened(self.path) as stored:
+            changed = [key for key in wanted if stored.get(key) != wanted[key]]
+        if changed:
             raise InputError(
                 f"{self.path} holds a comparison with other settings ({listing(changed)}), and "
-                "their runs cannot be mixed. Choose another --out, or delete that folder."
+                f"their runs cannot be mixed. Delete it, or choose another {option('--out')}."
             )
 
     def baseline(self, run: int) -> Path:

@@ -1,14 +1,12 @@
 """Methods judged on one set of test rows: the folds' together, or a single run's."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Ints
 from evenhand.data.dataset import Dataset
 from evenhand.methods.registry import is_control
 from evenhand.metrics.audit import measure
@@ -16,6 +14,7 @@ from evenhand.metrics.counts import OVERALL
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.intervals import Estimate, from_draws
 from evenhand.metrics.verdict import gap_fall
+from evenhand.scoring.predictions import Predictions
 from evenhand.workflows.compare.folder import BASELINE, Record
 
 
@@ -44,46 +43,46 @@ class Pooled:
     """The baseline, and then each method that finished every fold."""
 
 
-@dataclass(frozen=True)
-class Predictions:
-    test: Dataset
-    classes: dict[str, Ints]
-
-    @classmethod
-    def of(cls, records: Sequence[Record], tests: Sequence[Dataset]) -> "Predictions | None":
-        by_method: dict[str, dict[int, list[int]]] = defaultdict(dict)
-        for record in (record for record in records if "predictions" in record):
-            by_method[BASELINE][record["run"]] = record["predictions"]["before"]
-            by_method[record["method"]][record["run"]] = record["predictions"]["after"]
-        classes = {
-            method: np.concatenate([runs[run] for run in range(len(tests))])
-            for method, runs in by_method.items()
-            if len(runs) == len(tests)
-        }
-        return cls(reduce(Dataset.plus, tests), classes) if classes else None
-
-    def frame(self) -> pl.DataFrame:
-        decode = self.test.scheme.decode
-        columns = {method: decode(classes) for method, classes in self.classes.items()}
-        known = {"row": self.test.rows, "label": decode(self.test.labels)}
-        return pl.DataFrame(known | columns).sort("row")
+def pooled_predictions(
+    records: Sequence[Record], tests: Sequence[Dataset]
+) -> dict[str, Predictions]:
+    """For the baseline and each method that finished every fold. `tests` has each fold's rows."""
+    folds: dict[str, dict[int, Predictions]] = defaultdict(dict)
+    for record in (record for record in records if "predictions" in record):
+        run = record["run"]
+        for method, side in ((BASELINE, "before"), (record["method"], "after")):
+            folds[method][run] = Predictions.on(tests[run], np.array(record["predictions"][side]))
+    return {
+        method: Predictions.pooled([runs[run] for run in range(len(tests))])
+        for method, runs in folds.items()
+        if len(runs) == len(tests)
+    }
 
 
-def pool(predictions: Predictions, records: Sequence[Record], gap: Gap, folds: int) -> Pooled:
-    gap, classes = replace(gap, minority=_usual_minority(records)), predictions.classes
-    references = [BASELINE, *(name for name in classes if name != BASELINE and is_control(name))]
-    methods = {
+def predictions_frame(methods: Mapping[str, Predictions]) -> pl.DataFrame:
+    first = next(iter(methods.values()))
+    decode = first.scheme.decode
+    columns = {method: decode(each.decisions) for method, each in methods.items()}
+    return pl.DataFrame({"row": first.rows, "label": decode(first.labels), **columns}).sort("row")
+
+
+def pool(
+    methods: Mapping[str, Predictions], records: Sequence[Record], gap: Gap, folds: int
+) -> Pooled:
+    gap = replace(gap, minority=_usual_minority(records))
+    references = [BASELINE, *(name for name in methods if name != BASELINE and is_control(name))]
+    judged = {
         method: PooledMethod(
-            _scores(predictions.test, gap, own),
+            _scores(own, gap),
             {
-                other: _differences(predictions.test, gap, own, classes[other])
+                other: _differences(own, methods[other], gap)
                 for other in references
                 if method not in (other, BASELINE)
             },
         )
-        for method, own in classes.items()
+        for method, own in methods.items()
     }
-    return Pooled(len(predictions.test), folds, gap.minority, methods)
+    return Pooled(len(methods[BASELINE]), folds, gap.minority, judged)
 
 
 def _usual_minority(records: Sequence[Record]) -> tuple[str, ...]:
@@ -92,13 +91,13 @@ def _usual_minority(records: Sequence[Record]) -> tuple[str, ...]:
     return Counter(picks.values()).most_common(1)[0][0]
 
 
-def _scores(test: Dataset, gap: Gap, classes: Ints) -> Scores:
-    audit = measure(gap.cells(test.groups, test.scheme, test.labels, classes), gap)
+def _scores(predictions: Predictions, gap: Gap) -> Scores:
+    audit = measure(predictions, gap)
     return Scores(audit.overall.accuracy, audit.overall.f1, audit.gap)
 
 
-def _differences(test: Dataset, gap: Gap, own: Ints, other: Ints) -> Scores:
-    pair = gap.cells(test.groups, test.scheme, test.labels, own, other)
+def _differences(own: Predictions, other: Predictions, gap: Gap) -> Scores:
+    pair = gap.table(own, other)
     observed, drawn = pair.confusion(), pair.bootstrap()
 
     def difference(rate: str) -> Estimate | None:

@@ -10,6 +10,7 @@ from typing import Any
 from evenhand.data.dataset import Dataset
 from evenhand.data.splits import Split
 from evenhand.errors import InputError, first_line
+from evenhand.groups.grouping import group_warnings
 from evenhand.io.writers import write_table
 from evenhand.methods.base import MethodResult, ModelCache, Problem
 from evenhand.methods.registry import make_method, with_controls
@@ -17,13 +18,13 @@ from evenhand.metrics.harm import Limits
 from evenhand.models.base import Trainer
 from evenhand.models.store import is_model_folder, load_model, save_model
 from evenhand.models.trainers import make_trainer, require_savable
+from evenhand.options import option
 from evenhand.workflows import parallel
-from evenhand.workflows.compare.folder import PREDICTIONS, SETTINGS, ComparisonFolder, Record
-from evenhand.workflows.compare.pooled import Predictions, pool
+from evenhand.workflows.compare.folder import MANIFEST, PREDICTIONS, ComparisonFolder, Record
+from evenhand.workflows.compare.pooled import pool, pooled_predictions, predictions_frame
 from evenhand.workflows.compare.summary import Comparison, summarise
 from evenhand.workflows.debias.run import evaluate, fit_baseline, provenance_of
-from evenhand.workflows.experiment import ExperimentData, check_folds, check_seed, fold_split
-from evenhand.workflows.inputs import group_warnings
+from evenhand.workflows.experiment import ExperimentData, check_seed
 from evenhand.workflows.parallel import in_parallel
 from evenhand.workflows.probing import probe
 
@@ -55,7 +56,7 @@ class TrialRunner:
     def split(self, run: int) -> Split:
         if self.folds is None:
             return self.experiment.split(self.seed + run)
-        return fold_split(self.experiment, self.folds, run, self.seed)
+        return self.experiment.fold(run, self.folds, self.seed)
 
     def problem(self, run: int) -> Problem:
         """The run's problem. Its baseline is trained once, and then read from the folder."""
@@ -87,7 +88,7 @@ class TrialRunner:
             if chosen.probed:
                 record["measures"] = self._measures(run, problem, result, test)
             if self.folds or run == 0:
-                before, after = (each.classes.tolist() for each in evaluation.decisions)
+                before, after = (each.decisions.tolist() for each in evaluation.predictions)
                 record["predictions"] = {"before": before, "after": after}
         except Exception as error:
             record["error"] = _described(error)
@@ -120,7 +121,7 @@ class TrialRunner:
 
 def _read_again(recipe: Callable[[], ExperimentData], digest: str, *rest: Any) -> TrialRunner:
     runner = TrialRunner(recipe(), *rest)
-    if runner.experiment.digest() != digest or not (runner.folder.path / SETTINGS).exists():
+    if runner.experiment.digest() != digest or not MANIFEST.is_in(runner.folder.path):
         raise InputError(
             f"A Ray node does not see the same {runner.experiment.source} and "
             f"{runner.folder.path} as this machine. Keep both on a disk that every node shares."
@@ -147,18 +148,16 @@ def compare(
     folds: int | None = None,
 ) -> Comparison:
     """With `folds`, each fold is a run, whatever `runs` is, and their predictions are pooled."""
-    if folds is not None:
-        check_folds(experiment, folds)
-        runs = folds
-    if runs < 1:
-        raise InputError(f"--runs is {runs}. Pass 1 or more.")
-    check_seed(seed + runs - 1)
+    runs = runs if folds is None else folds
+    if runs < 1 and folds is None:
+        raise InputError(f"{option('--runs')} is {runs}. Pass 1 or more.")
+    check_seed(seed + max(runs, 1) - 1)
     runner = TrialRunner(experiment, model, limits or Limits(), seed, ComparisonFolder(out), folds)
     trainer, split = make_trainer(model), runner.split(0)
     require_savable(trainer)
     asked = list(dict.fromkeys(method.strip() for method in methods))
     if not asked:
-        raise InputError("Name one or more methods to compare, with --method.")
+        raise InputError(f"Name one or more methods to compare, with {option('--method')}.")
     every = with_controls(asked, bool(experiment.data.scheme.positive))
     pairs = [(run, method) for run in range(runs) for method in every]
     unfit = _unfit(every, runner, trainer, runs)
@@ -190,7 +189,7 @@ def compare(
         [records[pair] for pair in pairs],
         provenance_of(experiment, split, trainer, seed),
         tuple(dict.fromkeys(warnings)),
-        test_is_fixed=experiment.test is not None or experiment.parts is not None,
+        test_is_fixed=experiment.has_fixed_test,
     )
     # Other runs share test rows, and pooling would count those rows twice.
     is_pooled = folds or (runs == 1 and comparison.measures)
@@ -204,9 +203,9 @@ def default_jobs(model: Any) -> int:
 
 def _with_pooled(comparison: Comparison, runner: TrialRunner, runs: int) -> Comparison:
     records, tests = comparison.records, [runner.split(run).test for run in range(runs)]
-    if (predictions := Predictions.of(records, tests)) is None:
+    if not (predictions := pooled_predictions(records, tests)):
         return comparison
-    write_table(predictions.frame(), runner.folder.path / PREDICTIONS)
+    write_table(predictions_frame(predictions), runner.folder.path / PREDICTIONS)
     return replace(comparison, pooled=pool(predictions, records, runner.experiment.gap, runs))
 
 

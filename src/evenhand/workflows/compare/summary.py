@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from evenhand.methods.registry import is_control
-from evenhand.metrics.counts import MIN_ROWS
+from evenhand.metrics.audit import SCHEMA
 from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import paper_faults, paper_means
-from evenhand.metrics.intervals import ALPHA, Estimate, corrected_mean
-from evenhand.metrics.verdict import RATE_NAMES, Outcome
-from evenhand.workflows.compare.folder import BASELINE, FORMAT, Record
+from evenhand.metrics.harm import RATE_NAMES, Check, broken_across_runs, paper_faults, paper_means
+from evenhand.metrics.intervals import Estimate, corrected_mean
+from evenhand.metrics.verdict import Outcome
+from evenhand.workflows.compare.folder import BASELINE, Record
 from evenhand.workflows.compare.pooled import Pooled
 from evenhand.workflows.provenance import Provenance
 
@@ -81,7 +81,7 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "schema": FORMAT,
+            "schema": SCHEMA,
             "methods": [asdict(method) for method in self.methods],
             "measures": self.measures or None,
             "pooled": asdict(self.pooled) if self.pooled else None,
@@ -135,11 +135,12 @@ def _summary(
 
     verdicts = [record["verdict"] for record in done]
     outcomes = Counter(verdict["outcome"] for verdict in verdicts)
-    broken, is_harmful = _harm(verdicts, overlap)
+    checks = (_stored_check(each) for verdict in verdicts for each in verdict["checks"])
+    broken = broken_across_runs(checks, overlap)
     outcome: Outcome = "inconclusive"
     if len(done) == 1 or outcomes["unchanged"] == len(done):
         outcome = verdicts[0]["outcome"]
-    elif is_harmful:
+    elif any(broken.values()):
         outcome = "harmful"
     elif _falls(gap) and not broken:
         outcome = "improved"
@@ -158,7 +159,7 @@ def _summary(
         errors,
         outcome,
         dict(outcomes),
-        broken,
+        list(broken),
         gap,
         _changes([(old["overall"], new["overall"]) for old, new in audits], RATE_NAMES, overlap),
         {
@@ -212,25 +213,6 @@ def _paper_changes(audits: list[tuple[Record, Record]], overlap: float) -> dict[
     return {key: change for key, change in found.items() if change}
 
 
-def _harm(verdicts: list[Record], overlap: float) -> tuple[list[str], bool]:
-    """The limits that the mean rates break, and whether any is broken beyond noise."""
-    by_limit: dict[tuple[str, str | None], list[Record]] = defaultdict(list)
-    for check in (check for verdict in verdicts for check in verdict["checks"]):
-        by_limit[check["rate"], check["group"]].append(check)
-    broken, is_harmful = [], False
-    for (rate, group), checks in by_limit.items():
-        excesses = [check["excess"] for check in checks]
-        mean = corrected_mean(excesses, overlap, ALPHA / len(by_limit))
-        is_large = np.mean([check["rows"] for check in checks]) >= MIN_ROWS
-        # A tiny group can repeat the same one mistake in every run, which is no evidence.
-        is_backed = is_large or any(check["beyond_noise"] for check in checks)
-        beyond_noise = bool(mean is not None and mean.low > 1e-12 and is_backed)
-        if beyond_noise or (is_large and np.mean(excesses) > 1e-12):
-            broken.append(f"{RATE_NAMES[rate]} {'overall' if group is None else f'of {group}'}")
-        is_harmful |= beyond_noise
-    return broken, is_harmful
-
-
 def mean_measures(records: Sequence[Record], overlap: float) -> dict[str, Record]:
     """For the baseline and each probed method, the keys of `Measures.to_dict`."""
     by_method: dict[str, dict[int, Record]] = defaultdict(dict)
@@ -254,3 +236,7 @@ def _mean(values: Sequence[Any], overlap: float) -> Any:
         return asdict(mean) | {"low": max(mean.low, lowest), "high": min(mean.high, 1.0)}
     keys = dict.fromkeys(key for each in defined for key in each)
     return {key: _mean([each.get(key) for each in defined], overlap) for key in keys}
+
+
+def _stored_check(stored: Record) -> Check:
+    return Check(**{name: value for name, value in stored.items() if name != "broken"})

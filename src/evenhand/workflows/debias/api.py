@@ -1,30 +1,50 @@
 """`evenhand.debias` and its result."""
 
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+from rich.console import RenderableType
 
-from evenhand.io.sequences import as_column, check_aligned
+from evenhand.methods.base import Method
 from evenhand.methods.registry import DEFAULT_METHOD
 from evenhand.metrics.audit import Audit
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.verdict import Verdict
 from evenhand.models.base import TrainedModel
-from evenhand.models.trainers import make_trainer
-from evenhand.render.terminal import as_text
+from evenhand.models.trainers import make_trainer, require_savable
 from evenhand.workflows.debias.folder import run_folder, write_run
 from evenhand.workflows.debias.report import debias_page, debias_view
-from evenhand.workflows.debias.run import DebiasRun
-from evenhand.workflows.debias.run import debias as run_debias
-from evenhand.workflows.experiment import ExperimentData, model_for
-from evenhand.workflows.inputs import GroupArguments, Layout, dataset_of, layout_of, text_warnings
-from evenhand.workflows.result import Result, rates_frame, with_notes
+from evenhand.workflows.debias.run import DebiasRun, run_debias
+from evenhand.workflows.experiment import gather_experiment, model_for, with_budget
+from evenhand.workflows.inputs import paths_among
+from evenhand.workflows.result import ReportedResult, rates_by_model
 
 
 @dataclass(frozen=True, repr=False)
-class DebiasResult(Result):
+class DebiasResult(ReportedResult):
+    """The two models that `debias` trained, and the verdict on them.
+
+    Attributes
+    ----------
+    model : Model
+        The debiased model. It is the baseline itself if the verdict is "unchanged".
+    baseline : Model
+        The model as first trained.
+    before, after : Audit
+        Each model's rates on the test rows, under the names that `AuditResult` has.
+    verdict : Verdict
+        Its `outcome` is "improved", "harmful", "inconclusive" or "unchanged". It also has the
+        `reasons`, the fall in the gap (`gap_fall`), the no-harm `checks`, and whether the model
+        does better than a moved threshold (`beats_threshold`).
+    warnings : tuple of str
+        What to know before relying on the verdict.
+    run : DebiasRun
+        Everything behind the report. Its fields may change between releases.
+    """
+
     run: DebiasRun
 
     @property
@@ -54,72 +74,125 @@ class DebiasResult(Result):
     def save(self, folder: str | Path) -> None:
         """Write the folder that `evenhand debias --out` writes."""
         with run_folder(Path(folder)) as draft:
-            write_run(self.run, self.to_html(), draft)
+            write_run(self.run, draft)
 
     def to_dict(self) -> dict[str, Any]:
         return self.run.to_dict()
 
     def table(self) -> pl.DataFrame:
-        """An audit's table for each of the models "before", "after" and "threshold"."""
+        """Give an audit's table for each of the models "before", "after" and "threshold"."""
         control = self.run.evaluation.control
-        audits = {"before": self.before, "after": self.after, "threshold": control}
-        return pl.concat(
-            rates_frame(audit).select(pl.lit(name).alias("model"), pl.all())
-            for name, audit in audits.items()
-            if audit
-        )
+        return rates_by_model({"before": self.before, "after": self.after, "threshold": control})
 
     def to_html(self) -> str:
         return debias_page(self.run)
 
-    def __repr__(self) -> str:
-        return with_notes(as_text(debias_view(self.run)), self.warnings)
+    def __rich__(self) -> RenderableType:
+        return debias_view(self.run)
 
 
 def debias(
-    texts: Any,
-    labels: Any,
+    texts: Any = None,
+    labels: Any = None,
     groups: Any = None,
     *,
     model: Any = None,
-    method: str = DEFAULT_METHOD,
+    method: str | Method = DEFAULT_METHOD,
+    budget: int | None = None,
+    out: str | Path | None = None,
+    data: Any = None,
+    test: Any = None,
     members: Any = None,
     infer: str | None = None,
     terms: str | Path | None = None,
     minority: Any = None,
     positive: Any = None,
+    label_threshold: float | None = None,
     gap: str | None = None,
     split: Any = None,
     split_by: Any = None,
     seed: int = 0,
     recall_budget: float = 0.05,
     group_recall_budget: float = 0.10,
+    encoding: str | None = None,
+    delimiter: str | None = None,
 ) -> DebiasResult:
     """Train a baseline and a debiased model, and judge the two on held-out rows.
 
-    `model` is a spec or a scikit-learn text pipeline. Groups are given as for `audit`. `split`
-    names each row's part, and rows with the same `split_by` value stay on one side.
+    A "column" below is a list, an array or a Series or, with `data`, the name of one of
+    its columns.
+
+    Parameters
+    ----------
+    texts, labels : column
+        The texts and their true labels. With `data`, "text" and "label" by default.
+    groups, members, infer, terms
+        Where the groups come from, as for `audit`. The trained model never needs them.
+    model : str or estimator, optional
+        What to train: a spec such as "linear", "lstm" or "hf:NAME", or a scikit-learn pipeline
+        that takes raw texts. By default the method's own, which is mostly "linear".
+    method : str or Method, default "auto"
+        A method's name, then any ",key=value"; or a method of your own.
+    budget : int, optional
+        The most fits that "auto" may make. By default 4 for a neural model, and else no cap.
+    out : path, optional
+        A folder for the models and the report. It is checked before any training.
+    data : path or data frame, optional
+        A file, a folder or glob of files, "dataset:NAME", or a pandas or polars frame.
+    test : path, data frame or tuple, optional
+        The rows to judge on, in place of a fifth of the data. With `data`, a table with the
+        same columns. Without it, a tuple (texts, labels, groups).
+    split : column, optional
+        Your own split: "train", "validation" or "test" for each row.
+    split_by : column, optional
+        Rows with the same value, such as one author's, stay in the same split.
+    seed : int, default 0
+        The seed of the split and of training.
+    recall_budget, group_recall_budget : float, default 0.05 and 0.10
+        How far overall recall, and each group's, may fall, as a share of the baseline's.
+    minority, positive, label_threshold, gap, encoding, delimiter
+        As for `audit`.
+
+    Returns
+    -------
+    DebiasResult
+
+    Examples
+    --------
+    >>> import evenhand
+    >>> from evenhand.data.sample import synthetic_forum
+    >>> result = evenhand.debias(data=synthetic_forum(600), groups="community")
+    >>> result.after.overall.rows  # a fifth of the rows are held out
+    120
+    >>> result.model.predict(["go away already"])
+    [1]
     """
-    trainer = make_trainer(model_for([method], model))
-    sources = GroupArguments(groups, members, infer, terms)
-    experiment = study_of_arrays(
-        texts, labels, sources, layout_of(positive, gap, minority), split, split_by
-    )
+    (method,) = with_budget([method], budget)
     limits = Limits(recall_budget, group_recall_budget)
-    return DebiasResult(run_debias(experiment, trainer, method, limits, seed))
-
-
-def study_of_arrays(
-    texts: Any, labels: Any, groups: GroupArguments, layout: Layout, split: Any, split_by: Any
-) -> ExperimentData:
-    check_aligned({"texts": texts, "labels": labels, "split": split, "split_by": split_by})
-    groups.require()
-    data = dataset_of(texts, labels, groups, layout.positive)
-    if split_by is not None:
-        data = replace(data, together=as_column(split_by, "split_by").distinct()[1])
-    return ExperimentData(
-        data,
-        layout.gap_for(data.scheme, data.groups),
-        parts=None if split is None else as_column(split, "split"),
-        warnings=(*data.groups.warnings, *text_warnings(data)),
-    )
+    trainer = make_trainer(model_for([method], model))
+    if out is not None:
+        require_savable(trainer)
+    folder = nullcontext() if out is None else run_folder(Path(out), paths_among(data, test, terms))
+    with folder as draft:
+        experiment = gather_experiment(
+            texts,
+            labels,
+            groups,
+            data=data,
+            test=test,
+            members=members,
+            infer=infer,
+            terms=terms,
+            minority=minority,
+            positive=positive,
+            label_threshold=label_threshold,
+            gap=gap,
+            split=split,
+            split_by=split_by,
+            encoding=encoding,
+            delimiter=delimiter,
+        )
+        run = run_debias(experiment, trainer, method, limits, seed)
+        if draft is not None:
+            write_run(run, draft)
+    return DebiasResult(run)

@@ -4,14 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from evenhand.data.sample import synthetic_forum
-from evenhand.groups.grouping import Grouping
 from evenhand.io.writers import write_table
-from evenhand.methods.registry import DEFAULT_METHOD
-from evenhand.metrics.harm import Limits
-from evenhand.models.trainers import DEFAULT_MODEL, make_trainer
-from evenhand.workflows.debias.run import DebiasRun, debias
-from evenhand.workflows.experiment import read_experiment
-from evenhand.workflows.inputs import Layout
+from evenhand.workflows.debias.api import DebiasResult, debias
+from evenhand.workflows.debias.folder import run_folder, write_run
 
 SAMPLE = "synthetic-forum.csv"
 NOTICE = (
@@ -23,9 +18,12 @@ NOTICE = (
 _ROWS, _AMBIGUOUS_SHARE = 12_000, 0.07
 
 
-def run_demo(folder: Path) -> DebiasRun:
-    """Write the sample into `folder`, and debias a model of it."""
-    write_table(synthetic_forum(_ROWS, _AMBIGUOUS_SHARE), folder / SAMPLE)
-    experiment = read_experiment(folder / SAMPLE, Layout(grouping=Grouping(group=("community",))))
-    experiment = replace(experiment, source=SAMPLE, warnings=(NOTICE, *experiment.warnings))
-    return debias(experiment, make_trainer(DEFAULT_MODEL), DEFAULT_METHOD, Limits(), seed=0)
+def run_demo(out: Path) -> DebiasResult:
+    """Write the sample into `out`, and beside it a run that debiases a model of it."""
+    with run_folder(out) as draft:
+        write_table(synthetic_forum(_ROWS, _AMBIGUOUS_SHARE), draft / SAMPLE)
+        run = debias(data=draft / SAMPLE, groups="community").run
+        provenance = replace(run.provenance, source=SAMPLE)
+        run = replace(run, provenance=provenance, warnings=(NOTICE, *run.warnings))
+        write_run(run, draft)
+    return DebiasResult(run)

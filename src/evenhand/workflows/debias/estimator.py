@@ -11,21 +11,58 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from evenhand.arrays import Floats
-from evenhand.data.splits import SHARES, assign_splits, require_every_class, splits_of
+from evenhand.data.splits import (
+    train_and_validation,
+)
+from evenhand.methods.base import Method
 from evenhand.methods.registry import DEFAULT_METHOD, make_method
 from evenhand.metrics.harm import Limits
 from evenhand.models.store import save_model
 from evenhand.models.trainers import make_trainer
-from evenhand.workflows.debias.run import fit_baseline
+from evenhand.options import keywords
+from evenhand.workflows.debias.run import train_both
 from evenhand.workflows.experiment import check_seed, model_for
-from evenhand.workflows.inputs import GroupArguments, dataset_of, layout_of
+from evenhand.workflows.inputs import gather
 
 
 class Debiaser(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A scikit-learn classifier of raw texts that is debiased as it is fitted.
 
-    `estimator` is a text pipeline or a model spec. `fit` holds out validation rows but no test
-    rows, so it gives no verdict: cross-validate it, or use `evenhand.debias`.
+    `fit` holds out validation rows but no test rows, so it gives no verdict. Cross-validate
+    it, or use `debias`.
+
+    Parameters
+    ----------
+    estimator : str or estimator, optional
+        What to train: a scikit-learn pipeline that takes raw texts, or a spec such as "lstm".
+    method : str or Method, default "auto"
+        A method's name, then any ",key=value"; or a method of your own.
+    infer, terms, minority, positive, gap, recall_budget, group_recall_budget
+        As for `debias`.
+    random_state : int, default 0
+        The seed of the validation split and of training.
+
+    Attributes
+    ----------
+    model_, baseline_ : Model
+        The debiased model, and the model as first trained.
+    classes_ : numpy.ndarray
+        The labels, in the order of the columns of `predict_proba`.
+    minority_ : tuple of str
+        The groups that the gap sets against the rest.
+    diagnostics_ : dict
+        What the method says of its own work.
+    kept_ : str
+        Why `model_` is the baseline itself, or "" if it is not.
+
+    Examples
+    --------
+    >>> import evenhand
+    >>> from evenhand.data.sample import synthetic_forum
+    >>> texts, labels, communities = synthetic_forum(600)
+    >>> debiaser = evenhand.Debiaser(method="reweigh").fit(texts, labels, groups=communities)
+    >>> debiaser.predict(["well done", "you are clueless"]).tolist()
+    [0, 1]
     """
 
     # With metadata routing on, groups reach `fit` without a call to set_fit_request.
@@ -34,7 +71,7 @@ class Debiaser(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         estimator: Any = None,
-        method: str = DEFAULT_METHOD,
+        method: str | Method = DEFAULT_METHOD,
         *,
         infer: str | None = None,
         terms: str | Path | None = None,
@@ -56,22 +93,23 @@ class Debiaser(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.group_recall_budget = group_recall_budget
         self.random_state = random_state
 
+    @keywords(X="--text", y="--label", estimator="--model")
     def fit(self, X: Any, y: Any, groups: Any = None, members: Any = None) -> Self:
-        """`groups` and `members` are communities, as for `evenhand.audit`."""
+        """Fit on texts `X` and labels `y`. `groups` and `members` are as for `audit`."""
         seed = self.random_state or 0
         check_seed(seed)
-        method, layout = make_method(self.method), layout_of(self.positive, self.gap, self.minority)
+        method, limits = (
+            make_method(self.method),
+            Limits(self.recall_budget, self.group_recall_budget),
+        )
         trainer = make_trainer(model_for([self.method], self.estimator))
-        sources = GroupArguments(groups, members, self.infer, self.terms)
-        data = dataset_of(X, y, sources, layout.positive)
-        gap = layout.gap_for(data.scheme, data.groups)
-        train, validation = splits_of(data, assign_splits(data, SHARES[:2], seed), 2)
-        require_every_class(train, "training")
-        require_every_class(validation, "validation")
-        method.check(trainer, train)
-        limits = Limits(self.recall_budget, self.group_recall_budget)
-        problem = fit_baseline(trainer, train, validation, gap, limits, seed)
-        result = method.apply(problem)
+        rows = {"texts": X, "labels": y}
+        inputs = gather(None, rows, groups, members, self.infer, self.terms, required=list(rows))
+        columns = inputs.columns("labels", self.positive, self.minority, self.gap, None)
+        data = columns.dataset(inputs.source.whole())
+        gap = columns.gap_for(data.scheme, data.groups)
+        train, validation = train_and_validation(data, seed)
+        problem, result = train_both(trainer, method, train, validation, gap, limits, seed)
         self.baseline_, self.model_ = problem.baseline, result.model
         self.minority_, self.diagnostics_ = problem.gap.minority, result.diagnostics
         self.kept_ = result.kept
@@ -81,10 +119,12 @@ class Debiaser(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict_proba(self, X: Any) -> Floats:
+        """Give a row for each text, with the probability of each of `classes_`."""
         check_is_fitted(self)
         return self.model_.predict_proba(X)
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """Give the predicted label of each text."""
         probabilities = self.predict_proba(X)
         return self.classes_[self.model_.decide(probabilities)]
 

@@ -12,8 +12,9 @@ from evenhand.data.dataset import Dataset
 from evenhand.io.files import refuse_replacing, staged_folder, write_json, write_text
 from evenhand.io.writers import write_table
 from evenhand.models.store import is_model_folder, save_model
-from evenhand.workflows.annotate import beside, group_columns
+from evenhand.workflows.debias.report import debias_page
 from evenhand.workflows.debias.run import DebiasRun
+from evenhand.workflows.new_columns import beside, group_columns
 
 _MODELS = ("baseline", "model")
 _FILES = ("report.json", "report.html", "test.jsonl", "training.jsonl", "edits.jsonl")
@@ -33,11 +34,11 @@ def run_folder(folder: Path, inputs: Sequence[str | Path | None] = ()) -> Iterat
         yield draft
 
 
-def write_run(run: DebiasRun, html: str, draft: Path) -> None:
-    save_model(run.baseline, draft / "baseline", run.trained_on)
-    save_model(run.result.model, draft / "model", run.trained_on)
+def write_run(run: DebiasRun, draft: Path) -> None:
+    save_model(run.baseline, draft / "baseline")
+    save_model(run.result.model, draft / "model")
     write_json(draft / "report.json", run.to_dict())
-    write_text(draft / "report.html", html)
+    write_text(draft / "report.html", debias_page(run))
     test, _ = beside(_rows(run.test), group_columns(run.test.groups))
     write_table(test, draft / "test.jsonl")
     if (training := run.result.training) is not None:

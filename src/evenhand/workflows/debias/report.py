@@ -178,9 +178,9 @@ def debias_page(run: "DebiasRun") -> str:
 
 def debias_trade_off(run: "DebiasRun") -> Section | None:
     before = run.evaluation.before
-    if not (run.curves and before.overall.recall and before.overall.fpr):
+    if not ((found := run.curves) and before.overall.recall and before.overall.fpr):
         return None
-    curves = {BASELINE: run.curves["before"], NEW_MODEL: run.curves["after"]}
+    curves = {BASELINE: found["before"], NEW_MODEL: found["after"]}
     models = models_of(run.evaluation)
 
     def traces(measure: str) -> list[Trace]:

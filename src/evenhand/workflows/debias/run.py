@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from evenhand.data.dataset import Dataset
 from evenhand.data.splits import Split
-from evenhand.methods.base import MethodResult, Problem
+from evenhand.methods.base import Method, MethodResult, Problem
 from evenhand.methods.registry import make_method
 from evenhand.methods.threshold import matching_threshold
-from evenhand.metrics.audit import SCHEMA, Audit
-from evenhand.metrics.counts import ContingencyTable
+from evenhand.metrics.audit import SCHEMA, Audit, measure
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.verdict import Verdict, judge
 from evenhand.models.base import TrainedModel, Trainer
 from evenhand.progress import step
-from evenhand.scoring.model import Model
-from evenhand.scoring.sources import Decisions
-from evenhand.workflows.audit.run import audit_rows
+from evenhand.scoring.model import hashes_of, record_training
+from evenhand.scoring.predictions import Predictions
+from evenhand.scoring.sources import predictions_of
 from evenhand.workflows.evidence import Curve, Example, curve, wrongly_flagged
 from evenhand.workflows.experiment import ExperimentData
 from evenhand.workflows.probing import Measures, probe
@@ -34,7 +35,7 @@ class Evaluation:
     control_threshold: float | None
     verdict: Verdict
     limits: Limits
-    decisions: tuple[Decisions, Decisions]
+    predictions: tuple[Predictions, Predictions]
     """The baseline's and the new model's, on the test rows."""
 
     def to_dict(self) -> dict[str, Any]:
@@ -55,15 +56,18 @@ class DebiasRun:
     result: MethodResult
     evaluation: Evaluation
     test: Dataset
-    curves: dict[str, Curve]
-    """Under "before" and "after". Empty without a positive class."""
     examples: Sequence[Example]
     provenance: Provenance
     warnings: tuple[str, ...]
     measures: dict[str, Measures] = field(default_factory=dict)
     """Under "before" and "after". Empty unless the method is `probed`."""
-    trained_on: Sequence[str] = ()
-    """The training and validation texts."""
+
+    @property
+    def curves(self) -> dict[str, Curve]:
+        """Under "before" and "after". Empty without a flagged class."""
+        before, pair = self.evaluation.before, self.evaluation.predictions
+        found = (curve(Gap(before.gap_kind, before.minority), each) for each in pair)
+        return {side: each for side, each in zip(("before", "after"), found, strict=True) if each}
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -77,43 +81,48 @@ class DebiasRun:
         }
 
 
-def debias(
-    experiment: ExperimentData, trainer: Trainer, method: str, limits: Limits, seed: int
+def run_debias(
+    experiment: ExperimentData, trainer: Trainer, method: str | Method, limits: Limits, seed: int
 ) -> DebiasRun:
-    chosen = make_method(method)
-    split = experiment.split(seed)
-    chosen.check(trainer, split.train)
-    problem = fit_baseline(trainer, split.train, split.validation, experiment.gap, limits, seed)
-    result = chosen.apply(problem)
+    chosen, split = make_method(method), experiment.split(seed)
+    problem, result = train_both(
+        trainer, chosen, split.train, split.validation, experiment.gap, limits, seed
+    )
     with step("Measuring on the test rows"):
         evaluation = evaluate(problem, result, split.test)
-
-    test, (before, after) = split.test, evaluation.decisions
-    curves = {
-        name: curve(problem.gap, test.groups, test.is_positive, decided.scores)
-        for name, decided in (("before", before), ("after", after))
-        if decided.scores is not None
-    }
-    examples = wrongly_flagged(
-        test.texts, test.rows, test.groups, test.scheme, test.labels, before.classes, after.classes
-    )
-    warnings = (*experiment.warnings, *experiment.split_warnings(split), *evaluation.after.warnings)
-    warnings += result.warnings
-    provenance = provenance_of(experiment, split, trainer, seed)
+    warnings = [*experiment.warnings, *experiment.split_warnings(split)]
+    warnings += [*evaluation.after.warnings, *result.warnings]
     sides = {"before": MethodResult(problem.baseline), "after": result} if chosen.probed else {}
     return DebiasRun(
-        method,
+        str(method),
         problem.baseline,
         result,
         evaluation,
-        test,
-        curves,
-        examples,
-        provenance,
+        split.test,
+        wrongly_flagged(*evaluation.predictions),
+        provenance_of(experiment, split, trainer, seed),
         tuple(dict.fromkeys(warnings)),
-        {side: probe(each, split.train, test) for side, each in sides.items()},
-        split.train.texts + split.validation.texts,
+        {side: probe(each, split.train, split.test) for side, each in sides.items()},
     )
+
+
+def train_both(
+    trainer: Trainer,
+    method: Method,
+    train: Dataset,
+    validation: Dataset,
+    gap: Gap,
+    limits: Limits,
+    seed: int,
+) -> tuple[Problem, MethodResult]:
+    """Train the baseline and apply the method. Both models remember which texts they have seen."""
+    method.check(trainer, train)
+    problem = fit_baseline(trainer, train, validation, gap, limits, seed)
+    result = method.apply(problem)
+    hashes = np.unique(hashes_of(train.texts + validation.texts))
+    for model in (problem.baseline, result.model):
+        record_training(model, hashes)
+    return problem, result
 
 
 def provenance_of(
@@ -138,36 +147,25 @@ def fit_baseline(
             baseline = trainer.fit(train, validation, seed)
     probabilities = baseline.predict_proba(validation.texts)
     problem = Problem(trainer, train, validation, baseline, probabilities, gap, limits, seed)
-    cells = problem.validation_table(baseline.decide(probabilities))
-    return replace(problem, gap=gap.with_rule_minority(cells, steady=True))
+    table = problem.validation_table(baseline.decide(probabilities))
+    return replace(problem, gap=gap.with_rule_minority(table, steady=True))
 
 
 def evaluate(problem: Problem, result: MethodResult, test: Dataset) -> Evaluation:
     gap, baseline = problem.gap, problem.baseline
     probabilities = baseline.predict_proba(test.texts)
-
-    def decisions(model: Model, threshold: float = 0.5) -> Decisions:
-        own = probabilities if model is baseline else model.predict_proba(test.texts)
-        scores = model.scores(own) if test.scheme.positive else None
-        caveats = tuple(model.caveats(test.texts))
-        return Decisions(test.scheme, model.decide(own, threshold), scores, warnings=caveats)
-
-    def audit(decided: Decisions) -> Audit:
-        return audit_rows(gap, test.groups, test.labels, decided)
-
-    def paired(first: Decisions, second: Decisions) -> ContingencyTable:
-        return gap.cells(test.groups, test.scheme, test.labels, first.classes, second.classes)
-
-    before, after = decisions(baseline), decisions(result.model)
+    before = predictions_of(baseline, test, probabilities)
+    after = before if result.model is baseline else predictions_of(result.model, test)
     threshold = matching_threshold(problem, result.model) if test.scheme.positive else None
-    control = None if threshold is None else decisions(baseline, threshold)
-    control_pair = paired(control, after) if control else None
+    control = (
+        None if threshold is None else predictions_of(baseline, test, probabilities, threshold)
+    )
     return Evaluation(
-        audit(before),
-        audit(after),
-        audit(control) if control else None,
+        measure(before, gap),
+        measure(after, gap),
+        None if control is None else measure(control, gap),
         threshold,
-        judge(paired(before, after), gap, problem.limits, control_pair, result.kept),
+        judge(before, after, gap, problem.limits, control, result.kept),
         problem.limits,
         (before, after),
     )

@@ -8,7 +8,7 @@ from evenhand.metrics.audit import Audit
 from evenhand.metrics.counts import MIN_ROWS
 from evenhand.metrics.harm import SCORE_BUDGET, Check
 from evenhand.metrics.rates import RATES, GroupRates
-from evenhand.metrics.verdict import RATE_NAMES, Verdict
+from evenhand.metrics.verdict import Verdict
 from evenhand.render.formats import RATE_TITLES, TOO_SMALL, percent, points, points_cell, rate_cell
 from evenhand.render.page import TONES, Finding
 from evenhand.render.rates import (
@@ -84,11 +84,7 @@ def _gap_change(evaluation: "Evaluation") -> str:
 
 
 def _named(checks: list[Check]) -> str:
-    names = (
-        f"{RATE_NAMES[check.rate]} {'overall' if check.group is None else f'of {check.group}'}"
-        for check in checks
-    )
-    return listing(names, 2)
+    return listing((check.name for check in checks), 2)
 
 
 def _reasons(verdict: Verdict) -> list[str]:

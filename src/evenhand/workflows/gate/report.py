@@ -1,4 +1,4 @@
-"""A gate's ruling, as Markdown for a pull request."""
+"""A gate's result, as Markdown for a pull request."""
 
 from typing import TYPE_CHECKING
 
@@ -28,7 +28,11 @@ def gate_markdown(run: "GateRun") -> str:
             _PASSED if ruling.passed else _listed(ruling.failures),
             _gap(run),
             table_markdown(table).rstrip(),
-            *(["Worse, but within noise:", _listed(ruling.doubts)] if ruling.doubts else []),
+            *(
+                ["Worse, but within noise:", _listed(ruling.within_noise)]
+                if ruling.within_noise
+                else []
+            ),
             *(["Notes:", _listed([*run.warnings])] if run.warnings else []),
         ]
     )
@@ -47,4 +51,6 @@ def _gap(run: "GateRun") -> str:
 
 def _listed(items: list[str]) -> str:
     more = len(items) - _MAX_ITEMS
-    return bullets([*items[:_MAX_ITEMS], *([f"And {more:,} more: see --json."] * (more > 0))])
+    return bullets(
+        [*items[:_MAX_ITEMS], *([f"And {more:,} more: the JSON report has all."] * (more > 0))]
+    )

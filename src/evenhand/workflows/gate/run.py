@@ -2,22 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from evenhand.data.labels import LabelScheme
-from evenhand.data.membership import Membership
+from evenhand.data.source import DataSource
 from evenhand.errors import InputError
-from evenhand.io.table import Column
-from evenhand.metrics.audit import SCHEMA, Audit
-from evenhand.metrics.gate import AbsoluteLimits, GateDecision, past_absolute_limits, rule
+from evenhand.groups.grouping import group_warnings, require_two_groups
+from evenhand.metrics.audit import SCHEMA, Audit, measure
+from evenhand.metrics.gate import AbsoluteLimits, GateDecision, decide, past_absolute_limits
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.intervals import as_json
-from evenhand.scoring.sources import Decisions
-from evenhand.workflows.audit.run import audit_rows, require_classes
-from evenhand.workflows.inputs import Classifier, Layout, group_warnings, require_two_groups
+from evenhand.options import both_spellings
+from evenhand.scoring.predictions import Predictions
+from evenhand.scoring.sources import PredictionSource
+from evenhand.workflows.counting import count_rows
+from evenhand.workflows.inputs import Columns
 
 
 @dataclass(frozen=True)
@@ -29,17 +28,13 @@ class GateRun:
     absolute_limits: AbsoluteLimits
     warnings: tuple[str, ...]
 
-    @property
-    def passed(self) -> bool:
-        return self.ruling.passed
-
     def to_dict(self) -> dict[str, Any]:
         ruling = self.ruling
         return {
             "schema": SCHEMA,
             "passed": ruling.passed,
             "reasons": ruling.failures,
-            "within_noise": ruling.doubts,
+            "within_noise": ruling.within_noise,
             "gap_before": ruling.gaps[0],
             "gap_after": ruling.gaps[1],
             "gap_rise": as_json(ruling.gap_rise),
@@ -51,53 +46,30 @@ class GateRun:
         }
 
 
-def gate_file(
-    source: str | Path,
-    layout: Layout,
-    classifiers: tuple[Classifier, Classifier],
+def run_gate(
+    data: DataSource,
+    columns: Columns,
+    sources: Sequence[PredictionSource],
     limits: Limits,
     absolute_limits: AbsoluteLimits,
 ) -> GateRun:
-    layout.grouping.require()
-    table = layout.read(source, *(each.pred for each in classifiers))
-    labels = layout.labels(table)
-    groups = layout.grouping.of_table(table, layout.text)
-    pair = [
-        classifier.decide(table, layout, f"--{side}-pred")
-        for side, classifier in zip(("before", "after"), classifiers, strict=True)
-    ]
-    run = gate_decisions(labels, pair, groups, layout, limits, absolute_limits)
-    return replace(run, warnings=(*table.warnings, *run.warnings))
-
-
-def gate_decisions(
-    labels: Column,
-    pair: Sequence[Decisions],
-    groups: Membership,
-    layout: Layout,
-    limits: Limits,
-    absolute_limits: AbsoluteLimits,
-) -> GateRun:
-    require_two_groups(groups)
-    old, new = _in_one_scheme(pair)
-    scheme, truth = old.scheme, old.scheme.encode(labels)
-    gap = layout.gap_for(scheme, groups)
-    for decided in pair:
-        require_classes(gap, decided)
-    before, after = (
-        audit_rows(gap, groups, truth, decided, bool(gap.minority)) for decided in (old, new)
-    )
+    """`sources` are the old classifier and the new one."""
+    columns.grouping.require()
+    counted = count_rows(data, columns, sources, with_texts=False)
+    (old, new), pair = _in_one_scheme(counted.predictions), _in_one_scheme(counted.paired)
+    require_two_groups(new.groups)
+    gap = columns.gap_for(new.scheme, new.groups)
+    before, after = (measure(each, gap, bool(gap.minority)) for each in (old, new))
     if after.gap is None:
         raise InputError(
             "Fewer than two groups have rows to compare, so the gate would pass any model. "
             "Add harmless rows, or rows of each class, for each group."
         )
-    ruling = rule(gap.cells(groups, scheme, truth, old.classes, new.classes), gap, limits)
-    past = past_absolute_limits(
-        gap.cells(groups, scheme, truth, new.classes), gap, after, absolute_limits
-    )
-    warnings = (*_unchecked(before, after), *old.warnings, *new.warnings, *group_warnings(groups))
+    ruling = decide(*pair, gap, limits)
+    past = past_absolute_limits(new, gap, after, absolute_limits)
     ruling = replace(ruling, failures=ruling.failures + past)
+    warnings = [*counted.warnings, *_unchecked(before, after), *old.warnings, *new.warnings]
+    warnings += group_warnings(new.groups)
     return GateRun(before, after, ruling, limits, absolute_limits, tuple(dict.fromkeys(warnings)))
 
 
@@ -111,20 +83,13 @@ def _unchecked(before: Audit, after: Audit) -> Iterator[str]:
     if after.ungrouped and old and new and new.low > old.value:
         yield (
             f"The false positive rate of all rows rose from {old.value:.1%} to {new.value:.1%}. "
-            "Rows in no group can fail the gate only through --max-fpr."
+            f"Rows in no group can fail the gate only through {both_spellings('--max-fpr')}."
         )
 
 
-def _in_one_scheme(pair: Sequence[Decisions]) -> list[Decisions]:
+def _in_one_scheme(pair: Sequence[Predictions]) -> tuple[Predictions, Predictions]:
     """Either model may predict a class that no row is labelled with."""
-    first, second = (decided.scheme for decided in pair)
-    extra = [label for label in second.classes if first.index(label) is None]
-    scheme = LabelScheme((*first.classes, *extra), first.positive or second.positive)
-    return [
-        replace(
-            decided,
-            scheme=scheme,
-            classes=np.array([*map(scheme.index, decided.scheme.classes)])[decided.classes],
-        )
-        for decided in pair
-    ]
+    old, new = pair
+    extra = [label for label in new.scheme.classes if old.scheme.index(label) is None]
+    scheme = LabelScheme((*old.scheme.classes, *extra), old.scheme.positive or new.scheme.positive)
+    return old.in_scheme(scheme), new.in_scheme(scheme)
