@@ -18,7 +18,7 @@ from pathlib import Path
 EVENHAND = [sys.executable, "-m", "evenhand"]
 GROUP_BY = """
 import polars as pl
-print(pl.scan_parquet("log.parquet").group_by("group", "label", "pred").len().collect())
+print(pl.scan_{0}("log.{0}").group_by("group", "label", "pred").len().collect())
 """
 
 
@@ -43,7 +43,7 @@ def write_log(name: str, rows: int) -> None:
     groups = pl.Series([f"community {n}" for n in range(8)]).gather(random.integers(8, size=rows))
     pred = label ^ (random.random(rows) < 0.1)
     frame = pl.DataFrame({"group": groups, "label": label * 1, "pred": pred * 1})
-    frame.write_parquet(name)
+    (frame.write_csv if name.endswith(".csv") else frame.write_parquet)(name)
 
 
 def write_tweets(name: str, rows: int) -> None:
@@ -66,14 +66,16 @@ def made(write: Callable[[str, int], None], name: str, rows: int) -> str:
 
 
 def audit() -> None:
-    command = [*EVENHAND, "audit", made(write_log, "log.parquet", 10**7), "--group=group"]
-    pairs = [
-        (*measured(*command, "--pred=pred"), *measured(sys.executable, "-c", GROUP_BY))
-        for _ in range(7)
-    ]
-    ours, memory, bare, _ = map(statistics.median, zip(*pairs, strict=True))
-    print(f"audit of 10 million rows: {ours:.2f} s and {memory:.0f} MB, ", end="")
-    print(f"{ours / bare:.1f} times a bare group-by ({bare:.2f} s)")
+    for suffix, rows in (("parquet", 10**7), ("csv", 5 * 10**6)):
+        log = made(write_log, f"log.{suffix}", rows)
+        command = [*EVENHAND, "audit", log, "--group=group", "--pred=pred"]
+        pairs = [
+            (*measured(*command), *measured(sys.executable, "-c", GROUP_BY.format(suffix)))
+            for _ in range(11)
+        ]
+        ours, memory, bare, _ = map(statistics.median, zip(*pairs, strict=True))
+        print(f"audit of {rows:,} {suffix} rows: {ours:.2f} s and {memory:.0f} MB, ", end="")
+        print(f"{ours / bare:.1f} times a bare group-by ({bare:.2f} s)")
 
 
 def tenfold(title: str, before: list[str], after: list[str]) -> None:
@@ -111,6 +113,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)
     chosen = [parts[name] for name in parser.parse_args().parts]
+    # An installed package comes compiled, so a checkout may keep its bytecode too.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         for part in chosen:

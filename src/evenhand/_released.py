@@ -3,9 +3,9 @@
 import sys
 from functools import partial
 from importlib import import_module
-from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
 
 _MOVED = {
     "api": "workflows",
@@ -23,12 +23,17 @@ _MOVED = {
 }
 
 
-class _MovedModules(MetaPathFinder, Loader):
+class _MovedModules:
     """Imports an old path as an empty module that passes every look-up on to the new one."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        # Not a subclass of importlib.abc.Loader, which takes long to import.
+        loader: Any = self
         is_moved = name.startswith("evenhand.") and name.removeprefix("evenhand.") in _MOVED
-        return ModuleSpec(name, self, is_package=True) if is_moved else None
+        return ModuleSpec(name, loader, is_package=True) if is_moved else None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
 
     def exec_module(self, module: ModuleType) -> None:
         home = import_module(f"evenhand.{_MOVED[module.__name__.removeprefix('evenhand.')]}")

@@ -35,7 +35,7 @@ def without_the_extra(*arguments):
 
 def test_help_imports_no_numeric_library():
     imported = imports_of("debias", "--help")
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & NUMERIC
 
 

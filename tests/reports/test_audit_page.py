@@ -2,7 +2,7 @@ import pytest
 from reports.markup import parse
 from reports.results import SHOWN, audit_run
 
-from evenhand.workflows.audit.report import audit_page
+from evenhand.workflows.audit.page import audit_page
 
 
 def page_of(**groups):

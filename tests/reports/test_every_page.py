@@ -10,7 +10,7 @@ from evenhand.groups.dialect import NOTICE
 from evenhand.papers.obfuscation.presets import sensitivity_chart
 from evenhand.render import html
 from evenhand.render.table import ReportTable
-from evenhand.workflows.audit.report import audit_page
+from evenhand.workflows.audit.page import audit_page
 from evenhand.workflows.compare.report import comparison_page
 from evenhand.workflows.debias.report import debias_page
 

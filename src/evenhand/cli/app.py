@@ -2,18 +2,19 @@
 
 import gc
 import io
+import os
 import signal
 import sys
 from collections.abc import Sequence
 from pkgutil import resolve_name
-from typing import Annotated, NoReturn
+from typing import Any, NoReturn
 
-import typer
+import click
 
 from evenhand import progress
 from evenhand._version import __version__
 from evenhand.cli.console import say, step_display
-from evenhand.errors import InputError
+from evenhand.errors import InputError, listing
 from evenhand.options import COMMAND_LINE, called_from
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -24,40 +25,31 @@ COMMANDS = {
     "sweep": "evenhand.papers.rationales.command:sweep",
     **{name: f"{_OWN}:{name}" for name in ("predict", "explain", "groups", "serve")},
     "reproduce": "evenhand.papers.command:reproduce",
-    "generate": "evenhand.papers.generation.command:app",
+    "generate": "evenhand.papers.generation.command:generate",
 }
 
 
-def build_app(arguments: Sequence[str]) -> typer.Typer:
-    """Load only the command that is asked for, or all of them for help or a mistyped name."""
-    app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode="markdown",
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    app.callback()(_evenhand)
-    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        if isinstance(command := resolve_name(COMMANDS[name]), typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command(name)(command)
-    return app
+class _Commands(click.Group):
+    """Loads a command only when it is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return resolve_name(COMMANDS[name]) if name in COMMANDS else None
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in COMMANDS:
+            ctx.fail(f'There is no command "{args[0]}". The commands are: {listing(COMMANDS)}.')
+        return super().resolve_command(ctx, args)
 
 
-def _print_version(is_asked: bool) -> None:
-    if is_asked:
-        print(f"evenhand {__version__}")
-        raise typer.Exit
-
-
-def _evenhand(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="evenhand %(version)s", help="Show the version.")
+def app() -> None:
     """Find which communities a text classifier treats worse, fix it, and show the evidence."""
 
 
@@ -65,22 +57,19 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command, and give its exit status."""
     try:
         with progress.shown_on(step_display()), called_from(COMMAND_LINE):
-            build_app(arguments)(list(arguments), prog_name="evenhand")
+            return int(app.main(list(arguments), "evenhand", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
     except InputError as error:
         say(f"Error: {error}")
-        return BAD_INPUT
     except MemoryError:
         say(
             "Error: The machine ran out of memory. Use fewer rows, a smaller model or fewer --jobs."
         )
-        return BAD_INPUT
-    except SystemExit as ending:
-        if ending.code == INTERRUPTED:
-            say("Interrupted. Earlier results are as they were.")
-        if not isinstance(ending.code, int):
-            raise
-        return ending.code
-    return 0
+    except click.Abort:
+        say("Interrupted. Earlier results are as they were.")
+        return INTERRUPTED
+    return BAD_INPUT
 
 
 def main() -> NoReturn:
@@ -89,6 +78,11 @@ def main() -> NoReturn:
             stream.reconfigure(errors="backslashreplace")
     # A command imports much and frees little, so frequent collections would only cost time.
     gc.set_threshold(50_000)
+    # Idle BLAS threads spin for a tenth of a second by default, on the cores that polars needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     # Unwind on `kill` as on Ctrl-C, so that drafts are removed and workers stop.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    # Otherwise Python would search every imported object for garbage on its way out.
+    gc.freeze()
+    sys.exit(status)

@@ -1,92 +1,184 @@
-"""The arguments and options that several commands share."""
+"""The arguments and options that several commands share.
 
+Each is named for the keyword of the public function that takes it, so a command passes them on
+as they are.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-COLUMNS, GROUPS, SPLIT, LIMITS = "Columns and labels", "Groups", "Split", "Limits on harm"
-FILES = "Reading files"
+COLUMNS, GROUPS, SPLIT = "Columns and labels", "Groups", "Split"
+LIMITS, FILES = "Limits on harm", "Reading files"
 DATA_HELP = "A CSV, TSV, JSON, JSON Lines, Parquet or xlsx file, a folder or glob, or dataset:NAME."
 REF_HELP = "A saved folder, `hf:NAME`, `python:module:attribute` or a skops file."
 
 
-def option(metavar: str, description: str, panel: str | None = None) -> Any:
-    return typer.Option(metavar=metavar, help=description, rich_help_panel=panel)
+class Option(click.Option):
+    """An option with a heading to stand under in the help."""
+
+    def __init__(
+        self,
+        names: str,
+        metavar: str | None,
+        description: str,
+        heading: str = "Options",
+        **more: Any,
+    ) -> None:
+        super().__init__(
+            names.split(), metavar=metavar, help=description, show_default=True, **more
+        )
+        self.heading = heading
 
 
-Data = Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP)]
-Ref = Annotated[str, typer.Argument(metavar="REF", help=REF_HELP)]
-OutFolder = Annotated[Path, option("DIR", "The folder to write.")]
-OutFile = Annotated[Path, option("FILE", "The file to write, in the format of its extension.")]
-Json = Annotated[Path | None, option("FILE", "Also write the result as JSON.")]
-Html = Annotated[Path | None, option("FILE", "Also write a self-contained HTML report.")]
+class Argument(click.Argument):
+    def __init__(self, name: str, metavar: str, description: str, **more: Any) -> None:
+        super().__init__([name], metavar=metavar, **more)
+        self.heading, self.description = "Arguments", description
 
-Text = Annotated[str, option("COL", "The column of texts.", COLUMNS)]
-Label = Annotated[str, option("COL", "The column of true labels.", COLUMNS)]
-Positive = Annotated[
-    list[str] | None, option("VALUE", "A label that means flagged. Repeatable.", COLUMNS)
-]
-LabelThreshold = Annotated[
-    float | None, option("X", "The labels are shares of votes: X or more means flagged.", COLUMNS)
-]
-Gap = Annotated[
-    str | None,
-    option("fpr|tpr", "The disparity. By default fpr, or tpr without a flagged label.", COLUMNS),
-]
-
-Encoding = Annotated[
-    str | None, option("NAME", "A text file's encoding, such as `cp1251`, if it is misread.", FILES)
-]
-Delimiter = Annotated[
-    str | None, option("CHAR", "What separates a CSV's cells, or `tab`, if it is misread.", FILES)
-]
-
-Group = Annotated[
-    list[str] | None, option("COL", "A column of categories. Repeat it to cross columns.", GROUPS)
-]
-Members = Annotated[
-    list[str] | None, option("COL,COL", "A 0/1 column for each group. They may overlap.", GROUPS)
-]
-Infer = Annotated[str | None, option("dialect|identity", "Infer groups from the texts.", GROUPS)]
-Terms = Annotated[Path | None, option("FILE", "Your own terms, for --infer identity.", GROUPS)]
-Minority = Annotated[
-    list[str] | None, option("NAME", "A minority group, in place of the rule. Repeatable.", GROUPS)
-]
-
-ModelSpec = Annotated[
-    str | None,
-    option(
-        "SPEC",
-        "`linear`, `mlp`, `lstm`, `hf:NAME` or `python:module:attribute`, then any `,key=value`. "
-        "By default the method's own, which is mostly `linear`.",
-    ),
-]
-Budget = Annotated[
-    int | None, option("N", "The most fits that `auto` may make. By default 4 for a neural model.")
-]
-ModelPositive = Annotated[
-    list[str] | None, option("CLASS", "An external model's class that means flagged. Repeatable.")
-]
-Trust = Annotated[
-    bool, typer.Option("--trust", help="Load pickles and custom types, which can run any code.")
-]
-
-Test = Annotated[str | None, option("FILE", "Test on this file, and not on part of DATA.", SPLIT)]
-Split = Annotated[str | None, option("COL", "Your own split: train, validation, test.", SPLIT)]
-SplitBy = Annotated[str | None, option("COL", "Keep each author or thread on one side.", SPLIT)]
-Seed = Annotated[int, option("N", "The seed of the split and of training.", SPLIT)]
-
-RecallBudget = Annotated[float, option("SHARE", "How far overall recall may fall.", LIMITS)]
-GroupRecallBudget = Annotated[float, option("SHARE", "How far a group's recall may fall.", LIMITS)]
-
-Runs = Annotated[int, option("N", "How many runs, each with its own split.")]
-Jobs = Annotated[int | None, option("N", "Processes. By default one a core, or 1 for `hf:`.")]
-Ray = Annotated[
-    str | None, option("local|ADDRESS", "Run on Ray: start it here, or join a cluster.")
-]
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str]:
+        return str(self.metavar), self.description
 
 
-def member_columns(members: Members) -> list[str]:
-    names = (name.strip() for listed in members or () for name in listed.split(","))
+class Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                sections[getattr(parameter, "heading", "Options")].append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+
+def command(*parameters: click.Parameter) -> Callable[[Callable[..., None]], Command]:
+    """Make a command of a function, with its name and its docstring."""
+    return lambda run: Command(run.__name__, callback=run, params=[*parameters], help=run.__doc__)
+
+
+def _split_at_commas(_: click.Context, __: click.Parameter, lists: tuple[str, ...]) -> list[str]:
+    names = (name.strip() for listed in lists for name in listed.split(","))
     return [name for name in names if name]
+
+
+def label_options(keyword: str) -> list[Option]:
+    """`keyword` is the function's name for the true labels."""
+    return [
+        Option(f"--label {keyword}", "COL", "The column of true labels.", COLUMNS, default="label"),
+        Option(
+            "--positive", "VALUE", "A label that means flagged. Repeatable.", COLUMNS, multiple=True
+        ),
+        Option(
+            "--label-threshold",
+            "X",
+            "The labels are shares of votes: X or more means flagged.",
+            COLUMNS,
+            type=float,
+        ),
+        Option(
+            "--gap",
+            "fpr|tpr",
+            "The disparity. By default fpr, or tpr without a flagged label.",
+            COLUMNS,
+        ),
+        Option(
+            "--minority",
+            "NAME",
+            "A group to set against the rest. Repeatable.",
+            GROUPS,
+            multiple=True,
+        ),
+    ]
+
+
+DATA = Argument("data", "DATA", DATA_HELP)
+REF = Argument("model", "REF", REF_HELP)
+
+OUT_FOLDER = Option("--out", "DIR", "The folder to write.", type=Path, required=True)
+OUT_RESUMED = Option(
+    "--out", "DIR", "The folder to write. An earlier run there resumes.", type=Path, required=True
+)
+OUT_FILE = Option(
+    "--out", "FILE", "The file to write, in the format of its extension.", type=Path, required=True
+)
+JSON = Option("--json", "FILE", "Also write the result as JSON.", type=Path)
+HTML = Option("--html", "FILE", "Also write a self-contained HTML report.", type=Path)
+
+TEXT = Option("--text texts", "COL", "The column of texts.", COLUMNS, default="text")
+READING = (
+    Option(
+        "--encoding", "NAME", "A text file's encoding, such as cp1251, if it is misread.", FILES
+    ),
+    Option(
+        "--delimiter", "CHAR", "What separates a CSV's cells, or `tab`, if it is misread.", FILES
+    ),
+)
+
+GROUP = Option(
+    "--group groups",
+    "COL",
+    "A column of categories. Repeat it to cross columns.",
+    GROUPS,
+    multiple=True,
+)
+GROUPING = (
+    GROUP,
+    Option(
+        "--members",
+        "COL,COL",
+        "A 0/1 column for each group. They may overlap.",
+        GROUPS,
+        multiple=True,
+        callback=_split_at_commas,
+    ),
+    Option("--infer", "dialect|identity", "Infer groups from the texts.", GROUPS),
+    Option("--terms", "FILE", "Your own terms, for --infer identity.", GROUPS, type=Path),
+)
+
+MODEL_SPEC = Option(
+    "--model",
+    "SPEC",
+    "`linear`, `mlp`, `lstm`, `hf:NAME` or `python:module:attribute`, then any `,key=value`. "
+    "By default the method's own, which is mostly `linear`.",
+)
+BUDGET = Option(
+    "--budget",
+    "N",
+    "The most fits that `auto` may make. By default 4 for a neural model.",
+    type=int,
+)
+EXTERNAL_MODEL = (
+    Option(
+        "--model-positive",
+        "CLASS",
+        "An external model's class that means flagged. Repeatable.",
+        multiple=True,
+    ),
+    Option("--trust", None, "Load pickles and custom types, which can run any code.", is_flag=True),
+)
+
+SPLIT_BY = Option("--split-by", "COL", "Keep each author or thread in one split.", SPLIT)
+SEED = Option("--seed", "N", "The seed of the split and of training.", SPLIT, default=0)
+TRAINING_DATA = (
+    *GROUPING,
+    TEXT,
+    *label_options("labels"),
+    Option("--test", "FILE", "Test on this file, and not on part of DATA.", SPLIT),
+    Option("--split", "COL", "Your own split: train, validation, test.", SPLIT),
+    SPLIT_BY,
+    SEED,
+    *READING,
+)
+BUDGETS = (
+    Option("--recall-budget", "SHARE", "How far overall recall may fall.", LIMITS, default=0.05),
+    Option(
+        "--group-recall-budget", "SHARE", "How far a group's recall may fall.", LIMITS, default=0.1
+    ),
+)
+
+RUNS = Option("--runs", "N", "How many runs, each with its own split.", default=10)
+JOBS = Option("--jobs", "N", "Processes. By default one a core, or 1 for `hf:`.", type=int)
+RAY = Option("--ray", "local|ADDRESS", "Run on Ray: start it here, or join a cluster.")

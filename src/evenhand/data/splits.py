@@ -7,8 +7,8 @@ import numpy as np
 
 from evenhand.arrays import Ints
 from evenhand.data.dataset import Dataset
+from evenhand.data.duplicates import text_key
 from evenhand.data.labels import filled
-from evenhand.data.text import text_key
 from evenhand.errors import InputError, listing, shorten
 from evenhand.io.table import Column
 

@@ -1,19 +1,14 @@
-"""Cleaning a text, splitting it into words, and telling when two texts are duplicates."""
+"""Cleaning a text, and splitting it into tokens and words."""
 
 import html
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import repeat
 from typing import Literal
 
 import polars as pl
 import regex
-
-from evenhand.errors import counted
 
 Cleaning = Literal["gentle", "paper", "none"]
 
@@ -34,11 +29,6 @@ _TOKEN = regex.compile(
     regex.VERBOSE | regex.VERSION1,
 )
 _LONGEST_REMEMBERED = 2000
-
-
-def text_key(text: str) -> str:
-    """Texts are duplicates if they differ only in case and spacing, and then have the same key."""
-    return " ".join(text.split()).casefold()
 
 
 def clean(text: str, cleaning: Cleaning) -> str:
@@ -103,30 +93,3 @@ _remembered = lru_cache(maxsize=2**15)(_words)
 @lru_cache(maxsize=2**16)
 def _word(token: str) -> str:
     return clean_gently(token).lower()
-
-
-def duplicate_warnings(
-    texts: Sequence[str],
-    labels: Sequence[int],
-    counts: Sequence[int] | None = None,
-    scope: str = "",
-) -> list[str]:
-    """`counts` says how often each text occurs, and `scope` ends each sentence."""
-    labels_of: dict[str, set[int]] = defaultdict(set)
-    rows = 0
-    for text, label, count in zip(texts, labels, counts or repeat(1), strict=False):
-        if key := text_key(text):
-            labels_of[key].add(label)
-            rows += count
-    warnings = []
-    if copies := rows - len(labels_of):
-        are = "is a duplicate" if copies == 1 else "are duplicates"
-        warnings.append(
-            f"{counted(copies, 'row')} {are} of an earlier text{scope}. Duplicates count as "
-            "separate evidence, which makes the intervals too narrow."
-        )
-    if conflicts := sum(len(found) > 1 for found in labels_of.values()):
-        warnings.append(
-            f"Copies of the same text have different labels: {counted(conflicts, 'text')}{scope}."
-        )
-    return warnings

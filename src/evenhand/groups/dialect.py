@@ -12,7 +12,6 @@ import polars as pl
 from evenhand.arrays import Floats, Ints
 from evenhand.data.downloads import TWITTERAAE
 from evenhand.data.membership import UNKNOWN, Membership
-from evenhand.data.text import clean_all_as_paper
 from evenhand.progress import step
 
 DIALECTS = ("aae", "hispanic", "asian", "white")
@@ -52,6 +51,8 @@ class DialectModel:
 
     def _look_up(self, texts: Sequence[str]) -> tuple[Ints, Ints, Ints]:
         """The known words' ids, text after text, and each text's counts of known and all words."""
+        from evenhand.data.text import clean_all_as_paper
+
         cleaned = clean_all_as_paper(pl.Series("word", texts, dtype=pl.String))
         vocabulary = self.words.alias("word").to_frame().with_row_index("id")
         found = (

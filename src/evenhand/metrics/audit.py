@@ -87,12 +87,15 @@ def measure(predictions: Predictions, gap: Gap, minority_is_fixed: bool = True) 
     bias = from_draws(float(gap.bias(observed, table.names)), gap.bias(drawn, table.names))
     false_positives = Outcomes.false_positives(table)
     correct = [Outcomes.correct(table, label) for label in range(len(table.scheme.classes))]
+    # Sorted once, the scores are quick to rank for each group.
+    scores, ranked = predictions.scores, replace(predictions, texts=None)
+    ranked = ranked if scores is None else ranked.take(np.argsort(scores))
     audit = Audit(
         scheme=table.scheme,
         ungrouped=int(table.counts[~table.members[:, :-1].any(axis=1)].sum()),
         overall=overall,
         groups={
-            name: replace(rates, auc=group_aucs(predictions, name))
+            name: replace(rates, auc=group_aucs(ranked, name))
             for name, rates in zip(table.names, groups, strict=True)
         },
         minority=gap.minority,

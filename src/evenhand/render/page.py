@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from evenhand.render.charts.svg import Figure
 from evenhand.render.table import ReportTable
+
+if TYPE_CHECKING:
+    from evenhand.render.charts.svg import Figure
 
 Tone = Literal["good", "bad", "unsure", "neutral"]
 TONES: dict[str, Tone] = {
@@ -54,7 +56,7 @@ class Section:
 
     heading: str
     paragraphs: Sequence[str] = ()
-    figures: Sequence[Figure | None] = ()
+    figures: Sequence["Figure | None"] = ()
     tables: Sequence[ReportTable | None] = ()
     quotes: Sequence[Quote] = ()
     """Folded away behind a content warning."""

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.arrays import Floats, Ints
+from evenhand.data.duplicates import text_key
 from evenhand.data.labels import Label, LabelScheme
-from evenhand.data.text import text_key
 from evenhand.io.sequences import as_texts
 from evenhand.notes import note_if_any
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, is_flagged

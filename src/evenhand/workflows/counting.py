@@ -12,10 +12,10 @@ from functools import cache
 import numpy as np
 import polars as pl
 
+from evenhand.data.duplicates import duplicate_warnings
 from evenhand.data.labels import MAX_CLASSES, classes_in, refuse_shares
 from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource, chunks_of
-from evenhand.data.text import duplicate_warnings
 from evenhand.errors import InputError
 from evenhand.groups.columns import MAX_GROUPS
 from evenhand.groups.grouping import Grouping
@@ -174,8 +174,10 @@ class _Counter:
     def _refuse_early(self, total: _Total) -> None:
         """A column of ids in place of categories would otherwise fill the memory first."""
         rows = total.joint.pieces[0]
+        if len(total.joint.pieces) > 1 or rows.height < MAX_GROUPS:
+            return
         keys = rows.drop(ROW, COUNT, SCORE, strict=False)
-        if rows.height < MAX_GROUPS or max(map(pl.Series.n_unique, keys)) <= MAX_CLASSES:
+        if max(map(pl.Series.n_unique, keys)) <= MAX_CLASSES:
             return
         rows = total.joint.frame()
         labels = total.column(rows, LABEL)

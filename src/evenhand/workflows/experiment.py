@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from evenhand.data.dataset import Dataset
+from evenhand.data.duplicates import duplicate_warnings, text_key
 from evenhand.data.source import DataSource
 from evenhand.data.splits import (
     SHARES,
@@ -19,7 +20,6 @@ from evenhand.data.splits import (
     splits_of,
     train_and_validation,
 )
-from evenhand.data.text import duplicate_warnings, text_key
 from evenhand.errors import InputError, counted
 from evenhand.groups.grouping import require_two_groups
 from evenhand.io.table import Column

@@ -9,7 +9,6 @@ from rich.console import RenderableType
 
 from evenhand.metrics.audit import Audit
 from evenhand.metrics.rates import RATES
-from evenhand.render.html import notebook_view
 from evenhand.render.terminal import as_text
 from evenhand.render.text import printable
 
@@ -47,6 +46,8 @@ class ReportedResult(Result):
         """Give the report as one self-contained page."""
 
     def _repr_html_(self) -> str:
+        from evenhand.render.html import notebook_view
+
         return notebook_view(self.to_html())
 
 

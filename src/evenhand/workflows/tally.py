@@ -30,9 +30,9 @@ class Tally:
     """There were too many different scores to keep them all."""
 
     def add(self, rows: pl.DataFrame) -> None:
-        """`rows` has a ROW column."""
+        """`rows` has a ROW column, in rising order."""
         rows = _with_rounded_scores(rows) if self.is_rounded else rows
-        totals = pl.col(ROW).min(), pl.len().cast(pl.Int64).alias(COUNT)
+        totals = pl.col(ROW).first(), pl.len().cast(pl.Int64).alias(COUNT)
         merged = rows.lazy().group_by(pl.exclude(ROW)).agg(totals)
         self._add_piece(merged.collect(engine="streaming"))
 
@@ -47,15 +47,16 @@ class Tally:
 
     def _add_piece(self, piece: pl.DataFrame) -> None:
         self.pieces.append(piece)
-        # Merging only once the pieces have doubled keeps the total work linear.
+        # Merging only once the pieces have tripled keeps the total work linear.
         waiting = sum(map(len, self.pieces[1:]))
-        if waiting >= len(self.pieces[0]) or len(piece) > MAX_SCORES:
+        if waiting >= 2 * len(self.pieces[0]) or max(waiting, len(piece)) > MAX_SCORES:
             self._merge()
 
     def _merge(self) -> None:
         rows = stacked(*self.pieces)
-        rows = _summed(rows) if len(self.pieces) > 1 else rows
-        self.is_rounded |= SCORE in rows.columns and rows.height > MAX_SCORES
+        if not self.is_rounded:
+            rows = _summed(rows) if len(self.pieces) > 1 else rows
+            self.is_rounded = SCORE in rows.columns and rows.height > MAX_SCORES
         self.pieces = [_summed(_with_rounded_scores(rows)) if self.is_rounded else rows]
 
 

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from tiny_language import planted_prompts
 
+from evenhand.data.source import DataSource
 from evenhand.papers.generation.continuing import continue_texts
 from evenhand.papers.generation.folder import load_generation, load_generator, write_generation
 from evenhand.papers.generation.prompts import SHARES
@@ -93,7 +94,7 @@ def test_the_evaluation_finds_the_planted_leak_and_its_removal(evenhand, trained
 
 def test_a_saved_run_reloads_to_the_same_output(tiny_gpt2, prompts_file, tmp_path):
     settings = Tuning(str(tiny_gpt2), cpu_bfloat16=True), Gating(gamma="0.1", epochs=1, hidden=4)
-    run = train_generator(prompts_file, PromptColumns(), *settings, limit=100)
+    run = train_generator(DataSource(prompts_file), PromptColumns(), *settings, limit=100)
     write_generation(run, tmp_path)
     reloaded, prompts = load_generation(tmp_path), run.splits[2].prompts
     assert continue_texts(reloaded.generator, prompts) == continue_texts(run.generator, prompts)
@@ -105,7 +106,7 @@ def test_test_rows_and_the_extractors_leave_the_language_model_alone(tiny_gpt2, 
     def weights(rows, gamma):
         rows.write_csv(path := tmp_path / "rows.csv")
         settings = Tuning(str(tiny_gpt2)), Gating(gamma=gamma, epochs=1, hidden=4)
-        run = train_generator(path, PromptColumns(), *settings)
+        run = train_generator(DataSource(path), PromptColumns(), *settings)
         return run.splits, [each.tolist() for each in run.generator.model.network.parameters()]
 
     rows = planted_prompts()

@@ -2,50 +2,51 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from evenhand.cli import options as o
 from evenhand.cli.console import say, show, warn
+from evenhand.cli.options import Argument, Option, command
 from evenhand.errors import InputError
 from evenhand.extras import require_neural
 from evenhand.io.files import refuse_overwriting
 
-app = typer.Typer(
-    no_args_is_help=True,
-    help="Train a language model to lean on a prompt's group cues no more than it must.",
+_NAME = "evenhand generate"
+_FOLDER = Argument("folder", "DIR", "What `generate train` wrote.", type=Path)
+_PROMPT = Option("--prompt", "COL", "The column of prompts.", default="prompt")
+
+
+@command(
+    o.DATA,
+    o.OUT_FOLDER,
+    Option("--model", "SPEC", "A causal model, then any `,key=value`.", default="hf:gpt2"),
+    Option("--method", "SPEC", "`rationale`, then any `,key=value`.", default="rationale"),
+    Option("--limit", "N", "Use a random sample of this many rows.", type=int),
+    Option("--epochs", "N", "The length of each stage.", type=int),
+    _PROMPT,
+    Option("--continuation", "COL", "The column of continuations.", default="continuation"),
+    o.GROUP,
+    Option("--person", "COL", "The name of the person in each prompt.", o.SPLIT),
+    o.SPLIT_BY,
+    o.SEED,
+    *o.READING,
 )
-
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="What `generate train` wrote.")]
-PromptColumn = Annotated[
-    str, typer.Option("--prompt", metavar="COL", help="The column of prompts.")
-]
-
-
-@app.callback()
-def _require_the_extra() -> None:
-    require_neural("evenhand generate")
-
-
-@app.command()
 def train(
-    data: o.Data,
-    out: o.OutFolder,
-    model: Annotated[str, o.option("SPEC", "A causal model, then any `,key=value`.")] = "hf:gpt2",
-    method: Annotated[str, o.option("SPEC", "`rationale`, then any `,key=value`.")] = "rationale",
-    limit: Annotated[int | None, o.option("N", "Use a random sample of this many rows.")] = None,
-    epochs: Annotated[int | None, o.option("N", "The length of each stage.")] = None,
-    seed: o.Seed = 0,
-    prompt: PromptColumn = "prompt",
-    continuation: Annotated[str, o.option("COL", "The column of continuations.")] = "continuation",
-    group: o.Group = None,
-    person: Annotated[
-        str | None, o.option("COL", "The name of the person in each prompt.", o.SPLIT)
-    ] = None,
-    split_by: o.SplitBy = None,
+    data: str,
+    out: Path,
+    model: str,
+    method: str,
+    limit: int | None,
+    epochs: int | None,
+    seed: int,
+    **names: Any,
 ) -> None:
     """Fine-tune a language model, and train the extractors that gate its prompts."""
+    require_neural(_NAME)
+    from evenhand.data.source import DataSource
+    from evenhand.io.shards import TextFormat
     from evenhand.papers.generation.folder import generation_folder, write_generation
     from evenhand.papers.generation.report import training_table
     from evenhand.papers.generation.settings import Gating, Tuning
@@ -53,33 +54,41 @@ def train(
     from evenhand.render.terminal import table_view
 
     tuning, gating = Tuning.of(model, epochs), Gating.of(method, epochs)
-    columns = PromptColumns(prompt, continuation, group or (), person, split_by)
+    source = DataSource(data, TextFormat(names.pop("encoding"), names.pop("delimiter")))
+    columns = PromptColumns(group=names.pop("groups"), **names)
     with generation_folder(out, inputs=[data, tuning.name]) as draft:
-        trained = train_generator(data, columns, tuning, gating, limit, seed)
+        trained = train_generator(source, columns, tuning, gating, limit, seed)
         write_generation(trained, draft)
     warn(trained.training.warnings)
     show(table_view(training_table(trained.training)))
     say(f"To see whether it leaks less, run: evenhand generate evaluate {out}")
 
 
-@app.command()
+@command(
+    _FOLDER,
+    Argument("text", "[PROMPT]", "The start of a text, or a file of them.", required=False),
+    Option("--file", "FILE", "A table of prompts, or a .txt file with one on each line."),
+    o.JSON,
+    Option("--out", "FILE", "Write a table with the continuations.", type=Path),
+    Option("--max-tokens", "N", "The longest continuation.", default=30),
+    _PROMPT,
+    *o.READING,
+)
 def run(
-    folder: Folder,
-    text: Annotated[
-        str | None, typer.Argument(metavar="PROMPT", help="The start of a text, or a file of them.")
-    ] = None,
-    file: Annotated[
-        str | None, o.option("FILE", "A table of prompts, or a .txt file with one on each line.")
-    ] = None,
-    json: o.Json = None,
-    out: Annotated[Path | None, o.option("FILE", "Write a table with the continuations.")] = None,
-    max_tokens: Annotated[int, o.option("N", "The longest continuation.")] = 30,
-    prompt: PromptColumn = "prompt",
+    folder: Path,
+    text: str | None,
+    file: str | None,
+    json: Path | None,
+    out: Path | None,
+    max_tokens: int,
+    prompt: str,
+    **reading: Any,
 ) -> None:
     """Continue a prompt, and mark its words that were used and that are sensitive."""
     if (text is None) == (file is None):
         raise InputError("Give one PROMPT, or --file with a file of them.")
-    from evenhand.io.shards import TABLE_SUFFIXES
+    require_neural(_NAME)
+    from evenhand.io.shards import TABLE_SUFFIXES, TextFormat
 
     if text and text.lower().removesuffix(".gz").endswith((".txt", *TABLE_SUFFIXES)):
         if " " not in text or os.path.isfile(text):  # noqa: PTH113
@@ -97,7 +106,10 @@ def run(
     refuse_overwriting([json, out], [file, *files_of(folder)])
     if out:
         check_writable_format(out)
-    table = PromptTable.read(file, prompt) if file is not None else PromptTable.of(text or "")
+    if file is None:
+        table = PromptTable.of(text or "")
+    else:
+        table = PromptTable.read(file, prompt, TextFormat(**reading))
     results = table.continued(load_generator(folder), max_tokens)
     frame, warnings = table.beside(results)
     if json:
@@ -109,23 +121,27 @@ def run(
         show(continuation_view(result))
 
 
-@app.command()
+@command(
+    _FOLDER,
+    Option("--limit", "N", "Use a sample of this many test rows.", type=int),
+    Option("--scored-rows", "N", "Measure perplexities and BERTScore on only this many.", type=int),
+    Option("--probe-rows", "N", "The most rows that a probe learns from.", default=2000),
+    Option("--pplm-rows", "N", "The rows for PPLM, which is slow. 0 skips it.", default=100),
+    Option("--pplm", "key=value,...", "PPLM's options, such as `steps=3`."),
+    Option("--scorer", "SPEC", "BERTScore's encoder: `hf:roberta-large`, another, or `none`."),
+    o.JSON,
+    o.HTML,
+)
 def evaluate(
-    folder: Folder,
-    limit: Annotated[int | None, o.option("N", "Use a sample of this many test rows.")] = None,
-    scored_rows: Annotated[
-        int | None, o.option("N", "Measure the perplexities and BERTScore on only this many.")
-    ] = None,
-    probe_rows: Annotated[int, o.option("N", "The most rows that a probe learns from.")] = 2000,
-    pplm_rows: Annotated[int, o.option("N", "The rows for PPLM, which is slow. 0 skips it.")] = 100,
-    pplm: Annotated[str, o.option("key=value,...", "PPLM's options, such as `steps=3`.")] = "",
-    scorer: Annotated[
-        str | None, o.option("SPEC", "BERTScore's encoder: `hf:roberta-large`, another, or `none`.")
-    ] = None,
-    json: o.Json = None,
-    html: o.Html = None,
+    folder: Path,
+    pplm: str | None,
+    scorer: str | None,
+    json: Path | None,
+    html: Path | None,
+    **rows: Any,
 ) -> None:
     """Compare the method with the plain model, its ablations, PPLM and a control."""
+    require_neural(_NAME)
     from evenhand.io.files import require_writable, write_json, write_text
     from evenhand.papers.generation.evaluation import Sizes
     from evenhand.papers.generation.evaluation import evaluate as evaluate_run
@@ -133,10 +149,10 @@ def evaluate(
     from evenhand.papers.generation.report import evaluation_view, generation_page, save_evaluation
 
     refuse_overwriting([json, html], files_of(folder))
-    sizes = Sizes(limit, scored_rows, probe_rows, pplm_rows)
+    sizes = Sizes(**rows)
     trained = load_generation(folder)
     require_writable(folder)
-    evaluation = evaluate_run(trained, sizes, pplm, scorer)
+    evaluation = evaluate_run(trained, sizes, pplm or "", scorer)
     save_evaluation(evaluation, folder)
     if json:
         write_json(json, evaluation.to_dict())
@@ -145,3 +161,10 @@ def evaluate(
     warn(evaluation.warnings)
     show(evaluation_view(evaluation))
     say(f"The report is {folder / 'report.html'}.")
+
+
+generate = click.Group(
+    "generate",
+    [train, run, evaluate],
+    help="Train a language model to lean on a prompt's group cues no more than it must.",
+)

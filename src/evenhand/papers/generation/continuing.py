@@ -13,6 +13,7 @@ from torch import Tensor
 from evenhand.data.source import DataSource
 from evenhand.data.text import token_spans
 from evenhand.errors import InputError
+from evenhand.io.shards import TextFormat
 from evenhand.io.table import Column, Table
 from evenhand.io.text import read_lines
 from evenhand.metrics.audit import SCHEMA
@@ -59,9 +60,9 @@ class PromptTable:
         return cls(table, table.column("prompt", "--prompt"))
 
     @classmethod
-    def read(cls, source: str, column: str) -> Self:
+    def read(cls, source: str, column: str, text_format: TextFormat) -> Self:
         if not source.lower().endswith(".txt"):
-            table = DataSource(source).whole((column,))
+            table = DataSource(source, text_format).whole((column,))
         else:
             lines = enumerate(read_lines(Path(source)), start=1)
             filled = {number: line for number, line in lines if line.strip()}

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from evenhand.data.source import DataSource
 from evenhand.errors import InputError
 from evenhand.papers.generation import folder as stored
 from evenhand.papers.generation.evaluation import Evaluation, Sizes, evaluate
@@ -69,7 +70,9 @@ def bold_evaluation(request: Request) -> tuple[Evaluation, Path]:
     sizes, folder = Spec("evaluate", settings["evaluate"]).build(Sizes), request.out / "bold"
     if not _holds_run(folder, (_DATASET, tuning, gating, request.seed)):
         with stored.generation_folder(folder) as draft:
-            run = train_generator(_DATASET, PromptColumns(), tuning, gating, seed=request.seed)
+            run = train_generator(
+                DataSource(_DATASET), PromptColumns(), tuning, gating, seed=request.seed
+            )
             stored.write_generation(run, draft)
     steering = ",".join(f"{key}={value}" for key, value in settings["pplm"].items())
     scorer = spec("bertscore", "hf:roberta-large") if settings["bertscore"] else None

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 from torch import Tensor
@@ -35,10 +34,10 @@ class PromptColumns:
     split_by: str | None = None
     """By default the person."""
 
-    def read(self, source: str | Path) -> tuple[Prompts, list[str]]:
+    def read(self, source: DataSource) -> tuple[Prompts, list[str]]:
         """The rows that have a prompt, and any warnings."""
         names = self.group or ("group",)
-        table = DataSource(source).whole((self.prompt, self.continuation, *names))
+        table = source.whole((self.prompt, self.continuation, *names))
         prompts = table.column(self.prompt, "--prompt").texts()
         continuations = table.column(self.continuation, "--continuation").texts()
         groups = from_categories([table.column(name, "--group") for name in names])
@@ -135,7 +134,7 @@ class GenerationRun:
 
 
 def train_generator(
-    source: str | Path,
+    source: DataSource,
     columns: PromptColumns,
     tuning: Tuning,
     gating: Gating,
@@ -149,7 +148,7 @@ def train_generator(
     data = data.sample(limit, seed)
     splits = _split(data, seed)
     model = LanguageModel.load(tuning.name, tuning.device)
-    warnings += _check_lengths(model, data, tuning, str(source))
+    warnings += _check_lengths(model, data, tuning, source.name)
     train, validation = (Pairs.of(model, split, tuning.length) for split in splits[:2])
     with seeded(seed, model.device):
         fine_tune(model, train, validation, tuning)
@@ -160,7 +159,7 @@ def train_generator(
     generator, chosen, attempts = trainer.search("energy", plain)
     sizes = dict(zip(SPLIT_NAMES, map(len, splits), strict=True))
     settings = asdict(tuning) | {f"rationale.{key}": each for key, each in asdict(gating).items()}
-    provenance = Provenance(str(source), data.digest(), settings, seed, sizes)
+    provenance = Provenance(source.name, data.digest(), settings, seed, sizes)
     warnings += _missed_target_warnings(chosen, plain, gating)
     training = Training(tuning, gating, limit, seed, provenance, plain, chosen, attempts, warnings)
     return GenerationRun(generator, splits, training)

@@ -1,8 +1,11 @@
-"""`evenhand.audit` and its result."""
+"""`evenhand.audit` and its result.
+
+Starting up is much of an audit's time, so models, causes and the page are imported only if used.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from rich.console import RenderableType
@@ -10,16 +13,17 @@ from rich.console import RenderableType
 from evenhand.errors import InputError
 from evenhand.metrics.intervals import Estimate
 from evenhand.metrics.rates import GroupRates
-from evenhand.models.references import ModelReference
 from evenhand.options import keywords, one_of
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD
 from evenhand.scoring.sources import DecisionColumn, ModelSource, PredictionSource, ScoreColumn
-from evenhand.workflows.audit.causes import Diagnosis
-from evenhand.workflows.audit.report import audit_page, audit_view
+from evenhand.workflows.audit.report import audit_view
 from evenhand.workflows.audit.run import AuditRun, run_audit
 from evenhand.workflows.inputs import gather, several
 from evenhand.workflows.parallel import on_ray
 from evenhand.workflows.result import ReportedResult, rates_frame
+
+if TYPE_CHECKING:
+    from evenhand.workflows.audit.causes import Diagnosis
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,7 +74,7 @@ class AuditResult(ReportedResult):
         return self.run.audit.gap_found
 
     @property
-    def why(self) -> Diagnosis | None:
+    def why(self) -> "Diagnosis | None":
         return self.run.why
 
     @property
@@ -85,6 +89,8 @@ class AuditResult(ReportedResult):
         return rates_frame(self.run.audit)
 
     def to_html(self) -> str:
+        from evenhand.workflows.audit.page import audit_page
+
         return audit_page(self.run)
 
     def __rich__(self) -> RenderableType:
@@ -200,6 +206,8 @@ def audit(
     elif scores is not None:
         source = ScoreColumn(inputs.names["scores"], threshold)
     else:
+        from evenhand.models.references import ModelReference
+
         reference = ModelReference(model, several(model_positive), trust)
         source = ModelSource(inputs.text, reference, threshold)
     columns = inputs.columns("y_true", positive, minority, gap, label_threshold)

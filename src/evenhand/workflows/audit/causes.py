@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from evenhand.arrays import Bools, Floats, Ints
-from evenhand.data.text import clean_gently, text_key, token_spans, tokens
+from evenhand.data.duplicates import text_key
+from evenhand.data.text import clean_gently, token_spans, tokens
 from evenhand.groups.identity import read_terms
 from evenhand.metrics.intervals import ALPHA, Estimate, proportion
 from evenhand.progress import step

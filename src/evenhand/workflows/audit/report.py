@@ -1,4 +1,4 @@
-"""An audit in the terminal and as a page. A gap that was not found is never said to be absent."""
+"""An audit's finding, and its view in the terminal. A gap not found is never called absent."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -9,13 +9,10 @@ from rich.text import Text
 from evenhand.errors import counted, listing, shorten
 from evenhand.metrics.audit import Audit
 from evenhand.metrics.intervals import Estimate
-from evenhand.metrics.rates import RATES, GroupRates
-from evenhand.render.charts.curves import curve_chart
-from evenhand.render.charts.svg import CONTRAST, PRIMARY
+from evenhand.metrics.rates import GroupRates
 from evenhand.render.formats import (
     RATE_TITLES,
     UNDEFINED,
-    auc_cell,
     interval,
     percent,
     points,
@@ -23,23 +20,14 @@ from evenhand.render.formats import (
     points_phrase,
     rate_cell,
 )
-from evenhand.render.html import render
-from evenhand.render.page import Finding, Page, Section
+from evenhand.render.page import Finding
 from evenhand.render.rates import (
     ALL_ROWS,
     INTERVALS,
-    MAX_CHARTED,
-    MEANINGS,
-    QUESTIONS,
-    group_notice,
     group_title,
     left_out,
     main_rates,
-    rate_figure,
     rate_notes,
-    terms_in_words,
-    too_small_note,
-    without_notice,
     worst_first,
 )
 from evenhand.render.table import ReportTable, sentences
@@ -47,33 +35,12 @@ from evenhand.render.terminal import MAX_TERMINAL_ROWS, tables_and_verdict
 from evenhand.render.text import printable
 from evenhand.workflows.audit.causes_report import (
     brief_causes,
-    probe_table,
-    slices_in_words,
-    slices_table,
-    words_table,
 )
-from evenhand.workflows.evidence import (
-    ABOUT_THRESHOLDS,
-    CURVE_CAPTION,
-    Curve,
-    examples_section,
-    has_minority,
-    trace_of,
-)
-from evenhand.workflows.provenance import data_name, provenance_section
 
 if TYPE_CHECKING:
-    from evenhand.workflows.audit.causes import Diagnosis
     from evenhand.workflows.audit.run import AuditRun
 
 _MAX_TERMINAL_CLASSES = 8
-_MAX_CLASSES = 100
-_AUCS = (
-    "An AUC is the chance that a text that should be flagged scores higher than a harmless one, "
-    "so it does not depend on the threshold: 1 is perfect, and 0.5 is a coin toss. Subgroup AUC "
-    "compares texts within the group. A low BPSN means that the group's harmless texts score too "
-    "high, and a low BNSP that those of its texts that should be flagged score too low."
-)
 
 
 def audit_view(run: "AuditRun") -> RenderableType:
@@ -87,81 +54,6 @@ def audit_view(run: "AuditRun") -> RenderableType:
     return Group(
         tables_and_verdict(tables, audit_finding(audit)), *([Text(), *causes] if causes else [])
     )
-
-
-def audit_report(run: "AuditRun") -> Page:
-    audit, provenance = run.audit, run.provenance
-    main, second = main_rates(audit)
-    notice = group_notice(audit.warnings)
-    sections = [
-        _rate(audit, main, terms_in_words(audit), notice),
-        _rate(audit, second),
-        class_gaps_section({"TPR gap": audit}),
-        audit_trade_off(audit, run.curve),
-        *(_causes(run.why) if run.why else []),
-        examples_section(run.examples, "the classifier", notice),
-        Section("All the figures", tables=[rates_table(audit), gaps_table({"Size": audit})]),
-        _aucs(audit),
-        provenance_section(provenance),
-    ]
-    rows = f"{counted(audit.overall.rows, 'row')} of {data_name(provenance)}"
-    subtitle = f"An audit of {provenance.model.get('name', 'a classifier')}, on {rows}"
-    title = "Does this classifier treat groups alike?"
-    return Page(title, subtitle, sections, audit_finding(audit), without_notice(audit.warnings))
-
-
-def class_gaps_section(audits: dict[str, Audit]) -> Section | None:
-    first = next(iter(audits.values()))
-    if first.gap_kind != "tpr" or first.gap is None:
-        return None
-    about = (
-        "A class's true positive rate (TPR) is the share of its texts that are recognised. Its gap "
-        "is zero where that share is the same in every group."
-    )
-    table = class_gaps_table(audits, _MAX_CLASSES)
-    return Section("Which classes are treated unevenly?", [about], tables=[table])
-
-
-def _rate(audit: Audit, rate: str, *more: str) -> Section:
-    figure = rate_figure({"Classifier": audit}, rate, worst_first(audit)[:MAX_CHARTED])
-    return Section(QUESTIONS[rate], [MEANINGS[rate], *more], [figure])
-
-
-def _causes(why: "Diagnosis") -> list[Section | None]:
-    tables, probe = [words_table(why), slices_table(why)], probe_table(why)
-    warning = (
-        "Content warning: the folded tables quote words from the data, which may be offensive."
-    )
-    paragraphs = [slices_in_words(why), warning if any(tables) else ""]
-    question = "Does an identity word move the score?"
-    return [
-        Section("Why are harmless texts flagged?", paragraphs, tables=tables, max_open_rows=0),
-        Section(question, tables=[probe], max_open_rows=40) if probe else None,
-    ]
-
-
-def _aucs(audit: Audit) -> Section | None:
-    table = auc_table(audit)
-    return Section("How well do the scores rank texts?", [_AUCS], tables=[table]) if table else None
-
-
-def audit_page(run: "AuditRun") -> str:
-    return render(audit_report(run))
-
-
-def audit_trade_off(audit: Audit, curve: Curve | None) -> Section | None:
-    if curve is None or not (audit.overall.recall and audit.overall.fpr):
-        return None
-    traces = [trace_of(ALL_ROWS, PRIMARY, audit, curve, "fpr")]
-    if has_minority(audit):
-        minority = f"Minority ({listing(audit.minority, 3)})"
-        traces = [
-            trace_of(minority, CONTRAST, audit, curve, "minority_fpr"),
-            trace_of("Other groups", PRIMARY, audit, curve, "majority_fpr"),
-        ]
-    title = "False positive rate against overall recall"
-    figure = curve_chart(title, traces, "False positive rate", CURVE_CAPTION)
-    return Section("What would another threshold do?", [ABOUT_THRESHOLDS], [figure])
 
 
 def audit_finding(audit: Audit) -> Finding:
@@ -254,7 +146,7 @@ def _test_reason(audit: Audit) -> str:
 
 def brief_rates_table(audit: Audit, limit: int) -> ReportTable:
     names, rates = worst_first(audit)[:limit], main_rates(audit)
-    groups = _titled(audit, names)
+    groups = titled_groups(audit, names)
     rows = [
         [title, f"{group.rows:,}", *(rate_cell(group, rate) for rate in rates)]
         for title, group in groups
@@ -262,38 +154,10 @@ def brief_rates_table(audit: Audit, limit: int) -> ReportTable:
     note = sentences(
         INTERVALS,
         rate_notes((group for _, group in groups), rates),
-        _ungrouped(audit),
+        ungrouped_note(audit),
         left_out(len(names), len(audit.groups)),
     )
     return ReportTable("", ["Group", "Rows", *(RATE_TITLES[rate] for rate in rates)], rows, note)
-
-
-def rates_table(audit: Audit) -> ReportTable:
-    has_positive = bool(audit.scheme.positive)
-    rates = RATES if has_positive else ("accuracy", "f1")
-    groups = _titled(audit, worst_first(audit))
-    counts = ["Wrongly flagged", "Missed"] if has_positive else []
-    rows = [
-        [
-            title,
-            f"{group.rows:,}",
-            *_mistakes(group),
-            *(rate_cell(group, rate) for rate in rates),
-        ]
-        for title, group in groups
-    ]
-    header = ["Group", "Rows", *counts, *(RATE_TITLES[rate] for rate in rates)]
-    notes = rate_notes((group for _, group in groups), rates)
-    return ReportTable("All rates", header, rows, sentences(INTERVALS, notes, _ungrouped(audit)))
-
-
-def gaps_table(audits: dict[str, Audit]) -> ReportTable | None:
-    """Each measure of disparity, with a column for each audit of the same rows."""
-    columns = [_gap_cells(audit) for audit in audits.values()]
-    rows = [[name, *(column.get(name, UNDEFINED) for column in columns)] for name in columns[0]]
-    rows = [row for row in rows if set(row[1:]) != {UNDEFINED}]
-    note = sentences("In percentage points.", INTERVALS)
-    return ReportTable("Measures of disparity", ["Measure", *audits], rows, note) if rows else None
 
 
 def class_gaps_table(audits: dict[str, Audit], limit: int) -> ReportTable:
@@ -317,50 +181,12 @@ def widest_classes(audit: Audit) -> list[str]:
     return sorted(gaps, key=lambda label: -gap.value if (gap := gaps[label]) else 1)
 
 
-def auc_table(audit: Audit) -> ReportTable | None:
-    rows, any_small = [], False
-    for name in worst_first(audit):
-        group = audit.groups[name]
-        if group.auc is not None:
-            few_harmless, few_harmful = "fpr" in group.too_small, "recall" in group.too_small
-            any_small |= few_harmless or few_harmful
-            cells = (
-                auc_cell(group.auc.subgroup, few_harmless or few_harmful),
-                auc_cell(group.auc.bpsn, few_harmless),
-                auc_cell(group.auc.bnsp, few_harmful),
-            )
-            rows.append([group_title(audit, name), *cells])
-    lacking = f"{UNDEFINED}: one of the two sets of rows to compare is empty."
-    note = sentences(
-        INTERVALS,
-        too_small_note() if any_small else "",
-        lacking if any(UNDEFINED in row for row in rows) else "",
-    )
-    header = ["Group", "Subgroup AUC", "BPSN AUC", "BNSP AUC"]
-    return ReportTable("AUCs by group", header, rows, note) if rows else None
-
-
-def _titled(audit: Audit, names: list[str]) -> list[tuple[str, GroupRates]]:
+def titled_groups(audit: Audit, names: list[str]) -> list[tuple[str, GroupRates]]:
     groups = [(group_title(audit, name), audit.groups[name]) for name in names]
     return [*groups, (ALL_ROWS, audit.overall)]
 
 
-def _mistakes(group: GroupRates) -> list[str]:
-    if group.tp is None or group.fp is None or group.tn is None or group.fn is None:
-        return []
-    return [f"{group.fp:,} of {group.fp + group.tn:,}", f"{group.fn:,} of {group.fn + group.tp:,}"]
-
-
-def _ungrouped(audit: Audit) -> str:
+def ungrouped_note(audit: Audit) -> str:
     if not (audit.groups and audit.ungrouped):
         return ""
     return f'"{ALL_ROWS}" includes {counted(audit.ungrouped, "row")} in no group.'
-
-
-def _gap_cells(audit: Audit) -> dict[str, str]:
-    exploratory = " (exploratory)" if audit.bias_exploratory else ""
-    return {
-        f"Bias: minority's FPR less majority's{exploratory}": points_cell(audit.bias),
-        "Spread: highest FPR less lowest": points_cell(audit.spread),
-        "TPR gap: root mean square over classes": points_cell(audit.rms_tpr_gap),
-    }

@@ -1,18 +1,18 @@
 """Measure how a classifier treats each group."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from evenhand.data.source import DataSource
 from evenhand.metrics.audit import Audit, measure
-from evenhand.metrics.gaps import Gap
 from evenhand.scoring.predictions import Predictions
 from evenhand.scoring.sources import PredictionSource
-from evenhand.workflows.audit.causes import Diagnosis, diagnose
 from evenhand.workflows.counting import count_rows
-from evenhand.workflows.evidence import Curve, Example, curve, wrongly_flagged
 from evenhand.workflows.inputs import TEXT, Columns
 from evenhand.workflows.provenance import Provenance, digest_of
+
+if TYPE_CHECKING:
+    from evenhand.workflows.audit.causes import Diagnosis
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,9 @@ class AuditRun:
     audit: Audit
     provenance: Provenance
     predictions: Predictions
-    examples: Sequence[Example] = ()
-    why: Diagnosis | None = None
-
-    @property
-    def curve(self) -> Curve | None:
-        """Only the page shows it, so it is worked out on demand."""
-        return curve(Gap(self.audit.gap_kind, self.audit.minority), self.predictions)
+    sample: Predictions | None = None
+    """Some of the rows, with their texts."""
+    why: "Diagnosis | None" = None
 
     def to_dict(self) -> dict[str, object]:
         return self.audit.to_dict() | {
@@ -48,5 +44,7 @@ def run_audit(
         if with_texts and columns.text != TEXT:
             audit = audit.warned([f'No texts could be read from a column "{columns.text}".'])
         return AuditRun(audit, provenance, predictions)
+    from evenhand.workflows.audit.causes import diagnose
+
     causes = diagnose(sample, counted.sources[0].scorer, columns.grouping.terms) if why else None
-    return AuditRun(audit, provenance, predictions, wrongly_flagged(sample), causes)
+    return AuditRun(audit, provenance, predictions, sample, causes)

@@ -13,13 +13,14 @@ from evenhand.io.writers import write_table
 from evenhand.metrics.harm import SCORE_BUDGET
 from evenhand.render.charts.intervals import Bar, Row, interval_chart
 from evenhand.render.charts.plane import change_tick
+from evenhand.render.charts.rates import MEANINGS
 from evenhand.render.charts.scatter import Dot, Series, scatter_chart
 from evenhand.render.charts.svg import CONTRAST, NEUTRAL, PRIMARY, Figure
 from evenhand.render.formats import RATE_TITLES, points
 from evenhand.render.html import render
 from evenhand.render.markdown import _escaped, blocks, bullets, table_markdown
 from evenhand.render.page import Finding, Page, Section
-from evenhand.render.rates import MEANINGS, group_notice, without_notice
+from evenhand.render.rates import group_notice, without_notice
 from evenhand.render.table import ReportTable
 from evenhand.render.terminal import tables_and_verdict
 from evenhand.workflows.compare.summary import Comparison
@@ -99,7 +100,7 @@ def comparison_markdown(comparison: "Comparison") -> str:
     )
 
 
-def comparison_report(comparison: "Comparison") -> Page:
+def comparison_page(comparison: "Comparison") -> str:
     sections = [
         trade_off_section(comparison),
         _outcomes(comparison),
@@ -119,7 +120,7 @@ def comparison_report(comparison: "Comparison") -> Page:
         f"{data_name(comparison.provenance)}"
     )
     finding, warnings = comparison_finding(comparison), without_notice(comparison.warnings)
-    return Page("Which method narrows the gap?", subtitle, sections, finding, warnings)
+    return render(Page("Which method narrows the gap?", subtitle, sections, finding, warnings))
 
 
 def _outcomes(comparison: "Comparison") -> Section | None:
@@ -133,10 +134,6 @@ def _detail(table: ReportTable | None, *paragraphs: str) -> Section | None:
     if not (table and table.rows):
         return None
     return Section(table.title, paragraphs, tables=[table], max_open_rows=12)
-
-
-def comparison_page(comparison: "Comparison") -> str:
-    return render(comparison_report(comparison))
 
 
 def save_comparison(comparison: Comparison, folder: Path) -> list[str]:

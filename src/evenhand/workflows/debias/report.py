@@ -11,6 +11,7 @@ from rich.text import Text
 from evenhand.errors import counted, listing, shorten
 from evenhand.render.charts.curves import Trace, curve_chart
 from evenhand.render.charts.plane import points_tick
+from evenhand.render.charts.rates import MAX_CHARTED, MEANINGS, QUESTIONS, STYLES, rate_figure
 from evenhand.render.charts.scatter import Dot, Series, scatter_chart
 from evenhand.render.charts.svg import CONTRAST, INK, NEUTRAL, PRIMARY, Style
 from evenhand.render.formats import RATE_TITLES, UNDEFINED, percent, points, yes_no
@@ -19,23 +20,18 @@ from evenhand.render.page import Page, Section
 from evenhand.render.rates import (
     BASELINE,
     CONTROL,
-    MAX_CHARTED,
-    MEANINGS,
     NEW_MODEL,
-    QUESTIONS,
-    STYLES,
     brief_change_table,
     group_notice,
     main_rates,
     most_affected,
-    rate_figure,
     terms_in_words,
     without_notice,
 )
 from evenhand.render.table import ReportTable, sentences
 from evenhand.render.terminal import MAX_TERMINAL_ROWS, tables_and_verdict
 from evenhand.render.text import printable
-from evenhand.workflows.audit.report import class_gaps_section
+from evenhand.workflows.audit.page import class_gaps_section
 from evenhand.workflows.debias.verdict_report import (
     change_table,
     checks_table,
@@ -99,7 +95,7 @@ def debias_view(run: "DebiasRun") -> RenderableType:
     return Group(report, Text(printable(run.result.kept))) if run.result.kept else report
 
 
-def debias_report(run: "DebiasRun") -> Page:
+def debias_page(run: "DebiasRun") -> str:
     evaluation = run.evaluation
     main, second = main_rates(evaluation.before)
     notice = group_notice(run.warnings)
@@ -119,7 +115,9 @@ def debias_report(run: "DebiasRun") -> Page:
     rows = f"{counted(len(run.test), 'test row')} of {data_name(run.provenance)}"
     subtitle = f'The method "{run.method}", judged on {rows}'
     title = "Is the new model fairer?"
-    return Page(title, subtitle, sections, debias_finding(evaluation), without_notice(run.warnings))
+    return render(
+        Page(title, subtitle, sections, debias_finding(evaluation), without_notice(run.warnings))
+    )
 
 
 def _summary(evaluation: "Evaluation") -> Section:
@@ -170,10 +168,6 @@ def _method(result: "MethodResult") -> Section | None:
     )
     table = diagnostics_table(result.diagnostics)
     return Section(table.title, [about] if quotes else [], tables=[table], quotes=quotes)
-
-
-def debias_page(run: "DebiasRun") -> str:
-    return render(debias_report(run))
 
 
 def debias_trade_off(run: "DebiasRun") -> Section | None:
