@@ -1,14 +1,15 @@
-"""CSV and TSV."""
+"""CSV and TSV. polars parses each block that is a clean rectangle, and the csv module the rest."""
 
 import codecs
 import csv
 import io
 import re
-import statistics
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
-from typing import NamedTuple
+from functools import partial
+from itertools import islice, zip_longest
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,32 +17,40 @@ import polars as pl
 from evenhand.errors import InputError
 from evenhand.io.grid import (
     SEARCHED_ROWS,
-    Block,
+    ColumnChoice,
+    Grid,
+    RowNumbers,
+    TableBuilder,
     count_expected,
     extent,
     find_header,
-    grid_of,
-    some_rows,
-    table_from_grid,
+    used_columns,
+    warnings_only,
 )
-from evenhand.io.table import MAX_TEXT, Table
-from evenhand.io.text import require_row_end
+from evenhand.io.table import MAX_ROW, MAX_TEXT, Table
+from evenhand.io.text import Text, line_start
+from evenhand.options import both_spellings, option
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 # No decoded text holds half of a surrogate pair, so this splits nothing.
-NO_DELIMITER = "\udfff"
-
+_NO_DELIMITER = "\udfff"
 _DELIMITERS = ("\t", ",", ";", "|")
-_DECLARATION = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
-_SAMPLE = 200_000
-_LINE_END = r"(?:\r\n?+|\n)"
 # Files with these delimiters are often written with no quoting at all.
-_MAY_BE_UNQUOTED = ("\t", "|", NO_DELIMITER)
-# The patterns below grow with the number of columns.
+_MAY_BE_UNQUOTED = ("\t", "|", _NO_DELIMITER)
+_SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
+_SAMPLE_BYTES = 2**19
+# The regular expressions below grow with the number of columns.
 _MAX_PATTERN_WIDTH = 100
+_MAX_QUOTED_BYTES = 16 * MAX_TEXT
+_LOOKS_LIKE_ROWS = "a quoted text runs over several lines that each look like a row"
 
 
 @dataclass(frozen=True)
 class Dialect:
+    """How a CSV file is written."""
+
     delimiter: str
     header: int = 0
     """The header's index among the rows."""
@@ -50,39 +59,52 @@ class Dialect:
     """Whether a space follows each delimiter, as in a typed file."""
     is_quoted: bool = True
 
-    def split(self, text: str, *, strict: bool = True) -> Iterator[list[str]]:
+    def split(self, lines: Iterable[str], *, strict: bool = True) -> "Reader":
         # The limit is the whole process's, so only ever raise it.
-        csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
+        csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW))
         return csv.reader(
-            io.StringIO(text, newline=""),
+            lines,
             delimiter=self.delimiter,
             quoting=csv.QUOTE_MINIMAL if self.is_quoted else csv.QUOTE_NONE,
             skipinitialspace=self.is_spaced,
             strict=strict,
         )
 
-    def header_line(self, text: str) -> str:
-        """The header as it is written, without its line end."""
-        found = re.match(rf"(?:{self._row}{_LINE_END}){{{self.header}}}({self._row})", text)
-        return found[1] if found else text.splitlines()[self.header]
-
-    def whole_rows(self, text: str) -> str:
-        """The text up to its last line end that is outside quotes, without trailing line ends."""
-        end = max(text.rfind("\n"), text.rfind("\r"), 0)
-        if (
-            self.is_quoted
-            and '"' in text
-            and (rows := re.match(rf"(?:{self._row}{_LINE_END})*+", text))
-        ):
-            # A quote that stays open for longer than any text may is a stray one.
-            end = rows.end() if end - rows.end() <= 2 * MAX_TEXT else end
-        return text[:end].rstrip("\r\n")
+    def first_rows(self, sample: str, count: int) -> list[list[str]]:
+        return list(islice(self.split(io.StringIO(sample, newline=""), strict=False), count))
 
     @property
-    def _row(self) -> str:
-        delimiter, start = re.escape(self.delimiter), ' *"' if self.is_spaced else '"'
-        cell = rf'(?:{start}(?:[^"]++|"")*+"|(?!{start}))[^\r\n{delimiter}]*+'
-        return rf"{cell}(?:{delimiter}{cell})*+"
+    def escaped(self) -> str | None:
+        """The delimiter in a regular expression, or None if the rows are not to be matched."""
+        if self.delimiter.isascii() and self.width <= _MAX_PATTERN_WIDTH:
+            return rf"\x{ord(self.delimiter):02x}"
+        return None
+
+
+def delimited_chunks(
+    text: Text, delimiter: str | None, expected: Sequence[str], choose: ColumnChoice
+) -> Iterator[Table]:
+    """The file's rows, and then a table with no rows that holds the warnings."""
+    sample = text.start(_SAMPLE_BYTES).rstrip("\r\n")
+    if declared := _SEP_LINE.match(sample):
+        # Excel's `sep=` line stays as an empty row, so that the others keep their numbers.
+        sample, delimiter = sample[declared.end() :], delimiter or declared[1]
+    fits = [_fit(each, sample, expected) for each in ([delimiter] if delimiter else _DELIMITERS)]
+    dialect, warnings = max(fits, key=lambda fit: fit[0])[1], []
+    if (row := _stray_quote(text, dialect)) is not None:
+        dialect = replace(dialect, is_quoted=False)
+        warnings.append(
+            f"{text.source}, row {row} has a stray quote, so each line was read as a row and every "
+            "quote as part of its text."
+        )
+    *titles, header = dialect.first_rows(sample, dialect.header + 1) or [[]]
+    top = [*titles, (header + [""] * dialect.width)[: dialect.width]]
+    used = used_columns(top, _Parser(text, dialect).grids())
+    parser, builder = _Parser(text, dialect), TableBuilder(text.source, top, used, expected, choose)
+    yield from map(builder.table, parser.grids())
+    yield warnings_only(
+        text.source, [*warnings, *parser.warnings(extent(header)), *builder.finish()]
+    )
 
 
 class _Fit(NamedTuple):
@@ -94,22 +116,14 @@ class _Fit(NamedTuple):
     width: int
 
 
-def find_dialect(text: str, expected: Sequence[str]) -> tuple[str, Dialect]:
-    """The layout, and the text with Excel's `sep=` line blanked so that rows keep their numbers."""
-    delimiters: Sequence[str] = _DELIMITERS
-    if declared := _DECLARATION.match(text):
-        text, delimiters = text[declared.end() :], [declared[1]]
-    trials = [_try(delimiter, text[:_SAMPLE], expected) for delimiter in delimiters]
-    return text, max(trials, key=lambda trial: trial[0])[1]
-
-
-def _try(delimiter: str, sample: str, expected: Sequence[str]) -> tuple[_Fit, Dialect]:
-    rows = list(islice(Dialect(delimiter).split(sample, strict=False), SEARCHED_ROWS)) or [[]]
+def _fit(delimiter: str, sample: str, expected: Sequence[str]) -> tuple[_Fit, Dialect]:
+    """Unlike a general sniffer, this knows which column names to expect, and passes over titles."""
+    rows = Dialect(delimiter).first_rows(sample, SEARCHED_ROWS) or [[]]
     header = find_header(rows, expected)
     names = rows[header]
     hits = count_expected(names, expected)
     if len(names) < 2:
-        return _Fit(hits, 0, 1), Dialect(NO_DELIMITER, header)
+        return _Fit(hits, 0, 1), Dialect(_NO_DELIMITER, header)
     is_even = [len(row) == len(names) for row in rows[header:] if row]
     evenness = sum(is_even) / len(is_even)
     # Commas in a few texts of a one-column file must not turn the rows above into a title.
@@ -119,154 +133,238 @@ def _try(delimiter: str, sample: str, expected: Sequence[str]) -> tuple[_Fit, Di
     return _Fit(hits, evenness, len(names)), Dialect(delimiter, header, len(names), is_spaced)
 
 
-class _QuoteError(InputError):
-    def __init__(self, block: Block, row: int, message: str) -> None:
-        self.row = row + block.offset
-        super().__init__(f"{block.source}, row {self.row}: {message}")
+class _RowError(InputError):
+    def __init__(self, source: str, row: int, problem: str) -> None:
+        self.row = row
+        super().__init__(f"{source}, row {row}{problem}")
 
     def __reduce__(self) -> tuple[type[InputError], tuple[str]]:
         return InputError, (str(self),)
 
 
-def read_delimited(text: str, source: str, expected: Sequence[str]) -> Table:
-    text, dialect = find_dialect(text.rstrip("\r\n"), expected)
-    return _read_block(text, dialect, Block(source), expected)[0]
+def _stray_quote(text: Text, dialect: Dialect) -> int | None:
+    """The first row that shows the file's quotes to be plain text. It decides for all the rows."""
+    if (
+        dialect.delimiter in _MAY_BE_UNQUOTED
+        and any(b'"' in block for block, _ in text.line_blocks())
+        and _every_line_is_a_row(text, dialect)
+    ):
+        try:
+            for _ in _Parser(text, dialect).grids():
+                pass
+        except _RowError as error:
+            return error.row
+    return None
 
 
-def delimited_chunks(
-    blocks: Iterator[str], source: str, expected: Sequence[str]
-) -> Iterator[Table]:
-    """The same rows as `read_delimited` gives, from text that comes in blocks."""
-    waiting, dialect = find_dialect(next(blocks), expected)
-    header, offset = dialect.header_line(waiting), 0
-    for block in blocks:
-        rows = dialect.whole_rows(waiting)
-        if len(rows) > waiting.index(header) + len(header):
-            table, height, dialect = _read_block(
-                rows, dialect, Block(source, offset, False), expected
-            )
-            yield table
-            offset, dialect = offset + height - 1, replace(dialect, header=0)
-            waiting = header + waiting[len(rows) :]
-        waiting += block
-        require_row_end(waiting, source)
-    yield _read_block(waiting.rstrip("\r\n\x1a"), dialect, Block(source, offset), expected)[0]
+def _every_line_is_a_row(text: Text, dialect: Dialect) -> bool:
+    if dialect.width == 1:
+        return True
+    delimiter = dialect.delimiter.encode()
+    lines = (line for block, _ in text.line_blocks() for line in block.splitlines())
+    rows = filter(None, islice(lines, dialect.header, None))
+    return all(row.count(delimiter) == dialect.width - 1 for row in rows)
 
 
-def _read_block(
-    text: str, dialect: Dialect, block: Block, expected: Sequence[str]
-) -> tuple[Table, int, Dialect]:
-    """The table, the text's number of rows with those skipped, and the layout to go on with."""
-    try:
-        grid, warnings = _read_quoted(text, dialect, block)
-    except _QuoteError as error:
-        if dialect.delimiter not in _MAY_BE_UNQUOTED or not _every_line_is_a_row(text, dialect):
-            raise
-        dialect = replace(dialect, is_quoted=False)
-        grid = grid_of(dialect.split(text), dialect.width)
-        warnings = [
-            f"{block.source}, row {error.row} has a stray quote, so each line was read as a row "
-            "and every quote as part of its text."
+class _Parser:
+    """One pass over a file. It stops at the first broken row, and remembers the doubtful ones."""
+
+    def __init__(self, text: Text, dialect: Dialect) -> None:
+        self._text, self._dialect = text, dialect
+        self._rows_done = 0
+        self._row_lengths: Counter[int] = Counter()
+        self._uneven_by_length: defaultdict[int, RowNumbers] = defaultdict(RowNumbers)
+        self._row_holding_rows: int | None = None
+
+    def grids(self) -> Iterator[Grid]:
+        unfinished = b""
+        for lines, is_last in self._text.line_blocks():
+            block = unfinished + lines
+            if is_last:
+                block = block.rstrip(b"\r\n") + (b"\r\n" if b"\r" in block else b"\n")
+            end = len(block) if is_last or not self._has_quotes(block) else _outside_quotes(block)
+            if (grid := self._parse_rectangle(block[:end])) is not None:
+                unfinished = block[end:]
+            else:
+                grid, unfinished = self._parse_row_by_row(block, is_last)
+            yield grid
+
+    def warnings(self, named_columns: int) -> list[str]:
+        source, dialect, warnings = self._text.source, self._dialect, []
+        # Some programs end every row but the header with a delimiter.
+        widest = max(dialect.width, _median(self._row_lengths))
+        uneven = [
+            rows
+            for length, rows in self._uneven_by_length.items()
+            if not named_columns <= length <= widest
         ]
-    table = table_from_grid(grid, dialect.header, block, expected)
-    return replace(table, warnings=(*warnings, *table.warnings)), grid.height, dialect
+        if uneven:
+            warnings.append(
+                f"{source} does not have one cell for each column in {sum(uneven, RowNumbers())}. "
+                f"Missing cells were read as empty. A text that holds {dialect.delimiter!r} or a "
+                "line break needs quotes around it. If that is not the delimiter, name it with "
+                f"{both_spellings('--delimiter')}."
+            )
+        if row := self._row_holding_rows:
+            warnings.append(f"{source}, row {row}: {_LOOKS_LIKE_ROWS}. Check that it is one text.")
+        return warnings
 
+    def _has_quotes(self, block: bytes) -> bool:
+        return self._dialect.is_quoted and b'"' in block
 
-def _read_quoted(text: str, dialect: Dialect, block: Block) -> tuple[pl.DataFrame, list[str]]:
-    warnings = []
-    if (grid := _read_regular(text, dialect)) is None:
-        rows = _split_strictly(text, dialect, block)
-        warnings = _check_widths(rows, dialect, block)
-        grid = grid_of(rows, dialect.width)
-    if (row := _row_holding_rows(grid, dialect)) is not None:
-        problem = "a quoted text runs over several lines that each look like a row"
-        if _every_line_is_a_row(text, dialect):
-            raise _QuoteError(
-                block,
-                row,
-                f"{problem}. If they are rows, remove or double the stray quotes. "
+    def _parse_rectangle(self, block: bytes) -> Grid | None:
+        """None unless the block is plain RFC 4180: polars would pad short rows without a word."""
+        dialect, has_quotes = self._dialect, self._has_quotes(block)
+        if not block or dialect.is_spaced or not dialect.delimiter.isascii():
+            return None
+        grid = Grid(self._rows_done, partial(_read_with_polars, block, dialect, has_quotes))
+        if not has_quotes:
+            height = _count_unquoted_rows(block, dialect)
+        elif _is_quoted_rectangle(block, dialect, line_breaks=False):
+            height = _count(block, b"\n")
+        elif _is_quoted_rectangle(block, dialect, line_breaks=True):
+            cells = grid.read(list(range(dialect.width)))
+            self._check_line_breaks(cells)
+            grid, height = Grid(grid.offset, lambda positions: cells[:, positions]), cells.height
+        else:
+            return None
+        self._rows_done += height
+        self._row_lengths[dialect.width] += max(0, min(height, self._rows_done - dialect.header))
+        return grid if height else None
+
+    def _parse_row_by_row(self, block: bytes, is_last: bool) -> tuple[Grid, bytes]:
+        """The block's whole rows, and the start of a row whose quote closes in a later block."""
+        lines, width = block.splitlines(keepends=True), self._dialect.width
+        reader = self._dialect.split(map(bytes.decode, lines))
+        rows: list[list[str]] = []
+        lines_done, fault = 0, None
+        try:
+            for number, row in enumerate(reader, start=self._rows_done + 1):
+                if number > self._dialect.header and row:
+                    self._check_length(row, number)
+                rows.append(row)
+                lines_done = reader.line_num
+        except _RowError as error:
+            fault = error
+        except csv.Error as error:
+            may_close = not is_last and sum(map(len, lines[lines_done:])) <= _MAX_QUOTED_BYTES
+            if not (may_close and "end of data" in str(error)):
+                fault = _RowError(
+                    self._text.source,
+                    self._rows_done + len(rows) + 1,
+                    ": a cell opens with a quote that is not closed at its end. Put the whole "
+                    'text in quotes, and write each quote inside it twice ("").',
+                )
+        # The extra row gives the grid its full width when every other row is short.
+        columns = islice(zip_longest(*rows, [""] * width), width)
+        cells = pl.DataFrame([pl.Series(str(at), c, pl.String) for at, c in enumerate(columns)])[
+            :-1
+        ]
+        # This comes before the fault, which is in a later row.
+        self._check_line_breaks(cells)
+        if fault:
+            raise fault
+        grid = Grid.of(cells, self._rows_done)
+        self._rows_done += len(rows)
+        return grid, b"".join(lines[lines_done:])
+
+    def _check_length(self, row: list[str], number: int) -> None:
+        width = self._dialect.width
+        self._row_lengths[len(row)] += 1
+        if len(row) == width or not (cells := extent(row)):
+            return
+        if cells > width:
+            raise _RowError(
+                self._text.source,
+                number,
+                f" has {cells} cells, but the header has {width}. Put quotes around a cell that "
+                f"holds {self._dialect.delimiter!r}, or add the missing column name. If that is "
+                f"not the delimiter, name it with {option('--delimiter')}.",
+            )
+        self._uneven_by_length[len(row)] += RowNumbers(1, (number,))
+
+    def _check_line_breaks(self, cells: pl.DataFrame) -> None:
+        """Look for two stray quotes that have paired up around other rows."""
+        if self._row_holding_rows or (index := _first_holding_rows(cells, self._dialect)) is None:
+            return
+        self._row_holding_rows = self._rows_done + index + 1
+        if _every_line_is_a_row(self._text, self._dialect):
+            raise _RowError(
+                self._text.source,
+                self._row_holding_rows,
+                f": {_LOOKS_LIKE_ROWS}. If they are rows, remove or double the stray quotes. "
                 "If they are one text, save the file as xlsx or JSON Lines.",
             )
-        place = f"{block.source}, row {row + block.offset}"
-        warnings.append(f"{place}: {problem}. Check that it is one text.")
-    return grid, warnings
 
 
-def _read_regular(text: str, dialect: Dialect) -> pl.DataFrame | None:
-    """Read a plain RFC 4180 rectangle, quickly. polars would pad short rows without a word."""
-    if dialect.header or dialect.is_spaced or not dialect.is_quoted or not _suits_patterns(dialect):
+def _read_with_polars(
+    block: bytes, dialect: Dialect, has_quotes: bool, positions: list[int]
+) -> pl.DataFrame:
+    # The mark keeps polars from taking a first cell such as x^2 for compressed data.
+    return pl.read_csv(
+        codecs.BOM_UTF8 + block,
+        columns=positions,
+        has_header=False,
+        separator=dialect.delimiter,
+        quote_char='"' if has_quotes else None,
+        infer_schema=False,
+        null_values="" if has_quotes else None,
+    )
+
+
+def _count_unquoted_rows(block: bytes, dialect: Dialect) -> int:
+    """The number of rows, or 0 unless they all have the header's width and the same line end."""
+    delimiter = dialect.delimiter.encode()
+    separators = block.translate(None, bytes(set(range(256)) - {*delimiter, *b"\r\n"}))
+    is_crlf = separators.endswith(b"\r\n")
+    row = delimiter * (dialect.width - 1) + (b"\r\n" if is_crlf else b"\n")
+    height = len(separators) // len(row)
+    is_rectangle = separators == row * height and (not is_crlf or block.count(b"\r\n") == height)
+    return height if is_rectangle else 0
+
+
+def _is_quoted_rectangle(block: bytes, dialect: Dialect, *, line_breaks: bool) -> bool:
+    """Whether each row has the header's width, and quotes only around whole cells."""
+    if not (delimiter := dialect.escaped):
+        return False
+    inside = '[^"]' if line_breaks else r'[^"\r\n]'
+    cell = rf'(?:"(?:{inside}|"")*"|[^"\r\n{delimiter}]*)'
+    pattern = rf"\A(?:{cell}(?:{delimiter}{cell}){{{dialect.width - 1}}}\r?\n)+\z"
+    return bool(pl.Series([block]).cast(pl.String).str.contains(pattern).item())
+
+
+def _outside_quotes(block: bytes) -> int:
+    """The end of the last line that has an even number of quotes before it."""
+    end, quotes = len(block), _count(block, b'"')
+    while quotes % 2:
+        start = line_start(block, block.rfind(b'"', 0, end))
+        end, quotes = start, quotes - block.count(b'"', start, end)
+    return end
+
+
+def _first_holding_rows(cells: pl.DataFrame, dialect: Dialect) -> int | None:
+    """The index of the first row with a cell whose lines would fit the file as rows."""
+    if not (delimiter := dialect.escaped):
         return None
-    # The mark keeps polars from taking a header such as x^2 for compressed data.
-    content = b"".join([codecs.BOM_UTF8, text.encode(), b"\n"])
-    delimiter = re.escape(dialect.delimiter)
-    cell = rf'(?:"(?:[^"]|"")*"|[^"\r\n{delimiter}]*)'
-    row = rf"{cell}(?:{delimiter}{cell}){{{dialect.width - 1}}}"
-    if not pl.Series([content]).cast(pl.String).str.contains(rf"\A\uFEFF(?:{row}\r?\n)+\z").item():
-        return None
-    return pl.read_csv(content, has_header=False, separator=dialect.delimiter, infer_schema=False)
-
-
-def _split_strictly(text: str, dialect: Dialect, block: Block) -> list[list[str]]:
-    rows: list[list[str]] = []
-    try:
-        for row in dialect.split(text):
-            rows.append(row)
-    except csv.Error as error:
-        raise _QuoteError(
-            block,
-            len(rows) + 1,
-            "a cell opens with a quote that is not closed at its end. Put the whole text in "
-            'quotes, and write each quote inside it twice ("").',
-        ) from error
-    return rows or [[]]
-
-
-def _check_widths(rows: list[list[str]], dialect: Dialect, block: Block) -> list[str]:
-    """Refuse rows with more cells than the header, and warn of other uneven ones."""
-    names = extent(rows[dialect.header])
-    # Some programs end every row but the header with a delimiter.
-    widest = max(dialect.width, statistics.median_high(map(len, rows[dialect.header :])))
-    uneven, source = [], block.source
-    for number, row in enumerate(rows[dialect.header :], start=dialect.header + 1 + block.offset):
-        if len(row) > dialect.width and extent(row) > dialect.width:
-            raise InputError(
-                f"{source}, row {number} has {extent(row)} cells, but the header has "
-                f"{dialect.width}. Put quotes around a cell that holds {dialect.delimiter!r}, "
-                "or add the missing column name."
-            )
-        if not names <= len(row) <= widest and extent(row):
-            uneven.append(number)
-    if not uneven:
-        return []
-    return [
-        f"{source} does not have one cell for each column in {some_rows(np.array(uneven))}. "
-        f"Missing cells were read as empty. A text that holds {dialect.delimiter!r} or a line "
-        "break needs quotes around it."
-    ]
-
-
-def _row_holding_rows(grid: pl.DataFrame, dialect: Dialect) -> int | None:
-    """The first row where two stray quotes may have paired up around other rows."""
-    if not _suits_patterns(dialect):
-        return None
-    delimiter = re.escape(dialect.delimiter)
     cell = rf"[^\r\n{delimiter}]*"
     # In prose a space follows a comma, or a line break, as after "Hi,".
     later = rf"(?:{delimiter}(?:[^\s{delimiter}]{cell}){'?' if dialect.width > 2 else ''})"
     start, last = rf"[\r\n]+{cell}", dialect.width - 1
     found = []
-    for at, column in enumerate(grid):
-        if column.str.contains(r"[\r\n]").any():
+    for at, column in enumerate(cells):
+        if len(broken := column.str.contains(r"[\r\n]").arg_true()):
             first, whole = rf"{cell}{later}{{{last - at}}}", rf"{start}{later}{{{last}}}"
             pattern = rf"\A{first}(?:{whole})*{start}{later}{{{at}}}\z"
-            found += column.str.contains(pattern).arg_true().to_list()
-    return int(min(found)) + 1 if found else None
+            found += broken.filter(column[broken].str.contains(pattern)).to_list()
+    return min(found, default=None)
 
 
-def _suits_patterns(dialect: Dialect) -> bool:
-    return dialect.delimiter in ",;\t|" and dialect.width <= _MAX_PATTERN_WIDTH
+def _count(block: bytes, byte: bytes) -> int:
+    """As `block.count(byte)`, at three times the speed."""
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(byte)))
 
 
-def _every_line_is_a_row(text: str, dialect: Dialect) -> bool:
-    lines = list(replace(dialect, is_quoted=False).split(text))[dialect.header :]
-    return all(len(cells) == dialect.width for cells in lines if cells)
+def _median(counts: Counter[int]) -> int:
+    values = sorted(counts)
+    below = np.cumsum([counts[value] for value in values])
+    return values[np.argmax(below > counts.total() // 2)] if values else 0

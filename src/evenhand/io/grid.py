@@ -1,20 +1,22 @@
 """From rows of cells to a Table: the header, titles above it, empty rows and repeated names."""
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice, zip_longest
 
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Bools, Ints
+from evenhand.arrays import Ints
 from evenhand.errors import InputError, counted, listing
 from evenhand.io.table import Table, name_key
 
 Row = Sequence[str | None]
+ColumnChoice = Callable[[list[str]], list[str]]
+"""Picks the columns to keep from those of a file."""
 
 SEARCHED_ROWS = 50
+_ROWS_NAMED = 3
 _TOTALS = {"total", "total:", "totals", "grand total", "sum"}
 
 
@@ -55,96 +57,187 @@ def unique_names(header: Row) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Block:
-    """Where a grid lies in its file. One that is not the first starts with a copy of the header."""
+class RowNumbers:
+    """The rows that a warning is about: how many there are, and the first few."""
 
-    source: str
-    offset: int = 0
-    """Added to a row's number in the grid, it gives the number in the file."""
-    is_last: bool = True
+    count: int = 0
+    first: tuple[int, ...] = ()
 
+    @classmethod
+    def of(cls, numbers: Sequence[int] | Ints) -> "RowNumbers":
+        return cls(len(numbers), tuple(map(int, numbers[:_ROWS_NAMED])))
 
-def grid_of(rows: Iterable[Row], width: int) -> pl.DataFrame:
-    """Rows of any length as at most `width` columns of strings."""
-    columns = enumerate(islice(zip_longest(*rows), width))
-    return pl.DataFrame([pl.Series(str(index), cells, pl.String) for index, cells in columns])
+    def __add__(self, other: "RowNumbers") -> "RowNumbers":
+        first = sorted(self.first + other.first)[:_ROWS_NAMED]
+        return RowNumbers(self.count + other.count, tuple(first))
 
-
-def table_from_grid(
-    grid: pl.DataFrame, header: int, block: Block, expected: Sequence[str]
-) -> Table:
-    """`grid` holds strings, from the sheet's first row on. `header` is a row's index."""
-    used, source = used_columns(grid, header), block.source
-    if not used:
-        raise InputError(f"{source} has only empty cells. Export it again with its data.")
-    cells = grid[used].select(pl.all().replace("", None))
-    is_empty = ~grid.select(pl.any_horizontal(_is_filled())).to_series().to_numpy()
-    kept, warnings = _data_rows(cells, is_empty, header, block)
-    frame, rows = cells[kept], kept + 1 + block.offset
-    frame.columns = unique_names(cells.row(header))
-    warnings += _check_repeated_names(frame, cells.row(header), source, expected)
-    if (
-        block.is_last
-        and frame.height
-        and frame.width > 1
-        and name_key(frame[-1, 0] or "") in _TOTALS
-    ):
-        warnings.append(
-            f"{source}, row {rows[-1]} looks like a row of totals, and was read as data. "
-            "Remove it if it is one."
-        )
-    return Table(frame, source, rows, tuple(warnings))
+    def __str__(self) -> str:
+        """Give "row 4" or "7 rows (4, 5, 9 and 4 more)"."""
+        if self.count == 1:
+            return f"row {self.first[0]}"
+        rest = f" and {self.count - _ROWS_NAMED:,} more" if self.count > _ROWS_NAMED else ""
+        return f"{counted(self.count, 'row')} ({listing(self.first)}{rest})"
 
 
-def used_columns(grid: pl.DataFrame, header: int) -> list[str]:
-    """The columns that have a name or any content."""
-    return [column.name for column in grid[header:].select(_is_filled().any()) if column.item()]
+@dataclass(frozen=True)
+class Grid:
+    """Consecutive rows of a CSV file or a sheet, whose columns are parsed on demand."""
+
+    offset: int
+    """The number of rows that come before it in the file."""
+    read: Callable[[list[int]], pl.DataFrame]
+    """Gives the columns at these ascending positions as strings, with null for an empty cell."""
+
+    @classmethod
+    def of(cls, cells: pl.DataFrame, offset: int = 0) -> "Grid":
+        return cls(offset, lambda positions: cells[:, positions].select(pl.all().replace("", None)))
+
+    def below(self, row: int) -> "Grid":
+        """Without the file's first `row` rows."""
+        skipped = max(0, row - self.offset)
+        return Grid(self.offset + skipped, lambda positions: self.read(positions)[skipped:])
 
 
-def some_rows(numbers: Ints) -> str:
-    """Give "row 4" or "7 rows (4, 5, 9 and 4 more)"."""
-    if len(numbers) == 1:
-        return f"row {numbers[0]}"
-    return f"{counted(len(numbers), 'row')} ({listing(numbers.tolist(), 3)})"
+def used_columns(top: Sequence[Row], grids: Iterable[Grid]) -> list[int]:
+    """The positions of the columns that have a name or any content.
+
+    `top` is the rows down to the header. `grids` is read only while an unnamed column is empty.
+    """
+    unused = [at for at, name in enumerate(top[-1]) if not extent([name])]
+    for grid in grids if unused else ():
+        is_filled = grid.below(len(top)).read(unused).select(_is_filled().any()).row(0)
+        if not (unused := [at for at, filled in zip(unused, is_filled, strict=True) if not filled]):
+            break
+    return [at for at in range(len(top[-1])) if at not in unused]
+
+
+class TableBuilder:
+    """Turns a file's grids into tables, and gathers its warnings so that each is given once.
+
+    `top` is the rows down to the header, and `used` is from `used_columns`.
+    """
+
+    def __init__(
+        self,
+        source: str,
+        top: Sequence[Row],
+        used: list[int],
+        expected: Sequence[str],
+        choose: ColumnChoice = list,
+    ) -> None:
+        if not used:
+            raise InputError(f"{source} has only empty cells. Export it again with its data.")
+        self._source, self._top, self._expected = source, top, expected
+        written = [top[-1][at] or None for at in used]
+        self._names = unique_names(written)
+        self._positions = dict(zip(self._names, used, strict=True))
+        self._written = dict(zip(self._names, written, strict=True))
+        self._copies = {
+            name: cell
+            for name, cell in self._written.items()
+            if cell and cell != name and cell in self._positions
+        }
+        self._chosen = choose(self._names) or self._names[:1]
+        self._differing: set[str] = set()
+        self._repeated_headers = self._empty_rows = self._trailing_empty_rows = RowNumbers()
+        self._last_row: tuple[Grid, int] | None = None
+
+    def table(self, grid: Grid) -> Table:
+        """The grid's rows of data. Pass the grids in the file's order."""
+        grid = grid.below(len(self._top))
+        frame = self._read(grid, {*self._chosen, *self._copies, *self._copies.values()})
+        rows = np.arange(grid.offset + 1, grid.offset + 1 + frame.height)
+        # With one column, an empty row is a missing text, and a text may equal the column's name.
+        if len(self._names) > 1 and self._may_hold_other_rows(frame):
+            whole = frame if frame.width == len(self._names) else self._read(grid, self._names)
+            kept = self._data_rows(whole, rows)
+            frame, rows = frame[kept], rows[kept]
+        elif frame.height:
+            self._count_empty_rows()
+        if frame.height:
+            self._last_row = grid, int(rows[-1])
+        self._differing |= {
+            original
+            for copy, original in self._copies.items()
+            if not frame[copy].equals(frame[original])
+        }
+        return Table(frame[self._chosen], self._source, rows)
+
+    def finish(self) -> list[str]:
+        """Make the checks that need the whole file, and return the warnings."""
+        source = self._source
+        for name in self._names:
+            if name in self._differing and count_expected([name], self._expected):
+                raise InputError(
+                    f'{source} has more than one column named "{name}", and they differ. '
+                    "Rename or remove all but one."
+                )
+        titles = [number for number, row in enumerate(self._top[:-1], start=1) if extent(row)]
+        skipped = {
+            "above the header": RowNumbers.of(titles),
+            "repeating the header": self._repeated_headers,
+            "with nothing in any cell": self._empty_rows,
+        }
+        return [
+            *(f"{source}: skipped {rows} {why}." for why, rows in skipped.items() if rows.count),
+            *(
+                f'{source} repeats the column name "{original}". The later one is "{copy}".'
+                for copy, original in self._copies.items()
+            ),
+            *self._warn_of_totals(),
+        ]
+
+    def _read(self, grid: Grid, names: Iterable[str]) -> pl.DataFrame:
+        in_order = sorted(names, key=self._positions.__getitem__)
+        frame = grid.read([self._positions[name] for name in in_order])
+        frame.columns = in_order
+        return frame
+
+    def _may_hold_other_rows(self, frame: pl.DataFrame) -> bool:
+        """A quick test for empty rows and repeated headers, which one column usually rules out."""
+        for name in frame.columns:
+            cells = frame[name]
+            # Every kind of space sorts outside this range, and comparing is faster than a regex.
+            is_data = (cells >= "!") & (cells < "\x7f") & (cells != (self._written[name] or ""))
+            if is_data.all(ignore_nulls=False):
+                return False
+            frame = frame.filter(~is_data.fill_null(False))
+        return True
+
+    def _data_rows(self, cells: pl.DataFrame, rows: Ints) -> Ints:
+        """The indices of the rows that hold data. The others are counted for the warnings."""
+        is_written = (cells[name].eq_missing(cell) for name, cell in self._written.items())
+        is_empty = ~cells.select(pl.any_horizontal(_is_filled())).to_series().to_numpy()
+        is_header = pl.select(pl.all_horizontal(is_written)).to_series().to_numpy() & ~is_empty
+        self._repeated_headers += RowNumbers.of(rows[is_header])
+        last_filled = rows[~is_empty].max(initial=0)
+        if last_filled:
+            self._trailing_empty_rows += RowNumbers.of(rows[is_empty & (rows < last_filled)])
+            self._count_empty_rows()
+        self._trailing_empty_rows += RowNumbers.of(rows[rows > last_filled])
+        return np.flatnonzero(~is_empty & ~is_header)
+
+    def _count_empty_rows(self) -> None:
+        """Empty rows earn a warning only once a filled row follows them."""
+        self._empty_rows += self._trailing_empty_rows
+        self._trailing_empty_rows = RowNumbers()
+
+    def _warn_of_totals(self) -> list[str]:
+        if self._last_row is None or len(self._names) == 1:
+            return []
+        grid, row = self._last_row
+        if name_key(self._read(grid, self._names[:1])[row - grid.offset - 1, 0] or "") in _TOTALS:
+            return [
+                f"{self._source}, row {row} looks like a row of totals, and was read as data. "
+                "Remove it if it is one."
+            ]
+        return []
+
+
+def warnings_only(source: str, warnings: Iterable[str]) -> Table:
+    """A table with no rows, to carry what is known only at the end of a file."""
+    return Table(pl.DataFrame(), source, np.arange(0), tuple(warnings))
 
 
 def _is_filled() -> pl.Expr:
     return pl.all().str.contains(r"\S").fill_null(False)
-
-
-def _data_rows(
-    cells: pl.DataFrame, is_empty: Bools, header: int, block: Block
-) -> tuple[Ints, list[str]]:
-    """The indices of the rows that hold data, and a warning for each kind left out."""
-    index = np.arange(cells.height)
-    is_data = index > header
-    skipped = {"above the header": (index < header) & ~is_empty}
-    # With one column, an empty row is a missing text, and a text may equal the column's name.
-    if cells.width > 1:
-        is_header = pl.all_horizontal(pl.all().eq_missing(pl.all().get(header)))
-        repeats = cells.select(is_header).to_series().to_numpy()
-        skipped["repeating the header"] = is_data & repeats
-        end = index[~is_empty][-1] if block.is_last else len(index)
-        skipped["with nothing in any cell"] = is_data & is_empty & (index < end)
-        is_data &= ~is_empty & ~repeats
-    return index[is_data], [
-        f"{block.source}: skipped {some_rows(index[mask] + 1 + block.offset)} {reason}."
-        for reason, mask in skipped.items()
-        if mask.any()
-    ]
-
-
-def _check_repeated_names(
-    frame: pl.DataFrame, header: Row, source: str, expected: Sequence[str]
-) -> list[str]:
-    warnings = []
-    for cell, name in zip(header, frame.columns, strict=True):
-        if cell == name or cell not in frame.columns:
-            continue
-        if count_expected([cell], expected) and not frame[name].equals(frame[cell]):
-            raise InputError(
-                f'{source} has more than one column named "{cell}", and they differ. '
-                "Rename or remove all but one."
-            )
-        warnings.append(f'{source} repeats the column name "{cell}". The later one is "{name}".')
-    return warnings

@@ -1,68 +1,60 @@
-"""Reading a file a chunk at a time, in the format that its content shows."""
+"""Reading a file a chunk at a time, in the format that its content shows.
 
+A small file is one chunk. The chunk size changes neither the rows nor the errors and warnings.
+"""
+
+import io
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from evenhand.errors import InputError, first_line, listing
-from evenhand.io.delimited import delimited_chunks, read_delimited
-from evenhand.io.records import is_json_lines, json_lines_chunks, read_records
+from evenhand.io.grid import warnings_only
 from evenhand.io.shards import DETECTED, Shard, TextFormat, find_shards
 from evenhand.io.stacking import stacked
 from evenhand.io.table import Table, name_key
-from evenhand.io.text import byte_blocks, decode, first_bytes, read_bytes, text_blocks
-from evenhand.io.workbook import read_workbook
+from evenhand.io.text import Content, Text
 from evenhand.notes import merged
 
-MAGIC = b"PAR1"
-
-_ROWS_MEASURED = 1000
-_NARROW = 48
-WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-
-_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
-_JSON_RECORD = r'[ \t]*(?:\[\s*)?\{\s*"'
-_MARKUP_START = re.compile(r"\s*<(?:!doctype|html|table|\?xml)\b", re.IGNORECASE)
 CHUNK_BYTES = 4 * 2**20
 
-
-def read_parquet(content: bytes, source: str) -> Table:
-    with _naming_damage(source):
-        frame = pl.read_parquet(content)
-    return Table(frame, source, np.arange(1, frame.height + 1))
-
-
-def parquet_chunks(
-    path: Path, source: str, size: int, choose: Callable[[list[str]], list[str]]
-) -> Iterator[Table]:
-    """Chunks of about `size` bytes, with the columns that `choose` picks from the file's."""
-    with _naming_damage(source):
-        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-        scan = scan.select(pl.selectors.by_name(choose(scan.collect_schema().names())))
-        head = scan.head(_ROWS_MEASURED).collect()
-        # A text costs many times its size to work on. A category or a number is only counted.
-        width = head.estimated_size() / max(1, head.height)
-        rows, done = max(1, int(size / max(1, width / 4 if width < _NARROW else width))), 0
-        for frame in scan.collect_batches(chunk_size=rows) if head.height else [head]:
-            yield Table(frame, source, np.arange(done + 1, done + frame.height + 1))
-            done += frame.height
+_PARQUET_START = b"PAR1"
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+_JSON_RECORD = r'[ \t]*(?:\[\s*)?\{\s*"'
+_MARKUP_START = re.compile(r"<(?:!doctype|html|table|\?xml)\b", re.IGNORECASE)
+_START_BYTES = 2**14
+_ROWS_MEASURED = 1000
+_NARROW_ROW_BYTES = 48
 
 
-@contextmanager
-def _naming_damage(source: str) -> Iterator[None]:
-    try:
-        yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise InputError(
-            f"{source} is a damaged or incomplete Parquet file ({first_line(error)}). "
-            "Copy or export it again."
-        ) from error
+@dataclass(frozen=True)
+class Wanted:
+    """The columns that a command looks for."""
+
+    required: Sequence[str]
+    optional: Sequence[str] = ()
+    keeps_others: bool = True
+    """If False, the other columns of a CSV or Parquet file are not parsed."""
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.required, *self.optional]
+
+    def missing_from(self, columns: Iterable[str]) -> list[str]:
+        present = set(map(name_key, columns))
+        return [name for name in dict.fromkeys(self.required) if name_key(name) not in present]
+
+    def among(self, columns: list[str]) -> list[str]:
+        """The columns to read: all of them if one is missing, so that the error can list them."""
+        if self.keeps_others or self.missing_from(columns):
+            return columns
+        keys = set(map(name_key, self.names))
+        return [column for column in columns if name_key(column) in keys] or columns[:1]
 
 
 def read_table(
@@ -73,8 +65,8 @@ def read_table(
     `expected` column names help to find the header.
     """
     shards, warnings = find_shards(source, text_format)
-    tables = [shard.completed(table) for shard in shards for table in read_shard(shard, expected)]
-    if not (tables := [table for table in tables if len(table)]):
+    chunks_by_shard = (list(read_chunks(shard, Wanted((), expected))) for shard in shards)
+    if not (tables := [_joined(chunks) for chunks in chunks_by_shard if chunks]):
         raise no_rows(source)
     if not shards[0].whole:
         return tables[0]
@@ -82,136 +74,126 @@ def read_table(
     for table in tables:
         warnings += table.warnings
         if absent := [name for name in frame.columns if not table.has(name)]:
-            warnings.append(f"{table.source} lacks {listing(absent)}, read there as empty.")
+            warnings.append(_lacks(table.source, absent))
     starts = np.cumsum([0, *(table.rows[-1] for table in tables[:-1])]).tolist()
     rows = np.concatenate([table.rows + start for table, start in zip(tables, starts, strict=True)])
     files = tuple(zip(starts, (table.source for table in tables), strict=True))
     return Table(frame, str(source), rows, tuple(merged(warnings)), files)
 
 
-def read_shard(shard: Shard, expected: Sequence[str]) -> list[Table]:
-    """The one table in it, or none if it is an empty file among many."""
-    path, source = Path(shard.source), shard.source
-    content = read_bytes(path)
-    if content.startswith(MAGIC):
-        return [read_parquet(content, source)]
-    if content.startswith(WORKBOOKS):
-        return [read_workbook(content, source, expected)]
-    text, warnings = decode(content, source)
-    if shard.whole and text.strip() in ("", "[]"):
-        return []
-    if not text or text.isspace():
-        raise InputError(f"{source} is empty. Export it again with its data.")
-    refuse_markup(text, source)
-    table = (read_records if is_json(text, path) else read_delimited)(text, source, expected)
-    return [replace(table, warnings=(*warnings, *table.warnings))]
+def read_chunks(shard: Shard, wanted: Wanted) -> Iterator[Table]:
+    """The shard's rows in order, in chunks of about `CHUNK_BYTES`. No chunk is empty.
+
+    The last chunk holds the shard's warnings. xlsx and plain JSON come as one chunk.
+    """
+    held: Table | None = None
+    warnings: list[str] = []
+    absent: list[str] | None = None
+    for table in _parsed(shard, wanted):
+        warnings += table.warnings
+        if not len(table):
+            continue
+        if held is not None:
+            yield held
+        held = replace(shard.with_partition(table), warnings=())
+        if absent is None:
+            missing = wanted.missing_from(held.frame.columns)
+            absent = [name for name in missing if _is_in_another_shard(name, shard, wanted)]
+        if absent:
+            blanks = (pl.lit(None, pl.String).alias(name) for name in absent)
+            held = replace(held, frame=held.frame.with_columns(blanks))
+    if held is not None:
+        warnings += [_lacks(shard.source, absent)] if absent else []
+        yield replace(held, warnings=tuple(warnings))
 
 
 def no_rows(source: str | Path) -> InputError:
     return InputError(f"{source} has a header but no rows. Export it again with its data.")
 
 
-def refuse_markup(text: str, source: str) -> None:
-    if _MARKUP_START.match(text):
-        raise InputError(f"{source} holds HTML or XML, not a table. Save the data as CSV or xlsx.")
+def _joined(chunks: list[Table]) -> Table:
+    frame = stacked([chunk.frame for chunk in chunks])
+    return replace(chunks[-1], frame=frame, rows=np.concatenate([chunk.rows for chunk in chunks]))
 
 
-def is_json(text: str, path: Path) -> bool:
-    start = text[:4096].lstrip()
+def _lacks(source: str, names: list[str]) -> str:
+    return f"{source} lacks {listing(names)}, read there as empty."
+
+
+def _is_in_another_shard(name: str, shard: Shard, wanted: Wanted) -> bool:
+    others = find_shards(shard.whole, shard.text_format)[0] if shard.whole else []
+    for other in others:
+        if other != shard and other.is_file:
+            first = next(filter(len, _parsed(other, wanted)), None)
+            if first is not None and other.with_partition(first).has(name):
+                return True
+    return False
+
+
+def _parsed(shard: Shard, wanted: Wanted) -> Iterator[Table]:
+    """The shard's tables, of which any may have warnings and no rows.
+
+    The first table with rows has every required column that the shard has.
+    """
+    content = replace(Content.at(Path(shard.source)), source=shard.source)
+    in_file = wanted.missing_from(name for name, _ in shard.partition)
+    wanted = Wanted(in_file, wanted.names, wanted.keeps_others)
+    start = content.start(len(_PARQUET_START))
+    if start == _PARQUET_START:
+        yield from _parquet_chunks(content, wanted)
+    elif start in _WORKBOOK_STARTS:
+        from evenhand.io.workbook import read_workbook
+
+        yield read_workbook(content.whole(), shard.source, wanted.names)
+    else:
+        text = Text(content, shard.text_format.encoding, CHUNK_BYTES)
+        yield warnings_only(shard.source, text.warnings)
+        yield from _text_chunks(text, shard, wanted)
+
+
+def _text_chunks(text: Text, shard: Shard, wanted: Wanted) -> Iterator[Table]:
+    start = text.start(_START_BYTES).strip()
+    if start in ("", "[]") and (whole := text.whole().strip()) in ("", "[]"):
+        if shard.whole:
+            return iter([])
+        if not whole:
+            raise InputError(f"{shard.source} is empty. Export it again with its data.")
+    if _MARKUP_START.match(start):
+        raise InputError(
+            f"{shard.source} holds HTML or XML, not a table. Save the data as CSV or xlsx."
+        )
+    if _is_json(start, Path(shard.source)):
+        from evenhand.io.records import json_chunks
+
+        return json_chunks(text, wanted.names, wanted.required)
+    from evenhand.io.delimited import delimited_chunks
+
+    return delimited_chunks(text, shard.text_format.delimiter, wanted.names, wanted.among)
+
+
+def _is_json(start: str, path: Path) -> bool:
     if _JSON_SUFFIXES.isdisjoint(map(str.lower, path.suffixes)):
         # A bracket is not enough, since a title or a column name may start with one.
         return bool(re.match(_JSON_RECORD, start))
     return start.startswith(("[", "{")) or bool(re.search("\n" + _JSON_RECORD, start))
 
 
-@dataclass(frozen=True)
-class Wanted:
-    """The columns that a command looks for."""
-
-    required: Sequence[str]
-    optional: Sequence[str] = ()
-    keeps_others: bool = True
-
-    @property
-    def names(self) -> list[str]:
-        return [*self.required, *self.optional]
-
-    def among(self, columns: list[str]) -> list[str]:
-        """All of them if one is missing, so that the error can list what there is."""
-        present, keys = set(map(name_key, columns)), set(map(name_key, self.names))
-        if self.keeps_others or not present.issuperset(map(name_key, self.required)):
-            return columns
-        return [column for column in columns if name_key(column) in keys]
-
-
-def read_chunks(shard: Shard, wanted: Wanted) -> Iterator[Table]:
-    """The part's rows in order. A small file, a pipe, xlsx and plain JSON come as one chunk."""
-    tables = _with_absent_columns(map(shard.completed, _chunks(shard, wanted)), shard, wanted)
-    # One is held back, so that a chunk with no rows can leave its warnings with a neighbour.
-    held: Table | None = None
-    for table in tables:
-        if held is None:
-            held = table
-        elif len(held) and len(table):
-            yield held
-            held = table
-        else:
-            held = replace(max(held, table, key=len), warnings=held.warnings + table.warnings)
-    if held:
-        yield held
-
-
-def _with_absent_columns(tables: Iterator[Table], shard: Shard, wanted: Wanted) -> Iterator[Table]:
-    """A column that occurs elsewhere in the source is empty where a chunk or a part lacks it."""
-    occurs: dict[str, bool] = {}
-    for table in tables:
-        absent = [name for name in dict.fromkeys(wanted.required) if not table.has(name)]
-        occurs |= {name: _occurs(name, shard, wanted) for name in absent if name not in occurs}
-        if blank := [name for name in absent if occurs[name]]:
-            frame = table.frame.with_columns(pl.lit(None, pl.String).alias(name) for name in blank)
-            note = (
-                f"{shard.source} lacks {listing(blank)} in some or all rows, read there as empty."
-            )
-            table = replace(table, frame=frame, warnings=(*table.warnings, note))
-        yield table
-
-
-def _occurs(name: str, shard: Shard, wanted: Wanted) -> bool:
-    if not shard.is_file:
-        return False
-    for each in find_shards(shard.whole)[0] if shard.whole else [shard]:
-        # Only in JSON Lines can a later chunk have a named column that the first has not.
-        path = Path(each.source).expanduser()
-        may_differ = is_json(first_bytes(path).decode(errors="replace"), path)
-        tables = islice(_chunks(each, wanted), None if may_differ else 1)
-        if any(each.completed(table).has(name) for table in tables):
-            return True
-    return False
-
-
-def _chunks(shard: Shard, wanted: Wanted) -> Iterator[Table]:
-    path = Path(shard.source).expanduser()
-    if not shard.is_file:
-        return iter(read_shard(shard, wanted.names))
-    if first_bytes(path).startswith(MAGIC):
-        in_name = {name_key(name) for name, _ in shard.partition}
-        own = [name for name in wanted.required if name_key(name) not in in_name]
-        return parquet_chunks(path, shard.source, CHUNK_BYTES, replace(wanted, required=own).among)
-    first = next(byte_blocks(path, CHUNK_BYTES), b"")
-    if len(first) < CHUNK_BYTES or first.startswith((MAGIC, *WORKBOOKS)):
-        return iter(read_shard(shard, wanted.names))
-    return _text_chunks(path, shard, wanted.names)
-
-
-def _text_chunks(path: Path, shard: Shard, expected: list[str]) -> Iterator[Table]:
-    blocks, warnings = text_blocks(path, shard.source, CHUNK_BYTES)
-    first = next(blocks)
-    refuse_markup(first, shard.source)
-    if not is_json(first, path):
-        tables = delimited_chunks(chain([first], blocks), shard.source, expected)
-    elif is_json_lines(first):
-        tables = json_lines_chunks(chain([first], blocks), shard.source)
-    else:
-        tables = iter(read_shard(shard, expected))
-    for table in tables:
-        yield replace(table, warnings=(*warnings, *table.warnings))
+def _parquet_chunks(content: Content, wanted: Wanted) -> Iterator[Table]:
+    origin = content.whole() if content.is_gzip else content.origin
+    try:
+        file = io.BytesIO(origin) if isinstance(origin, bytes) else origin
+        scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+        scan = scan.select(pl.selectors.by_name(wanted.among(scan.collect_schema().names())))
+        head = scan.head(_ROWS_MEASURED).collect()
+        row_bytes = head.estimated_size() / max(1, head.height)
+        # A text costs many times its size to work on. A category or a number is only counted.
+        row_cost = row_bytes / 4 if row_bytes < _NARROW_ROW_BYTES else row_bytes
+        rows, done = max(1, int(CHUNK_BYTES / max(1, row_cost))), 0
+        for frame in scan.collect_batches(chunk_size=rows) if head.height else []:
+            yield Table(frame, content.source, np.arange(done + 1, done + frame.height + 1))
+            done += frame.height
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise InputError(
+            f"{content.source} is a damaged or incomplete Parquet file ({first_line(error)}). "
+            "Copy or export it again."
+        ) from error

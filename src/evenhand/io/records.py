@@ -3,18 +3,22 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from evenhand.errors import InputError, counted, listing, shorten
-from evenhand.io.grid import count_expected
-from evenhand.io.stacking import exact_series, object_series
-from evenhand.io.table import MAX_NESTING, Table, is_too_deep
-from evenhand.io.text import require_row_end
+from evenhand.io.grid import count_expected, warnings_only
+from evenhand.io.stacking import exact_series, frame_of, mixed_series
+from evenhand.io.table import MAX_NESTING, Table, is_too_deep, name_key
+from evenhand.io.text import Text
 
+Numbered = tuple[int, Any]
+"""A JSON value, after its line or row number."""
+
+_SAMPLE_BYTES = 2**22
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
 _SURROGATE_ESCAPE = re.compile(
     r"\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(?P<half>ud[89a-f][0-9a-f]{2}))",
@@ -22,62 +26,134 @@ _SURROGATE_ESCAPE = re.compile(
 )
 
 
-def read_records(text: str, source: str, expected: Sequence[str]) -> Table:
-    text, warnings = mend_surrogates(text, source)
-    rows, records = zip(*_values_by_line(text, source), strict=True)
-    if len(records) == 1:
-        records = tuple(_records_in(records[0], source, expected))
-        rows = tuple(range(1, len(records) + 1))
-    return _table_of(records, rows, source, warnings)
+def json_chunks(text: Text, expected: Sequence[str], required: Sequence[str]) -> Iterator[Table]:
+    """The file's rows, and then a table with no rows that holds the warnings.
+
+    A `required` key that first occurs late is an empty column in the chunks before it.
+    """
+    source, start = text.source, text.start(_SAMPLE_BYTES)
+    parser, columns = _Parser(source, "\n" if "\n" in start else "\r"), _Columns(source)
+    if _is_json_lines(start):
+        names_ahead: list[str] | None = None
+        for block, is_last in text.line_blocks():
+            table = columns.table(parser.values(block.decode(), is_last))
+            if not is_last and not all(map(table.has, required)):
+                names_ahead = names_ahead or _names_until(required, text)
+                blanks = (
+                    pl.lit(None, pl.String).alias(n) for n in names_ahead[table.frame.width :]
+                )
+                table = replace(table, frame=table.frame.with_columns(blanks))
+            yield table
+    else:
+        # Any other JSON is usually one value, which cannot be parsed in pieces.
+        values = list(parser.values(text.whole(), is_last=True))
+        if len(values) == 1:
+            values = list(enumerate(_records_in(values[0][1], source, expected), start=1))
+        yield columns.table(values)
+    if not columns.names:
+        raise InputError(f"{source} has no rows. Export it again with its data.")
+    yield warnings_only(source, _warn_of_surrogates(parser.surrogates, source))
 
 
-def is_json_lines(start: str) -> bool:
+def _names_until(required: Sequence[str], text: Text) -> list[str]:
+    """The columns of a JSON Lines file, up to the chunk in which all the required have occurred."""
+    parser, columns = _Parser(text.source, "\n"), _Columns(text.source)
+    for block, is_last in text.line_blocks():
+        if all(map(columns.table(parser.values(block.decode(), is_last)).has, required)):
+            break
+    return list(columns.names)
+
+
+def _is_json_lines(start: str) -> bool:
     """Whether the first line is a whole object, and another follows."""
     line, _, rest = start.lstrip().partition("\n")
     try:
-        return isinstance(json.loads(line), dict) and rest.lstrip().startswith("{")
+        return rest.lstrip().startswith("{") and isinstance(json.loads(line), dict)
     except (ValueError, RecursionError):
         return False
 
 
-def json_lines_chunks(blocks: Iterable[str], source: str) -> Iterator[Table]:
-    waiting, line = "", 1
-    for block in chain(blocks, [None]):
-        waiting += block or ""
-        require_row_end(waiting, source)
-        end = len(waiting) if block is None else waiting.rfind("\n") + 1
-        text, warnings = mend_surrogates(waiting[:end], source)
-        if values := list(_values_by_line(text, source, line)):
-            rows, records = zip(*values, strict=True)
-            yield _table_of(records, rows, source, warnings)
-        waiting, line = waiting[end:], line + text.count("\n")
-
-
 def mend_surrogates(text: str, source: str) -> tuple[str, list[str]]:
     """Replace the half emoji that is left where a text was cut at a length in UTF-16."""
-    halves = sum(1 for match in _SURROGATE_ESCAPE.finditer(text) if match["half"])
-    if not halves:
-        return text, []
-    mended = _SURROGATE_ESCAPE.sub(lambda match: "\ufffd" if match["half"] else match[0], text)
-    return mended, [f"{source}: {counted(halves, 'broken character')} became U+FFFD."]
+    mended, count = _without_surrogates(text)
+    return mended, _warn_of_surrogates(count, source)
 
 
-def _values_by_line(text: str, source: str, first: int = 1) -> Iterator[tuple[int, Any]]:
-    """Each top-level value, with the line on which it starts."""
-    # Python writes a missing value of pandas as NaN, also among strings.
-    decoder = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else float(name))
-    line_end = "\n" if "\n" in text else "\r"
-    line, start, end = first, 0, 0
-    while following := _NOT_SPACE.search(text, end):
-        line += text.count(line_end, start, following.start())
-        start = following.start()
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except ValueError as error:
-            raise _syntax_error(error, source, line, first) from error
-        except RecursionError as error:
-            raise _too_deep(f"{source}, line {line}") from error
-        yield line, value
+def _without_surrogates(text: str) -> tuple[str, int]:
+    count = sum(1 for match in _SURROGATE_ESCAPE.finditer(text) if match["half"])
+    if count:
+        text = _SURROGATE_ESCAPE.sub(lambda match: "\ufffd" if match["half"] else match[0], text)
+    return text, count
+
+
+def _warn_of_surrogates(count: int, source: str) -> list[str]:
+    return [f"{source}: {counted(count, 'broken character')} became U+FFFD."] if count else []
+
+
+class _Parser:
+    """Parses the top-level values in a file's consecutive blocks of lines."""
+
+    def __init__(self, source: str, line_end: str) -> None:
+        self._source, self._line_end = source, line_end
+        self._line, self._unfinished = 1, ""
+        self.surrogates = 0
+
+    def values(self, block: str, is_last: bool) -> Iterator[Numbered]:
+        """Each value that ends in this block, with the line on which it starts."""
+        # Python writes a missing value of pandas as NaN, also among strings.
+        decoder = json.JSONDecoder(parse_constant=lambda n: None if n == "NaN" else float(n))
+        block, surrogates = _without_surrogates(block)
+        self.surrogates += surrogates
+        text, first_line = self._unfinished + block, self._line
+        line, start, end = first_line, 0, 0
+        while following := _NOT_SPACE.search(text, end):
+            line += text.count(self._line_end, start, following.start())
+            start = following.start()
+            try:
+                value, end = decoder.raw_decode(text, start)
+            except ValueError as error:
+                if (
+                    not is_last
+                    and isinstance(error, json.JSONDecodeError)
+                    and error.pos == len(text)
+                ):
+                    self._line, self._unfinished = line, text[start:]
+                    return
+                raise _syntax_error(error, self._source, line, first_line) from error
+            except RecursionError as error:
+                raise _too_deep(f"{self._source}, line {line}") from error
+            yield line, value
+        self._line, self._unfinished = line + text.count(self._line_end, start), ""
+
+
+class _Columns:
+    """Turns a file's records into tables, each with every column that has occurred so far."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self.names: dict[str, None] = {}
+        self._first_spellings: dict[str, str] = {}
+
+    def table(self, values: Iterable[Numbered]) -> Table:
+        rows, records = [], []
+        known = self.names.keys()
+        for row, record in values:
+            _check_record(record, self._source, row)
+            rows.append(row)
+            records.append(record if record.keys() <= known else self._respelled(record))
+        columns = [_column([each.get(name) for each in records]).alias(name) for name in known]
+        return Table(frame_of(columns, len(rows)), self._source, np.array(rows, dtype=np.int64))
+
+    def _respelled(self, record: dict[str, Any]) -> dict[str, Any]:
+        """A key in another letter case joins the earlier column, unless the record has both."""
+        respelled = {}
+        for key, value in record.items():
+            name = (
+                key if key in self.names else self._first_spellings.setdefault(name_key(key), key)
+            )
+            name = key if name in record or name in respelled else name
+            self.names[name], respelled[name] = None, value
+        return respelled
 
 
 def _too_deep(place: str) -> InputError:
@@ -142,27 +218,19 @@ def _rows_of_columns(columns: dict[str, list[Any]], source: str) -> list[Any]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _table_of(
-    records: Sequence[Any], rows: Sequence[int], source: str, warnings: list[str]
-) -> Table:
-    for row, record in zip(rows, records, strict=True):
-        is_flat = isinstance(record, dict) and {list, dict}.isdisjoint(map(type, record.values()))
-        if not is_flat and is_too_deep(record):
-            raise _too_deep(f"{source}, row {row}")
-        if not isinstance(record, dict):
-            raise InputError(
-                f"{source}, row {row} is {shorten(json.dumps(record))}, not an object. "
-                'Write each row like {"text": "...", "label": 1}.'
-            )
-    names = dict.fromkeys(name for record in records for name in record)
-    if not names:
-        raise InputError(f"{source} has no rows. Export it again with its data.")
-    frame = pl.DataFrame({name: _column([each.get(name) for each in records]) for name in names})
-    return Table(frame, source, np.array(rows, dtype=np.int64), tuple(warnings))
+def _check_record(record: Any, source: str, row: int) -> None:
+    is_flat = isinstance(record, dict) and {list, dict}.isdisjoint(map(type, record.values()))
+    if not is_flat and is_too_deep(record):
+        raise _too_deep(f"{source}, row {row}")
+    if not isinstance(record, dict):
+        raise InputError(
+            f"{source}, row {row} is {shorten(json.dumps(record))}, not an object. "
+            'Write each row like {"text": "...", "label": 1}.'
+        )
 
 
 def _column(values: list[Any]) -> pl.Series:
     # Lists and objects are only carried along, and polars takes long to convert them.
     if {list, dict}.isdisjoint(map(type, values)):
         return exact_series(values)
-    return object_series(values)
+    return mixed_series(values)

@@ -11,6 +11,7 @@ import polars as pl
 
 from evenhand.errors import InputError, listing
 from evenhand.io.table import Table
+from evenhand.options import option
 
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv"), "CSV"),
@@ -25,10 +26,31 @@ _NO_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 @dataclass(frozen=True)
 class TextFormat:
-    """What the user says of a text file. What they leave out is detected."""
+    """What the user says about a text file. What they leave out is detected."""
 
     encoding: str | None = None
+    """The name of any Python text codec."""
     delimiter: str | None = None
+    """One character. A tab may be spelled `tab` or `\\t`."""
+
+    def __post_init__(self) -> None:
+        if self.encoding is not None:
+            try:
+                b"\n".decode(self.encoding, "replace")
+            except (LookupError, ValueError, TypeError) as error:
+                raise InputError(
+                    f'"{self.encoding}" is not a text encoding that Python knows. Pass one such as '
+                    f"{option('--encoding', 'utf-8')} or {option('--encoding', 'cp1251')}."
+                ) from error
+        if (delimiter := self.delimiter) is None:
+            return
+        if str(delimiter).lower() in ("tab", r"\t"):
+            object.__setattr__(self, "delimiter", "\t")
+        elif not isinstance(delimiter, str) or len(delimiter) != 1 or delimiter in '"\r\n\0':
+            raise InputError(
+                f"{delimiter!r} cannot be the delimiter. Pass one character that is not a quote or "
+                f"a line end, or {option('--delimiter', 'tab')}."
+            )
 
 
 DETECTED = TextFormat()
@@ -36,12 +58,14 @@ DETECTED = TextFormat()
 
 @dataclass(frozen=True)
 class Shard:
+    """One file to read: the only one, or one of a folder or glob."""
+
     source: str
     """The file's name."""
     partition: tuple[tuple[str, str], ...] = ()
     """Values that stand in its folders' names, as in `community=north/`, and not in the file."""
     whole: str = ""
-    """The folder or glob that it is a part of, if any."""
+    """The folder or glob that it belongs to, if any."""
     text_format: TextFormat = DETECTED
 
     @property
@@ -49,7 +73,8 @@ class Shard:
         """False for a pipe, which can be read only once."""
         return Path(self.source).expanduser().is_file()
 
-    def completed(self, table: Table) -> Table:
+    def with_partition(self, table: Table) -> Table:
+        """The table, with a column for each value in the folders' names that it lacks."""
         values = [
             pl.lit(None if value == _NO_PARTITION_VALUE else value, pl.String).alias(name)
             for name, value in dict(self.partition).items()
@@ -61,7 +86,7 @@ class Shard:
 def find_shards(
     source: str | Path, text_format: TextFormat = DETECTED
 ) -> tuple[list[Shard], list[str]]:
-    """The parts in order of their names, and any warnings."""
+    """The shards in order of their names, and any warnings."""
     path, name = Path(source).expanduser(), str(source)
     if not (path.is_dir() or _is_pattern(path)):
         return [Shard(name, text_format=text_format)], []
@@ -82,7 +107,7 @@ def find_shards(
         )
     if path.is_dir() and len(formats := sorted(set(map(_format_of, tables)))) > 1:
         raise InputError(
-            f"{name} holds files of several formats ({listing(formats)}). Name the parts with a "
+            f"{name} holds files of several formats ({listing(formats)}). Name the shards with a "
             f"pattern in quotes, such as '{path / '*'}{tables[0].suffix}'."
         )
     marked = [file for file in found if _format_of(file) and file.name.startswith("_")]
@@ -94,7 +119,7 @@ def find_shards(
 
 
 def would_be_read(file: Path, source: str) -> bool:
-    """Whether a table written there would be one of the source's parts."""
+    """Whether a table written there would be one of the source's shards."""
     path = Path(source).expanduser()
     if not _format_of(file):
         return False
@@ -119,7 +144,7 @@ def _files_in(path: Path) -> list[Path]:
 
 
 def _is_hidden(file: Path, root: Path) -> bool:
-    """Spark leaves _SUCCESS and .crc files beside its parts, and Excel a ~$ lock."""
+    """Spark leaves _SUCCESS and .crc files beside its shards, and Excel a ~$ lock."""
     names = file.relative_to(root).parts
     return any(name.startswith((".", "_", "~$")) and "=" not in name for name in names)
 

@@ -16,7 +16,16 @@ def exact_series(values: Sequence[Any]) -> pl.Series:
     """A typed column where one type fits every value, and else a column of objects."""
     # Left to guess, polars turns true into 1, 7 into "7", and gives objects each other's keys.
     dtype = _common_type(values)
-    return object_series(values) if dtype is None else pl.Series("", values, dtype)
+    return mixed_series(values) if dtype is None else pl.Series("", values, dtype)
+
+
+def mixed_series(values: Sequence[Any]) -> pl.Series:
+    """A column of objects in which 1.0 is 1, since a chunk of floats cannot tell the two apart."""
+    return object_series([int(value) if _is_whole_float(value) else value for value in values])
+
+
+def _is_whole_float(value: object) -> bool:
+    return isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
 
 
 def object_series(values: Sequence[Any]) -> pl.Series:
@@ -129,13 +138,17 @@ def _common(first: pl.DataType, second: pl.DataType, has_huge_integers: bool) ->
 def _as(column: pl.Series, dtype: pl.DataType) -> pl.Series:
     if column.dtype == dtype:
         return column
-    if dtype in (pl.Object, pl.List) or not column.count():
+    if dtype == pl.Object:
+        return mixed_series(column.to_list()).alias(column.name)
+    if dtype == pl.List or not column.count():
         return pl.Series(column.name, column.to_list(), dtype)
     return column.cast(dtype)
 
 
 @dataclass
 class Spool:
+    """Chunks kept on disk until the last one has settled the columns and their types."""
+
     file: IO[bytes]
     """A nameless temporary file, so that only what this process pickled is ever unpickled."""
     columns: MergedSchema = field(default_factory=MergedSchema)

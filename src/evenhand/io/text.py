@@ -2,164 +2,251 @@
 
 import codecs
 import gzip
+import io
+import math
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from itertools import chain
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from itertools import chain, pairwise
 from pathlib import Path
 
 from evenhand.errors import InputError, first_line
 from evenhand.io.table import MAX_ROW
+from evenhand.options import both_spellings, option
 
 _GZIP = b"\x1f\x8b"
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "UTF-32",
-    codecs.BOM_UTF32_BE: "UTF-32",
-    codecs.BOM_UTF16_LE: "UTF-16",
-    codecs.BOM_UTF16_BE: "UTF-16",
-    codecs.BOM_UTF8: "UTF-8",
-}
+_WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
+_ENCODING_NAMES = {"cp1252": "Windows-1252"}
+_BYTE_ORDER_MARKS = re.compile(b"(?:%s)*" % codecs.BOM_UTF8)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 _LINE_END = re.compile(r"\r\n?|\n")
-_NOT_IN_WINDOWS_1252 = b"\x81\x8d\x8f\x90\x9d"
-_SAMPLE = 4096
+_START_BYTES = 4096
+_SCAN_BYTES = 2**16
+_SAMPLED_RUNS = 256
 
 
-def read_lines(path: Path) -> list[str]:
-    """The lines of a text file, without their line ends. Blank lines are kept."""
-    text, _ = decode(read_bytes(path), str(path))
-    lines = _LINE_END.split(text)
-    return lines if lines[-1] else lines[:-1]
+@dataclass(frozen=True)
+class Content:
+    """Bytes that can be read more than once: a file's, or a pipe's that are held in memory."""
+
+    origin: Path | bytes
+    source: str
+    is_gzip: bool = False
+
+    @classmethod
+    def at(cls, path: Path) -> "Content":
+        origin = path.expanduser()
+        with _naming_failures(str(path)):
+            if origin.is_dir():
+                raise InputError(f"{path} is a folder. Give the name of a file in it.")
+            raw = cls(origin if origin.is_file() else origin.read_bytes(), str(path))
+        return cls(raw.origin, raw.source, raw.start(len(_GZIP)) == _GZIP)
+
+    def start(self, size: int) -> bytes:
+        with self._opened() as file:
+            return file.read(size)
+
+    def whole(self) -> bytes:
+        return self.start(-1)
+
+    def blocks(self, size: int) -> Iterator[bytes]:
+        with self._opened() as file:
+            while block := file.read(size):
+                yield block
+
+    @contextmanager
+    def _opened(self) -> Iterator[io.BufferedIOBase]:
+        with _naming_failures(self.source):
+            origin = self.origin
+            file = io.BytesIO(origin) if isinstance(origin, bytes) else origin.open("rb")
+            with closing(file):
+                yield gzip.GzipFile(fileobj=file) if self.is_gzip else file
+
+
+@contextmanager
+def _naming_failures(source: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise InputError(f"{source} does not exist. Check the name and the folder.") from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(
+            f"{source} is a damaged or incomplete gzip file ({first_line(error)}). Copy it again."
+        ) from error
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {source}: {error.strerror}. Check the path and its permissions."
+        ) from error
 
 
 def read_bytes(path: Path) -> bytes:
     """A file's content, unpacked if it is gzip."""
-    with _naming_failures(path):
-        content = path.expanduser().read_bytes()
-        return gzip.decompress(content) if content.startswith(_GZIP) else content
+    return Content.at(path).whole()
 
 
-def first_bytes(path: Path) -> bytes:
-    with _naming_failures(path), path.open("rb") as file:
-        return file.read(_SAMPLE)
-
-
-def byte_blocks(path: Path, size: int) -> Iterator[bytes]:
-    """A regular file's content in blocks, unpacked if it is gzip."""
-    is_packed = first_bytes(path).startswith(_GZIP)
-    with _naming_failures(path), gzip.open(path) if is_packed else path.open("rb") as file:
-        while block := file.read(size):
-            yield block
-
-
-@contextmanager
-def _naming_failures(path: Path) -> Iterator[None]:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file in it.")
-    try:
-        yield
-    except FileNotFoundError as error:
-        raise InputError(f"{path} does not exist. Check the name and the folder.") from error
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(
-            f"{path} is a damaged or incomplete gzip file ({first_line(error)}). Copy it again."
-        ) from error
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
-        ) from error
-
-
-def invalid_text(source: str, line: int, encoding: str) -> InputError:
-    return InputError(
-        f"{source}, line {line} is not valid {encoding}. The file is cut short, mixes encodings "
-        "or uses another one. Save it again as UTF-8."
-    )
+def read_lines(path: Path) -> list[str]:
+    """The lines of a text file, without their line ends. Blank lines are kept."""
+    lines = _LINE_END.split(Text(Content.at(path)).whole())
+    return lines if lines[-1] else lines[:-1]
 
 
 def decode(content: bytes, source: str) -> tuple[str, list[str]]:
     """The text, and a warning if its encoding is a guess."""
-    declared = evident_encoding(content)
-    refuse_binary(content, declared, source)
-    try:
-        # Old Windows tools end a file with Ctrl-Z.
-        return content.decode(declared or "UTF-8").lstrip("\ufeff").removesuffix("\x1a"), []
-    except UnicodeDecodeError as error:
-        if declared or not looks_like_windows_1252([content]):
-            line = content[: error.start].decode(declared or "UTF-8", "replace").count("\n") + 1
-            raise invalid_text(source, line, declared or "UTF-8") from error
-    return content.decode("cp1252").removesuffix("\x1a"), [guess_warning(source)]
+    text = Text(Content(content, source))
+    return text.whole(), text.warnings
 
 
-def guess_warning(source: str) -> str:
-    return (
-        f"{source} is not UTF-8, so it was read as Windows-1252. "
-        "If letters look wrong, save it again as UTF-8."
-    )
+class Text:
+    """A text file, given out as UTF-8 bytes, which polars parses without another copy.
 
+    `encoding` is detected if it is None. The file is read `block_bytes` at a time.
+    """
 
-def evident_encoding(content: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if content.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows as a zero beside each ASCII character, always on one side.
-    even, odd = content[0:_SAMPLE:2].count(0), content[1:_SAMPLE:2].count(0)
-    if abs(even - odd) > max(2, min(len(content), _SAMPLE) / 8):
-        return "UTF-16-LE" if odd > even else "UTF-16-BE"
-    return None
+    def __init__(
+        self, content: Content, encoding: str | None = None, block_bytes: int = _SCAN_BYTES
+    ) -> None:
+        self.content, self.source, self.block_bytes = content, content.source, block_bytes
+        # If no encoding fits, reading as UTF-8 finds the line to report.
+        self.encoding = codecs.lookup(encoding or _detect_encoding(content) or "utf-8").name
+        self.warnings = []
+        if not encoding and self.encoding == "cp1252":
+            self.warnings.append(
+                f"{self.source} is not UTF-8, so it was read as Windows-1252. If letters look "
+                f"wrong, name its encoding with {both_spellings('--encoding')}."
+            )
+        self._refuse_binary()
 
+    def start(self, size: int) -> str:
+        """The text in the first `size` bytes. Faults in it are reported when it is read in full."""
+        start = self.content.start(size).decode(self.encoding, "replace")
+        return start.lstrip("\ufeff").removesuffix("\x1a")
 
-def refuse_binary(content: bytes, encoding: str | None, source: str) -> None:
-    sample = content[:_SAMPLE].decode(encoding or "UTF-8", "replace")
-    # Scraped texts hold the odd control character. Compressed bytes hold about one in twelve.
-    controls = len(_CONTROL.findall(sample)) if "\ufffd" in sample else sample.count("\0")
-    if controls > max(2, len(sample) / 25):
-        raise InputError(
-            f"{source} is a binary file of a kind that evenhand does not read. "
-            "Save it as UTF-8 text, or a table as Parquet or xlsx."
-        )
+    def whole(self) -> str:
+        return b"".join(block for block, _ in self._blocks()).decode()
 
+    def line_blocks(self) -> Iterator[tuple[bytes, bool]]:
+        """Blocks of whole lines, and whether each is the last.
 
-def looks_like_windows_1252(blocks: Iterable[bytes]) -> bool:
-    """False for UTF-8, even if it is damaged: Windows-1252 would garble its sound letters."""
-    decoder, sound_letters, stray_bytes = codecs.getincrementaldecoder("UTF-8")("ignore"), 0, 0
-    for block in (each for each in blocks if not each.isascii()):
-        if any(byte in block for byte in _NOT_IN_WINDOWS_1252):
-            return False
-        readable = decoder.decode(block)
-        sound_letters += len(readable) - len(readable.encode("ascii", "ignore"))
-        stray_bytes += len(block) - len(readable.encode())
-    # A pair such as É” is valid UTF-8 by chance, so a few sound letters prove nothing.
-    return sound_letters * 10 < stray_bytes
+        The file's final blank lines are all in the last block, so a reader can drop them.
+        """
+        held: list[bytes] = []
+        held_bytes = 0
+        for block, is_last in self._blocks():
+            cut = len(block) if is_last else line_start(block, len(block.rstrip(b"\r\n")))
+            if cut or is_last:
+                yield b"".join([*held, memoryview(block)[:cut]]), is_last
+                held, held_bytes = [], 0
+            held.append(block[cut:])
+            held_bytes += len(block) - cut
+            if held_bytes > MAX_ROW:
+                raise InputError(
+                    f"{self.source} has a row of more than {MAX_ROW:,} bytes, which is the limit. "
+                    "Save it with a row on each line, as CSV or JSON Lines."
+                )
 
-
-def text_blocks(path: Path, source: str, size: int) -> tuple[Iterator[str], list[str]]:
-    """Decoded blocks, cut anywhere, and a warning if the encoding is a guess."""
-    first = next(byte_blocks(path, size))
-    declared = evident_encoding(first)
-    refuse_binary(first, declared, source)
-    if not declared and looks_like_windows_1252(byte_blocks(path, size)):
-        return _decoded(byte_blocks(path, size), "Windows-1252", source), [guess_warning(source)]
-    return _decoded(byte_blocks(path, size), declared or "UTF-8", source), []
-
-
-def require_row_end(waiting: str, source: str) -> None:
-    if len(waiting) > MAX_ROW:
-        raise InputError(
-            f"{source} has a row of more than {MAX_ROW:,} characters, which is the limit. "
-            "Save it with a row on each line, as CSV or JSON Lines."
-        )
-
-
-def _decoded(blocks: Iterable[bytes], encoding: str, source: str) -> Iterator[str]:
-    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-    for at, block in enumerate(chain(blocks, [b""])):
+    def _blocks(self) -> Iterator[tuple[bytes, bool]]:
         try:
-            text = decoder.decode(block, final=not block)
-        except UnicodeDecodeError as error:
-            line += error.object[: error.start].decode(encoding, "replace").count("\n")
-            raise invalid_text(source, line, encoding) from error
-        line += text.count("\n")
-        yield text if at else text.lstrip("\ufeff")
+            yield from self._as_utf8()
+        except UnicodeError as error:
+            # A second pass counts the lines, so that a sound file does not pay for it.
+            line = 1
+            with suppress(UnicodeError):
+                for block, _ in self._as_utf8():
+                    line += block.count(b"\n")
+            name = _ENCODING_NAMES.get(self.encoding, self.encoding.upper())
+            raise InputError(
+                f"{self.source}, line {line} is not valid {name}. The file is cut short, mixes "
+                "encodings or uses another one. Save it again as UTF-8, or name its encoding, as "
+                f"in {option('--encoding', 'cp1251')}."
+            ) from error
+
+    def _as_utf8(self) -> Iterator[tuple[bytes, bool]]:
+        decoder = codecs.getincrementaldecoder(self.encoding)()
+        blocks = chain(self.content.blocks(self.block_bytes), [b""])
+        for at, (raw, following) in enumerate(pairwise(blocks)):
+            state, is_last = decoder.getstate(), not following
+            try:
+                text = decoder.decode(raw, final=is_last)
+            except UnicodeDecodeError as error:
+                # Give out the text before the fault, so that an earlier fault is reported first.
+                decoder.setstate(state)
+                valid = max(0, len(raw) - len(error.object) + error.start)
+                yield raw[:valid] if self._is_utf8 else decoder.decode(raw[:valid]).encode(), False
+                raise
+            block = raw if self._is_utf8 else text.encode()
+            if at == 0 and (marks := _BYTE_ORDER_MARKS.match(block)):
+                block = block[marks.end() :]
+            # Old Windows tools end a file with Ctrl-Z.
+            yield block.removesuffix(b"\x1a") if is_last else block, is_last
+
+    @property
+    def _is_utf8(self) -> bool:
+        return self.encoding == "utf-8"
+
+    def _refuse_binary(self) -> None:
+        start = self.start(_START_BYTES)
+        # Scraped texts hold the odd control character. Compressed bytes hold about one in twelve.
+        is_unicode = self.encoding.startswith("utf") and "\ufffd" not in start
+        controls = start.count("\0") if is_unicode else len(_CONTROL.findall(start))
+        if controls > max(2, len(start) / 25):
+            raise InputError(
+                f"{self.source} is a binary file of a kind that evenhand does not read. Save it as "
+                "UTF-8 text, or a table as Parquet or xlsx. If it is text, name its encoding, as "
+                f"in {option('--encoding', 'utf-16-le')}."
+            )
+
+
+def line_start(block: bytes, position: int) -> int:
+    """Where the line that holds `position` starts."""
+    start = block.rfind(b"\n", 0, position) + 1
+    return max(start, block.rfind(b"\r", start, position) + 1)
+
+
+def _detect_encoding(content: Content) -> str | None:
+    """Ask charset-normalizer to choose among the documented encodings."""
+    start = content.start(_START_BYTES)
+    # Nearly any bytes are valid UTF-16, so it is a candidate only with a mark or many zeros.
+    has_mark = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if has_mark or start.count(0) > max(2, len(start) / 8):
+        sample, candidates, judged = _whole_characters(start), _WIDE_ENCODINGS, _START_BYTES
+    elif runs := _non_ascii_runs(content.blocks(_SCAN_BYTES)):
+        # The library takes emoji and mixed scripts for garbling, and would re-guess valid UTF-8.
+        # So it judges the look of one line end only, and the validity of the whole sample.
+        sample, candidates, judged = b"\n".join([b"", *runs]), ["utf_8", "cp1252"], 1
+    else:
+        return "utf-8"
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(
+        sample,
+        steps=1,
+        chunk_size=judged,
+        threshold=math.inf,
+        cp_isolation=candidates,
+        preemptive_behaviour=False,
+    ).best()
+    return match.encoding if match else None
+
+
+def _whole_characters(start: bytes) -> bytes:
+    """The start of a UTF-16 or UTF-32 file, cut so that it does not end in half an emoji."""
+    end = len(start) - len(start) % 4
+    while end > 4 and any(0xD8 <= byte <= 0xDB for byte in start[end - 2 : end]):
+        end -= 4
+    return start[:end]
+
+
+def _non_ascii_runs(blocks: Iterable[bytes]) -> list[bytes]:
+    """The first runs of bytes outside ASCII, however late in the file they come."""
+    sample = b""
+    for block in blocks:
+        if block.isascii():
+            sample = sample.rstrip() + b" "
+            continue
+        sample += re.sub(rb"[\x00-\x7f]+", b" ", block)
+        if len(runs := sample.split()) > _SAMPLED_RUNS or len(sample) > 2 * _SCAN_BYTES:
+            # The last run may be cut in the middle of a character.
+            return runs[:-1][:_SAMPLED_RUNS]
+    return sample.split()

@@ -9,10 +9,10 @@ import polars as pl
 from evenhand.errors import InputError, first_line, listing
 from evenhand.io.grid import (
     SEARCHED_ROWS,
-    Block,
+    Grid,
+    TableBuilder,
     count_expected,
     find_header,
-    table_from_grid,
     used_columns,
 )
 from evenhand.io.table import Table
@@ -43,12 +43,15 @@ def _read_best_sheet(book: "ExcelReader", source: str, expected: Sequence[str]) 
     }
     chosen = max(grids, key=lambda name: count_expected(grids[name].row(headers[name]), expected))
     grid, header = grids[chosen], headers[chosen]
-    table = table_from_grid(grid, header, Block(source), expected)
+    top = grid.head(header + 1).rows()
+    used = used_columns(top, [Grid.of(grid)])
+    builder = TableBuilder(source, top, used, expected)
+    table = replace(builder.table(Grid.of(grid)), warnings=tuple(builder.finish()))
     if len(table):
         sheet = book.load_sheet(
             chosen, header_row=None, skip_rows=header + 1, schema_sample_rows=None
         )
-        typed = sheet.to_polars()[used_columns(grid, header)][table.rows - header - 2]
+        typed = sheet.to_polars()[[grid.columns[at] for at in used]][table.rows - header - 2]
         table = replace(table, frame=pl.DataFrame(list(map(_exact_column, table.frame, typed))))
     if others := [name for name in grids if name != chosen]:
         warning = f'{source}: read the sheet "{chosen}" and not {listing(others)}.'
