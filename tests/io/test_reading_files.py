@@ -8,7 +8,8 @@ import pytest
 
 from evenhand.errors import InputError
 from evenhand.io.reader import read_table
-from evenhand.io.text import read_lines
+from evenhand.io.shards import TextFormat
+from evenhand.io.text import decode, read_lines
 
 CSV = "text,label\ncafé “ok”,1\n"
 FRAME = pd.DataFrame({"text": ["café “ok”"], "label": ["1"]})
@@ -100,3 +101,59 @@ def test_reading_csv_imports_no_heavy_library(tmp_path):
         "assert not {'pandas', 'scipy', 'fastexcel', 'xlsxwriter', 'pyarrow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, saved(tmp_path, CSV.encode())], check=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["é", "😀🔥💀" * 400, "h4x0r!!$#@ ☠ " * 50, "aБ中ع𝐛\u200b\u0301" * 99, "charset=cp1252 é"],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_valid_unicode_is_never_taken_for_garbled_text(text, encoding):
+    assert decode(text.encode(encoding), "text") == (text, [])
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_byte_order_is_found_in_text_that_also_reads_as_chinese(encoding):
+    assert decode("text\nÀÉÎÀÉÎÀÉÎ".encode(encoding), "text") == ("text\nÀÉÎÀÉÎÀÉÎ", [])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("before", [2**16 - 1, 10**6])
+def test_the_only_accent_may_come_late(encoding, before):
+    text = "a" * before + "é"
+    assert decode(text.encode(encoding), "text")[0] == text
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "shift_jis", "utf-32-be", "iso2022_jp", "gb18030"])
+def test_a_named_encoding_is_used_without_a_warning(tmp_path, encoding):
+    path = saved(tmp_path, "text,label\nПривет,1\n".encode(encoding))
+    table = read_table(path, text_format=TextFormat(encoding))
+    assert (table.frame.rows(), table.warnings) == ([("Привет", "1")], ())
+
+
+def test_a_guessed_or_wrong_encoding_points_to_the_option(tmp_path):
+    path = saved(tmp_path, "text,label\nПривет,1\n".encode("cp1251"))
+    assert "--encoding, or encoding= in Python" in read_table(path).warnings[0]
+    with pytest.raises(InputError, match=r"line 2 is not valid UTF-8.*encoding="):
+        read_table(path, text_format=TextFormat("utf8"))
+
+
+@pytest.mark.parametrize(
+    ("named", "written"), [(":", ":"), ("tab", "\t"), (r"\t", "\t"), ("§", "§"), (" ", " ")]
+)
+def test_a_named_delimiter_is_used(tmp_path, named, written):
+    path = saved(tmp_path, f'a,b,c{written}d\n"1,2,{written}"{written}4\n'.encode())
+    table = read_table(path, text_format=TextFormat(delimiter=named))
+    assert table.frame.to_dicts() == [{"a,b,c": f"1,2,{written}", "d": "4"}]
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "base64", "idna", ""])
+def test_what_is_no_text_encoding_is_refused(encoding):
+    with pytest.raises(InputError, match="not a text encoding"):
+        TextFormat(encoding)
+
+
+@pytest.mark.parametrize("delimiter", ["", "::", '"', "\n"])
+def test_what_cannot_be_a_delimiter_is_refused(delimiter):
+    with pytest.raises(InputError, match="cannot be the delimiter"):
+        TextFormat(delimiter=delimiter)

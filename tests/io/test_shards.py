@@ -13,7 +13,7 @@ def write(folder, files):
 
 
 @pytest.mark.parametrize("pattern", ["", "part-*.csv", "**/*.csv"])
-def test_parts_are_read_in_counting_order_whatever_their_columns_order(tmp_path, pattern):
+def test_shards_are_read_in_counting_order_whatever_their_columns_order(tmp_path, pattern):
     files = {"part-10.csv": "Label;TEXT\n0;c\n", "part-2.csv": "text,label\na,1\nb,0\n"}
     write(tmp_path, files | {"part-3.csv": "", "part-4.csv": "text,label\n", "_SUCCESS": "x"})
     table = read_table(tmp_path / pattern, ["text", "label"])
@@ -21,7 +21,7 @@ def test_parts_are_read_in_counting_order_whatever_their_columns_order(tmp_path,
     assert not table.warnings
 
 
-def test_a_fault_is_named_by_its_part_and_its_row_there(tmp_path):
+def test_a_fault_is_named_by_its_shard_and_its_row_there(tmp_path):
     write(tmp_path, {"a.csv": "text,label\na,1\nb,0\n", "b.csv": "text,label\nc,1\nd,\n"})
     with pytest.raises(InputError, match=r"b\.csv, row 3"):
         classes_in(read_table(tmp_path).column("label", "--label"))

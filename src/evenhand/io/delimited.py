@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import polars as pl
 
+from evenhand.arrays import Ints
 from evenhand.errors import InputError
 from evenhand.io.grid import (
     SEARCHED_ROWS,
@@ -28,7 +29,7 @@ from evenhand.io.grid import (
     warnings_only,
 )
 from evenhand.io.table import MAX_ROW, MAX_TEXT, Table
-from evenhand.io.text import Text, line_start
+from evenhand.io.text import Text
 from evenhand.options import both_spellings, option
 
 if TYPE_CHECKING:
@@ -41,9 +42,11 @@ _DELIMITERS = ("\t", ",", ";", "|")
 _MAY_BE_UNQUOTED = ("\t", "|", _NO_DELIMITER)
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _SAMPLE_BYTES = 2**19
-# The regular expressions below grow with the number of columns.
+_WINDOW_BYTES = 2**18
+# The regular expression for a text that holds rows grows with the number of columns.
 _MAX_PATTERN_WIDTH = 100
 _MAX_QUOTED_BYTES = 16 * MAX_TEXT
+_LF, _CR, _QUOTE = b'\n\r"'
 _LOOKS_LIKE_ROWS = "a quoted text runs over several lines that each look like a row"
 
 
@@ -72,13 +75,6 @@ class Dialect:
 
     def first_rows(self, sample: str, count: int) -> list[list[str]]:
         return list(islice(self.split(io.StringIO(sample, newline=""), strict=False), count))
-
-    @property
-    def escaped(self) -> str | None:
-        """The delimiter in a regular expression, or None if the rows are not to be matched."""
-        if self.delimiter.isascii() and self.width <= _MAX_PATTERN_WIDTH:
-            return rf"\x{ord(self.delimiter):02x}"
-        return None
 
 
 def delimited_chunks(
@@ -166,6 +162,64 @@ def _every_line_is_a_row(text: Text, dialect: Dialect) -> bool:
     return all(row.count(delimiter) == dialect.width - 1 for row in rows)
 
 
+class _Rectangle(NamedTuple):
+    """Rows that all have the header's width, and quotes only around whole cells."""
+
+    height: int
+    end: int
+    """The position after the last row. A row whose quote closes in a later block may follow."""
+    multiline_rows: dict[int, bytes]
+    """The rows with a line break inside quotes, by their index."""
+
+
+def _find_rectangle(block: bytes, dialect: Dialect) -> _Rectangle | None:
+    """The block's whole rows, if polars can be trusted with them: it pads short rows in silence."""
+    if dialect.is_spaced or not dialect.delimiter.isascii():
+        return None
+    height, start, stop, multiline_rows = 0, 0, 0, {}
+    # Arrays that stay in the processor's cache make this three times as fast.
+    while stop < len(block):
+        stop = block.find(b"\n", start + _WINDOW_BYTES) + 1 or len(block)
+        window = block[start:stop]
+        if (found := _find_row_ends(window, dialect)) is None:
+            return None
+        ends, quoted_breaks = found
+        for row in np.searchsorted(ends, quoted_breaks[quoted_breaks < ends[-1]]).tolist():
+            multiline_rows[height + row] = window[ends[row - 1] + 1 if row else 0 : ends[row] + 1]
+        height, start = height + len(ends), start + int(ends[-1]) + 1
+    return _Rectangle(height, start, multiline_rows)
+
+
+def _find_row_ends(block: bytes, dialect: Dialect) -> tuple[Ints, Ints] | None:
+    """The positions of the line feeds that end rows, and of the line breaks inside quotes.
+
+    None unless the delimiters and line ends outside quotes repeat the header's exactly.
+    """
+    data, width = np.frombuffer(block, np.uint8), dialect.width
+    has_quotes, has_returns = dialect.is_quoted and _QUOTE in block, _CR in block
+    is_syntax = data == ord(dialect.delimiter)
+    for byte in [_LF] + [_QUOTE] * has_quotes + [_CR] * has_returns:
+        is_syntax |= data == byte
+    positions = np.flatnonzero(is_syntax)
+    syntax, quoted_breaks = data.take(positions), positions[:0]
+    if has_quotes:
+        is_quote = syntax == _QUOTE
+        quotes = positions.compress(is_quote)
+        # A doubled quote counts as a closing and an opening one, so it passes too.
+        if not (is_syntax[quotes[::2] - 1].all() and is_syntax[quotes[1::2] + 1].all()):
+            return None
+        is_quoted = np.logical_xor.accumulate(is_quote) | is_quote
+        quoted_breaks = positions.compress(is_quoted & ((syntax == _LF) | (syntax == _CR)))
+        positions, syntax = positions.compress(~is_quoted), syntax.compress(~is_quoted)
+    row = dialect.delimiter * (width - 1) + ("\r\n" if _CR in syntax[:width] else "\n")
+    row_ends = positions[len(row) - 1 :: len(row)]
+    if not (len(row_ends) and syntax.tobytes().startswith(row.encode() * len(row_ends))):
+        return None
+    if "\r" in row and (data.take(row_ends - 1) != _CR).any():
+        return None
+    return row_ends, quoted_breaks
+
+
 class _Parser:
     """One pass over a file. It stops at the first broken row, and remembers the doubtful ones."""
 
@@ -182,9 +236,9 @@ class _Parser:
             block = unfinished + lines
             if is_last:
                 block = block.rstrip(b"\r\n") + (b"\r\n" if b"\r" in block else b"\n")
-            end = len(block) if is_last or not self._has_quotes(block) else _outside_quotes(block)
-            if (grid := self._parse_rectangle(block[:end])) is not None:
-                unfinished = block[end:]
+            rectangle = _find_rectangle(block, self._dialect)
+            if rectangle and (rectangle.end == len(block) or not is_last):
+                grid, unfinished = self._parse_rectangle(block, rectangle), block[rectangle.end :]
             else:
                 grid, unfinished = self._parse_row_by_row(block, is_last)
             yield grid
@@ -209,28 +263,16 @@ class _Parser:
             warnings.append(f"{source}, row {row}: {_LOOKS_LIKE_ROWS}. Check that it is one text.")
         return warnings
 
-    def _has_quotes(self, block: bytes) -> bool:
-        return self._dialect.is_quoted and b'"' in block
-
-    def _parse_rectangle(self, block: bytes) -> Grid | None:
-        """None unless the block is plain RFC 4180: polars would pad short rows without a word."""
-        dialect, has_quotes = self._dialect, self._has_quotes(block)
-        if not block or dialect.is_spaced or not dialect.delimiter.isascii():
-            return None
-        grid = Grid(self._rows_done, partial(_read_with_polars, block, dialect, has_quotes))
-        if not has_quotes:
-            height = _count_unquoted_rows(block, dialect)
-        elif _is_quoted_rectangle(block, dialect, line_breaks=False):
-            height = _count(block, b"\n")
-        elif _is_quoted_rectangle(block, dialect, line_breaks=True):
-            cells = grid.read(list(range(dialect.width)))
-            self._check_line_breaks(cells)
-            grid, height = Grid(grid.offset, lambda positions: cells[:, positions]), cells.height
-        else:
-            return None
-        self._rows_done += height
-        self._row_lengths[dialect.width] += max(0, min(height, self._rows_done - dialect.header))
-        return grid if height else None
+    def _parse_rectangle(self, block: bytes, rectangle: _Rectangle) -> Grid:
+        dialect = self._dialect
+        if rows := b"".join(rectangle.multiline_rows.values()):
+            cells = _read_with_polars(rows, len(rows), dialect, list(range(dialect.width)))
+            self._check_line_breaks(cells, list(rectangle.multiline_rows))
+        grid = Grid(self._rows_done, partial(_read_with_polars, block, rectangle.end, dialect))
+        self._rows_done += rectangle.height
+        from_header_on = min(rectangle.height, self._rows_done - dialect.header)
+        self._row_lengths[dialect.width] += max(0, from_header_on)
+        return grid
 
     def _parse_row_by_row(self, block: bytes, is_last: bool) -> tuple[Grid, bytes]:
         """The block's whole rows, and the start of a row whose quote closes in a later block."""
@@ -261,7 +303,7 @@ class _Parser:
             :-1
         ]
         # This comes before the fault, which is in a later row.
-        self._check_line_breaks(cells)
+        self._check_line_breaks(cells, range(len(rows)))
         if fault:
             raise fault
         grid = Grid.of(cells, self._rows_done)
@@ -283,11 +325,14 @@ class _Parser:
             )
         self._uneven_by_length[len(row)] += RowNumbers(1, (number,))
 
-    def _check_line_breaks(self, cells: pl.DataFrame) -> None:
-        """Look for two stray quotes that have paired up around other rows."""
+    def _check_line_breaks(self, cells: pl.DataFrame, indices: Sequence[int]) -> None:
+        """Look for two stray quotes that have paired up around other rows.
+
+        `indices` says where each row of `cells` lies in the current block.
+        """
         if self._row_holding_rows or (index := _first_holding_rows(cells, self._dialect)) is None:
             return
-        self._row_holding_rows = self._rows_done + index + 1
+        self._row_holding_rows = self._rows_done + indices[index] + 1
         if _every_line_is_a_row(self._text, self._dialect):
             raise _RowError(
                 self._text.source,
@@ -298,54 +343,26 @@ class _Parser:
 
 
 def _read_with_polars(
-    block: bytes, dialect: Dialect, has_quotes: bool, positions: list[int]
+    block: bytes, end: int, dialect: Dialect, positions: list[int]
 ) -> pl.DataFrame:
-    # The mark keeps polars from taking a first cell such as x^2 for compressed data.
+    has_quotes = dialect.is_quoted and _QUOTE in block
     return pl.read_csv(
-        codecs.BOM_UTF8 + block,
+        # The mark keeps polars from taking a first cell such as x^2 for compressed data.
+        b"".join([codecs.BOM_UTF8, memoryview(block)[:end]]),
         columns=positions,
         has_header=False,
         separator=dialect.delimiter,
         quote_char='"' if has_quotes else None,
-        infer_schema=False,
+        schema={str(position): pl.String for position in range(dialect.width)},
         null_values="" if has_quotes else None,
     )
 
 
-def _count_unquoted_rows(block: bytes, dialect: Dialect) -> int:
-    """The number of rows, or 0 unless they all have the header's width and the same line end."""
-    delimiter = dialect.delimiter.encode()
-    separators = block.translate(None, bytes(set(range(256)) - {*delimiter, *b"\r\n"}))
-    is_crlf = separators.endswith(b"\r\n")
-    row = delimiter * (dialect.width - 1) + (b"\r\n" if is_crlf else b"\n")
-    height = len(separators) // len(row)
-    is_rectangle = separators == row * height and (not is_crlf or block.count(b"\r\n") == height)
-    return height if is_rectangle else 0
-
-
-def _is_quoted_rectangle(block: bytes, dialect: Dialect, *, line_breaks: bool) -> bool:
-    """Whether each row has the header's width, and quotes only around whole cells."""
-    if not (delimiter := dialect.escaped):
-        return False
-    inside = '[^"]' if line_breaks else r'[^"\r\n]'
-    cell = rf'(?:"(?:{inside}|"")*"|[^"\r\n{delimiter}]*)'
-    pattern = rf"\A(?:{cell}(?:{delimiter}{cell}){{{dialect.width - 1}}}\r?\n)+\z"
-    return bool(pl.Series([block]).cast(pl.String).str.contains(pattern).item())
-
-
-def _outside_quotes(block: bytes) -> int:
-    """The end of the last line that has an even number of quotes before it."""
-    end, quotes = len(block), _count(block, b'"')
-    while quotes % 2:
-        start = line_start(block, block.rfind(b'"', 0, end))
-        end, quotes = start, quotes - block.count(b'"', start, end)
-    return end
-
-
 def _first_holding_rows(cells: pl.DataFrame, dialect: Dialect) -> int | None:
     """The index of the first row with a cell whose lines would fit the file as rows."""
-    if not (delimiter := dialect.escaped):
+    if not 1 < dialect.width <= _MAX_PATTERN_WIDTH:
         return None
+    delimiter = rf"\x{{{ord(dialect.delimiter):x}}}"
     cell = rf"[^\r\n{delimiter}]*"
     # In prose a space follows a comma, or a line break, as after "Hi,".
     later = rf"(?:{delimiter}(?:[^\s{delimiter}]{cell}){'?' if dialect.width > 2 else ''})"
@@ -357,11 +374,6 @@ def _first_holding_rows(cells: pl.DataFrame, dialect: Dialect) -> int | None:
             pattern = rf"\A{first}(?:{whole})*{start}{later}{{{at}}}\z"
             found += broken.filter(column[broken].str.contains(pattern)).to_list()
     return min(found, default=None)
-
-
-def _count(block: bytes, byte: bytes) -> int:
-    """As `block.count(byte)`, at three times the speed."""
-    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(byte)))
 
 
 def _median(counts: Counter[int]) -> int:

@@ -17,9 +17,9 @@ from evenhand.io.table import MAX_ROW
 from evenhand.options import both_spellings, option
 
 _GZIP = b"\x1f\x8b"
-_WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 _ENCODING_NAMES = {"cp1252": "Windows-1252"}
-_BYTE_ORDER_MARKS = re.compile(b"(?:%s)*" % codecs.BOM_UTF8)
+_UTF8_MARKS = re.compile(rb"(?:\xef\xbb\xbf)+")
+_UTF16_OR_32_MARK = re.compile(rb"\xff\xfe(?:\0\0)?|(?:\0\0)?\xfe\xff")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 _LINE_END = re.compile(r"\r\n?|\n")
 _START_BYTES = 4096
@@ -134,7 +134,7 @@ class Text:
         held: list[bytes] = []
         held_bytes = 0
         for block, is_last in self._blocks():
-            cut = len(block) if is_last else line_start(block, len(block.rstrip(b"\r\n")))
+            cut = len(block) if is_last else _last_line_start(block)
             if cut or is_last:
                 yield b"".join([*held, memoryview(block)[:cut]]), is_last
                 held, held_bytes = [], 0
@@ -168,7 +168,8 @@ class Text:
         for at, (raw, following) in enumerate(pairwise(blocks)):
             state, is_last = decoder.getstate(), not following
             try:
-                text = decoder.decode(raw, final=is_last)
+                is_plain = self._is_utf8 and raw.isascii() and not state[0]
+                text = "" if is_plain else decoder.decode(raw, final=is_last)
             except UnicodeDecodeError as error:
                 # Give out the text before the fault, so that an earlier fault is reported first.
                 decoder.setstate(state)
@@ -176,7 +177,7 @@ class Text:
                 yield raw[:valid] if self._is_utf8 else decoder.decode(raw[:valid]).encode(), False
                 raise
             block = raw if self._is_utf8 else text.encode()
-            if at == 0 and (marks := _BYTE_ORDER_MARKS.match(block)):
+            if at == 0 and (marks := _UTF8_MARKS.match(block)):
                 block = block[marks.end() :]
             # Old Windows tools end a file with Ctrl-Z.
             yield block.removesuffix(b"\x1a") if is_last else block, is_last
@@ -198,44 +199,39 @@ class Text:
             )
 
 
-def line_start(block: bytes, position: int) -> int:
-    """Where the line that holds `position` starts."""
-    start = block.rfind(b"\n", 0, position) + 1
-    return max(start, block.rfind(b"\r", start, position) + 1)
+def _last_line_start(block: bytes) -> int:
+    """Where the last line that is not blank starts."""
+    end = len(block.rstrip(b"\r\n"))
+    start = block.rfind(b"\n", 0, end) + 1
+    return max(start, block.rfind(b"\r", start, end) + 1)
 
 
 def _detect_encoding(content: Content) -> str | None:
-    """Ask charset-normalizer to choose among the documented encodings."""
+    """Show charset-normalizer the bytes that tell the documented encodings apart."""
     start = content.start(_START_BYTES)
-    # Nearly any bytes are valid UTF-16, so it is a candidate only with a mark or many zeros.
-    has_mark = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if has_mark or start.count(0) > max(2, len(start) / 8):
-        sample, candidates, judged = _whole_characters(start), _WIDE_ENCODINGS, _START_BYTES
+    even_zeros, odd_zeros = start[::2].count(0), start[1::2].count(0)
+    if mark := _UTF16_OR_32_MARK.match(start):
+        sample = mark[0]
+    elif abs(even_zeros - odd_zeros) > max(2, len(start) / 8):
+        # Without a mark, the library can pick the wrong byte order and read accents as Chinese.
+        return "utf-16-le" if odd_zeros > even_zeros else "utf-16-be"
     elif runs := _non_ascii_runs(content.blocks(_SCAN_BYTES)):
-        # The library takes emoji and mixed scripts for garbling, and would re-guess valid UTF-8.
-        # So it judges the look of one line end only, and the validity of the whole sample.
-        sample, candidates, judged = b"\n".join([b"", *runs]), ["utf_8", "cp1252"], 1
+        sample = b"\n".join([b"", *runs])
     else:
         return "utf-8"
     from charset_normalizer import from_bytes
 
+    # The library takes emoji and mixed scripts for garbling, and would re-guess valid UTF-8. These
+    # settings have it judge the look of the first byte only, and the validity of all of them.
     match = from_bytes(
         sample,
         steps=1,
-        chunk_size=judged,
+        chunk_size=1,
         threshold=math.inf,
-        cp_isolation=candidates,
+        cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"],
         preemptive_behaviour=False,
     ).best()
     return match.encoding if match else None
-
-
-def _whole_characters(start: bytes) -> bytes:
-    """The start of a UTF-16 or UTF-32 file, cut so that it does not end in half an emoji."""
-    end = len(start) - len(start) % 4
-    while end > 4 and any(0xD8 <= byte <= 0xDB for byte in start[end - 2 : end]):
-        end -= 4
-    return start[:end]
 
 
 def _non_ascii_runs(blocks: Iterable[bytes]) -> list[bytes]:
