@@ -168,15 +168,15 @@ class _Rectangle(NamedTuple):
     height: int
     end: int
     """The position after the last row. A row whose quote closes in a later block may follow."""
-    multiline_rows: dict[int, bytes]
-    """The rows with a line break inside quotes, by their index."""
+    doubtful_rows: dict[int, bytes]
+    """By index, the rows with a line break inside quotes and enough delimiters for two rows."""
 
 
 def _find_rectangle(block: bytes, dialect: Dialect) -> _Rectangle | None:
     """The block's whole rows, if polars can be trusted with them: it pads short rows in silence."""
     if dialect.is_spaced or not dialect.delimiter.isascii():
         return None
-    height, start, stop, multiline_rows = 0, 0, 0, {}
+    height, start, stop, doubtful_rows = 0, 0, 0, {}
     # Arrays that stay in the processor's cache make this three times as fast.
     while stop < len(block):
         stop = block.find(b"\n", start + _WINDOW_BYTES) + 1 or len(block)
@@ -184,10 +184,13 @@ def _find_rectangle(block: bytes, dialect: Dialect) -> _Rectangle | None:
         if (found := _find_row_ends(window, dialect)) is None:
             return None
         ends, quoted_breaks = found
-        for row in np.searchsorted(ends, quoted_breaks[quoted_breaks < ends[-1]]).tolist():
-            multiline_rows[height + row] = window[ends[row - 1] + 1 if row else 0 : ends[row] + 1]
+        rows = np.searchsorted(ends, quoted_breaks[quoted_breaks < ends[-1]])
+        starts = np.where(rows, ends[rows - 1] + 1, 0)
+        for row, first, last in np.column_stack([rows, starts, ends[rows]]).tolist():
+            if window.count(ord(dialect.delimiter), first, last) >= 2 * (dialect.width - 1):
+                doubtful_rows[height + row] = window[first : last + 1]
         height, start = height + len(ends), start + int(ends[-1]) + 1
-    return _Rectangle(height, start, multiline_rows)
+    return _Rectangle(height, start, doubtful_rows)
 
 
 def _find_row_ends(block: bytes, dialect: Dialect) -> tuple[Ints, Ints] | None:
@@ -265,9 +268,9 @@ class _Parser:
 
     def _parse_rectangle(self, block: bytes, rectangle: _Rectangle) -> Grid:
         dialect = self._dialect
-        if rows := b"".join(rectangle.multiline_rows.values()):
+        if rows := b"".join(rectangle.doubtful_rows.values()):
             cells = _read_with_polars(rows, len(rows), dialect, list(range(dialect.width)))
-            self._check_line_breaks(cells, list(rectangle.multiline_rows))
+            self._check_line_breaks(cells, list(rectangle.doubtful_rows))
         grid = Grid(self._rows_done, partial(_read_with_polars, block, rectangle.end, dialect))
         self._rows_done += rectangle.height
         from_header_on = min(rectangle.height, self._rows_done - dialect.header)

@@ -146,7 +146,7 @@ def _parsed(shard: Shard, wanted: Wanted) -> Iterator[Table]:
 
         yield read_workbook(content.whole(), shard.source, wanted.names)
     else:
-        text = Text(content, shard.text_format.encoding, CHUNK_BYTES)
+        text = Text(content, shard.text_format.encoding, CHUNK_BYTES, has_option=True)
         yield warnings_only(shard.source, text.warnings)
         yield from _text_chunks(text, shard, wanted)
 

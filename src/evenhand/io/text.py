@@ -17,7 +17,6 @@ from evenhand.io.table import MAX_ROW
 from evenhand.options import both_spellings, option
 
 _GZIP = b"\x1f\x8b"
-_ENCODING_NAMES = {"cp1252": "Windows-1252"}
 _UTF8_MARKS = re.compile(rb"(?:\xef\xbb\xbf)+")
 _UTF16_OR_32_MARK = re.compile(rb"\xff\xfe(?:\0\0)?|(?:\0\0)?\xfe\xff")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
@@ -101,26 +100,33 @@ def decode(content: bytes, source: str) -> tuple[str, list[str]]:
 class Text:
     """A text file, given out as UTF-8 bytes, which polars parses without another copy.
 
-    `encoding` is detected if it is None. The file is read `block_bytes` at a time.
+    `encoding` is detected if it is None. The file is read `block_bytes` at a time. `has_option`
+    says whether the user can name the encoding, as they can for a table but not for a word list.
     """
 
     def __init__(
-        self, content: Content, encoding: str | None = None, block_bytes: int = _SCAN_BYTES
+        self,
+        content: Content,
+        encoding: str | None = None,
+        block_bytes: int = _SCAN_BYTES,
+        *,
+        has_option: bool = False,
     ) -> None:
-        self.content, self.source, self.block_bytes = content, content.source, block_bytes
+        self.source = content.source
+        self._content, self._block_bytes, self._has_option = content, block_bytes, has_option
         # If no encoding fits, reading as UTF-8 finds the line to report.
-        self.encoding = codecs.lookup(encoding or _detect_encoding(content) or "utf-8").name
+        self._encoding = codecs.lookup(encoding or _detect_encoding(content) or "utf-8").name
         self.warnings = []
-        if not encoding and self.encoding == "cp1252":
+        if not encoding and self._encoding == "cp1252":
             self.warnings.append(
                 f"{self.source} is not UTF-8, so it was read as Windows-1252. If letters look "
-                f"wrong, name its encoding with {both_spellings('--encoding')}."
+                f"wrong, save it again as UTF-8{self._or_name_it(both_spellings('--encoding'))}."
             )
         self._refuse_binary()
 
     def start(self, size: int) -> str:
         """The text in the first `size` bytes. Faults in it are reported when it is read in full."""
-        start = self.content.start(size).decode(self.encoding, "replace")
+        start = self._content.start(size).decode(self._encoding, "replace")
         return start.lstrip("\ufeff").removesuffix("\x1a")
 
     def whole(self) -> str:
@@ -155,16 +161,16 @@ class Text:
             with suppress(UnicodeError):
                 for block, _ in self._as_utf8():
                     line += block.count(b"\n")
-            name = _ENCODING_NAMES.get(self.encoding, self.encoding.upper())
+            name = self._encoding.upper().replace("CP125", "Windows-125")
             raise InputError(
                 f"{self.source}, line {line} is not valid {name}. The file is cut short, mixes "
-                "encodings or uses another one. Save it again as UTF-8, or name its encoding, as "
-                f"in {option('--encoding', 'cp1251')}."
+                "encodings or uses another one. Save it again as "
+                f"UTF-8{self._or_name_it(option('--encoding'))}."
             ) from error
 
     def _as_utf8(self) -> Iterator[tuple[bytes, bool]]:
-        decoder = codecs.getincrementaldecoder(self.encoding)()
-        blocks = chain(self.content.blocks(self.block_bytes), [b""])
+        decoder = codecs.getincrementaldecoder(self._encoding)()
+        blocks = chain(self._content.blocks(self._block_bytes), [b""])
         for at, (raw, following) in enumerate(pairwise(blocks)):
             state, is_last = decoder.getstate(), not following
             try:
@@ -184,18 +190,21 @@ class Text:
 
     @property
     def _is_utf8(self) -> bool:
-        return self.encoding == "utf-8"
+        return self._encoding == "utf-8"
+
+    def _or_name_it(self, spelling: str) -> str:
+        return f", or name its encoding with {spelling}" if self._has_option else ""
 
     def _refuse_binary(self) -> None:
         start = self.start(_START_BYTES)
         # Scraped texts hold the odd control character. Compressed bytes hold about one in twelve.
-        is_unicode = self.encoding.startswith("utf") and "\ufffd" not in start
+        is_unicode = self._encoding.startswith("utf") and "\ufffd" not in start
         controls = start.count("\0") if is_unicode else len(_CONTROL.findall(start))
         if controls > max(2, len(start) / 25):
             raise InputError(
-                f"{self.source} is a binary file of a kind that evenhand does not read. Save it as "
-                "UTF-8 text, or a table as Parquet or xlsx. If it is text, name its encoding, as "
-                f"in {option('--encoding', 'utf-16-le')}."
+                f"{self.source} is a binary file of a kind that evenhand does not read. Save a "
+                "table as Parquet or xlsx, and text as "
+                f"UTF-8{self._or_name_it(option('--encoding'))}."
             )
 
 

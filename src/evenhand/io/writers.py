@@ -52,7 +52,7 @@ def _write_delimited(frames: Frames, file: BinaryIO, delimiter: str) -> list[str
     is_formula = pl.all().str.contains(_FORMULA) & ~pl.all().str.contains(_NUMBER)
     escaped = 0
     for at, frame in enumerate(frames):
-        # The header goes in as a row: escaping two names could make them equal.
+        # The header is written as a row, since escaping could make two column names equal.
         cells = pl.DataFrame(
             {
                 str(index): pl.Series([column.name]).append(_as_text(column))
@@ -111,7 +111,7 @@ def _write_xlsx(frames: Frames, file: BinaryIO) -> list[str]:
 
 
 def _write_parquet(frames: Frames, file: BinaryIO) -> list[str]:
-    """Parquet needs one type for each column, and only the last chunk settles it."""
+    """Spool the chunks first: a column needs one type, and the last chunk may change it."""
     with scratch_file(Path(file.name)) as scratch:
         spool = Spool(scratch)
         for frame in frames:
