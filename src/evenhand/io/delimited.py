@@ -62,6 +62,11 @@ class Dialect:
     """Whether a space follows each delimiter, as in a typed file."""
     is_quoted: bool = True
 
+    @property
+    def separator(self) -> str:
+        """The delimiter for polars, which needs one even for a single column."""
+        return "\x1f" if self.delimiter == _NO_DELIMITER else self.delimiter
+
     def split(self, lines: Iterable[str], *, strict: bool = True) -> "Reader":
         # The limit is the whole process's, so only ever raise it.
         csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW))
@@ -140,16 +145,12 @@ class _RowError(InputError):
 
 def _stray_quote(text: Text, dialect: Dialect) -> int | None:
     """The first row that shows the file's quotes to be plain text. It decides for all the rows."""
-    if (
-        dialect.delimiter in _MAY_BE_UNQUOTED
-        and any(b'"' in block for block, _ in text.line_blocks())
-        and _every_line_is_a_row(text, dialect)
-    ):
+    if dialect.delimiter in _MAY_BE_UNQUOTED and any(_QUOTE in b for b, _ in text.line_blocks()):
         try:
             for _ in _Parser(text, dialect).grids():
                 pass
         except _RowError as error:
-            return error.row
+            return error.row if _every_line_is_a_row(text, dialect) else None
     return None
 
 
@@ -174,7 +175,7 @@ class _Rectangle(NamedTuple):
 
 def _find_rectangle(block: bytes, dialect: Dialect) -> _Rectangle | None:
     """The block's whole rows, if polars can be trusted with them: it pads short rows in silence."""
-    if dialect.is_spaced or not dialect.delimiter.isascii():
+    if dialect.is_spaced or not dialect.separator.isascii():
         return None
     height, start, stop, doubtful_rows = 0, 0, 0, {}
     # Arrays that stay in the processor's cache make this three times as fast.
@@ -187,7 +188,7 @@ def _find_rectangle(block: bytes, dialect: Dialect) -> _Rectangle | None:
         rows = np.searchsorted(ends, quoted_breaks[quoted_breaks < ends[-1]])
         starts = np.where(rows, ends[rows - 1] + 1, 0)
         for row, first, last in np.column_stack([rows, starts, ends[rows]]).tolist():
-            if window.count(ord(dialect.delimiter), first, last) >= 2 * (dialect.width - 1):
+            if window.count(ord(dialect.separator), first, last) >= 2 * (dialect.width - 1) > 0:
                 doubtful_rows[height + row] = window[first : last + 1]
         height, start = height + len(ends), start + int(ends[-1]) + 1
     return _Rectangle(height, start, doubtful_rows)
@@ -200,7 +201,7 @@ def _find_row_ends(block: bytes, dialect: Dialect) -> tuple[Ints, Ints] | None:
     """
     data, width = np.frombuffer(block, np.uint8), dialect.width
     has_quotes, has_returns = dialect.is_quoted and _QUOTE in block, _CR in block
-    is_syntax = data == ord(dialect.delimiter)
+    is_syntax = data == ord(dialect.separator)
     for byte in [_LF] + [_QUOTE] * has_quotes + [_CR] * has_returns:
         is_syntax |= data == byte
     positions = np.flatnonzero(is_syntax)
@@ -285,8 +286,8 @@ class _Parser:
         lines_done, fault = 0, None
         try:
             for number, row in enumerate(reader, start=self._rows_done + 1):
-                if number > self._dialect.header and row:
-                    self._check_length(row, number)
+                if len(row) != width and number > self._dialect.header:
+                    self._check_uneven_row(row, number)
                 rows.append(row)
                 lines_done = reader.line_num
         except _RowError as error:
@@ -310,13 +311,14 @@ class _Parser:
         if fault:
             raise fault
         grid = Grid.of(cells, self._rows_done)
+        from_header_on = rows[max(0, self._dialect.header - self._rows_done) :]
+        self._row_lengths.update(map(len, filter(None, from_header_on)))
         self._rows_done += len(rows)
         return grid, b"".join(lines[lines_done:])
 
-    def _check_length(self, row: list[str], number: int) -> None:
+    def _check_uneven_row(self, row: list[str], number: int) -> None:
         width = self._dialect.width
-        self._row_lengths[len(row)] += 1
-        if len(row) == width or not (cells := extent(row)):
+        if not (cells := extent(row)):
             return
         if cells > width:
             raise _RowError(
@@ -354,7 +356,7 @@ def _read_with_polars(
         b"".join([codecs.BOM_UTF8, memoryview(block)[:end]]),
         columns=positions,
         has_header=False,
-        separator=dialect.delimiter,
+        separator=dialect.separator,
         quote_char='"' if has_quotes else None,
         schema={str(position): pl.String for position in range(dialect.width)},
         null_values="" if has_quotes else None,
