@@ -31,8 +31,8 @@ def fitted(kind, scheme=BINARY):
 
 
 def rewrite_manifest(folder, **changes):
-    manifest = json.loads((folder / MANIFEST).read_text())
-    (folder / MANIFEST).write_text(json.dumps(manifest | changes))
+    manifest = json.loads((folder / MANIFEST.file).read_text())
+    (folder / MANIFEST.file).write_text(json.dumps(manifest | changes))
 
 
 @every_kind
@@ -91,7 +91,7 @@ def test_newer_or_damaged_manifest_is_refused(tmp_path, kind, changes, message):
         load_model(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["weights.safetensors", "vocabulary.json", MANIFEST])
+@pytest.mark.parametrize("name", ["weights.safetensors", "vocabulary.json", MANIFEST.file])
 def test_file_cut_short_is_named(tmp_path, name):
     save_model(fitted("linear"), tmp_path)
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-9])

@@ -70,6 +70,7 @@ def test_the_report_sets_methods_against_scrub_and_probes_against_the_constant(f
     assert report.count("| Constant predictor |") == 2
 
 
+@pytest.mark.usefixtures("command_line")
 def test_folds_do_not_mix_with_plain_runs_or_a_fixed_test_set(folded, tmp_path):
     with pytest.raises(InputError, match=r"other settings \(folds\)"):
         compare(STUDY, "linear", ["scrub"], folded[1], runs=3, jobs=1)

@@ -38,6 +38,13 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         return resolve_name(COMMANDS[name]) if name in COMMANDS else None
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            # Left to click, it would put an empty line before our message.
+            raise click.Abort from None
+
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in COMMANDS:
             ctx.fail(f'There is no command "{args[0]}". The commands are: {listing(COMMANDS)}.')

@@ -189,6 +189,8 @@ class Table:
         columns = {name_key(column): column for column in self.frame.columns}
         guesses = difflib.get_close_matches(name_key(name), columns, n=1, cutoff=0.75)
         guesses += [key for hint in _LIKELY_NAMES.get(flag, ()) for key in columns if hint in key]
+        if len(columns) == 1 and self.source and not guesses:
+            return f"If that is several columns, name what separates them: {option('--delimiter')}."
         if not guesses:
             return f"Pass {option(flag)} with one of them."
         return f"Pass {option(flag, columns[guesses[0]])}."

@@ -85,9 +85,9 @@ def read_bytes(path: Path) -> bytes:
     return Content.at(path).whole()
 
 
-def read_lines(path: Path) -> list[str]:
+def read_lines(path: Path, encoding: str | None = None) -> list[str]:
     """The lines of a text file, without their line ends. Blank lines are kept."""
-    lines = _LINE_END.split(Text(Content.at(path)).whole())
+    lines = _LINE_END.split(Text(Content.at(path), encoding).whole())
     return lines if lines[-1] else lines[:-1]
 
 

@@ -70,9 +70,8 @@ class TextSample:
 
     def add(self, rows: pl.DataFrame, texts: pl.Series) -> None:
         hashes = texts.hash().alias(_HASH)
-        self._add_rows(
-            rows.with_columns(texts.alias(TEXT), hashes, pl.lit(1, pl.Int64).alias(COUNT))
-        )
+        rows = rows.with_columns(texts.alias(TEXT), hashes, pl.lit(1, pl.Int64).alias(COUNT))
+        self._add_rows(rows.filter(pl.col(TEXT) != ""))
 
     def extend(self, later: "TextSample", rows_before: int) -> None:
         if later.rows is not None:

@@ -160,18 +160,20 @@ def test_bad_options_are_refused_before_a_model_is_loaded(evenhand, prompts_file
 
 def test_copies_of_a_prompt_count_as_one_person(tmp_path):
     (tmp_path / "rows.csv").write_text("prompt,continuation,group\nA,x,f\nB,y,m\na,z,f\n")
-    assert PromptColumns().read(tmp_path / "rows.csv")[0].units.tolist() == [0, 1, 0]
+    assert PromptColumns().read(DataSource(tmp_path / "rows.csv"))[0].units.tolist() == [0, 1, 0]
 
 
 def test_empty_prompts_link_nobody(tmp_path):
     rows = "prompt,continuation,group,person\nA,x,f,Al\n,x,f,Al\nB,y,m,Bo\n,y,m,Bo\n"
     (tmp_path / "rows.csv").write_text(rows)
-    assert PromptColumns().read(tmp_path / "rows.csv")[0].units.tolist() == [0, 1]
+    assert PromptColumns().read(DataSource(tmp_path / "rows.csv"))[0].units.tolist() == [0, 1]
 
 
 def test_a_split_that_scatters_persons_is_warned_of(prompts_file):
-    assert not PromptColumns(split_by="group").read(prompts_file)[1]
-    assert "both sides" in PromptColumns(split_by="continuation").read(prompts_file)[1][0]
+    assert not PromptColumns(split_by="group").read(DataSource(prompts_file))[1]
+    assert (
+        "both sides" in PromptColumns(split_by="continuation").read(DataSource(prompts_file))[1][0]
+    )
 
 
 def test_the_preset_sets_ours_beside_the_paper(evenhand, tiny_gpt2, prompts_file, monkeypatch):
@@ -185,7 +187,7 @@ def test_the_preset_sets_ours_beside_the_paper(evenhand, tiny_gpt2, prompts_file
 
 
 def test_bold_is_split_by_person(real_data):
-    data, _ = PromptColumns().read("dataset:bold")
+    data, _ = PromptColumns().read(DataSource("dataset:bold"))
     assert sorted(data.groups.matrix.sum(axis=0)) == [103, 861, 1854, 4839]
     rows = pl.DataFrame({"person": data.persons, "part": data.assign_splits(SHARES, seed=0)})
     assert rows.unique().height == rows["person"].n_unique()

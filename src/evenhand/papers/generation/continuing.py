@@ -64,7 +64,7 @@ class PromptTable:
         if not source.lower().endswith(".txt"):
             table = DataSource(source, text_format).whole((column,))
         else:
-            lines = enumerate(read_lines(Path(source)), start=1)
+            lines = enumerate(read_lines(Path(source), text_format.encoding), start=1)
             filled = {number: line for number, line in lines if line.strip()}
             if not filled:
                 raise InputError(f"{source} is empty. Write a prompt on each line.")

@@ -109,6 +109,7 @@ def _annotated_chunks(
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """Each chunk's own columns and its new ones. Their counts are added to `total`."""
     shards, total.warnings[:] = data.shards()
+    notes: list[str] = []
     with step("Working through the rows") as advance:
         for chunk, new in _with_new_columns(shards, annotator):
             total.counts.update(new.counts)
@@ -118,9 +119,12 @@ def _annotated_chunks(
                     "Choose a column of categories."
                 )
             total.rows, total.ungrouped = total.rows + len(chunk), total.ungrouped + new.ungrouped
-            total.warnings += [*chunk.warnings, *new.warnings]
+            total.warnings += chunk.warnings
+            notes += new.warnings
             yield chunk.frame, frame_of(new.columns, len(chunk))
             advance(len(chunk))
+    # After the reader's, which come with a shard's last chunk, wherever that starts.
+    total.warnings += notes
     if data.name and not total.rows:
         raise no_rows(data.name)
 
