@@ -2,14 +2,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from planted import (
-    RecordingTrainer,
-    WordModel,
-    dataset,
-    forum_problem,
-    pose,
-    without_refitting,
-)
+from planted import RecordingTrainer, WordModel, dataset, forum_problem, pose, without_refitting
 
 from evenhand.errors import InputError
 from evenhand.methods.resampling import PreferentialSampling, resample

@@ -36,11 +36,7 @@ from evenhand.papers.generation.systems import (
     outputs_on_every_row,
 )
 from evenhand.papers.generation.training import GenerationRun, Training
-from evenhand.specs import (
-    Spec,
-    require_not_negative,
-    require_positive,
-)
+from evenhand.specs import Spec, require_not_negative, require_positive
 from evenhand.workflows.explain.run import Token
 
 _BERTSCORES = ("bertscore_precision", "bertscore_recall", "bertscore_f1")

@@ -9,13 +9,7 @@ from evenhand.metrics.rates import RATES, GroupRates
 from evenhand.render.charts.curves import curve_chart
 from evenhand.render.charts.rates import MAX_CHARTED, MEANINGS, QUESTIONS, rate_figure
 from evenhand.render.charts.svg import CONTRAST, PRIMARY
-from evenhand.render.formats import (
-    RATE_TITLES,
-    UNDEFINED,
-    auc_cell,
-    points_cell,
-    rate_cell,
-)
+from evenhand.render.formats import RATE_TITLES, UNDEFINED, auc_cell, points_cell, rate_cell
 from evenhand.render.html import render
 from evenhand.render.page import Page, Section
 from evenhand.render.rates import (

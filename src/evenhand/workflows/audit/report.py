@@ -33,9 +33,7 @@ from evenhand.render.rates import (
 from evenhand.render.table import ReportTable, sentences
 from evenhand.render.terminal import MAX_TERMINAL_ROWS, tables_and_verdict
 from evenhand.render.text import printable
-from evenhand.workflows.audit.causes_report import (
-    brief_causes,
-)
+from evenhand.workflows.audit.causes_report import brief_causes
 
 if TYPE_CHECKING:
     from evenhand.workflows.audit.run import AuditRun

@@ -11,9 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from evenhand.arrays import Floats
-from evenhand.data.splits import (
-    train_and_validation,
-)
+from evenhand.data.splits import train_and_validation
 from evenhand.methods.base import Method
 from evenhand.methods.registry import DEFAULT_METHOD, make_method
 from evenhand.metrics.harm import Limits
