@@ -11,13 +11,13 @@ from evenhand.errors import InputError
 if TYPE_CHECKING:
     from evenhand.methods.base import Method
     from evenhand.scoring.model import Model
-    from evenhand.workflows.annotate.api import GroupsResult, PredictResult, assign_groups, predict
+    from evenhand.workflows.annotate import GroupsResult, PredictResult, assign_groups, predict
     from evenhand.workflows.audit.api import AuditResult, audit
     from evenhand.workflows.compare.api import ComparisonResult, compare
     from evenhand.workflows.debias.api import DebiasResult, debias
     from evenhand.workflows.debias.estimator import Debiaser
     from evenhand.workflows.explain.api import ExplainResult, explain
-    from evenhand.workflows.gate.api import GateResult, gate
+    from evenhand.workflows.gate import GateResult, gate
     from evenhand.workflows.loading import load
 
     # Nothing imports the papers, not even for their types.
@@ -29,13 +29,13 @@ _HOMES = {
     "methods.base": ("Method",),
     "papers.rationales.api": ("SweepResult", "sweep"),
     "scoring.model": ("Model",),
-    "workflows.annotate.api": ("GroupsResult", "PredictResult", "assign_groups", "predict"),
+    "workflows.annotate": ("GroupsResult", "PredictResult", "assign_groups", "predict"),
     "workflows.audit.api": ("AuditResult", "audit"),
     "workflows.compare.api": ("ComparisonResult", "compare"),
     "workflows.debias.api": ("DebiasResult", "debias"),
     "workflows.debias.estimator": ("Debiaser",),
     "workflows.explain.api": ("ExplainResult", "explain"),
-    "workflows.gate.api": ("GateResult", "gate"),
+    "workflows.gate": ("GateResult", "gate"),
     "workflows.loading": ("load",),
 }
 

@@ -87,7 +87,7 @@ def test_arrays_give_the_report_of_their_file(log):
     arrays = api.audit(log["label"], log["old"].to_list(), log["community"], texts=log["text"])
     file = api.audit(data="log.csv", y_pred="old", groups="community")
     assert as_json(arrays) | {"provenance": None} == as_json(file) | {"provenance": None}
-    assert arrays.run.provenance.data_sha256 == file.run.provenance.data_sha256
+    assert arrays.provenance.data_sha256 == file.provenance.data_sha256
 
 
 def test_gate(evenhand, log):

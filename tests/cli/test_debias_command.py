@@ -110,7 +110,7 @@ def test_failure_while_writing_leaves_the_earlier_run_intact(evenhand, forum_fil
 
     evenhand("debias", forum_file, *QUICK)
     earlier = files_in("run")
-    monkeypatch.setattr("evenhand.workflows.debias.folder.write_table", full_disk)
+    monkeypatch.setattr("evenhand.workflows.debias.api.write_table", full_disk)
     ended = evenhand("debias", forum_file, "--seed", "1", *QUICK, status=2)
     assert "No space left on device" in ended.err
     assert files_in("run") == earlier

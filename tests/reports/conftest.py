@@ -32,17 +32,17 @@ def forum(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def audited(forum):
-    return evenhand.audit(data=forum, scores="score", texts="text", why=False, **_RUDENESS).run
+    return evenhand.audit(data=forum, scores="score", texts="text", why=False, **_RUDENESS)
 
 
 @pytest.fixture(scope="session")
 def audited_without_groups(forum):
-    return evenhand.audit(data=forum, scores="score", texts="text", why=False, positive=MARKUP).run
+    return evenhand.audit(data=forum, scores="score", texts="text", why=False, positive=MARKUP)
 
 
 @pytest.fixture(scope="session")
 def audited_topics(forum):
-    return evenhand.audit("topic", "guess", "community", data=forum, texts="text", why=False).run
+    return evenhand.audit("topic", "guess", "community", data=forum, texts="text", why=False)
 
 
 @pytest.fixture(scope="session")

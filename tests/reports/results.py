@@ -11,7 +11,7 @@ from evenhand.metrics.audit import measure
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.verdict import judge
-from evenhand.workflows.audit.run import AuditRun
+from evenhand.workflows.audit.api import AuditResult
 from evenhand.workflows.provenance import Provenance
 
 MARKUP = '<u x="1">&amp;[red]**{{ 7 }}**\u202e'
@@ -26,7 +26,8 @@ def audit_run(**groups):
     gap = Gap("fpr")
     (rows,) = predicted(membership, _SCHEME, truth, flags)
     audit = measure(rows, gap, minority_is_fixed=False)
-    return AuditRun(audit, Provenance("forum.csv", "0" * 64, {"name": "a column"}), rows)
+    provenance = Provenance("forum.csv", "0" * 64, {"name": "a column"})
+    return AuditResult(**vars(audit), provenance=provenance, predictions=rows)
 
 
 def judged(run, before, after, kept=""):

@@ -85,7 +85,7 @@ def test_run_can_be_traced(result, page):
 def test_dialect_notice_stands_beside_the_groups(audited, debiased, compared):
     shown = {
         "harmless texts flagged": [
-            audit_page(replace(audited, audit=audited.audit.warned([NOTICE]))),
+            audit_page(audited.warned([NOTICE])),
             debias_page(replace(debiased, warnings=(NOTICE,))),
         ],
         "rate by group": [comparison_page(replace(compared, warnings=(NOTICE,)))],

@@ -22,7 +22,7 @@ from evenhand._version import __version__
 from evenhand.errors import InputError, first_line
 from evenhand.scoring.model import Model
 from evenhand.serve import bodies
-from evenhand.workflows.annotate.api import predict
+from evenhand.workflows.annotate import predict
 from evenhand.workflows.explain.api import explain
 
 T = TypeVar("T")

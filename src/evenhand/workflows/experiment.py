@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,7 @@ from evenhand.models.trainers import DEFAULT_MODEL
 from evenhand.notes import note_if_any
 from evenhand.options import option
 from evenhand.specs import Spec
-from evenhand.workflows.inputs import Columns, gather
+from evenhand.workflows.inputs import Columns, Inputs, gather
 
 MAX_SEED = 2**32 - 1
 _LOPSIDED = 0.10
@@ -103,45 +102,28 @@ class ExperimentData:
         return warnings
 
 
-def gather_experiment(
-    texts: Any,
-    labels: Any,
-    groups: Any,
-    *,
-    data: Any,
-    test: Any,
-    members: Any,
-    infer: str | None,
-    terms: str | Path | None,
-    minority: Any,
-    positive: Any,
-    label_threshold: float | None,
-    gap: str | None,
-    split: Any,
-    split_by: Any,
-    encoding: str | None,
-    delimiter: str | None,
-) -> ExperimentData:
+def experiment_of(inputs: Inputs, columns: Columns, test: Any) -> ExperimentData:
     """Read the data that the arguments of `debias`, `compare` and `sweep` describe."""
-    rows = {"texts": texts, "labels": labels}
-    read = partial(gather, encoding=encoding, delimiter=delimiter, required=list(rows))
-    inputs = read(
-        data, rows | {"split": split, "split_by": split_by}, groups, members, infer, terms
-    )
-    held_out = None
-    if test is not None and data is not None and not isinstance(test, tuple):
-        held_out = read(test, rows, groups, members, infer, terms).source
-    elif data is None and isinstance(test, tuple | list) and len(test) == (2 if infer else 3):
-        theirs = (None, *test[2:]) if members is not None else test[2:]
-        held_out = read(None, dict(zip(rows, test, strict=False)), *theirs).source
-    elif test is not None:
+    columns = replace(columns, text=inputs.text)
+    held_out = None if test is None else _test_source(inputs, columns, test)
+    splitting = inputs.names.get("split"), inputs.names.get("split_by")
+    return read_experiment(inputs.source, columns, held_out, *splitting)
+
+
+def _test_source(inputs: Inputs, columns: Columns, test: Any) -> DataSource:
+    grouping = columns.grouping
+    if inputs.has_defaults and not isinstance(test, tuple):
+        rows, names = {"texts": columns.text, "labels": columns.label}, list(grouping.columns)
+        return gather(test, rows, names, text_format=inputs.source.text_format).source
+    size = 2 if grouping.infer else 3
+    if inputs.has_defaults or not (isinstance(test, tuple | list) and len(test) == size):
         raise InputError(
             "test must be given as the training rows are: a path or a frame beside data=, and "
             "otherwise (texts, labels, groups), without the groups if they are inferred."
         )
-    columns = inputs.columns("labels", positive, minority, gap, label_threshold)
-    splitting = inputs.names.get("split"), inputs.names.get("split_by")
-    return read_experiment(inputs.source, columns, held_out, *splitting)
+    texts, labels, *groups = test
+    theirs = [None, *groups] if grouping.members else groups
+    return gather(None, {"texts": texts, "labels": labels}, *theirs).source
 
 
 def read_experiment(

@@ -27,7 +27,7 @@ from evenhand.io.sequences import (
     check_aligned,
     table_in_memory,
 )
-from evenhand.io.shards import TextFormat, would_be_read
+from evenhand.io.shards import DETECTED, TextFormat, would_be_read
 from evenhand.io.table import Column, Table
 from evenhand.metrics.gaps import Gap
 from evenhand.options import option
@@ -82,12 +82,22 @@ class Inputs:
     names: dict[str, str]
     """The column that each argument stands for. Arguments that were None are absent."""
     grouping: Grouping
-    has_texts: bool
-    """False if the caller passed arrays, and no texts among them."""
+    has_defaults: bool
+    """Whether the caller passed a table, in which "text" and "label" need no naming."""
+
+    def name(self, argument: str, default: str) -> str:
+        """The column of an argument that is needed."""
+        if argument not in self.names and not self.has_defaults:
+            raise InputError(f"Pass {argument} with a value for each row, or data= with a table.")
+        return self.names.get(argument, default)
 
     @property
     def text(self) -> str:
-        return self.names.get("texts", TEXT)
+        return self.name("texts", TEXT)
+
+    @property
+    def has_texts(self) -> bool:
+        return self.has_defaults or "texts" in self.names
 
     def columns(
         self,
@@ -99,10 +109,9 @@ class Inputs:
     ) -> Columns:
         """`label` is the name of the argument that holds the true labels."""
         groups = [str(name) for name in several(minority)]
-        column = self.names.get(label, LABEL)
-        return Columns(
-            self.text, column, several(positive), self.grouping, gap, groups, label_threshold
-        )
+        column = self.name(label, LABEL)
+        text = self.text if self.has_texts or self.grouping.infer else TEXT
+        return Columns(text, column, several(positive), self.grouping, gap, groups, label_threshold)
 
 
 def gather(
@@ -112,21 +121,15 @@ def gather(
     members: Any = None,
     infer: str | None = None,
     terms: str | Path | None = None,
+    text_format: TextFormat = DETECTED,
     *,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-    required: Sequence[str] = (),
     keeps_others: bool = False,
 ) -> Inputs:
     """Each of `arguments`, `groups` and `members` holds a value a row, or names columns of `data`.
 
-    Without `data`, the `required` arguments must be given. `keeps_others` keeps the columns of a
-    frame that no argument names.
+    `keeps_others` keeps the columns of a frame that no argument names.
     """
     given = {name: _sized(value) for name, value in arguments.items() if value is not None}
-    missing = [name for name in [*required, *(["texts"] if infer else [])] if name not in given]
-    if data is None and missing:
-        raise InputError(f"Pass {missing[0]} with a value for each row, or data= with a table.")
     if data is not None and not (
         _is_path(data) or isinstance(data, Mapping) or hasattr(data, "iloc")
     ):
@@ -151,14 +154,10 @@ def gather(
                 f"data is a file, so {listing(arrays)} must be the name of a column in it. To pass "
                 "values, read the file into a frame first."
             )
-        return Inputs(
-            DataSource(os.fspath(data), TextFormat(encoding, delimiter)), single, grouping, True
-        )
+        return Inputs(DataSource(os.fspath(data), text_format), single, grouping, True)
     needed = None if keeps_others else [TEXT, LABEL, *single.values(), *grouping.columns]
     frame = _frame(data, needed, arrays, single.get("texts"))
-    return Inputs(
-        DataSource(table_in_memory(frame)), single, grouping, data is not None or "texts" in given
-    )
+    return Inputs(DataSource(table_in_memory(frame)), single, grouping, data is not None)
 
 
 def several(value: Any) -> tuple[Any, ...]:
@@ -208,7 +207,7 @@ def _are_names(value: Any, data: Any) -> bool:
         return True
     if not (isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)):
         return False
-    if _is_path(data):
+    if _is_path(data) or not value:
         return True
     columns = data if isinstance(data, Mapping) else data.columns
     return len(set(value)) == len(value) and any(name in columns for name in value)

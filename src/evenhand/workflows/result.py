@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from rich.console import RenderableType
@@ -18,9 +18,10 @@ _COUNTS = ("rows", "tp", "fp", "tn", "fn")
 class Result(ABC):
     """It prints what its command prints."""
 
-    @property
-    @abstractmethod
-    def warnings(self) -> Sequence[str]: ...
+    if TYPE_CHECKING:
+        # A field in some results, and a property in others.
+        @property
+        def warnings(self) -> Sequence[str]: ...
 
     @abstractmethod
     def table(self) -> pl.DataFrame:

@@ -9,6 +9,7 @@ import polars as pl
 from rich.console import RenderableType
 
 from evenhand.errors import InputError
+from evenhand.io.shards import TextFormat
 from evenhand.models.trainers import make_trainer
 from evenhand.papers.rationales.sweep import Point, Sweep, run_sweep
 from evenhand.papers.rationales.sweep_report import (
@@ -18,8 +19,8 @@ from evenhand.papers.rationales.sweep_report import (
     sweep_page,
 )
 from evenhand.render.terminal import table_view
-from evenhand.workflows.experiment import gather_experiment, model_for
-from evenhand.workflows.inputs import refuse_clobbering, several
+from evenhand.workflows.experiment import experiment_of, model_for
+from evenhand.workflows.inputs import gather, refuse_clobbering, several
 from evenhand.workflows.result import ReportedResult
 
 
@@ -132,24 +133,10 @@ def sweep(
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file. Give the name of a folder.")
     trainer = make_trainer(model_for([method], model))
-    experiment = gather_experiment(
-        texts,
-        labels,
-        groups,
-        data=data,
-        test=test,
-        members=members,
-        infer=infer,
-        terms=terms,
-        minority=minority,
-        positive=positive,
-        label_threshold=label_threshold,
-        gap=gap,
-        split=split,
-        split_by=split_by,
-        encoding=encoding,
-        delimiter=delimiter,
-    )
+    rows = {"texts": texts, "labels": labels, "split": split, "split_by": split_by}
+    inputs = gather(data, rows, groups, members, infer, terms, TextFormat(encoding, delimiter))
+    columns = inputs.columns("labels", positive, minority, gap, label_threshold)
+    experiment = experiment_of(inputs, columns, test)
     grid, models = (several(tolerance), several(selection)), folder and folder / "sweep-models"
     swept = run_sweep(experiment, trainer, method, *grid, seed, models)
     return SweepResult(swept, tuple(save_sweep(swept, folder)) if folder else ())

@@ -3,7 +3,7 @@
 Starting up is much of an audit's time, so models, causes and the page are imported only if used.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,23 +11,24 @@ import polars as pl
 from rich.console import RenderableType
 
 from evenhand.errors import InputError
-from evenhand.metrics.intervals import Estimate
-from evenhand.metrics.rates import GroupRates
+from evenhand.io.shards import TextFormat
+from evenhand.metrics.audit import Audit, measure
 from evenhand.options import keywords, one_of
-from evenhand.scoring.predictions import DEFAULT_THRESHOLD
+from evenhand.scoring.predictions import DEFAULT_THRESHOLD, Predictions
 from evenhand.scoring.sources import DecisionColumn, ModelSource, PredictionSource, ScoreColumn
 from evenhand.workflows.audit.report import audit_view
-from evenhand.workflows.audit.run import AuditRun, run_audit
-from evenhand.workflows.inputs import gather, several
+from evenhand.workflows.counting import Counted, count_rows
+from evenhand.workflows.inputs import TEXT, Columns, gather, several
 from evenhand.workflows.parallel import on_ray
+from evenhand.workflows.provenance import Provenance, digest_of
 from evenhand.workflows.result import ReportedResult, rates_frame
 
 if TYPE_CHECKING:
     from evenhand.workflows.audit.causes import Diagnosis
 
 
-@dataclass(frozen=True, repr=False)
-class AuditResult(ReportedResult):
+@dataclass(frozen=True, repr=False, kw_only=True)
+class AuditResult(Audit, ReportedResult):
     """What `audit` found. Each estimate has a `value`, and a 95% interval from `low` to `high`.
 
     Attributes
@@ -47,54 +48,41 @@ class AuditResult(ReportedResult):
         The words and slices that go with the false positives. None without texts.
     warnings : tuple of str
         What to know before relying on the figures.
-    run : AuditRun
-        Everything behind the report. Its fields may change between releases.
+    ungrouped : int
+        How many rows are in no group.
+    gap_kind : {"fpr", "tpr"}
+        Which disparity the gap is.
+    gap_p_value : float or None
+        How often equal groups would differ this much by chance.
+    bias, bias_exploratory, spread
+        The minority's FPR less the majority's, whether the minority was picked on these same
+        rows, and the highest FPR less the lowest.
+    tpr_gaps, rms_tpr_gap
+        Each class's highest true positive rate less its lowest, and their root mean square.
+    scheme, provenance, predictions, sample
+        The classes, how the audit was made, the rows as counted, and some with their texts.
     """
 
-    run: AuditRun
-
-    @property
-    def groups(self) -> dict[str, GroupRates]:
-        return self.run.audit.groups
-
-    @property
-    def overall(self) -> GroupRates:
-        return self.run.audit.overall
-
-    @property
-    def minority(self) -> tuple[str, ...]:
-        return self.run.audit.minority
-
-    @property
-    def gap(self) -> Estimate | None:
-        return self.run.audit.gap
-
-    @property
-    def gap_found(self) -> bool:
-        return self.run.audit.gap_found
-
-    @property
-    def why(self) -> "Diagnosis | None":
-        return self.run.why
-
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        return self.run.audit.warnings
+    provenance: Provenance
+    predictions: Predictions
+    sample: Predictions | None = None
+    why: "Diagnosis | None" = None
 
     def to_dict(self) -> dict[str, Any]:
-        return self.run.to_dict()
+        why = self.why.to_dict() if self.why else None
+        return super().to_dict() | {"why": why, "provenance": self.provenance.to_dict()}
 
     def table(self) -> pl.DataFrame:
         """Give a row for each group, and a last one, without a name, for all rows together."""
-        return rates_frame(self.run.audit)
+        return rates_frame(self)
 
     def to_html(self) -> str:
         from evenhand.workflows.audit.page import audit_page
 
-        return audit_page(self.run)
+        return audit_page(self)
 
     def __rich__(self) -> RenderableType:
-        return audit_view(self.run)
+        return audit_view(self)
 
 
 @keywords(y_true="--label")
@@ -189,17 +177,8 @@ def audit(
     if sum(source is not None for source in (y_pred, scores, model)) != 1:
         choices = one_of("--pred COLUMN", "--score COLUMN", "--model REF")
         raise InputError(f"Pass exactly one of {choices}.")
-    inputs = gather(
-        data,
-        {"y_true": y_true, "y_pred": y_pred, "scores": scores, "texts": texts},
-        groups,
-        members,
-        infer,
-        terms,
-        encoding=encoding,
-        delimiter=delimiter,
-        required=["y_true"] if model is None else ["y_true", "texts"],
-    )
+    rows = {"y_true": y_true, "y_pred": y_pred, "scores": scores, "texts": texts}
+    inputs = gather(data, rows, groups, members, infer, terms, TextFormat(encoding, delimiter))
     source: PredictionSource
     if y_pred is not None:
         source = DecisionColumn(inputs.names["y_pred"])
@@ -214,4 +193,22 @@ def audit(
     # Texts cost far more to read than the other columns, so they are read only if of use.
     with_texts = inputs.has_texts and (why or any(x is not None for x in (texts, model, infer)))
     with on_ray(ray):
-        return AuditResult(run_audit(inputs.source, columns, source, with_texts, why))
+        counted = count_rows(inputs.source, columns, [source], with_texts)
+    return _audited(counted, inputs.source.name, columns, why)
+
+
+def _audited(counted: Counted, name: str, columns: Columns, why: bool) -> AuditResult:
+    (predictions,), (source,), sample = counted.predictions, counted.sources, counted.sample
+    gap = columns.gap_for(predictions.scheme, predictions.groups)
+    found = measure(predictions, gap, minority_is_fixed=bool(gap.minority)).warned(counted.warnings)
+    provenance = Provenance(name, digest_of(gap.table(predictions)), source.describe())
+    result = AuditResult(
+        **vars(found), provenance=provenance, predictions=predictions, sample=sample
+    )
+    if why and sample:
+        from evenhand.workflows.audit.causes import diagnose
+
+        return replace(result, why=diagnose(sample, source.scorer, columns.grouping.terms))
+    if why and columns.text != TEXT:
+        return result.warned([f'No texts could be read from a column "{columns.text}".'])
+    return result

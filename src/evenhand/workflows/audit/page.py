@@ -50,8 +50,8 @@ from evenhand.workflows.evidence import (
 from evenhand.workflows.provenance import data_name, provenance_section
 
 if TYPE_CHECKING:
+    from evenhand.workflows.audit.api import AuditResult
     from evenhand.workflows.audit.causes import Diagnosis
-    from evenhand.workflows.audit.run import AuditRun
 
 _MAX_CLASSES = 100
 
@@ -64,18 +64,18 @@ _AUCS = (
 )
 
 
-def audit_page(run: "AuditRun") -> str:
-    audit, provenance = run.audit, run.provenance
+def audit_page(audit: "AuditResult") -> str:
+    provenance = audit.provenance
     main, second = main_rates(audit)
     notice = group_notice(audit.warnings)
     sections = [
         _rate(audit, main, terms_in_words(audit), notice),
         _rate(audit, second),
         class_gaps_section({"TPR gap": audit}),
-        _trade_off(audit, curve(Gap(audit.gap_kind, audit.minority), run.predictions)),
-        *(_causes(run.why) if run.why else []),
+        _trade_off(audit, curve(Gap(audit.gap_kind, audit.minority), audit.predictions)),
+        *(_causes(audit.why) if audit.why else []),
         examples_section(
-            wrongly_flagged(run.sample) if run.sample else [], "the classifier", notice
+            wrongly_flagged(audit.sample) if audit.sample else [], "the classifier", notice
         ),
         Section("All the figures", tables=[rates_table(audit), gaps_table({"Size": audit})]),
         _aucs(audit),

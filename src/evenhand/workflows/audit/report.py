@@ -36,19 +36,18 @@ from evenhand.render.text import printable
 from evenhand.workflows.audit.causes_report import brief_causes
 
 if TYPE_CHECKING:
-    from evenhand.workflows.audit.run import AuditRun
+    from evenhand.workflows.audit.api import AuditResult
 
 _MAX_TERMINAL_CLASSES = 8
 
 
-def audit_view(run: "AuditRun") -> RenderableType:
-    audit = run.audit
+def audit_view(audit: "AuditResult") -> RenderableType:
     tables = [brief_rates_table(audit, MAX_TERMINAL_ROWS)]
     if audit.gap_kind == "tpr" and audit.gap:
         tables.append(
             replace(class_gaps_table({"TPR gap": audit}, _MAX_TERMINAL_CLASSES), title="")
         )
-    causes = [Text(printable(line)) for line in brief_causes(run.why)] if run.why else []
+    causes = [Text(printable(line)) for line in brief_causes(audit.why)] if audit.why else []
     return Group(
         tables_and_verdict(tables, audit_finding(audit)), *([Text(), *causes] if causes else [])
     )

@@ -8,14 +8,15 @@ from typing import Any
 import polars as pl
 from rich.console import RenderableType
 
+from evenhand.io.shards import TextFormat
 from evenhand.metrics.harm import Limits
 from evenhand.options import keywords
 from evenhand.workflows.compare.report import comparison_page, comparison_view, save_comparison
 from evenhand.workflows.compare.run import compare as run_comparison
 from evenhand.workflows.compare.summary import Comparison, MethodSummary
 from evenhand.workflows.compare.tables import results_frame, summary_frame
-from evenhand.workflows.experiment import gather_experiment, model_for, with_budget
-from evenhand.workflows.inputs import several
+from evenhand.workflows.experiment import experiment_of, model_for, with_budget
+from evenhand.workflows.inputs import gather, several
 from evenhand.workflows.parallel import on_ray
 from evenhand.workflows.result import ReportedResult
 
@@ -136,24 +137,10 @@ def compare(
     """
     specs = with_budget(several(methods), budget)
     model, limits = model_for(specs, model), Limits(recall_budget, group_recall_budget)
-    experiment = gather_experiment(
-        texts,
-        labels,
-        groups,
-        data=data,
-        test=test,
-        members=members,
-        infer=infer,
-        terms=terms,
-        minority=minority,
-        positive=positive,
-        label_threshold=label_threshold,
-        gap=gap,
-        split=split,
-        split_by=split_by,
-        encoding=encoding,
-        delimiter=delimiter,
-    )
+    rows = {"texts": texts, "labels": labels, "split": split, "split_by": split_by}
+    inputs = gather(data, rows, groups, members, infer, terms, TextFormat(encoding, delimiter))
+    columns = inputs.columns("labels", positive, minority, gap, label_threshold)
+    experiment = experiment_of(inputs, columns, test)
     with on_ray(ray):
         comparison = run_comparison(
             experiment,

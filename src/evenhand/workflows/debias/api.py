@@ -1,26 +1,36 @@
-"""`evenhand.debias` and its result."""
+"""`evenhand.debias`, its result, and the folder that it writes."""
 
-from contextlib import nullcontext
-from dataclasses import dataclass
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 from rich.console import RenderableType
 
+from evenhand.data.dataset import Dataset
+from evenhand.io.files import refuse_replacing, staged_folder, write_json, write_text
+from evenhand.io.shards import TextFormat
+from evenhand.io.writers import write_table
 from evenhand.methods.base import Method
 from evenhand.methods.registry import DEFAULT_METHOD
 from evenhand.metrics.audit import Audit
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.verdict import Verdict
 from evenhand.models.base import TrainedModel
+from evenhand.models.store import is_model_folder, save_model
 from evenhand.models.trainers import make_trainer, require_savable
-from evenhand.workflows.debias.folder import run_folder, write_run
 from evenhand.workflows.debias.report import debias_page, debias_view
 from evenhand.workflows.debias.run import DebiasRun, run_debias
-from evenhand.workflows.experiment import gather_experiment, model_for, with_budget
-from evenhand.workflows.inputs import paths_among
+from evenhand.workflows.experiment import experiment_of, model_for, with_budget
+from evenhand.workflows.inputs import gather, paths_among
+from evenhand.workflows.new_columns import beside, group_columns
 from evenhand.workflows.result import ReportedResult, rates_by_model
+
+_MODELS = ("baseline", "model")
+_FILES = ("report.json", "report.html", "test.jsonl", "training.jsonl", "edits.jsonl")
 
 
 @dataclass(frozen=True, repr=False)
@@ -174,25 +184,52 @@ def debias(
         require_savable(trainer)
     folder = nullcontext() if out is None else run_folder(Path(out), paths_among(data, test, terms))
     with folder as draft:
-        experiment = gather_experiment(
-            texts,
-            labels,
-            groups,
-            data=data,
-            test=test,
-            members=members,
-            infer=infer,
-            terms=terms,
-            minority=minority,
-            positive=positive,
-            label_threshold=label_threshold,
-            gap=gap,
-            split=split,
-            split_by=split_by,
-            encoding=encoding,
-            delimiter=delimiter,
-        )
+        rows = {"texts": texts, "labels": labels, "split": split, "split_by": split_by}
+        inputs = gather(data, rows, groups, members, infer, terms, TextFormat(encoding, delimiter))
+        columns = inputs.columns("labels", positive, minority, gap, label_threshold)
+        experiment = experiment_of(inputs, columns, test)
         run = run_debias(experiment, trainer, method, limits, seed)
         if draft is not None:
             write_run(run, draft)
     return DebiasResult(run)
+
+
+@contextmanager
+def run_folder(folder: Path, inputs: Sequence[str | Path | None] = ()) -> Iterator[Path]:
+    """Yield a draft that replaces an earlier run only when the block succeeds.
+
+    Enter it before training, so that a folder that cannot be used is found out at once.
+    """
+    holds_a_run = _holds_a_run(folder)
+    for path in (folder / name for name in (*_MODELS, *_FILES)):
+        is_ours = is_model_folder(path) if path.name in _MODELS else holds_a_run
+        refuse_replacing(path, inputs, is_ours, "debias")
+    with staged_folder(folder, stale=_FILES) as draft:
+        yield draft
+
+
+def write_run(run: DebiasRun, draft: Path) -> None:
+    save_model(run.baseline, draft / "baseline")
+    save_model(run.result.model, draft / "model")
+    write_json(draft / "report.json", run.to_dict())
+    write_text(draft / "report.html", debias_page(run))
+    test, _ = beside(_rows(run.test), group_columns(run.test.groups))
+    write_table(test, draft / "test.jsonl")
+    if (training := run.result.training) is not None:
+        extras = pl.Series("weight", training.weights), pl.Series("origin", training.origins)
+        write_table(_rows(training).with_columns(extras), draft / "training.jsonl")
+    if run.result.edits:
+        lines = (json.dumps(asdict(edit)) + "\n" for edit in run.result.edits)
+        write_text(draft / "edits.jsonl", "".join(lines))
+
+
+def _rows(data: Dataset) -> pl.DataFrame:
+    labels = data.scheme.decode(data.labels)
+    return pl.DataFrame({"row": data.rows, "text": data.texts, "label": labels})
+
+
+def _holds_a_run(folder: Path) -> bool:
+    try:
+        return {"schema", "verdict"} <= set(json.loads((folder / "report.json").read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return is_model_folder(folder / "model")

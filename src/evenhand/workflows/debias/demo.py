@@ -5,8 +5,7 @@ from pathlib import Path
 
 from evenhand.data.sample import synthetic_forum
 from evenhand.io.writers import write_table
-from evenhand.workflows.debias.api import DebiasResult, debias
-from evenhand.workflows.debias.folder import run_folder, write_run
+from evenhand.workflows.debias.api import DebiasResult, debias, run_folder, write_run
 
 SAMPLE = "synthetic-forum.csv"
 NOTICE = (

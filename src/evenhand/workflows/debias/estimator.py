@@ -102,7 +102,7 @@ class Debiaser(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
         trainer = make_trainer(model_for([self.method], self.estimator))
         rows = {"texts": X, "labels": y}
-        inputs = gather(None, rows, groups, members, self.infer, self.terms, required=list(rows))
+        inputs = gather(None, rows, groups, members, self.infer, self.terms)
         columns = inputs.columns("labels", self.positive, self.minority, self.gap, None)
         data = columns.dataset(inputs.source.whole())
         gap = columns.gap_for(data.scheme, data.groups)
