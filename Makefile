@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/core-installed
 	$(BIN)/evenhand demo --out evenhand-demo
@@ -16,6 +16,9 @@ lint: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/dev-installed
+	$(BIN)/python docs/build_api.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
