@@ -17,7 +17,7 @@ from studies import DATASETS, experiment_of
 from evenhand.arrays import Ints
 from evenhand.io.files import write_json
 from evenhand.methods.auto.method import Auto
-from evenhand.methods.threshold import matching_threshold
+from evenhand.methods.controls import matching_threshold
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.verdict import judge, limit_name
 from evenhand.models.linear import LinearTrainer

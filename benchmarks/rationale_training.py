@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from evenhand.data.dataset import Dataset
-from evenhand.models.neural.lstm import LstmTrainer
+from evenhand.models.neural.lstm_model import LstmTrainer
 from evenhand.models.neural.training import shuffled_batches
 from evenhand.models.neural.vocabulary import WordReader
 from evenhand.papers.rationales.abilities import TaskPlan

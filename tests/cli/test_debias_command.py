@@ -4,7 +4,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from evenhand.methods.threshold import Threshold
+from evenhand.methods.controls import Threshold
 
 QUICK = ("--group", "community", "--method", "threshold", "--out", "run")
 

@@ -2,7 +2,7 @@ import pytest
 from planted import THREE_CLASSES, RecordingTrainer, WordModel, dataset, pose, rows_added
 
 from evenhand.errors import InputError
-from evenhand.methods.cda_swap import CdaSwap
+from evenhand.methods.resampling import CdaSwap
 from evenhand.papers.obfuscation.methods import CdaLabel
 
 

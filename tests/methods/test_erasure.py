@@ -3,7 +3,7 @@ import pytest
 from planted_bios import accuracy, applied, needs_torch, problem
 from sklearn.linear_model import LogisticRegression
 
-from evenhand.methods.erasure import Grouped, inlp, leace
+from evenhand.methods.representations import Grouped, inlp, leace
 
 
 def planted(groups, rows=900, seed=0):

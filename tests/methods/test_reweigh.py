@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 
 from evenhand.errors import InputError
 from evenhand.methods.registry import make_method
-from evenhand.methods.reweigh import classic_weights
+from evenhand.methods.resampling import classic_weights
 from evenhand.models.trainers import make_trainer
 
 

@@ -5,7 +5,7 @@ import pytest
 from planted import forum, forum_problem, pose
 from sklearn.metrics import f1_score
 
-from evenhand.methods.threshold import Threshold, matching_threshold
+from evenhand.methods.controls import Threshold, matching_threshold
 from evenhand.metrics.harm import Limits
 from evenhand.models.linear import LinearTrainer
 

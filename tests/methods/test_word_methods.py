@@ -8,8 +8,8 @@ from planted import membership, pose
 from planted_bios import accuracy, applied, bios, needs_torch, problem
 
 from evenhand.groups.sensitive_words import WordList
-from evenhand.methods.hard_debias import HardDebias, hard_debias
-from evenhand.methods.scrub import Scrub
+from evenhand.methods.controls import Scrub
+from evenhand.methods.representations import HardDebias, hard_debias
 from evenhand.models.linear import LinearTrainer
 
 

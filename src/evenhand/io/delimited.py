@@ -103,9 +103,8 @@ def delimited_chunks(
     used = used_columns(top, _Parser(text, dialect).grids())
     parser, builder = _Parser(text, dialect), TableBuilder(text.source, top, used, expected, choose)
     yield from map(builder.table, parser.grids())
-    yield warnings_only(
-        text.source, [*warnings, *parser.warnings(extent(header)), *builder.finish()]
-    )
+    warnings += [*parser.warnings(extent(header)), *builder.finish()]
+    yield warnings_only(text.source, warnings)
 
 
 class _Fit(NamedTuple):
@@ -303,9 +302,8 @@ class _Parser:
                 )
         # The extra row gives the grid its full width when every other row is short.
         columns = islice(zip_longest(*rows, [""] * width), width)
-        cells = pl.DataFrame([pl.Series(str(at), c, pl.String) for at, c in enumerate(columns)])[
-            :-1
-        ]
+        series = [pl.Series(str(at), column, pl.String) for at, column in enumerate(columns)]
+        cells = pl.DataFrame(series)[:-1]
         # This comes before the fault, which is in a later row.
         self._check_line_breaks(cells, range(len(rows)))
         if fault:

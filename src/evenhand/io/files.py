@@ -1,4 +1,4 @@
-"""Writing that either finishes or leaves what was there before."""
+"""Writing that either finishes or leaves what was there before, and the cache that uses it."""
 
 import hashlib
 import json
@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -80,6 +80,21 @@ def staged_folder(folder: Path, stale: Iterable[str] = ()) -> Iterator[Path]:
 
 
 @contextmanager
+def staged_once(folder: Path) -> Iterator[Path]:
+    """Yield a path to make a folder at. It becomes `folder`, unless another process was quicker."""
+    draft = folder.with_name(_draft_name())
+    try:
+        yield draft
+        # A rename is all or nothing. Of two processes that race, the second finds the name taken.
+        draft.rename(folder)
+    except OSError:
+        if not folder.is_dir():
+            raise
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
 def scratch_file(output: Path) -> Iterator[IO[bytes]]:
     """A nameless file on the output's disk, which is likelier than /tmp to have room."""
     with _naming_failures(output):
@@ -149,3 +164,30 @@ def _naming_failures(path: Path) -> Iterator[None]:
         raise InputError(
             f"Cannot write {path}: {cause}. Choose a place that is writable and has room."
         ) from error
+
+
+def cached_folder(cache: str, settings: dict[str, object], fill: Callable[[Path], None]) -> Path:
+    """The folder for these settings. If there is none yet, `fill` writes it."""
+    key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
+    folder = cache_folder() / cache / key
+    if folder.is_dir():
+        return folder
+    try:
+        with staged_once(folder) as draft:
+            draft.mkdir(parents=True)
+            fill(draft)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to the cache in {folder.parent}: "
+            f"{error.strerror or first_line(error)}. Set EVENHAND_CACHE to a writable folder."
+        ) from error
+    return folder
+
+
+def identity(source: str) -> object:
+    """Return a model's cache key: its hub name, or its files' paths, sizes and change times."""
+    path = Path(source).expanduser()
+    if not path.exists():
+        return source
+    files = sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]
+    return [[str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns] for file in files]

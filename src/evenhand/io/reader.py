@@ -13,11 +13,14 @@ import numpy as np
 import polars as pl
 
 from evenhand.errors import InputError, first_line, listing
+from evenhand.io.delimited import delimited_chunks
 from evenhand.io.grid import warnings_only
+from evenhand.io.records import json_chunks
 from evenhand.io.shards import DETECTED, Shard, TextFormat, find_shards
 from evenhand.io.stacking import stacked
 from evenhand.io.table import Table, name_key
 from evenhand.io.text import Content, Text
+from evenhand.io.workbook import read_workbook
 from evenhand.notes import merged
 
 CHUNK_BYTES = 4 * 2**20
@@ -99,9 +102,7 @@ def read_chunks(shard: Shard, wanted: Wanted) -> Iterator[Table]:
         if absent is None:
             missing = wanted.missing_from(held.frame.columns)
             absent = [name for name in missing if _is_in_another_shard(name, shard, wanted)]
-        if absent:
-            blanks = (pl.lit(None, pl.String).alias(name) for name in absent)
-            held = replace(held, frame=held.frame.with_columns(blanks))
+        held = held.with_blanks(absent)
     if held is not None:
         warnings += [_lacks(shard.source, absent)] if absent else []
         yield replace(held, warnings=tuple(warnings))
@@ -135,15 +136,13 @@ def _parsed(shard: Shard, wanted: Wanted) -> Iterator[Table]:
 
     The first table with rows has every required column that the shard has.
     """
-    content = replace(Content.at(Path(shard.source)), source=shard.source)
+    content = Content.at(shard.source)
     in_file = wanted.missing_from(name for name, _ in shard.partition)
     wanted = Wanted(in_file, wanted.names, wanted.keeps_others)
     start = content.start(len(_PARQUET_START))
     if start == _PARQUET_START:
         yield from _parquet_chunks(content, wanted)
     elif start in _WORKBOOK_STARTS:
-        from evenhand.io.workbook import read_workbook
-
         yield read_workbook(content.whole(), shard.source, wanted.names)
     else:
         text = Text(content, shard.text_format.encoding, CHUNK_BYTES, has_option=True)
@@ -163,11 +162,7 @@ def _text_chunks(text: Text, shard: Shard, wanted: Wanted) -> Iterator[Table]:
             f"{shard.source} holds HTML or XML, not a table. Save the data as CSV or xlsx."
         )
     if _is_json(start, Path(shard.source)):
-        from evenhand.io.records import json_chunks
-
         return json_chunks(text, wanted.names, wanted.required)
-    from evenhand.io.delimited import delimited_chunks
-
     return delimited_chunks(text, shard.text_format.delimiter, wanted.names, wanted.among)
 
 

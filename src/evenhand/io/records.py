@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,10 +38,7 @@ def json_chunks(text: Text, expected: Sequence[str], required: Sequence[str]) ->
             table = columns.table(parser.values(block.decode(), is_last))
             if not is_last and not all(map(table.has, required)):
                 names_ahead = names_ahead or _names_until(required, text)
-                blanks = (
-                    pl.lit(None, pl.String).alias(n) for n in names_ahead[table.frame.width :]
-                )
-                table = replace(table, frame=table.frame.with_columns(blanks))
+                table = table.with_blanks(names_ahead[table.frame.width :])
             yield table
     else:
         # Any other JSON is usually one value, which cannot be parsed in pieces.
@@ -112,11 +108,8 @@ class _Parser:
             try:
                 value, end = decoder.raw_decode(text, start)
             except ValueError as error:
-                if (
-                    not is_last
-                    and isinstance(error, json.JSONDecodeError)
-                    and error.pos == len(text)
-                ):
+                is_cut_off = isinstance(error, json.JSONDecodeError) and error.pos == len(text)
+                if is_cut_off and not is_last:
                     self._line, self._unfinished = line, text[start:]
                     return
                 raise _syntax_error(error, self._source, line, first_line) from error
@@ -132,7 +125,7 @@ class _Columns:
     def __init__(self, source: str) -> None:
         self._source = source
         self.names: dict[str, None] = {}
-        self._first_spellings: dict[str, str] = {}
+        self._spellings: dict[str, str] = {}
 
     def table(self, values: Iterable[Numbered]) -> Table:
         rows, records = [], []
@@ -148,9 +141,7 @@ class _Columns:
         """A key in another letter case joins the earlier column, unless the record has both."""
         respelled = {}
         for key, value in record.items():
-            name = (
-                key if key in self.names else self._first_spellings.setdefault(name_key(key), key)
-            )
+            name = key if key in self.names else self._spellings.setdefault(name_key(key), key)
             name = key if name in record or name in respelled else name
             self.names[name], respelled[name] = None, value
         return respelled
@@ -231,6 +222,5 @@ def _check_record(record: Any, source: str, row: int) -> None:
 
 def _column(values: list[Any]) -> pl.Series:
     # Lists and objects are only carried along, and polars takes long to convert them.
-    if {list, dict}.isdisjoint(map(type, values)):
-        return exact_series(values)
-    return mixed_series(values)
+    is_flat = {list, dict}.isdisjoint(map(type, values))
+    return exact_series(values) if is_flat else mixed_series(values)

@@ -113,9 +113,8 @@ def find_shards(
     marked = [file for file in found if _format_of(file) and file.name.startswith("_")]
     others = [file.name for file in sorted({*marked, *files} - {*tables})]
     warnings = [f"{name}: passed over {listing(others, 3)}."] if others else []
-    return [
-        Shard(str(file), _partition(file, root), name, text_format) for file in tables
-    ], warnings
+    shards = [Shard(str(file), _partition(file, root), name, text_format) for file in tables]
+    return shards, warnings
 
 
 def would_be_read(file: Path, source: str) -> bool:
@@ -124,9 +123,8 @@ def would_be_read(file: Path, source: str) -> bool:
     if not _format_of(file):
         return False
     if _is_pattern(path):
-        return any(
-            each.match(str(path.absolute())) for each in (file.absolute(), file.absolute().parent)
-        )
+        places = file.absolute(), file.absolute().parent
+        return any(place.match(str(path.absolute())) for place in places)
     return path.is_dir() and file.resolve().is_relative_to(path.resolve())
 
 
@@ -138,9 +136,8 @@ def _files_in(path: Path) -> list[Path]:
     """A broken link is among them, so that reading it fails by name."""
     if not path.is_dir():
         return [path]
-    return [
-        Path(folder, name) for folder, _, names in os.walk(path, followlinks=True) for name in names
-    ]
+    walk = os.walk(path, followlinks=True)
+    return [Path(folder, name) for folder, _, names in walk for name in names]
 
 
 def _is_hidden(file: Path, root: Path) -> bool:

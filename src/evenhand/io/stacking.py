@@ -21,15 +21,12 @@ def exact_series(values: Sequence[Any]) -> pl.Series:
 
 def mixed_series(values: Sequence[Any]) -> pl.Series:
     """A column of objects in which 1.0 is 1, since a chunk of floats cannot tell the two apart."""
-    return object_series([int(value) if _is_whole_float(value) else value for value in values])
+    cells = [int(value) if _is_whole_float(value) else value for value in values]
+    return pl.Series("", cells, pl.Object)
 
 
 def _is_whole_float(value: object) -> bool:
     return isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
-
-
-def object_series(values: Sequence[Any]) -> pl.Series:
-    return pl.Series("", values, pl.Object)
 
 
 def _common_type(values: Sequence[Any]) -> pl.DataType | None:
@@ -52,12 +49,9 @@ def _struct_type(objects: Sequence[dict[str, Any]]) -> pl.DataType | None:
     keys = objects[0].keys()
     if not keys or any(other.keys() != keys for other in objects):
         return None
-    fields = {}
-    for key in keys:
-        if (dtype := _common_type([each[key] for each in objects])) is None:
-            return None
-        fields[key] = dtype
-    return pl.Struct(fields)
+    types = {key: _common_type([each[key] for each in objects]) for key in keys}
+    fields = {key: dtype for key, dtype in types.items() if dtype is not None}
+    return pl.Struct(fields) if len(fields) == len(keys) else None
 
 
 @dataclass
@@ -95,12 +89,9 @@ class MergedSchema:
     def _renamed(self, frame: pl.DataFrame) -> list[pl.Series]:
         """A name that differs from an earlier frame's only in case or spaces takes that one."""
         spellings = {name_key(name): name for name in self.types if name not in frame.columns}
-        return [
-            each
-            if each.name in self.types
-            else each.alias(spellings.pop(name_key(each.name), each.name))
-            for each in frame
-        ]
+        new = [name for name in frame.columns if name not in self.types]
+        names = {name: spellings.pop(name_key(name), name) for name in new}
+        return [column.alias(names.get(column.name, column.name)) for column in frame]
 
 
 def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:

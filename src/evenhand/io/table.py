@@ -1,9 +1,10 @@
-"""The limits on what is read. Each is set well above real use."""
+"""Tables and their columns, and the limits on what is read, which are well above real use."""
 
 import difflib
 import json
 import math
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -162,6 +163,11 @@ class Table:
     def take(self, indices: Ints) -> Self:
         return replace(self, frame=self.frame[indices], rows=self.rows[indices])
 
+    def with_blanks(self, names: Iterable[str]) -> Self:
+        """A copy with an empty column for each name."""
+        blanks = [pl.lit(None, pl.String).alias(name) for name in names]
+        return replace(self, frame=self.frame.with_columns(blanks)) if blanks else self
+
     def has(self, name: str) -> bool:
         return bool(self._matches(name))
 
@@ -204,9 +210,9 @@ def name_key(name: str) -> str:
 def cell_text(value: object) -> str | None:
     """A string as it is, None for a missing value, and anything else as JSON."""
     plain = plain_value(value)
-    return (
-        plain if plain is None or isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
-    )
+    if plain is None or isinstance(plain, str):
+        return plain
+    return json.dumps(plain, ensure_ascii=False)
 
 
 def plain_value(value: object) -> object:

@@ -7,7 +7,7 @@ import math
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from pathlib import Path
@@ -35,8 +35,8 @@ class Content:
     is_gzip: bool = False
 
     @classmethod
-    def at(cls, path: Path) -> "Content":
-        origin = path.expanduser()
+    def at(cls, path: str | Path) -> "Content":
+        origin = Path(path).expanduser()
         with _naming_failures(str(path)):
             if origin.is_dir():
                 raise InputError(f"{path} is a folder. Give the name of a file in it.")
@@ -59,8 +59,7 @@ class Content:
     def _opened(self) -> Iterator[io.BufferedIOBase]:
         with _naming_failures(self.source):
             origin = self.origin
-            file = io.BytesIO(origin) if isinstance(origin, bytes) else origin.open("rb")
-            with closing(file):
+            with io.BytesIO(origin) if isinstance(origin, bytes) else origin.open("rb") as file:
                 yield gzip.GzipFile(fileobj=file) if self.is_gzip else file
 
 
@@ -116,6 +115,7 @@ class Text:
         self._content, self._block_bytes, self._has_option = content, block_bytes, has_option
         # If no encoding fits, reading as UTF-8 finds the line to report.
         self._encoding = codecs.lookup(encoding or _detect_encoding(content) or "utf-8").name
+        self._is_utf8 = self._encoding == "utf-8"
         self.warnings = []
         if not encoding and self._encoding == "cp1252":
             self.warnings.append(
@@ -187,10 +187,6 @@ class Text:
                 block = block[marks.end() :]
             # Old Windows tools end a file with Ctrl-Z.
             yield block.removesuffix(b"\x1a") if is_last else block, is_last
-
-    @property
-    def _is_utf8(self) -> bool:
-        return self._encoding == "utf-8"
 
     def _or_name_it(self, spelling: str) -> str:
         return f", or name its encoding with {spelling}" if self._has_option else ""

@@ -53,16 +53,11 @@ def _write_delimited(frames: Frames, file: BinaryIO, delimiter: str) -> list[str
     escaped = 0
     for at, frame in enumerate(frames):
         # The header is written as a row, since escaping could make two column names equal.
-        cells = pl.DataFrame(
-            {
-                str(index): pl.Series([column.name]).append(_as_text(column))
-                for index, column in enumerate(frame)
-            }
-        )[min(at, 1) :]
+        columns = [pl.Series([column.name]).append(_as_text(column)) for column in frame]
+        cells = pl.DataFrame({str(index): each for index, each in enumerate(columns)})[min(at, 1) :]
         escaped += sum(cells.select(is_formula.sum()).row(0))
-        cells = cells.select(
-            pl.when(is_formula).then(pl.all().str.replace(r"\A", "'")).otherwise(pl.all())
-        )
+        quoted = pl.all().str.replace(r"\A", "'")
+        cells = cells.select(pl.when(is_formula).then(quoted).otherwise(pl.all()))
         if cells.width == 1:
             # Most readers skip a blank line, but not a line of two quotes.
             cells = cells.fill_null("")

@@ -1,11 +1,9 @@
 """What a debiasing method is given, what it returns, and the class that it derives from."""
 
 import hashlib
-import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from shutil import rmtree
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +11,7 @@ import numpy as np
 from evenhand.arrays import Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.errors import InputError, listing
+from evenhand.io.files import staged_once
 from evenhand.metrics.counts import ContingencyTable
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
@@ -100,26 +99,18 @@ class ModelCache:
         """Return the cached model, or else call `train`. The repr of `plan` is the key."""
         key = hashlib.sha256(repr(plan).encode()).hexdigest()[:16]
         if key not in self.held:
-            self.held[key] = (
-                train() if self.folder is None else _load_or_train(self.folder / key, train)
-            )
+            self.held[key] = self._load_or_train(key, train)
         return self.held[key]
 
-
-def _load_or_train(path: Path, train: Callable[[], TrainedModel]) -> TrainedModel:
-    if is_model_folder(path):
-        return load_model(path)
-    model, draft = train(), path.with_name(f".draft-{uuid.uuid4().hex}")
-    try:
-        save_model(model, draft)
-        # A rename is all or nothing. Of two workers that race, the second finds the name taken.
-        draft.rename(path)
-    except OSError:
-        if not is_model_folder(path):
-            raise
-    finally:
-        rmtree(draft, ignore_errors=True)
-    return model
+    def _load_or_train(self, key: str, train: Callable[[], TrainedModel]) -> TrainedModel:
+        if self.folder is None:
+            return train()
+        if is_model_folder(self.folder / key):
+            return load_model(self.folder / key)
+        model = train()
+        with staged_once(self.folder / key) as draft:
+            save_model(model, draft)
+        return model
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,17 @@ from dataclasses import fields
 from pkgutil import resolve_name
 
 from evenhand.errors import InputError, listing
-from evenhand.methods.adversarial import Adversarial
 from evenhand.methods.auto.method import Auto
 from evenhand.methods.base import Method
-from evenhand.methods.cda_swap import CdaSwap
-from evenhand.methods.erasure import Inlp, Leace
-from evenhand.methods.hard_debias import HardDebias
-from evenhand.methods.resampling import DifferentialTweetment, PreferentialSampling, Smote
-from evenhand.methods.reweigh import Reweigh
-from evenhand.methods.scrub import Scrub
-from evenhand.methods.threshold import Threshold
+from evenhand.methods.controls import Scrub, Threshold
+from evenhand.methods.representations import Adversarial, HardDebias, Inlp, Leace
+from evenhand.methods.resampling import (
+    CdaSwap,
+    DifferentialTweetment,
+    PreferentialSampling,
+    Reweigh,
+    Smote,
+)
 from evenhand.specs import Spec
 
 DEFAULT_METHOD = "auto"

@@ -1,17 +1,16 @@
-"""Methods that add, delete or duplicate training rows.
-
-They are preferential sampling, differential tweetment and SMOTE, in that order.
-"""
+"""Methods that reweigh, add, delete or duplicate training rows, and then retrain."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.errors import InputError
+from evenhand.groups.swaps import read_pairs, swap
 from evenhand.methods.base import (
     Method,
     MethodResult,
@@ -19,7 +18,8 @@ from evenhand.methods.base import (
     require_group,
     require_positive_class,
 )
-from evenhand.models.base import BlendingTrainer, Blends, TrainedModel, Trainer
+from evenhand.metrics.counts import OVERALL
+from evenhand.models.base import BlendingTrainer, Blends, ExternalTrainer, TrainedModel, Trainer
 from evenhand.options import both_spellings
 from evenhand.progress import step
 from evenhand.specs import require_positive
@@ -27,6 +27,92 @@ from evenhand.specs import require_positive
 _NO_MINORITY = f"no minority stands out; name one with {both_spellings('--minority')}"
 # Differential tweetment tries these, half a power of ten apart, unless it is given a weight.
 MARGIN_WEIGHTS = (0.1, 0.32, 1.0, 3.2, 10.0)
+
+
+@dataclass(frozen=True)
+class Reweigh(Method):
+    """Kamiran and Calders' classic weights, or more weight on some harmless rows."""
+
+    weight: float | None = None
+    """The weight of the over-flagged groups' harmless rows. Without it, the classic weights."""
+    group: str | None = None
+    """One group to apply `weight` to. By default, the minority."""
+    power: float = 1.0
+    """The classic weights are raised to this: below 1 is gentler."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "weight", "power")
+        if self.group and self.weight is None:
+            raise InputError("reweigh's group= says whose rows get weight=. Set weight too.")
+        if self.power != 1 and self.weight is not None:
+            raise InputError("reweigh's power= is for the classic weights. Leave weight out.")
+
+    def check(self, trainer: Trainer, train: Dataset) -> None:
+        if isinstance(trainer, ExternalTrainer):
+            trainer.require_weights()
+        if not train.groups.is_known.any():
+            raise InputError("reweigh needs the groups of some training rows. Add them.")
+        if self.weight is not None:
+            require_positive_class(train, "reweigh with weight=")
+        require_group(train, self.group)
+
+    def apply(self, problem: Problem) -> MethodResult:
+        train, names = problem.train, []
+        if self.weight is None:
+            factors = classic_weights(train) ** self.power
+        else:
+            names = [self.group] if self.group else _over_flagged(problem)
+            factors = np.where(train.groups.in_any(names) & ~train.is_positive, self.weight, 1.0)
+        if np.allclose(factors, 1):
+            return problem.keep_baseline("no row's weight would change")
+        return problem.retrain(
+            replace(train, weights=train.weights * factors),
+            **({"groups": names} if names else {}),
+            least_weight=float(factors.min()),
+            greatest_weight=float(factors.max()),
+        )
+
+
+def classic_weights(data: Dataset) -> Floats:
+    """Weights that make the label independent of the group.
+
+    Each combination of overlapping groups counts as a group. Rows of unknown group keep 1.
+    """
+    known = data.groups.is_known
+    patterns, labels = data.groups.codes[known], data.labels[known]
+    counts = np.zeros((len(data.groups.patterns), len(data.scheme.classes)))
+    np.add.at(counts, (patterns, labels), 1)
+    expected = counts.sum(axis=1)[patterns] * counts.sum(axis=0)[labels] / max(len(labels), 1)
+    weights = np.ones(len(data))
+    weights[known] = expected / counts[patterns, labels]
+    return weights
+
+
+def _over_flagged(problem: Problem) -> list[str]:
+    """The minority or, without one, the groups whose validation FPR is above all rows'."""
+    table = problem.validation_table(problem.baseline.decide(problem.validation_probabilities))
+    fprs = table.confusion()[0].rate("fpr")
+    above = [name for name, fpr in zip(table.names, fprs, strict=False) if fpr > fprs[OVERALL]]
+    return problem.trained_minority() or above
+
+
+@dataclass(frozen=True)
+class CdaSwap(Method):
+    """Counterfactual augmentation: add a copy of each row with its identity words swapped."""
+
+    pairs: Path | None = None
+
+    def check(self, trainer: Trainer, train: Dataset) -> None:
+        read_pairs(self.pairs)
+
+    def apply(self, problem: Problem) -> MethodResult:
+        train, pairs = problem.train, read_pairs(self.pairs)
+        swapped = replace(train, texts=[swap(text, pairs) for text in train.texts])
+        differs = [new != old for new, old in zip(swapped.texts, train.texts, strict=True)]
+        added = swapped.take(np.flatnonzero(differs)).marked("swapped")
+        if not len(added):
+            return problem.keep_baseline("no training text has a word to swap", swapped=0)
+        return problem.retrain(train.plus(added), swapped=len(added))
 
 
 @dataclass(frozen=True)
@@ -50,12 +136,8 @@ class PreferentialSampling(Method):
         dropped, copied = resample(train.groups.in_any(names), train.is_positive, scores, known)
         if not len(dropped) + len(copied):
             return problem.keep_baseline("the label is already independent of the minority")
-        return problem.retrain(
-            train.resampled(dropped, copied),
-            groups=names,
-            deleted=len(dropped),
-            duplicated=len(copied),
-        )
+        training = train.resampled(dropped, copied)
+        return problem.retrain(training, groups=names, deleted=len(dropped), duplicated=len(copied))
 
 
 def resample(inside: Bools, is_positive: Bools, scores: Floats, known: Bools) -> tuple[Ints, Ints]:
@@ -191,10 +273,14 @@ class Smote(Method):
         require_positive(self, "neighbours")
 
     def check(self, trainer: Trainer, train: Dataset) -> None:
-        _blending_trainer(trainer)
+        if not isinstance(trainer, BlendingTrainer):
+            raise InputError(
+                f"smote needs a model's features, and {trainer.describe()['name']} does not offer "
+                "them. The models that do are: linear, mlp."
+            )
 
     def apply(self, problem: Problem) -> MethodResult:
-        trainer, train = _blending_trainer(problem.trainer), problem.train
+        trainer, train = cast(BlendingTrainer, problem.trainer), problem.train
         if np.ptp(np.bincount(train.labels)) == 0:
             return problem.keep_baseline("the classes are already equal in size")
         with step("Finding neighbours"):
@@ -224,12 +310,3 @@ def blend(features: Any, labels: Ints, neighbours: int, random: np.random.Genera
         seconds.append(rows[second])
     first, second = np.concatenate(firsts), np.concatenate(seconds)
     return Blends(first, second, random.random(len(first)))
-
-
-def _blending_trainer(trainer: Trainer) -> BlendingTrainer:
-    if not isinstance(trainer, BlendingTrainer):
-        raise InputError(
-            f"smote needs a model's features, and {trainer.describe()['name']} does not offer "
-            "them. The models that do are: linear, mlp."
-        )
-    return trainer

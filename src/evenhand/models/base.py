@@ -1,16 +1,27 @@
-"""What every model and trainer offers."""
+"""What every model and trainer offers, and the protocols for what only some do.
+
+A method asks for one of these protocols with `isinstance`, and never for a class, so a new kind
+of model works with every method whose protocol it offers.
+"""
 
 from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 
-from evenhand.arrays import Floats, Ints
+from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.scoring.model import Model
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+VectorEdit = Callable[[Sequence[str], Floats], Floats]
+"""Takes words and a vector for each, and returns new vectors."""
 
 
 class TrainedModel(Model):
@@ -65,3 +76,98 @@ class BlendingTrainer(Trainer, Protocol):
         self, train: Dataset, validation: Dataset, blends: Blends, seed: int
     ) -> TrainedModel:
         """Fit on the training rows and the blends, which have their first row's label."""
+
+
+@runtime_checkable
+class HasFeatures(Protocol):
+    def features(self, texts: Sequence[str]) -> Floats:
+        """Return the dense input of the last, linear layer, with a row for each text."""
+
+
+@runtime_checkable
+class HasHead(HasFeatures, Protocol):
+    def with_head(self, weights: Floats, intercepts: Floats) -> TrainedModel:
+        """Return a copy with another last layer. `weights` is classes × features."""
+
+
+@runtime_checkable
+class FixedFeatureModel(Protocol):
+    """A two-class model whose log-odds are linear in features that refitting does not change.
+
+    A weight vector has an entry for each feature, and ends in the intercept. `positive_mask`
+    marks the class that log-odds above zero stand for.
+    """
+
+    def fixed_features(self, texts: Sequence[str]) -> "csr_array":
+        """Return rows × features in single precision, which halves what each pass reads."""
+
+    def weight_vector(self, positive_mask: Bools) -> Floats: ...
+
+    def with_weight_change(self, change: Floats, positive_mask: Bools) -> TrainedModel:
+        """Return a copy with `change` added to its weight vector."""
+
+
+@runtime_checkable
+class Rationalising(Protocol):
+    """A model that reads only the tokens it selects, and knows which give the group away."""
+
+    def gates(self, texts: Sequence[str]) -> list[Floats]:
+        """Return a gate from 0 to 1 for each token that the model can reach in each text."""
+
+    def sensitive(self, texts: Sequence[str]) -> list[Bools]:
+        """Return whether each of those tokens gives the group away."""
+
+    def sees_context(self) -> bool:
+        """Return whether a gate depends on the other tokens too."""
+
+
+@runtime_checkable
+class QuickTrainer(Trainer, Protocol):
+    refits_quickly: ClassVar[bool]
+    """Whether a search can afford dozens of fits."""
+
+
+@runtime_checkable
+class FixedFeatureTrainer(Trainer, Protocol):
+    """Fits a FixedFeatureModel by logistic regression with an L2 penalty."""
+
+    @property
+    def c(self) -> float:
+        """The inverse strength of the penalty."""
+
+    def loss_weights(self, train: Dataset) -> Floats:
+        """Return each row's weight in the loss, including any balancing of the classes."""
+
+
+@runtime_checkable
+class ExternalTrainer(Trainer, Protocol):
+    """Fits a user's own estimator. Each check raises InputError, before any training."""
+
+    def require_savable(self) -> None: ...
+
+    def require_weights(self) -> None: ...
+
+
+@runtime_checkable
+class VectorTrainer(Trainer, Protocol):
+    def fit_on_vectors(
+        self, train: Dataset, validation: Dataset, edit: VectorEdit, seed: int
+    ) -> TrainedModel:
+        """Fit on edited word vectors, which stay frozen."""
+
+
+@dataclass(frozen=True)
+class AdversaryPlan:
+    weight: float
+    epochs: int
+    within_label: bool
+
+
+@runtime_checkable
+class EncoderTrainer(Trainer, Protocol):
+    """Its models pool a text into one dense vector, and offer HasHead."""
+
+    def fit_adversarial(
+        self, train: Dataset, start: TrainedModel, plan: AdversaryPlan, seed: int
+    ) -> TrainedModel:
+        """Continue training a copy of `start`, so that its features hide the group."""

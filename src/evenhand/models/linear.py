@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from evenhand.arrays import Bools, Floats, Ints
+from evenhand.arrays import Bools, Floats
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.text import Cleaning
@@ -107,7 +107,7 @@ class LinearTrainer:
 
     def fit(self, train: Dataset, validation: Dataset, seed: int) -> LinearModel:
         ngrams, features = self._vectorise(train)
-        return self._solve(train.scheme, ngrams, features, train.labels, train.weights)
+        return self._solve(ngrams, features, train)
 
     def features(self, train: Dataset, seed: int) -> sparse.csr_array:
         return self._vectorise(train)[1]
@@ -120,10 +120,16 @@ class LinearTrainer:
         between = features[blends.first] * (1 - share) + features[blends.second] * share
         rows = np.concatenate([np.arange(len(train)), blends.first])
         features = sparse.vstack([features, between], format="csr")
-        return self._solve(train.scheme, ngrams, features, train.labels[rows], train.weights[rows])
+        return self._solve(ngrams, features, train.take(rows))
 
     def loss_weights(self, train: Dataset) -> Floats:
-        return train.weights * self._class_weights(train.scheme, train.labels)
+        has_positive = bool(train.scheme.positive)
+        binarised = train.is_positive.astype(np.int64) if has_positive else train.labels
+        is_rare = has_positive and binarised.mean() < RARE_SHARE
+        if self.balance == "false" or (self.balance == "auto" and not is_rare):
+            return train.weights
+        sizes = np.bincount(binarised)
+        return train.weights * (len(train) / (len(sizes) * sizes[binarised]))
 
     def _vectorise(self, train: Dataset) -> tuple[Ngrams, sparse.csr_array]:
         ngrams, features = Ngrams.fit(train.texts, self.clean, self.min_texts)
@@ -134,30 +140,15 @@ class LinearTrainer:
             )
         return ngrams, features
 
-    def _solve(
-        self,
-        scheme: LabelScheme,
-        ngrams: Ngrams,
-        features: sparse.csr_array,
-        labels: Ints,
-        weights: Floats,
-    ) -> LinearModel:
+    def _solve(self, ngrams: Ngrams, features: sparse.csr_array, train: Dataset) -> LinearModel:
         # scikit-learn is slow to import, and predicting does without it.
         from sklearn.linear_model import LogisticRegression
 
         solver = LogisticRegression(C=self.c, solver="newton-cg", tol=1e-5, max_iter=200)
         # One thread is as fast on sparse rows, and sums in the same order on every machine.
         with threadpool_limits(1):
-            solver.fit(features, labels, weights * self._class_weights(scheme, labels))
+            solver.fit(features, train.labels, self.loss_weights(train))
         slopes, intercepts = solver.coef_.T, solver.intercept_
-        if len(scheme.classes) == 2:
+        if len(train.scheme.classes) == 2:
             slopes, intercepts = np.pad(slopes, ((0, 0), (1, 0))), np.pad(intercepts, (1, 0))
-        return LinearModel(scheme, ngrams, np.ascontiguousarray(slopes), intercepts)
-
-    def _class_weights(self, scheme: LabelScheme, labels: Ints) -> Floats:
-        binarised = scheme.flagged[labels].astype(np.int64) if scheme.positive else labels
-        is_rare = bool(scheme.positive) and binarised.mean() < RARE_SHARE
-        if self.balance == "false" or (self.balance == "auto" and not is_rare):
-            return np.ones(len(labels))
-        sizes = np.bincount(binarised)
-        return len(labels) / (len(sizes) * sizes[binarised])
+        return LinearModel(train.scheme, ngrams, np.ascontiguousarray(slopes), intercepts)

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.dataset import Dataset
-from evenhand.models.abilities import FixedFeatureModel, FixedFeatureTrainer
+from evenhand.models.base import FixedFeatureModel, FixedFeatureTrainer
 
 # Conjugate-gradient steps. A direction need only be rough, since the search sets its length.
 _CG_STEPS = 7
@@ -49,13 +49,11 @@ class LinearRows:
 
     def fit_rescaled(self) -> Floats:
         """Fit with each feature scaled by its log-count ratio, as in Wang and Manning's NBSVM."""
-        occurrences = [
+        positive, negative = (
             1.0 + np.bincount(self.features[rows].indices, minlength=self.features.shape[1])
             for rows in (self.is_positive, ~self.is_positive)
-        ]
-        ratios = np.log(
-            occurrences[0] / occurrences[0].sum() * occurrences[1].sum() / occurrences[1]
         )
+        ratios = np.log(positive / positive.sum() * negative.sum() / negative)
         scaled = self.features.copy()
         scaled.data *= ratios.astype(scaled.dtype)[scaled.indices]
         return np.asarray(replace(self, features=scaled).fit() * np.append(ratios, 1))
@@ -67,9 +65,8 @@ class LinearRows:
 
     def residuals(self, fitted: Floats) -> Floats:
         """Return each row's weighted error, which is its share of the fit's gradient."""
-        return np.asarray(
-            self.weights * (self.is_positive - expit(log_odds(self.features, fitted)))
-        )
+        probabilities = expit(log_odds(self.features, fitted))
+        return np.asarray(self.weights * (self.is_positive - probabilities))
 
     def newton_steps(self, fitted: Floats, gradients: Floats) -> Floats:
         """Return the Newton step that the fit would take for each column of `gradients`."""

@@ -1,6 +1,5 @@
 """Model folders: a JSON manifest beside the weights, and no pickle."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -19,24 +18,18 @@ MANIFEST = Manifest("evenhand.json", version=1)
 
 _HASHES = "trained_on.hashes"
 
-
-@dataclass(frozen=True)
-class Kind:
-    class_name: str
-    """Loaded on first use."""
-    needs_torch: bool = True
-
-
 KINDS = {
-    "linear": Kind("evenhand.models.linear:LinearModel", needs_torch=False),
-    "pipeline": Kind("evenhand.models.pipeline:PipelineModel", needs_torch=False),
-    "scrubbed": Kind("evenhand.models.scrubbed:ScrubbedModel", needs_torch=False),
-    "lstm": Kind("evenhand.models.neural.lstm_model:LstmModel"),
-    "transformer": Kind("evenhand.models.neural.transformer:TransformerModel"),
-    "mlp": Kind("evenhand.papers.obfuscation.mlp:MlpModel"),
-    "midas": Kind("evenhand.papers.obfuscation.midas:MidasModel"),
-    "rationale": Kind("evenhand.papers.rationales.model:RationaleModel"),
+    "linear": "evenhand.models.linear:LinearModel",
+    "pipeline": "evenhand.models.pipeline:PipelineModel",
+    "scrubbed": "evenhand.models.scrubbed:ScrubbedModel",
+    "lstm": "evenhand.models.neural.lstm_model:LstmModel",
+    "transformer": "evenhand.models.neural.transformer:TransformerModel",
+    "mlp": "evenhand.papers.obfuscation.mlp:MlpModel",
+    "midas": "evenhand.papers.obfuscation.midas:MidasModel",
+    "rationale": "evenhand.papers.rationales.model:RationaleModel",
 }
+"""Each kind's class, which is imported on first use."""
+_KINDS_WITHOUT_TORCH = ("linear", "pipeline", "scrubbed")
 
 
 def is_model_folder(folder: Path) -> bool:
@@ -58,16 +51,16 @@ def load_model(folder: Path, trust: bool = False) -> TrainedModel:
     if not is_model_folder(folder):
         raise _not_a_model(folder)
     with MANIFEST.opened(folder) as manifest:
-        if (kind := KINDS.get(manifest["kind"])) is None:
+        if (class_name := KINDS.get(manifest["kind"])) is None:
             raise InputError(
                 f"{folder} holds a {manifest['kind']} model, which evenhand {__version__} cannot "
                 "read. Upgrade evenhand."
             )
         MANIFEST.require_intact(folder, manifest["sha256"])
-        if kind.needs_torch:
+        if manifest["kind"] not in _KINDS_WITHOUT_TORCH:
             require_neural(f"The model in {folder}")
         scheme = LabelScheme(tuple(manifest["classes"]), tuple(manifest["positive"]))
-        model_class: type[TrainedModel] = resolve_name(kind.class_name)
+        model_class: type[TrainedModel] = resolve_name(class_name)
         model = model_class.read(folder, scheme, manifest["settings"], trust)
         if _HASHES in manifest["sha256"]:
             record_training(model, np.fromfile(folder / _HASHES, dtype=HASH_TYPE))

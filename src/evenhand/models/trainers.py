@@ -6,8 +6,7 @@ from typing import Any
 
 from evenhand.errors import InputError
 from evenhand.extras import require_neural
-from evenhand.models.abilities import ExternalTrainer
-from evenhand.models.base import Trainer
+from evenhand.models.base import ExternalTrainer, Trainer
 from evenhand.scoring.external import import_attribute
 from evenhand.specs import Spec
 
@@ -16,7 +15,7 @@ DEFAULT_MODEL = "linear"
 _TRAINERS = {
     "linear": ("evenhand.models.linear:LinearTrainer", False),
     "mlp": ("evenhand.papers.obfuscation.mlp:MlpTrainer", True),
-    "lstm": ("evenhand.models.neural.lstm:LstmTrainer", True),
+    "lstm": ("evenhand.models.neural.lstm_model:LstmTrainer", True),
     "hf:": ("evenhand.models.neural.transformer:TransformerTrainer", True),
 }
 """Each trainer's class, which is imported on first use, and whether it needs the neural extra."""

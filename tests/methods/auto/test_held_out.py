@@ -6,9 +6,15 @@ from planted import BINARY, THREE_CLASSES, forum_problem, predicted
 
 from evenhand.data.dataset import Dataset
 from evenhand.data.membership import Membership
-from evenhand.methods.auto.held_out import HeldOut, Smoothing
+from evenhand.methods.auto.held_out import (
+    Candidate,
+    HeldOut,
+    Smoothing,
+    choose,
+    cross_folds,
+    try_out,
+)
 from evenhand.methods.auto.linear_search import blend
-from evenhand.methods.auto.selection import Candidate, choose, cross_folds, try_out
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits, harm_checks
 

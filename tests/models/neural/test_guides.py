@@ -7,7 +7,7 @@ import torch
 
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError
-from evenhand.models.neural.cache import cached_folder, identity
+from evenhand.io.files import cached_folder, identity
 from evenhand.papers.obfuscation import guides
 from evenhand.papers.obfuscation.guides import load_guide
 from evenhand.papers.obfuscation.midas import MidasTrainer

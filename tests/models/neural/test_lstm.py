@@ -14,9 +14,13 @@ from evenhand.data.labels import LabelScheme
 from evenhand.methods.registry import make_method
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
-from evenhand.models.abilities import AdversaryPlan
-from evenhand.models.neural.adversary import Learner, reverse_gradient, train_against_adversary
-from evenhand.models.neural.training import Descent
+from evenhand.models.base import AdversaryPlan
+from evenhand.models.neural.training import (
+    Descent,
+    Learner,
+    reverse_gradient,
+    train_against_adversary,
+)
 from evenhand.models.store import load_model, save_model
 from evenhand.models.trainers import make_trainer
 from evenhand.workflows.debias.run import fit_baseline

@@ -13,12 +13,11 @@ from scipy.special import logsumexp
 
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.groups.swaps import read_pairs, swap
-from evenhand.methods.auto.held_out import HeldOut, Smoothing
-from evenhand.methods.auto.selection import Candidate, Judge, Trial
+from evenhand.methods.auto.held_out import Candidate, HeldOut, Judge, Smoothing, Trial
 from evenhand.methods.base import MethodResult, Problem
 from evenhand.metrics.counts import OVERALL, ConfusionCounts, defined_mean, ratio
 from evenhand.models import linear_changes as linear
-from evenhand.models.abilities import FixedFeatureModel, FixedFeatureTrainer
+from evenhand.models.base import FixedFeatureModel, FixedFeatureTrainer
 from evenhand.progress import step
 
 FITS_PER_FOLD = 3
@@ -104,9 +103,8 @@ class LinearSearch:
                 gradients = rows.gradient(_strengths(rows, fitted, members[kept]))
                 if swapped is not None:
                     copies = swapped.take(kept)
-                    gradients = np.column_stack(
-                        [gradients, copies.gradient(copies.residuals(fitted))]
-                    )
+                    of_copies = copies.gradient(copies.residuals(fitted))
+                    gradients = np.column_stack([gradients, of_copies])
                 rescaled = rows.fit_rescaled() - fitted
                 directions = np.column_stack([rows.newton_steps(fitted, gradients), rescaled])
                 effects.append(linear.log_odds(held, directions))
@@ -161,9 +159,8 @@ def blend(smoothing: Smoothing, log_odds: Floats, changes: Floats, margin: float
         errors = held_out.errors(predictions)
         counted = held_out.excesses(held_out.confusion(held_out.mass(predictions)))
         shortfall = counted - rates.values(amounts)[1:] + held_out.rules.margins(errors, 0)
-        required = (
-            np.maximum(held_out.rules.margins(errors, margin), shortfall) + _HEADROOM * errors
-        )
+        margins = held_out.rules.margins(errors, margin)
+        required = np.maximum(margins, shortfall) + _HEADROOM * errors
     slopes = amounts[:-1] * log_odds.std() / spreads
     return np.append(slopes, amounts[-1] * log_odds.std() - slopes @ centres)
 
@@ -209,11 +206,8 @@ class _SmoothRates:
             penalty = _CHANGE_PENALTY * ((amounts + nudges)[:, :-1] ** 2).sum(axis=1)
             objective = _smooth_gap(smoothing.held_out, confusion) / self.unit + penalty
             values = np.column_stack([objective, smoothing.excesses(confusion)])
-            self._last = (
-                amounts.tobytes(),
-                values[0],
-                (values[1:] - values[0]).T / _FINITE_DIFFERENCE,
-            )
+            differences = (values[1:] - values[0]).T / _FINITE_DIFFERENCE
+            self._last = amounts.tobytes(), values[0], differences
         return self._last[1:]
 
 

@@ -9,12 +9,18 @@ from threadpoolctl import threadpool_limits
 
 from evenhand.data.dataset import Dataset
 from evenhand.errors import InputError, counted
-from evenhand.methods.auto.held_out import HeldOut, positive_classes
-from evenhand.methods.auto.selection import Search, Trial, choose, cross_folds, try_out
+from evenhand.methods.auto.held_out import (
+    HeldOut,
+    Search,
+    Trial,
+    choose,
+    cross_folds,
+    positive_classes,
+    try_out,
+)
 from evenhand.methods.base import Method, MethodResult, Problem
 from evenhand.metrics.intervals import ALPHA
-from evenhand.models.abilities import FixedFeatureModel, FixedFeatureTrainer, QuickTrainer
-from evenhand.models.base import Trainer
+from evenhand.models.base import FixedFeatureModel, FixedFeatureTrainer, QuickTrainer, Trainer
 
 _SLOW_MODEL_BUDGET = 4
 

@@ -10,11 +10,17 @@ import numpy as np
 from evenhand.arrays import Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.errors import InputError
-from evenhand.methods.auto.held_out import HeldOut, Smoothing, positive_classes
-from evenhand.methods.auto.selection import Candidate, Judge, Trial, choose
+from evenhand.methods.auto.held_out import (
+    Candidate,
+    HeldOut,
+    Judge,
+    Smoothing,
+    Trial,
+    choose,
+    positive_classes,
+)
 from evenhand.methods.base import Method, MethodResult, Problem
-from evenhand.methods.cda_swap import CdaSwap
-from evenhand.methods.reweigh import Reweigh
+from evenhand.methods.resampling import CdaSwap, Reweigh
 from evenhand.models.base import TrainedModel
 from evenhand.progress import step
 

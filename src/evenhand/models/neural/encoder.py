@@ -142,11 +142,6 @@ def load_hub_classifier(name: str, positive: Sequence[str] = ()) -> HubClassifie
         return HubClassifier(encoder, LabelScheme.of(labels, positive, _FLAG))
     named = {LabelScheme(tuple(labels)).index(value) for value in positive}
     if named == set(range(len(labels))):
-        return AllPositiveClassifier(
-            encoder, LabelScheme((_none_of(labels), *labels), tuple(labels))
-        )
+        none = "none of these" if "none" in map(str.casefold, labels) else "none"
+        return AllPositiveClassifier(encoder, LabelScheme((none, *labels), tuple(labels)))
     return MultiLabelClassifier(encoder, LabelScheme.of(labels, positive, _FLAG))
-
-
-def _none_of(labels: list[str]) -> str:
-    return "none" if "none" not in map(str.casefold, labels) else "none of these"

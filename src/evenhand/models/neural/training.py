@@ -1,21 +1,27 @@
-"""The batches and the training loop that every network shares."""
+"""The batches and the training loop that every network shares, with or without an adversary."""
 
 import math
 from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
+from itertools import count
 
 import torch
 from torch import Tensor, nn
 
 from evenhand import progress
 from evenhand.arrays import Floats
+from evenhand.data.dataset import Attribute, Dataset
 from evenhand.errors import InputError
+from evenhand.models.base import AdversaryPlan
 from evenhand.models.neural.runtime import device_of, mixed_precision
 
 # Sorting by length saves padding. Sorting only within pools keeps each epoch's batches different.
 _BATCHES_IN_A_POOL = 50
 # Bounds the memory of scoring, whatever the texts' lengths.
 _TOKENS_IN_A_BATCH = 2048
+_ADVERSARY_HIDDEN = 64
+# An adversary that lags is fooled by features that only move the group somewhere else.
+_ADVERSARY_LR = 0.01
 
 
 def shuffled_batches(rows: int, size: int) -> list[Tensor]:
@@ -132,9 +138,8 @@ def train_network(
             losses.append(require_finite(objective.validation_loss(), title))
         epochs_since_best = epoch - losses.index(min(losses))
         if epochs_since_best == 0:
-            best = {
-                name: value.to("cpu", copy=True) for name, value in network.state_dict().items()
-            }
+            weights = network.state_dict()
+            best = {name: value.to("cpu", copy=True) for name, value in weights.items()}
         elif epochs_since_best == patience:
             break
     # Gradients are as large as the weights, and of no more use: `update` serves one call only.
@@ -175,3 +180,51 @@ def weighted_cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor) -> T
     # Dividing by the batch's own total weight would cancel the weights in small batches.
     losses = nn.functional.cross_entropy(logits.float(), labels.to(logits.device), reduction="none")
     return (losses * weights.to(logits.device)).mean()
+
+
+@dataclass(frozen=True)
+class Learner:
+    """The network that is trained against the adversary, and how to run and update it."""
+
+    network: nn.Module
+    width: int
+    batches: Callable[[], Sequence[Tensor]]
+    forward: Callable[[Tensor], tuple[Tensor, Tensor]]
+    """From row numbers to their features, `width` wide, and their logits."""
+    update: Callable[[Tensor], None]
+    cpu_bfloat16: bool = False
+
+
+def reverse_gradient(features: Tensor, weight: float) -> Tensor:
+    """The same values, whose gradient is multiplied by −`weight`."""
+    return features.detach() - weight * (features - features.detach())
+
+
+def train_against_adversary(learner: Learner, train: Dataset, plan: AdversaryPlan) -> None:
+    """Train in place by gradient reversal (Ganin and Lempitsky, 2015).
+
+    The last weights stay, since the epoch of best task loss hides the least.
+    """
+    attribute = Attribute.of(train)
+    labels, weights = torch.tensor(train.labels), row_weights(train.weights)
+    groups = torch.tensor(attribute.shares, dtype=torch.float32)
+    group_weights = row_weights(attribute.weights(train, plan.within_label))
+    hidden, outputs = _ADVERSARY_HIDDEN, len(attribute.names)
+    layers = nn.Linear(learner.width, hidden), nn.ReLU(), nn.Linear(hidden, outputs)
+    adversary = nn.Sequential(*layers).to(device_of(learner.network))
+    optimiser = torch.optim.Adam(adversary.parameters(), _ADVERSARY_LR)
+    steps, ramp = count(), plan.epochs * len(learner.batches()) / 2
+
+    def loss(rows: Tensor) -> Tensor:
+        features, logits = learner.forward(rows)
+        guesses = adversary(reverse_gradient(features, plan.weight * min(1, next(steps) / ramp)))
+        exposure = weighted_cross_entropy(guesses, groups[rows], group_weights[rows])
+        return weighted_cross_entropy(logits, labels[rows], weights[rows]) + exposure
+
+    def update(total: Tensor) -> None:
+        learner.update(total)
+        optimiser.step()
+        optimiser.zero_grad()
+
+    objective = Objective(learner.batches, loss, cpu_bfloat16=learner.cpu_bfloat16)
+    train_network(learner.network, objective, update, "against the adversary", plan.epochs)

@@ -16,18 +16,18 @@ from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.text import Cleaning
 from evenhand.errors import InputError, listing
-from evenhand.models.abilities import AdversaryPlan
-from evenhand.models.base import TrainedModel
-from evenhand.models.neural.adversary import Learner, train_against_adversary
+from evenhand.models.base import AdversaryPlan, TrainedModel
 from evenhand.models.neural.encoder import Encoder
 from evenhand.models.neural.hub import Checkpoint, load_checkpoint, output_layer, quiet
 from evenhand.models.neural.runtime import Device, choose_device, seeded
 from evenhand.models.neural.training import (
     Descent,
+    Learner,
     Objective,
     batches_by_length,
     lengths_of,
     row_weights,
+    train_against_adversary,
     train_network,
     weighted_cross_entropy,
 )
@@ -196,7 +196,10 @@ def _fit_head(checkpoint: Checkpoint, scheme: LabelScheme) -> list[str]:
     if order is not None:
         new.load_state_dict({name: value[order] for name, value in old.state_dict().items()})
     network.set_submodule(path, new)
-    _name_outputs(network, [str(label) for label in scheme.classes])
+    network.num_labels = len(scheme.classes)
+    network.config.id2label = dict(enumerate(map(str, scheme.classes)))
+    network.config.label2id = {label: index for index, label in network.config.id2label.items()}
+    network.config.problem_type = "single_label_classification"
     if order is not None or not checkpoint.has_head:
         return []
     return [
@@ -218,10 +221,3 @@ def _outputs_for(labels: list[str], scheme: LabelScheme) -> list[int] | None:
     if len(labels) == 2 and len(theirs.positive) == len(scheme.positive) == 1:
         return [0, 1] if theirs.flagged[0] == scheme.flagged[0] else [1, 0]
     return None
-
-
-def _name_outputs(network: Any, labels: list[str]) -> None:
-    network.num_labels = len(labels)
-    network.config.id2label = dict(enumerate(labels))
-    network.config.label2id = {label: index for index, label in enumerate(labels)}
-    network.config.problem_type = "single_label_classification"

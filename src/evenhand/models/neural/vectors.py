@@ -14,7 +14,7 @@ from torch import Tensor
 
 from evenhand import progress
 from evenhand.errors import InputError, first_line
-from evenhand.models.neural.cache import cached_folder, identity
+from evenhand.io.files import cached_folder, identity
 from evenhand.models.neural.vocabulary import FIRST_WORD, PADDING
 
 Vector = NDArray[np.float32]
@@ -38,8 +38,8 @@ class WordVectors:
     dim: int | None = None
 
     def describe(self) -> str:
-        if self._file:
-            return f"the file {self._file.name}"
+        if self.file:
+            return f"the file {self.file.name}"
         return (
             f"the input embeddings of {self._model}, reduced to at most "
             f"{self.dim or DEFAULT_DIM} dimensions (not GloVe)"
@@ -47,11 +47,11 @@ class WordVectors:
 
     def embeddings(self, words: Sequence[str]) -> Tensor:
         """A row for each id of a Vocabulary of `words`. A missing word gets a small random one."""
-        if self._file:
-            dim, found = read_glove(self._file, words)
+        if self.file:
+            dim, found = read_glove(self.file, words)
             if self.dim not in (None, dim):
                 raise InputError(
-                    f"{self._file} holds vectors of {dim} numbers, not dim={self.dim}. "
+                    f"{self.file} holds vectors of {dim} numbers, not dim={self.dim}. "
                     "Leave dim out, or pass another file."
                 )
         else:
@@ -63,11 +63,7 @@ class WordVectors:
         return table
 
     @property
-    def is_file(self) -> bool:
-        return self._file is not None
-
-    @property
-    def _file(self) -> Path | None:
+    def file(self) -> Path | None:
         path = Path(self.source).expanduser()
         return path if path.is_file() or path.suffix in _FILE_SUFFIXES else None
 
@@ -76,22 +72,15 @@ class WordVectors:
         return self.source.removeprefix("hf:")
 
 
-@dataclass(frozen=True)
-class _Index:
-    dim: int
-    starts: dict[bytes, int]
-    """Where each word's numbers begin in the file."""
-
-
 def read_glove(path: Path, words: Sequence[str]) -> tuple[int, dict[str, Vector]]:
     """The file's dimension, and the vectors of those words that it has."""
     try:
         status = path.stat()
-        index = _index(path.resolve(), (status.st_size, status.st_mtime_ns))
+        dim, starts = _index(path.resolve(), (status.st_size, status.st_mtime_ns))
         found = {}
         with path.open("rb") as file:
             for word in words:
-                if (start := index.starts.get(word.encode(errors="replace"))) is not None:
+                if (start := starts.get(word.encode(errors="replace"))) is not None:
                     file.seek(start)
                     found[word] = _vector(file.readline(), word, path)
     except OSError as error:
@@ -99,12 +88,13 @@ def read_glove(path: Path, words: Sequence[str]) -> tuple[int, dict[str, Vector]
             f"Cannot read the word vectors in {path}: {error.strerror or first_line(error)}. "
             "Pass a GloVe text file, or the name of a Hugging Face model."
         ) from error
-    return index.dim, found
+    return dim, found
 
 
 # Real files are gigabytes, so keep only offsets, and scan once however many fits follow.
 @lru_cache(maxsize=1)
-def _index(path: Path, version: object) -> _Index:
+def _index(path: Path, version: object) -> tuple[int, dict[bytes, int]]:
+    """The file's dimension, and where each word's numbers begin in it."""
     starts: dict[bytes, int] = {}
     dim = end = 0
     with path.open("rb") as file, progress.step(f"Reading {path.name}"):
@@ -124,7 +114,7 @@ def _index(path: Path, version: object) -> _Index:
             starts.setdefault(word.removeprefix(b"\xef\xbb\xbf"), start + len(word))
     if not starts:
         raise InputError(f"{path} holds no word vectors. {_FORMAT}")
-    return _Index(dim, starts)
+    return dim, starts
 
 
 def _is_header(line: bytes) -> bool:
@@ -165,9 +155,8 @@ def piece_vectors(name: str, dim: int, words: Sequence[str]) -> tuple[int, dict[
     # Byte-level tokenizers spell a word differently when no space comes before it.
     spaced = [f" {word}".encode(errors="replace").decode() for word in words]
     found = {}
-    for word, encoded in zip(
-        words, tokenizer.encode_batch(spaced, add_special_tokens=False), strict=True
-    ):
+    encodings = tokenizer.encode_batch(spaced, add_special_tokens=False)
+    for word, encoded in zip(words, encodings, strict=True):
         if pieces := [piece for piece in encoded.ids if not is_special[piece]]:
             found[word] = table[pieces].mean(axis=0)
     return table.shape[1], found

@@ -11,7 +11,7 @@ from torch import Tensor
 from transformers import get_linear_schedule_with_warmup
 
 from evenhand.methods.options import Trial, choose, strengths
-from evenhand.models.neural.lstm import Examples, LstmTrainer
+from evenhand.models.neural.lstm_model import Examples, LstmTrainer
 from evenhand.models.neural.runtime import seeded
 from evenhand.models.neural.training import (
     Descent,

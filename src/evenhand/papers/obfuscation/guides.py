@@ -10,8 +10,8 @@ from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.named import named_table
 from evenhand.errors import InputError
+from evenhand.io.files import cached_folder, identity
 from evenhand.models.base import Trainer
-from evenhand.models.neural.cache import cached_folder, identity
 from evenhand.models.neural.encoder import load_hub_classifier
 from evenhand.models.neural.hub import UnavailableError
 from evenhand.models.neural.transformer import TransformerTrainer

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from evenhand.arrays import Floats
-from evenhand.models.abilities import Rationalising
-from evenhand.models.base import TrainedModel
+from evenhand.models.base import Rationalising, TrainedModel
 
 Scale = Literal["energy", "probability"]
 Pace = Literal["quick", "paper"]

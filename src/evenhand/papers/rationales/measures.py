@@ -10,7 +10,7 @@ from evenhand.arrays import Bools, Floats
 from evenhand.data.dataset import Attribute, Dataset
 from evenhand.methods.base import MethodResult
 from evenhand.metrics.intervals import ALPHA, Estimate, proportion, z_value
-from evenhand.models.abilities import HasFeatures
+from evenhand.models.base import HasFeatures
 from evenhand.models.scrubbed import ScrubbedModel
 from evenhand.papers.rationales.abilities import LearnedGates, Selective
 from evenhand.papers.rationales.leakage import Leakage, Probing, WordBag, gate_patterns

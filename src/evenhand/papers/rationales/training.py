@@ -10,7 +10,7 @@ from torch import Tensor
 from evenhand.data.dataset import Attribute, Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.methods.base import Problem
-from evenhand.models.neural.lstm import Examples, LstmTrainer
+from evenhand.models.neural.lstm_model import Examples, LstmTrainer
 from evenhand.models.neural.runtime import choose_device, seeded
 from evenhand.models.neural.vocabulary import WordReader, padded_rows
 from evenhand.papers.rationales.abilities import BiasPlan, TaskPlan

@@ -9,8 +9,8 @@ import numpy as np
 from evenhand.data.dataset import Dataset
 from evenhand.data.splits import Split
 from evenhand.methods.base import Method, MethodResult, Problem
+from evenhand.methods.controls import matching_threshold
 from evenhand.methods.registry import make_method
-from evenhand.methods.threshold import matching_threshold
 from evenhand.metrics.audit import SCHEMA, Audit, measure
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits

@@ -13,7 +13,7 @@ from evenhand.data.text import token_spans
 from evenhand.errors import listing
 from evenhand.groups.sensitive_words import WordList
 from evenhand.metrics.audit import SCHEMA
-from evenhand.models.abilities import Rationalising
+from evenhand.models.base import Rationalising
 from evenhand.scoring.model import Model
 
 # Under occlusion, a token counts as used if it has this share of the strongest token's effect.

@@ -1,14 +1,18 @@
-"""The control that only moves the baseline's one threshold."""
+"""The controls that only move the threshold, or only delete the words that name a group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from evenhand.arrays import Floats
-from evenhand.data.dataset import Dataset
+from evenhand.data.dataset import Attribute, Dataset
+from evenhand.groups.sensitive_words import WordList, are_genders
 from evenhand.methods.base import Method, MethodResult, Problem, require_positive_class
 from evenhand.metrics.harm import harm_checks
 from evenhand.models.base import Trainer
+from evenhand.models.scrubbed import ScrubbedModel
+from evenhand.progress import step
 from evenhand.scoring.model import Model
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, is_flagged
 
@@ -18,7 +22,7 @@ _EDGE = 1e-12
 
 @dataclass(frozen=True)
 class Threshold(Method):
-    """Take the smallest validation gap that keeps the limits."""
+    """Move the baseline's one threshold to the smallest validation gap that keeps the limits."""
 
     def check(self, trainer: Trainer, train: Dataset) -> None:
         require_positive_class(train, "threshold")
@@ -70,3 +74,35 @@ def _between(scores: Floats) -> Floats:
     """A threshold between each two distinct scores, so that rounding cannot change a decision."""
     distinct = np.unique(scores)
     return np.clip((distinct[1:] + distinct[:-1]) / 2, _EDGE, 1 - _EDGE)
+
+
+@dataclass(frozen=True)
+class Scrub(Method):
+    """Retrain without the listed words. The model deletes them itself, so it takes raw text."""
+
+    probed: ClassVar[bool] = True
+
+    words: str = "auto"
+    """`gender`, `identity`, `all` or a file. `auto` is `gender` for gender groups, else `all`."""
+
+    def check(self, trainer: Trainer, train: Dataset) -> None:
+        WordList.named(self._list_name(train))
+
+    def apply(self, problem: Problem) -> MethodResult:
+        name = self._list_name(problem.train)
+        words = WordList.named(name)
+        train, validation = (
+            replace(data, texts=[words.deleted_from(text) for text in data.texts])
+            for data in (problem.train, problem.validation)
+        )
+        changed = sum(new != old for new, old in zip(train.texts, problem.train.texts, strict=True))
+        if not changed:
+            return problem.keep_baseline("no training text has a word to delete", scrubbed=0)
+        with step(f"Retraining on {len(train):,} scrubbed rows"):
+            model = ScrubbedModel(problem.trainer.fit(train, validation, problem.seed), words)
+        return MethodResult(model, train, {"word_list": name, "scrubbed": changed})
+
+    def _list_name(self, train: Dataset) -> str:
+        if self.words != "auto":
+            return self.words
+        return "gender" if are_genders(Attribute.of(train).names) else "all"
