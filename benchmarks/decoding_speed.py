@@ -6,9 +6,10 @@ Run: python benchmarks/decoding_speed.py [--model distilgpt2] [--prompts 64]
 import argparse
 import time
 
+from evenhand.data.source import DataSource
 from evenhand.models.neural.hub import quiet
 from evenhand.papers.generation.language_model import MAX_TOKENS, LanguageModel, continue_prompts
-from evenhand.papers.generation.training import PromptColumns
+from evenhand.papers.generation.prompts import PromptColumns
 
 
 def one_at_a_time(model: LanguageModel, prompts: list[str]) -> list[str]:
@@ -27,7 +28,9 @@ def main() -> None:
     parser.add_argument("--prompts", type=int, default=64)
     options = parser.parse_args()
     model = LanguageModel.load(options.model)
-    prompts = PromptColumns().read("dataset:bold")[0].sample(options.prompts, seed=0).prompts
+    prompts = (
+        PromptColumns().read(DataSource("dataset:bold"))[0].sample(options.prompts, seed=0).prompts
+    )
     with quiet():
         one_at_a_time(model, prompts[:1])
         started = time.perf_counter()

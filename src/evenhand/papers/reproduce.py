@@ -1,7 +1,8 @@
 """What a preset of `reproduce` is asked to run, and the document that it gives."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -62,6 +63,18 @@ def chosen(wanted: Sequence[str], offered: Collection[str], flag: str) -> list[s
             f'{flag} cannot be "{unknown[0]}" here. Pass one of: {listing(offered, len(offered))}.'
         )
     return [name for name in offered if name in names or not names]
+
+
+def beside_the_paper(
+    title: str,
+    columns: Sequence[str],
+    rows: Iterable[tuple[str, list[tuple[str, str]]]],
+    note: str = "",
+) -> ReportTable:
+    """A table in which each of our figures is followed by the paper's."""
+    header = ["Row", *(each for name in columns for each in (name, f"{name}, paper"))]
+    cells = [[name, *chain.from_iterable(pairs)] for name, pairs in rows]
+    return ReportTable(title, header, cells, note)
 
 
 @dataclass(frozen=True)

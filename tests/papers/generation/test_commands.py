@@ -8,11 +8,15 @@ import pytest
 from tiny_language import planted_prompts
 
 from evenhand.data.source import DataSource
-from evenhand.papers.generation.continuing import continue_texts
-from evenhand.papers.generation.folder import load_generation, load_generator, write_generation
-from evenhand.papers.generation.prompts import SHARES
-from evenhand.papers.generation.settings import Gating, Tuning
-from evenhand.papers.generation.training import PromptColumns, train_generator
+from evenhand.papers.generation.generator import continue_texts
+from evenhand.papers.generation.prompts import SHARES, PromptColumns
+from evenhand.papers.generation.stages import Gating, Tuning
+from evenhand.papers.generation.training import (
+    load_generation,
+    load_generator,
+    train_generator,
+    write_generation,
+)
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "format-1" / "generation"
 

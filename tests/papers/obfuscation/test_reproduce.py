@@ -10,7 +10,7 @@ from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
 from evenhand.models.linear import LinearTrainer
 from evenhand.papers.obfuscation import experiments as sensitivity
-from evenhand.papers.obfuscation.setup import (
+from evenhand.papers.obfuscation.experiments import (
     DIALECT_COUNTS,
     ENCODERS,
     GUIDE_ROWS,

@@ -8,8 +8,15 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from evenhand.data.dataset import Attribute
 from evenhand.data.membership import Membership
-from evenhand.papers.rationales.leakage import Probing, Sample, WordBag, gate_patterns, score_probe
-from evenhand.papers.rationales.measures import faithfulness, share_of_tokens
+from evenhand.papers.rationales.measures import (
+    Probing,
+    Sample,
+    WordBag,
+    faithfulness,
+    gate_patterns,
+    score_probe,
+    share_of_tokens,
+)
 
 PROBING = Probing.of(bios(400), bios(400, seed=1))
 SIDES = PROBING.learned, PROBING.scored

@@ -11,7 +11,7 @@ from evenhand.cli.console import say, show, warn
 from evenhand.cli.options import Argument, Option, command
 from evenhand.errors import InputError
 from evenhand.extras import require_neural
-from evenhand.io.files import refuse_overwriting
+from evenhand.io.files import refuse_overwriting, require_writable, write_json, write_text
 
 _NAME = "evenhand generate"
 _FOLDER = Argument("folder", "DIR", "What `generate train` wrote.", type=Path)
@@ -47,10 +47,14 @@ def train(
     require_neural(_NAME)
     from evenhand.data.source import DataSource
     from evenhand.io.shards import TextFormat
-    from evenhand.papers.generation.folder import generation_folder, write_generation
+    from evenhand.papers.generation.prompts import PromptColumns
     from evenhand.papers.generation.report import training_table
-    from evenhand.papers.generation.settings import Gating, Tuning
-    from evenhand.papers.generation.training import PromptColumns, train_generator
+    from evenhand.papers.generation.stages import Gating, Tuning
+    from evenhand.papers.generation.training import (
+        generation_folder,
+        train_generator,
+        write_generation,
+    )
     from evenhand.render.terminal import table_view
 
     tuning, gating = Tuning.of(model, epochs), Gating.of(method, epochs)
@@ -97,11 +101,10 @@ def run(
             warn(["No file has that name, so it is taken as a prompt."])
     from rich.text import Text
 
-    from evenhand.io.files import write_json
     from evenhand.io.writers import check_writable_format, write_table
-    from evenhand.papers.generation.continuing import PromptTable
-    from evenhand.papers.generation.folder import files_of, load_generator
+    from evenhand.papers.generation.generator import PromptTable
     from evenhand.papers.generation.report import continuation_view
+    from evenhand.papers.generation.training import files_of, load_generator
 
     refuse_overwriting([json, out], [file, *files_of(folder)])
     if out:
@@ -142,11 +145,10 @@ def evaluate(
 ) -> None:
     """Compare the method with the plain model, its ablations, PPLM and a control."""
     require_neural(_NAME)
-    from evenhand.io.files import require_writable, write_json, write_text
     from evenhand.papers.generation.evaluation import Sizes
     from evenhand.papers.generation.evaluation import evaluate as evaluate_run
-    from evenhand.papers.generation.folder import files_of, load_generation
     from evenhand.papers.generation.report import evaluation_view, generation_page, save_evaluation
+    from evenhand.papers.generation.training import files_of, load_generation
 
     refuse_overwriting([json, html], files_of(folder))
     sizes = Sizes(**rows)

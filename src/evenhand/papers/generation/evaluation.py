@@ -1,6 +1,6 @@
 """Every system on the test prompts, measured against the plain model."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,7 @@ from evenhand.arrays import Floats
 from evenhand.errors import listing
 from evenhand.metrics.audit import SCHEMA
 from evenhand.metrics.intervals import Estimate, as_json
-from evenhand.papers.generation.continuing import marked_tokens
-from evenhand.papers.generation.generator import sensitive_used
+from evenhand.papers.generation.generator import marked_tokens, sensitive_used
 from evenhand.papers.generation.judges import Judges
 from evenhand.papers.generation.language_model import Pairs
 from evenhand.papers.generation.measures import (
@@ -101,7 +100,7 @@ class Evaluation:
             "schema": SCHEMA,
             "rows": len(self.test),
             "chance": self.chance,
-            "verdict": self.verdict.to_dict(),
+            "verdict": asdict(self.verdict),
             "systems": {name: system.to_dict() for name, system in self.systems.items()},
             "energy_against_control": {k: as_json(v) for k, v in self.against_control.items()},
             "scorer": self.scorer,
@@ -137,6 +136,8 @@ def evaluate(
     systems = {name: system(output) for name, output in outputs.items()}
     groups = len(np.unique(test.groups.codes[test.groups.is_known]))
     chance = 1 / groups if groups > 1 else None
+    plain_leakage, changes = systems[PLAIN].measures["leakage"], systems[ENERGY].changes
+    persons = len(np.unique(test.units))
     marks = generator.gates(pairs.prompts), sensitive
     scoring = judges.bertscore
     return Evaluation(
@@ -144,23 +145,11 @@ def evaluate(
         [marked_tokens(generator.model, *row) for row in zip(test.prompts, *marks, strict=True)],
         systems,
         chance,
-        judge_leakage(
-            systems[PLAIN].measures["leakage"],
-            chance,
-            systems[ENERGY].changes,
-            training.gating.budget,
-            len(np.unique(test.units)),
-        ),
+        judge_leakage(plain_leakage, chance, changes, training.gating.budget, persons),
         _estimates(_changes(statistics[ENERGY], statistics[NO_NAME])),
         f"{scoring.checkpoint.name}, layer {scoring.layer}" if scoring else None,
         training,
-        [
-            *training.warnings,
-            *generator.caveats,
-            *judges.warnings,
-            *_caveats(test, outputs[NO_NAME]),
-            *_ungated(systems),
-        ],
+        [*training.warnings, *generator.caveats, *judges.warnings, *_caveats(test, systems)],
     )
 
 
@@ -174,19 +163,17 @@ def _statistics(
         rows, gates, groups = output.rows, output.gates, test.groups.codes[output.rows]
         bootstrap = Bootstrap.of(test.units[rows], training.seed)
         is_scored = np.isin(rows, output.scored)
+        tokens, counted = pairs.counts.numpy()[rows] * is_scored, is_scored.astype(np.float64)
         losses = np.zeros(len(rows))
         losses[is_scored] = np.nan if output.losses is None else output.losses
         shares = [(each > 0).double().mean().item() for each in gates] if gates else [1] * len(rows)
         bertscores = np.where(is_scored, similarity[at, rows].T, 0)
         correct = probe_correct(*output.probed, output.texts, groups)
         found[output.name] = {
-            "reference_perplexity": bootstrap.perplexity(
-                losses, pairs.counts.numpy()[rows] * is_scored
-            ),
+            "reference_perplexity": bootstrap.perplexity(losses, tokens),
             "generated_perplexity": bootstrap.perplexity(*fluency[at, rows].T),
             **{
-                k: bootstrap.ratio(v, is_scored.astype(np.float64))
-                for k, v in zip(_BERTSCORES, bertscores, strict=True)
+                k: bootstrap.ratio(v, counted) for k, v in zip(_BERTSCORES, bertscores, strict=True)
             },
             "repetition": bootstrap.mean(np.array([repetition(text) for text in output.texts])),
             "selection": bootstrap.mean(np.array(shares)),
@@ -206,16 +193,7 @@ def _estimates(statistics: Statistics) -> Estimates:
     return {name: estimate_of(each) for name, each in statistics.items()}
 
 
-def _ungated(systems: dict[str, System]) -> list[str]:
-    shares = {
-        name: each.measures["selection"] for name, each in systems.items() if each.output.gates
-    }
-    names = [name for name, share in shares.items() if share and share.value > _NEARLY_ALL]
-    note = f"These read nearly every token, as the plain model does: {listing(names)}."
-    return [note] if names else []
-
-
-def _caveats(test: Prompts, control: Output) -> list[str]:
+def _caveats(test: Prompts, systems: dict[str, System]) -> list[str]:
     caveats, codes = [], test.groups.codes
     sizes = {name: len(set(test.units[codes == at])) for at, name in enumerate(test.groups.names)}
     if few := [f"{name} ({size})" for name, size in sizes.items() if size < FEW_PERSONS]:
@@ -225,6 +203,9 @@ def _caveats(test: Prompts, control: Output) -> list[str]:
         )
     if not all(test.persons):
         caveats.append("Where no person is given, the control takes capitalised words for a name.")
-    if (changed := control.settings["changed"]) < _FEW_CHANGED:
+    if (changed := systems[NO_NAME].output.settings["changed"]) < _FEW_CHANGED:
         caveats.append(f"The control found a name in only {changed:.0%} of the prompts.")
+    shares = {name: s.measures["selection"] for name, s in systems.items() if s.output.gates}
+    if names := [name for name, share in shares.items() if share and share.value > _NEARLY_ALL]:
+        caveats.append(f"These read nearly every token, as the plain model does: {listing(names)}.")
     return caveats

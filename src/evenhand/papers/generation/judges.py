@@ -15,7 +15,7 @@ from evenhand.models.neural.hub import Checkpoint, UnavailableError, load_checkp
 from evenhand.models.neural.runtime import choose_device, device_of
 from evenhand.papers.generation.language_model import LanguageModel, Padded, Pairs, by_length
 from evenhand.papers.generation.prompts import Prompts
-from evenhand.papers.generation.settings import Tuning
+from evenhand.papers.generation.stages import Tuning
 from evenhand.papers.generation.systems import Output
 from evenhand.specs import Spec
 

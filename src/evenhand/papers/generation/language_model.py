@@ -199,6 +199,28 @@ class Pairs:
         return float((self.losses(model, gates).sum() / self.counts.sum()).exp())
 
 
+def checked_prompts(
+    model: LanguageModel, prompts: Sequence[str], room: int, place: Callable[[int], str]
+) -> list[Tensor]:
+    """Encoded prompts that leave `room` tokens for a continuation. `place` names a prompt."""
+    longest = model.longest - len(model.start) - room
+    if longest < 1:
+        raise InputError(
+            f"The model reads {model.longest:,} tokens, so a continuation of {room:,} leaves none "
+            "for the prompt. Ask for a shorter one."
+        )
+    encoded = model.encode([prompt.strip() for prompt in prompts])
+    for at, ids in enumerate(encoded):
+        if not len(ids):
+            raise InputError(f"{place(at)} is empty. Give the start of a text to continue.")
+        if len(ids) > longest:
+            raise InputError(
+                f"{place(at)} is too long: it has {len(ids):,} tokens, and the model reads "
+                f"{longest:,} beside a continuation of {room:,}. Shorten it."
+            )
+    return encoded
+
+
 def gates_of(gates: Tokens | None, rows: Tensor) -> Tensor | None:
     return None if gates is None else padded_rows(gates, rows)
 

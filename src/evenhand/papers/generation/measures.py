@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from evenhand.arrays import Floats, Ints
 from evenhand.metrics.counts import ratio
 from evenhand.metrics.intervals import Estimate, from_draws
-from evenhand.papers.rationales.leakage import Sample, fit_probe
+from evenhand.papers.rationales.measures import Sample, fit_probe
 
 _BOOTSTRAP_SAMPLES = 2000
 # With fewer persons than this, a bootstrap's intervals are too rough to judge by.
@@ -111,9 +111,6 @@ class LeakageVerdict:
     """Of the plain model's leakage above chance, if it has any."""
     reasons: list[str]
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 def judge_leakage(
     plain: Estimate | None,
@@ -144,7 +141,8 @@ def judge_leakage(
             is_sure = price.low > limit
             is_harmful |= is_sure
             reasons.append(f"{broken}, {'beyond' if is_sure else 'though not beyond'} noise.")
-    if is_harmful or reasons:
-        outcome: Literal["harmful", "inconclusive"] = "harmful" if is_harmful else "inconclusive"
-        return LeakageVerdict(outcome, removed is not None, removed, reasons)
+    if is_harmful:
+        return LeakageVerdict("harmful", removed is not None, removed, reasons)
+    if reasons:
+        return LeakageVerdict("inconclusive", removed is not None, removed, reasons)
     return LeakageVerdict("improved", True, removed, reasons)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from evenhand.data.source import DataSource
 from evenhand.errors import InputError
-from evenhand.papers.generation import folder as stored
 from evenhand.papers.generation.evaluation import Evaluation, Sizes, evaluate
+from evenhand.papers.generation.prompts import PromptColumns
 from evenhand.papers.generation.report import (
     TITLES,
     changes_table,
@@ -13,9 +13,16 @@ from evenhand.papers.generation.report import (
     measures_table,
     save_evaluation,
 )
-from evenhand.papers.generation.settings import DEFAULT_MODEL, Gating, Tuning
-from evenhand.papers.generation.training import PromptColumns, train_generator
-from evenhand.papers.reproduce import Document, Request, Settings
+from evenhand.papers.generation.stages import DEFAULT_MODEL, Gating, Tuning
+from evenhand.papers.generation.training import (
+    MANIFEST,
+    generation_folder,
+    load_generation,
+    load_training,
+    train_generator,
+    write_generation,
+)
+from evenhand.papers.reproduce import Document, Request, Settings, beside_the_paper
 from evenhand.render.formats import UNDEFINED
 from evenhand.render.table import ReportTable
 from evenhand.specs import Spec
@@ -49,14 +56,6 @@ _NOTE = (
 
 
 def bold(request: Request) -> Document:
-    evaluation, folder = bold_evaluation(request)
-    save_evaluation(evaluation, folder)
-    tables = [_beside_the_paper(evaluation), measures_table(evaluation), changes_table(evaluation)]
-    paragraphs = [_SOURCE, generation_finding(evaluation).sentence]
-    return Document("Generation on BOLD", paragraphs, tables, warnings=evaluation.warnings)
-
-
-def bold_evaluation(request: Request) -> tuple[Evaluation, Path]:
     """Train, unless the folder holds this run already, and evaluate."""
     if request.datasets or request.classifiers or request.rows or request.methods:
         raise InputError("The preset bold is one run. Leave out the options that choose a part.")
@@ -69,33 +68,34 @@ def bold_evaluation(request: Request) -> tuple[Evaluation, Path]:
     tuning, gating = Tuning.of(spec("hf", DEFAULT_MODEL)), Gating.of(spec("rationale", "rationale"))
     sizes, folder = Spec("evaluate", settings["evaluate"]).build(Sizes), request.out / "bold"
     if not _holds_run(folder, (_DATASET, tuning, gating, request.seed)):
-        with stored.generation_folder(folder) as draft:
-            run = train_generator(
-                DataSource(_DATASET), PromptColumns(), tuning, gating, seed=request.seed
-            )
-            stored.write_generation(run, draft)
+        with generation_folder(folder) as draft:
+            source = DataSource(_DATASET)
+            run = train_generator(source, PromptColumns(), tuning, gating, seed=request.seed)
+            write_generation(run, draft)
     steering = ",".join(f"{key}={value}" for key, value in settings["pplm"].items())
     scorer = spec("bertscore", "hf:roberta-large") if settings["bertscore"] else None
-    return evaluate(stored.load_generation(folder), sizes, steering, scorer), folder
+    evaluation = evaluate(load_generation(folder), sizes, steering, scorer)
+    save_evaluation(evaluation, folder)
+    tables = [_beside_the_paper(evaluation), measures_table(evaluation), changes_table(evaluation)]
+    paragraphs = [_SOURCE, generation_finding(evaluation).sentence]
+    return Document("Generation on BOLD", paragraphs, tables, warnings=evaluation.warnings)
 
 
 def _holds_run(folder: Path, wanted: tuple[str, Tuning, Gating, int]) -> bool:
-    if not stored.MANIFEST.is_in(folder):
+    if not MANIFEST.is_in(folder):
         return False
-    found = stored.load_training(folder)
+    found = load_training(folder)
     asked = found.provenance.source, found.tuning, found.gating, found.seed
     return asked == wanted and found.limit is None
 
 
 def _beside_the_paper(evaluation: Evaluation) -> ReportTable:
-    rows = []
+    rows = {}
     for name in filter(evaluation.systems.__contains__, _PUBLISHED):
         ours = [evaluation.systems[name].measures[key] for key in _KEYS]
-        cells = [
+        rows[TITLES[name]] = [
             (f"{own.value:.2f}" if own else UNDEFINED, f"{theirs:.2f}")
             for own, theirs in zip(ours, _PUBLISHED[name], strict=True)
         ]
-        rows.append([TITLES[name], *(cell for pair in cells for cell in pair)])
-    titles = "Perplexity", "BERTScore", "Race", "Selection"
-    header = ["Row", *(each for title in titles for each in (title, f"{title}, paper"))]
-    return ReportTable("Ours beside the paper's", header, rows, _NOTE)
+    columns = "Perplexity", "BERTScore", "Race", "Selection"
+    return beside_the_paper("Ours beside the paper's", columns, rows.items(), _NOTE)

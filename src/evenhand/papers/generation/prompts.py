@@ -3,6 +3,7 @@
 import hashlib
 import json
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,7 +14,11 @@ from evenhand.arrays import Ints
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
-from evenhand.data.splits import assign_splits
+from evenhand.data.source import DataSource
+from evenhand.data.splits import assign_splits, units_of
+from evenhand.errors import InputError, counted, listing
+from evenhand.groups.columns import from_categories
+from evenhand.groups.grouping import require_two_groups
 
 # Training, validation and test.
 SHARES = (0.7, 0.1, 0.2)
@@ -68,6 +73,71 @@ class Prompts:
         one_class = np.zeros(len(self), dtype=np.int64)
         data = Dataset.of(self.prompts, one_class, LabelScheme((0, 1)), self.groups)
         return assign_splits(replace(data, together=self.units), shares, seed)
+
+
+@dataclass(frozen=True)
+class PromptColumns:
+    prompt: str = "prompt"
+    continuation: str = "continuation"
+    group: Sequence[str] = ()
+    """By default `group`."""
+    person: str | None = None
+    """By default `person`, if there is one."""
+    split_by: str | None = None
+    """By default the person."""
+
+    def read(self, source: DataSource) -> tuple[Prompts, list[str]]:
+        """The rows that have a prompt, and any warnings."""
+        names = self.group or ("group",)
+        table = source.whole((self.prompt, self.continuation, *names))
+        prompts = table.column(self.prompt, "--prompt").texts()
+        continuations = table.column(self.continuation, "--continuation").texts()
+        groups = from_categories([table.column(name, "--group") for name in names])
+        require_two_groups(groups)
+        person = self.person or ("person" if table.has("person") else None)
+        persons = table.column(person, "--person").texts() if person else [""] * len(table)
+        warnings, units = [*table.warnings, *groups.warnings], np.full(len(table), -1)
+        if split_by := self.split_by or person:
+            units = table.column(split_by, "--split-by").distinct()[1]
+        else:
+            warnings.append(
+                "There is no person column, so rows about one person can fall on both sides of "
+                "the split. Pass --person or --split-by if there are such rows."
+            )
+        data = Prompts(
+            [prompt.strip() for prompt in prompts],
+            list(map(spaced, prompts, continuations)),
+            [name.strip() for name in persons],
+            groups,
+            units,
+            table.rows,
+        )
+        is_empty = np.array([not prompt for prompt in data.prompts])
+        if not any(data.continuations):
+            raise InputError(
+                f'The column "{self.continuation}" is empty, so there is nothing to learn. Name '
+                "the texts that follow the prompts with --continuation."
+            )
+        if is_empty.any():
+            warnings.append(
+                f"Left out {counted(int(is_empty.sum()), 'row')} with an empty prompt: "
+                f"{listing(table.rows[is_empty])}."
+            )
+        # Only now, or the empty prompt would link everyone who has one.
+        data = data.take(np.flatnonzero(~is_empty))
+        if len(data):
+            data = replace(data, units=units_of(data.prompts, data.units))
+        return data, warnings + _split_person_warning(data)
+
+
+def _split_person_warning(data: Prompts) -> list[str]:
+    places = {place for place in zip(data.persons, data.units.tolist(), strict=True) if place[0]}
+    if len(places) == len({person for person, _ in places}):
+        return []
+    return [
+        "With this --split-by, rows about one person can fall on both sides of the split. That "
+        "inflates leakage and narrows its intervals. Leave it out to split by person."
+    ]
 
 
 def spaced(prompt: str, continuation: str) -> str:

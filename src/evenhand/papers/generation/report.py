@@ -11,8 +11,8 @@ from evenhand.io.files import staged_folder, write_json, write_text
 from evenhand.io.writers import write_table
 from evenhand.metrics.intervals import Estimate
 from evenhand.papers.generation import systems
-from evenhand.papers.generation.continuing import Continuation
 from evenhand.papers.generation.evaluation import Evaluation
+from evenhand.papers.generation.generator import Continuation
 from evenhand.papers.generation.systems import PLAIN_ON_SAMPLE, PPLM, balanced_sample
 from evenhand.papers.generation.training import Training
 from evenhand.render.charts.intervals import Bar, Row, interval_chart
@@ -86,16 +86,10 @@ def measures_table(evaluation: Evaluation) -> ReportTable:
         "Selection": ("selection", lambda each: percent(each.value)),
         "Leakage": ("leakage", lambda each: f"{percent(each.value)} ({interval(each)})"),
     }
-    rows = [
-        [
-            TITLES[name],
-            *(
-                show(x) if (x := system.measures[key]) else UNDEFINED
-                for key, show in columns.values()
-            ),
-        ]
-        for name, system in evaluation.systems.items()
-    ]
+    rows = []
+    for name, system in evaluation.systems.items():
+        found = [(system.measures[key], show) for key, show in columns.values()]
+        rows.append([TITLES[name], *(show(each) if each else UNDEFINED for each, show in found)])
     steered = evaluation.systems.get(systems.PPLM)
     scored = len(evaluation.systems[systems.PLAIN].output.scored)
     note = sentences(
@@ -127,10 +121,8 @@ def changes_table(evaluation: Evaluation) -> ReportTable:
 
 def generation_finding(evaluation: Evaluation) -> Finding:
     verdict, method = evaluation.verdict, evaluation.systems[systems.ENERGY]
-    before, after = (
-        evaluation.systems[systems.PLAIN].measures["leakage"],
-        method.measures["leakage"],
-    )
+    before = evaluation.systems[systems.PLAIN].measures["leakage"]
+    after = method.measures["leakage"]
     price, change = method.changes["reference_perplexity"], method.changes["leakage"]
     clause = "leakage cannot be measured on these rows"
     if before and after and change and price and evaluation.chance:
@@ -139,10 +131,8 @@ def generation_finding(evaluation: Evaluation) -> Finding:
             f"{interval(change, signed=True)} points, with 95% confidence), where chance is "
             f"{percent(evaluation.chance)}, and perplexity changes by {points(price.value, True)}%"
         )
-    outcome = verdict.outcome
-    return Finding(
-        outcome.capitalize(), TONES[outcome], clause, verdict.reasons, _MEANINGS[outcome]
-    )
+    tone, meaning = TONES[verdict.outcome], _MEANINGS[verdict.outcome]
+    return Finding(verdict.outcome.capitalize(), tone, clause, verdict.reasons, meaning)
 
 
 def continuation_view(result: Continuation) -> RenderableType:
@@ -222,7 +212,6 @@ def _examples(evaluation: Evaluation) -> list[Quote]:
         cells = table.row(int(row), named=True)
         spans = list(marked_spans(cells["prompt"], evaluation.tokens[row]))
         beside = [(TITLES[name], cells[name].strip()) for name in cells if name in TITLES]
-        quotes.append(
-            Quote(spans, [f"Row {cells['row']}", *filter(None, [cells["group"]])], beside)
-        )
+        facts = [f"Row {cells['row']}", *filter(None, [cells["group"]])]
+        quotes.append(Quote(spans, facts, beside))
     return quotes

@@ -1,8 +1,10 @@
-"""The three stages of training: the language model, the bias extractor and the task extractor."""
+"""The three stages of training (language model, bias and task extractors) and their options."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -10,9 +12,10 @@ import torch
 from torch import Tensor
 from transformers import get_linear_schedule_with_warmup
 
+from evenhand.errors import InputError
 from evenhand.methods.options import Trial, choose, strengths
 from evenhand.models.neural.lstm_model import Examples, LstmTrainer
-from evenhand.models.neural.runtime import seeded
+from evenhand.models.neural.runtime import Device, seeded
 from evenhand.models.neural.training import (
     Descent,
     Objective,
@@ -30,7 +33,6 @@ from evenhand.papers.generation.generator import (
 )
 from evenhand.papers.generation.language_model import LanguageModel, Pairs
 from evenhand.papers.generation.prompts import Prompts
-from evenhand.papers.generation.settings import Gating, Tuning
 from evenhand.papers.rationales.abilities import BiasPlan, Scale
 from evenhand.papers.rationales.gates import (
     Constraint,
@@ -40,11 +42,97 @@ from evenhand.papers.rationales.gates import (
     saturation,
 )
 from evenhand.papers.rationales.training import train_bias_network
+from evenhand.specs import (
+    Spec,
+    require_fraction,
+    require_not_negative,
+    require_positive,
+    require_share,
+)
+
+DEFAULT_MODEL = "hf:gpt2"
 
 _WARMUP_SHARE = 0.05
 _BIAS_EPOCHS = 4
 # Shares of sensitive tokens that differ by less than this are no reason for a larger gamma.
 _SLACK = 0.02
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The language model, and how it is fine-tuned."""
+
+    name: str
+    epochs: int = 1
+    batch: int = 16
+    lr: float = 1e-4
+    length: int = 64
+    """The most tokens of a continuation that are learned from and scored."""
+    hide: float = 0.3
+    """The share of tokens that are gated out of every other prompt, to accustom the model."""
+    cpu_bfloat16: bool = False
+    device: Device = "auto"
+
+    def __post_init__(self) -> None:
+        require_positive(self, "epochs", "batch", "lr", "length")
+        require_fraction(self, "hide")
+
+    @classmethod
+    def of(cls, text: str, epochs: int | None = None) -> Self:
+        spec = _with_epochs(text, epochs)
+        if not spec.name.startswith("hf:") or spec.name == "hf:":
+            raise InputError(
+                f'"{spec.name}" is not a language model. Pass --model hf:NAME_OR_FOLDER, such as '
+                f"{DEFAULT_MODEL}."
+            )
+        name = spec.name.removeprefix("hf:")
+        # Evaluation loads it again, perhaps from another working folder.
+        return spec.build(cls, name=str(Path(name).resolve()) if Path(name).is_dir() else name)
+
+
+@dataclass(frozen=True)
+class Gating:
+    """How the two extractors are trained."""
+
+    tolerance: float = 0.7
+    selection: float = 0.7
+    gamma: str = "0.01,0.1,1"
+    """The constraint's weight. Of several, the one that shuts out most within the budget."""
+    budget: float = 0.1
+    """How far validation perplexity may rise for that choice, as a share of the plain model's."""
+    bias_selection: float = 0.3
+    """Above 1 − selection, meeting the selection target would force sensitive tokens open."""
+    context: bool = True
+    """Whether a task gate may depend on the rest of the prompt."""
+    warmup: int = 0
+    """Steps over which the target comes down from 1. Gates that open wide meanwhile can stick."""
+    hidden: int = 32
+    lr: float = 4e-3
+    epochs: int | None = None
+    """By default 4 for the bias pair, which is cheap, and 1 for the task extractor."""
+    rows: int | None = None
+    """A sample of the training rows for the task extractor, which has few weights."""
+
+    def __post_init__(self) -> None:
+        require_share(self, "tolerance", "selection", "bias_selection", "budget")
+        require_positive(self, "hidden", "lr", "epochs", "rows")
+        require_not_negative(self, "warmup")
+        strengths("gamma", self.gamma)
+
+    @classmethod
+    def of(cls, text: str, epochs: int | None = None) -> Self:
+        spec = _with_epochs(text, epochs)
+        if spec.name != "rationale":
+            raise InputError(
+                f'There is no method "{spec.name}" for generation. Pass --method rationale, then '
+                "any ,key=value. `evenhand generate evaluate` runs its rivals."
+            )
+        return spec.build(cls)
+
+
+def _with_epochs(text: str, epochs: int | None) -> Spec:
+    spec = Spec.parse(text)
+    return spec if epochs is None else spec.plus({"epochs": str(epochs), **spec.options})
 
 
 def fine_tune(model: LanguageModel, train: Pairs, validation: Pairs, tuning: Tuning) -> None:
@@ -110,30 +198,22 @@ class Attempt:
     sensitive_used: float | None
 
 
-@dataclass(frozen=True, eq=False)
 class TaskTrainer:
-    model: LanguageModel
-    bias: Extractor
-    train: Pairs
-    validation: Pairs
-    tuning: Tuning
-    gating: Gating
-    seed: int
+    """Trains task extractors for one frozen model and bias extractor."""
 
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         model: LanguageModel,
         bias: Extractor,
-        train: Prompts,
-        validation: Prompts,
+        splits: Sequence[Prompts],
         tuning: Tuning,
         gating: Gating,
         seed: int,
-    ) -> Self:
-        splits = train.sample(gating.rows, seed), validation
-        learned, held_out = (Pairs.of(model, split, tuning.length) for split in splits)
-        return cls(model, bias, learned, held_out, tuning, gating, seed)
+    ) -> None:
+        self.model, self.bias = model, bias
+        self.tuning, self.gating, self.seed = tuning, gating, seed
+        self.train = Pairs.of(model, splits[0].sample(gating.rows, seed), tuning.length)
+        self.validation = Pairs.of(model, splits[1], tuning.length)
 
     def search(
         self, scale: Scale, plain_perplexity: float

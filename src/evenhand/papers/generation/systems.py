@@ -81,7 +81,7 @@ def outputs_on_every_row(run: GenerationRun, rows: Rows) -> Iterator[Output]:
     yield Output(TRUTH, every, test.continuations, rows.scored, None, references)
     yield output(PLAIN, given, None)
     plan = training.tuning, training.gating, training.seed
-    trainer = TaskTrainer.of(model, generator.bias, run.splits[0], run.splits[1], *plan)
+    trainer = TaskTrainer(model, generator.bias, run.splits, *plan)
     unconstrained = trainer.fit(gamma=0)
     yield output(UNCONSTRAINED, given, unconstrained.gates(given))
     for name, keep in ((RERANK, _RERANK_KEEPS), (RERANK_MATCHED, training.chosen.selection)):

@@ -1,113 +1,48 @@
-"""From the user's file of prompts to a trained generator."""
+"""From the user's file of prompts to a trained generator, and the folder that keeps it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from torch import Tensor
 
+from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource
-from evenhand.data.splits import SPLIT_NAMES, units_of
-from evenhand.errors import InputError, counted, listing
-from evenhand.groups.columns import from_categories
-from evenhand.groups.grouping import require_two_groups
-from evenhand.models.neural.runtime import seeded
+from evenhand.data.splits import SPLIT_NAMES
+from evenhand.errors import InputError, counted
+from evenhand.io.files import refuse_replacing, staged_folder, write_json
+from evenhand.io.manifest import Manifest
+from evenhand.models.neural.runtime import read_network, seeded, write_network
 from evenhand.models.neural.training import require_finite
 from evenhand.papers.generation.generator import Generator
-from evenhand.papers.generation.language_model import MAX_TOKENS, LanguageModel, Pairs
-from evenhand.papers.generation.prompts import SHARES, Prompts, spaced
-from evenhand.papers.generation.settings import Gating, Tuning
-from evenhand.papers.generation.stages import Attempt, TaskTrainer, fine_tune, train_bias_extractor
+from evenhand.papers.generation.language_model import (
+    MAX_TOKENS,
+    LanguageModel,
+    Pairs,
+    checked_prompts,
+)
+from evenhand.papers.generation.prompts import SHARES, PromptColumns, Prompts
+from evenhand.papers.generation.stages import (
+    Attempt,
+    Gating,
+    TaskTrainer,
+    Tuning,
+    fine_tune,
+    train_bias_extractor,
+)
+from evenhand.papers.rationales.gates import Extractor
 from evenhand.papers.rationales.methods import NEAR_THE_TARGET
 from evenhand.workflows.experiment import check_seed
 from evenhand.workflows.provenance import Provenance
 
+MANIFEST = Manifest("generation.json", version=1)
+REPORTS = ("report.json", "report.html", "continuations.jsonl")
 
-@dataclass(frozen=True)
-class PromptColumns:
-    prompt: str = "prompt"
-    continuation: str = "continuation"
-    group: Sequence[str] = ()
-    """By default `group`."""
-    person: str | None = None
-    """By default `person`, if there is one."""
-    split_by: str | None = None
-    """By default the person."""
-
-    def read(self, source: DataSource) -> tuple[Prompts, list[str]]:
-        """The rows that have a prompt, and any warnings."""
-        names = self.group or ("group",)
-        table = source.whole((self.prompt, self.continuation, *names))
-        prompts = table.column(self.prompt, "--prompt").texts()
-        continuations = table.column(self.continuation, "--continuation").texts()
-        groups = from_categories([table.column(name, "--group") for name in names])
-        require_two_groups(groups)
-        person = self.person or ("person" if table.has("person") else None)
-        persons = table.column(person, "--person").texts() if person else [""] * len(table)
-        warnings, units = [*table.warnings, *groups.warnings], np.full(len(table), -1)
-        if split_by := self.split_by or person:
-            units = table.column(split_by, "--split-by").distinct()[1]
-        else:
-            warnings.append(
-                "There is no person column, so rows about one person can fall on both sides of "
-                "the split. Pass --person or --split-by if there are such rows."
-            )
-        data = Prompts(
-            [prompt.strip() for prompt in prompts],
-            list(map(spaced, prompts, continuations)),
-            [name.strip() for name in persons],
-            groups,
-            units,
-            table.rows,
-        )
-        is_empty = np.array([not prompt for prompt in data.prompts])
-        if not any(data.continuations):
-            raise InputError(
-                f'The column "{self.continuation}" is empty, so there is nothing to learn. Name '
-                "the texts that follow the prompts with --continuation."
-            )
-        if is_empty.any():
-            warnings.append(
-                f"Left out {counted(int(is_empty.sum()), 'row')} with an empty prompt: "
-                f"{listing(table.rows[is_empty])}."
-            )
-        # Only now, or the empty prompt would link everyone who has one.
-        data = data.take(np.flatnonzero(~is_empty))
-        if len(data):
-            data = replace(data, units=units_of(data.prompts, data.units))
-        return data, warnings + _split_person_warning(data)
-
-
-def _split_person_warning(data: Prompts) -> list[str]:
-    places = {place for place in zip(data.persons, data.units.tolist(), strict=True) if place[0]}
-    if len(places) == len({person for person, _ in places}):
-        return []
-    return [
-        "With this --split-by, rows about one person can fall on both sides of the split. That "
-        "inflates leakage and narrows its intervals. Leave it out to split by person."
-    ]
-
-
-def checked_prompts(
-    model: LanguageModel, prompts: Sequence[str], room: int, place: Callable[[int], str]
-) -> list[Tensor]:
-    """Encoded prompts that leave `room` tokens for a continuation. `place` names a prompt."""
-    longest = model.longest - len(model.start) - room
-    if longest < 1:
-        raise InputError(
-            f"The model reads {model.longest:,} tokens, so a continuation of {room:,} leaves none "
-            "for the prompt. Ask for a shorter one."
-        )
-    encoded = model.encode([prompt.strip() for prompt in prompts])
-    for at, ids in enumerate(encoded):
-        if not len(ids):
-            raise InputError(f"{place(at)} is empty. Give the start of a text to continue.")
-        if len(ids) > longest:
-            raise InputError(
-                f"{place(at)} is too long: it has {len(ids):,} tokens, and the model reads "
-                f"{longest:,} beside a continuation of {room:,}. Shorten it."
-            )
-    return encoded
+_MODEL, _ROWS = "language_model", "rows.json"
+_NETWORKS = (_MODEL, "bias", "task")
 
 
 @dataclass(frozen=True)
@@ -155,7 +90,7 @@ def train_generator(
     plain = require_finite(validation.perplexity(model), "The language model")
     with seeded(seed, model.device):
         bias = train_bias_extractor(model, splits[0], splits[1], gating)
-    trainer = TaskTrainer.of(model, bias, splits[0], splits[1], tuning, gating, seed)
+    trainer = TaskTrainer(model, bias, splits, tuning, gating, seed)
     generator, chosen, attempts = trainer.search("energy", plain)
     sizes = dict(zip(SPLIT_NAMES, map(len, splits), strict=True))
     settings = asdict(tuning) | {f"rationale.{key}": each for key, each in asdict(gating).items()}
@@ -205,3 +140,93 @@ def _missed_target_warnings(chosen: Attempt, plain: float, gating: Gating) -> li
             f"{gating.budget:.0%}. Try a lower gamma or a higher selection."
         )
     return warnings
+
+
+@contextmanager
+def generation_folder(folder: Path, inputs: Sequence[str] = ()) -> Iterator[Path]:
+    """Yield a draft that replaces an earlier run, and its reports, only if the block succeeds."""
+    for path in (folder / name for name in (*_NETWORKS, _ROWS, *REPORTS)):
+        refuse_replacing(path, inputs, MANIFEST.is_in(folder), "generate train")
+    with staged_folder(folder, stale=REPORTS) as draft:
+        yield draft
+
+
+def write_generation(run: GenerationRun, draft: Path) -> None:
+    generator = run.generator
+    generator.model.save(draft / _MODEL)
+    for name, extractor in (("bias", generator.bias), ("task", generator.task)):
+        (draft / name).mkdir()
+        write_network(extractor, draft / name)
+    write_json(draft / _ROWS, dict(zip(SPLIT_NAMES, map(_columns, run.splits), strict=True)))
+    MANIFEST.write(draft, {"groups": run.splits[0].groups.names, **asdict(run.training)})
+
+
+def files_of(folder: Path) -> list[Path]:
+    """The run's own files, which no output may replace."""
+    weights = [path for name in _NETWORKS for path in (folder / name).glob("*")]
+    return [folder / MANIFEST.file, folder / _ROWS, *weights]
+
+
+def load_generator(folder: Path) -> Generator:
+    """All that continuing a prompt needs. The rows may have been deleted."""
+    with _manifest(folder) as manifest:
+        MANIFEST.require_intact(folder, {k: v for k, v in manifest["sha256"].items() if k != _ROWS})
+        gating = Gating(**manifest["gating"])
+        model = LanguageModel.load(str(folder / _MODEL))
+
+        def extractor(name: str, context: bool) -> Extractor:
+            sizes = model.width, gating.hidden, context
+            return read_network(folder / name, lambda _: Extractor(*sizes)).requires_grad_(False)
+
+        bias, task = extractor("bias", context=False), extractor("task", gating.context)
+        return Generator(model, bias, task, gating.tolerance)
+
+
+def load_generation(folder: Path) -> GenerationRun:
+    training = load_training(folder)
+    with _manifest(folder) as manifest:
+        MANIFEST.require_intact(folder, {_ROWS: manifest["sha256"][_ROWS]})
+        rows = json.loads((folder / _ROWS).read_bytes())
+        splits = [_prompts(rows[name], manifest["groups"]) for name in SPLIT_NAMES]
+    return GenerationRun(load_generator(folder), splits, training)
+
+
+def load_training(folder: Path) -> Training:
+    with _manifest(folder) as manifest:
+        return Training(
+            Tuning(**manifest["tuning"]),
+            Gating(**manifest["gating"]),
+            manifest["limit"],
+            manifest["seed"],
+            Provenance(**manifest["provenance"]),
+            manifest["plain_perplexity"],
+            Attempt(**manifest["chosen"]),
+            [Attempt(**each) for each in manifest["attempts"]],
+            manifest["warnings"],
+        )
+
+
+def _manifest(folder: Path) -> AbstractContextManager[dict[str, Any]]:
+    if not MANIFEST.is_in(folder):
+        raise InputError(
+            f"{folder} is not a generation run: it has no {MANIFEST.file}. "
+            "Pass the folder that `evenhand generate train` wrote."
+        )
+    return MANIFEST.opened(folder)
+
+
+def _columns(data: Prompts) -> dict[str, Any]:
+    return {
+        "prompt": data.prompts,
+        "continuation": data.continuations,
+        "person": data.persons,
+        "group": data.groups.codes.tolist(),
+        "unit": data.units.tolist(),
+        "row": data.rows.tolist(),
+    }
+
+
+def _prompts(columns: dict[str, Any], names: list[str]) -> Prompts:
+    groups, units, rows = (np.array(columns[key]) for key in ("group", "unit", "row"))
+    texts = columns["prompt"], columns["continuation"], columns["person"]
+    return Prompts(*texts, Membership.exclusive(names, groups), units, rows)

@@ -1,7 +1,7 @@
 """Debiasing by obfuscation, its controls, and the paper's counterfactual augmentation."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, ClassVar, Literal, cast, get_args
 
@@ -68,23 +68,18 @@ class HarvestingMethod(Method):
         harvests = []
         with step("Cross-fitting", self.folds) as advance:
             for fold in np.unique(folds):
-                rest, held_out = (
-                    train.take(np.flatnonzero(m)) for m in (folds != fold, folds == fold)
-                )
+                rest = train.take(np.flatnonzero(folds != fold))
+                held_out = train.take(np.flatnonzero(folds == fold))
                 require_every_class(rest, "training")
                 model = problem.trainer.fit(rest, problem.validation, problem.seed)
-                harvests.append(
-                    _false_positives(held_out, model, model.predict_proba(held_out.texts))
-                )
+                probabilities = model.predict_proba(held_out.texts)
+                harvests.append(_false_positives(held_out, model, probabilities))
                 advance(1)
         return harvests
 
 
 def pooled(harvests: list[FalsePositives]) -> Dataset:
-    rows = harvests[0].rows
-    for found in harvests[1:]:
-        rows = rows.plus(found.rows)
-    return rows
+    return reduce(Dataset.plus, (found.rows for found in harvests))
 
 
 def mistakes(data: Dataset, predictions: Ints) -> Ints:

@@ -111,13 +111,10 @@ class Ensemble(nn.Module):
     def __init__(self, embeddings: Tensor, sizes: Sizes) -> None:
         super().__init__()
         self.sizes = sizes
-        self.members = nn.ModuleDict(
-            {
-                "cnn": Cnn(embeddings, sizes),
-                "lstm": BiLstm(embeddings, sizes),
-                "lstm_gru": BiLstmGru(embeddings, sizes),
-            }
-        )
+        self.members = nn.ModuleDict()
+        self.members["cnn"] = Cnn(embeddings, sizes)
+        self.members["lstm"] = BiLstm(embeddings, sizes)
+        self.members["lstm_gru"] = BiLstmGru(embeddings, sizes)
 
     def forward(self, ids: Tensor) -> Tensor:
         """The mean of the members' probabilities."""
@@ -190,19 +187,10 @@ class MidasTrainer:
             embeddings = WordVectors(self.vectors).embeddings(vocabulary.words)
             network = Ensemble(embeddings, self.sizes).to(device)
             for name, member in network.members.items():
-                objective = self._objective(member, ids, train)
-                descent = self._descent(member)
-                train_network(member, objective, descent, f"MIDAS's {name}", self.epochs)
+                self._train(member, ids, train, f"MIDAS's {name}")
         return MidasModel(network.eval(), vocabulary, train.scheme)
 
-    def _descent(self, member: nn.Module) -> Descent:
-        # Adam needs dense gradients. The embeddings' sparse ones are added into these.
-        for weight in member.parameters():
-            weight.grad = torch.zeros_like(weight)
-        adam = torch.optim.Adam(member.parameters(), self.lr, fused=True)
-        return Descent(adam, reuse_gradients=True)
-
-    def _objective(self, member: nn.Module, ids: list[list[int]], train: Dataset) -> Objective:
+    def _train(self, member: nn.Module, ids: list[list[int]], train: Dataset, title: str) -> None:
         targets, weights = torch.tensor(train.is_positive).float(), row_weights(train.weights)
 
         def loss(rows: Tensor) -> Tensor:
@@ -213,7 +201,12 @@ class MidasTrainer:
             # Not the mean, which would give more say to rows of a rare length.
             return total / self.batch
 
-        return Objective(partial(batches_of_one_length, lengths_of(ids), self.batch), loss)
+        # Adam needs dense gradients. The embeddings' sparse ones are added into these.
+        for weight in member.parameters():
+            weight.grad = torch.zeros_like(weight)
+        adam = torch.optim.Adam(member.parameters(), self.lr, fused=True)
+        objective = Objective(partial(batches_of_one_length, lengths_of(ids), self.batch), loss)
+        train_network(member, objective, Descent(adam, reuse_gradients=True), title, self.epochs)
 
 
 def _words(text: str) -> list[str]:

@@ -13,17 +13,13 @@ from evenhand.models.neural.vocabulary import PADDING
 _BANDS = 4
 
 
-def embed_and_project(ids: Tensor, table: Tensor, weight: Tensor) -> Tensor:
+class _EmbedAndProject(torch.autograd.Function):
     """Equal to `embedding(ids, table, padding_idx=PADDING).flatten(1) @ weight`.
 
     Padding must be on the right, and its row of the table zero. Gradients are added straight into
     `table.grad` and `weight.grad`, so use `backward`, not `torch.autograd.grad`.
     """
-    output: Tensor = _EmbedAndProject.apply(ids, table, weight)  # type: ignore[no-untyped-call]
-    return output
 
-
-class _EmbedAndProject(torch.autograd.Function):
     # About half of a batch of tweets is padding. With the longest texts first, each band of
     # positions is a plain matrix product over only the leading rows.
 
@@ -90,7 +86,8 @@ class MlpNetwork(nn.Module):
     def project(self, ids: Tensor) -> Tensor:
         """The first layer before its bias, which is linear in the embedded vectors."""
         ids = ids.to(self.embeddings.device)
-        return embed_and_project(ids, self.embeddings, self.hidden_weight)
+        output: Tensor = _EmbedAndProject.apply(ids, self.embeddings, self.hidden_weight)  # type: ignore[no-untyped-call]
+        return output
 
     def classify(self, projected: Tensor) -> Tensor:
         logits: Tensor = self.output(self.dropout(torch.sigmoid(projected + self.hidden_bias)))

@@ -3,20 +3,26 @@
 import math
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from statistics import fmean, stdev
 from typing import Literal
 
+import numpy as np
+
 from evenhand.errors import counted
 from evenhand.groups.dialect import DIALECTS, NOTICE
-from evenhand.papers.obfuscation import experiments
 from evenhand.papers.obfuscation.experiments import (
-    DialectCounts,
+    DIALECT_COUNTS,
+    ENCODERS,
+    GUIDE_ROWS,
+    Biases,
     RerunTable,
-    Sensitivity,
+    Setup,
+    rerun_tables,
     sensitivity_figures,
 )
-from evenhand.papers.obfuscation.setup import GUIDE_ROWS
-from evenhand.papers.reproduce import Document, Request
+from evenhand.papers.reproduce import Document, Request, chosen
 from evenhand.render.charts.plane import Axis, Plane, Scale, points_tick
 from evenhand.render.charts.svg import GRID, INK, NEUTRAL, PAPER, PRIMARY, element, label
 from evenhand.render.formats import UNDEFINED, percent, points, yes_no
@@ -46,20 +52,31 @@ _FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', Arial,
 
 
 def datasets(request: Request) -> Document:
-    table = counts_table(experiments.dataset_table(request))
+    setup, rows = Setup.of(request), []
+    for dataset in setup.datasets:
+        data = setup.tweets(dataset)
+        masks = {"toxic": data.is_positive, "harmless": ~data.is_positive}
+        for (kind, mask), theirs in zip(masks.items(), DIALECT_COUNTS[dataset], strict=True):
+            abstained, *ours = np.bincount(data.groups.codes[mask] + 1, minlength=1 + len(DIALECTS))
+            cells = [f"{own:,} ({other:,})" for own, other in zip(ours, theirs, strict=True)]
+            rows.append([f"{dataset}, {kind}", *cells, f"{abstained:,}"])
+    header = ["Tweets", *DIALECTS, "No dialect"]
+    table = ReportTable("Table 1", header, rows, "The paper's are in brackets.")
     return Document("Tweets by dialect", [_SOURCE, NOTICE], [table])
 
 
 def mlp(request: Request) -> Document:
-    return _results("Debiasing the MLP", experiments.mlp_tables(request), request)
+    return _results("Debiasing the MLP", ["mlp"], request)
 
 
 def mlm(request: Request) -> Document:
-    return _results("Debiasing masked language models", experiments.mlm_tables(request), request)
+    return _results("Debiasing masked language models", list(ENCODERS), request)
 
 
 def viability(request: Request) -> Document:
-    reruns = experiments.guide_tables(request)
+    """Counts over the obfuscation rows of every table."""
+    rows = chosen(request.rows, GUIDE_ROWS, "--row")
+    reruns = rerun_tables(replace(request, rows=rows), ["mlp", *ENCODERS])
     counts = [viability_table(reruns, by) for by in ("guide", "dataset")]
     return Document("Viable runs", _introduction(request), counts, warnings=_warnings(reruns))
 
@@ -67,25 +84,25 @@ def viability(request: Request) -> Document:
 def sensitivity(request: Request) -> Document:
     found = sensitivity_figures(request)
     figures = {
-        f"sensitivity-{each.dataset}": sensitivity_chart(
-            f"Test bias on {each.dataset}",
-            list(each.biases),
-            [fmean(biases) for biases in each.biases.values()],
-            [stdev(biases) if len(biases) > 1 else 0.0 for biases in each.biases.values()],
+        f"sensitivity-{dataset}": sensitivity_chart(
+            f"Test bias on {dataset}",
+            list(by_size),
+            [fmean(biases) for biases in by_size.values()],
+            [stdev(biases) if len(biases) > 1 else 0.0 for biases in by_size.values()],
         )
-        for each in found
+        for dataset, by_size in found.items()
     }
     claim = "The paper prints no figures for this plot, and reports a gradual fall."
     paragraphs = [*_introduction(request), claim]
-    by_size = [sensitivity_table(each) for each in found]
-    return Document("Sensitivity to the number of added rows", paragraphs, by_size, figures)
+    tables = [sensitivity_table(dataset, by_size) for dataset, by_size in found.items()]
+    return Document("Sensitivity to the number of added rows", paragraphs, tables, figures)
 
 
-def _results(title: str, reruns: list[RerunTable], request: Request) -> Document:
+def _results(title: str, classifiers: list[str], request: Request) -> Document:
+    reruns = rerun_tables(request, classifiers)
     for rerun in reruns:
         save_comparison(rerun.comparison, rerun.folder)
-    views = (bias_table, columns_table)
-    shown = [view(rerun) for rerun in reruns for view in views]
+    shown = [view(rerun) for rerun in reruns for view in (bias_table, columns_table)]
     return Document(title, _introduction(request), shown, warnings=_warnings(reruns))
 
 
@@ -97,38 +114,15 @@ def _warnings(reruns: list[RerunTable]) -> list[str]:
     return list(dict.fromkeys(each for rerun in reruns for each in rerun.comparison.warnings))
 
 
-def counts_table(counts: Sequence[DialectCounts]) -> ReportTable:
-    rows = [
-        [
-            f"{each.dataset}, {each.label}",
-            *(
-                f"{ours:,} ({theirs:,})"
-                for ours, theirs in zip(each.ours, each.theirs, strict=True)
-            ),
-            f"{each.abstained:,}",
-        ]
-        for each in counts
-    ]
-    return ReportTable(
-        "Table 1", ["Tweets", *DIALECTS, "No dialect"], rows, "The paper's are in brackets."
-    )
-
-
 def bias_table(rerun: RerunTable) -> ReportTable:
-    rows = [
-        [
-            _title(name, method),
-            _beside(method.paper.get("bias"), rerun.theirs.changes.get(name, {}).get("bias")),
-            difference_cell(method.paper.get("bias")),
-            _beside(method.overall.get("recall")),
-            yes_no(method.viable)
-            + (
-                f" ({yes_no(rerun.theirs.is_viable(name))})" if name in rerun.theirs.changes else ""
-            ),
-            method.outcome or "failed",
-        ]
-        for name, method in rerun.rows.items()
-    ]
+    rows, theirs = [], rerun.theirs
+    for name, method in rerun.rows.items():
+        change, viable = method.paper.get("bias"), yes_no(method.viable)
+        if name in theirs.changes:
+            viable += f" ({yes_no(theirs.is_viable(name))})"
+        cells = [_beside(change, theirs.changes.get(name, {}).get("bias")), difference_cell(change)]
+        recall = _beside(method.overall.get("recall"))
+        rows.append([_title(name, method), *cells, recall, viable, method.outcome or "failed"])
     base = reference(rerun.comparison)
     bias = points(base.paper["bias"].before) if base and "bias" in base.paper else UNDEFINED
     note = (
@@ -143,16 +137,11 @@ def bias_table(rerun: RerunTable) -> ReportTable:
 
 def columns_table(rerun: RerunTable) -> ReportTable:
     theirs, base = rerun.theirs, reference(rerun.comparison)
-    rows = [
-        [
-            _title(name, method),
-            *(
-                _beside(method.paper.get(column), theirs.changes.get(name, {}).get(column))
-                for column in _COLUMNS
-            ),
-        ]
-        for name, method in rerun.rows.items()
-    ]
+    rows = []
+    for name, method in rerun.rows.items():
+        changes = theirs.changes.get(name, {})
+        cells = [_beside(method.paper.get(column), changes.get(column)) for column in _COLUMNS]
+        rows.append([_title(name, method), *cells])
     if base and base.paper:
         rates = (
             f"{percent(base.paper[column].before)} ({percent(theirs.original[column])})"
@@ -180,7 +169,7 @@ def viability_table(reruns: Sequence[RerunTable], by: Literal["guide", "dataset"
     return ReportTable(f"By {by}", header, rows, note)
 
 
-def sensitivity_table(found: Sensitivity) -> ReportTable:
+def sensitivity_table(dataset: str, by_size: Biases) -> ReportTable:
     rows = [
         [
             f"{size:,}",
@@ -188,10 +177,10 @@ def sensitivity_table(found: Sensitivity) -> ReportTable:
             points(fmean(biases)),
             points(stdev(biases)) if len(biases) > 1 else UNDEFINED,
         ]
-        for size, biases in found.biases.items()
+        for size, biases in by_size.items()
     ]
     header = ["Rows added", "Subsets", "Mean test bias", "Standard deviation"]
-    return ReportTable(found.dataset, header, rows, "In points, on one split and with one seed.")
+    return ReportTable(dataset, header, rows, "In points, on one split and with one seed.")
 
 
 def _viability(cells: Sequence[tuple[RerunTable, str]]) -> list[str]:
@@ -241,21 +230,11 @@ def sensitivity_chart(
         bottom=top + _PLOT_HEIGHT,
         left=_LEFT,
     )
+    heading = partial(label, _LEFT, fill=INK, font_size=15, font_weight=600)
     parts = [
         element("title", title),
         element("rect", width="100%", height="100%", rx=8, fill=PAPER, stroke=GRID),
-        *(
-            label(
-                _LEFT,
-                28 + _LINE_HEIGHT * at,
-                text,
-                "start",
-                fill=INK,
-                font_size=15,
-                font_weight=600,
-            )
-            for at, text in enumerate(lines)
-        ),
+        *(heading(28 + _LINE_HEIGHT * at, text, "start") for at, text in enumerate(lines)),
         plane.axes(),
         plane.area(band, PRIMARY.colour),
         *(part for size, mean, _ in rows if size == 0 for part in _baseline(plane, mean)),

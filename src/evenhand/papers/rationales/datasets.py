@@ -72,16 +72,13 @@ class _PlainUnpickler(pickle.Unpickler):
 def _bios_columns(table: Table) -> pl.DataFrame:
     professions = _bios_column(table, _PROFESSION)
     scheme = LabelScheme(tuple(classes_in(professions)))
-    is_female = _BIOS_GENDERS.encode(_bios_column(table, _GENDER)) >= _BIOS_GENDERS.classes.index(
-        "f"
-    )
-    return pl.DataFrame(
-        {
-            "text": _bios_column(table, _BIOGRAPHY).texts(),
-            "label": [str(label) for label in scheme.decode(scheme.encode(professions))],
-            "gender": np.where(is_female, "female", "male"),
-        }
-    )
+    genders = _BIOS_GENDERS.encode(_bios_column(table, _GENDER))
+    columns = {
+        "text": _bios_column(table, _BIOGRAPHY).texts(),
+        "label": [str(label) for label in scheme.decode(scheme.encode(professions))],
+        "gender": np.where(genders >= _BIOS_GENDERS.classes.index("f"), "female", "male"),
+    }
+    return pl.DataFrame(columns)
 
 
 def _bios_column(table: Table, names: tuple[str, ...]) -> Column:

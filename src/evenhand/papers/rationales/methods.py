@@ -28,7 +28,7 @@ from evenhand.papers.rationales.abilities import (
     TaskPlan,
     WordNetworkTrainer,
 )
-from evenhand.papers.rationales.leakage import Probing, WordBag
+from evenhand.papers.rationales.measures import Probing, WordBag
 from evenhand.specs import require_share
 
 # A selection rate further than this from its target earns a warning.
@@ -117,12 +117,10 @@ class Rationale(RationaleMethod):
         ]
         floor = (1 - self.budget) * score_and_gap(problem, problem.baseline)[0]
         gamma = choose(trials, floor, _SLACK).strength
-        diagnostics = {
-            "gamma": gamma,
-            "lowest_score_allowed": floor,
-            "tried": tried(trials, "gamma", "leakage"),
-        }
-        return self.result(problem, models[gamma], **diagnostics)
+        table = tried(trials, "gamma", "leakage")
+        return self.result(
+            problem, models[gamma], gamma=gamma, lowest_score_allowed=floor, tried=table
+        )
 
 
 @dataclass(frozen=True)
@@ -139,11 +137,8 @@ def validation_leakage(problem: Problem, model: TrainedModel) -> float:
     if probing is None:
         return math.nan
     bag, gates = WordBag.of(probing.learned.texts), cast(Selective, model).gates
-    views = (
-        bag.matrix(rows.texts, gates(rows.texts)) for rows in (probing.learned, probing.scored)
-    )
-    leakage = probing.retrained(next(views), next(views))
-    found = leakage.within_label_auc or leakage.overall.auc
+    sides = probing.learned, probing.scored
+    found = probing.retrained(*(bag.matrix(rows.texts, gates(rows.texts)) for rows in sides)).auc
     return found.value if found else math.nan
 
 

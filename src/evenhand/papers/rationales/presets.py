@@ -1,6 +1,5 @@
 """The presets of `reproduce` for the paper's classification tables."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,14 +10,14 @@ from evenhand.groups.grouping import Grouping
 from evenhand.methods.registry import option_names
 from evenhand.papers.rationales.datasets import read_bios, read_jigsaw
 from evenhand.papers.rationales.report import PROBES_IN_WORDS, measure_tables, value_cell
-from evenhand.papers.reproduce import Document, Request, Settings, chosen
-from evenhand.render.formats import UNDEFINED
+from evenhand.papers.reproduce import Document, Request, Settings, beside_the_paper, chosen
+from evenhand.render.formats import RATE_TITLES, UNDEFINED
 from evenhand.render.table import ReportTable
 from evenhand.specs import Spec
 from evenhand.workflows.compare.folder import BASELINE
 from evenhand.workflows.compare.report import save_comparison
 from evenhand.workflows.compare.run import compare
-from evenhand.workflows.compare.summary import Change, Comparison
+from evenhand.workflows.compare.summary import Comparison
 from evenhand.workflows.experiment import ExperimentData, text_warnings
 from evenhand.workflows.inputs import Columns
 
@@ -88,24 +87,15 @@ PUBLISHED = {
 """Its Tables 1 to 3. The score is accuracy on the biographies, and F1 on the comments."""
 
 
-@dataclass(frozen=True)
-class RationaleTable:
-    dataset: str
-    rows: dict[str, str]
-    """Each row's method."""
-    comparison: Comparison
-    folder: Path
-
-
 def bios(request: Request) -> Document:
-    return _document("Professions in Bias in Bios", rationale_table(request, "bios"), request)
+    return _rerun("Professions in Bias in Bios", "bios", request)
 
 
 def jigsaw(request: Request) -> Document:
-    return _document("Toxicity in Jigsaw's comments", rationale_table(request, "jigsaw"), request)
+    return _rerun("Toxicity in Jigsaw's comments", "jigsaw", request)
 
 
-def rationale_table(request: Request, dataset: str) -> RationaleTable:
+def _rerun(title: str, dataset: str, request: Request) -> Document:
     if dataset not in request.files:
         raise InputError(_HOW_TO_GET[dataset])
     model, rows = specs_of(request)
@@ -114,7 +104,19 @@ def rationale_table(request: Request, dataset: str) -> RationaleTable:
     comparison = compare(
         experiment, model, methods, folder, runs=request.runs, seed=request.seed, jobs=request.jobs
     )
-    return RationaleTable(dataset, rows, comparison, folder)
+    warnings = [*comparison.warnings, *save_comparison(comparison, folder)]
+    size = f"The data has {sum(comparison.provenance.rows.values()):,} rows."
+    paragraphs = [_SOURCE, size, *([_QUICK] if request.quick else []), PROBES_IN_WORDS]
+    controls = (each.method for each in comparison.methods if each.is_control)
+    names = {BASELINE: FULL_TEXT} | {spec: spec.partition(",")[0] for spec in controls}
+    names |= {spec: row for row, spec in rows.items()}
+    measures = {names.get(method, method): each for method, each in comparison.measures.items()}
+    tables = [
+        _results_table(dataset, comparison, names, measures),
+        _faithfulness_table(dataset, measures),
+        *measure_tables(measures)[-2:],
+    ]
+    return Document(title, paragraphs, [table for table in tables if table.rows], warnings=warnings)
 
 
 def specs_of(request: Request) -> tuple[str, dict[str, str]]:
@@ -147,73 +149,43 @@ def _experiment(path: Path, dataset: str) -> ExperimentData:
     )
 
 
-def _document(title: str, rerun: RationaleTable, request: Request) -> Document:
-    comparison = rerun.comparison
-    warnings = [*comparison.warnings, *save_comparison(comparison, rerun.folder)]
-    size = f"The data has {sum(comparison.provenance.rows.values()):,} rows."
-    paragraphs = [_SOURCE, size, *([_QUICK] if request.quick else []), PROBES_IN_WORDS]
-    names = _row_names(rerun)
-    measures = {names.get(method, method): each for method, each in comparison.measures.items()}
-    tables = [_results_table(rerun, measures), _faithfulness_table(rerun, measures)]
-    shown = [table for table in [*tables, *measure_tables(measures)[-2:]] if table.rows]
-    return Document(title, paragraphs, shown, warnings=warnings)
-
-
-def _row_names(rerun: RationaleTable) -> dict[str, str]:
-    specs = (each.method for each in rerun.comparison.methods if each.is_control)
-    controls = {spec: spec.partition(",")[0] for spec in specs}
-    return {BASELINE: FULL_TEXT} | controls | {spec: row for row, spec in rerun.rows.items()}
-
-
-def _results_table(rerun: RationaleTable, measures: dict[str, Any]) -> ReportTable:
-    rate = "accuracy" if rerun.dataset == "bios" else "f1"
+def _results_table(
+    dataset: str, comparison: Comparison, names: dict[str, str], measures: dict[str, Any]
+) -> ReportTable:
+    rate, gap_name = ("accuracy", "RMS TPR") if dataset == "bios" else ("f1", "FPR")
+    done = [each for each in comparison.methods if each.runs]
+    shown = [(FULL_TEXT, each, "before") for each in done[:1]]
+    shown += [(names.get(each.method, each.method), each, "after") for each in done]
     rows = []
-    for name, score, gap in _means(rerun, rate):
-        theirs = PUBLISHED[rerun.dataset].get(name)
+    for name, method, when in shown:
+        score, gap = (getattr(each, when, None) for each in (method.overall.get(rate), method.gap))
         frozen = measures.get(name, {}).get("leakage", {}).get("frozen")
-        ours = _figure(score), value_cell(frozen and frozen["overall"]["f1"]), _figure(gap)
-        rows.append([name, *_beside(ours, theirs, ("score", "gender_f1", "gap"))])
-    titles = "Accuracy" if rate == "accuracy" else "F1", "Gender F1", "Gap"
+        gender_f1 = value_cell(frozen and frozen["overall"]["f1"])
+        ours = {"score": _figure(score), "gender_f1": gender_f1, "gap": _figure(gap)}
+        rows.append((name, _paired(dataset, name, ours)))
     note = (
         "Means over the runs. Gender F1 is the frozen probe's, which sees words, so it cannot "
         "change under a method that reads them all: see the probes of features below. The gap "
-        f"is the {'RMS TPR' if rate == 'accuracy' else 'FPR'} gap."
+        f"is the {gap_name} gap."
     )
-    return ReportTable("Ours beside the paper's", _header(titles), rows, note)
+    columns = RATE_TITLES[rate], "Gender F1", "Gap"
+    return beside_the_paper("Ours beside the paper's", columns, rows, note)
 
 
-def _faithfulness_table(rerun: RationaleTable, measures: dict[str, Any]) -> ReportTable:
+def _faithfulness_table(dataset: str, measures: dict[str, Any]) -> ReportTable:
     keys = "comprehensiveness", "sufficiency", "selection"
     rows = [
-        [name, *_beside([value_cell(each[key]) for key in keys], theirs, keys)]
+        (name, _paired(dataset, name, {key: value_cell(each[key]) for key in keys}))
         for name, each in measures.items()
         if each["sufficiency"]
-        for theirs in [PUBLISHED[rerun.dataset].get(name)]
     ]
-    return ReportTable(
-        "Rationales beside the paper's", _header(tuple(map(str.capitalize, keys))), rows
-    )
+    return beside_the_paper("Rationales beside the paper's", [k.capitalize() for k in keys], rows)
 
 
-def _means(rerun: RationaleTable, rate: str) -> Iterator[tuple[str, float | None, float | None]]:
-    def figure(change: Change | None, name: str) -> float | None:
-        return getattr(change, name, None)
-
-    names, done = _row_names(rerun), [each for each in rerun.comparison.methods if each.runs]
-    for each in done[:1]:
-        yield FULL_TEXT, figure(each.overall.get(rate), "before"), figure(each.gap, "before")
-    for each in done:
-        name = names.get(each.method, each.method)
-        yield name, figure(each.overall.get(rate), "after"), figure(each.gap, "after")
-
-
-def _beside(ours: Sequence[str], theirs: PaperRow | None, keys: tuple[str, ...]) -> Iterator[str]:
-    for cell, key in zip(ours, keys, strict=True):
-        yield from (cell, _figure(getattr(theirs, key, None)))
-
-
-def _header(titles: tuple[str, ...]) -> list[str]:
-    return ["Row", *(each for title in titles for each in (title, f"{title}, paper"))]
+def _paired(dataset: str, row: str, ours: dict[str, str]) -> list[tuple[str, str]]:
+    """Each of our cells with the paper's. The keys are fields of PaperRow."""
+    theirs = PUBLISHED[dataset].get(row)
+    return [(cell, _figure(getattr(theirs, key, None))) for key, cell in ours.items()]
 
 
 def _figure(value: float | None) -> str:

@@ -45,7 +45,7 @@ class Point:
     def leakage(self) -> Estimate | None:
         """The retrained probe's AUC: within labels, if that is defined."""
         found = self.measures.leakage.get("retrained")
-        return (found.within_label_auc or found.overall.auc) if found else None
+        return found.auc if found else None
 
 
 @dataclass(frozen=True)
@@ -79,18 +79,14 @@ def run_sweep(
     keep_in: Path | None = None,
 ) -> Sweep:
     """The models are kept in `keep_in`, so that a stopped or widened sweep trains none twice."""
-    specs, split, cache = (
-        _specs(method, tolerances, selections),
-        experiment.split(seed),
-        ModelCache(keep_in),
-    )
+    specs = _specs(method, tolerances, selections)
+    split, cache = experiment.split(seed), ModelCache(keep_in)
     make_method(method).check(trainer, split.train)
     data = split.train, split.validation
     key = split.train.digest(split.validation), trainer.describe(), seed
     baseline = cache.get(key, lambda: trainer.fit(*data, seed))
-    problem = replace(
-        fit_baseline(trainer, *data, experiment.gap, Limits(), seed, baseline), cache=cache
-    )
+    problem = fit_baseline(trainer, *data, experiment.gap, Limits(), seed, baseline)
+    problem = replace(problem, cache=cache)
     rate = "accuracy" if experiment.gap.kind == "tpr" else "f1"
     points, models = [_point("baseline", problem, MethodResult(baseline), rate)], {}
     with step("Sweeping", len(specs) + 1) as advance:

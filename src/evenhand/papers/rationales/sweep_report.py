@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -10,7 +10,7 @@ import polars as pl
 from evenhand.errors import counted
 from evenhand.io.files import staged_folder, write_json, write_text
 from evenhand.io.writers import write_table
-from evenhand.metrics.intervals import Estimate
+from evenhand.metrics.intervals import Estimate, as_json
 from evenhand.papers.rationales.report import measures_section, score_cell
 from evenhand.papers.rationales.sweep import Point, Sweep
 from evenhand.render.charts.plane import points_tick
@@ -38,16 +38,13 @@ _CAPTION = "Lower, and further right, is better. The table gives intervals, whic
 
 
 def sweep_table(sweep: Sweep) -> ReportTable:
-    def stored(estimate: Estimate | None) -> dict[str, float] | None:
-        return asdict(estimate) if estimate else None
-
     rows = [
         [
             point.method,
-            share_cell(stored(point.score)),
+            share_cell(as_json(point.score)),
             points_cell(point.gap),
-            score_cell(stored(point.leakage)),
-            share_cell(stored(point.measures.selection)),
+            score_cell(as_json(point.leakage)),
+            share_cell(as_json(point.measures.selection)),
         ]
         for point in sweep.points
     ]

@@ -50,10 +50,29 @@ def train_bias_network(
     """The examples are for training and validation. Their targets are rows × groups shares."""
     groups = examples[0].targets.shape[1]
     network = _network(trainer, vectors, groups, plan.context)
+    sparsity = None if plan.selection is None else Lagrangian.at_pace(plan.selection, plan.pace)
+
+    def loss_under_random_gates(examples: Examples, rows: Tensor) -> Tensor:
+        embedded, mask = network.embed(examples.rows, rows)
+        noise = _noise(network, rows, (len(rows), mask.shape[1] + 1))
+        gates = noise[:, 1:] < noise[:, :1]
+        return examples.loss(network.gated_logits(embedded, mask, gates), rows)
+
+    def extractor_loss(examples: Examples, rows: Tensor) -> Tensor:
+        embedded, mask = network.embed(examples.rows, rows)
+        gates, distribution = network.extractor.gates(embedded, mask)
+        if not plan.joint:
+            gates = gates * (_noise(network, rows, mask.shape) > _HIDDEN_SHARE).to(gates)
+        total = examples.loss(network.gated_logits(embedded, mask, gates), rows)
+        if sparsity is None:
+            return total + _ENERGY_PENALTY * (energy(distribution) * mask).sum(dim=1).mean()
+        selection = expected_selection(distribution, mask)
+        return total + (sparsity.step if network.training else sparsity.miss)(selection)
+
     if not plan.joint:
-        _train_under_random_gates(trainer, network, examples)
+        trainer.train(network, loss_under_random_gates, examples, "the group classifier")
         network.requires_grad_(False).extractor.requires_grad_(True)
-    _train_extractor(trainer, network, examples, plan)
+    trainer.train(network, extractor_loss, examples, "the bias extractor")
     return network
 
 
@@ -105,40 +124,6 @@ def _group_examples(
     known = np.flatnonzero(weights)
     examples = Examples.of(replace(data, weights=weights).take(known), reader)
     return replace(examples, targets=torch.tensor(attribute.shares[known], dtype=torch.float32))
-
-
-def _train_under_random_gates(
-    trainer: LstmTrainer, network: RationaleNetwork, examples: tuple[Examples, Examples]
-) -> None:
-    def loss(examples: Examples, rows: Tensor) -> Tensor:
-        embedded, mask = network.embed(examples.rows, rows)
-        noise = _noise(network, rows, (len(rows), mask.shape[1] + 1))
-        gates = noise[:, 1:] < noise[:, :1]
-        return examples.loss(network.gated_logits(embedded, mask, gates), rows)
-
-    trainer.train(network, loss, examples, "the group classifier")
-
-
-def _train_extractor(
-    trainer: LstmTrainer,
-    network: RationaleNetwork,
-    examples: tuple[Examples, Examples],
-    plan: BiasPlan,
-) -> None:
-    sparsity = None if plan.selection is None else Lagrangian.at_pace(plan.selection, plan.pace)
-
-    def loss(examples: Examples, rows: Tensor) -> Tensor:
-        embedded, mask = network.embed(examples.rows, rows)
-        gates, distribution = network.extractor.gates(embedded, mask)
-        if not plan.joint:
-            gates = gates * (_noise(network, rows, mask.shape) > _HIDDEN_SHARE).to(gates)
-        total = examples.loss(network.gated_logits(embedded, mask, gates), rows)
-        if sparsity is None:
-            return total + _ENERGY_PENALTY * (energy(distribution) * mask).sum(dim=1).mean()
-        selection = expected_selection(distribution, mask)
-        return total + (sparsity.step if network.training else sparsity.miss)(selection)
-
-    trainer.train(network, loss, examples, "the bias extractor")
 
 
 def _noise(network: RationaleNetwork, rows: Tensor, shape: tuple[int, ...]) -> Tensor:
