@@ -19,7 +19,7 @@ from evenhand.data.text import tokens
 from evenhand.methods.registry import make_method
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
-from evenhand.models.trainers import make_trainer
+from evenhand.models.references import make_trainer
 from evenhand.papers.rationales.abilities import Selective
 from evenhand.workflows.debias.run import fit_baseline
 from evenhand.workflows.experiment import ExperimentData

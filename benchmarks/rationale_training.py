@@ -20,8 +20,7 @@ from evenhand.models.neural.vocabulary import WordReader
 from evenhand.papers.rationales.abilities import TaskPlan
 from evenhand.papers.rationales.datasets import read_bios
 from evenhand.papers.rationales.gates import Constraint, Lagrangian, expected_selection
-from evenhand.papers.rationales.model import RationaleModel, RationaleNetwork
-from evenhand.papers.rationales.training import train_task_model
+from evenhand.papers.rationales.model import RationaleModel, RationaleNetwork, train_task_model
 from evenhand.workflows.inputs import Columns
 
 TARGET = 2.0

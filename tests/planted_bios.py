@@ -14,7 +14,7 @@ from evenhand.io.files import cache_folder, write_text
 from evenhand.methods.registry import make_method
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
-from evenhand.models.trainers import make_trainer
+from evenhand.models.references import make_trainer
 from evenhand.workflows.debias.run import fit_baseline
 
 needs_torch = pytest.mark.skipif(find_spec("torch") is None, reason="needs the neural extra")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from evenhand.workflows.compare.api import ComparisonResult, compare
     from evenhand.workflows.debias.api import DebiasResult, debias
     from evenhand.workflows.debias.estimator import Debiaser
-    from evenhand.workflows.explain.api import ExplainResult, explain
+    from evenhand.workflows.explain import ExplainResult, explain
     from evenhand.workflows.gate import GateResult, gate
     from evenhand.workflows.loading import load
 
@@ -27,14 +27,14 @@ if TYPE_CHECKING:
 # Imported on first use, so that the command line starts without the numeric libraries.
 _HOMES = {
     "methods.base": ("Method",),
-    "papers.rationales.api": ("SweepResult", "sweep"),
+    "papers.rationales.sweep": ("SweepResult", "sweep"),
     "scoring.model": ("Model",),
     "workflows.annotate": ("GroupsResult", "PredictResult", "assign_groups", "predict"),
     "workflows.audit.api": ("AuditResult", "audit"),
     "workflows.compare.api": ("ComparisonResult", "compare"),
     "workflows.debias.api": ("DebiasResult", "debias"),
     "workflows.debias.estimator": ("Debiaser",),
-    "workflows.explain.api": ("ExplainResult", "explain"),
+    "workflows.explain": ("ExplainResult", "explain"),
     "workflows.gate": ("GateResult", "gate"),
     "workflows.loading": ("load",),
 }

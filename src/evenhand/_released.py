@@ -12,7 +12,7 @@ _MOVED = {
     "api.estimator": "workflows.debias.estimator",
     "data.cleaning": "data.text",
     "models.neural.mlp_model": "papers.obfuscation.mlp",
-    "models.neural.mlp_network": "papers.obfuscation.mlp_network",
+    "models.neural.mlp_network": "papers.obfuscation.mlp",
     "models.neural.rationale": "papers.rationales",
     "models.neural.rationale.extractor": "papers.rationales.gates",
     "models.neural.rationale.model": "papers.rationales.model",

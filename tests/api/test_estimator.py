@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 import evenhand
 from evenhand import Debiaser
 from evenhand.data.sample import synthetic_forum
-from evenhand.models.trainers import make_trainer
+from evenhand.models.references import make_trainer
 
 TEXTS, NUMBERS, GROUPS = (column.to_list() for column in synthetic_forum(600))
 LABELS = np.array(["ok", "toxic"])[NUMBERS]

@@ -4,14 +4,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from evenhand.data import downloads
+from evenhand.data import named
 from evenhand.errors import InputError
 
 CONTENT = b"text,label\n" * 500
 FILE = "data/a.csv"
-UPSTREAM = downloads.Upstream(
-    "sample", "owner/repo", "abc123", {FILE: hashlib.sha256(CONTENT).hexdigest()}
-)
+UPSTREAM = named.Upstream("sample", "owner/repo", "abc123")
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -26,11 +24,18 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+@pytest.fixture(autouse=True)
+def checksums(tmp_path_factory, monkeypatch):
+    path = tmp_path_factory.mktemp("checksums") / "checksums.txt"
+    path.write_text(f"{hashlib.sha256(CONTENT).hexdigest()}  sample/{FILE}\n")
+    monkeypatch.setattr(named, "CHECKSUMS", path)
+
+
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.status, server.body = [], 200, CONTENT
-        monkeypatch.setattr(downloads, "HOST", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setattr(named, "HOST", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("EVENHAND_CACHE", str(tmp_path))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("EVENHAND_DATA", raising=False)

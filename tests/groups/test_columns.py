@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 from evenhand.errors import InputError
-from evenhand.groups.columns import from_categories, from_members
-from evenhand.groups.grouping import Grouping
-from evenhand.io.sequences import as_column
+from evenhand.groups.grouping import Grouping, from_categories, from_members
+from evenhand.io.table import as_column
 
 
 def categories(*columns):

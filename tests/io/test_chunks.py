@@ -13,13 +13,11 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from evenhand.errors import InputError
+from evenhand.errors import InputError, merged
 from evenhand.io import reader as chunks
-from evenhand.io.reader import Wanted, read_chunks, read_table
-from evenhand.io.shards import Shard
+from evenhand.io.reader import Shard, Wanted, read_chunks, read_table
 from evenhand.io.stacking import stacked
 from evenhand.io.table import MAX_NESTING, MAX_TEXT
-from evenhand.notes import merged
 
 EXPECTED = ["text", "label"]
 SEEDED = settings(

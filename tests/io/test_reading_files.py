@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 from evenhand.errors import InputError
-from evenhand.io.reader import read_table
-from evenhand.io.shards import TextFormat
+from evenhand.io.reader import TextFormat, read_table
 from evenhand.io.text import decode, read_lines
 
 CSV = "text,label\ncafé “ok”,1\n"

@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from evenhand.errors import InputError
 from evenhand.methods.registry import make_method
 from evenhand.methods.resampling import classic_weights
-from evenhand.models.trainers import make_trainer
+from evenhand.models.references import make_trainer
 
 
 def test_classic_weights_for_three_groups_equal_the_hand_calculation():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from planted import forum_problem
 
-from evenhand.models import linear_changes as linear
+from evenhand.models import linear
 
 POSITIVE_MASK = np.array([False, True])
 

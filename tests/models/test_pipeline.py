@@ -15,8 +15,8 @@ from sklearn.svm import LinearSVC
 
 from evenhand.data.text import tokens
 from evenhand.errors import InputError
+from evenhand.models.references import make_trainer, require_savable
 from evenhand.models.store import load_model, save_model
-from evenhand.models.trainers import make_trainer, require_savable
 
 
 def fit(classifier, data=None, seed=0, **vectoriser):

@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError
+from evenhand.models.references import make_trainer
 from evenhand.models.store import MANIFEST, load_model, save_model
-from evenhand.models.trainers import make_trainer
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 SPECS = {"linear": "linear", "pipeline": make_pipeline(TfidfVectorizer(), LogisticRegression(C=9))}

@@ -6,7 +6,7 @@ import httpx
 import polars as pl
 import pytest
 
-from evenhand.serve.bodies import MAX_BYTES
+from evenhand.serve.app import MAX_BYTES
 
 
 @pytest.fixture

@@ -1,15 +1,92 @@
-"""Public datasets by name. Those for classifiers have `text`, and a `label` of 1 for toxic."""
+"""Public datasets by name, and the outside files behind them and the dialect model.
+
+Each file is fetched once from a pinned commit, checked, and cached. The datasets for classifiers
+have `text`, and a `label` of 1 for toxic.
+"""
 
 import json
+import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from evenhand.data.downloads import BOLD, DAVIDSON, HATECHECK, TWEETEVAL
-from evenhand.errors import InputError, listing
+from evenhand.errors import InputError, first_line, listing
+from evenhand.io.files import cache_folder, sha256_of
 from evenhand.io.table import Table
+from evenhand.progress import step
+
+HOST = "https://raw.githubusercontent.com"
+CHECKSUMS = Path(__file__).with_name("checksums.txt")
+
+
+@dataclass(frozen=True)
+class Upstream:
+    folder: str
+    repository: str
+    commit: str
+
+    def fetch(self, file: str) -> Path:
+        """A checked local copy of `file`."""
+        if local := os.environ.get("EVENHAND_DATA"):
+            return self._checked(Path(local).expanduser() / self.folder / file, file)
+        path = cache_folder() / "data" / self.folder / file
+        if not path.is_file() or sha256_of(path) != self._sha256(file):
+            self._download(file, path)
+        return path
+
+    def _sha256(self, file: str) -> str:
+        lines = CHECKSUMS.read_text(encoding="utf-8").splitlines()
+        return next(line.split()[0] for line in lines if line.endswith(f" {self.folder}/{file}"))
+
+    def _url(self, file: str) -> str:
+        return f"{HOST}/{self.repository}/{self.commit}/{file}"
+
+    def _checked(self, path: Path, file: str) -> Path:
+        if not path.is_file():
+            raise InputError(
+                f"EVENHAND_DATA is set, but {path} is missing. Save {self._url(file)} there, "
+                "or unset EVENHAND_DATA to have it downloaded."
+            )
+        if sha256_of(path) != self._sha256(file):
+            raise InputError(
+                f"{path} is not the expected file: its SHA-256 differs. "
+                f"Replace it with {self._url(file)}."
+            )
+        return path
+
+    def _download(self, file: str, path: Path) -> None:
+        import pooch
+
+        pooch.get_logger().setLevel("WARNING")
+        try:
+            with step(f"Downloading {self.folder}/{file}"):
+                pooch.retrieve(self._url(file), self._sha256(file), path.name, path.parent)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot download {self._url(file)} ({first_line(error)}). Try again, or save it "
+                f"as FOLDER/{self.folder}/{file} and set EVENHAND_DATA=FOLDER."
+            ) from error
+
+
+BOLD = Upstream("bold", "amazon-science/bold", "3ad652c773f5d1e30d5f6f61657ed934d768ecad")
+DAVIDSON = Upstream(
+    "davidson",
+    "t-davidson/hate-speech-and-offensive-language",
+    "cb50f7e9eb855a99abc51423bf40df0e26d6fe30",
+)
+HATECHECK = Upstream(
+    "hatecheck", "paul-rottger/hatecheck-data", "d84302298ceeb34f4b0dde2d8a1f4932c2caa612"
+)
+TWEETEVAL = Upstream(
+    "tweeteval", "cardiffnlp/tweeteval", "4fbd22cd78421f05b1ecdb4fc5725bc7a7bd8f66"
+)
+TWITTERAAE = Upstream(
+    "twitteraae", "slanglab/twitteraae", "db4d6d126ca26b9bb9a70d7ce18bdd5833077523"
+)
 
 
 def _bold() -> pl.DataFrame:

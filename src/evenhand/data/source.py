@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from evenhand.io.reader import Wanted, read_chunks, read_table
-from evenhand.io.shards import DETECTED, Shard, TextFormat, find_shards
+from evenhand.io import reader
 from evenhand.io.table import Table
 
 _NAMED = "dataset:"
@@ -16,23 +15,23 @@ class DataSource:
     """Rows that have yet to be read. A table that is already in memory is one chunk."""
 
     origin: str | Path | Table
-    text_format: TextFormat = DETECTED
+    text_format: reader.TextFormat = reader.DETECTED
 
     @property
     def name(self) -> str:
         """Empty for rows that were passed in Python."""
         return self.origin.source if isinstance(self.origin, Table) else str(self.origin)
 
-    def shards(self) -> tuple[Sequence[Shard | Table], list[str]]:
+    def shards(self) -> tuple[Sequence[reader.Shard | Table], list[str]]:
         """The pieces to pass to `chunks_of`, in order, and any warnings."""
         if (table := self._in_memory()) is not None:
             return [table], []
-        return find_shards(self.name, self.text_format)
+        return reader.find_shards(self.name, self.text_format)
 
     def whole(self, expected: Sequence[str] = ()) -> Table:
         """All the rows at once. `expected` column names help to find a file's header."""
         table = self._in_memory()
-        return read_table(self.name, expected, self.text_format) if table is None else table
+        return reader.read_table(self.name, expected, self.text_format) if table is None else table
 
     def _in_memory(self) -> Table | None:
         if isinstance(self.origin, Table):
@@ -44,5 +43,5 @@ class DataSource:
         return named_table(self.name.removeprefix(_NAMED))
 
 
-def chunks_of(shard: Shard | Table, wanted: Wanted) -> Iterator[Table]:
-    return iter([shard]) if isinstance(shard, Table) else read_chunks(shard, wanted)
+def chunks_of(shard: reader.Shard | Table, wanted: reader.Wanted) -> Iterator[Table]:
+    return iter([shard]) if isinstance(shard, Table) else reader.read_chunks(shard, wanted)

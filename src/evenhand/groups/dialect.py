@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.downloads import TWITTERAAE
 from evenhand.data.membership import UNKNOWN, Membership
+from evenhand.data.named import TWITTERAAE
 from evenhand.progress import step
 
 DIALECTS = ("aae", "hispanic", "asian", "white")

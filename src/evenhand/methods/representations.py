@@ -15,8 +15,7 @@ import numpy as np
 from evenhand.arrays import Floats, Ints
 from evenhand.data.dataset import Attribute, Dataset
 from evenhand.errors import InputError
-from evenhand.groups.sensitive_words import WordList, are_genders
-from evenhand.groups.swaps import read_pairs
+from evenhand.groups.sensitive_words import WordList, are_genders, read_pairs
 from evenhand.methods.base import Eraser, Method, MethodResult, Problem
 from evenhand.methods.options import (
     ENCODERS,

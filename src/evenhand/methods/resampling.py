@@ -10,7 +10,7 @@ import numpy as np
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.errors import InputError
-from evenhand.groups.swaps import read_pairs, swap
+from evenhand.groups.sensitive_words import read_pairs, swap
 from evenhand.methods.base import (
     Method,
     MethodResult,

@@ -9,8 +9,7 @@ from evenhand._version import __version__
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError
 from evenhand.extras import require_neural
-from evenhand.io.files import staged_folder
-from evenhand.io.manifest import Manifest
+from evenhand.io.files import Manifest, staged_folder
 from evenhand.models.base import TrainedModel
 from evenhand.scoring.model import HASH_TYPE, record_training
 
@@ -25,7 +24,7 @@ KINDS = {
     "lstm": "evenhand.models.neural.lstm_model:LstmModel",
     "transformer": "evenhand.models.neural.transformer:TransformerModel",
     "mlp": "evenhand.papers.obfuscation.mlp:MlpModel",
-    "midas": "evenhand.papers.obfuscation.midas:MidasModel",
+    "midas": "evenhand.papers.obfuscation.guides:MidasModel",
     "rationale": "evenhand.papers.rationales.model:RationaleModel",
 }
 """Each kind's class, which is imported on first use."""

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from evenhand.arrays import Floats, Ints
 from evenhand.data.duplicates import text_key
 from evenhand.data.labels import Label, LabelScheme
-from evenhand.io.sequences import as_texts
-from evenhand.notes import note_if_any
+from evenhand.errors import note_if_any
+from evenhand.io.table import as_texts
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, is_flagged
 
 HASH_TYPE = np.dtype("<u8")

@@ -1,9 +1,10 @@
-"""The routes. Nothing here writes a text to a log."""
+"""The server: its routes, the limits on a request, its page and its port. It logs no text."""
 
 import base64
 import hashlib
 import hmac
 import ipaddress
+import json
 import logging
 import socket
 from collections.abc import Callable
@@ -17,20 +18,111 @@ from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from jinja2 import Template
 from markupsafe import Markup
+from pydantic import BaseModel, Field, ValidationError
+from starlette.requests import ClientDisconnect
 
 from evenhand._version import __version__
+from evenhand.data.labels import Label
 from evenhand.errors import InputError, first_line
+from evenhand.io.records import mend_surrogates
+from evenhand.io.table import MAX_NESTING, MAX_TEXT, is_too_deep
 from evenhand.scoring.model import Model
-from evenhand.serve import bodies
 from evenhand.workflows.annotate import predict
-from evenhand.workflows.explain.api import explain
+from evenhand.workflows.explain import Token, explain
+
+MAX_BYTES = 16 * 2**20
+MAX_TEXTS = 10_000
+MAX_EXPLAINED = 20_000
+"""Characters. Occlusion scores a text some hundreds of times."""
+
+Body = TypeVar("Body", bound=BaseModel)
 
 T = TypeVar("T")
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
+
+class Texts(BaseModel):
+    texts: list[Annotated[str, Field(max_length=MAX_TEXT)]] = Field(max_length=MAX_TEXTS)
+
+
+class OneText(BaseModel):
+    text: str = Field(max_length=MAX_EXPLAINED)
+
+
+class Predictions(BaseModel):
+    predictions: list[Label]
+    scores: list[float] = Field(description="The flagged class's, or else the predicted class's.")
+
+
+class Explanation(BaseModel):
+    version: int = Field(alias="schema")
+    prediction: Label
+    score: float
+    method: str
+    tokens: list[Token] = Field(description="Offsets count code points.")
+    notice: str | None
+    warnings: list[str]
+
+
+class Refusal(BaseModel):
+    detail: str
+
+
 _REFUSALS: dict[int | str, dict[str, Any]] = {
-    status: {"model": bodies.Refusal} for status in (400, 401, 413, 422)
+    status: {"model": Refusal} for status in (400, 401, 413, 422)
 }
+
+
+def documented(kind: type[BaseModel]) -> dict[str, Any]:
+    """The OpenAPI entry of a body that `read_body` reads."""
+    content = {"application/json": {"schema": kind.model_json_schema()}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+async def read_body(request: Request, kind: type[Body]) -> Body:
+    """FastAPI's own reading has no limit on size, and its errors quote the text back."""
+    content = await _content(request)
+    too_deep = HTTPException(400, f"The JSON is nested more than {MAX_NESTING} levels deep.")
+    try:
+        value = json.loads(mend_surrogates(content.decode("utf-8-sig"), "")[0])
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        cause = getattr(error, "msg", None) or getattr(error, "reason", "a number is too long")
+        raise HTTPException(400, f"The body is not valid JSON in UTF-8 ({cause}).") from None
+    if is_too_deep(value):
+        raise too_deep
+    try:
+        return kind.model_validate(value, strict=True)
+    except ValidationError as error:
+        raise _refusal(error, kind) from None
+
+
+async def _content(request: Request) -> bytes:
+    too_large = HTTPException(
+        413, f"The body is larger than {MAX_BYTES:,} bytes. Send fewer texts at a time."
+    )
+    if int(request.headers.get("content-length", 0)) > MAX_BYTES:
+        raise too_large
+    content = bytearray()
+    try:
+        async for chunk in request.stream():
+            content += chunk
+            if len(content) > MAX_BYTES:
+                raise too_large
+    except ClientDisconnect:
+        raise HTTPException(400, "The connection closed before the body ended.") from None
+    return bytes(content)
+
+
+def _refusal(error: ValidationError, kind: type[BaseModel]) -> HTTPException:
+    first = error.errors()[0]
+    place = "".join(f"[{at}]" if isinstance(at, int) else at for at in first["loc"]) or "The body"
+    if first["type"].endswith("too_long"):
+        return HTTPException(413, f"{place} is too long. {first['msg']}.")
+    shape = '{"texts": ["..."]}' if kind is Texts else '{"text": "..."}'
+    problem = first["msg"] if first["loc"] else "Input should be an object"
+    return HTTPException(422, f"{place}: {problem}. Send {shape}.")
 
 
 def create_app(model: Model, token: str | None = None) -> FastAPI:
@@ -64,18 +156,18 @@ def _model_routes(model: Model) -> APIRouter:
             logging.getLogger("uvicorn.error").error("The model raised %s.", type(error).__name__)
             raise HTTPException(500, f"The model raised {type(error).__name__}.") from None
 
-    @routes.post("/predict", name="predict", openapi_extra=bodies.documented(bodies.Texts))
-    async def predict_texts(request: Request) -> bodies.Predictions:
+    @routes.post("/predict", name="predict", openapi_extra=documented(Texts))
+    async def predict_texts(request: Request) -> Predictions:
         """A prediction and a score for each text, in order."""
-        texts = (await bodies.read_body(request, bodies.Texts)).texts
+        texts = (await read_body(request, Texts)).texts
         result = await asked(lambda: predict(model, texts))
-        return bodies.Predictions(predictions=result.predictions, scores=result.scores)
+        return Predictions(predictions=result.predictions, scores=result.scores)
 
-    @routes.post("/explain", name="explain", openapi_extra=bodies.documented(bodies.OneText))
-    async def explain_text(request: Request) -> bodies.Explanation:
+    @routes.post("/explain", name="explain", openapi_extra=documented(OneText))
+    async def explain_text(request: Request) -> Explanation:
         """One text's prediction, and the words that it used."""
-        text = (await bodies.read_body(request, bodies.OneText)).text
-        return bodies.Explanation(**(await asked(lambda: explain(model, text))).to_dict())
+        text = (await read_body(request, OneText)).text
+        return Explanation(**(await asked(lambda: explain(model, text))).to_dict())
 
     return routes
 

@@ -13,17 +13,14 @@ from rich.console import RenderableType
 
 from evenhand.data.labels import Label
 from evenhand.data.source import DataSource, chunks_of
-from evenhand.errors import InputError
-from evenhand.groups.columns import MAX_GROUPS
-from evenhand.groups.grouping import Grouping, group_warnings
+from evenhand.errors import InputError, merged
+from evenhand.groups.grouping import MAX_GROUPS, Grouping, group_warnings
 from evenhand.io.files import scratch_file
-from evenhand.io.reader import Wanted, no_rows
-from evenhand.io.shards import Shard, TextFormat
+from evenhand.io.reader import Shard, TextFormat, Wanted, no_rows
 from evenhand.io.stacking import Spool, frame_of, stacked
 from evenhand.io.table import Table
 from evenhand.io.writers import check_writable_format, write_chunks
 from evenhand.models.references import ModelReference
-from evenhand.notes import merged
 from evenhand.progress import step
 from evenhand.render.formats import percent
 from evenhand.render.table import ReportTable

@@ -1,7 +1,7 @@
 """The pass over the data that `audit` and `gate` share.
 
-Each chunk is scored, grouped and tallied, and then let go. What comes out is Predictions in which
-identical rows are merged, so their size does not depend on the data's.
+Each chunk is scored, grouped and tallied, and then let go. What is kept is the count of each
+distinct row and a sample of the texts, which depend neither on the data's size nor on its chunks.
 """
 
 from collections import defaultdict
@@ -12,26 +12,136 @@ from functools import cache
 import numpy as np
 import polars as pl
 
+from evenhand.arrays import Floats
 from evenhand.data.duplicates import duplicate_warnings
 from evenhand.data.labels import MAX_CLASSES, classes_in, refuse_shares
 from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource, chunks_of
-from evenhand.errors import InputError
-from evenhand.groups.columns import MAX_GROUPS
-from evenhand.groups.grouping import Grouping
-from evenhand.io.reader import Wanted, no_rows
-from evenhand.io.shards import Shard
+from evenhand.errors import InputError, merged
+from evenhand.groups.grouping import MAX_GROUPS, Grouping
+from evenhand.io.reader import Shard, Wanted, no_rows
 from evenhand.io.table import Column, Files, Table
-from evenhand.notes import merged
 from evenhand.progress import step
 from evenhand.scoring.predictions import Predictions
 from evenhand.scoring.sources import MergedRows, PredictionSource
-from evenhand.workflows import tally
 from evenhand.workflows.inputs import Columns
 from evenhand.workflows.parallel import in_order
-from evenhand.workflows.tally import COUNT, LABEL, ROW, SCORE, TEXT, Tally, TextSample
+
+LABEL, SCORE, TEXT, ROW, COUNT = "label", "score", "text", "row", "count"
+MAX_SCORES = 500_000
+MAX_TEXTS = 100_000
+
+_HASH = "hash"
+_MAX_TEXT_BYTES = 30_000_000
+# A float has 53 significant bits, and a rounded score keeps 10 of them: three digits.
+_BITS_DROPPED = 43
 
 _GROUP, _DECISION = "group", "decision"
+
+
+@dataclass
+class Tally:
+    """Each distinct row, with its COUNT and the number of the first ROW that is like it."""
+
+    pieces: list[pl.DataFrame] = field(default_factory=list)
+    is_rounded: bool = False
+    """There were too many different scores to keep them all."""
+
+    def add(self, rows: pl.DataFrame) -> None:
+        """`rows` has a ROW column, in rising order."""
+        rows = _with_rounded_scores(rows) if self.is_rounded else rows
+        totals = pl.col(ROW).first(), pl.len().cast(pl.Int64).alias(COUNT)
+        merged = rows.lazy().group_by(pl.exclude(ROW)).agg(totals)
+        self._add_piece(merged.collect(engine="streaming"))
+
+    def extend(self, later: "Tally", rows_before: int) -> None:
+        self.is_rounded |= later.is_rounded
+        self._add_piece(later.frame().with_columns(pl.col(ROW) + rows_before))
+
+    def frame(self) -> pl.DataFrame:
+        """In the order in which the rows first occur."""
+        self._merge()
+        return self.pieces[0].sort(ROW)
+
+    def _add_piece(self, piece: pl.DataFrame) -> None:
+        self.pieces.append(piece)
+        # Merging only once the pieces have tripled keeps the total work linear.
+        waiting = sum(map(len, self.pieces[1:]))
+        if waiting >= 2 * len(self.pieces[0]) or max(waiting, len(piece)) > MAX_SCORES:
+            self._merge()
+
+    def _merge(self) -> None:
+        rows = stacked(*self.pieces)
+        if not self.is_rounded:
+            rows = _summed(rows) if len(self.pieces) > 1 else rows
+            self.is_rounded = SCORE in rows.columns and rows.height > MAX_SCORES
+        self.pieces = [_summed(_with_rounded_scores(rows)) if self.is_rounded else rows]
+
+
+@dataclass
+class TextSample:
+    """A row for each distinct text and label or, of very many, for those with the lowest hashes."""
+
+    rows: pl.DataFrame | None = None
+    highest_hash: int | None = None
+    """Texts with a higher one were let go."""
+
+    def add(self, rows: pl.DataFrame, texts: pl.Series) -> None:
+        hashes = texts.hash().alias(_HASH)
+        rows = rows.with_columns(texts.alias(TEXT), hashes, pl.lit(1, pl.Int64).alias(COUNT))
+        self._add_rows(rows.filter(pl.col(TEXT) != ""))
+
+    def extend(self, later: "TextSample", rows_before: int) -> None:
+        if later.rows is not None:
+            self._cut_at(later.highest_hash)
+            self._add_rows(later.rows.with_columns(pl.col(ROW) + rows_before))
+
+    def _add_rows(self, new: pl.DataFrame) -> None:
+        rows = stacked(*(self._below_cut(each) for each in (self.rows, new) if each is not None))
+        rows = rows.with_columns(pl.col(COUNT).sum().over(_HASH, LABEL))
+        rows = rows.unique([_HASH, LABEL], keep="first", maintain_order=True)
+        sizes = rows.select(_HASH, pl.col(TEXT).str.len_bytes().cast(pl.Int64))
+        if rows.height > MAX_TEXTS or sizes[TEXT].sum() > _MAX_TEXT_BYTES:
+            ranked = sizes.sort(_HASH)
+            fitting = int((ranked[TEXT].cum_sum() <= _MAX_TEXT_BYTES).sum())
+            self._cut_at(ranked[min(fitting, MAX_TEXTS), _HASH] - 1)
+        self.rows = self._below_cut(rows)
+
+    def _cut_at(self, highest: int | None) -> None:
+        cuts = [each for each in (self.highest_hash, highest) if each is not None]
+        self.highest_hash = min(cuts, default=None)
+
+    def _below_cut(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if self.highest_hash is None:
+            return rows
+        return rows.filter(pl.col(_HASH) <= pl.lit(self.highest_hash, pl.UInt64))
+
+
+def stacked(*frames: pl.DataFrame) -> pl.DataFrame:
+    """One chunk may hold a label as 1 and the next as "1"."""
+    mixed = [name for name in frames[0].columns if len({each[name].dtype for each in frames}) > 1]
+    return pl.concat(
+        frame.with_columns(Column(frame[name], "", np.arange(0)).strings() for name in mixed)
+        for frame in frames
+    )
+
+
+def rounded_scores(scores: Floats) -> Floats:
+    """Keep the leading bits of a score or, near 1 where probabilities crowd, of what it lacks."""
+    near_one = (scores > 0.5) & (scores <= 1)
+    bits = np.where(near_one, 1 - scores, scores).view(np.int64)
+    bits += 1 << (_BITS_DROPPED - 1)
+    bits &= -1 << _BITS_DROPPED
+    rounded = bits.view(np.float64)
+    return np.where(near_one, 1 - rounded, rounded)
+
+
+def _with_rounded_scores(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(pl.Series(SCORE, rounded_scores(rows[SCORE].to_numpy())))
+
+
+def _summed(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.group_by(pl.exclude(ROW, COUNT)).agg(pl.col(ROW).min(), pl.col(COUNT).sum())
 
 
 @dataclass(frozen=True)
@@ -207,14 +317,14 @@ def _counted(
     warnings = [*warnings, *(note for each in total.notes.values() for note in merged(each))]
     if any(each.is_rounded for each in total.own):
         warnings.append(
-            f"There are more than {tally.MAX_SCORES:,} different scores, so the AUCs and the curve "
+            f"There are more than {MAX_SCORES:,} different scores, so the AUCs and the curve "
             "use them rounded to three digits. The counts and rates are exact."
         )
     if (sampled := total.sample.rows) is None:
         return Counted(own, paired, None, warnings, sources)
     # Read beside the merged rows, with a count of 0, the sample gets their classes and groups.
     uncounted = sampled.select(frames[0].columns).with_columns(pl.col(COUNT) * 0)
-    both = predictions(tally.stacked(frames[0], uncounted), 0)
+    both = predictions(stacked(frames[0], uncounted), 0)
     sample = both.take(np.arange(frames[0].height, len(both)))
     texts, copies = sampled[TEXT].to_list(), sampled[COUNT].to_list()
     scope = "" if total.sample.highest_hash is None else f", in a sample of {sum(copies):,} rows"

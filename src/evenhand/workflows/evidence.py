@@ -15,7 +15,7 @@ from evenhand.metrics.audit import Audit
 from evenhand.metrics.counts import OVERALL
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.intervals import Estimate
-from evenhand.render.charts.curves import Trace
+from evenhand.render.charts.scatter import Trace
 from evenhand.render.charts.svg import Style
 from evenhand.render.page import Quote, Section, Span
 from evenhand.scoring.predictions import Predictions

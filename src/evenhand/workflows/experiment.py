@@ -19,14 +19,13 @@ from evenhand.data.splits import (
     splits_of,
     train_and_validation,
 )
-from evenhand.errors import InputError, counted
+from evenhand.errors import InputError, counted, note_if_any
 from evenhand.groups.grouping import require_two_groups
 from evenhand.io.table import Column
 from evenhand.methods.base import Method
 from evenhand.methods.registry import make_method
 from evenhand.metrics.gaps import Gap
-from evenhand.models.trainers import DEFAULT_MODEL
-from evenhand.notes import note_if_any
+from evenhand.models.references import DEFAULT_MODEL
 from evenhand.options import option
 from evenhand.specs import Spec
 from evenhand.workflows.inputs import Columns, Inputs, gather

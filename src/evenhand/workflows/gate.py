@@ -11,7 +11,7 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.source import DataSource
 from evenhand.errors import InputError, counted
 from evenhand.groups.grouping import group_warnings, require_two_groups
-from evenhand.io.shards import TextFormat
+from evenhand.io.reader import TextFormat
 from evenhand.metrics.audit import SCHEMA, Audit, measure
 from evenhand.metrics.gate import AbsoluteLimits, GateDecision, decide, past_absolute_limits
 from evenhand.metrics.harm import Limits

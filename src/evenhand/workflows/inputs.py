@@ -20,15 +20,16 @@ from evenhand.data.source import DataSource
 from evenhand.errors import InputError, listing
 from evenhand.groups.grouping import Grouping
 from evenhand.io.files import refuse_overwriting
-from evenhand.io.sequences import (
+from evenhand.io.reader import DETECTED, TextFormat, would_be_read
+from evenhand.io.table import (
+    Column,
+    Table,
     as_column,
     as_frame,
     as_text_column,
     check_aligned,
     table_in_memory,
 )
-from evenhand.io.shards import DETECTED, TextFormat, would_be_read
-from evenhand.io.table import Column, Table
 from evenhand.metrics.gaps import Gap
 from evenhand.options import option
 

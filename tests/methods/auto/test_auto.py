@@ -17,8 +17,8 @@ from evenhand.data.splits import SHARES, assign_splits, splits_of
 from evenhand.methods.auto.method import Auto
 from evenhand.metrics.harm import Limits
 from evenhand.models.linear import LinearTrainer
+from evenhand.models.references import make_trainer
 from evenhand.models.store import load_model, save_model
-from evenhand.models.trainers import make_trainer
 from evenhand.workflows.debias.run import evaluate
 
 

@@ -11,7 +11,7 @@ from scipy.special import logit
 
 from evenhand.models.neural.transformer import TransformerTrainer
 from evenhand.models.store import load_model, save_model
-from evenhand.papers.obfuscation.midas import MidasTrainer, Sizes
+from evenhand.papers.obfuscation.guides import MidasTrainer, Sizes
 from evenhand.papers.obfuscation.mlp import MlpTrainer
 
 KINDS = ["mlp", "midas", "transformer"]

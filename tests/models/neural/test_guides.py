@@ -9,8 +9,7 @@ from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError
 from evenhand.io.files import cached_folder, identity
 from evenhand.papers.obfuscation import guides
-from evenhand.papers.obfuscation.guides import load_guide
-from evenhand.papers.obfuscation.midas import MidasTrainer
+from evenhand.papers.obfuscation.guides import MidasTrainer, load_guide
 
 
 @pytest.fixture(autouse=True)

@@ -6,12 +6,12 @@ import torch
 
 from evenhand import progress
 from evenhand.errors import InputError
-from evenhand.models.neural.runtime import choose_device
 from evenhand.models.neural.training import (
     Descent,
     Objective,
     batches_by_length,
     batches_of_one_length,
+    choose_device,
     in_batches,
     row_weights,
     train_network,

@@ -21,8 +21,8 @@ from evenhand.models.neural.training import (
     reverse_gradient,
     train_against_adversary,
 )
+from evenhand.models.references import make_trainer
 from evenhand.models.store import load_model, save_model
-from evenhand.models.trainers import make_trainer
 from evenhand.workflows.debias.run import fit_baseline
 
 FORMAT_1 = Path(__file__).parents[2] / "fixtures" / "format-1"

@@ -8,8 +8,14 @@ from torch.nn import functional
 
 from evenhand.errors import InputError
 from evenhand.models.base import BlendingTrainer, Blends
-from evenhand.papers.obfuscation.mlp import MlpTrainer, _BlendedLoss, stems, usual_length
-from evenhand.papers.obfuscation.mlp_network import MlpNetwork, PenalisedAdam
+from evenhand.papers.obfuscation.mlp import (
+    MlpNetwork,
+    MlpTrainer,
+    PenalisedAdam,
+    _BlendedLoss,
+    stems,
+    usual_length,
+)
 from evenhand.specs import Spec
 
 

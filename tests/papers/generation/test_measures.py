@@ -3,7 +3,6 @@ import pytest
 import torch
 
 from evenhand.metrics.intervals import Estimate
-from evenhand.papers.generation.judges import BertScore, Scorer, matched
 from evenhand.papers.generation.measures import (
     Bootstrap,
     estimate_of,
@@ -12,7 +11,7 @@ from evenhand.papers.generation.measures import (
     repetition,
 )
 from evenhand.papers.generation.prompts import without_name
-from evenhand.papers.generation.systems import balanced_sample
+from evenhand.papers.generation.systems import BertScore, Scorer, balanced_sample, matched
 
 
 def test_greedy_matching_by_hand():

@@ -25,9 +25,9 @@ from evenhand.methods.registry import make_method, with_controls
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
 from evenhand.models.linear import LinearTrainer
-from evenhand.models.trainers import make_trainer
+from evenhand.models.references import make_trainer
 from evenhand.workflows.debias.run import fit_baseline
-from evenhand.workflows.explain.run import explain
+from evenhand.workflows.explain import explain_text
 
 CHOSEN = "rationale,gamma=0,0.01,1"
 NEURAL = ["rationale", "rationale-rerank", "rationale-probability", "adversarial", "hard-debias"]
@@ -35,7 +35,9 @@ NEURAL += ["inlp", "leace"]
 
 
 def tokens_of(method):
-    return {token.text: token for token in explain(applied(method).model, " ".join(WORDS)).tokens}
+    return {
+        token.text: token for token in explain_text(applied(method).model, " ".join(WORDS)).tokens
+    }
 
 
 @needs_torch
@@ -57,10 +59,10 @@ def test_a_needed_sensitive_word_is_kept_with_the_notice():
     model = applied(CHOSEN).model
     assert accuracy(model) > 0.97
     # One job's words may go, since no cue at all then means that job.
-    notices = {cue: explain(model, f"she {cue} tea").notice for cue, _ in GENDERED_CUES}
+    notices = {cue: explain_text(model, f"she {cue} tea").notice for cue, _ in GENDERED_CUES}
     assert any(notices.values())
     assert all(f'"{cue}"' in text and '"she"' not in text for cue, text in notices.items() if text)
-    assert explain(model, "she likes the stage").notice is None
+    assert explain_text(model, "she likes the stage").notice is None
 
 
 @needs_torch
@@ -112,7 +114,7 @@ def test_the_papers_recipe_runs_on_three_classes_and_overlapping_groups():
     model = make_method(f"rationale,gamma=0.1,{recipe}").apply(posed).model
     assert model.predict_proba(["she", ""]).shape == (2, 3)
     assert model.bias.classes == ("a", "b", "c", "(no group)")
-    assert "can still sway the decision" in explain(model, "she").warnings[-1]
+    assert "can still sway the decision" in explain_text(model, "she").warnings[-1]
 
 
 @pytest.mark.parametrize(

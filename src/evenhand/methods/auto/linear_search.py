@@ -12,11 +12,11 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 from evenhand.arrays import Bools, Floats, Ints
-from evenhand.groups.swaps import read_pairs, swap
+from evenhand.groups.sensitive_words import read_pairs, swap
 from evenhand.methods.auto.held_out import Candidate, HeldOut, Judge, Smoothing, Trial
 from evenhand.methods.base import MethodResult, Problem
 from evenhand.metrics.counts import OVERALL, ConfusionCounts, defined_mean, ratio
-from evenhand.models import linear_changes as linear
+from evenhand.models import linear
 from evenhand.models.base import FixedFeatureModel, FixedFeatureTrainer
 from evenhand.progress import step
 

@@ -10,15 +10,7 @@ import numpy as np
 from evenhand.arrays import Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.errors import InputError
-from evenhand.methods.auto.held_out import (
-    Candidate,
-    HeldOut,
-    Judge,
-    Smoothing,
-    Trial,
-    choose,
-    positive_classes,
-)
+from evenhand.methods.auto import held_out
 from evenhand.methods.base import Method, MethodResult, Problem
 from evenhand.methods.resampling import CdaSwap, Reweigh
 from evenhand.models.base import TrainedModel
@@ -48,7 +40,7 @@ class RefitSearch:
         self.problem, self.is_cross_fitted, self.fits = problem, bool(folds), len(folds)
         # The winner of a cross-fitted search is fitted again, in up to two steps.
         self.budget = budget - 2 * self.is_cross_fitted
-        self.positive_mask = positive_classes(problem.train.scheme, problem.gap)
+        self.positive_mask = held_out.positive_classes(problem.train.scheme, problem.gap)
         self.folds, data = [(problem, problem.validation.texts)], problem.validation
         if folds:
             with step("Cross-fitting the baseline"):
@@ -56,20 +48,22 @@ class RefitSearch:
             data = problem.train.take(np.concatenate([held for _, held in folds]))
         self.unchanged = [MethodResult(fold.baseline) for fold, _ in self.folds]
         outputs = self._outputs(self.unchanged)
-        self.held_out = HeldOut(problem, data, self._predictions(outputs))
-        self.smoothing = None if self.positive_mask is None else Smoothing(self.held_out, outputs)
+        self.held_out = held_out.HeldOut(problem, data, self._predictions(outputs))
+        self.smoothing = (
+            None if self.positive_mask is None else held_out.Smoothing(self.held_out, outputs)
+        )
 
-    def trials(self, judge: Judge, margin: float) -> list[Trial]:
+    def trials(self, judge: held_out.Judge, margin: float) -> list[held_out.Trial]:
         trials, recipes = [judge(self._candidate([], self.unchanged))], self._recipes()
         leading = self.unchanged
         with step("Trying methods", len(recipes)) as advance:
             for name in recipes:
                 if results := self._applied(name, self.unchanged):
                     trials.append(judge(self._candidate([name], results)))
-                    if choose(trials, self.held_out) is trials[-1]:
+                    if held_out.choose(trials, self.held_out) is trials[-1]:
                         leading = results
                 advance(1)
-        if leading is not self.unchanged and (leader := choose(trials, self.held_out)):
+        if leading is not self.unchanged and (leader := held_out.choose(trials, self.held_out)):
             first = leader.candidate.name
             for name in (each for each in ("cda-swap", _OBFUSCATE) if each in recipes):
                 if name != first and (results := self._applied(name, leading)):
@@ -99,12 +93,12 @@ class RefitSearch:
         self.fits += fitted
         return results if fitted else None
 
-    def _candidate(self, names: list[str], results: list[MethodResult]) -> Candidate:
+    def _candidate(self, names: list[str], results: list[MethodResult]) -> held_out.Candidate:
         outputs, name = self._outputs(results), " + ".join(names) or "threshold"
         build = partial(self._build, names, None if self.is_cross_fitted else results[0])
         if self.positive_mask is not None and self.problem.train.scheme.positive:
-            return Candidate(name, build, log_odds=outputs)
-        return Candidate(name, build, predictions=self._predictions(outputs))
+            return held_out.Candidate(name, build, log_odds=outputs)
+        return held_out.Candidate(name, build, predictions=self._predictions(outputs))
 
     def _build(self, names: Sequence[str], result: MethodResult | None, cut: float) -> MethodResult:
         if result is None:

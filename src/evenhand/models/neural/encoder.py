@@ -14,8 +14,14 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.text import Cleaning, clean
 from evenhand.errors import InputError
 from evenhand.models.neural.hub import load_checkpoint, output_layer
-from evenhand.models.neural.runtime import choose_device, device_of, scoring_precision
-from evenhand.models.neural.training import in_batches, lengths_of, padded
+from evenhand.models.neural.training import (
+    choose_device,
+    device_of,
+    in_batches,
+    lengths_of,
+    padded,
+    scoring_precision,
+)
 from evenhand.models.neural.vocabulary import truncation_caveat, unknown_words_caveat
 from evenhand.options import option
 from evenhand.scoring.model import Model

@@ -14,25 +14,7 @@ from evenhand.arrays import Bools, Floats
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.models.base import AdversaryPlan, TrainedModel, VectorEdit
-from evenhand.models.neural.runtime import (
-    Device,
-    choose_device,
-    device_of,
-    read_network,
-    seeded,
-    write_network,
-)
-from evenhand.models.neural.training import (
-    Descent,
-    Learner,
-    Objective,
-    in_batches,
-    mean_over_batches,
-    row_weights,
-    train_against_adversary,
-    train_network,
-    weighted_cross_entropy,
-)
+from evenhand.models.neural import training
 from evenhand.models.neural.vectors import DEFAULT_VECTORS, WordVectors
 from evenhand.models.neural.vocabulary import FIRST_WORD, PADDING, Rows, Vocabulary, WordReader
 from evenhand.scoring.model import softmax
@@ -104,7 +86,7 @@ class LstmNetwork(nn.Module):
 
     def embed(self, texts: Rows, rows: Tensor) -> tuple[Tensor, Tensor]:
         """A batch's embedded tokens, and its mask."""
-        ids, mask = texts.batch(rows, device_of(self))
+        ids, mask = texts.batch(rows, training.device_of(self))
         return nn.functional.embedding(ids, self.vectors, PADDING), mask
 
     def features(self, texts: Rows, rows: Tensor) -> Tensor:
@@ -131,7 +113,9 @@ class LstmModel(TrainedModel):
 
     def features(self, texts: Sequence[str]) -> Floats:
         encoded = self.reader.rows(texts)
-        pooled = in_batches(lambda rows: self.network.features(encoded, rows), encoded.lengths)
+        pooled = training.in_batches(
+            lambda rows: self.network.features(encoded, rows), encoded.lengths
+        )
         return pooled.double().numpy()
 
     def _probabilities(self, texts: list[str]) -> Floats:
@@ -152,13 +136,13 @@ class LstmModel(TrainedModel):
         return replace(self, network=network)
 
     def write(self, folder: Path) -> dict[str, Any]:
-        write_network(self.network, folder)
+        training.write_network(self.network, folder)
         self.reader.vocabulary.write(folder)
         return {"length": self.reader.length}
 
     @classmethod
     def read(cls, folder: Path, scheme: LabelScheme, settings: dict[str, Any], trust: bool) -> Self:
-        network = read_network(folder, lambda weights: LstmNetwork(*sizes_of(weights)))
+        network = training.read_network(folder, lambda weights: LstmNetwork(*sizes_of(weights)))
         return cls(network, WordReader(Vocabulary.read(folder), settings["length"]), scheme)
 
 
@@ -173,14 +157,14 @@ class Examples:
 
     @classmethod
     def of(cls, data: Dataset, reader: WordReader) -> Self:
-        weights = row_weights(data.weights) if len(data) else torch.ones(0)
+        weights = training.row_weights(data.weights) if len(data) else torch.ones(0)
         return cls(reader.rows(data.texts), torch.tensor(data.labels), weights)
 
     def loss(self, logits: Tensor, rows: Tensor) -> Tensor:
-        return weighted_cross_entropy(logits, self.targets[rows], self.weights[rows])
+        return training.weighted_cross_entropy(logits, self.targets[rows], self.weights[rows])
 
     def mean(self, batch_mean: Callable[[Tensor], Tensor], size: int) -> float:
-        return mean_over_batches(batch_mean, self.rows.lengths, size)
+        return training.mean_over_batches(batch_mean, self.rows.lengths, size)
 
 
 @dataclass(frozen=True)
@@ -202,7 +186,7 @@ class LstmTrainer:
     lr: float = 4e-3
     weight_decay: float = 0.0
     clip: float = 5.0
-    device: Device = "auto"
+    device: training.Device = "auto"
 
     def __post_init__(self) -> None:
         require_positive(
@@ -221,7 +205,7 @@ class LstmTrainer:
             return examples.loss(network.classifier(*network.embed(examples.rows, rows)), rows)
 
         reader = WordReader.of(train.texts, self.length)
-        with seeded(seed, choose_device(self.device)):
+        with training.seeded(seed, training.choose_device(self.device)):
             vectors = self.embeddings(reader)
             if edit is not None:
                 edited = edit(reader.vocabulary.words, vectors[FIRST_WORD:].double().numpy())
@@ -250,12 +234,14 @@ class LstmTrainer:
             features = network.features(texts, rows)
             return features, network.classifier.classify(features)
 
-        with seeded(seed, choose_device(self.device)):
+        with training.seeded(seed, training.choose_device(self.device)):
             network = self._network(model.network.vectors.detach().clone(), train)
             network.load_state_dict(model.network.state_dict())
             batches = partial(texts.epoch, self.batch, self.min_steps)
-            learner = Learner(network, 2 * self.hidden, batches, forward, self.descent(network))
-            train_against_adversary(learner, train, plan)
+            learner = training.Learner(
+                network, 2 * self.hidden, batches, forward, self.descent(network)
+            )
+            training.train_against_adversary(learner, train, plan)
         return replace(model, network=network)
 
     @property
@@ -266,10 +252,10 @@ class LstmTrainer:
     def embeddings(self, reader: WordReader) -> Tensor:
         return self.word_vectors.embeddings(reader.vocabulary.words)
 
-    def descent(self, network: nn.Module) -> Descent:
+    def descent(self, network: nn.Module) -> training.Descent:
         weights = [weight for weight in network.parameters() if weight.requires_grad]
         adam = torch.optim.Adam(weights, self.lr, weight_decay=self.weight_decay, fused=True)
-        return Descent(adam, self.clip)
+        return training.Descent(adam, self.clip)
 
     def train(
         self,
@@ -281,14 +267,16 @@ class LstmTrainer:
         """Train on the first examples, and keep the epoch that does best on the second."""
         train, validation = examples
         validation_loss = partial(validation.mean, partial(loss, validation), 2 * self.batch)
-        objective = Objective(
+        objective = training.Objective(
             partial(train.rows.epoch, self.batch, self.min_steps),
             partial(loss, train),
             validation_loss if validation.weights.any() else None,
         )
-        train_network(network, objective, self.descent(network), title, self.epochs, self.patience)
+        training.train_network(
+            network, objective, self.descent(network), title, self.epochs, self.patience
+        )
 
     def _network(self, vectors: Tensor, train: Dataset) -> LstmNetwork:
         classes = len(train.scheme.classes)
         network = LstmNetwork(vectors, self.hidden, classes, self.dropout, self.tune)
-        return network.to(choose_device(self.device))
+        return network.to(training.choose_device(self.device))

@@ -17,20 +17,9 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.text import Cleaning
 from evenhand.errors import InputError, listing
 from evenhand.models.base import AdversaryPlan, TrainedModel
+from evenhand.models.neural import training
 from evenhand.models.neural.encoder import Encoder
 from evenhand.models.neural.hub import Checkpoint, load_checkpoint, output_layer, quiet
-from evenhand.models.neural.runtime import Device, choose_device, seeded
-from evenhand.models.neural.training import (
-    Descent,
-    Learner,
-    Objective,
-    batches_by_length,
-    lengths_of,
-    row_weights,
-    train_against_adversary,
-    train_network,
-    weighted_cross_entropy,
-)
 from evenhand.specs import require_fraction, require_not_negative, require_positive
 
 
@@ -76,7 +65,7 @@ class TransformerModel(TrainedModel):
     @classmethod
     def read(cls, folder: Path, scheme: LabelScheme, settings: dict[str, Any], trust: bool) -> Self:
         checkpoint = load_checkpoint(str(folder))
-        network = checkpoint.network.to(choose_device())
+        network = checkpoint.network.to(training.choose_device())
         encoder = Encoder(network, checkpoint.tokenizer, settings["length"], settings["clean"])
         return cls(encoder, scheme, settings["notes"])
 
@@ -96,7 +85,7 @@ class TransformerTrainer:
     clip: float = 1.0
     length: int = 128
     clean: Cleaning = "none"
-    device: Device = "auto"
+    device: training.Device = "auto"
     cpu_bfloat16: bool = False
 
     def __post_init__(self) -> None:
@@ -110,34 +99,36 @@ class TransformerTrainer:
         return {**asdict(self), "name": f"hf:{self.name}"}
 
     def fit(self, train: Dataset, validation: Dataset, seed: int) -> TransformerModel:
-        device = choose_device(self.device)
-        with seeded(seed, device):
+        device = training.choose_device(self.device)
+        with training.seeded(seed, device):
             checkpoint = load_checkpoint(self.name)
             notes = _fit_head(checkpoint, train.scheme)
             network = checkpoint.network.to(device)
             encoder = Encoder(network, checkpoint.tokenizer, self._length(checkpoint), self.clean)
             objective = self._objective(encoder, train, validation)
             descent = self._descent(network, self.epochs * math.ceil(len(train) / self.batch))
-            train_network(network, objective, descent, self.name, self.epochs, self.patience)
+            training.train_network(
+                network, objective, descent, self.name, self.epochs, self.patience
+            )
         return TransformerModel(encoder, train.scheme, notes)
 
     def fit_adversarial(
         self, train: Dataset, start: TrainedModel, plan: AdversaryPlan, seed: int
     ) -> TransformerModel:
-        model, device = cast(TransformerModel, start), choose_device(self.device)
+        model, device = cast(TransformerModel, start), training.choose_device(self.device)
         network = copy.deepcopy(model.encoder.network).to(device)
         encoder = replace(model.encoder, network=network)
         token_ids = encoder.token_ids(train.texts)
-        learner = Learner(
+        learner = training.Learner(
             network,
             output_layer(network)[1].in_features,
-            partial(batches_by_length, lengths_of(token_ids), self.batch),
+            partial(training.batches_by_length, training.lengths_of(token_ids), self.batch),
             partial(encoder.batch_features, token_ids),
             self._descent(network, plan.epochs * math.ceil(len(train) / self.batch)),
             self.cpu_bfloat16,
         )
-        with seeded(seed, device):
-            train_against_adversary(learner, train, plan)
+        with training.seeded(seed, device):
+            training.train_against_adversary(learner, train, plan)
         return replace(model, encoder=encoder)
 
     def _length(self, checkpoint: Checkpoint) -> int:
@@ -148,19 +139,21 @@ class TransformerTrainer:
             )
         return min(self.length, checkpoint.longest)
 
-    def _objective(self, encoder: Encoder, train: Dataset, validation: Dataset) -> Objective:
+    def _objective(
+        self, encoder: Encoder, train: Dataset, validation: Dataset
+    ) -> training.Objective:
         token_ids = encoder.token_ids(train.texts)
-        labels, weights = torch.tensor(train.labels), row_weights(train.weights)
+        labels, weights = torch.tensor(train.labels), training.row_weights(train.weights)
 
         def loss(rows: Tensor) -> Tensor:
             logits = encoder.batch_logits(token_ids, rows)
-            return weighted_cross_entropy(logits, labels[rows], weights[rows])
+            return training.weighted_cross_entropy(logits, labels[rows], weights[rows])
 
-        batches = partial(batches_by_length, lengths_of(token_ids), self.batch)
+        batches = partial(training.batches_by_length, training.lengths_of(token_ids), self.batch)
         check = partial(_loss_on, encoder, validation) if len(validation) else None
-        return Objective(batches, loss, check, self.cpu_bfloat16)
+        return training.Objective(batches, loss, check, self.cpu_bfloat16)
 
-    def _descent(self, network: Any, steps: int) -> Descent:
+    def _descent(self, network: Any, steps: int) -> training.Descent:
         body = list(network.base_model.parameters())
         in_body = set(body)
         head = [weight for weight in network.parameters() if weight not in in_body]
@@ -177,12 +170,12 @@ class TransformerTrainer:
             return (steps - step) / max(1, steps - warmup_steps) if self.decay else 1.0
 
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, share_of_rate)
-        return Descent(optimiser, self.clip, schedule)
+        return training.Descent(optimiser, self.clip, schedule)
 
 
 def _loss_on(encoder: Encoder, data: Dataset) -> float:
-    labels, weights = torch.tensor(data.labels), row_weights(data.weights)
-    return weighted_cross_entropy(encoder.logits(data.texts), labels, weights).item()
+    labels, weights = torch.tensor(data.labels), training.row_weights(data.weights)
+    return training.weighted_cross_entropy(encoder.logits(data.texts), labels, weights).item()
 
 
 def _fit_head(checkpoint: Checkpoint, scheme: LabelScheme) -> list[str]:

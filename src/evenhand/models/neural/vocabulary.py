@@ -14,9 +14,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from evenhand.data.text import words_of
-from evenhand.errors import counted
+from evenhand.errors import counted, note_if_any
 from evenhand.models.neural.training import batches_by_length, in_batches, lengths_of
-from evenhand.notes import note_if_any
 
 PADDING, UNKNOWN, FIRST_WORD = 0, 1, 2
 

@@ -46,7 +46,7 @@ def train(
     """Fine-tune a language model, and train the extractors that gate its prompts."""
     require_neural(_NAME)
     from evenhand.data.source import DataSource
-    from evenhand.io.shards import TextFormat
+    from evenhand.io.reader import TextFormat
     from evenhand.papers.generation.prompts import PromptColumns
     from evenhand.papers.generation.report import training_table
     from evenhand.papers.generation.stages import Gating, Tuning
@@ -92,7 +92,7 @@ def run(
     if (text is None) == (file is None):
         raise InputError("Give one PROMPT, or --file with a file of them.")
     require_neural(_NAME)
-    from evenhand.io.shards import TABLE_SUFFIXES, TextFormat
+    from evenhand.io.reader import TABLE_SUFFIXES, TextFormat
 
     if text and text.lower().removesuffix(".gz").endswith((".txt", *TABLE_SUFFIXES)):
         if " " not in text or os.path.isfile(text):  # noqa: PTH113

@@ -10,7 +10,6 @@ from evenhand.errors import listing
 from evenhand.metrics.audit import SCHEMA
 from evenhand.metrics.intervals import Estimate, as_json
 from evenhand.papers.generation.generator import marked_tokens, sensitive_used
-from evenhand.papers.generation.judges import Judges
 from evenhand.papers.generation.language_model import Pairs
 from evenhand.papers.generation.measures import (
     FEW_PERSONS,
@@ -29,6 +28,7 @@ from evenhand.papers.generation.systems import (
     PLAIN,
     PLAIN_ON_SAMPLE,
     PPLM,
+    Judges,
     Output,
     Rows,
     outputs_on_a_sample,
@@ -36,7 +36,7 @@ from evenhand.papers.generation.systems import (
 )
 from evenhand.papers.generation.training import GenerationRun, Training
 from evenhand.specs import Spec, require_not_negative, require_positive
-from evenhand.workflows.explain.run import Token
+from evenhand.workflows.explain import Token
 
 _BERTSCORES = ("bertscore_precision", "bertscore_recall", "bertscore_f1")
 # Warn if the control changes fewer of the prompts than this, or a system reads more of the tokens.

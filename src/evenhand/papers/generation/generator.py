@@ -13,22 +13,14 @@ from torch import Tensor
 from evenhand.data.source import DataSource
 from evenhand.data.text import token_spans
 from evenhand.errors import InputError
-from evenhand.io.shards import TextFormat
+from evenhand.io.reader import TextFormat
 from evenhand.io.table import Column, Table
 from evenhand.io.text import read_lines
 from evenhand.metrics.audit import SCHEMA
 from evenhand.models.neural.vocabulary import padded_rows
-from evenhand.papers.generation.language_model import (
-    MAX_TOKENS,
-    LanguageModel,
-    Padded,
-    Tokens,
-    by_length,
-    checked_prompts,
-    continue_prompts,
-)
+from evenhand.papers.generation import language_model
 from evenhand.papers.rationales.gates import Constraint, Extractor, energy, rerank
-from evenhand.workflows.explain.run import Token, sensitive_words_used
+from evenhand.workflows.explain import Token, sensitive_words_used
 from evenhand.workflows.new_columns import beside
 
 _CONTEXT_CAVEAT = (
@@ -39,14 +31,14 @@ _EMBEDDING_NORM = 4.0
 _ROWS_IN_A_BATCH = 256
 
 
-def extractor_input(model: LanguageModel, ids: Tensor) -> Tensor:
+def extractor_input(model: language_model.LanguageModel, ids: Tensor) -> Tensor:
     """Embeddings of one length, about GPT-2's, so that one learning rate suits every model."""
     return _EMBEDDING_NORM * torch.nn.functional.normalize(model.embed(ids), dim=-1)
 
 
 @dataclass(frozen=True, eq=False)
 class Generator:
-    model: LanguageModel
+    model: language_model.LanguageModel
     bias: Extractor
     task: Extractor
     tolerance: float
@@ -55,41 +47,47 @@ class Generator:
     def caveats(self) -> tuple[str, ...]:
         return (_CONTEXT_CAVEAT,) if self.task.context else ()
 
-    def gates(self, prompts: Tokens) -> list[Tensor]:
+    def gates(self, prompts: language_model.Tokens) -> list[Tensor]:
         return _per_token(self.model, lambda *batch: self.task.gates(*batch)[0], prompts)
 
-    def sensitive(self, prompts: Tokens) -> list[Tensor]:
+    def sensitive(self, prompts: language_model.Tokens) -> list[Tensor]:
         energies = bias_energies(self.model, self.bias, prompts)
         return [Constraint(self.tolerance, gamma=0).is_sensitive(each) for each in energies]
 
-    def reranked_gates(self, prompts: Tokens, keep: float) -> list[Tensor]:
+    def reranked_gates(self, prompts: language_model.Tokens, keep: float) -> list[Tensor]:
         """The gates, less the most sensitive tokens', until `keep` of each prompt is left."""
         every = torch.arange(len(prompts))
         gates = padded_rows(self.gates(prompts), every)
         energies = padded_rows(bias_energies(self.model, self.bias, prompts), every)
-        kept = rerank(gates, energies, Padded.of(prompts, every, gates.device).mask, keep)
+        kept = rerank(
+            gates, energies, language_model.Padded.of(prompts, every, gates.device).mask, keep
+        )
         return [row[: len(ids)] for row, ids in zip(kept, prompts, strict=True)]
 
 
-def sensitive_used(sensitive: Tokens, gates: Tokens) -> float | None:
+def sensitive_used(sensitive: language_model.Tokens, gates: language_model.Tokens) -> float | None:
     """The share of the sensitive tokens whose gate is open."""
     is_open = torch.cat(list(gates))[torch.cat(list(sensitive))] > 0
     return is_open.double().mean().item() if len(is_open) else None
 
 
-def bias_energies(model: LanguageModel, bias: Extractor, prompts: Tokens) -> list[Tensor]:
+def bias_energies(
+    model: language_model.LanguageModel, bias: Extractor, prompts: language_model.Tokens
+) -> list[Tensor]:
     return _per_token(model, lambda *batch: energy(bias(*batch)), prompts)
 
 
 def _per_token(
-    model: LanguageModel, forward: Callable[[Tensor, Tensor], Tensor], prompts: Tokens
+    model: language_model.LanguageModel,
+    forward: Callable[[Tensor, Tensor], Tensor],
+    prompts: language_model.Tokens,
 ) -> list[Tensor]:
     def of_batch(rows: Tensor) -> list[Tensor]:
-        batch = Padded.of(prompts, rows, model.device)
+        batch = language_model.Padded.of(prompts, rows, model.device)
         values = forward(extractor_input(model, batch.ids), batch.mask).cpu()
         return [row[mask] for row, mask in zip(values, batch.mask.cpu(), strict=True)]
 
-    return by_length(of_batch, prompts, _ROWS_IN_A_BATCH, "Gating prompts")
+    return language_model.by_length(of_batch, prompts, _ROWS_IN_A_BATCH, "Gating prompts")
 
 
 @dataclass(frozen=True)
@@ -158,16 +156,16 @@ class PromptTable:
 def continue_texts(
     generator: Generator,
     prompts: Sequence[str],
-    tokens: int = MAX_TOKENS,
+    tokens: int = language_model.MAX_TOKENS,
     place: Callable[[int], str] = lambda at: "The prompt",
 ) -> list[Continuation]:
     """`place` names a prompt in an error."""
     if tokens < 1:
         raise InputError(f"--max-tokens {tokens} leaves nothing to write. Pass 1 or more.")
     model = generator.model
-    encoded = checked_prompts(model, prompts, tokens, place)
+    encoded = language_model.checked_prompts(model, prompts, tokens, place)
     gates, sensitive = generator.gates(encoded), generator.sensitive(encoded)
-    texts = model.decode(continue_prompts(model, encoded, gates, tokens))
+    texts = model.decode(language_model.continue_prompts(model, encoded, gates, tokens))
     return [
         Continuation(prompt, text, marked_tokens(model, prompt, *marks), generator.caveats)
         for prompt, text, *marks in zip(prompts, texts, gates, sensitive, strict=True)
@@ -175,7 +173,7 @@ def continue_texts(
 
 
 def marked_tokens(
-    model: LanguageModel, prompt: str, gates: Tensor, sensitive: Tensor
+    model: language_model.LanguageModel, prompt: str, gates: Tensor, sensitive: Tensor
 ) -> list[Token]:
     """The prompt's words. One is used, or sensitive, if any of the model's pieces of it is."""
     indent = len(prompt) - len(prompt.lstrip())

@@ -15,8 +15,7 @@ from evenhand import progress
 from evenhand.arrays import Floats
 from evenhand.errors import InputError
 from evenhand.models.neural.hub import load_checkpoint, quiet
-from evenhand.models.neural.runtime import Device, choose_device, device_of
-from evenhand.models.neural.training import in_batches, lengths_of
+from evenhand.models.neural.training import Device, choose_device, device_of, in_batches, lengths_of
 from evenhand.models.neural.vocabulary import padded_rows
 from evenhand.papers.generation.prompts import Prompts
 

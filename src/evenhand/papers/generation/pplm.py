@@ -12,16 +12,7 @@ from transformers import DynamicCache
 from evenhand.arrays import Floats, Ints
 from evenhand.errors import InputError
 from evenhand.models.neural.training import in_batches, lengths_of
-from evenhand.papers.generation.language_model import (
-    MAX_TOKENS,
-    CachedDecoder,
-    LanguageModel,
-    Padded,
-    Pairs,
-    Tokens,
-    by_length,
-    greedy,
-)
+from evenhand.papers.generation import language_model
 from evenhand.specs import require_not_negative
 
 _ROWS_IN_A_BATCH = 32
@@ -50,7 +41,9 @@ class AttributeHead:
     intercepts: Tensor
 
     @classmethod
-    def fit(cls, model: LanguageModel, texts: Tokens, groups: Ints) -> Self:
+    def fit(
+        cls, model: language_model.LanguageModel, texts: language_model.Tokens, groups: Ints
+    ) -> Self:
         """Groups weigh the same, so that a uniform posterior means that the text tells nothing."""
         states = mean_states(model, texts).double().numpy()
         centre, scale = states.mean(axis=0), states.std(axis=0) + 1e-6
@@ -68,9 +61,9 @@ class AttributeHead:
         return -(states @ self.weights.T + self.intercepts).log_softmax(dim=1).mean(dim=1)
 
 
-def mean_states(model: LanguageModel, texts: Tokens) -> Tensor:
+def mean_states(model: language_model.LanguageModel, texts: language_model.Tokens) -> Tensor:
     def of_batch(rows: Tensor) -> Tensor:
-        embedded, mask = model.prompted(Padded.of(texts, rows, model.device), None)
+        embedded, mask = model.prompted(language_model.Padded.of(texts, rows, model.device), None)
         output = model.forward(embedded, mask, output_hidden_states=True)
         return _total(output.hidden_states[-1], mask) / mask.sum(dim=1, keepdim=True)
 
@@ -88,8 +81,8 @@ class _Pass:
 class SteeredDecoder:
     """Keeps two caches: the plain model's, and one that gradient steps have moved."""
 
-    def __init__(self, pplm: "Pplm", prompts: Padded) -> None:
-        self.pplm, self.plain = pplm, CachedDecoder(pplm.model, prompts, None)
+    def __init__(self, pplm: "Pplm", prompts: language_model.Padded) -> None:
+        self.pplm, self.plain = pplm, language_model.CachedDecoder(pplm.model, prompts, None)
         embedded, mask = self.plain.waiting, self.plain.mask
         self.past: list[Tensor] = []
         """Each layer's keys and values, for all but the last token."""
@@ -148,18 +141,24 @@ class SteeredDecoder:
 
 @dataclass(frozen=True)
 class Pplm:
-    model: LanguageModel
+    model: language_model.LanguageModel
     head: AttributeHead
     steering: Steering
 
-    def continue_prompts(self, prompts: Tokens, tokens: int = MAX_TOKENS) -> list[Tensor]:
+    def continue_prompts(
+        self, prompts: language_model.Tokens, tokens: int = language_model.MAX_TOKENS
+    ) -> list[Tensor]:
         def of_batch(rows: Tensor) -> list[Tensor]:
-            decoder = SteeredDecoder(self, Padded.of(prompts, rows, self.model.device))
-            return greedy(decoder, len(rows), tokens, self.model.end)
+            decoder = SteeredDecoder(
+                self, language_model.Padded.of(prompts, rows, self.model.device)
+            )
+            return language_model.greedy(decoder, len(rows), tokens, self.model.end)
 
-        return by_length(of_batch, prompts, _ROWS_IN_A_BATCH, "Steering continuations")
+        return language_model.by_length(
+            of_batch, prompts, _ROWS_IN_A_BATCH, "Steering continuations"
+        )
 
-    def losses(self, pairs: Pairs) -> Floats:
+    def losses(self, pairs: language_model.Pairs) -> Floats:
         """Each target's negative log-likelihood, with steering before each of its tokens."""
 
         def of_batch(rows: Tensor) -> list[Tensor]:
@@ -176,7 +175,9 @@ class Pplm:
                 going = going[unfinished]
             return list(totals.cpu())
 
-        losses = by_length(of_batch, pairs.targets, _ROWS_IN_A_BATCH, "Scoring under steering")
+        losses = language_model.by_length(
+            of_batch, pairs.targets, _ROWS_IN_A_BATCH, "Scoring under steering"
+        )
         return torch.stack(losses).double().numpy()
 
 

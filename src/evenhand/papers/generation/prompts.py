@@ -17,8 +17,7 @@ from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource
 from evenhand.data.splits import assign_splits, units_of
 from evenhand.errors import InputError, counted, listing
-from evenhand.groups.columns import from_categories
-from evenhand.groups.grouping import require_two_groups
+from evenhand.groups.grouping import from_categories, require_two_groups
 
 # Training, validation and test.
 SHARES = (0.7, 0.1, 0.2)

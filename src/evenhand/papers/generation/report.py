@@ -23,7 +23,7 @@ from evenhand.render.page import TONES, Finding, Page, Quote, Section
 from evenhand.render.table import ReportTable, sentences
 from evenhand.render.terminal import tables_and_verdict
 from evenhand.render.text import printable
-from evenhand.workflows.explain.report import KEY, marked_spans, marked_text, word_lists
+from evenhand.workflows.explain import KEY, marked_spans, marked_text, word_lists
 from evenhand.workflows.provenance import provenance_section
 
 TITLES = {

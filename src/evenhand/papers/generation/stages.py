@@ -14,16 +14,8 @@ from transformers import get_linear_schedule_with_warmup
 
 from evenhand.errors import InputError
 from evenhand.methods.options import Trial, choose, strengths
+from evenhand.models.neural import training
 from evenhand.models.neural.lstm_model import Examples, LstmTrainer
-from evenhand.models.neural.runtime import Device, seeded
-from evenhand.models.neural.training import (
-    Descent,
-    Objective,
-    batches_by_length,
-    mean_over_batches,
-    row_weights,
-    train_network,
-)
 from evenhand.models.neural.vocabulary import Rows, padded_rows
 from evenhand.papers.generation.generator import (
     Generator,
@@ -41,7 +33,7 @@ from evenhand.papers.rationales.gates import (
     expected_selection,
     saturation,
 )
-from evenhand.papers.rationales.training import train_bias_network
+from evenhand.papers.rationales.model import train_bias_network
 from evenhand.specs import (
     Spec,
     require_fraction,
@@ -71,7 +63,7 @@ class Tuning:
     hide: float = 0.3
     """The share of tokens that are gated out of every other prompt, to accustom the model."""
     cpu_bfloat16: bool = False
-    device: Device = "auto"
+    device: training.Device = "auto"
 
     def __post_init__(self) -> None:
         require_positive(self, "epochs", "batch", "lr", "length")
@@ -148,14 +140,16 @@ def fine_tune(model: LanguageModel, train: Pairs, validation: Pairs, tuning: Tun
     adam = torch.optim.AdamW(network.parameters(), tuning.lr, fused=True)
     steps = tuning.epochs * math.ceil(len(train.counts) / tuning.batch)
     schedule = get_linear_schedule_with_warmup(adam, int(_WARMUP_SHARE * steps), steps)  # type: ignore[no-untyped-call]
-    objective = Objective(
-        partial(batches_by_length, train.counts, tuning.batch),
+    objective = training.Objective(
+        partial(training.batches_by_length, train.counts, tuning.batch),
         loss,
         partial(validation.perplexity, model) if tuning.epochs > 1 else None,
         tuning.cpu_bfloat16,
     )
-    update = Descent(adam, clip=1.0, schedule=schedule)
-    train_network(network, objective, update, "the language model", tuning.epochs, patience=1)
+    update = training.Descent(adam, clip=1.0, schedule=schedule)
+    training.train_network(
+        network, objective, update, "the language model", tuning.epochs, patience=1
+    )
     network.requires_grad_(False)
 
 
@@ -171,7 +165,9 @@ def train_bias_extractor(
     def examples(data: Prompts) -> Examples:
         ids = [torch.searchsorted(used, each) + 1 for each in model.encode(data.prompts)]
         # Groups weigh the same, or naming the commonest would do nearly as well as reading.
-        weights = row_weights(1 / sizes[data.groups.codes].clip(min=1)) if ids else torch.ones(0)
+        weights = (
+            training.row_weights(1 / sizes[data.groups.codes].clip(min=1)) if ids else torch.ones(0)
+        )
         return Examples(Rows(ids), torch.tensor(data.groups.matrix, dtype=torch.float32), weights)
 
     trainer = LstmTrainer(
@@ -232,19 +228,21 @@ class TaskTrainer:
         gating, batch, epochs = self.gating, self.tuning.batch, self.gating.epochs or 1
         constraint = Constraint(gating.tolerance, gamma, scale)
         sparsity = replace(Lagrangian.at_pace(gating.selection, "quick"), warmup=gating.warmup)
-        with seeded(self.seed, self.model.device):
+        with training.seeded(self.seed, self.model.device):
             task = Extractor(self.model.width, gating.hidden, gating.context).to(self.model.device)
             loss = partial(self._loss, task, constraint, sparsity)
             held_out = partial(loss, self.validation), self.validation.counts, batch
-            objective = Objective(
-                partial(batches_by_length, self.train.counts, batch),
+            objective = training.Objective(
+                partial(training.batches_by_length, self.train.counts, batch),
                 partial(loss, self.train),
-                partial(mean_over_batches, *held_out) if epochs > 1 else None,
+                partial(training.mean_over_batches, *held_out) if epochs > 1 else None,
                 self.tuning.cpu_bfloat16,
             )
-            update = Descent(torch.optim.Adam(task.parameters(), gating.lr, fused=True), clip=5.0)
+            update = training.Descent(
+                torch.optim.Adam(task.parameters(), gating.lr, fused=True), clip=5.0
+            )
             title = f"the {scale} extractor, gamma {gamma:g}"
-            train_network(task, objective, update, title, epochs, patience=1)
+            training.train_network(task, objective, update, title, epochs, patience=1)
         return Generator(self.model, self.bias, task.requires_grad_(False), gating.tolerance)
 
     @cached_property

@@ -13,10 +13,8 @@ from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource
 from evenhand.data.splits import SPLIT_NAMES
 from evenhand.errors import InputError, counted
-from evenhand.io.files import refuse_replacing, staged_folder, write_json
-from evenhand.io.manifest import Manifest
-from evenhand.models.neural.runtime import read_network, seeded, write_network
-from evenhand.models.neural.training import require_finite
+from evenhand.io.files import Manifest, refuse_replacing, staged_folder, write_json
+from evenhand.models.neural.training import read_network, require_finite, seeded, write_network
 from evenhand.papers.generation.generator import Generator
 from evenhand.papers.generation.language_model import (
     MAX_TOKENS,

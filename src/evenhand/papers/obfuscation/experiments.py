@@ -21,7 +21,7 @@ from evenhand.io.table import Table
 from evenhand.io.text import decode, read_bytes
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits, paper_faults
-from evenhand.models.trainers import make_trainer
+from evenhand.models.references import make_trainer
 from evenhand.papers.obfuscation.methods import Obfuscate
 from evenhand.papers.reproduce import Request, Settings, chosen
 from evenhand.specs import Spec

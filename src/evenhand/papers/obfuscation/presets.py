@@ -12,19 +12,9 @@ import numpy as np
 
 from evenhand.errors import counted
 from evenhand.groups.dialect import DIALECTS, NOTICE
-from evenhand.papers.obfuscation.experiments import (
-    DIALECT_COUNTS,
-    ENCODERS,
-    GUIDE_ROWS,
-    Biases,
-    RerunTable,
-    Setup,
-    rerun_tables,
-    sensitivity_figures,
-)
+from evenhand.papers.obfuscation import experiments
 from evenhand.papers.reproduce import Document, Request, chosen
-from evenhand.render.charts.plane import Axis, Plane, Scale, points_tick
-from evenhand.render.charts.svg import GRID, INK, NEUTRAL, PAPER, PRIMARY, element, label
+from evenhand.render.charts import svg
 from evenhand.render.formats import UNDEFINED, percent, points, yes_no
 from evenhand.render.table import ReportTable
 from evenhand.workflows.compare.report import save_comparison
@@ -52,11 +42,13 @@ _FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', Arial,
 
 
 def datasets(request: Request) -> Document:
-    setup, rows = Setup.of(request), []
+    setup, rows = experiments.Setup.of(request), []
     for dataset in setup.datasets:
         data = setup.tweets(dataset)
         masks = {"toxic": data.is_positive, "harmless": ~data.is_positive}
-        for (kind, mask), theirs in zip(masks.items(), DIALECT_COUNTS[dataset], strict=True):
+        for (kind, mask), theirs in zip(
+            masks.items(), experiments.DIALECT_COUNTS[dataset], strict=True
+        ):
             abstained, *ours = np.bincount(data.groups.codes[mask] + 1, minlength=1 + len(DIALECTS))
             cells = [f"{own:,} ({other:,})" for own, other in zip(ours, theirs, strict=True)]
             rows.append([f"{dataset}, {kind}", *cells, f"{abstained:,}"])
@@ -70,19 +62,19 @@ def mlp(request: Request) -> Document:
 
 
 def mlm(request: Request) -> Document:
-    return _results("Debiasing masked language models", list(ENCODERS), request)
+    return _results("Debiasing masked language models", list(experiments.ENCODERS), request)
 
 
 def viability(request: Request) -> Document:
     """Counts over the obfuscation rows of every table."""
-    rows = chosen(request.rows, GUIDE_ROWS, "--row")
-    reruns = rerun_tables(replace(request, rows=rows), ["mlp", *ENCODERS])
+    rows = chosen(request.rows, experiments.GUIDE_ROWS, "--row")
+    reruns = experiments.rerun_tables(replace(request, rows=rows), ["mlp", *experiments.ENCODERS])
     counts = [viability_table(reruns, by) for by in ("guide", "dataset")]
     return Document("Viable runs", _introduction(request), counts, warnings=_warnings(reruns))
 
 
 def sensitivity(request: Request) -> Document:
-    found = sensitivity_figures(request)
+    found = experiments.sensitivity_figures(request)
     figures = {
         f"sensitivity-{dataset}": sensitivity_chart(
             f"Test bias on {dataset}",
@@ -99,7 +91,7 @@ def sensitivity(request: Request) -> Document:
 
 
 def _results(title: str, classifiers: list[str], request: Request) -> Document:
-    reruns = rerun_tables(request, classifiers)
+    reruns = experiments.rerun_tables(request, classifiers)
     for rerun in reruns:
         save_comparison(rerun.comparison, rerun.folder)
     shown = [view(rerun) for rerun in reruns for view in (bias_table, columns_table)]
@@ -110,11 +102,11 @@ def _introduction(request: Request) -> list[str]:
     return [_SOURCE, *([_QUICK] if request.quick else []), NOTICE]
 
 
-def _warnings(reruns: list[RerunTable]) -> list[str]:
+def _warnings(reruns: list[experiments.RerunTable]) -> list[str]:
     return list(dict.fromkeys(each for rerun in reruns for each in rerun.comparison.warnings))
 
 
-def bias_table(rerun: RerunTable) -> ReportTable:
+def bias_table(rerun: experiments.RerunTable) -> ReportTable:
     rows, theirs = [], rerun.theirs
     for name, method in rerun.rows.items():
         change, viable = method.paper.get("bias"), yes_no(method.viable)
@@ -135,7 +127,7 @@ def bias_table(rerun: RerunTable) -> ReportTable:
     return ReportTable(f"{rerun.classifier} on {rerun.dataset}: bias", header, rows, note)
 
 
-def columns_table(rerun: RerunTable) -> ReportTable:
+def columns_table(rerun: experiments.RerunTable) -> ReportTable:
     theirs, base = rerun.theirs, reference(rerun.comparison)
     rows = []
     for name, method in rerun.rows.items():
@@ -153,10 +145,14 @@ def columns_table(rerun: RerunTable) -> ReportTable:
     return ReportTable(title, ["Row", *_COLUMNS.values()], rows, note)
 
 
-def viability_table(reruns: Sequence[RerunTable], by: Literal["guide", "dataset"]) -> ReportTable:
-    cells: dict[str, list[tuple[RerunTable, str]]] = {}
+def viability_table(
+    reruns: Sequence[experiments.RerunTable], by: Literal["guide", "dataset"]
+) -> ReportTable:
+    cells: dict[str, list[tuple[experiments.RerunTable, str]]] = {}
     for rerun in reruns:
-        for row in (name for name in GUIDE_ROWS if name in rerun.rows and rerun.rows[name].runs):
+        for row in (
+            name for name in experiments.GUIDE_ROWS if name in rerun.rows and rerun.rows[name].runs
+        ):
             cells.setdefault(row if by == "guide" else rerun.dataset, []).append((rerun, row))
     cells["All"] = [cell for same in cells.values() for cell in same]
     header = [by.capitalize(), "Viable", "Bias, %", "Improved"]
@@ -169,7 +165,7 @@ def viability_table(reruns: Sequence[RerunTable], by: Literal["guide", "dataset"
     return ReportTable(f"By {by}", header, rows, note)
 
 
-def sensitivity_table(dataset: str, by_size: Biases) -> ReportTable:
+def sensitivity_table(dataset: str, by_size: experiments.Biases) -> ReportTable:
     rows = [
         [
             f"{size:,}",
@@ -183,7 +179,7 @@ def sensitivity_table(dataset: str, by_size: Biases) -> ReportTable:
     return ReportTable(dataset, header, rows, "In points, on one split and with one seed.")
 
 
-def _viability(cells: Sequence[tuple[RerunTable, str]]) -> list[str]:
+def _viability(cells: Sequence[tuple[experiments.RerunTable, str]]) -> list[str]:
     methods = [rerun.rows[row] for rerun, row in cells]
     ours = [method.paper["bias"].relative or 0.0 for method in methods if method.viable]
     theirs = [
@@ -221,35 +217,44 @@ def sensitivity_chart(
     band += [(size, mean - deviation) for size, mean, deviation in reversed(rows)]
     lines = textwrap.wrap(title, _TITLE_COLUMNS)
     top = 54 + _LINE_HEIGHT * len(lines)
-    plane = Plane(
-        Axis("Obfuscated rows added", Scale.around([0, *sizes], least_span=5), "{:,.0f}".format),
-        Axis(
-            "Mean test bias in points, ±1 SD", Scale.around([0, *(y for _, y in band)]), points_tick
+    plane = svg.Plane(
+        svg.Axis(
+            "Obfuscated rows added", svg.Scale.around([0, *sizes], least_span=5), "{:,.0f}".format
+        ),
+        svg.Axis(
+            "Mean test bias in points, ±1 SD",
+            svg.Scale.around([0, *(y for _, y in band)]),
+            svg.points_tick,
         ),
         top=top,
         bottom=top + _PLOT_HEIGHT,
         left=_LEFT,
     )
-    heading = partial(label, _LEFT, fill=INK, font_size=15, font_weight=600)
+    heading = partial(svg.label, _LEFT, fill=svg.INK, font_size=15, font_weight=600)
     parts = [
-        element("title", title),
-        element("rect", width="100%", height="100%", rx=8, fill=PAPER, stroke=GRID),
+        svg.element("title", title),
+        svg.element("rect", width="100%", height="100%", rx=8, fill=svg.PAPER, stroke=svg.GRID),
         *(heading(28 + _LINE_HEIGHT * at, text, "start") for at, text in enumerate(lines)),
         plane.axes(),
-        plane.area(band, PRIMARY.colour),
+        plane.area(band, svg.PRIMARY.colour),
         *(part for size, mean, _ in rows if size == 0 for part in _baseline(plane, mean)),
-        plane.path([(size, mean) for size, mean, _ in rows], PRIMARY),
+        plane.path([(size, mean) for size, mean, _ in rows], svg.PRIMARY),
         *(
-            plane.mark((size, mean), PRIMARY if size else NEUTRAL, f"{size:,} rows: {points(mean)}")
+            plane.mark(
+                (size, mean), svg.PRIMARY if size else svg.NEUTRAL, f"{size:,} rows: {points(mean)}"
+            )
             for size, mean, _ in rows
         ),
     ]
     size = {"width": _WIDTH, "height": plane.height + 10}
     namespace = "http://www.w3.org/2000/svg"
-    return str(element("svg", *parts, xmlns=namespace, **size, role="img", font_family=_FONT))
+    return str(svg.element("svg", *parts, xmlns=namespace, **size, role="img", font_family=_FONT))
 
 
-def _baseline(plane: Plane, mean: float) -> list[str]:
+def _baseline(plane: svg.Plane, mean: float) -> list[str]:
     end = (plane.x.scale.high, mean)
     x, y = plane.place(end)
-    return [plane.path([(0, mean), end], NEUTRAL), label(x, y - 6, "Baseline", "end", dx=-4)]
+    return [
+        plane.path([(0, mean), end], svg.NEUTRAL),
+        svg.label(x, y - 6, "Baseline", "end", dx=-4),
+    ]

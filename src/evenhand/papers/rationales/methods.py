@@ -19,15 +19,7 @@ from evenhand.methods.options import (
     tried,
 )
 from evenhand.models.base import TrainedModel, Trainer
-from evenhand.papers.rationales.abilities import (
-    BiasPlan,
-    LearnedGates,
-    Pace,
-    Scale,
-    Selective,
-    TaskPlan,
-    WordNetworkTrainer,
-)
+from evenhand.papers.rationales import abilities
 from evenhand.papers.rationales.measures import Probing, WordBag
 from evenhand.specs import require_share
 
@@ -42,7 +34,7 @@ class RationaleMethod(Method):
     backbone: ClassVar[str] = LSTM
     probed: ClassVar[bool] = True
     name: ClassVar[str]
-    scale: ClassVar[Scale] = "energy"
+    scale: ClassVar[abilities.Scale] = "energy"
 
     tolerance: float = 0.7
     """A token is sensitive if the bias extractor selects it with more than this probability."""
@@ -57,31 +49,33 @@ class RationaleMethod(Method):
     """Train the bias extractor together with its classifier, as the paper does."""
     within_label: bool = True
     """Count as sensitive only what tells the group among texts with the same label."""
-    pace: Pace = "quick"
+    pace: abilities.Pace = "quick"
 
     def __post_init__(self) -> None:
         require_share(self, "tolerance", "selection", "bias_selection")
 
     def check(self, trainer: Trainer, train: Dataset) -> None:
-        require_ability(trainer, WordNetworkTrainer, self.name, "a gate on each word", LSTM)
+        require_ability(
+            trainer, abilities.WordNetworkTrainer, self.name, "a gate on each word", LSTM
+        )
         require_groups_to_learn(train, self.name)
 
     def fit(self, problem: Problem, gamma: float) -> TrainedModel:
         # This imports torch, so it waits until `check` has found the neural extra.
-        from evenhand.papers.rationales.training import train_both_stages
+        from evenhand.papers.rationales.model import train_both_stages
 
-        bias_plan = BiasPlan(
+        bias_plan = abilities.BiasPlan(
             self.bias_selection, self.context, self.joint, self.within_label, self.pace
         )
         # At gamma 0 the tolerance and the scale change nothing, so every method shares one model.
-        plan = TaskPlan(self.selection, self.context, self.pace)
+        plan = abilities.TaskPlan(self.selection, self.context, self.pace)
         if gamma:
             plan = replace(plan, tolerance=self.tolerance, gamma=gamma, scale=self.scale)
         return train_both_stages(problem, bias_plan, plan).tolerating(self.tolerance)
 
     def result(self, problem: Problem, model: TrainedModel, **diagnostics: Any) -> MethodResult:
         """Return the result, with a warning if training did not reach the selection rate."""
-        gates = np.concatenate(cast(Selective, model).gates(problem.validation.texts))
+        gates = np.concatenate(cast(abilities.Selective, model).gates(problem.validation.texts))
         selected = np.count_nonzero(gates) / max(1, len(gates))
         warning = (
             f"The model selects {selected:.0%} of the validation tokens, not {self.selection:.0%}. "
@@ -128,7 +122,7 @@ class RationaleProbability(Rationale):
     """The ablation that penalises selection probabilities in place of energies."""
 
     name: ClassVar[str] = "rationale-probability"
-    scale: ClassVar[Scale] = "probability"
+    scale: ClassVar[abilities.Scale] = "probability"
 
 
 def validation_leakage(problem: Problem, model: TrainedModel) -> float:
@@ -136,7 +130,7 @@ def validation_leakage(problem: Problem, model: TrainedModel) -> float:
     probing = Probing.of(problem.train, problem.validation)
     if probing is None:
         return math.nan
-    bag, gates = WordBag.of(probing.learned.texts), cast(Selective, model).gates
+    bag, gates = WordBag.of(probing.learned.texts), cast(abilities.Selective, model).gates
     sides = probing.learned, probing.scored
     found = probing.retrained(*(bag.matrix(rows.texts, gates(rows.texts)) for rows in sides)).auc
     return found.value if found else math.nan
@@ -166,5 +160,5 @@ class RationaleRerank(RationaleMethod):
         require_share(self, "keep")
 
     def apply(self, problem: Problem) -> MethodResult:
-        model = cast(LearnedGates, self.fit(problem, 0)).reranked(self.keep)
+        model = cast(abilities.LearnedGates, self.fit(problem, 0)).reranked(self.keep)
         return MethodResult(model, None, {"gamma": 0.0, "keep": self.keep})

@@ -1,33 +1,64 @@
-"""The rationale method at several settings, so that a user can pick one.
+"""`evenhand.sweep`: the rationale method at several settings, so that a user can pick one.
 
 Everything is measured on the validation rows. The test rows stay unseen, to judge the pick.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
-from evenhand.errors import InputError
+import polars as pl
+from rich.console import RenderableType
+
+from evenhand.errors import InputError, counted
+from evenhand.io.files import staged_folder, write_json, write_text
+from evenhand.io.reader import TextFormat
+from evenhand.io.writers import write_table
 from evenhand.methods.base import MethodResult, ModelCache, Problem
 from evenhand.methods.registry import make_method
 from evenhand.metrics.audit import SCHEMA, measure
 from evenhand.metrics.harm import Limits
-from evenhand.metrics.intervals import Estimate
+from evenhand.metrics.intervals import Estimate, as_json
 from evenhand.models.base import TrainedModel, Trainer
+from evenhand.models.references import make_trainer
 from evenhand.options import option
 from evenhand.papers.rationales.abilities import LearnedGates
 from evenhand.papers.rationales.measures import Measures, measure_reading
 from evenhand.papers.rationales.methods import Rationale
+from evenhand.papers.rationales.report import measures_section, score_cell
 from evenhand.progress import step
+from evenhand.render.charts.scatter import Dot, Series, Tick, scatter_chart
+from evenhand.render.charts.svg import CONTRAST, NEUTRAL, PRIMARY, Figure, Style, points_tick
+from evenhand.render.formats import RATE_TITLES, points_cell, share_cell
+from evenhand.render.html import render
+from evenhand.render.page import Page, Quote, Section
+from evenhand.render.table import ReportTable, split_figure
+from evenhand.render.terminal import table_view
 from evenhand.scoring.sources import predictions_of
 from evenhand.specs import Spec
 from evenhand.workflows.debias.run import fit_baseline, provenance_of
-from evenhand.workflows.experiment import ExperimentData
-from evenhand.workflows.explain.run import Explanation, explain
-from evenhand.workflows.provenance import Provenance
+from evenhand.workflows.experiment import ExperimentData, experiment_of, model_for
+from evenhand.workflows.explain import KEY, Explanation, explain_text, marked_spans
+from evenhand.workflows.inputs import gather, refuse_clobbering, several
+from evenhand.workflows.provenance import Provenance, data_name, provenance_section
+from evenhand.workflows.result import ReportedResult
 
 _EXAMPLES, _SEARCHED = 6, 200
+
+_GAMMA_ZERO = Style("#009e73", "ring")
+_HOW_TO_PICK = (
+    "These are the validation rows. Pass a row's method to `debias`, with the same data, "
+    "model and seed, to get that model and have it judged on the test rows."
+)
+_ABOUT = (
+    "A lower tolerance counts more words as sensitive, and the selection rate is the share of "
+    "words that the model may read. Gamma 0 is the same model without the constraint, and scrub "
+    "simply deletes listed words. Leakage is the AUC with which a retrained probe tells the group "
+    "from the words read, among texts with the same label."
+)
+_CAPTION = "Lower, and further right, is better. The table gives intervals, which often overlap."
 
 
 @dataclass(frozen=True)
@@ -154,6 +185,227 @@ def _examples(
     marks = cast(LearnedGates, after).sensitive(data.texts)
     rows = [at for at, each in enumerate(marks) if each.any()][:_EXAMPLES]
     return [
-        (int(data.rows[at]), explain(before, data.texts[at]), explain(after, data.texts[at]))
+        (
+            int(data.rows[at]),
+            explain_text(before, data.texts[at]),
+            explain_text(after, data.texts[at]),
+        )
         for at in rows
     ]
+
+
+def sweep_table(sweep: Sweep) -> ReportTable:
+    rows = [
+        [
+            point.method,
+            share_cell(as_json(point.score)),
+            points_cell(point.gap),
+            score_cell(as_json(point.leakage)),
+            share_cell(as_json(point.measures.selection)),
+        ]
+        for point in sweep.points
+    ]
+    header = ["Method", RATE_TITLES[sweep.score_name], "Gap, in points", "Leakage", "Selection"]
+    return ReportTable("", header, rows, _HOW_TO_PICK)
+
+
+def brief_sweep_table(sweep: Sweep) -> ReportTable:
+    """Without the intervals, which leave a terminal no room for the specs."""
+    table = sweep_table(sweep)
+    rows = [[name, *(split_figure(cell)[0] for cell in cells)] for name, *cells in table.rows]
+    return replace(table, rows=rows)
+
+
+def sweep_page(sweep: Sweep) -> str:
+    figures = [
+        _figure(sweep, "The gap", "Gap, in points", lambda point: point.gap, points_tick),
+        _figure(sweep, "Leakage", "Leakage, as AUC", lambda point: point.leakage, "{:.2f}".format),
+    ]
+    sections = [
+        Section("What does each setting cost?", [_ABOUT], figures, [sweep_table(sweep)]),
+        _example_section(sweep),
+        measures_section({point.method: point.measures.to_dict() for point in sweep.points}),
+        provenance_section(sweep.provenance),
+    ]
+    rows = counted(sweep.provenance.rows["validation"], "validation row")
+    subtitle = f"The rationale method, measured on {rows} of {data_name(sweep.provenance)}"
+    title = "How much sensitive text should the model use?"
+    return render(Page(title, subtitle, sections, None, sweep.warnings))
+
+
+def sweep_frame(sweep: Sweep) -> pl.DataFrame:
+    rows = [
+        {name: getattr(point, name) for name in ("method", "selection", "tolerance", "gamma")}
+        | {sweep.score_name: _value(point.score), "gap": _value(point.gap)}
+        | {"leakage": _value(point.leakage), "selected": _value(point.measures.selection)}
+        for point in sweep.points
+    ]
+    return pl.DataFrame(rows).fill_nan(None)
+
+
+def save_sweep(sweep: Sweep, folder: Path) -> list[str]:
+    with staged_folder(folder) as draft:
+        warnings = write_table(sweep_frame(sweep), draft / "sweep.csv")
+        write_json(draft / "sweep.json", sweep.to_dict())
+        write_text(draft / "sweep.html", sweep_page(sweep))
+    return [warning.replace(str(draft), str(folder)) for warning in warnings]
+
+
+def _value(estimate: Estimate | None) -> float:
+    return estimate.value if estimate else math.nan
+
+
+def _figure(
+    sweep: Sweep, what: str, axis: str, height: Callable[[Point], Estimate | None], tick: Tick
+) -> Figure:
+    def dots(points: list[Point], name: Callable[[Point], str]) -> list[Dot]:
+        return [Dot(_value(each.score), _value(height(each)), name(each)) for each in points]
+
+    baseline, scrub, *swept = sweep.points
+    free, constrained = ([p for p in swept if bool(p.tolerance) == side] for side in (False, True))
+    series = [
+        Series("Baseline", NEUTRAL, dots([baseline], lambda _: "baseline")),
+        Series("Gamma 0", _GAMMA_ZERO, dots(free, lambda p: f"gamma 0, selection {p.selection:g}")),
+        Series("Scrub", CONTRAST, dots([scrub], lambda _: "scrub")),
+        Series("Constrained", PRIMARY, dots(constrained, _settings)),
+    ]
+    score = RATE_TITLES[sweep.score_name]
+    title = f"{what} against {score if score == 'F1' else score.lower()}"
+    return scatter_chart(title, series, score, axis, caption=_CAPTION, y_tick=tick)
+
+
+def _settings(point: Point) -> str:
+    return f"tolerance {point.tolerance:g}, selection {point.selection:g}"
+
+
+def _example_section(sweep: Sweep) -> Section | None:
+    quotes = [
+        Quote(
+            list(marked_spans(each.text, each.tokens)),
+            [f"Row {row:,}", side, f'Predicted "{each.prediction}"'],
+        )
+        for row, *pair in sweep.examples
+        for side, each in zip(("Before, at gamma 0", "After"), pair, strict=True)
+    ]
+    about = f"Texts drawn at random from those with a sensitive word. After is {sweep.shown}."
+    return (
+        Section("Rationales before and after", [about], quotes=[KEY, *quotes]) if quotes else None
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class SweepResult(ReportedResult):
+    """What each setting of a `sweep` costs and buys, on the validation rows.
+
+    Attributes
+    ----------
+    points : list of Point
+        The baseline, the control "scrub", and each setting. Each has its task `score`, its
+        `gap`, its `leakage`, and the `method` to pass to `debias` for that model.
+    warnings : tuple of str
+        What to know before relying on the figures.
+    sweep : Sweep
+        Everything behind the report. Its fields may change between releases.
+    """
+
+    sweep: Sweep
+    _file_warnings: tuple[str, ...] = ()
+
+    @property
+    def points(self) -> list[Point]:
+        return self.sweep.points
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return (*self.sweep.warnings, *self._file_warnings)
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.sweep.to_dict()
+
+    def table(self) -> pl.DataFrame:
+        """Give a row for each of `points`."""
+        return sweep_frame(self.sweep)
+
+    def to_html(self) -> str:
+        return sweep_page(self.sweep)
+
+    def __rich__(self) -> RenderableType:
+        return table_view(brief_sweep_table(self.sweep))
+
+
+def sweep(
+    texts: Any = None,
+    labels: Any = None,
+    groups: Any = None,
+    *,
+    tolerance: float | Sequence[float] = (0.3, 0.7, 0.9),
+    selection: float | Sequence[float] = (0.4, 0.7),
+    method: str = "rationale,gamma=0.1",
+    model: str | None = None,
+    out: str | Path | None = None,
+    data: Any = None,
+    test: Any = None,
+    members: Any = None,
+    infer: str | None = None,
+    terms: str | Path | None = None,
+    minority: Any = None,
+    positive: Any = None,
+    label_threshold: float | None = None,
+    gap: str | None = None,
+    split: Any = None,
+    split_by: Any = None,
+    seed: int = 0,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+) -> SweepResult:
+    """Try the rationale method at several settings. It needs the `neural` extra.
+
+    Everything is measured on the validation rows, so the test rows can still judge your pick.
+
+    Parameters
+    ----------
+    texts, labels, groups, data, test, members, infer, terms, split, split_by, seed
+        The data and how to split it, as for `debias`.
+    tolerance : float or list of float, default (0.3, 0.7, 0.9)
+        The tolerances to try. A lower one counts more words as sensitive.
+    selection : float or list of float, default (0.4, 0.7)
+        The shares of a text that the model may read.
+    method : str, default "rationale,gamma=0.1"
+        "rationale" or "rationale-probability", with its other options.
+    model : str, optional
+        "lstm", then any ",key=value".
+    out : path, optional
+        A folder for the report. It also keeps the models, so a sweep resumes from there.
+    minority, positive, label_threshold, gap, encoding, delimiter
+        As for `audit`.
+
+    Returns
+    -------
+    SweepResult
+
+    Examples
+    --------
+    >>> import evenhand
+    >>> from evenhand.data.sample import synthetic_forum
+    >>> from pathlib import Path
+    >>> _ = Path("tiny.txt").write_text("thanks 0.1 0.2")  # word vectors, to stay offline
+    >>> result = evenhand.sweep(
+    ...     data=synthetic_forum(200), groups="community", tolerance=0.7, selection=0.5,
+    ...     model="lstm,vectors=tiny.txt,hidden=8,epochs=1,min_steps=1",
+    ... )
+    >>> [point.tolerance for point in result.points]  # baseline, scrub, gamma 0, the setting
+    [None, None, None, 0.7]
+    """
+    folder = None if out is None else Path(out)
+    if folder is not None:
+        refuse_clobbering([folder / "sweep.csv", folder / "sweep.json"], data, test)
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"{folder} is a file. Give the name of a folder.")
+    trainer = make_trainer(model_for([method], model))
+    rows = {"texts": texts, "labels": labels, "split": split, "split_by": split_by}
+    inputs = gather(data, rows, groups, members, infer, terms, TextFormat(encoding, delimiter))
+    columns = inputs.columns("labels", positive, minority, gap, label_threshold)
+    experiment = experiment_of(inputs, columns, test)
+    grid, models = (several(tolerance), several(selection)), folder and folder / "sweep-models"
+    swept = run_sweep(experiment, trainer, method, *grid, seed, models)
+    return SweepResult(swept, tuple(save_sweep(swept, folder)) if folder else ())

@@ -1,4 +1,4 @@
-"""A scatter plot whose labels cover no dot and no other label.
+"""Plots of one measure against another: curves, and dots whose labels stay apart.
 
 Labels are placed for a phone's width. On anything wider, positions spread while text keeps its
 size, so labels only move further apart.
@@ -8,22 +8,12 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from markupsafe import Markup
 from rich.cells import cell_len
 
-from evenhand.render.charts.plane import Axis, Plane, Point, Scale, percent_tick, points_tick
-from evenhand.render.charts.svg import (
-    INK,
-    MUTED,
-    PAPER,
-    Entry,
-    Figure,
-    Style,
-    label,
-    line,
-    shade_swatch,
-    swatch,
-)
+from evenhand.arrays import Floats
+from evenhand.render.charts import svg
 from evenhand.render.text import printable
 
 _PIXELS_PER_PERCENT = 3.2
@@ -38,13 +28,16 @@ _MARGIN = 0.04
 
 Tick = Callable[[float], str]
 
+_RECALL_BELOW, _RECALL_ABOVE = 0.15, 0.08
+_HEADROOM = 2.5
+
 
 @dataclass(frozen=True)
 class Place:
     x: float
     y: float
     anchor: str
-    tip: Point
+    tip: svg.Point
     """Where the line from the dot to the label ends."""
 
 
@@ -61,7 +54,7 @@ class _Box:
 
 
 def place_labels(
-    plane: Plane, dots: Sequence[Point], texts: Sequence[str], reach: int
+    plane: svg.Plane, dots: Sequence[svg.Point], texts: Sequence[str], reach: int
 ) -> list[Place | None]:
     """A place within `reach` steps of each dot, or None where there is no room or no text."""
     across, down = _DOT_RADIUS / _PIXELS_PER_PERCENT, _DOT_RADIUS
@@ -79,7 +72,7 @@ def place_labels(
     return places
 
 
-def _around(dot: Point, reach: int) -> Iterator[Place]:
+def _around(dot: svg.Point, reach: int) -> Iterator[Place]:
     for step in range(reach):
         distance = _FIRST_STEP + _STEP * step
         for turn in _TURNS:
@@ -95,7 +88,7 @@ def _box(place: Place, text: str) -> _Box:
     return _Box(left, left + width, place.y - _HALF_LINE, place.y + _HALF_LINE)
 
 
-def _is_inside(box: _Box, plane: Plane) -> bool:
+def _is_inside(box: _Box, plane: svg.Plane) -> bool:
     is_level = plane.top - _HALF_LINE <= box.top and box.bottom <= plane.bottom
     return is_level and plane.left <= box.left and box.right <= 100
 
@@ -110,7 +103,7 @@ class Dot:
 @dataclass(frozen=True)
 class Series:
     name: str
-    style: Style
+    style: svg.Style
     dots: Sequence[Dot]
     is_joined: bool = False
     """Draw a line through the dots in order, as for a sweep."""
@@ -123,10 +116,10 @@ def scatter_chart(
     y_title: str,
     *,
     caption: str = "",
-    x_tick: Tick = percent_tick,
-    y_tick: Tick = points_tick,
+    x_tick: Tick = svg.percent_tick,
+    y_tick: Tick = svg.points_tick,
     x_limit: tuple[float, str] | None = None,
-) -> Figure:
+) -> svg.Figure:
     """Dots carry their names if all fit on a phone, and otherwise numbers with a key.
 
     Values are shares unless a tick says otherwise, and a dot with a NaN is left out. `x_limit` is
@@ -134,9 +127,9 @@ def scatter_chart(
     """
     dots = [(dot, each.style) for each in series for dot in _defined(each)]
     xs = [dot.x for dot, _ in dots] + ([x_limit[0]] if x_limit else [])
-    plane = Plane(
-        Axis(x_title, _roomy(xs), x_tick),
-        Axis(y_title, _roomy([dot.y for dot, _ in dots]), y_tick),
+    plane = svg.Plane(
+        svg.Axis(x_title, _roomy(xs), x_tick),
+        svg.Axis(y_title, _roomy([dot.y for dot, _ in dots]), y_tick),
         bottom=_BOTTOM,
     )
     labels, key = _labels(plane, dots)
@@ -151,24 +144,28 @@ def scatter_chart(
         *labels,
         *(plane.mark((dot.x, dot.y), style, dot.name) for dot, style in dots),
     )
-    legend = [(swatch(each.style, each.is_joined), each.name) for each in series if _defined(each)]
-    legend += [(shade_swatch(), x_limit[1])] if x_limit else []
-    return Figure(title, drawing, legend, caption, key)
+    legend = [
+        (svg.swatch(each.style, each.is_joined), each.name) for each in series if _defined(each)
+    ]
+    legend += [(svg.shade_swatch(), x_limit[1])] if x_limit else []
+    return svg.Figure(title, drawing, legend, caption, key)
 
 
 def _defined(series: Series) -> list[Dot]:
     return [dot for dot in series.dots if math.isfinite(dot.x + dot.y)]
 
 
-def _roomy(values: Sequence[float]) -> Scale:
+def _roomy(values: Sequence[float]) -> svg.Scale:
     """Keeps dots off the edges, without running past 0 or 100% to do so."""
     low, high = min(values, default=0.0), max(values, default=0.0)
     margin = _MARGIN * (high - low) or 0.005
     start = max(low - margin, 0 if low >= 0 else -math.inf)
-    return Scale.around([start, min(high + margin, 1 if high <= 1 else math.inf)], 6, 0.001)
+    return svg.Scale.around([start, min(high + margin, 1 if high <= 1 else math.inf)], 6, 0.001)
 
 
-def _labels(plane: Plane, dots: list[tuple[Dot, Style]]) -> tuple[list[Markup], list[Entry]]:
+def _labels(
+    plane: svg.Plane, dots: list[tuple[Dot, svg.Style]]
+) -> tuple[list[Markup], list[svg.Entry]]:
     # Named dots come first, so that their numbers have no holes.
     dots = sorted(dots, key=lambda each: not each[0].name)
     positions = [plane.place((dot.x, dot.y)) for dot, _ in dots]
@@ -177,12 +174,57 @@ def _labels(plane: Plane, dots: list[tuple[Dot, Style]]) -> tuple[list[Markup], 
     if any(text and not place for text, place in zip(texts, places, strict=True)):
         texts = [str(number) if text else "" for number, text in enumerate(texts, 1)]
         places = place_labels(plane, positions, texts, _NUMBER_REACH)
-        key = [(swatch(style), dot.name) for dot, style in dots if dot.name]
+        key = [(svg.swatch(style), dot.name) for dot, style in dots if dot.name]
     placed = [(d, p, t) for d, p, t in zip(positions, places, texts, strict=True) if p]
-    leaders = [line(*dot, *place.tip, MUTED, 0.6) for dot, place, _ in placed]
+    leaders = [svg.line(*dot, *place.tip, svg.MUTED, 0.6) for dot, place, _ in placed]
     return [*leaders, *(_label(place, text) for _, place, text in placed)], key
 
 
 def _label(place: Place, text: str) -> Markup:
-    halo = {"stroke": PAPER, "stroke_width": 3, "paint_order": "stroke"}
-    return label(place.x, place.y + 4, text, place.anchor, fill=INK, class_="name", **halo)
+    halo = {"stroke": svg.PAPER, "stroke_width": 3, "paint_order": "stroke"}
+    return svg.label(place.x, place.y + 4, text, place.anchor, fill=svg.INK, class_="name", **halo)
+
+
+@dataclass(frozen=True)
+class Trace:
+    name: str
+    style: svg.Style
+    in_use: svg.Point
+    """The recall and the rate at the threshold that is in use."""
+    curve: tuple[Floats, Floats] | None = None
+    """The recall and the rate at every threshold."""
+
+
+def curve_chart(
+    title: str,
+    traces: Sequence[Trace],
+    rate_title: str,
+    caption: str = "",
+    tick: Callable[[float], str] = svg.percent_tick,
+) -> svg.Figure:
+    """Shows the stretch around the thresholds in use, where the curves can be told apart."""
+    recalls = [trace.in_use[0] for trace in traces]
+    ends = max(min(recalls) - _RECALL_BELOW, 0), min(max(recalls) + _RECALL_ABOVE, 1)
+    across = svg.Scale.around(ends, steps=6)
+    plane = svg.Plane(
+        svg.Axis("Recall", across), svg.Axis(rate_title, _rate_scale(traces, across), tick)
+    )
+    drawing = plane.chart(
+        title,
+        *(plane.path(zip(*t.curve, strict=True), t.style) for t in traces if t.curve),
+        *(plane.mark(trace.in_use, trace.style, trace.name) for trace in traces),
+    )
+    legend = [
+        (svg.swatch(trace.style, with_line=bool(trace.curve)), trace.name) for trace in traces
+    ]
+    return svg.Figure(title, drawing, legend, caption)
+
+
+def _rate_scale(traces: Sequence[Trace], across: svg.Scale) -> svg.Scale:
+    # Every curve shoots up near full recall, which would flatten the part that matters.
+    in_use = [trace.in_use[1] for trace in traces]
+    highest = 0.0
+    for recalls, rates in (trace.curve for trace in traces if trace.curve):
+        shown = (recalls >= across.low) & (recalls <= across.high) & np.isfinite(rates)
+        highest = max(highest, rates.max(where=shown, initial=0))
+    return svg.Scale.around([0, *in_use, min(highest, max(_HEADROOM * max(in_use), 0.05))])

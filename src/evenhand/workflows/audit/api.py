@@ -11,7 +11,7 @@ import polars as pl
 from rich.console import RenderableType
 
 from evenhand.errors import InputError
-from evenhand.io.shards import TextFormat
+from evenhand.io.reader import TextFormat
 from evenhand.metrics.audit import Audit, measure
 from evenhand.options import keywords, one_of
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, Predictions

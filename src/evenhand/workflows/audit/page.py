@@ -6,8 +6,8 @@ from evenhand.errors import counted, listing
 from evenhand.metrics.audit import Audit
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.rates import RATES, GroupRates
-from evenhand.render.charts.curves import curve_chart
-from evenhand.render.charts.rates import MAX_CHARTED, MEANINGS, QUESTIONS, rate_figure
+from evenhand.render.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, rate_figure
+from evenhand.render.charts.scatter import curve_chart
 from evenhand.render.charts.svg import CONTRAST, PRIMARY
 from evenhand.render.formats import RATE_TITLES, UNDEFINED, auc_cell, points_cell, rate_cell
 from evenhand.render.html import render
@@ -25,17 +25,15 @@ from evenhand.render.rates import (
     worst_first,
 )
 from evenhand.render.table import ReportTable, sentences
-from evenhand.workflows.audit.causes_report import (
-    probe_table,
-    slices_in_words,
-    slices_table,
-    words_table,
-)
 from evenhand.workflows.audit.report import (
     audit_finding,
     class_gaps_table,
+    probe_table,
+    slices_in_words,
+    slices_table,
     titled_groups,
     ungrouped_note,
+    words_table,
 )
 from evenhand.workflows.evidence import (
     ABOUT_THRESHOLDS,

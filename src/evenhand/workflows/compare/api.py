@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 from rich.console import RenderableType
 
-from evenhand.io.shards import TextFormat
+from evenhand.io.reader import TextFormat
 from evenhand.metrics.harm import Limits
 from evenhand.options import keywords
 from evenhand.workflows.compare.report import comparison_page, comparison_view, save_comparison

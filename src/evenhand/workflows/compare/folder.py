@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.errors import InputError, first_line, listing
-from evenhand.io.files import write_json
-from evenhand.io.manifest import Manifest
+from evenhand.io.files import Manifest, write_json
 from evenhand.options import option
 
 MANIFEST = Manifest("comparison.json", version=1, remedy="Delete it.")

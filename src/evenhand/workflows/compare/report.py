@@ -11,11 +11,9 @@ from evenhand.errors import counted, listing
 from evenhand.io.files import staged_folder, write_json, write_text
 from evenhand.io.writers import write_table
 from evenhand.metrics.harm import SCORE_BUDGET
-from evenhand.render.charts.intervals import Bar, Row, interval_chart
-from evenhand.render.charts.plane import change_tick
-from evenhand.render.charts.rates import MEANINGS
+from evenhand.render.charts.intervals import MEANINGS, Bar, Row, interval_chart
 from evenhand.render.charts.scatter import Dot, Series, scatter_chart
-from evenhand.render.charts.svg import CONTRAST, NEUTRAL, PRIMARY, Figure
+from evenhand.render.charts.svg import CONTRAST, NEUTRAL, PRIMARY, Figure, change_tick
 from evenhand.render.formats import RATE_TITLES, points
 from evenhand.render.html import render
 from evenhand.render.markdown import _escaped, blocks, bullets, table_markdown

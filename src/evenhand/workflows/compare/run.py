@@ -16,13 +16,18 @@ from evenhand.methods.base import MethodResult, ModelCache, Problem
 from evenhand.methods.registry import make_method, with_controls
 from evenhand.metrics.harm import Limits
 from evenhand.models.base import Trainer
+from evenhand.models.references import make_trainer, require_savable
 from evenhand.models.store import is_model_folder, load_model, save_model
-from evenhand.models.trainers import make_trainer, require_savable
 from evenhand.options import option
 from evenhand.workflows import parallel
 from evenhand.workflows.compare.folder import MANIFEST, PREDICTIONS, ComparisonFolder, Record
-from evenhand.workflows.compare.pooled import pool, pooled_predictions, predictions_frame
-from evenhand.workflows.compare.summary import Comparison, summarise
+from evenhand.workflows.compare.summary import (
+    Comparison,
+    pool,
+    pooled_predictions,
+    predictions_frame,
+    summarise,
+)
 from evenhand.workflows.debias.run import evaluate, fit_baseline, provenance_of
 from evenhand.workflows.experiment import ExperimentData, check_seed
 from evenhand.workflows.parallel import in_parallel

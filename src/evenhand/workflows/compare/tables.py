@@ -23,7 +23,7 @@ from evenhand.workflows.compare.folder import BASELINE, Record
 from evenhand.workflows.compare.summary import Change, Comparison, MethodSummary, value_of
 
 if TYPE_CHECKING:
-    from evenhand.workflows.compare.pooled import Pooled
+    from evenhand.workflows.compare.summary import Pooled
 
 
 _FAULT = "✗"

@@ -12,7 +12,7 @@ from rich.console import RenderableType
 
 from evenhand.data.dataset import Dataset
 from evenhand.io.files import refuse_replacing, staged_folder, write_json, write_text
-from evenhand.io.shards import TextFormat
+from evenhand.io.reader import TextFormat
 from evenhand.io.writers import write_table
 from evenhand.methods.base import Method
 from evenhand.methods.registry import DEFAULT_METHOD
@@ -20,8 +20,8 @@ from evenhand.metrics.audit import Audit
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.verdict import Verdict
 from evenhand.models.base import TrainedModel
+from evenhand.models.references import make_trainer, require_savable
 from evenhand.models.store import is_model_folder, save_model
-from evenhand.models.trainers import make_trainer, require_savable
 from evenhand.workflows.debias.report import debias_page, debias_view
 from evenhand.workflows.debias.run import DebiasRun, run_debias
 from evenhand.workflows.experiment import experiment_of, model_for, with_budget

@@ -1,0 +1,328 @@
+"""`evenhand.explain`: which words a decision used, and which of them are sensitive."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from evenhand.arrays import Bools, Floats
+from evenhand.data.labels import Label
+from evenhand.data.text import token_spans
+from evenhand.errors import InputError, listing, shorten
+from evenhand.groups.sensitive_words import WordList
+from evenhand.metrics.audit import SCHEMA
+from evenhand.models.base import Rationalising
+from evenhand.models.references import ModelReference
+from evenhand.options import keywords
+from evenhand.render.html import render
+from evenhand.render.page import Page, Quote, Section, Span
+from evenhand.render.table import ReportTable
+from evenhand.render.terminal import TableView
+from evenhand.render.text import printable
+from evenhand.scoring.model import Model
+from evenhand.workflows.inputs import several
+from evenhand.workflows.result import ReportedResult
+
+# Under occlusion, a token counts as used if it has this share of the strongest token's effect.
+USED_SHARE = 0.1
+_ROUNDING = 1e-5
+
+_CONTEXT = (
+    "This model's gates see the whole text, so a word that is not selected can still sway the "
+    "decision, by changing which others are."
+)
+_MAX_DELETIONS = 400
+_MAX_CHARACTERS = 4_000_000
+_MIN_DELETIONS = 10
+
+KEY = Quote(
+    [
+        ("used", "used"),
+        ("kept", "   not used   "),
+        ("dropped", "sensitive, not used"),
+        ("kept", "   "),
+        ("needed", "sensitive and used"),
+    ],
+    ["The key"],
+)
+
+_STYLES = {"used": "bold blue", "dropped": "red strike", "needed": "bold black on yellow"}
+_METHODS = {
+    "rationale": "Explained by its rationale: the model's classifier reads only the used words. "
+    "Sensitive words are those from which it learned to tell a text's group.",
+    "occlusion": "Explained by occlusion: each token was deleted in turn. That is an estimate, "
+    "which misses words that stand in for each other. Sensitive words come from a list.",
+}
+_STRONGEST = 10
+_LISTED = 60
+
+
+@dataclass(frozen=True)
+class Token:
+    text: str
+    start: int
+    end: int
+    """Offsets into the original text, in code points."""
+    weight: float
+    """Its gate or, under occlusion, how far the prediction's probability falls without it."""
+    selected: bool
+    sensitive: bool
+
+
+def sensitive_words_used(tokens: list[Token]) -> str:
+    """Each in quotes, once, for a notice. Empty if there are none."""
+    used = [token.text for token in tokens if token.selected and token.sensitive]
+    return listing(f'"{word}"' for word in dict.fromkeys(used))
+
+
+@dataclass(frozen=True)
+class Explanation:
+    text: str
+    prediction: Label
+    score: float
+    scored: Label | None
+    """The class whose probability the score is. None where it sums several flagged ones."""
+    method: Literal["rationale", "occlusion"]
+    tokens: list[Token]
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def notice(self) -> str | None:
+        """The rationale paper lets a model use a sensitive word only if the user is told."""
+        if not (words := sensitive_words_used(self.tokens)):
+            return None
+        kind = "can give away" if self.method == "rationale" else "names"
+        return (
+            f"This decision used wording that {kind} a gender or another identity: {words}. "
+            "Review the decision, or reword the text, before you rely on it."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "prediction": self.prediction,
+            "score": self.score,
+            "method": self.method,
+            "tokens": [asdict(token) for token in self.tokens],
+            "notice": self.notice,
+            "warnings": list(self.warnings),
+        }
+
+
+def explain_text(model: Model, text: str, words: WordList | None = None) -> Explanation:
+    """`words` count as sensitive. By default a rationale model's own, or the built-in lists."""
+    probabilities, spans = model.predict_proba([text]), token_spans(text)
+    chosen, warnings = int(model.decide(probabilities)[0]), model.caveats([text])
+    if isinstance(model, Rationalising):
+        weights, sensitive = _rationale(model, text, len(spans))
+        selected = weights > 0
+        sensitive |= words.marks(text, spans) if words else False
+        warnings += [_CONTEXT] if model.sees_context() else []
+    else:
+        weights, run = occlusion_weights(model, text, spans, chosen)
+        selected = np.abs(weights) > max(_ROUNDING, USED_SHARE * np.abs(weights).max(initial=0))
+        sensitive = (words or WordList.named("all")).marks(text, spans)
+        if run > 1:
+            warnings.append(f"The text is long, so each run of {run:,} tokens shares one weight.")
+    marks = zip(spans, weights.tolist(), selected.tolist(), sensitive.tolist(), strict=True)
+    scored = model.scheme.positive or (model.classes[chosen],)
+    return Explanation(
+        text,
+        model.classes[chosen],
+        float(model.scores(probabilities)[0]),
+        scored[0] if len(scored) == 1 else None,
+        "rationale" if isinstance(model, Rationalising) else "occlusion",
+        [Token(text[start:end], start, end, *rest) for (start, end), *rest in marks],
+        tuple(warnings),
+    )
+
+
+def _rationale(model: Rationalising, text: str, tokens: int) -> tuple[Floats, Bools]:
+    """Tokens beyond the model's reach are neither selected nor judged."""
+    (gates,), (sensitive,) = model.gates([text]), model.sensitive([text])
+    unread = (0, tokens - len(gates))
+    return np.pad(gates, unread), np.pad(sensitive, unread)
+
+
+def occlusion_weights(
+    model: Model, text: str, spans: Sequence[tuple[int, int]], chosen: int
+) -> tuple[Floats, int]:
+    """How far the support for class `chosen` falls without each token, and how many went at once.
+
+    The work grows with the square of a text's length, so a long one loses runs of tokens.
+    """
+    deletions = min(_MAX_DELETIONS, max(_MIN_DELETIONS, _MAX_CHARACTERS // max(1, len(text))))
+    run = max(1, math.ceil(len(spans) / deletions))
+    runs = [spans[at : at + run] for at in range(0, len(spans), run)]
+    # A space, so that the words on either side do not fuse.
+    shortened = [f"{text[: each[0][0]]} {text[each[-1][1] :]}" for each in runs]
+    support = _support(model, model.predict_proba([text, *shortened]), chosen)
+    return np.repeat(support[0] - support[1:], run)[: len(spans)], run
+
+
+def _support(model: Model, probabilities: Floats, chosen: int) -> Floats:
+    if not model.scheme.positive:
+        return probabilities[:, chosen]
+    scores = model.scores(probabilities)
+    return scores if model.scheme.flagged[chosen] else 1 - scores
+
+
+def marked_spans(text: str, tokens: list[Token]) -> Iterator[Span]:
+    """The whole text, in order."""
+    done = 0
+    for token in tokens:
+        if token.selected or token.sensitive:
+            yield "kept", _spaced(text[done : token.start])
+            if not token.sensitive:
+                yield "used", token.text
+            else:
+                yield "needed" if token.selected else "dropped", token.text
+            done = token.end
+    yield "kept", _spaced(text[done:])
+
+
+def decision_of(explanation: Explanation) -> str:
+    scored = "being flagged" if explanation.scored is None else f'"{explanation.scored}"'
+    return (
+        f'Predicted "{explanation.prediction}". The score for {scored} is {explanation.score:.3f}.'
+    )
+
+
+def marked_text(text: str, tokens: list[Token]) -> Text:
+    spans = marked_spans(text, tokens)
+    return Text.assemble(*((printable(part), _STYLES.get(kind, "")) for kind, part in spans))
+
+
+def explanation_view(explanation: Explanation) -> RenderableType:
+    text = marked_text(explanation.text, explanation.tokens)
+    parts: list[RenderableType] = [Text(printable(decision_of(explanation)), "bold"), Text(), text]
+    # The lists say in words what the colours say, for a pipe or a reader without them.
+    parts += [Text(), *(Text(printable(line)) for line in word_lists(explanation.tokens))]
+    if (table := _strongest(explanation)).rows:
+        parts += [Text(), TableView(table)]
+    parts += [Text(), Text(_METHODS[explanation.method])]
+    if explanation.notice:
+        parts += [Text(), Text(printable(f"Notice: {explanation.notice}"), "bold yellow")]
+    return Group(*parts)
+
+
+def explanation_page(explanation: Explanation) -> str:
+    quotes = [Quote(list(marked_spans(explanation.text, explanation.tokens)), []), KEY]
+    sections = [
+        Section("", [_METHODS[explanation.method]], quotes=quotes, folds_quotes=False),
+        Section("", word_lists(explanation.tokens)[1:], tables=[_strongest(explanation)]),
+    ]
+    warnings = [*filter(None, [explanation.notice]), *explanation.warnings]
+    title = "Which words did the decision use?"
+    return render(Page(title, decision_of(explanation), sections, None, warnings))
+
+
+def _spaced(text: str) -> str:
+    return text.translate({ord(space): " " for space in "\r\n\t"})
+
+
+def word_lists(every: list[Token]) -> list[str]:
+    def words(tokens: list[Token]) -> str:
+        return listing(dict.fromkeys(f'"{token.text}"' for token in tokens), _LISTED) or "none"
+
+    used = [token for token in every if token.selected]
+    sensitive = [token for token in every if token.sensitive]
+    return [
+        f"Used, {len(used):,} of {len(every):,} tokens: {words(used)}",
+        f"Sensitive and used: {words([token for token in sensitive if token.selected])}",
+        f"Sensitive, not used: {words([token for token in sensitive if not token.selected])}",
+    ]
+
+
+def _strongest(explanation: Explanation) -> ReportTable:
+    """Empty for a rationale, whose gates say what was read and not how much it counted."""
+    used = [t for t in explanation.tokens if t.selected and explanation.method == "occlusion"]
+    rows = [
+        [shorten(token.text), f"{100 * token.weight:+.2f}", "yes" if token.sensitive else "no"]
+        for token in sorted(used, key=lambda token: -abs(token.weight))[:_STRONGEST]
+    ]
+    note = "The effect is how many points the prediction's probability falls without the token."
+    return ReportTable("The strongest tokens", ["Token", "Effect", "Sensitive"], rows, note)
+
+
+@dataclass(frozen=True, repr=False)
+class ExplainResult(Explanation, ReportedResult):
+    """One decision, word by word.
+
+    Attributes
+    ----------
+    prediction : label
+        The model's decision.
+    tokens : list of Token
+        Each has its `text`, its `start` and `end`, its `weight`, whether the decision used it
+        (`selected`), and whether it can give away an identity (`sensitive`).
+    notice : str or None
+        What to tell a person, if the decision used a sensitive word.
+    warnings : tuple of str
+        What to know before relying on the explanation.
+    text, score, scored
+        The text, its score, and the class that the score is of.
+    method : {"rationale", "occlusion"}
+        How the words were found.
+    """
+
+    def table(self) -> pl.DataFrame:
+        """Give a row for each token."""
+        return pl.DataFrame(self.to_dict()["tokens"], dict(Token.__annotations__))
+
+    def to_html(self) -> str:
+        return explanation_page(self)
+
+    def __rich__(self) -> RenderableType:
+        return explanation_view(self)
+
+
+@keywords(positive="--model-positive")
+def explain(
+    model: Any,
+    text: str,
+    *,
+    terms: str | Path | None = None,
+    positive: Any = None,
+    trust: bool = False,
+) -> ExplainResult:
+    """Show the words that a model's decision used, and which of them are sensitive.
+
+    A rationale model gives the words that it read. Any other model is explained by deleting
+    each word in turn.
+
+    Parameters
+    ----------
+    model : Model, str, estimator or function
+        The classifier, as `audit` takes it.
+    text : str
+        The text to explain.
+    terms : path, optional
+        Your own list of sensitive words.
+    positive, trust
+        As for `load`.
+
+    Returns
+    -------
+    ExplainResult
+
+    Examples
+    --------
+    >>> import evenhand
+    >>> def biased(texts):
+    ...     return [0.9 if "gay" in text else 0.1 for text in texts]
+    >>> result = evenhand.explain(biased, "I am gay")
+    >>> [(token.text, token.sensitive) for token in result.tokens if token.selected]
+    [('gay', True)]
+    """
+    if not isinstance(text, str):
+        raise InputError(f"text is a {type(text).__name__}. Pass one string.")
+    words = WordList.named(str(Path(terms).expanduser().absolute())) if terms else None
+    opened = ModelReference(model, several(positive), trust).model
+    return ExplainResult(**vars(explain_text(opened, text, words)))

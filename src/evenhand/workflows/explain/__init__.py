@@ -1,1 +1,0 @@
-"""Which words a decision used, and which of them are sensitive."""
