@@ -21,7 +21,7 @@ MAX_TEXT = 1_000_000
 MAX_NESTING = 50
 """Levels of lists and objects in one JSON value."""
 MAX_ROW = 64_000_000
-"""Characters in one row of a file that is read in blocks."""
+"""Bytes in one row of a file that is read in blocks."""
 _LIKELY_NAMES = {
     "--text": ("text", "comment", "tweet", "message", "body", "content", "post", "sentence"),
     "--label": ("label", "toxic", "class", "target", "gold", "hate"),

@@ -27,7 +27,7 @@ from evenhand.errors import InputError, first_line
 from evenhand.io.records import mend_surrogates
 from evenhand.io.table import MAX_NESTING, MAX_TEXT, is_too_deep
 from evenhand.scoring.model import Model
-from evenhand.workflows.annotate import predict
+from evenhand.workflows.annotate import predictions_and_scores
 from evenhand.workflows.explain import Token, explain
 
 MAX_BYTES = 16 * 2**20
@@ -160,8 +160,8 @@ def _model_routes(model: Model) -> APIRouter:
     async def predict_texts(request: Request) -> Predictions:
         """A prediction and a score for each text, in order."""
         texts = (await read_body(request, Texts)).texts
-        result = await asked(lambda: predict(model, texts))
-        return Predictions(predictions=result.predictions, scores=result.scores)
+        labels, scores = await asked(lambda: predictions_and_scores(model, texts))
+        return Predictions(predictions=labels.to_list(), scores=scores.to_list())
 
     @routes.post("/explain", name="explain", openapi_extra=documented(OneText))
     async def explain_text(request: Request) -> Explanation:

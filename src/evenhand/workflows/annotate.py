@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
 import polars as pl
 from rich.console import RenderableType
 
@@ -25,7 +24,7 @@ from evenhand.progress import step
 from evenhand.render.formats import percent
 from evenhand.render.table import ReportTable
 from evenhand.render.terminal import MAX_TERMINAL_ROWS, table_view
-from evenhand.scoring.model import reading_warnings
+from evenhand.scoring.model import Model, reading_warnings
 from evenhand.workflows import parallel
 from evenhand.workflows.inputs import TEXT, gather, refuse_clobbering, several
 from evenhand.workflows.new_columns import beside, group_columns
@@ -82,17 +81,22 @@ def group_annotator(grouping: Grouping, text: str) -> Annotator:
     return Annotator(wanted, add)
 
 
+def predictions_and_scores(model: Model, texts: Sequence[str]) -> list[pl.Series]:
+    """The columns that `predict` adds. The server gives them without looking for warnings."""
+    probabilities = model.predict_proba(texts)
+    classes = pl.Series("prediction", model.classes, strict=False)
+    return [
+        classes.gather(model.decide(probabilities)),
+        pl.Series("score", model.scores(probabilities)),
+    ]
+
+
 def prediction_columns(reference: ModelReference, text: str, chunk: Table) -> NewColumns:
     model, texts = reference.model, chunk.column(text, "--text").texts()
-    probabilities = model.predict_proba(texts)
-    decisions = model.decide(probabilities)
-    predictions = pl.Series("prediction", model.classes, strict=False).gather(decisions)
-    sizes = np.bincount(decisions, minlength=len(model.classes)).tolist()
-    return NewColumns(
-        [predictions, pl.Series("score", model.scores(probabilities))],
-        dict(zip(map(str, model.classes), sizes, strict=True)),
-        reading_warnings(model, texts),
-    )
+    columns = predictions_and_scores(model, texts)
+    sizes = dict(columns[0].value_counts().iter_rows())
+    counts = {str(label): sizes.get(label, 0) for label in model.classes}
+    return NewColumns(columns, counts, reading_warnings(model, texts))
 
 
 def annotate(data: DataSource, annotator: Annotator, out: Path | None) -> Annotated:
