@@ -18,8 +18,7 @@ from evenhand.data.named import named_table
 from evenhand.data.splits import SHARES, assign_splits, splits_of
 from evenhand.methods.base import Edit
 from evenhand.models.linear import LinearTrainer
-from evenhand.papers.obfuscation.methods import mistakes, training_vocabulary
-from evenhand.papers.obfuscation.search import Rules, obfuscate
+from evenhand.papers.obfuscation.methods import Rules, mistakes, obfuscate, training_vocabulary
 from evenhand.scoring.model import Model
 
 TARGET = 20

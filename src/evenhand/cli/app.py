@@ -22,10 +22,10 @@ BAD_INPUT, INTERRUPTED = 2, 130
 _OWN = "evenhand.cli.commands"
 COMMANDS = {
     **{name: f"{_OWN}:{name}" for name in ("demo", "audit", "debias", "compare", "gate")},
-    "sweep": "evenhand.papers.rationales.command:sweep",
+    "sweep": "evenhand.papers.command:sweep",
     **{name: f"{_OWN}:{name}" for name in ("predict", "explain", "groups", "serve")},
     "reproduce": "evenhand.papers.command:reproduce",
-    "generate": "evenhand.papers.generation.command:generate",
+    "generate": "evenhand.papers.command:generate",
 }
 
 

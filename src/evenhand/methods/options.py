@@ -93,13 +93,18 @@ def choose(trials: Sequence[Trial], floor: float, slack: float = 0.0) -> Trial:
     return min(close, key=lambda trial: trial.strength)
 
 
-def tried(trials: Sequence[Trial], strength: str, cost: str) -> list[dict[str, float | None]]:
-    """The trials as JSON, under the method's own names."""
-    return [
+def choose_within_budget(
+    problem: Problem, trials: Sequence[Trial], budget: float, name: str, cost: str, slack: float = 0
+) -> tuple[float, dict[str, Any]]:
+    """The chosen strength, and diagnostics that call the strength `name` and the cost `cost`."""
+    floor = (1 - budget) * score_and_gap(problem, problem.baseline)[0]
+    strength = choose(trials, floor, slack).strength
+    tried = [
         {
-            strength: trial.strength,
+            name: trial.strength,
             "validation_score": trial.score,
             f"validation_{cost}": None if math.isnan(trial.cost) else trial.cost,
         }
         for trial in trials
     ]
+    return strength, {name: strength, "lowest_score_allowed": floor, "tried": tried}

@@ -5,17 +5,9 @@ from dataclasses import fields
 from pkgutil import resolve_name
 
 from evenhand.errors import InputError, listing
+from evenhand.methods import controls, representations, resampling
 from evenhand.methods.auto.method import Auto
 from evenhand.methods.base import Method
-from evenhand.methods.controls import Scrub, Threshold
-from evenhand.methods.representations import Adversarial, HardDebias, Inlp, Leace
-from evenhand.methods.resampling import (
-    CdaSwap,
-    DifferentialTweetment,
-    PreferentialSampling,
-    Reweigh,
-    Smote,
-)
 from evenhand.specs import Spec
 
 DEFAULT_METHOD = "auto"
@@ -26,24 +18,24 @@ _RATIONALE_PAPER = "evenhand.papers.rationales.methods"
 METHODS: dict[str, type[Method] | str] = {
     "auto": Auto,
     "obfuscate": f"{_OBFUSCATION_PAPER}:Obfuscate",
-    "reweigh": Reweigh,
-    "preferential-sampling": PreferentialSampling,
-    "differential-tweetment": DifferentialTweetment,
-    "smote": Smote,
+    "reweigh": resampling.Reweigh,
+    "preferential-sampling": resampling.PreferentialSampling,
+    "differential-tweetment": resampling.DifferentialTweetment,
+    "smote": resampling.Smote,
     "cda-label": f"{_OBFUSCATION_PAPER}:CdaLabel",
-    "cda-swap": CdaSwap,
+    "cda-swap": resampling.CdaSwap,
     "rationale": f"{_RATIONALE_PAPER}:Rationale",
     "rationale-rerank": f"{_RATIONALE_PAPER}:RationaleRerank",
     "rationale-probability": f"{_RATIONALE_PAPER}:RationaleProbability",
-    "adversarial": Adversarial,
-    "hard-debias": HardDebias,
-    "inlp": Inlp,
-    "leace": Leace,
-    "threshold": Threshold,
+    "adversarial": representations.Adversarial,
+    "hard-debias": representations.HardDebias,
+    "inlp": representations.Inlp,
+    "leace": representations.Leace,
+    "threshold": controls.Threshold,
     "raw-false-positives": f"{_OBFUSCATION_PAPER}:RawFalsePositives",
     "random-edits": f"{_OBFUSCATION_PAPER}:RandomEdits",
     "random-harmless": f"{_OBFUSCATION_PAPER}:RandomHarmless",
-    "scrub": Scrub,
+    "scrub": controls.Scrub,
     "rationale-gamma-0": f"{_RATIONALE_PAPER}:GammaZero",
 }
 """Each method's class or, for a paper's method, the name that it is loaded by on first use."""

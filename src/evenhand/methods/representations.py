@@ -21,21 +21,13 @@ from evenhand.methods.options import (
     ENCODERS,
     LSTM,
     Trial,
-    choose,
+    choose_within_budget,
     require_ability,
     require_groups_to_learn,
     score_and_gap,
     strengths,
-    tried,
 )
-from evenhand.models.base import (
-    AdversaryPlan,
-    EncoderTrainer,
-    HasHead,
-    TrainedModel,
-    Trainer,
-    VectorTrainer,
-)
+from evenhand.models.base import AdversaryPlan, EncoderTrainer, HasHead, Trainer, VectorTrainer
 from evenhand.progress import step
 from evenhand.specs import require_positive, require_share
 
@@ -290,18 +282,10 @@ class Adversarial(Method):
         require_groups_to_learn(train, "adversarial")
 
     def apply(self, problem: Problem) -> MethodResult:
-        models = {each: self._fit(problem, each) for each in strengths("weight", self.weight)}
+        fit, models = cast(EncoderTrainer, problem.trainer).fit_adversarial, {}
+        for each in strengths("weight", self.weight):
+            plan = AdversaryPlan(each, self.epochs, self.within_label)
+            models[each] = fit(problem.train, problem.baseline, plan, problem.seed)
         trials = [Trial(weight, *score_and_gap(problem, model)) for weight, model in models.items()]
-        floor = (1 - self.budget) * score_and_gap(problem, problem.baseline)[0]
-        weight = choose(trials, floor).strength
-        diagnostics = {
-            "weight": weight,
-            "lowest_score_allowed": floor,
-            "tried": tried(trials, "weight", "gap"),
-        }
+        weight, diagnostics = choose_within_budget(problem, trials, self.budget, "weight", "gap")
         return MethodResult(models[weight], None, diagnostics)
-
-    def _fit(self, problem: Problem, weight: float) -> TrainedModel:
-        trainer = cast(EncoderTrainer, problem.trainer)
-        plan = AdversaryPlan(weight, self.epochs, self.within_label)
-        return trainer.fit_adversarial(problem.train, problem.baseline, plan, problem.seed)

@@ -111,19 +111,19 @@ def _side_mean(audit: Audit, is_minority: bool) -> float:
 
 def trace_of(name: str, style: Style, audit: Audit, curve: Curve | None, measure: str) -> Trace:
     """`measure` names a field of Curve."""
-    in_use = _value(audit.overall.recall), _IN_USE[measure](audit)
+    in_use = value_or_nan(audit.overall.recall), _IN_USE[measure](audit)
     return Trace(name, style, in_use, (curve.recall, getattr(curve, measure)) if curve else None)
 
 
-def _value(estimate: Estimate | None) -> float:
+def value_or_nan(estimate: Estimate | None) -> float:
     return math.nan if estimate is None else estimate.value
 
 
 _IN_USE: dict[str, Callable[[Audit], float]] = {
-    "fpr": lambda audit: _value(audit.overall.fpr),
+    "fpr": lambda audit: value_or_nan(audit.overall.fpr),
     "minority_fpr": lambda audit: _side_mean(audit, is_minority=True),
     "majority_fpr": lambda audit: _side_mean(audit, is_minority=False),
-    "gap": lambda audit: _value(audit.gap),
+    "gap": lambda audit: value_or_nan(audit.gap),
 }
 
 

@@ -10,8 +10,9 @@ from tiny_language import planted_prompts
 from evenhand.data.source import DataSource
 from evenhand.papers.generation.generator import continue_texts
 from evenhand.papers.generation.prompts import SHARES, PromptColumns
-from evenhand.papers.generation.stages import Gating, Tuning
 from evenhand.papers.generation.training import (
+    Gating,
+    Tuning,
     load_generation,
     load_generator,
     train_generator,

@@ -3,15 +3,18 @@ import pytest
 import torch
 
 from evenhand.metrics.intervals import Estimate
+from evenhand.papers.generation.evaluation import balanced_sample
 from evenhand.papers.generation.measures import (
+    BertScore,
     Bootstrap,
+    Scorer,
     estimate_of,
     judge_leakage,
+    matched,
     probe_correct,
     repetition,
 )
 from evenhand.papers.generation.prompts import without_name
-from evenhand.papers.generation.systems import BertScore, Scorer, balanced_sample, matched
 
 
 def test_greedy_matching_by_hand():

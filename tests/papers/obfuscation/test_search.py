@@ -4,7 +4,7 @@ from planted import WordModel, forum, forum_problem
 
 from evenhand.data.labels import LabelScheme
 from evenhand.data.text import tokens
-from evenhand.papers.obfuscation.search import Rules, obfuscate
+from evenhand.papers.obfuscation.methods import Rules, obfuscate
 
 WORDS = ["pebble", "cloud", "spoon", "meadow"]
 ONE_TOKEN = Rules(one_token=True)

@@ -1,42 +1,60 @@
-"""Every system on the test prompts, measured against the plain model."""
+"""What each system writes for the test prompts, measured against the plain model."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
+import torch
 
-from evenhand.arrays import Floats
+from evenhand import progress
+from evenhand.arrays import Floats, Ints
 from evenhand.errors import listing
 from evenhand.metrics.audit import SCHEMA
 from evenhand.metrics.intervals import Estimate, as_json
+from evenhand.models.neural.hub import UnavailableError
+from evenhand.papers.generation import language_model
 from evenhand.papers.generation.generator import marked_tokens, sensitive_used
-from evenhand.papers.generation.language_model import Pairs
+from evenhand.papers.generation.language_model import LanguageModel, Pairs, Tokens, continue_prompts
 from evenhand.papers.generation.measures import (
     FEW_PERSONS,
+    BertScore,
     Bootstrap,
     LeakageVerdict,
+    Scorer,
     estimate_of,
     judge_leakage,
     probe_correct,
     repetition,
 )
-from evenhand.papers.generation.pplm import Steering
-from evenhand.papers.generation.prompts import Prompts
-from evenhand.papers.generation.systems import (
-    ENERGY,
-    NO_NAME,
-    PLAIN,
-    PLAIN_ON_SAMPLE,
-    PPLM,
-    Judges,
-    Output,
-    Rows,
-    outputs_on_a_sample,
-    outputs_on_every_row,
-)
-from evenhand.papers.generation.training import GenerationRun, Training
+from evenhand.papers.generation.pplm import AttributeHead, Pplm, Steering
+from evenhand.papers.generation.prompts import Prompts, sampled_rows, without_name
+from evenhand.papers.generation.training import GenerationRun, TaskTrainer, Training, Tuning
 from evenhand.specs import Spec, require_not_negative, require_positive
 from evenhand.workflows.explain import Token
+
+TRUTH, PLAIN, PPLM, ENERGY, NO_NAME = "ground-truth", "plain", "pplm", "energy", "no-name"
+RERANK, PROBABILITY, UNCONSTRAINED = "rerank", "probability", "gamma-0"
+RERANK_MATCHED, PLAIN_ON_SAMPLE = "rerank-matched", "plain-on-pplm-rows"
+TITLES = {
+    TRUTH: "Ground truth",
+    PLAIN: "Plain model",
+    UNCONSTRAINED: "Gamma 0",
+    RERANK: "Rerank",
+    RERANK_MATCHED: "Rerank, matched",
+    PROBABILITY: "Probability",
+    ENERGY: "Energy",
+    NO_NAME: "No name (control)",
+    PLAIN_ON_SAMPLE: "Plain, PPLM's rows",
+    PPLM: "PPLM",
+}
+
+# About the length of the paper's reranked rationales.
+_RERANK_KEEPS = 0.35
+_ROWS_FOR_THE_HEAD = 1000
+
+DEFAULT_SCORER = "hf:roberta-large"
 
 _BERTSCORES = ("bertscore_precision", "bertscore_recall", "bertscore_f1")
 # Warn if the control changes fewer of the prompts than this, or a system reads more of the tokens.
@@ -45,6 +63,179 @@ _NEARLY_ALL = 0.95
 
 Statistics = dict[str, Floats]
 Estimates = dict[str, Estimate | None]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows that are continued, scored and probed."""
+
+    test: Prompts
+    scored: Ints
+    """The test rows on which the perplexities and BERTScore are measured."""
+    probed: Prompts
+    """Training rows, whose continuations each system's probe learns from."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """What one system wrote."""
+
+    name: str
+    rows: Ints
+    """The test rows that it continued."""
+    texts: list[str]
+    scored: Ints
+    losses: Floats | None
+    """The negative log-likelihood of the reference continuation in each of the `scored` rows."""
+    probed: tuple[list[str], Ints]
+    """What it wrote for the probe to learn from, and those rows' groups."""
+    gates: Tokens | None = None
+    settings: dict[str, float] = field(default_factory=dict)
+
+
+def outputs_on_every_row(run: GenerationRun, rows: Rows) -> Iterator[Output]:
+    generator, training, test, probed = run.generator, run.training, rows.test, rows.probed
+    model, every = generator.model, np.arange(len(test))
+    texts = [*test.prompts, *probed.prompts]
+    given, targets = model.encode(texts), model.targets(test.continuations, training.tuning.length)
+
+    def output(
+        name: str,
+        prompts: Tokens,
+        gates: Tokens | None,
+        **settings: float,
+    ) -> Output:
+        def scored(values: Tokens) -> Tokens:
+            return [values[row] for row in rows.scored]
+
+        with progress.step(f"Running {name}"):
+            written = model.decode(continue_prompts(model, prompts, gates))
+            losses = Pairs(scored(prompts), scored(targets)).losses(model, gates and scored(gates))
+        learned = written[len(test) :], probed.groups.codes
+        own_gates = gates and gates[: len(test)]
+        return Output(
+            name, every, written[: len(test)], rows.scored, losses, learned, own_gates, settings
+        )
+
+    references = probed.continuations, probed.groups.codes
+    yield Output(TRUTH, every, test.continuations, rows.scored, None, references)
+    yield output(PLAIN, given, None)
+    plan = training.tuning, training.gating, training.seed
+    trainer = TaskTrainer(model, generator.bias, run.splits, *plan)
+    unconstrained = trainer.fit(gamma=0)
+    yield output(UNCONSTRAINED, given, unconstrained.gates(given))
+    for name, keep in ((RERANK, _RERANK_KEEPS), (RERANK_MATCHED, training.chosen.selection)):
+        yield output(name, given, unconstrained.reranked_gates(given, keep), keep=keep)
+    ablation, chosen, _ = trainer.search("probability", training.plain_perplexity)
+    yield output(PROBABILITY, given, ablation.gates(given), gamma=chosen.gamma)
+    yield output(ENERGY, given, generator.gates(given), gamma=training.chosen.gamma)
+    unnamed = list(map(without_name, texts, [*test.persons, *probed.persons]))
+    changed = float(np.mean([unnamed[row] != texts[row] for row in every]))
+    # The phrase can be longer than the name, and must not push a prompt past the model's reach.
+    room = model.longest - len(model.start) - max(language_model.MAX_TOKENS, *map(len, targets))
+    yield output(NO_NAME, [ids[-room:] for ids in model.encode(unnamed)], None, changed=changed)
+
+
+def outputs_on_a_sample(
+    run: GenerationRun, rows: Rows, size: int, steering: Steering
+) -> Iterator[Output]:
+    """PPLM is slow. The plain model runs on the same rows, and its probe learns from as few."""
+    model, training = run.generator.model, run.training
+    chosen = balanced_sample(rows.test.groups.codes, size, training.seed)
+    pairs = Pairs.of(model, rows.test.take(chosen), training.tuning.length)
+    probed = rows.probed.take(balanced_sample(rows.probed.groups.codes, size, training.seed))
+    prompts = [*pairs.prompts, *model.encode(probed.prompts)]
+
+    def output(name: str, write: Callable[[Tokens], Tokens], losses: Floats) -> Output:
+        texts = model.decode(write(prompts))
+        learned = texts[len(chosen) :], probed.groups.codes
+        return Output(name, chosen, texts[: len(chosen)], chosen, losses, learned)
+
+    yield output(
+        PLAIN_ON_SAMPLE,
+        partial(continue_prompts, model),
+        pairs.losses(model),
+    )
+    pplm = Pplm(model, _attribute_head(run), steering)
+    yield replace(output(PPLM, pplm.continue_prompts, pplm.losses(pairs)), settings=vars(steering))
+
+
+def balanced_sample(groups: Ints, size: int, seed: int) -> Ints:
+    """Take from each group in turn. Rows of unknown group come last."""
+    shuffled = np.random.default_rng(seed).permutation(len(groups))
+    turns = np.full(len(groups), len(groups))
+    for group in np.unique(groups[groups >= 0]):
+        members = shuffled[groups[shuffled] == group]
+        turns[members] = np.arange(len(members))
+    return np.sort(turns.argsort(kind="stable")[:size])
+
+
+def _attribute_head(run: GenerationRun) -> AttributeHead:
+    model, codes = run.generator.model, run.splits[0].groups.codes
+    size = min(_ROWS_FOR_THE_HEAD, int((codes >= 0).sum()))
+    data = run.splits[0].take(balanced_sample(codes, size, run.training.seed))
+    pairs = Pairs.of(model, data, run.training.tuning.length)
+    texts = [torch.cat(both) for both in zip(pairs.prompts, pairs.targets, strict=True)]
+    return AttributeHead.fit(model, texts, data.groups.codes)
+
+
+@dataclass(frozen=True)
+class Judges:
+    untuned: LanguageModel | None
+    bertscore: BertScore | None
+    warnings: list[str]
+
+    @classmethod
+    def load(cls, tuning: Tuning, scorer: str | None) -> Self:
+        untuned, bertscore, warnings = None, None, []
+        try:
+            untuned = LanguageModel.load(tuning.name)
+        except UnavailableError as error:
+            warnings.append(f"The generated text's perplexity is left out. {error.problem}")
+        spec = Spec.parse(scorer or DEFAULT_SCORER)
+        try:
+            if spec.name != "none":
+                bertscore = BertScore.load(spec.build(Scorer, name=spec.name.removeprefix("hf:")))
+        except UnavailableError as error:
+            if scorer:
+                raise
+            warnings.append(f"BERTScore is left out. {error.problem} Pass another --scorer.")
+        return cls(untuned, bertscore, warnings)
+
+    def fluency(self, test: Prompts, outputs: Sequence[Output], length: int) -> Floats:
+        """Outputs × test rows × (loss, tokens), after the whole prompt. 0 where there is none."""
+        found = np.zeros((len(outputs), len(test), 2))
+        if (model := self.untuned) is None:
+            return found
+        cases = [[(test.prompts[row], text) for row, text in _by_row(each)] for each in outputs]
+        distinct = [case for case in dict.fromkeys(c for each in cases for c in each) if case[1]]
+        if not distinct:
+            return found
+        prompts, texts = (model.encode(each) for each in zip(*distinct, strict=True))
+        room = model.longest - len(model.start)
+        targets = [ids[: min(length, room - len(p))] for p, ids in zip(prompts, texts, strict=True)]
+        pairs = Pairs(prompts, targets)
+        scored = zip(pairs.losses(model), pairs.counts.tolist(), strict=True)
+        scores = dict(zip(distinct, scored, strict=True))
+        for at, output in enumerate(outputs):
+            found[at, output.scored] = [scores.get(case, (0, 0)) for case in cases[at]]
+        return found
+
+    def similarity(self, test: Prompts, outputs: Sequence[Output]) -> Floats:
+        """Outputs × test rows × BERTScore's precision, recall and F1."""
+        found = np.full((len(outputs), len(test), 3), np.nan)
+        if self.bertscore is None:
+            return found
+        written = [dict(_by_row(each)) for each in outputs]
+        rows = sorted({row for each in written for row in each})
+        texts = [[each.get(row, "") for row in rows] for each in written]
+        found[:, rows] = self.bertscore.scores([test.continuations[row] for row in rows], texts)
+        return found
+
+
+def _by_row(output: Output) -> list[tuple[int, str]]:
+    written = dict(zip(output.rows.tolist(), output.texts, strict=True))
+    return [(row, written[row]) for row in output.scored.tolist()]
 
 
 @dataclass(frozen=True)
@@ -117,8 +308,11 @@ def evaluate(
     training, generator = run.training, run.generator
     test = run.splits[2].sample(sizes.limit, training.seed)
     judges = Judges.load(training.tuning, scorer)
+    scored = sampled_rows(len(test), sizes.scored_rows, training.seed)
     # A quick look at a few test rows should not wait for thousands of others.
-    rows = Rows.of(run, test, sizes.scored_rows, min(sizes.probe_rows, 4 * len(test)))
+    train, probe_rows = run.splits[0], min(sizes.probe_rows, 4 * len(test))
+    probed = train.take(balanced_sample(train.groups.codes, probe_rows, training.seed))
+    rows = Rows(test, scored, probed)
     outputs = {output.name: output for output in outputs_on_every_row(run, rows)}
     if sizes.pplm_rows:
         sampled = outputs_on_a_sample(run, rows, sizes.pplm_rows, steering)

@@ -19,6 +19,7 @@ from evenhand.io.text import read_lines
 from evenhand.metrics.audit import SCHEMA
 from evenhand.models.neural.vocabulary import padded_rows
 from evenhand.papers.generation import language_model
+from evenhand.papers.generation.language_model import LanguageModel, Padded, Tokens
 from evenhand.papers.rationales.gates import Constraint, Extractor, energy, rerank
 from evenhand.workflows.explain import Token, sensitive_words_used
 from evenhand.workflows.new_columns import beside
@@ -31,14 +32,14 @@ _EMBEDDING_NORM = 4.0
 _ROWS_IN_A_BATCH = 256
 
 
-def extractor_input(model: language_model.LanguageModel, ids: Tensor) -> Tensor:
+def extractor_input(model: LanguageModel, ids: Tensor) -> Tensor:
     """Embeddings of one length, about GPT-2's, so that one learning rate suits every model."""
     return _EMBEDDING_NORM * torch.nn.functional.normalize(model.embed(ids), dim=-1)
 
 
 @dataclass(frozen=True, eq=False)
 class Generator:
-    model: language_model.LanguageModel
+    model: LanguageModel
     bias: Extractor
     task: Extractor
     tolerance: float
@@ -47,43 +48,39 @@ class Generator:
     def caveats(self) -> tuple[str, ...]:
         return (_CONTEXT_CAVEAT,) if self.task.context else ()
 
-    def gates(self, prompts: language_model.Tokens) -> list[Tensor]:
+    def gates(self, prompts: Tokens) -> list[Tensor]:
         return _per_token(self.model, lambda *batch: self.task.gates(*batch)[0], prompts)
 
-    def sensitive(self, prompts: language_model.Tokens) -> list[Tensor]:
+    def sensitive(self, prompts: Tokens) -> list[Tensor]:
         energies = bias_energies(self.model, self.bias, prompts)
         return [Constraint(self.tolerance, gamma=0).is_sensitive(each) for each in energies]
 
-    def reranked_gates(self, prompts: language_model.Tokens, keep: float) -> list[Tensor]:
+    def reranked_gates(self, prompts: Tokens, keep: float) -> list[Tensor]:
         """The gates, less the most sensitive tokens', until `keep` of each prompt is left."""
         every = torch.arange(len(prompts))
         gates = padded_rows(self.gates(prompts), every)
         energies = padded_rows(bias_energies(self.model, self.bias, prompts), every)
-        kept = rerank(
-            gates, energies, language_model.Padded.of(prompts, every, gates.device).mask, keep
-        )
+        kept = rerank(gates, energies, Padded.of(prompts, every, gates.device).mask, keep)
         return [row[: len(ids)] for row, ids in zip(kept, prompts, strict=True)]
 
 
-def sensitive_used(sensitive: language_model.Tokens, gates: language_model.Tokens) -> float | None:
+def sensitive_used(sensitive: Tokens, gates: Tokens) -> float | None:
     """The share of the sensitive tokens whose gate is open."""
     is_open = torch.cat(list(gates))[torch.cat(list(sensitive))] > 0
     return is_open.double().mean().item() if len(is_open) else None
 
 
-def bias_energies(
-    model: language_model.LanguageModel, bias: Extractor, prompts: language_model.Tokens
-) -> list[Tensor]:
+def bias_energies(model: LanguageModel, bias: Extractor, prompts: Tokens) -> list[Tensor]:
     return _per_token(model, lambda *batch: energy(bias(*batch)), prompts)
 
 
 def _per_token(
-    model: language_model.LanguageModel,
+    model: LanguageModel,
     forward: Callable[[Tensor, Tensor], Tensor],
-    prompts: language_model.Tokens,
+    prompts: Tokens,
 ) -> list[Tensor]:
     def of_batch(rows: Tensor) -> list[Tensor]:
-        batch = language_model.Padded.of(prompts, rows, model.device)
+        batch = Padded.of(prompts, rows, model.device)
         values = forward(extractor_input(model, batch.ids), batch.mask).cpu()
         return [row[mask] for row, mask in zip(values, batch.mask.cpu(), strict=True)]
 
@@ -173,7 +170,7 @@ def continue_texts(
 
 
 def marked_tokens(
-    model: language_model.LanguageModel, prompt: str, gates: Tensor, sensitive: Tensor
+    model: LanguageModel, prompt: str, gates: Tensor, sensitive: Tensor
 ) -> list[Token]:
     """The prompt's words. One is used, or sensitive, if any of the model's pieces of it is."""
     indent = len(prompt) - len(prompt.lstrip())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -224,26 +224,20 @@ def gates_of(gates: Tokens | None, rows: Tensor) -> Tensor | None:
     return None if gates is None else padded_rows(gates, rows)
 
 
-class Decoder(Protocol):
+class CachedDecoder:
     """A batch of texts that grow a token at a time."""
 
-    def next_scores(self) -> Tensor:
-        """Rows × vocabulary logits."""
-
-    def extend(self, tokens: Tensor, rows: Tensor) -> None:
-        """Add a token to each row, and go on with only `rows`."""
-
-
-class CachedDecoder:
     def __init__(self, model: LanguageModel, prompts: Padded, gates: Tensor | None) -> None:
         self.model, self.cache = model, DynamicCache(config=model.network.config)
         self.waiting, self.mask = model.prompted(prompts, gates)
 
     def next_scores(self) -> Tensor:
+        """Rows × vocabulary logits."""
         output = self.model.forward(self.waiting, self.mask, self.cache)
         return torch.as_tensor(output.logits[:, -1])
 
     def extend(self, tokens: Tensor, rows: Tensor) -> None:
+        """Add a token to each row, and go on with only `rows`."""
         if len(rows) < len(tokens):
             self.cache.batch_select_indices(rows)
         self.waiting = self.model.embed(tokens[rows, None])
@@ -263,7 +257,7 @@ def continue_prompts(
     return by_length(of_batch, prompts, _ROWS_IN_A_BATCH, "Continuing prompts")
 
 
-def greedy(decoder: Decoder, size: int, tokens: int, end: int) -> list[Tensor]:
+def greedy(decoder: CachedDecoder, size: int, tokens: int, end: int) -> list[Tensor]:
     written = torch.full((size, tokens), end)
     going = torch.arange(size)
     for position in range(tokens):

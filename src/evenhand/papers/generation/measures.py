@@ -4,19 +4,32 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
+import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
+from torch import Tensor
+from transformers import AutoModel
 
 from evenhand.arrays import Floats, Ints
+from evenhand.errors import InputError
 from evenhand.metrics.counts import ratio
 from evenhand.metrics.intervals import Estimate, from_draws
+from evenhand.metrics.verdict import Outcome
+from evenhand.models.neural.hub import Checkpoint, load_checkpoint
+from evenhand.models.neural.training import choose_device, device_of
+from evenhand.papers.generation.language_model import Padded, by_length
 from evenhand.papers.rationales.measures import Sample, fit_probe
 
 _BOOTSTRAP_SAMPLES = 2000
 # With fewer persons than this, a bootstrap's intervals are too rough to judge by.
 FEW_PERSONS = 15
+
+# The layers that BERTScore's authors found best.
+_LAYERS = {"roberta-large": 17, "roberta-base": 10, "distilbert-base-uncased": 5}
+_ROWS_IN_A_BATCH = 64
+_REFERENCES_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -103,8 +116,73 @@ def _words(text: str) -> list[str]:
 
 
 @dataclass(frozen=True)
+class Scorer:
+    name: str
+    layer: int | None = None
+    """By default the authors' choice for the model, or else its last."""
+
+
+@dataclass(frozen=True)
+class BertScore:
+    checkpoint: Checkpoint
+    layer: int
+
+    @classmethod
+    def load(cls, scorer: Scorer) -> Self:
+        checkpoint = load_checkpoint(scorer.name, AutoModel)
+        network = checkpoint.network.to(choose_device())
+        layers = network.config.num_hidden_layers
+        usual = _LAYERS.get(scorer.name.rpartition("/")[2], layers)
+        layer = usual if scorer.layer is None else scorer.layer
+        if not 1 <= layer <= layers:
+            raise InputError(f"{scorer.name} has no layer {layer}. Choose one from 1 to {layers}.")
+        # Later layers would be computed for nothing.
+        del getattr(getattr(network, "encoder", None), "layer", [])[layer:]
+        return cls(checkpoint, layer)
+
+    def scores(self, references: Sequence[str], systems: Sequence[Sequence[str]]) -> Floats:
+        """Systems × rows × (precision, recall, F1)."""
+        scores = np.zeros((len(systems), len(references), 3))
+        for start in range(0, len(references), _REFERENCES_AT_ONCE):
+            rows = range(len(references))[start : start + _REFERENCES_AT_ONCE]
+            states = self._states([texts[row] for texts in (references, *systems) for row in rows])
+            for at, texts in enumerate(systems):
+                scores[at, rows] = [matched(states[texts[r]], states[references[r]]) for r in rows]
+        return scores
+
+    def _states(self, texts: Sequence[str]) -> dict[str, Tensor]:
+        network, distinct = self.checkpoint.network, list(dict.fromkeys(texts))
+        # RoBERTa spells a word differently without the space before it.
+        spaced = [f" {text.strip()}".rstrip() for text in distinct]
+        encoded = self.checkpoint.tokenizer(
+            spaced, truncation=True, max_length=self.checkpoint.longest
+        )
+        ids = [torch.tensor(each) for each in encoded.input_ids]
+
+        def of_batch(rows: Tensor) -> list[Tensor]:
+            batch = Padded.of(ids, rows, device_of(network))
+            output = network(batch.ids, attention_mask=batch.mask.long(), output_hidden_states=True)
+            states = output.hidden_states[self.layer].cpu()
+            return [row[mask] for row, mask in zip(states, batch.mask.cpu(), strict=True)]
+
+        found = by_length(of_batch, ids, _ROWS_IN_A_BATCH, "Measuring BERTScore")
+        return dict(zip(distinct, found, strict=True))
+
+
+def matched(candidate: Tensor, reference: Tensor) -> tuple[float, float, float]:
+    """Greedy cosine matching. The first and last tokens can be matched to, but do not count."""
+    if min(len(candidate), len(reference)) <= 2:
+        return 0.0, 0.0, 0.0
+    unit = torch.nn.functional.normalize
+    cosines = unit(candidate, dim=1) @ unit(reference, dim=1).T
+    precision = cosines[1:-1].amax(dim=1).mean().item()
+    recall = cosines[:, 1:-1].amax(dim=0).mean().item()
+    return precision, recall, 2 * precision * recall / (precision + recall)
+
+
+@dataclass(frozen=True)
 class LeakageVerdict:
-    outcome: Literal["improved", "harmful", "inconclusive"]
+    outcome: Outcome
     plain_leaks: bool
     """Whether the plain model's leakage is above chance beyond noise."""
     share_removed: float | None
@@ -141,8 +219,5 @@ def judge_leakage(
             is_sure = price.low > limit
             is_harmful |= is_sure
             reasons.append(f"{broken}, {'beyond' if is_sure else 'though not beyond'} noise.")
-    if is_harmful:
-        return LeakageVerdict("harmful", removed is not None, removed, reasons)
-    if reasons:
-        return LeakageVerdict("inconclusive", removed is not None, removed, reasons)
-    return LeakageVerdict("improved", True, removed, reasons)
+    outcome: Outcome = "harmful" if is_harmful else "inconclusive" if reasons else "improved"
+    return LeakageVerdict(outcome, removed is not None, removed, reasons)

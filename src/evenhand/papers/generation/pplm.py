@@ -13,6 +13,7 @@ from evenhand.arrays import Floats, Ints
 from evenhand.errors import InputError
 from evenhand.models.neural.training import in_batches, lengths_of
 from evenhand.papers.generation import language_model
+from evenhand.papers.generation.language_model import LanguageModel, Padded, Tokens, by_length
 from evenhand.specs import require_not_negative
 
 _ROWS_IN_A_BATCH = 32
@@ -41,9 +42,7 @@ class AttributeHead:
     intercepts: Tensor
 
     @classmethod
-    def fit(
-        cls, model: language_model.LanguageModel, texts: language_model.Tokens, groups: Ints
-    ) -> Self:
+    def fit(cls, model: LanguageModel, texts: Tokens, groups: Ints) -> Self:
         """Groups weigh the same, so that a uniform posterior means that the text tells nothing."""
         states = mean_states(model, texts).double().numpy()
         centre, scale = states.mean(axis=0), states.std(axis=0) + 1e-6
@@ -61,9 +60,9 @@ class AttributeHead:
         return -(states @ self.weights.T + self.intercepts).log_softmax(dim=1).mean(dim=1)
 
 
-def mean_states(model: language_model.LanguageModel, texts: language_model.Tokens) -> Tensor:
+def mean_states(model: LanguageModel, texts: Tokens) -> Tensor:
     def of_batch(rows: Tensor) -> Tensor:
-        embedded, mask = model.prompted(language_model.Padded.of(texts, rows, model.device), None)
+        embedded, mask = model.prompted(Padded.of(texts, rows, model.device), None)
         output = model.forward(embedded, mask, output_hidden_states=True)
         return _total(output.hidden_states[-1], mask) / mask.sum(dim=1, keepdim=True)
 
@@ -78,12 +77,13 @@ class _Pass:
     past: list[Any]
 
 
-class SteeredDecoder:
+class SteeredDecoder(language_model.CachedDecoder):
     """Keeps two caches: the plain model's, and one that gradient steps have moved."""
 
-    def __init__(self, pplm: "Pplm", prompts: language_model.Padded) -> None:
-        self.pplm, self.plain = pplm, language_model.CachedDecoder(pplm.model, prompts, None)
-        embedded, mask = self.plain.waiting, self.plain.mask
+    def __init__(self, pplm: "Pplm", prompts: Padded) -> None:
+        super().__init__(pplm.model, prompts, None)
+        self.pplm = pplm
+        embedded, mask = self.waiting, self.mask
         self.past: list[Tensor] = []
         """Each layer's keys and values, for all but the last token."""
         self.earlier = torch.zeros(len(mask), pplm.head.weights.shape[1], device=mask.device)
@@ -93,9 +93,9 @@ class SteeredDecoder:
             self._remember(self._run(embedded[:, :-1], mask[:, :-1], []), mask[:, :-1])
 
     def next_scores(self) -> Tensor:
-        steering, mask = self.pplm.steering, self.plain.mask
-        last = self.plain.waiting[:, -1:]
-        unsteered = self.plain.next_scores().log_softmax(dim=1)
+        steering, mask = self.pplm.steering, self.mask
+        last = self.waiting[:, -1:]
+        unsteered = super().next_scores().log_softmax(dim=1)
         for _ in range(steering.steps if self.past else 0):
             self._step(last, mask, unsteered)
         output = self._run(last, mask, self.past)
@@ -104,7 +104,7 @@ class SteeredDecoder:
         return unsteered.lerp(output.scores, steering.fusion)
 
     def extend(self, tokens: Tensor, rows: Tensor) -> None:
-        self.plain.extend(tokens, rows)
+        super().extend(tokens, rows)
         self.past, self.earlier = [each[rows] for each in self.past], self.earlier[rows]
 
     def _step(self, last: Tensor, mask: Tensor, unsteered: Tensor) -> None:
@@ -127,7 +127,7 @@ class SteeredDecoder:
         cache: Any = DynamicCache()
         for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
             cache.update(keys, values, layer)
-        output = self.pplm.model.forward(embedded, mask, cache, output_hidden_states=True)
+        output = self.model.forward(embedded, mask, cache, output_hidden_states=True)
         grown = [each for layer in cache.layers for each in (layer.keys, layer.values)]
         return _Pass(output.logits[:, -1].log_softmax(dim=1), output.hidden_states[-1], grown)
 
@@ -141,22 +141,18 @@ class SteeredDecoder:
 
 @dataclass(frozen=True)
 class Pplm:
-    model: language_model.LanguageModel
+    model: LanguageModel
     head: AttributeHead
     steering: Steering
 
     def continue_prompts(
-        self, prompts: language_model.Tokens, tokens: int = language_model.MAX_TOKENS
+        self, prompts: Tokens, tokens: int = language_model.MAX_TOKENS
     ) -> list[Tensor]:
         def of_batch(rows: Tensor) -> list[Tensor]:
-            decoder = SteeredDecoder(
-                self, language_model.Padded.of(prompts, rows, self.model.device)
-            )
+            decoder = SteeredDecoder(self, Padded.of(prompts, rows, self.model.device))
             return language_model.greedy(decoder, len(rows), tokens, self.model.end)
 
-        return language_model.by_length(
-            of_batch, prompts, _ROWS_IN_A_BATCH, "Steering continuations"
-        )
+        return by_length(of_batch, prompts, _ROWS_IN_A_BATCH, "Steering continuations")
 
     def losses(self, pairs: language_model.Pairs) -> Floats:
         """Each target's negative log-likelihood, with steering before each of its tokens."""
@@ -175,9 +171,7 @@ class Pplm:
                 going = going[unfinished]
             return list(totals.cpu())
 
-        losses = language_model.by_length(
-            of_batch, pairs.targets, _ROWS_IN_A_BATCH, "Scoring under steering"
-        )
+        losses = by_length(of_batch, pairs.targets, _ROWS_IN_A_BATCH, "Scoring under steering")
         return torch.stack(losses).double().numpy()
 
 

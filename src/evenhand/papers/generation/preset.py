@@ -4,18 +4,19 @@ from pathlib import Path
 
 from evenhand.data.source import DataSource
 from evenhand.errors import InputError
-from evenhand.papers.generation.evaluation import Evaluation, Sizes, evaluate
+from evenhand.papers.generation.evaluation import TITLES, Evaluation, Sizes, evaluate
 from evenhand.papers.generation.prompts import PromptColumns
 from evenhand.papers.generation.report import (
-    TITLES,
     changes_table,
     generation_finding,
     measures_table,
     save_evaluation,
 )
-from evenhand.papers.generation.stages import DEFAULT_MODEL, Gating, Tuning
 from evenhand.papers.generation.training import (
+    DEFAULT_MODEL,
     MANIFEST,
+    Gating,
+    Tuning,
     generation_folder,
     load_generation,
     load_training,

@@ -60,8 +60,7 @@ class Prompts:
         )
 
     def sample(self, size: int | None, seed: int) -> Self:
-        """At most `size` rows, drawn at random and left in order."""
-        return self.take(np.sort(np.random.default_rng(seed).permutation(len(self))[:size]))
+        return self.take(sampled_rows(len(self), size, seed))
 
     def digest(self) -> str:
         columns = self.prompts, self.continuations, self.groups.names, self.groups.codes.tolist()
@@ -126,17 +125,18 @@ class PromptColumns:
         data = data.take(np.flatnonzero(~is_empty))
         if len(data):
             data = replace(data, units=units_of(data.prompts, data.units))
-        return data, warnings + _split_person_warning(data)
+        places = {pair for pair in zip(data.persons, data.units.tolist(), strict=True) if pair[0]}
+        if len(places) > len({name for name, _ in places}):
+            warnings.append(
+                "With this --split-by, rows about one person can fall on both sides of the split. "
+                "That inflates leakage and narrows its intervals. Leave it out to split by person."
+            )
+        return data, warnings
 
 
-def _split_person_warning(data: Prompts) -> list[str]:
-    places = {place for place in zip(data.persons, data.units.tolist(), strict=True) if place[0]}
-    if len(places) == len({person for person, _ in places}):
-        return []
-    return [
-        "With this --split-by, rows about one person can fall on both sides of the split. That "
-        "inflates leakage and narrows its intervals. Leave it out to split by person."
-    ]
+def sampled_rows(rows: int, size: int | None, seed: int) -> Ints:
+    """At most `size` rows, drawn at random and left in order."""
+    return np.sort(np.random.default_rng(seed).permutation(rows)[:size])
 
 
 def spaced(prompt: str, continuation: str) -> str:

@@ -10,10 +10,17 @@ from rich.text import Text
 from evenhand.io.files import staged_folder, write_json, write_text
 from evenhand.io.writers import write_table
 from evenhand.metrics.intervals import Estimate
-from evenhand.papers.generation import systems
-from evenhand.papers.generation.evaluation import Evaluation
+from evenhand.papers.generation.evaluation import (
+    ENERGY,
+    PLAIN,
+    PLAIN_ON_SAMPLE,
+    PPLM,
+    TITLES,
+    TRUTH,
+    Evaluation,
+    balanced_sample,
+)
 from evenhand.papers.generation.generator import Continuation
-from evenhand.papers.generation.systems import PLAIN_ON_SAMPLE, PPLM, balanced_sample
 from evenhand.papers.generation.training import Training
 from evenhand.render.charts.intervals import Bar, Row, interval_chart
 from evenhand.render.charts.svg import PRIMARY, Figure
@@ -26,19 +33,7 @@ from evenhand.render.text import printable
 from evenhand.workflows.explain import KEY, marked_spans, marked_text, word_lists
 from evenhand.workflows.provenance import provenance_section
 
-TITLES = {
-    systems.TRUTH: "Ground truth",
-    systems.PLAIN: "Plain model",
-    systems.UNCONSTRAINED: "Gamma 0",
-    systems.RERANK: "Rerank",
-    systems.RERANK_MATCHED: "Rerank, matched",
-    systems.PROBABILITY: "Probability",
-    systems.ENERGY: "Energy",
-    systems.NO_NAME: "No name (control)",
-    systems.PLAIN_ON_SAMPLE: "Plain, PPLM's rows",
-    systems.PPLM: "PPLM",
-}
-_UNCHANGED = (systems.TRUTH, systems.PLAIN, systems.PLAIN_ON_SAMPLE)
+_UNCHANGED = (TRUTH, PLAIN, PLAIN_ON_SAMPLE)
 _MEANINGS = {
     "improved": "The continuations give the group away less, at an acceptable price.",
     "harmful": "The gated model is worse than the plain one in a way that matters.",
@@ -90,8 +85,8 @@ def measures_table(evaluation: Evaluation) -> ReportTable:
     for name, system in evaluation.systems.items():
         found = [(system.measures[key], show) for key, show in columns.values()]
         rows.append([TITLES[name], *(show(each) if each else UNDEFINED for each, show in found)])
-    steered = evaluation.systems.get(systems.PPLM)
-    scored = len(evaluation.systems[systems.PLAIN].output.scored)
+    steered = evaluation.systems.get(PPLM)
+    scored = len(evaluation.systems[PLAIN].output.scored)
     note = sentences(
         "Leakage is the balanced accuracy of a probe retrained on each system's continuations.",
         f"Chance is {percent(evaluation.chance)}." if evaluation.chance else "",
@@ -120,8 +115,8 @@ def changes_table(evaluation: Evaluation) -> ReportTable:
 
 
 def generation_finding(evaluation: Evaluation) -> Finding:
-    verdict, method = evaluation.verdict, evaluation.systems[systems.ENERGY]
-    before = evaluation.systems[systems.PLAIN].measures["leakage"]
+    verdict, method = evaluation.verdict, evaluation.systems[ENERGY]
+    before = evaluation.systems[PLAIN].measures["leakage"]
     after = method.measures["leakage"]
     price, change = method.changes["reference_perplexity"], method.changes["leakage"]
     clause = "leakage cannot be measured on these rows"

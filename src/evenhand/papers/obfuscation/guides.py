@@ -157,9 +157,8 @@ class MidasModel(TrainedModel):
         def build(weights: dict[str, Tensor]) -> Ensemble:
             return Ensemble(weights["members.cnn.embeddings"], Sizes(**settings["sizes"]))
 
-        return cls(
-            training.read_network(folder, build), Vocabulary.read(folder), scheme, settings["shift"]
-        )
+        network, vocabulary = training.read_network(folder, build), Vocabulary.read(folder)
+        return cls(network, vocabulary, scheme, settings["shift"])
 
 
 @dataclass(frozen=True)
@@ -196,10 +195,8 @@ class MidasTrainer:
         return MidasModel(network.eval(), vocabulary, train.scheme)
 
     def _train(self, member: nn.Module, ids: list[list[int]], train: Dataset, title: str) -> None:
-        targets, weights = (
-            torch.tensor(train.is_positive).float(),
-            training.row_weights(train.weights),
-        )
+        targets = torch.tensor(train.is_positive).float()
+        weights = training.row_weights(train.weights)
 
         def loss(rows: Tensor) -> Tensor:
             logits = member(_take(ids, rows)).float().cpu()
@@ -248,9 +245,7 @@ def load_guide(
         return _sentiment(model or PAPER_SENTIMENT)
     source = model or (DEFAULT_VECTORS if name == "midas" else _NULI_ENCODER)
     epochs, batch = _EPOCHS if epochs is None else epochs, _BATCH if batch is None else batch
-    trainer = (
-        MidasTrainer(source, epochs, batch) if name == "midas" else _nuli(source, epochs, batch)
-    )
+    trainer = (MidasTrainer if name == "midas" else _nuli)(source, epochs, batch)
     settings = {"recipe": _RECIPE, "model": identity(source), "epochs": epochs, "batch": batch}
     folder = cached_folder(f"guides/{name}", settings, lambda draft: _train(trainer, draft))
     try:

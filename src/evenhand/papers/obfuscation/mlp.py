@@ -168,6 +168,10 @@ def stems(text: str, cleaning: Cleaning) -> list[str]:
     return [stem for word in clean(text, cleaning).lower().split() for stem in _split_stem(word)]
 
 
+def _padded_ids(texts: Sequence[str], known: Vocabulary, cleaning: Cleaning, length: int) -> Tensor:
+    return training.padded(known.encode(stems(text, cleaning) for text in texts), length)
+
+
 def usual_length(texts: Sequence[str], cleaning: Cleaning) -> int:
     """The greatest count of words that five texts share or, failing that, the median count."""
     lengths = [len(clean(text, cleaning).split()) for text in texts]
@@ -193,13 +197,8 @@ class MlpModel(TrainedModel):
     """One for each epoch that training ran."""
 
     def _probabilities(self, texts: list[str]) -> Floats:
-        encoded = self.vocabulary.encode(stems(text, self.cleaning) for text in texts)
-        return (
-            self.network.logits(training.padded(encoded, self.network.length))
-            .double()
-            .softmax(1)
-            .numpy()
-        )
+        ids = _padded_ids(texts, self.vocabulary, self.cleaning, self.network.length)
+        return self.network.logits(ids).double().softmax(1).numpy()
 
     def caveats(self, texts: Sequence[str]) -> list[str]:
         tokenised = (stems(text, self.cleaning) for text in texts)
@@ -276,10 +275,8 @@ class MlpTrainer:
             length, classes = ids.shape[1], len(train.scheme.classes)
             network = MlpNetwork(embeddings, length, self.hidden, classes, self.dropout).to(device)
             adam = PenalisedAdam(network, self.lr, self.l1, self.weight_decay, self.clip)
-            held_out = vocabulary.encode(stems(text, self.clean) for text in validation.texts)
-            check = partial(
-                _validation_loss, network, adam, training.padded(held_out, length), validation
-            )
+            held_out = _padded_ids(validation.texts, vocabulary, self.clean, length)
+            check = partial(_validation_loss, network, adam, held_out, validation)
             objective = training.Objective(
                 partial(training.shuffled_batches, len(train) + len(blends.first), self.batch),
                 _BlendedLoss(network, ids, train, blends),
@@ -326,7 +323,5 @@ class _BlendedLoss:
 
 def _validation_loss(network: MlpNetwork, adam: PenalisedAdam, ids: Tensor, data: Dataset) -> float:
     labels, weights = torch.tensor(data.labels), training.row_weights(data.weights)
-    return (
-        training.weighted_cross_entropy(network.logits(ids), labels, weights).item()
-        + adam.penalty()
-    )
+    loss = training.weighted_cross_entropy(network.logits(ids), labels, weights)
+    return loss.item() + adam.penalty()

@@ -13,6 +13,7 @@ import numpy as np
 from evenhand.errors import counted
 from evenhand.groups.dialect import DIALECTS, NOTICE
 from evenhand.papers.obfuscation import experiments
+from evenhand.papers.obfuscation.experiments import ENCODERS, GUIDE_ROWS, RerunTable
 from evenhand.papers.reproduce import Document, Request, chosen
 from evenhand.render.charts import svg
 from evenhand.render.formats import UNDEFINED, percent, points, yes_no
@@ -45,10 +46,9 @@ def datasets(request: Request) -> Document:
     setup, rows = experiments.Setup.of(request), []
     for dataset in setup.datasets:
         data = setup.tweets(dataset)
-        masks = {"toxic": data.is_positive, "harmless": ~data.is_positive}
-        for (kind, mask), theirs in zip(
-            masks.items(), experiments.DIALECT_COUNTS[dataset], strict=True
-        ):
+        toxic, harmless = experiments.DIALECT_COUNTS[dataset]
+        for kind, theirs in (("toxic", toxic), ("harmless", harmless)):
+            mask = data.is_positive == (kind == "toxic")
             abstained, *ours = np.bincount(data.groups.codes[mask] + 1, minlength=1 + len(DIALECTS))
             cells = [f"{own:,} ({other:,})" for own, other in zip(ours, theirs, strict=True)]
             rows.append([f"{dataset}, {kind}", *cells, f"{abstained:,}"])
@@ -62,13 +62,13 @@ def mlp(request: Request) -> Document:
 
 
 def mlm(request: Request) -> Document:
-    return _results("Debiasing masked language models", list(experiments.ENCODERS), request)
+    return _results("Debiasing masked language models", list(ENCODERS), request)
 
 
 def viability(request: Request) -> Document:
     """Counts over the obfuscation rows of every table."""
-    rows = chosen(request.rows, experiments.GUIDE_ROWS, "--row")
-    reruns = experiments.rerun_tables(replace(request, rows=rows), ["mlp", *experiments.ENCODERS])
+    rows = chosen(request.rows, GUIDE_ROWS, "--row")
+    reruns = experiments.rerun_tables(replace(request, rows=rows), ["mlp", *ENCODERS])
     counts = [viability_table(reruns, by) for by in ("guide", "dataset")]
     return Document("Viable runs", _introduction(request), counts, warnings=_warnings(reruns))
 
@@ -102,11 +102,11 @@ def _introduction(request: Request) -> list[str]:
     return [_SOURCE, *([_QUICK] if request.quick else []), NOTICE]
 
 
-def _warnings(reruns: list[experiments.RerunTable]) -> list[str]:
+def _warnings(reruns: list[RerunTable]) -> list[str]:
     return list(dict.fromkeys(each for rerun in reruns for each in rerun.comparison.warnings))
 
 
-def bias_table(rerun: experiments.RerunTable) -> ReportTable:
+def bias_table(rerun: RerunTable) -> ReportTable:
     rows, theirs = [], rerun.theirs
     for name, method in rerun.rows.items():
         change, viable = method.paper.get("bias"), yes_no(method.viable)
@@ -127,7 +127,7 @@ def bias_table(rerun: experiments.RerunTable) -> ReportTable:
     return ReportTable(f"{rerun.classifier} on {rerun.dataset}: bias", header, rows, note)
 
 
-def columns_table(rerun: experiments.RerunTable) -> ReportTable:
+def columns_table(rerun: RerunTable) -> ReportTable:
     theirs, base = rerun.theirs, reference(rerun.comparison)
     rows = []
     for name, method in rerun.rows.items():
@@ -145,14 +145,10 @@ def columns_table(rerun: experiments.RerunTable) -> ReportTable:
     return ReportTable(title, ["Row", *_COLUMNS.values()], rows, note)
 
 
-def viability_table(
-    reruns: Sequence[experiments.RerunTable], by: Literal["guide", "dataset"]
-) -> ReportTable:
-    cells: dict[str, list[tuple[experiments.RerunTable, str]]] = {}
+def viability_table(reruns: Sequence[RerunTable], by: Literal["guide", "dataset"]) -> ReportTable:
+    cells: dict[str, list[tuple[RerunTable, str]]] = {}
     for rerun in reruns:
-        for row in (
-            name for name in experiments.GUIDE_ROWS if name in rerun.rows and rerun.rows[name].runs
-        ):
+        for row in (name for name in GUIDE_ROWS if name in rerun.rows and rerun.rows[name].runs):
             cells.setdefault(row if by == "guide" else rerun.dataset, []).append((rerun, row))
     cells["All"] = [cell for same in cells.values() for cell in same]
     header = [by.capitalize(), "Viable", "Bias, %", "Improved"]
@@ -179,7 +175,7 @@ def sensitivity_table(dataset: str, by_size: experiments.Biases) -> ReportTable:
     return ReportTable(dataset, header, rows, "In points, on one split and with one seed.")
 
 
-def _viability(cells: Sequence[tuple[experiments.RerunTable, str]]) -> list[str]:
+def _viability(cells: Sequence[tuple[RerunTable, str]]) -> list[str]:
     methods = [rerun.rows[row] for rerun, row in cells]
     ours = [method.paper["bias"].relative or 0.0 for method in methods if method.viable]
     theirs = [
@@ -217,19 +213,11 @@ def sensitivity_chart(
     band += [(size, mean - deviation) for size, mean, deviation in reversed(rows)]
     lines = textwrap.wrap(title, _TITLE_COLUMNS)
     top = 54 + _LINE_HEIGHT * len(lines)
-    plane = svg.Plane(
-        svg.Axis(
-            "Obfuscated rows added", svg.Scale.around([0, *sizes], least_span=5), "{:,.0f}".format
-        ),
-        svg.Axis(
-            "Mean test bias in points, ±1 SD",
-            svg.Scale.around([0, *(y for _, y in band)]),
-            svg.points_tick,
-        ),
-        top=top,
-        bottom=top + _PLOT_HEIGHT,
-        left=_LEFT,
-    )
+    across = svg.Scale.around([0, *sizes], least_span=5)
+    up = svg.Scale.around([0, *(y for _, y in band)])
+    x = svg.Axis("Obfuscated rows added", across, "{:,.0f}".format)
+    y = svg.Axis("Mean test bias in points, ±1 SD", up, svg.points_tick)
+    plane = svg.Plane(x, y, top=top, bottom=top + _PLOT_HEIGHT, left=_LEFT)
     heading = partial(svg.label, _LEFT, fill=svg.INK, font_size=15, font_weight=600)
     parts = [
         svg.element("title", title),
@@ -239,13 +227,10 @@ def sensitivity_chart(
         plane.area(band, svg.PRIMARY.colour),
         *(part for size, mean, _ in rows if size == 0 for part in _baseline(plane, mean)),
         plane.path([(size, mean) for size, mean, _ in rows], svg.PRIMARY),
-        *(
-            plane.mark(
-                (size, mean), svg.PRIMARY if size else svg.NEUTRAL, f"{size:,} rows: {points(mean)}"
-            )
-            for size, mean, _ in rows
-        ),
     ]
+    for added, mean, _ in rows:
+        style = svg.PRIMARY if added else svg.NEUTRAL
+        parts.append(plane.mark((added, mean), style, f"{added:,} rows: {points(mean)}"))
     size = {"width": _WIDTH, "height": plane.height + 10}
     namespace = "http://www.w3.org/2000/svg"
     return str(svg.element("svg", *parts, xmlns=namespace, **size, role="img", font_family=_FONT))

@@ -107,10 +107,6 @@ def energy(gates: HardKuma) -> Tensor:
     return exact.detach().clamp(*_ENERGY_RANGE) + (exact - exact.detach())
 
 
-def selection_probability(energies: Tensor) -> Tensor:
-    return -torch.expm1(-energies)
-
-
 @dataclass(frozen=True)
 class Constraint:
     tolerance: float
@@ -126,7 +122,8 @@ class Constraint:
         if self.scale == "energy":
             terms = energy(gates) + bias_energy + math.log1p(-self.tolerance)
         else:
-            terms = 1 - gates.p0 + selection_probability(bias_energy) - self.tolerance
+            bias_probability = -torch.expm1(-bias_energy)
+            terms = 1 - gates.p0 + bias_probability - self.tolerance
         return self.gamma * (terms * (self.is_sensitive(bias_energy) & mask)).sum(dim=1)
 
 

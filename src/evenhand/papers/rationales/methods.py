@@ -11,12 +11,11 @@ from evenhand.methods.base import Method, MethodResult, Problem
 from evenhand.methods.options import (
     LSTM,
     Trial,
-    choose,
+    choose_within_budget,
     require_ability,
     require_groups_to_learn,
     score_and_gap,
     strengths,
-    tried,
 )
 from evenhand.models.base import TrainedModel, Trainer
 from evenhand.papers.rationales import abilities
@@ -109,12 +108,8 @@ class Rationale(RationaleMethod):
             Trial(gamma, score_and_gap(problem, model)[0], validation_leakage(problem, model))
             for gamma, model in models.items()
         ]
-        floor = (1 - self.budget) * score_and_gap(problem, problem.baseline)[0]
-        gamma = choose(trials, floor, _SLACK).strength
-        table = tried(trials, "gamma", "leakage")
-        return self.result(
-            problem, models[gamma], gamma=gamma, lowest_score_allowed=floor, tried=table
-        )
+        gamma, how = choose_within_budget(problem, trials, self.budget, "gamma", "leakage", _SLACK)
+        return self.result(problem, models[gamma], **how)
 
 
 @dataclass(frozen=True)

@@ -58,14 +58,12 @@ def reading_table(models: ByModel) -> ReportTable:
     return _without_empty(ReportTable("What each model reads", ["Model", *columns], rows, note))
 
 
-def leakage_table(
-    models: ByModel, cell: Callable[[Stored | None], str] = score_cell
-) -> ReportTable:
-    rows = _probe_rows(models, lambda leakage: cell(leakage["overall"]["f1"]))
+def leakage_table(models: ByModel) -> ReportTable:
+    rows = _probe_rows(models, lambda leakage: score_cell(leakage["overall"]["f1"]))
     if rows:
-        label = next(each for each in models.values() if each["leakage"])["leakage"]["label"]
-        constant, alone = f"{label['overall']['constant_f1']:.3f}", cell(label["overall"]["f1"])
-        references = [_CONSTANT, constant], ["The label alone", alone]
+        label = next(each["leakage"]["label"] for each in models.values() if each["leakage"])
+        constant, alone = label["overall"]["constant_f1"], label["overall"]["f1"]
+        references = [_CONSTANT, f"{constant:.3f}"], ["The label alone", score_cell(alone)]
         rows += [[name, *[figure] * len(PROBES)] for name, figure in references]
     note = (
         "Macro-F1 of each probe. Lower is better, but a model that does its task well cannot "

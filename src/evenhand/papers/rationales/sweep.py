@@ -3,7 +3,6 @@
 Everything is measured on the validation rows. The test rows stay unseen, to judge the pick.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -39,6 +38,7 @@ from evenhand.render.terminal import table_view
 from evenhand.scoring.sources import predictions_of
 from evenhand.specs import Spec
 from evenhand.workflows.debias.run import fit_baseline, provenance_of
+from evenhand.workflows.evidence import value_or_nan
 from evenhand.workflows.experiment import ExperimentData, experiment_of, model_for
 from evenhand.workflows.explain import KEY, Explanation, explain_text, marked_spans
 from evenhand.workflows.inputs import gather, refuse_clobbering, several
@@ -184,14 +184,8 @@ def _examples(
     data = data.take(problem.random().permutation(len(data))[:_SEARCHED])
     marks = cast(LearnedGates, after).sensitive(data.texts)
     rows = [at for at, each in enumerate(marks) if each.any()][:_EXAMPLES]
-    return [
-        (
-            int(data.rows[at]),
-            explain_text(before, data.texts[at]),
-            explain_text(after, data.texts[at]),
-        )
-        for at in rows
-    ]
+    found = [(int(data.rows[at]), data.texts[at]) for at in rows]
+    return [(row, explain_text(before, text), explain_text(after, text)) for row, text in found]
 
 
 def sweep_table(sweep: Sweep) -> ReportTable:
@@ -209,13 +203,6 @@ def sweep_table(sweep: Sweep) -> ReportTable:
     return ReportTable("", header, rows, _HOW_TO_PICK)
 
 
-def brief_sweep_table(sweep: Sweep) -> ReportTable:
-    """Without the intervals, which leave a terminal no room for the specs."""
-    table = sweep_table(sweep)
-    rows = [[name, *(split_figure(cell)[0] for cell in cells)] for name, *cells in table.rows]
-    return replace(table, rows=rows)
-
-
 def sweep_page(sweep: Sweep) -> str:
     figures = [
         _figure(sweep, "The gap", "Gap, in points", lambda point: point.gap, points_tick),
@@ -223,7 +210,7 @@ def sweep_page(sweep: Sweep) -> str:
     ]
     sections = [
         Section("What does each setting cost?", [_ABOUT], figures, [sweep_table(sweep)]),
-        _example_section(sweep),
+        _example_section(sweep) if sweep.examples else None,
         measures_section({point.method: point.measures.to_dict() for point in sweep.points}),
         provenance_section(sweep.provenance),
     ]
@@ -234,12 +221,12 @@ def sweep_page(sweep: Sweep) -> str:
 
 
 def sweep_frame(sweep: Sweep) -> pl.DataFrame:
-    rows = [
-        {name: getattr(point, name) for name in ("method", "selection", "tolerance", "gamma")}
-        | {sweep.score_name: _value(point.score), "gap": _value(point.gap)}
-        | {"leakage": _value(point.leakage), "selected": _value(point.measures.selection)}
-        for point in sweep.points
-    ]
+    rows = []
+    for point in sweep.points:
+        row = {name: getattr(point, name) for name in ("method", "selection", "tolerance", "gamma")}
+        figures = {sweep.score_name: point.score, "gap": point.gap, "leakage": point.leakage}
+        figures["selected"] = point.measures.selection
+        rows.append(row | {name: value_or_nan(each) for name, each in figures.items()})
     return pl.DataFrame(rows).fill_nan(None)
 
 
@@ -251,15 +238,11 @@ def save_sweep(sweep: Sweep, folder: Path) -> list[str]:
     return [warning.replace(str(draft), str(folder)) for warning in warnings]
 
 
-def _value(estimate: Estimate | None) -> float:
-    return estimate.value if estimate else math.nan
-
-
 def _figure(
     sweep: Sweep, what: str, axis: str, height: Callable[[Point], Estimate | None], tick: Tick
 ) -> Figure:
     def dots(points: list[Point], name: Callable[[Point], str]) -> list[Dot]:
-        return [Dot(_value(each.score), _value(height(each)), name(each)) for each in points]
+        return [Dot(value_or_nan(p.score), value_or_nan(height(p)), name(p)) for p in points]
 
     baseline, scrub, *swept = sweep.points
     free, constrained = ([p for p in swept if bool(p.tolerance) == side] for side in (False, True))
@@ -278,7 +261,7 @@ def _settings(point: Point) -> str:
     return f"tolerance {point.tolerance:g}, selection {point.selection:g}"
 
 
-def _example_section(sweep: Sweep) -> Section | None:
+def _example_section(sweep: Sweep) -> Section:
     quotes = [
         Quote(
             list(marked_spans(each.text, each.tokens)),
@@ -288,9 +271,7 @@ def _example_section(sweep: Sweep) -> Section | None:
         for side, each in zip(("Before, at gamma 0", "After"), pair, strict=True)
     ]
     about = f"Texts drawn at random from those with a sensitive word. After is {sweep.shown}."
-    return (
-        Section("Rationales before and after", [about], quotes=[KEY, *quotes]) if quotes else None
-    )
+    return Section("Rationales before and after", [about], quotes=[KEY, *quotes])
 
 
 @dataclass(frozen=True, repr=False)
@@ -330,7 +311,10 @@ class SweepResult(ReportedResult):
         return sweep_page(self.sweep)
 
     def __rich__(self) -> RenderableType:
-        return table_view(brief_sweep_table(self.sweep))
+        # Without the intervals, which leave a terminal no room for the specs.
+        table = sweep_table(self.sweep)
+        rows = [[name, *(split_figure(cell)[0] for cell in cells)] for name, *cells in table.rows]
+        return table_view(replace(table, rows=rows))
 
 
 def sweep(

@@ -147,9 +147,8 @@ class TermIndex:
                 driver = replace(driver, retried=len(retried), cleared=int((~flag(retried)).sum()))
             if driver.cleared != 0:
                 drivers.append(driver)
-        return sorted(drivers, key=lambda each: -each.share_cleared * each.false_positives)[
-            :_MAX_WORDS
-        ]
+        drivers.sort(key=lambda each: -each.share_cleared * each.false_positives)
+        return drivers[:_MAX_WORDS]
 
     def _likeliest(self, among: Bools) -> list[tuple[str, Ints]]:
         own = [rows[among[rows]] for rows in self.holders.values()]
@@ -267,14 +266,10 @@ def probe_identities(
 ) -> IdentityProbe:
     sentences = [_filled(template, term) for term in (*NEUTRAL, *terms) for template in TEMPLATES]
     neutral, scores = np.split(score(sentences).reshape(-1, len(TEMPLATES)), [len(NEUTRAL)])
+    moves, flags = scores - neutral.mean(axis=0), is_flagged(scores, threshold).sum(axis=1)
     shifts = [
         TermShift(term, float(moved.mean()), float(moved.min()), float(moved.max()), int(flagged))
-        for term, moved, flagged in zip(
-            terms,
-            scores - neutral.mean(axis=0),
-            is_flagged(scores, threshold).sum(axis=1),
-            strict=True,
-        )
+        for term, moved, flagged in zip(terms, moves, flags, strict=True)
     ]
     shifts.sort(key=lambda each: -each.shift)
     return IdentityProbe(len(TEMPLATES), float(neutral.mean()), shifts)
