@@ -126,3 +126,8 @@ def test_gate_fails_only_the_clearly_worse_predictions():
     labels, groups, worse = [0] * 200, ["a", "b"] * 100, [1, 0] * 30 + [0] * 140
     assert evenhand.gate(labels, worse, labels, groups).passed
     assert not evenhand.gate(labels, labels, worse, groups).passed
+
+
+def test_an_audit_prints_its_report_and_not_its_fields():
+    result = evenhand.audit([0] * 200, [1, 0] * 30 + [0] * 140, ["north", "south"] * 100)
+    assert repr(result).startswith("Group ")

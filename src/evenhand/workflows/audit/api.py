@@ -68,6 +68,8 @@ class AuditResult(Audit, ReportedResult):
     sample: Predictions | None = None
     why: "Diagnosis | None" = None
 
+    __repr__ = ReportedResult.__repr__
+
     def to_dict(self) -> dict[str, Any]:
         why = self.why.to_dict() if self.why else None
         return super().to_dict() | {"why": why, "provenance": self.provenance.to_dict()}
