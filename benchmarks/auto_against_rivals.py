@@ -1,6 +1,6 @@
 """`auto`, its threshold control, Fairlearn and OxonFair, on the same splits of each dataset.
 
-Run: python benchmarks/auto_against_rivals.py --out DIR [--datasets NAME ...] [--seed 100]
+Run: python benchmarks/auto_against_rivals.py --out DIR [--datasets NAME ...] [--seed 200]
 Each finished split is kept in DIR, so a run resumes.
 """
 
@@ -18,8 +18,9 @@ from evenhand.arrays import Ints
 from evenhand.io.files import write_json
 from evenhand.methods.auto.method import Auto
 from evenhand.methods.controls import matching_threshold
+from evenhand.metrics.counts import UNGROUPED
 from evenhand.metrics.harm import Limits
-from evenhand.metrics.verdict import judge, limit_name
+from evenhand.metrics.verdict import judge
 from evenhand.models.linear import LinearTrainer
 from evenhand.scoring.predictions import Predictions
 from evenhand.workflows.debias.run import fit_baseline
@@ -57,11 +58,9 @@ def one_split(experiment: ExperimentData, seed: int, with_reduction: bool) -> Ru
             if experiment.gap.minority
             else None,
             "gap": float(experiment.gap.size(confusion, pair.names)),
-            "fpr": confusion.rate("fpr").tolist(),
-            "recall": confusion.rate("recall").tolist(),
-            "excess": {
-                limit_name(check.rate, check.group): check.excess for check in verdict.checks
-            },
+            "fpr": np.delete(confusion.rate("fpr"), UNGROUPED).tolist(),
+            "recall": np.delete(confusion.rate("recall"), UNGROUPED).tolist(),
+            "excess": {check.name: check.excess for check in verdict.checks},
         }
 
     return {name: measured(after) for name, after in predictions.items()}
@@ -106,7 +105,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--datasets", nargs="+", default=DATASETS, choices=DATASETS)
-    parser.add_argument("--seed", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=200)
     parser.add_argument("--runs", type=int, default=10)
     options = parser.parse_args()
     for name in options.datasets:

@@ -190,6 +190,8 @@ class Method:
         The spec of the model to use when the user names none.
     probed : bool
         Whether reports measure what the model reads, and what that gives away about the group.
+    version : int
+        Raise it when the method's results change, and `compare` runs its stored trials again.
 
     Examples
     --------
@@ -212,6 +214,7 @@ class Method:
 
     backbone: ClassVar[str] = "linear"
     probed: ClassVar[bool] = False
+    version: ClassVar[int] = 1
 
     def check(self, trainer: Trainer, train: Dataset) -> None:
         """Raise InputError if the method cannot work here. This runs before any training."""

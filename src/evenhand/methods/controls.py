@@ -35,14 +35,12 @@ class Threshold(Method):
             table = problem.validation_table(before, baseline.decide(probabilities, threshold))
             observed = table.confusion()
             old, new = (float(problem.gap.size(confusion, table.names)) for confusion in observed)
-            checks = harm_checks(table.names, problem.gap.kind, problem.limits, observed)
+            checks = harm_checks(table, problem.gap.kind, problem.limits)
             if new < old and not any(check.is_broken for check in checks):
                 better.append((new, abs(threshold - DEFAULT_THRESHOLD), float(threshold), table))
         # The bootstrap is slow, and decides only about small groups, so it comes last.
         for gap, _, threshold, table in sorted(better, key=lambda entry: entry[:3]):
-            checks = harm_checks(
-                table.names, problem.gap.kind, problem.limits, table.confusion(), table.bootstrap()
-            )
+            checks = harm_checks(table, problem.gap.kind, problem.limits, table.bootstrap())
             if not any(check.is_broken for check in checks):
                 diagnostics = {"threshold": threshold, "validation_gap": gap}
                 return MethodResult(baseline.with_threshold(threshold), None, diagnostics)

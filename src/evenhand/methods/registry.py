@@ -90,6 +90,10 @@ def make_method(method: str | Method) -> Method:
     return spec.build(_class_of(spec.name))
 
 
+def method_version(text: str) -> int:
+    return _class_of(Spec.parse(text).name).version
+
+
 def option_names(name: str) -> set[str]:
     return {field.name for field in fields(_class_of(name))}  # type: ignore[arg-type]
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +11,10 @@ from evenhand.data.labels import LabelScheme
 from evenhand.errors import listing
 from evenhand.groups.grouping import group_warnings
 from evenhand.metrics.counts import MIN_ROWS
-from evenhand.metrics.equality import Outcomes, equal_rates_p_value, spread
+from evenhand.metrics.equality import Outcomes, contrast, equal_rates_p_value, spread
+from evenhand.metrics.faults import Fault, find_fault
 from evenhand.metrics.gaps import Gap, GapKind
-from evenhand.metrics.intervals import ALPHA, Estimate, as_json, from_draws
+from evenhand.metrics.intervals import ALPHA, Estimate, as_json
 from evenhand.metrics.rates import GroupRates, group_aucs, group_rates
 from evenhand.options import both_spellings
 from evenhand.scoring.predictions import Predictions
@@ -25,9 +26,12 @@ SCHEMA = 1
 class Audit:
     scheme: LabelScheme
     ungrouped: int
+    in_no_group: GroupRates
     overall: GroupRates
     groups: dict[str, GroupRates]
     minority: tuple[str, ...]
+    minority_is_picked: bool
+    """It is the over-flagged groups, as the rule found them, and was not named."""
     bias: Estimate | None
     bias_exploratory: bool
     """The minority was picked on these same rows, which overstates the bias."""
@@ -36,6 +40,10 @@ class Audit:
     rms_tpr_gap: Estimate | None
     gap_kind: GapKind
     gap_p_value: float | None
+    recall_gap: Estimate | None
+    """The highest group's recall less the lowest's."""
+    recall_gap_p_value: float | None
+    fault: Fault | None
     warnings: tuple[str, ...] = ()
 
     @property
@@ -45,8 +53,38 @@ class Audit:
         return self.spread if self.bias is None else abs(self.bias)
 
     @property
+    def main_rate(self) -> str:
+        """The rate that the groups are compared on."""
+        return "fpr" if self.gap_kind == "fpr" else "accuracy"
+
+    @property
     def gap_found(self) -> bool:
         return self.gap_p_value is not None and self.gap_p_value <= ALPHA
+
+    @property
+    def recall_gap_found(self) -> bool:
+        return self.recall_gap_p_value is not None and self.recall_gap_p_value <= ALPHA
+
+    def extremes(self, rate: str) -> tuple[str, str] | None:
+        """The worst and the best group at a rate. None unless two have it."""
+        rates = {
+            name: each for name, group in self.groups.items() if (each := getattr(group, rate))
+        }
+        large = {name: rates[name] for name in rates if rate not in self.groups[name].too_small}
+        if len(rates) < 2:
+            return None
+        # Tiny groups hold the extremes by chance, so they count only where they alone stand out.
+        if len(large) > 1 and (_stand_apart(large) or not _stand_apart(rates)):
+            lowest, *_, highest = sorted(large, key=lambda name: large[name].value)
+        else:
+            highest = max(rates, key=lambda name: rates[name].low)
+            lowest = min(set(rates) - {highest}, key=lambda name: (rates[name].high, name))
+        return (highest, lowest) if rate == "fpr" else (lowest, highest)
+
+    @property
+    def data_warnings(self) -> list[str]:
+        """The warnings without the fault, which a report on two models words for itself."""
+        return [each for each in self.warnings if not (self.fault and each == self.fault.warning)]
 
     def warned(self, warnings: Iterable[str]) -> Self:
         return replace(self, warnings=tuple(dict.fromkeys((*warnings, *self.warnings))))
@@ -58,9 +96,11 @@ class Audit:
             "ungrouped": self.ungrouped,
             "classes": list(self.scheme.classes),
             "positive": list(self.scheme.positive),
+            "in_no_group": self.in_no_group.to_dict(),
             "overall": self.overall.to_dict(),
             "groups": {name: rates.to_dict() for name, rates in self.groups.items()},
             "minority": list(self.minority),
+            "minority_is_picked": self.minority_is_picked,
             "bias": as_json(self.bias),
             "bias_exploratory": self.bias_exploratory,
             "spread": as_json(self.spread),
@@ -68,6 +108,10 @@ class Audit:
             "gap_kind": self.gap_kind,
             "gap_found": self.gap_found,
             "gap_p_value": self.gap_p_value,
+            "recall_gap": as_json(self.recall_gap),
+            "recall_gap_found": self.recall_gap_found,
+            "recall_gap_p_value": self.recall_gap_p_value,
+            "fault": self.fault and asdict(self.fault),
             "tpr_gap": {
                 "by_class": {name: as_json(gap) for name, gap in self.tpr_gaps.items()},
                 "rms": as_json(self.rms_tpr_gap),
@@ -83,36 +127,57 @@ def measure(predictions: Predictions, gap: Gap, minority_is_fixed: bool = True) 
     if not minority_is_fixed:
         gap = gap.with_rule_minority(table)
     (observed,), (drawn,) = table.confusion(), table.bootstrap()
-    *groups, overall = group_rates(observed, drawn)
-    bias = from_draws(float(gap.bias(observed, table.names)), gap.bias(drawn, table.names))
-    false_positives = Outcomes.false_positives(table)
+    *groups, in_no_group, overall = group_rates(observed, drawn)
+    false_positives, true_positives = (
+        Outcomes.false_positives(table),
+        Outcomes.true_positives(table),
+    )
+    has_positive, named = bool(table.scheme.positive), gap.minority if minority_is_fixed else ()
+    bias = contrast(false_positives, gap.minority) if has_positive else None
     correct = [Outcomes.correct(table, label) for label in range(len(table.scheme.classes))]
     # Sorted once, the scores are quick to rank for each group.
     scores, ranked = predictions.scores, replace(predictions, texts=None)
     ranked = ranked if scores is None else ranked.take(np.argsort(scores))
     audit = Audit(
         scheme=table.scheme,
-        ungrouped=int(table.counts[~table.members[:, :-1].any(axis=1)].sum()),
+        ungrouped=in_no_group.rows,
+        in_no_group=in_no_group,
         overall=overall,
         groups={
             name: replace(rates, auc=group_aucs(ranked, name))
             for name, rates in zip(table.names, groups, strict=True)
         },
         minority=gap.minority,
+        minority_is_picked=gap.is_picked,
         bias=bias,
         bias_exploratory=bias is not None and not minority_is_fixed,
-        spread=spread(false_positives, ALPHA) if table.scheme.positive else None,
+        spread=spread(false_positives, ALPHA) if has_positive else None,
         tpr_gaps={
             str(label): spread(outcomes, ALPHA)
             for label, outcomes in zip(table.scheme.classes, correct, strict=True)
         },
         rms_tpr_gap=_rms_gap(correct),
         gap_kind=gap.kind,
-        gap_p_value=equal_rates_p_value([false_positives] if gap.kind == "fpr" else correct),
+        gap_p_value=equal_rates_p_value([false_positives], named)
+        if gap.kind == "fpr"
+        else equal_rates_p_value(correct),
+        recall_gap=spread(true_positives, ALPHA),
+        recall_gap_p_value=equal_rates_p_value([true_positives], named),
+        fault=find_fault(ranked, overall),
     )
+    faults = [audit.fault.warning] if audit.fault else []
     return audit.warned(
-        [*predictions.warnings, *group_warnings(predictions.groups), *_warnings(audit)]
+        [*faults, *predictions.warnings, *group_warnings(predictions.groups), *_warnings(audit)]
     )
+
+
+def faults_of(models: dict[str, Audit]) -> list[str]:
+    """A sentence for each model that does not work. The keys start the sentences."""
+    return [audit.fault.sentence(name) for name, audit in models.items() if audit.fault]
+
+
+def _stand_apart(rates: dict[str, Estimate]) -> bool:
+    return max(rate.low for rate in rates.values()) > min(rate.high for rate in rates.values())
 
 
 def _rms_gap(correct: list[Outcomes]) -> Estimate | None:
@@ -135,6 +200,7 @@ def _warnings(audit: Audit) -> Iterable[str]:
         yield f"Classes left out of the gap, as too few groups have them: {listing(skipped)}."
     if audit.bias_exploratory and audit.gap_kind == "fpr":
         yield (
-            "The bias is exploratory: the minority was picked on these same rows, which "
-            f"overstates it. For a firm figure, name it first ({both_spellings('--minority')})."
+            "The bias is exploratory: the over-flagged groups were picked on these rows, "
+            "which overstates it. For a firm figure, name the groups that you fear for beforehand "
+            f"({both_spellings('--minority')})."
         )

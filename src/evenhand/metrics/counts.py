@@ -10,7 +10,8 @@ from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.labels import LabelScheme
 from evenhand.scoring.predictions import Predictions
 
-OVERALL = -1
+GROUPS, UNGROUPED, OVERALL = slice(-2), -2, -1
+"""Places on the axis of groups: the groups, then the rows in none of them, then all rows."""
 MIN_ROWS = 50
 """A rate that rests on fewer rows is too small to judge."""
 DRAWS = 4000
@@ -21,9 +22,9 @@ _PRIOR_ROWS = 0.5
 
 @dataclass(frozen=True)
 class ConfusionCounts:
-    """Arrays of (…, groups + 1, classes). The last group is OVERALL, and … may be draws.
+    """Arrays of (…, groups + 2, classes), which end in UNGROUPED and OVERALL. … may be draws.
 
-    Rates have shape (…, groups + 1), and are NaN where they are undefined.
+    Rates have shape (…, groups + 2), and are NaN where they are undefined.
     """
 
     positive: Bools
@@ -42,7 +43,11 @@ class ConfusionCounts:
         return ConfusionCounts(self.positive, *parts, self.predicted_as)
 
     def fraction(self, rate: str) -> tuple[Floats, Floats]:
-        """The numerator and denominator of fpr, recall or accuracy."""
+        """The numerator and denominator of any rate but f1."""
+        if rate == "flag_rate":
+            return self.flags.sum(axis=-1), self.support.sum(axis=-1) * self.positive.any()
+        if rate == "precision":
+            return self.flags[..., self.positive].sum(axis=-1), self.flags.sum(axis=-1)
         if rate == "accuracy":
             return self.correct.sum(axis=-1), self.support.sum(axis=-1)
         side = self.positive if rate == "recall" else ~self.positive & self.positive.any()
@@ -51,11 +56,20 @@ class ConfusionCounts:
     def rows_under(self, rate: str) -> Floats:
         return self.fraction("accuracy" if rate == "f1" else rate)[1]
 
+    def class_recalls(self) -> Floats:
+        """(…, groups + 2, classes): each class's true positive rate."""
+        return ratio(self.correct, self.support)
+
     def rate(self, rate: str) -> Floats:
-        """Give fpr, recall, accuracy or f1: macro-F1 over the classes labelled or predicted."""
+        """A `fraction`, or f1: macro-F1 over the classes labelled or predicted."""
         if rate == "f1":
             return defined_mean(ratio(2 * self.correct, self.support + self.predicted_as))
         return ratio(*self.fraction(rate))
+
+
+def with_totals(members: Bools) -> Bools:
+    """Add the columns UNGROUPED and OVERALL to a matrix with a column for each group."""
+    return np.column_stack([members, ~members.any(axis=1), np.ones(len(members), dtype=bool)])
 
 
 def ratio(numerator: Floats, denominator: Floats) -> Floats:
@@ -86,7 +100,7 @@ class ContingencyTable:
     names: tuple[str, ...]
     scheme: LabelScheme
     members: Bools
-    """Cells × (groups + 1). The last column stands for all rows."""
+    """Cells × (groups + 2). The last two columns are UNGROUPED and OVERALL."""
     labels: Ints
     predictions: Ints
     """Cells × models."""
@@ -106,7 +120,7 @@ class ContingencyTable:
             cells, codes = np.unique(keys, return_inverse=True)
             counts = np.bincount(codes, rows.counts)
         patterns, cell_labels, *predicted = np.unravel_index(cells, shape)
-        members = np.pad(groups.padded_patterns[patterns], ((0, 0), (0, 1)), constant_values=True)
+        members = with_totals(groups.padded_patterns[patterns])
         return cls(
             groups.names,
             scheme,

@@ -1,13 +1,15 @@
 """Whether groups' rates differ at all, and by how much at most."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from evenhand.arrays import Bools, Floats
-from evenhand.metrics.counts import ContingencyTable
-from evenhand.metrics.intervals import Estimate, cautious_bounds
+from evenhand.metrics.counts import GROUPS, ContingencyTable
+from evenhand.metrics.intervals import ALPHA, FEW_FOR_ONE_RATE, Estimate, cautious_bounds
 
 _PERMUTATIONS = 1999
 
@@ -20,19 +22,26 @@ class Outcomes:
     """Cells × groups, as 0 and 1."""
     rows: Floats
     events: Floats
+    names: tuple[str, ...]
 
     @classmethod
     def of(cls, table: ContingencyTable, among: Bools, is_event: Bools) -> Self:
-        members = table.members[among, :-1]
+        members = table.members[among, GROUPS]
         grouped = members.any(axis=1)
         rows = table.counts[among][grouped]
         occupied = members[grouped][:, members.any(axis=0)]
-        return cls(occupied.astype(np.float64), rows, rows * is_event[among][grouped])
+        names = tuple(table.names[at] for at in np.flatnonzero(members.any(axis=0)))
+        return cls(occupied.astype(np.float64), rows, rows * is_event[among][grouped], names)
 
     @classmethod
     def false_positives(cls, table: ContingencyTable) -> Self:
         flagged = table.scheme.flagged
         return cls.of(table, ~flagged[table.labels], flagged[table.predictions[:, 0]])
+
+    @classmethod
+    def true_positives(cls, table: ContingencyTable) -> Self:
+        flagged = table.scheme.flagged
+        return cls.of(table, flagged[table.labels], flagged[table.predictions[:, 0]])
 
     @classmethod
     def correct(cls, table: ContingencyTable, label: int) -> Self:
@@ -45,6 +54,54 @@ class Outcomes:
     def shared(self, counts: Floats) -> Floats:
         """Groups × groups: how many of the counted rows each pair has in common."""
         return (self.members.T * counts) @ self.members
+
+    def side_weights(self, minority: Sequence[str]) -> Floats | None:
+        """2 × cells: a row's weight in the mean rate of the minority's groups, and of the others.
+
+        None unless both sides have rows.
+        """
+        inside = np.array([name in minority for name in self.names], dtype=bool)
+        if inside.all() or not inside.any():
+            return None
+        shares = self.members / (self.rows @ self.members)
+        return np.array([shares[:, side].mean(axis=1) for side in (inside, ~inside)])
+
+
+def contrast(outcomes: Outcomes, minority: Sequence[str]) -> Estimate | None:
+    """The mean rate of the minority's groups less that of the others, with Newcombe's interval.
+
+    Each side counts as one sample, of the size that its rows' weights make it worth. A prior for
+    each group would instead add up, and drag a side of many small groups towards 50%.
+    """
+    if (weights := outcomes.side_weights(minority)) is None:
+        return None
+    (first, low, high), (second, other_low, other_high) = (_mean_rate(w, outcomes) for w in weights)
+    covariance = (weights * outcomes.rows) @ weights.T
+    correlation = covariance[0, 1] / math.sqrt(covariance[0, 0] * covariance[1, 1])
+    below = _combined(first - low, other_high - second, correlation)
+    above = _combined(high - first, second - other_low, correlation)
+    return Estimate(first - second, float(first - second - below), float(first - second + above))
+
+
+def _mean_rate(weights: Floats, outcomes: Outcomes) -> tuple[float, float, float]:
+    """A weighted rate and its bounds, from its effective sample size."""
+    rate, size = min(float(weights @ outcomes.events), 1.0), 1 / (weights**2 @ outcomes.rows)
+    # A rate that rests on an event in a tiny group is worth fewer rows still (Fay and Feuer, 1997).
+    sizes = np.array(
+        [
+            min(size, (weights @ counts) / (weights**2 @ counts)) if weights @ counts else size
+            for counts in (outcomes.events, outcomes.rows - outcomes.events)
+        ]
+    )
+    low, high = cautious_bounds(rate * sizes, sizes, ALPHA / 2, FEW_FOR_ONE_RATE)
+    return rate, float(low[0]), float(high[1])
+
+
+def _combined(first: Floats | float, second: Floats | float, correlation: Floats | float) -> Floats:
+    """How far a difference can be off, from how far each of its two rates can."""
+    return np.asarray(
+        np.sqrt(np.maximum(first**2 + second**2 - 2 * correlation * first * second, 0))
+    )
 
 
 def spread(outcomes: Outcomes, alpha: float) -> Estimate | None:
@@ -61,39 +118,57 @@ def spread(outcomes: Outcomes, alpha: float) -> Estimate | None:
     covariance = events * (1 - np.add.outer(rates, rates)) + rows * np.outer(rates, rates)
     scale = np.sqrt(np.outer(correct * (1 - rates), correct * (1 - rates)))
     correlation = np.divide(covariance, scale, out=np.eye(len(rates)), where=scale > 0)
-    below, above = (rates - low)[:, None], (high - rates)[None, :]
-    slack = np.sqrt(np.maximum(below**2 + above**2 - 2 * correlation * below * above, 0))
+    slack = _combined((rates - low)[:, None], (high - rates)[None, :], correlation)
     lowest = (np.subtract.outer(rates, rates) - slack)[~np.eye(len(rates), dtype=bool)]
     # The upper bound of a − b is minus the lower bound of b − a.
     return Estimate(float(np.ptp(rates)), float(max(lowest.max(), 0)), float(-lowest.min()))
 
 
-def equal_rates_p_value(strata: list[Outcomes]) -> float | None:
+def equal_rates_p_value(strata: list[Outcomes], minority: Sequence[str] = ()) -> float | None:
     """A permutation test that, within each stratum, all groups have one rate.
 
     The statistic is Pearson's, extended to groups that share rows. Permuting keeps it valid for
     tiny groups, where the chi-squared approximation is not.
+
+    Many small groups would drown out one large contrast, so a `minority` that was chosen
+    beforehand is also tested against the rest. The lesser of the two p-values is then judged
+    against its own permutations, so that the tests share one error rate (Westfall and Young).
     """
     strata = [stratum for stratum in strata if stratum.is_comparable]
     if not strata:
         return None
     random = np.random.default_rng(0)
-    statistics = np.sum([_statistics(stratum, random) for stratum in strata], axis=0)
-    return float(np.mean(statistics >= statistics[0] - 1e-9))
+    events = [_permuted(stratum, random) for stratum in strata]
+    p_values = _upper_tails(np.sum([*map(_pearson, strata, events)], axis=0))
+    if (weights := strata[0].side_weights(minority)) is not None:
+        differences = events[0] @ (weights[0] - weights[1])
+        two_sided = 2 * np.minimum(_upper_tails(differences), _upper_tails(-differences))
+        p_values = _upper_tails(-np.minimum(p_values, two_sided))
+    return float(p_values[0])
 
 
-def _statistics(outcomes: Outcomes, random: np.random.Generator) -> Floats:
-    """The observed statistic, then one for each permutation."""
+def _permuted(outcomes: Outcomes, random: np.random.Generator) -> Floats:
+    """Each cell's events as observed, and then under each permutation."""
     total = int(outcomes.events.sum())
-    pooled = total / outcomes.rows.sum()
-    if pooled in (0, 1):
-        return np.zeros(1 + _PERMUTATIONS)
+    if total in (0, outcomes.rows.sum()):
+        return np.tile(outcomes.events, (1 + _PERMUTATIONS, 1))
     shuffled = random.multivariate_hypergeometric(outcomes.rows.astype(int), total, _PERMUTATIONS)
+    return np.vstack([outcomes.events, shuffled])
+
+
+def _upper_tails(statistics: Floats) -> Floats:
+    """For each statistic, the share of them all that are as large or larger."""
+    return 1 - np.searchsorted(np.sort(statistics), statistics - 1e-9) / len(statistics)
+
+
+def _pearson(outcomes: Outcomes, events: Floats) -> Floats:
+    pooled = outcomes.events.sum() / outcomes.rows.sum()
+    if pooled in (0, 1):
+        return np.zeros(len(events))
     shared = outcomes.shared(outcomes.rows)
     sizes = np.diag(shared)
-    rates = np.vstack([outcomes.events, shuffled]) @ outcomes.members / sizes
-    contrast = np.diff(np.eye(len(sizes)), axis=0)
-    covariance = contrast @ (shared / np.outer(sizes, sizes)) @ contrast.T * pooled * (1 - pooled)
-    steps = rates @ contrast.T
-    precision = np.linalg.pinv(covariance, rcond=1e-12, hermitian=True)
+    neighbours = np.diff(np.eye(len(sizes)), axis=0)
+    covariance = neighbours @ (shared / np.outer(sizes, sizes)) @ neighbours.T
+    steps = (events @ outcomes.members / sizes) @ neighbours.T
+    precision = np.linalg.pinv(covariance * pooled * (1 - pooled), rcond=1e-12, hermitian=True)
     return np.asarray((steps @ precision * steps).sum(axis=1))

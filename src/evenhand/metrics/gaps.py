@@ -10,12 +10,11 @@ from evenhand.arrays import Bools, Floats
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError, listing
 from evenhand.metrics.counts import (
-    OVERALL,
+    GROUPS,
     ConfusionCounts,
     ContingencyTable,
     defined_mean,
     defined_range,
-    ratio,
 )
 from evenhand.options import option
 from evenhand.scoring.predictions import Predictions
@@ -30,6 +29,8 @@ class Gap:
     kind: GapKind
     minority: tuple[str, ...] = ()
     """Every other group is the majority."""
+    is_picked: bool = False
+    """The minority is the over-flagged groups, as the rule found them, and was not named."""
 
     @classmethod
     def choose(
@@ -77,15 +78,16 @@ class Gap:
         if self.minority:
             return self
         confusion = table.confusion()
-        fprs = np.mean([each.rate("fpr")[:OVERALL] for each in confusion], axis=0)
-        leads = confusion[0].rows_under("fpr")[:OVERALL] >= _ROWS_TO_LEAD
+        fprs = np.mean([each.rate("fpr")[GROUPS] for each in confusion], axis=0)
+        leads = confusion[0].rows_under("fpr")[GROUPS] >= _ROWS_TO_LEAD
         picked = minority_rule(fprs, leads if steady and leads.sum() >= 2 else None)
-        return replace(self, minority=tuple(table.names[at] for at in np.flatnonzero(picked)))
+        names = tuple(table.names[at] for at in np.flatnonzero(picked))
+        return replace(self, minority=names, is_picked=True)
 
     def side_means(self, rates: Floats, names: Sequence[str]) -> tuple[Floats, Floats]:
         """Unweighted means of a rate over the minority's groups and over the majority's."""
         in_minority = np.array([name in self.minority for name in names], dtype=bool)
-        by_group = rates[..., :OVERALL]
+        by_group = rates[..., GROUPS]
         return defined_mean(by_group[..., in_minority]), defined_mean(by_group[..., ~in_minority])
 
     def bias(self, confusion: ConfusionCounts, names: Sequence[str]) -> Floats:
@@ -93,11 +95,29 @@ class Gap:
         return minority - majority
 
     def size(self, confusion: ConfusionCounts, names: Sequence[str]) -> Floats:
+        return self._size_of(self._rates(confusion), names)
+
+    def size_draws(
+        self, observed: ConfusionCounts, drawn: ConfusionCounts, names: Sequence[str]
+    ) -> Floats:
+        """The size in each draw of a bootstrap, with each rate's draws centred on what was seen.
+
+        The prior then only widens an interval. It cannot move it, however many groups add up.
+        """
+        draws = self._rates(drawn)
+        return self._size_of(self._rates(observed) + draws - draws.mean(axis=0), names)
+
+    def _rates(self, confusion: ConfusionCounts) -> Floats:
+        """With the groups on the last axis."""
         if self.kind == "tpr":
-            recalls = ratio(confusion.correct, confusion.support)[..., :OVERALL, :]
-            return np.sqrt(defined_mean(defined_range(np.swapaxes(recalls, -1, -2)) ** 2))
-        bias = self.bias(confusion, names)
-        spread = defined_range(confusion.rate("fpr")[..., :OVERALL])
+            return np.swapaxes(confusion.class_recalls(), -1, -2)
+        return confusion.rate("fpr")
+
+    def _size_of(self, rates: Floats, names: Sequence[str]) -> Floats:
+        spread = defined_range(rates[..., GROUPS])
+        if self.kind == "tpr":
+            return np.sqrt(defined_mean(spread**2))
+        bias = np.subtract(*self.side_means(rates, names))
         return np.where(np.isnan(bias), spread, np.abs(bias))
 
 

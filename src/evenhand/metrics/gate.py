@@ -8,12 +8,11 @@ from evenhand.errors import InputError
 from evenhand.metrics.audit import Audit
 from evenhand.metrics.counts import MIN_ROWS
 from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import ROUNDING, Check, Limits, harm_checks, limit_name, require_shares
+from evenhand.metrics.harm import ROUNDING, Check, Limits, Subject, harm_checks, require_shares
 from evenhand.metrics.intervals import Estimate, from_draws
 from evenhand.options import option
 from evenhand.scoring.predictions import Predictions
 
-# The limits on harm share 5% between them, and only those on FPRs have no slack to start with.
 _GAP_TAIL = 0.01
 
 
@@ -54,8 +53,9 @@ def decide(before: Predictions, after: Predictions, gap: Gap, limits: Limits) ->
     # The minority comes from both models' mistakes together, so that it favours neither.
     gap = gap.with_rule_minority(pair, steady=True)
     observed, drawn = pair.confusion(), pair.bootstrap()
-    checks = harm_checks(pair.names, gap.kind, limits, observed, drawn)
-    old, new, old_draws, new_draws = (gap.size(each, pair.names) for each in observed + drawn)
+    checks = harm_checks(pair, gap.kind, limits, drawn)
+    old, new = (gap.size(each, pair.names) for each in observed)
+    old_draws, new_draws = map(gap.size_draws, observed, drawn, [pair.names] * 2)
     failures = [_moved(check) for check in checks if check.beyond_noise]
     within_noise = [_moved(check) for check in checks if check.is_broken and not check.beyond_noise]
     if new > old + ROUNDING:
@@ -92,9 +92,14 @@ def _past_max_fpr(audit: Audit, limit: float | None) -> list[str]:
             f"{option('--max-fpr')} limits false positives. "
             f"Name the flagged label with {option('--positive')}."
         )
+    rates = [(Subject("fpr", "group", name), group) for name, group in audit.groups.items()]
+    rates += [
+        (Subject("fpr", "ungrouped"), audit.in_no_group),
+        (Subject("fpr", "overall"), audit.overall),
+    ]
     return [
-        f"The {limit_name('fpr', name)} is {group.fpr.value:.1%}, above the limit of {limit:.1%}."
-        for name, group in [*audit.groups.items(), (None, audit.overall)]
+        f"The {subject.name} is {group.fpr.value:.1%}, above the limit of {limit:.1%}."
+        for subject, group in rates
         if group.fpr
         and (group.fpr.low if "fpr" in group.too_small else group.fpr.value) > limit + ROUNDING
     ]

@@ -1,17 +1,26 @@
 """The no-harm limits. The verdict, the gate, `auto` and `compare` all apply them from here."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from evenhand.arrays import Floats
 from evenhand.errors import InputError
-from evenhand.metrics.counts import MIN_ROWS, OVERALL, ConfusionCounts, defined_mean
+from evenhand.metrics.counts import (
+    GROUPS,
+    MIN_ROWS,
+    OVERALL,
+    UNGROUPED,
+    ConfusionCounts,
+    ContingencyTable,
+    defined_mean,
+)
 from evenhand.metrics.gaps import Gap, GapKind
-from evenhand.metrics.intervals import ALPHA, corrected_mean, z_value
+from evenhand.metrics.intervals import corrected_mean, z_value
 from evenhand.options import option
 
 RATE_NAMES = {"fpr": "false positive rate", "recall": "recall", "f1": "F1", "accuracy": "accuracy"}
@@ -20,7 +29,13 @@ SCORE_BUDGET = 0.05
 VIABLE_FALL = 0.04
 ROUNDING = 1e-12
 
+# The chance of a false alarm is shared out by kind, so that no number of groups or classes can
+# hide a regression of all rows together. The gate's test of the gap takes the last 1%.
+_OVERALL_TAIL, _CLASSES_TAIL, _GROUPS_TAIL = 0.015, 0.01, 0.025
 _STANDARD_ERRORS_FOR_SMALL_GROUPS = 2.0
+# A search spends all of the overall budget, and tuning on held-out rows flatters what it spent.
+_OVERALL_MARGIN_FACTOR = 2.0
+_CLASS_RECALL = "class recall"
 
 
 @dataclass(frozen=True)
@@ -42,12 +57,32 @@ def require_shares(limits: object) -> None:
 
 
 @dataclass(frozen=True)
-class Check:
-    """One limit on one rate, and how a model did against it."""
+class Subject:
+    """What a limit is on: one rate, of some rows."""
 
     rate: str
-    group: str | None
-    """None for all rows together."""
+    scope: Literal["group", "ungrouped", "overall"]
+    group: str | None = None
+    label: str | None = None
+    """The class, for a limit on one class's recall."""
+
+    @property
+    def whose(self) -> str:
+        if self.label is not None:
+            return f'the class "{self.label}"'
+        totals = {"ungrouped": "the rows in no group", "overall": "all rows"}
+        return totals.get(self.scope, str(self.group))
+
+    @property
+    def name(self) -> str:
+        is_overall = self.scope == "overall" and self.label is None
+        return f"{RATE_NAMES[self.rate]} {'overall' if is_overall else f'of {self.whose}'}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(Subject):
+    """One limit, and how a model did against it."""
+
     rows: int
     before: float
     after: float
@@ -57,49 +92,67 @@ class Check:
     """How far past the limit the rate is. Negative when it is within."""
     beyond_noise: bool
     standard_error: float
-
-    @property
-    def name(self) -> str:
-        return limit_name(self.rate, self.group)
+    critical_z: float
+    """How many standard errors past the limit count as beyond noise."""
 
     @property
     def is_broken(self) -> bool:
         return _is_broken(self.excess, self.rows, self.beyond_noise)
 
+    def to_dict(self) -> dict[str, Any]:
+        fields = asdict(self)
+        label = fields.pop("label")
+        return {**fields, "class": label, "broken": self.is_broken}
 
-def limit_name(rate: str, group: str | None) -> str:
-    return f"{RATE_NAMES[rate]} {'overall' if group is None else f'of {group}'}"
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        fields = {key: value for key, value in stored.items() if key not in ("class", "broken")}
+        return cls(**fields, label=stored["class"])
 
 
 class HarmRules:
-    """The limits that one set of rows can test. Arrays have an entry for each, on the last axis."""
+    """The limits that one set of rows can test. Arrays have an entry for each, on the last axis.
+
+    They cover everyone: each group, the rows in no group, all rows, and under a TPR gap each class.
+    """
 
     def __init__(
-        self, groups: Sequence[str], kind: GapKind, limits: Limits, baseline: ConfusionCounts
+        self,
+        groups: Sequence[str],
+        classes: Sequence[object],
+        kind: GapKind,
+        limits: Limits,
+        baseline: ConfusionCounts,
     ) -> None:
-        each = list(range(len(groups)))
+        each = [*range(len(groups)), UNGROUPED]
         if kind == "tpr":
-            rules = [("accuracy", SCORE_BUDGET, [*each, OVERALL])]
+            rules = [
+                ("accuracy", SCORE_BUDGET, [*each, OVERALL]),
+                (_CLASS_RECALL, limits.group_recall_budget, [*range(len(classes))]),
+            ]
         else:
             rules = [
-                ("fpr", 0.0, each),
+                ("fpr", 0.0, [*each, OVERALL]),
                 ("f1", SCORE_BUDGET, each),
                 ("recall", limits.group_recall_budget, each),
                 ("recall", limits.recall_budget, [OVERALL]),
             ]
         self._places = [
-            (rate, [at for at in places if baseline.rows_under(rate)[at]])
+            (rate, [at for at in places if _rows_under(rate, baseline)[at]])
             for rate, _, places in rules
         ]
-        names = [*groups, None]
-        self.subjects = [(rate, names[at]) for rate, places in self._places for at in places]
-        self.rows = np.concatenate([baseline.rows_under(rate)[at] for rate, at in self._places])
+        self.subjects = [
+            _subject(rate, at, groups, classes) for rate, places in self._places for at in places
+        ]
+        self.rows = np.concatenate([_rows_under(rate, baseline)[at] for rate, at in self._places])
         sizes = [len(places) for _, places in self._places]
         self._allowed_shares = np.repeat([1 - budget for _, budget, _ in rules], sizes)
-        self._is_ceiling = np.array([rate == "fpr" for rate, _ in self.subjects], dtype=bool)
+        self._is_ceiling = np.array([each.rate == "fpr" for each in self.subjects], dtype=bool)
+        is_overall = np.array([each.scope == "overall" for each in self.subjects], dtype=bool)
+        self._margin_factors = np.where(is_overall & ~self._is_ceiling, _OVERALL_MARGIN_FACTOR, 1)
 
     def rates(self, counts: ConfusionCounts) -> Floats:
-        return np.concatenate([counts.rate(rate)[..., at] for rate, at in self._places], axis=-1)
+        return np.concatenate([_rate(rate, counts)[..., at] for rate, at in self._places], axis=-1)
 
     def bounds(self, baseline: ConfusionCounts) -> Floats:
         return np.asarray(self._allowed_shares * self.rates(baseline))
@@ -116,42 +169,73 @@ class HarmRules:
         """
         # A bootstrap of a row or two hardly varies, though one row is no evidence.
         noise = _STANDARD_ERRORS_FOR_SMALL_GROUPS * np.maximum(errors, 1 / self.rows)
-        return np.where(self.rows >= MIN_ROWS, margin * errors, -noise)
+        return np.where(self.rows >= MIN_ROWS, margin * self._margin_factors * errors, -noise)
+
+
+def _subject(rate: str, at: int, groups: Sequence[str], classes: Sequence[object]) -> Subject:
+    if rate == _CLASS_RECALL:
+        return Subject("recall", "overall", label=str(classes[at]))
+    if at in (UNGROUPED, OVERALL):
+        return Subject(rate, "overall" if at == OVERALL else "ungrouped")
+    return Subject(rate, "group", groups[at])
+
+
+def _rate(rate: str, counts: ConfusionCounts) -> Floats:
+    return counts.class_recalls()[..., OVERALL, :] if rate == _CLASS_RECALL else counts.rate(rate)
+
+
+def _rows_under(rate: str, counts: ConfusionCounts) -> Floats:
+    return np.asarray(counts.support[OVERALL]) if rate == _CLASS_RECALL else counts.rows_under(rate)
+
+
+def _tails(subjects: Sequence[Subject]) -> list[float]:
+    """Each limit's chance of a false alarm: its kind's, shared equally within the kind."""
+    kinds = [_GROUPS_TAIL if each.scope != "overall" else _overall_tail(each) for each in subjects]
+    sizes = Counter(kinds)
+    return [tail / sizes[tail] for tail in kinds]
+
+
+def _overall_tail(subject: Subject) -> float:
+    return _OVERALL_TAIL if subject.label is None else _CLASSES_TAIL
 
 
 def harm_checks(
-    names: Sequence[str],
+    pair: ContingencyTable,
     kind: GapKind,
     limits: Limits,
-    observed: Sequence[ConfusionCounts],
     drawn: Sequence[ConfusionCounts] | None = None,
 ) -> list[Check]:
     """Check the second model against the first. Without a bootstrap, nothing is beyond noise."""
-    before, after = observed
-    rules = HarmRules(names, kind, limits, before)
+    before, after = pair.confusion()
+    rules = HarmRules(pair.names, pair.scheme.classes, kind, limits, before)
     excess = rules.excesses(before, after)
     draws = rules.excesses(*drawn) if drawn else np.zeros((1, len(excess)))
-    error, z = draws.std(axis=0), z_value(ALPHA / max(len(excess), 1))
-    beyond_noise = np.minimum(excess, draws.mean(axis=0)) > z * error + ROUNDING
-    rates = rules.rates(before), rules.rates(after), rules.bounds(before)
-    columns = rules.rows.astype(int), *rates, excess, beyond_noise, error
+    error, z = draws.std(axis=0), np.array([*map(z_value, _tails(rules.subjects))])
+    columns = {
+        "rows": rules.rows.astype(int),
+        "before": rules.rates(before),
+        "after": rules.rates(after),
+        "limit": rules.bounds(before),
+        "excess": excess,
+        "beyond_noise": np.minimum(excess, draws.mean(axis=0)) > z * error + ROUNDING,
+        "standard_error": error,
+        "critical_z": z,
+    }
     return [
-        Check(rate, group, *figures)
-        for (rate, group), *figures in zip(
-            rules.subjects, *(c.tolist() for c in columns), strict=True
-        )
+        Check(**vars(subject), **{name: column[at].item() for name, column in columns.items()})
+        for at, subject in enumerate(rules.subjects)
     ]
 
 
 def broken_across_runs(checks: Iterable[Check], test_over_train: float) -> dict[str, bool]:
     """The limits that the mean rates of several runs break, and whether each is beyond noise."""
-    by_limit: dict[tuple[str, str | None], list[Check]] = defaultdict(list)
+    by_limit: dict[Subject, list[Check]] = defaultdict(list)
     for check in checks:
-        by_limit[check.rate, check.group].append(check)
+        by_limit[Subject(check.rate, check.scope, check.group, check.label)].append(check)
     broken = {}
-    for runs in by_limit.values():
+    for runs, tail in zip(by_limit.values(), _tails(list(by_limit)), strict=True):
         excesses, rows = [run.excess for run in runs], float(np.mean([run.rows for run in runs]))
-        mean = corrected_mean(excesses, test_over_train, ALPHA / len(by_limit))
+        mean = corrected_mean(excesses, test_over_train, tail)
         # A tiny group can repeat the same one mistake in every run, which is no evidence.
         is_backed = rows >= MIN_ROWS or any(run.beyond_noise for run in runs)
         beyond_noise = mean is not None and mean.low > ROUNDING and is_backed
@@ -172,7 +256,7 @@ def paper_means(fprs: Floats, f1s: Floats, gap: Gap, names: Sequence[str]) -> di
         minority, majority = gap.side_means(values, names)
         means[f"{rate}_majority"] = float(majority)
         means[f"{rate}_minority"] = float(minority)
-        means[f"{rate}_all"] = float(defined_mean(values[:OVERALL]))
+        means[f"{rate}_all"] = float(defined_mean(values[GROUPS]))
     return means | {"bias": means["fpr_minority"] - means["fpr_majority"]}
 
 

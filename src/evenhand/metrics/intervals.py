@@ -11,7 +11,10 @@ import numpy as np
 from evenhand.arrays import Floats
 
 ALPHA = 0.05
-_FEW = 10
+POWER = 0.8
+"""The chance with which a number of rows that we ask for would show an effect."""
+FEW_FOR_ONE_RATE = 3
+_FEW_AMONG_MANY_RATES = 10
 
 
 @dataclass(frozen=True)
@@ -45,18 +48,26 @@ def wilson_bounds(successes: Floats, total: Floats, z: float) -> tuple[Floats, F
     )
 
 
-def cautious_bounds(successes: Floats, total: Floats, tail: float) -> tuple[Floats, Floats]:
+def cautious_bounds(
+    successes: Floats, total: Floats, tail: float, few: int = _FEW_AMONG_MANY_RATES
+) -> tuple[Floats, Floats]:
     """Wilson's bounds, but Clopper and Pearson's where one rests on a few hits or misses.
 
     Wilson's are too tight there, and among many small groups one would always stand out.
     """
     low, high = wilson_bounds(successes, total, z_value(tail))
+    for at in np.flatnonzero((successes > 0) & (successes <= few + 0.5)):
+        low[at] = _exact_low(*_whole(successes[at], total[at]), tail)
     failures = total - successes
-    for at in np.flatnonzero((successes > 0) & (successes <= _FEW)):
-        low[at] = _exact_low(int(successes[at]), int(total[at]), tail)
-    for at in np.flatnonzero((failures > 0) & (failures <= _FEW)):
-        high[at] = 1 - _exact_low(int(failures[at]), int(total[at]), tail)
+    for at in np.flatnonzero((failures > 0) & (failures <= few + 0.5)):
+        high[at] = 1 - _exact_low(*_whole(failures[at], total[at]), tail)
     return low, high
+
+
+def _whole(successes: float, total: float) -> tuple[int, int]:
+    """Whole counts at no higher a rate, for a weighted sample whose counts are fractions."""
+    whole = max(1, round(successes))
+    return whole, math.ceil(total * whole / successes - 1e-9)
 
 
 @lru_cache(maxsize=4096)
@@ -73,10 +84,12 @@ def _exact_low(successes: int, total: int, tail: float) -> float:
 
 
 def proportion(successes: float, total: float) -> Estimate | None:
-    """A rate with Wilson's score interval, which stays wide for a handful of rows."""
+    """A rate with Wilson's score interval, widened where it rests on very few events."""
     if total == 0:
         return None
-    low, high = wilson_bounds(np.array(successes), np.array(total), z_value(ALPHA / 2))
+    (low,), (high,) = cautious_bounds(
+        np.array([successes]), np.array([total]), ALPHA / 2, FEW_FOR_ONE_RATE
+    )
     return Estimate(float(successes / total), float(low), float(high))
 
 
@@ -104,3 +117,14 @@ def corrected_mean(
     error = math.sqrt((1 / len(values) + test_over_train) * np.var(values, ddof=1))
     reach = float(stdtrit(len(values) - 1, 1 - tail)) * error
     return Estimate(mean, mean - reach, mean + reach)
+
+
+def growth_to_settle(effect: float, error: float, z: float) -> float:
+    """By what factor the rows must grow for an effect of this size to pass `z` standard errors."""
+    return ((z + z_value(1 - POWER)) * error / effect) ** 2
+
+
+def about(rows: float) -> int:
+    """A number of rows to ask for, to two digits."""
+    rows = max(rows, 1)
+    return int(round(rows, 1 - math.floor(math.log10(rows))))

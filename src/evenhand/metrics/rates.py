@@ -10,8 +10,15 @@ from evenhand.metrics.intervals import ALPHA, Estimate, from_draws, proportion, 
 from evenhand.scoring.predictions import Predictions
 
 RATES = ("fpr", "recall", "f1", "accuracy")
+"""The rates that methods are compared on."""
+ALL_RATES = (*RATES, "precision", "flag_rate")
 
-_LACKS = {"fpr": "no harmless rows", "recall": "no rows that should be flagged"}
+_LACKS = {
+    "fpr": "no harmless rows",
+    "recall": "no rows that should be flagged",
+    "precision": "no flagged rows",
+    "flag_rate": "no rows",
+}
 _ConfusionMatrix = tuple[int | None, int | None, int | None, int | None]
 
 
@@ -84,20 +91,29 @@ class GroupRates:
     recall: Estimate | None
     f1: Estimate | None
     accuracy: Estimate | None
+    precision: Estimate | None
+    """Of the rows that were flagged, the share that should have been."""
+    flag_rate: Estimate | None
+    """The share of all rows that were flagged."""
     too_small: list[str]
     """The rates that rest on too few rows to judge."""
     undefined: dict[str, str]
     """Why each undefined rate is so."""
     auc: GroupAucs | None = None
 
+    def rows_under(self, rate: str) -> int:
+        """How many rows a rate rests on."""
+        counts = {"fpr": (self.fp, self.tn), "recall": (self.tp, self.fn)}
+        return sum(count or 0 for count in counts.get(rate, (self.rows,)))
+
     def to_dict(self) -> dict[str, object]:
         return asdict(self)
 
 
 def group_rates(observed: ConfusionCounts, drawn: ConfusionCounts) -> list[GroupRates]:
-    """The rates of each group, and last of all rows together."""
-    fractions = {rate: observed.fraction(rate) for rate in ("fpr", "recall", "accuracy")}
-    sizes = {rate: observed.rows_under(rate) for rate in RATES}
+    """The rates of each group, then of the rows in no group, and last of all rows together."""
+    fractions = {rate: observed.fraction(rate) for rate in ALL_RATES if rate != "f1"}
+    sizes = {rate: observed.rows_under(rate) for rate in ALL_RATES}
     f1, drawn_f1 = observed.rate("f1"), drawn.rate("f1")
     has_positive = observed.positive.any()
     result = []
@@ -110,18 +126,21 @@ def group_rates(observed: ConfusionCounts, drawn: ConfusionCounts) -> list[Group
         if has_positive:
             matrix = (tp, fp, harmless - fp, harmful - tp)
         reasons = _LACKS if has_positive else dict.fromkeys(_LACKS, "no class means flagged")
+        estimates = {rate: proportion(*fraction) for rate, fraction in counts.items()}
         result.append(
             GroupRates(
                 int(rows),
                 *matrix,
-                fpr=proportion(*counts["fpr"]),
-                recall=proportion(*counts["recall"]),
+                fpr=estimates["fpr"],
+                recall=estimates["recall"],
                 f1=from_draws(f1[at], drawn_f1[:, at]),
-                accuracy=proportion(*counts["accuracy"]),
-                too_small=[rate for rate in RATES if 0 < sizes[rate][at] < MIN_ROWS],
+                accuracy=estimates["accuracy"],
+                precision=estimates["precision"],
+                flag_rate=estimates["flag_rate"],
+                too_small=[rate for rate in ALL_RATES if 0 < sizes[rate][at] < MIN_ROWS],
                 undefined={
                     rate: reasons[rate] if rows else "no rows"
-                    for rate in RATES
+                    for rate in ALL_RATES
                     if sizes[rate][at] == 0
                 },
             )

@@ -1,18 +1,26 @@
 """Whether a new model is better than the baseline, from their predictions on the same rows."""
 
-import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from evenhand.metrics.counts import ConfusionCounts, ContingencyTable
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Check, Limits, harm_checks, paper_faults, paper_means
-from evenhand.metrics.intervals import ALPHA, Estimate, as_json, from_draws, z_value
+from evenhand.metrics.intervals import (
+    ALPHA,
+    Estimate,
+    about,
+    as_json,
+    from_draws,
+    growth_to_settle,
+    z_value,
+)
 from evenhand.scoring.predictions import Predictions
 
 Outcome = Literal["improved", "harmful", "unchanged", "inconclusive"]
 
-_POWER = 0.8
+VERSION = 2
+"""Of the limits and their tests. Raise it when they change, and stored trials are run again."""
 
 
 _NOTHING = 1e-9
@@ -42,7 +50,7 @@ class Verdict:
             "gap_fall": as_json(self.gap_fall),
             "lead_over_threshold": as_json(self.lead_over_threshold),
             "more_rows": self.more_rows,
-            "checks": [asdict(check) | {"broken": check.is_broken} for check in self.checks],
+            "checks": [check.to_dict() for check in self.checks],
         }
 
 
@@ -60,7 +68,7 @@ def judge(
     """
     pair = gap.table(before, after)
     observed, drawn = pair.confusion(), pair.bootstrap()
-    checks = harm_checks(pair.names, gap.kind, limits, observed, drawn)
+    checks = harm_checks(pair, gap.kind, limits, drawn)
     fall = _fall(gap, pair.names, observed, drawn)
     lead = None if control is None else gap_fall(gap.table(control, after), gap)
     means = [paper_means(t.rate("fpr"), t.rate("f1"), gap, pair.names) for t in observed]
@@ -80,7 +88,7 @@ def judge(
         reasons.append(_control_reason(lead))
     more_rows = None
     if outcome == "inconclusive" and fall is not None and (broken or fall.high >= 0):
-        more_rows = _more_rows(int(pair.counts.sum()), fall, broken, len(checks))
+        more_rows = rows_to_settle(int(pair.counts.sum()), fall, broken)
         reasons.append(
             f"About {more_rows:,} more test rows would settle it, if the changes are as measured."
             if more_rows
@@ -106,25 +114,19 @@ def gap_fall(pair: ContingencyTable, gap: Gap) -> Estimate | None:
 def _fall(
     gap: Gap, names: tuple[str, ...], observed: list[ConfusionCounts], drawn: list[ConfusionCounts]
 ) -> Estimate | None:
-    first, second, first_draws, second_draws = (gap.size(each, names) for each in observed + drawn)
+    first, second = (gap.size(each, names) for each in observed)
+    first_draws, second_draws = map(gap.size_draws, observed, drawn, [names] * 2)
     return from_draws(float(first - second), first_draws - second_draws)
 
 
-def _more_rows(rows: int, fall: Estimate, broken: list[Check], check_count: int) -> int | None:
-    """The rows at which each open question's effect would show, four times in five."""
-    z_gap, z_harm = z_value(ALPHA / 2), z_value(ALPHA / check_count)
-    questions = [(check.excess, check.standard_error, z_harm) for check in broken]
-    if fall.low <= 0 <= fall.high:
-        questions.append((fall.value, (fall.high - fall.low) / (2 * z_gap), z_gap))
-    growth = [
-        ((z + z_value(1 - _POWER)) * error / effect) ** 2
-        for effect, error, z in questions
-        if abs(effect) > _NOTHING
-    ]
-    if not growth:
-        return None
-    more = max(rows * (max(growth) - 1), rows / 10, 1)
-    return int(round(more, 1 - math.floor(math.log10(more))))
+def rows_to_settle(rows: int, change: Estimate | None, broken: list[Check]) -> int | None:
+    """About how many more rows would show each broken limit, and an unclear change in the gap."""
+    questions = [(check.excess, check.standard_error, check.critical_z) for check in broken]
+    if change and change.low <= 0 <= change.high:
+        z = z_value(ALPHA / 2)
+        questions.append((change.value, (change.high - change.low) / (2 * z), z))
+    growth = [growth_to_settle(*each) for each in questions if abs(each[0]) > _NOTHING]
+    return about(max(rows * (max(growth) - 1), rows / 10)) if growth else None
 
 
 def _points(estimate: Estimate, sign: int = 1) -> str:

@@ -12,6 +12,8 @@ RATE_TITLES = {
     "recall": "Recall",
     "f1": "F1",
     "accuracy": "Accuracy",
+    "precision": "Precision",
+    "flag_rate": "Flag rate",
 }
 SHORT_RATE_TITLES = RATE_TITLES | {"fpr": "FPR"}
 

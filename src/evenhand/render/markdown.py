@@ -12,23 +12,24 @@ _MARKUP = re.compile(
     r"[\\`*\[\]<>|~$@]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|:(?=//|[\w+-]+:)|(?<=www)\.|#(?=#*$)"
 )
 _BLOCK_START = re.compile(r"^(\d*)((?<!\d)[#+=-](?!\d)|(?<=\d)[.)](?= |$))")
+_COMMAND = re.compile(r"\\`((?:evenhand |--)[\w =,/-]+)\\`")
 
 
 def table_markdown(table: ReportTable) -> str:
     rules = ["--:" if table.holds_figures(at) else ":--" for at in range(len(table.header))]
-    lines = [_row(map(_escaped, table.header)), _row(rules)]
-    lines += [_row(map(_escaped, row)) for row in table.rows]
-    title = f"## {_escaped(table.title)}" if table.title else ""
+    lines = [_row(map(escaped, table.header)), _row(rules)]
+    lines += [_row(map(escaped, row)) for row in table.rows]
+    title = f"## {escaped(table.title)}" if table.title else ""
     return blocks([title, "\n".join(lines), _paragraph(table.note)])
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", printable(text))
 
 
 def _paragraph(text: str) -> str:
     """Text that starts a line, where it could also start a heading or a list."""
-    return _BLOCK_START.sub(r"\1\\\2", _escaped(text.strip()))
+    return _BLOCK_START.sub(r"\1\\\2", escaped(text.strip()))
 
 
 def _row(cells: Iterable[str]) -> str:
@@ -37,6 +38,12 @@ def _row(cells: Iterable[str]) -> str:
 
 def bullets(items: Sequence[str]) -> str:
     return "\n".join(f"- {_paragraph(item)}" for item in items)
+
+
+def next_steps_markdown(steps: Sequence[str]) -> str:
+    """Our commands stay code. A backtick in a user's name for a group stays escaped."""
+    items = _COMMAND.sub(r"`\1`", bullets(steps))
+    return f"Next steps:\n\n{items}" if steps else ""
 
 
 def blocks(parts: Iterable[str]) -> str:

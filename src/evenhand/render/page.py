@@ -29,6 +29,9 @@ class Finding:
     reasons: Sequence[str] = ()
     meaning: str = ""
     """A sentence without figures, for a reader who does not yet know the terms."""
+    notice: str = ""
+    """What must be read before any figure."""
+    next_steps: Sequence[str] = ()
 
     @property
     def sentence(self) -> str:

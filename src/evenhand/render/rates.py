@@ -1,18 +1,18 @@
 """The tables of groups' rates that several reports share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from evenhand.errors import listing
+from evenhand.errors import listing, shorten
 from evenhand.groups.grouping import NOTICES
 from evenhand.metrics.audit import Audit
 from evenhand.metrics.counts import MIN_ROWS
 from evenhand.metrics.harm import Check
 from evenhand.metrics.intervals import Estimate
 from evenhand.metrics.rates import GroupRates
-from evenhand.render.formats import SHORT_RATE_TITLES, TOO_SMALL, UNDEFINED, rate_cell
+from evenhand.render.formats import SHORT_RATE_TITLES, TOO_SMALL, UNDEFINED, percent, rate_cell
 from evenhand.render.table import ReportTable, sentences
 
-ALL_ROWS = "All rows"
+ALL_ROWS, IN_NO_GROUP = "All rows", "In no group"
 INTERVALS = "Brackets hold 95% intervals."
 BASELINE, NEW_MODEL, CONTROL = "Baseline", "New model", "Threshold control"
 
@@ -39,7 +39,29 @@ def worst_first(audit: Audit) -> list[str]:
 
 
 def group_title(audit: Audit, name: str) -> str:
-    return f"{name} (minority)" if is_minority(audit, name) else name
+    role = "over-flagged" if audit.minority_is_picked else "minority"
+    return f"{name} ({role})" if is_minority(audit, name) else name
+
+
+def minority_in_words(audit: Audit) -> str:
+    """A group that was picked for its FPR need not be a minority in any other sense."""
+    return "the over-flagged groups" if audit.minority_is_picked else "the minority"
+
+
+def extremes_in_words(audit: Audit, rate: str) -> str:
+    """Such as '6.4% in "north" and 0.7% in "south"', the worst first. Empty without two groups."""
+    return " and ".join(
+        f'{percent(getattr(audit.groups[name], rate).value)} in "{shorten(name)}"'
+        for name in audit.extremes(rate) or ()
+    )
+
+
+def in_view(audit: Audit, limit: int, first: Collection[str | None] = ()) -> list[str]:
+    """Up to `limit` groups, worst first. The worst and best at both rates are always among them."""
+    extremes = {name for rate in main_rates(audit) for name in audit.extremes(rate) or ()}
+    order = worst_first(audit)
+    kept = set(sorted(order, key=lambda name: (name not in extremes, name not in first))[:limit])
+    return [name for name in order if name in kept]
 
 
 def is_minority(audit: Audit, name: str) -> bool:
@@ -50,7 +72,7 @@ def is_minority(audit: Audit, name: str) -> bool:
 def left_out(shown: int, total: int, where: str = "the JSON report") -> str:
     if shown >= total:
         return ""
-    return f"{shown} of the {total:,} groups are shown, those of most concern; {where} has all."
+    return f"{shown} of the {total:,} groups are shown, the worst first; {where} has all."
 
 
 def rate_notes(groups: Iterable[GroupRates], rates: Sequence[str]) -> str:
@@ -71,10 +93,7 @@ def too_small_note() -> str:
 
 def most_affected(before: Audit, checks: Sequence[Check], limit: int) -> list[str]:
     """A group that the method harmed matters more than one that was badly served before."""
-    harmed = {check.group for check in checks if check.is_broken}
-    order = worst_first(before)
-    kept = set(sorted(order, key=lambda name: name not in harmed)[:limit])
-    return [name for name in order if name in kept]
+    return in_view(before, limit, {check.group for check in checks if check.is_broken})
 
 
 def brief_change_table(
@@ -101,6 +120,8 @@ def side_by_side(audits: Sequence[Audit], names: list[str]) -> list[tuple[str, l
     groups = [
         (group_title(audits[0], name), [audit.groups[name] for audit in audits]) for name in names
     ]
+    if audits[0].groups and audits[0].ungrouped:
+        groups.append((IN_NO_GROUP, [audit.in_no_group for audit in audits]))
     return [*groups, (ALL_ROWS, [audit.overall for audit in audits])]
 
 
@@ -114,13 +135,15 @@ def without_notice(warnings: Sequence[str]) -> list[str]:
 
 
 def terms_in_words(audit: Audit) -> str:
-    """What "flagged" and "minority" mean for these rows."""
+    """What "flagged", and the mark beside a group's name, mean for these rows."""
     if audit.gap_kind != "fpr":
         return ""
     labels = listing(f'"{label}"' for label in audit.scheme.positive)
     minority = (
-        '"Minority" marks the groups that the gap sets against the rest: by default those that '
-        "are wrongly flagged most often, whatever their size."
+        '"Over-flagged" marks the groups that were picked for being wrongly flagged most often. '
+        "The gap sets them against the rest."
+        if audit.minority_is_picked
+        else '"Minority" marks the groups that you named. The gap sets them against the rest.'
     )
     return sentences(
         f"A text should be flagged if its label is {labels}.", minority if audit.minority else ""

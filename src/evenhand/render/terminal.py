@@ -129,7 +129,27 @@ def as_text(renderable: RenderableType) -> str:
     return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
 
 
-def tables_and_verdict(tables: list[ReportTable], finding: Finding) -> RenderableType:
+def tables_and_verdict(
+    tables: list[ReportTable], finding: Finding, details: Sequence[str] = ()
+) -> RenderableType:
+    """The notice, the tables, the finding, any lines of detail, and last the next steps."""
     verdict = Text(printable(finding.sentence))
     verdict.stylize(_STYLES[finding.tone], 0, len(finding.label))
-    return Group(*(Group(TableView(table), Text()) for table in tables), verdict)
+    blocks: list[list[RenderableType]] = [
+        [Text(printable(finding.notice), "bold yellow")] if finding.notice else [],
+        *([TableView(table)] for table in tables),
+        [verdict],
+        [Text(printable(line)) for line in details if line],
+        [_steps_view(finding.next_steps)] if finding.next_steps else [],
+    ]
+    parts = [part for block in blocks if block for part in (Text(), *block)]
+    return Group(*parts[1:])
+
+
+def _steps_view(steps: Sequence[str]) -> RenderableType:
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column()
+    grid.add_column(overflow="fold")
+    for number, step in enumerate(steps, 1):
+        grid.add_row(f"{number}.", Text(printable(step)))
+    return Group(Text("Next steps", "bold"), grid)

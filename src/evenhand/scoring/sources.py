@@ -21,7 +21,7 @@ from evenhand.data.labels import Label, LabelScheme, classes_in, filled, refuse_
 from evenhand.data.membership import Membership
 from evenhand.errors import InputError, listing
 from evenhand.io.table import Column, Table
-from evenhand.options import both_spellings, option
+from evenhand.options import option
 from evenhand.scoring.external import ScoringFunction
 from evenhand.scoring.model import Model, reading_warnings, training_row_warnings
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, Predictions, is_flagged
@@ -157,18 +157,7 @@ class ScoreColumn(PredictionSource):
                 f"{listing(scheme.classes)}. Name the flagged one with {option('--positive')}."
             )
         found = rows.predictions(scheme, scheme.stand_ins(rows.decisions.values.to_numpy()), True)
-        return replace(found, threshold=self.threshold, warnings=self._scale_warnings(rows.scores))
-
-    def _scale_warnings(self, scores: Floats | None) -> tuple[str, ...]:
-        if scores is None or not (
-            0 < self.threshold < 1 and (scores.min() < 0 or scores.max() > 1)
-        ):
-            return ()
-        return (
-            f"The scores run from {scores.min():g} to {scores.max():g}, and rows above "
-            f"{self.threshold:g} count as flagged. If that is not your threshold, pass "
-            f"{both_spellings('--threshold')}.",
-        )
+        return replace(found, threshold=self.threshold)
 
 
 class ModelHandle(Protocol):

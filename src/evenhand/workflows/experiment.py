@@ -19,7 +19,7 @@ from evenhand.data.splits import (
     splits_of,
     train_and_validation,
 )
-from evenhand.errors import InputError, counted, note_if_any
+from evenhand.errors import InputError, counted, listing, note_if_any
 from evenhand.groups.grouping import require_two_groups
 from evenhand.io.table import Column
 from evenhand.methods.base import Method
@@ -47,6 +47,8 @@ class ExperimentData:
     warnings: tuple[str, ...] = ()
     recipe: Callable[[], "ExperimentData"] | None = None
     """Reads it again from its files, as a cluster's workers do."""
+    columns: str = ""
+    """Which columns were read, in words. Empty for rows that were passed one by one."""
 
     @property
     def has_fixed_test(self) -> bool:
@@ -158,6 +160,16 @@ def read_experiment(
         table.column(split, "--split") if split else None,
         tuple(warnings),
         recipe if source.name else None,
+        _columns_in_words(columns) if source.name else "",
+    )
+
+
+def _columns_in_words(columns: Columns) -> str:
+    grouping = columns.grouping
+    groups = listing(f'"{name}"' for name in grouping.columns) or f"their {grouping.infer}"
+    return (
+        f'The texts come from the column "{columns.text}", the labels from "{columns.label}", '
+        f"and the groups from {groups}."
     )
 
 

@@ -1,6 +1,6 @@
 """`evenhand.gate`: check a new classifier against the one that it would replace."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,30 +8,32 @@ from typing import Any
 import polars as pl
 
 from evenhand.data.labels import LabelScheme
-from evenhand.data.source import DataSource
 from evenhand.errors import InputError, counted
 from evenhand.groups.grouping import group_warnings, require_two_groups
 from evenhand.io.reader import TextFormat
-from evenhand.metrics.audit import SCHEMA, Audit, measure
+from evenhand.metrics.audit import SCHEMA, Audit, faults_of, measure
 from evenhand.metrics.gate import AbsoluteLimits, GateDecision, decide, past_absolute_limits
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.intervals import as_json
+from evenhand.metrics.next_steps import gate_steps
 from evenhand.models.references import ModelReference
-from evenhand.options import both_spellings, keywords, one_of
+from evenhand.options import keywords, one_of
 from evenhand.render.formats import interval, points
-from evenhand.render.markdown import blocks, bullets, table_markdown
+from evenhand.render.markdown import blocks, bullets, next_steps_markdown, table_markdown
 from evenhand.render.rates import brief_change_table
 from evenhand.scoring.predictions import Predictions
 from evenhand.scoring.sources import DecisionColumn, ModelSource, PredictionSource
 from evenhand.workflows.counting import count_rows
-from evenhand.workflows.inputs import Columns, gather, several
+from evenhand.workflows.inputs import Columns, Inputs, gather, several
 from evenhand.workflows.result import rates_by_model
 
 _MAX_GROUPS = 20
 _MAX_ITEMS = 10
+_NO_RECALL = "No row should be flagged, so recall is unchecked: a model that flags nothing passes."
 _PASSED = (
-    "No group, nor the gap, is worse beyond noise. A pass does not show that the models are "
-    "equally fair: a smaller change than these rows can detect would pass too."
+    "Nothing is worse beyond noise: no group, nor the rows in no group, all rows or the gap. A "
+    "pass does not show that the models are equally fair: a smaller change than these rows can "
+    "detect would pass too."
 )
 
 
@@ -52,6 +54,8 @@ class GateResult:
         The recall budgets, and the `max_gap` and `max_fpr`, that were applied.
     warnings : tuple of str
         What to know before relying on the decision.
+    next_steps : list of str
+        What to run or label next.
     """
 
     before: Audit
@@ -64,6 +68,10 @@ class GateResult:
     @property
     def passed(self) -> bool:
         return self.ruling.passed
+
+    @property
+    def next_steps(self) -> list[str]:
+        return gate_steps(self.ruling, self.after)
 
     def to_dict(self) -> dict[str, Any]:
         """Give what the command writes as JSON."""
@@ -78,9 +86,10 @@ class GateResult:
             "gap_rise": as_json(ruling.gap_rise),
             "before": self.before.to_dict(),
             "after": self.after.to_dict(),
-            "checks": [asdict(check) for check in ruling.checks],
+            "checks": [check.to_dict() for check in ruling.checks],
             "limits": asdict(self.limits) | asdict(self.absolute_limits),
             "warnings": list(self.warnings),
+            "next_steps": self.next_steps,
         }
 
     def table(self) -> pl.DataFrame:
@@ -135,7 +144,7 @@ def gate(
     before, after : column
         The old and the new classifier's predicted labels.
     before_model, after_model : Model, str, estimator or function
-        In place of `before` or `after`: a classifier to result on `texts`, as `audit` takes it.
+        In place of `before` or `after`: a classifier to run on `texts`, as `audit` takes it.
     model_positive : label or list of labels, optional
         The classes that mean flagged, in whichever of the models is external.
     before_positive, after_positive : label or list of labels, optional
@@ -143,7 +152,7 @@ def gate(
     max_gap, max_fpr : float, optional
         Also fail if the new gap, or any group's new FPR, is above this share.
     recall_budget, group_recall_budget : float, default 0.05 and 0.10
-        How far overall recall, and each group's, may fall, as a share of the old one.
+        How far overall recall, and each group's or class's, may fall, as a share of the old one.
     trust, minority, positive, label_threshold, gap, encoding, delimiter
         As for `audit`.
 
@@ -182,11 +191,11 @@ def gate(
 
     columns = inputs.columns("y_true", positive, minority, gap, label_threshold)
     limits = Limits(recall_budget, group_recall_budget), AbsoluteLimits(max_gap, max_fpr)
-    return _run(inputs.source, columns, [*map(source, sides)], *limits)
+    return _run(inputs, columns, [*map(source, sides)], *limits)
 
 
 def _run(
-    data: DataSource,
+    inputs: Inputs,
     columns: Columns,
     sources: Sequence[PredictionSource],
     limits: Limits,
@@ -194,7 +203,8 @@ def _run(
 ) -> GateResult:
     """`sources` are the old classifier and the new one."""
     columns.grouping.require()
-    counted = count_rows(data, columns, sources, with_texts=False)
+    # The texts show duplicates, which would make noise look like a regression.
+    counted = count_rows(inputs.source, columns, sources, inputs.has_texts)
     (old, new), pair = _in_one_scheme(counted.predictions), _in_one_scheme(counted.paired)
     require_two_groups(new.groups)
     gap = columns.gap_for(new.scheme, new.groups)
@@ -207,25 +217,17 @@ def _run(
     ruling = decide(*pair, gap, limits)
     past = past_absolute_limits(new, gap, after, absolute_limits)
     ruling = replace(ruling, failures=ruling.failures + past)
-    warnings = [*counted.warnings, *_unchecked(before, after), *old.warnings, *new.warnings]
+    warnings = [*_faults(before, after), *counted.warnings, *old.warnings, *new.warnings]
+    if after.gap_kind == "fpr" and after.overall.recall is None:
+        warnings.append(_NO_RECALL)
     warnings += group_warnings(new.groups)
     return GateResult(
         before, after, ruling, limits, absolute_limits, tuple(dict.fromkeys(warnings))
     )
 
 
-def _unchecked(before: Audit, after: Audit) -> Iterator[str]:
-    """Ways in which the new model could be worse that the limits do not cover."""
-    if after.gap_kind != "fpr":
-        return
-    if after.overall.recall is None:
-        yield "No row should be flagged, so recall is unchecked: a model that flags nothing passes."
-    old, new = before.overall.fpr, after.overall.fpr
-    if after.ungrouped and old and new and new.low > old.value:
-        yield (
-            f"The false positive rate of all rows rose from {old.value:.1%} to {new.value:.1%}. "
-            f"Rows in no group can fail the gate only through {both_spellings('--max-fpr')}."
-        )
+def _faults(before: Audit, after: Audit) -> list[str]:
+    return faults_of({"The new model": after, "The old model": before})
 
 
 def _in_one_scheme(pair: Sequence[Predictions]) -> tuple[Predictions, Predictions]:
@@ -237,11 +239,12 @@ def _in_one_scheme(pair: Sequence[Predictions]) -> tuple[Predictions, Prediction
 
 
 def _markdown(result: GateResult) -> str:
-    ruling = result.ruling
+    ruling, symptom = result.ruling, result.after.fault and result.after.fault.symptom
+    fault = f", {'but' if ruling.passed else 'and'} the new model {symptom}" if symptom else ""
     table = brief_change_table(result.before, result.after, ruling.checks, _MAX_GROUPS)
     return blocks(
         [
-            f"## Fairness gate: {'passed' if ruling.passed else 'failed'}",
+            f"## Fairness gate: {'passed' if ruling.passed else 'failed'}{fault}",
             _PASSED if ruling.passed else _listed(ruling.failures),
             _gap(result),
             table_markdown(table).rstrip(),
@@ -251,6 +254,7 @@ def _markdown(result: GateResult) -> str:
                 else []
             ),
             *(["Notes:", _listed([*result.warnings])] if result.warnings else []),
+            next_steps_markdown(result.next_steps),
         ]
     )
 

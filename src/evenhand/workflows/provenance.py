@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from evenhand._version import __version__
-from evenhand.metrics.counts import ContingencyTable
+from evenhand.metrics.counts import UNGROUPED, ContingencyTable
 from evenhand.render.page import Section
 from evenhand.render.table import ReportTable
 
@@ -40,7 +40,8 @@ class Provenance:
 
 def digest_of(table: ContingencyTable) -> str:
     """A SHA-256 of what an audit counts, whatever the format and the order of its rows."""
-    columns = (table.members, table.labels, table.predictions, table.counts)
+    members = np.delete(table.members, UNGROUPED, axis=1)
+    columns = (members, table.labels, table.predictions, table.counts)
     counted = sorted(np.column_stack(columns).astype(np.int64).tolist())
     return hashlib.sha256(ascii((table.names, counted)).encode()).hexdigest()
 

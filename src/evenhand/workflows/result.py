@@ -8,7 +8,7 @@ import polars as pl
 from rich.console import RenderableType
 
 from evenhand.metrics.audit import Audit
-from evenhand.metrics.rates import RATES
+from evenhand.metrics.rates import ALL_RATES
 from evenhand.render.terminal import as_text
 from evenhand.render.text import printable
 
@@ -63,12 +63,16 @@ def rates_by_model(audits: Mapping[str, Audit | None]) -> pl.DataFrame:
 def rates_frame(audit: Audit) -> pl.DataFrame:
     ends = {"": "value", "_low": "low", "_high": "high"}
     schema: dict[str, Any] = {"group": pl.String, **dict.fromkeys(_COUNTS, pl.Int64)}
-    schema |= {rate + suffix: pl.Float64 for rate in RATES for suffix in ends}
+    schema |= {rate + suffix: pl.Float64 for rate in ALL_RATES for suffix in ends}
     rows = [
         (
             name,
             *(getattr(rates, count) for count in _COUNTS),
-            *(getattr(getattr(rates, rate), end, None) for rate in RATES for end in ends.values()),
+            *(
+                getattr(getattr(rates, rate), end, None)
+                for rate in ALL_RATES
+                for end in ends.values()
+            ),
         )
         for name, rates in (*audit.groups.items(), (None, audit.overall))
     ]

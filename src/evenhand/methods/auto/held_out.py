@@ -14,9 +14,9 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.splits import assign_splits
 from evenhand.methods.base import MethodResult, Problem
 from evenhand.metrics.audit import measure
-from evenhand.metrics.counts import MIN_ROWS, OVERALL, ConfusionCounts
+from evenhand.metrics.counts import MIN_ROWS, OVERALL, ConfusionCounts, with_totals
 from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import VIABLE_FALL, HarmRules, limit_name
+from evenhand.metrics.harm import VIABLE_FALL, HarmRules
 from evenhand.scoring.predictions import Predictions
 
 _DRAWS = 400
@@ -58,15 +58,18 @@ class HeldOut:
             data.groups.codes * self.classes + self.labels, return_inverse=True
         )
         patterns, labels = np.divmod(keys, self.classes)
-        members = np.pad(data.groups.padded_patterns[patterns], ((0, 0), (0, 1)), constant_values=1)
+        members = with_totals(data.groups.padded_patterns[patterns])
         self._members, self._truth = members.T.astype(np.float64), np.eye(self.classes)[labels]
         self.sizes = np.bincount(self.strata).astype(np.float64)
         self.baseline = self.confusion(self.mass(before))
-        self.rules = HarmRules(data.groups.names, self.gap.kind, problem.limits, self.baseline)
+        names = data.scheme.decode(np.arange(self.classes) if side is None else np.argsort(side))
+        self.rules = HarmRules(
+            data.groups.names, names, self.gap.kind, problem.limits, self.baseline
+        )
 
     @property
     def limit_names(self) -> list[str]:
-        return [limit_name(*subject) for subject in self.rules.subjects]
+        return [subject.name for subject in self.rules.subjects]
 
     @property
     def cost_rate(self) -> str:
@@ -75,7 +78,10 @@ class HeldOut:
 
     def gap_p_value(self) -> float | None:
         predictions = Predictions(self.scheme, self.labels, self.before, self.groups)
-        return measure(predictions, self.gap).gap_p_value
+        # A minority that the rule picked was picked on some of these rows, so it is no hypothesis.
+        return measure(
+            predictions, Gap(self.gap.kind) if self.gap.is_picked else self.gap
+        ).gap_p_value
 
     def mass(self, predictions: Ints) -> Floats:
         cells = self.strata * self.classes + predictions

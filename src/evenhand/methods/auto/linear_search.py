@@ -15,7 +15,7 @@ from evenhand.arrays import Bools, Floats, Ints
 from evenhand.groups.sensitive_words import read_pairs, swap
 from evenhand.methods.auto.held_out import Candidate, HeldOut, Judge, Smoothing, Trial
 from evenhand.methods.base import MethodResult, Problem
-from evenhand.metrics.counts import OVERALL, ConfusionCounts, defined_mean, ratio
+from evenhand.metrics.counts import GROUPS, MIN_ROWS, ConfusionCounts, defined_mean
 from evenhand.models import linear
 from evenhand.models.base import FixedFeatureModel, FixedFeatureTrainer
 from evenhand.progress import step
@@ -120,7 +120,10 @@ class LinearSearch:
         sizes = {name: int(groups.in_any([name]).sum()) for name in groups.names}
         minority = self.problem.gap.minority
         names = sorted(filter(sizes.get, sizes), key=lambda n: (n not in minority, -sizes[n]))
-        return np.column_stack([groups.in_any([name]) for name in names[:_MAX_GROUPS]])
+        members = [groups.in_any([name]) for name in names[:_MAX_GROUPS]]
+        # Rows in no group have limits too, which the search needs a direction to keep.
+        ungrouped = ~groups.in_any(groups.names)
+        return np.column_stack([*members, ungrouped] if ungrouped.sum() >= MIN_ROWS else members)
 
     def _swapped(self) -> linear.LinearRows | None:
         """The training rows with their identity words swapped. Those without any weigh nothing."""
@@ -215,11 +218,11 @@ def _smooth_gap(held_out: HeldOut, confusion: ConfusionCounts) -> Floats:
     """`Gap.size` with its corners rounded off."""
     confusion, gap = held_out.judged(confusion), held_out.gap
     if gap.kind == "tpr":
-        recalls = np.swapaxes(ratio(confusion.correct, confusion.support)[..., :OVERALL, :], -1, -2)
+        recalls = np.swapaxes(confusion.class_recalls()[..., GROUPS, :], -1, -2)
         return np.sqrt(defined_mean(_smooth_range(recalls) ** 2))
     bias = gap.bias(confusion, held_out.groups.names)
     if np.isnan(bias).any():
-        return _smooth_range(confusion.rate("fpr")[..., :OVERALL])
+        return _smooth_range(confusion.rate("fpr")[..., GROUPS])
     return np.asarray(np.hypot(bias, _SOFT_RATE))
 
 

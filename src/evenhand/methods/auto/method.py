@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from threadpoolctl import threadpool_limits
 
@@ -27,6 +27,8 @@ _SLOW_MODEL_BUDGET = 4
 
 @dataclass(frozen=True)
 class Auto(Method):
+    version: ClassVar[int] = 2
+
     budget: int | None = None
     """The most fits, beside the baseline's. By default 4, or no cap if refits are quick."""
     margin: float = 1.25

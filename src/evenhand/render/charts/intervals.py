@@ -109,7 +109,7 @@ def rate_figure(models: Mapping[str, Audit], rate: str, names: list[str]) -> svg
                 Bar(model, getattr(each, rate), rate_cell(each, rate, with_interval=False))
                 for model, each in zip(models, same, strict=True)
             ],
-            is_total=at == len(names),
+            is_total=at == len(groups) - 1,
         )
         for at, (title, same) in enumerate(groups)
     ]

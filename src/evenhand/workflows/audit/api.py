@@ -13,6 +13,7 @@ from rich.console import RenderableType
 from evenhand.errors import InputError
 from evenhand.io.reader import TextFormat
 from evenhand.metrics.audit import Audit, measure
+from evenhand.metrics.next_steps import audit_steps
 from evenhand.options import keywords, one_of
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, Predictions
 from evenhand.scoring.sources import DecisionColumn, ModelSource, PredictionSource, ScoreColumn
@@ -35,15 +36,24 @@ class AuditResult(Audit, ReportedResult):
     ----------
     groups : dict of str to GroupRates
         Each group's counts (`rows`, `tp`, `fp`, `tn`, `fn`) and estimates (`fpr`, `recall`,
-        `f1`, `accuracy`). A rate that is undefined is None.
-    overall : GroupRates
-        The same for all rows together.
+        `f1`, `accuracy`, `precision`, `flag_rate`). A rate that is undefined is None.
+    overall, in_no_group : GroupRates
+        The same for all rows together, and for the rows in no group.
     minority : tuple of str
         The groups that the gap sets against the rest.
+    minority_is_picked : bool
+        Whether those are the over-flagged groups, picked by their FPRs, and not ones you named.
     gap : Estimate or None
         The size of the disparity. None with fewer than two groups to compare.
     gap_found : bool
         Whether the groups differ beyond noise. False does not show that they are equal.
+    recall_gap, recall_gap_found, recall_gap_p_value
+        The highest group's recall less the lowest's, and its test: who is under-protected.
+    fault : Fault or None
+        Set if the model flags nothing or everything, or its scores are reversed or on another
+        scale. It has the `symptom`, the likely `cause` and the `remedy`.
+    next_steps : list of str
+        What to run or label next.
     why : Diagnosis or None
         The words and slices that go with the false positives. None without texts.
     warnings : tuple of str
@@ -70,9 +80,14 @@ class AuditResult(Audit, ReportedResult):
 
     __repr__ = ReportedResult.__repr__
 
+    @property
+    def next_steps(self) -> list[str]:
+        return audit_steps(self)
+
     def to_dict(self) -> dict[str, Any]:
         why = self.why.to_dict() if self.why else None
-        return super().to_dict() | {"why": why, "provenance": self.provenance.to_dict()}
+        more = {"next_steps": self.next_steps, "why": why, "provenance": self.provenance.to_dict()}
+        return super().to_dict() | more
 
     def table(self) -> pl.DataFrame:
         """Give a row for each group, and a last one, without a name, for all rows together."""

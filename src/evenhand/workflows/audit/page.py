@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from evenhand.errors import counted, listing
 from evenhand.metrics.audit import Audit
 from evenhand.metrics.gaps import Gap
-from evenhand.metrics.rates import RATES, GroupRates
+from evenhand.metrics.rates import ALL_RATES, GroupRates
 from evenhand.render.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, rate_figure
 from evenhand.render.charts.scatter import curve_chart
 from evenhand.render.charts.svg import CONTRAST, PRIMARY
@@ -17,7 +17,9 @@ from evenhand.render.rates import (
     INTERVALS,
     group_notice,
     group_title,
+    in_view,
     main_rates,
+    minority_in_words,
     rate_notes,
     terms_in_words,
     too_small_note,
@@ -32,7 +34,6 @@ from evenhand.workflows.audit.report import (
     slices_in_words,
     slices_table,
     titled_groups,
-    ungrouped_note,
     words_table,
 )
 from evenhand.workflows.evidence import (
@@ -52,8 +53,10 @@ if TYPE_CHECKING:
     from evenhand.workflows.audit.causes import Diagnosis
 
 _MAX_CLASSES = 100
-
-
+_PRECISION = (
+    "Precision is the share of flagged texts that should have been flagged. The flag rate is the "
+    "share of all texts that are flagged."
+)
 _AUCS = (
     "An AUC is the chance that a text that should be flagged scores higher than a harmless one, "
     "so it does not depend on the threshold: 1 is perfect, and 0.5 is a coin toss. Subgroup AUC "
@@ -100,7 +103,7 @@ def class_gaps_section(audits: dict[str, Audit]) -> Section | None:
 
 
 def _rate(audit: Audit, rate: str, *more: str) -> Section:
-    figure = rate_figure({"Classifier": audit}, rate, worst_first(audit)[:MAX_CHARTED])
+    figure = rate_figure({"Classifier": audit}, rate, in_view(audit, MAX_CHARTED))
     return Section(QUESTIONS[rate], [MEANINGS[rate], *more], [figure])
 
 
@@ -127,7 +130,7 @@ def _trade_off(audit: Audit, curve: Curve | None) -> Section | None:
         return None
     traces = [trace_of(ALL_ROWS, PRIMARY, audit, curve, "fpr")]
     if has_minority(audit):
-        minority = f"Minority ({listing(audit.minority, 3)})"
+        minority = f"{minority_in_words(audit).capitalize()} ({listing(audit.minority, 3)})"
         traces = [
             trace_of(minority, CONTRAST, audit, curve, "minority_fpr"),
             trace_of("Other groups", PRIMARY, audit, curve, "majority_fpr"),
@@ -139,7 +142,7 @@ def _trade_off(audit: Audit, curve: Curve | None) -> Section | None:
 
 def rates_table(audit: Audit) -> ReportTable:
     has_positive = bool(audit.scheme.positive)
-    rates = RATES if has_positive else ("accuracy", "f1")
+    rates = ALL_RATES if has_positive else ("accuracy", "f1")
     groups = titled_groups(audit, worst_first(audit))
     counts = ["Wrongly flagged", "Missed"] if has_positive else []
     rows = [
@@ -154,7 +157,7 @@ def rates_table(audit: Audit) -> ReportTable:
     header = ["Group", "Rows", *counts, *(RATE_TITLES[rate] for rate in rates)]
     notes = rate_notes((group for _, group in groups), rates)
     return ReportTable(
-        "All rates", header, rows, sentences(INTERVALS, notes, ungrouped_note(audit))
+        "All rates", header, rows, sentences(INTERVALS, notes, _PRECISION if has_positive else "")
     )
 
 
@@ -199,7 +202,10 @@ def _mistakes(group: GroupRates) -> list[str]:
 def _gap_cells(audit: Audit) -> dict[str, str]:
     exploratory = " (exploratory)" if audit.bias_exploratory else ""
     return {
-        f"Bias: minority's FPR less majority's{exploratory}": points_cell(audit.bias),
+        f"Bias: FPR of {minority_in_words(audit)} less the others'{exploratory}": points_cell(
+            audit.bias
+        ),
         "Spread: highest FPR less lowest": points_cell(audit.spread),
+        "Recall gap: highest recall less lowest": points_cell(audit.recall_gap),
         "TPR gap: root mean square over classes": points_cell(audit.rms_tpr_gap),
     }

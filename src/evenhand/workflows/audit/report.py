@@ -3,12 +3,13 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from rich.console import Group, RenderableType
-from rich.text import Text
+from rich.console import RenderableType
 
 from evenhand.errors import counted, listing, shorten
 from evenhand.metrics.audit import Audit
+from evenhand.metrics.harm import RATE_NAMES
 from evenhand.metrics.intervals import Estimate
+from evenhand.metrics.next_steps import audit_steps
 from evenhand.metrics.rates import GroupRates
 from evenhand.render.formats import (
     RATE_TITLES,
@@ -24,23 +25,22 @@ from evenhand.render.page import Finding
 from evenhand.render.rates import (
     ALL_ROWS,
     INTERVALS,
-    group_title,
+    extremes_in_words,
+    in_view,
     left_out,
     main_rates,
+    minority_in_words,
     rate_notes,
-    worst_first,
+    side_by_side,
 )
 from evenhand.render.table import ReportTable, sentences
 from evenhand.render.terminal import MAX_TERMINAL_ROWS, tables_and_verdict
-from evenhand.render.text import printable
 
 if TYPE_CHECKING:
     from evenhand.workflows.audit.api import AuditResult
     from evenhand.workflows.audit.causes import Diagnosis
 
 _MAX_TERMINAL_CLASSES = 8
-
-
 _BRIEFLY = 3
 
 
@@ -50,24 +50,54 @@ def audit_view(audit: "AuditResult") -> RenderableType:
         tables.append(
             replace(class_gaps_table({"TPR gap": audit}, _MAX_TERMINAL_CLASSES), title="")
         )
-    causes = [Text(printable(line)) for line in brief_causes(audit.why)] if audit.why else []
-    return Group(
-        tables_and_verdict(tables, audit_finding(audit)), *([Text(), *causes] if causes else [])
-    )
+    causes = brief_causes(audit.why) if audit.why else []
+    return tables_and_verdict(tables, audit_finding(audit), causes)
 
 
 def audit_finding(audit: Audit) -> Finding:
+    """Whether the model works at all, then who is over-flagged, then who is under-protected."""
+    finding = _with_recall(_gap_finding(audit), audit)
+    if fault := audit.fault:
+        clause = f"{fault.cause}. Until that is put right, the gaps say nothing about fairness"
+        finding = Finding(f"The model {fault.symptom}", "bad", clause)
+    return replace(finding, next_steps=audit_steps(audit))
+
+
+def _gap_finding(audit: Audit) -> Finding:
     widest = audit.spread if audit.gap_kind == "fpr" else audit.rms_tpr_gap
     if audit.gap is None or widest is None:
         return Finding("No gap measured", "neutral", _why_unmeasured(audit))
     reasons = [*_gap_reasons(audit, audit.gap), _test_reason(audit)]
     if audit.gap_found:
         return Finding("Gap found", "bad", _contrast(audit, audit.gap), reasons)
+    rate = audit.main_rate
     clause = (
-        "the differences between groups could be noise, but these rows cannot rule out one "
-        f"as large as {points(widest.high)} points"
+        f"the {RATE_NAMES[rate]} is {extremes_in_words(audit, rate)}, at worst and at best. That "
+        f"could be noise, but these rows cannot rule out a gap as large as {points(widest.high)} "
+        "points"
     )
     return Finding("No clear gap", "unsure", clause, reasons)
+
+
+def _with_recall(finding: Finding, audit: Audit) -> Finding:
+    if audit.recall_gap is None or (pair := audit.extremes("recall")) is None:
+        return finding
+    reason = (
+        f"The recall gap is {points_phrase(audit.recall_gap)}: the highest group's recall less "
+        f"the lowest's. It {'is beyond' if audit.recall_gap_found else 'could be'} noise "
+        f"({_p_value(audit.recall_gap_p_value or 0)})."
+    )
+    finding = replace(finding, reasons=[*finding.reasons, reason])
+    if not audit.recall_gap_found:
+        return finding
+    missed = (
+        f'"{shorten(pair[0])}" is under-protected: of the texts that should be flagged, the model '
+        f"catches {extremes_in_words(audit, 'recall')}"
+    )
+    if audit.gap_found:
+        return replace(finding, clause=f"{finding.clause}. And {missed}")
+    clause = f"{missed}. {finding.statement.removesuffix('.')}"
+    return Finding("Gap found in recall", "bad", clause, finding.reasons)
 
 
 def _gap_reasons(audit: Audit, gap: Estimate) -> list[str]:
@@ -77,7 +107,7 @@ def _gap_reasons(audit: Audit, gap: Estimate) -> list[str]:
             reasons.append("The minority is wrongly flagged less often than the other groups.")
         if audit.bias_exploratory:
             reasons.append(
-                "That figure is exploratory. The minority was picked for its high rates on these "
+                "That figure is exploratory. The over-flagged groups were picked on these "
                 "same rows, which overstates the gap."
             )
     return reasons
@@ -92,8 +122,8 @@ def gap_meaning(audit: Audit) -> str:
     if audit.bias is None:
         return "the highest group's false positive rate less the lowest's"
     return (
-        f"how far the mean false positive rate of the minority ({listing(audit.minority, 6)}) "
-        "lies from that of the other groups"
+        f"how far the mean false positive rate of {minority_in_words(audit)} "
+        f"({listing(audit.minority, 6)}) lies from that of the other groups"
     )
 
 
@@ -114,28 +144,23 @@ def _contrast(audit: Audit, gap: Estimate) -> str:
             f"{points_phrase(gap)} as a root mean square, and most of all "
             f'"{shorten(widest_classes(audit)[0])}"'
         )
-    rates = {name: group.fpr for name, group in audit.groups.items() if group.fpr}
-    large = [name for name in rates if "fpr" not in audit.groups[name].too_small]
-    # Tiny groups hold the extremes by chance, so the example comes from the others if it can.
-    names = large if _stand_apart([rates[name] for name in large]) else list(rates)
-    highest = max(names, key=lambda name: rates[name].low)
-    lowest = min((name for name in names if name != highest), key=lambda name: rates[name].high)
     kind = "an exploratory gap" if audit.bias_exploratory else "a gap"
+    worst, _ = audit.extremes("fpr") or ("", "")
     return (
-        f"harmless texts are flagged {percent(rates[highest].value)} of the time in "
-        f'"{shorten(highest)}" and {percent(rates[lowest].value)} in "{shorten(lowest)}"; all '
-        f"groups together give {kind} of {points(gap.value)} points ({interval(gap)})"
+        f'"{shorten(worst)}" is over-flagged: of the harmless texts, the model flags '
+        f"{extremes_in_words(audit, 'fpr')}; all groups together give {kind} of "
+        f"{points(gap.value)} points ({interval(gap)})"
     )
 
 
-def _stand_apart(rates: list[Estimate]) -> bool:
-    return len(rates) > 1 and max(rate.low for rate in rates) > min(rate.high for rate in rates)
+def _p_value(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 
 
 def _test_reason(audit: Audit) -> str:
     if audit.gap_p_value is None:
         return "These rows allow no test of whether the groups' rates are equal."
-    p_value = "p < 0.001" if audit.gap_p_value < 0.001 else f"p = {audit.gap_p_value:.3f}"
+    p_value = _p_value(audit.gap_p_value)
     if audit.gap_found:
         return f"Groups with equal rates would seldom differ this much by chance ({p_value})."
     return (
@@ -145,16 +170,16 @@ def _test_reason(audit: Audit) -> str:
 
 
 def brief_rates_table(audit: Audit, limit: int) -> ReportTable:
-    names, rates = worst_first(audit)[:limit], main_rates(audit)
+    names, main = in_view(audit, limit), main_rates(audit)
+    rates = (*main, "precision", "flag_rate") if audit.gap_kind == "fpr" else main
     groups = titled_groups(audit, names)
     rows = [
-        [title, f"{group.rows:,}", *(rate_cell(group, rate) for rate in rates)]
+        [title, f"{group.rows:,}", *(rate_cell(group, rate, rate in main) for rate in rates)]
         for title, group in groups
     ]
     note = sentences(
         INTERVALS,
         rate_notes((group for _, group in groups), rates),
-        ungrouped_note(audit),
         left_out(len(names), len(audit.groups)),
     )
     return ReportTable("", ["Group", "Rows", *(RATE_TITLES[rate] for rate in rates)], rows, note)
@@ -182,14 +207,7 @@ def widest_classes(audit: Audit) -> list[str]:
 
 
 def titled_groups(audit: Audit, names: list[str]) -> list[tuple[str, GroupRates]]:
-    groups = [(group_title(audit, name), audit.groups[name]) for name in names]
-    return [*groups, (ALL_ROWS, audit.overall)]
-
-
-def ungrouped_note(audit: Audit) -> str:
-    if not (audit.groups and audit.ungrouped):
-        return ""
-    return f'"{ALL_ROWS}" includes {counted(audit.ungrouped, "row")} in no group.'
+    return [(title, rates) for title, (rates,) in side_by_side([audit], names)]
 
 
 def words_table(why: "Diagnosis") -> ReportTable | None:

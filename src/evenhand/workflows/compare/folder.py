@@ -10,6 +10,8 @@ from typing import Any
 
 from evenhand.errors import InputError, first_line, listing
 from evenhand.io.files import Manifest, write_json
+from evenhand.methods.registry import method_version
+from evenhand.metrics import verdict
 from evenhand.options import option
 
 MANIFEST = Manifest("comparison.json", version=1, remedy="Delete it.")
@@ -18,7 +20,7 @@ PREDICTIONS = "predictions.csv"
 BASELINE = "baseline"
 
 Record = dict[str, Any]
-"""One trial: `method`, `run`, `seed`, and either a debias report's keys or `error`."""
+"""One trial: `method`, `run`, `seed`, `versions`, and a debias report's keys or `error`."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,15 @@ class ComparisonFolder:
         return _read(path)
 
     def finished(self, run: int, method: str) -> Record | None:
-        """The trial's record, unless it has yet to run or it failed."""
+        """The trial's record, unless it has yet to run, it failed, or it is outdated."""
+        return None if self.is_outdated(run, method) else self._succeeded(run, method)
+
+    def is_outdated(self, run: int, method: str) -> bool:
+        """Whether the trial is stored, but from another version of its method or the verdict."""
+        record = self._succeeded(run, method)
+        return record is not None and record.get("versions") != versions_of(method)
+
+    def _succeeded(self, run: int, method: str) -> Record | None:
         path = self._trial(run, method)
         record = _read(path) if path.exists() else None
         return None if record is None or "error" in record else record
@@ -76,6 +86,10 @@ class ComparisonFolder:
     def _trial(self, run: int, method: str) -> Path:
         readable = re.sub(r"[^a-z0-9]+", "-", method.lower())[:60].strip("-")
         return self._run(run) / f"{readable}-{hashlib.sha256(method.encode()).hexdigest()[:8]}.json"
+
+
+def versions_of(method: str) -> dict[str, int]:
+    return {"method": method_version(method), "verdict": verdict.VERSION}
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 
@@ -16,12 +15,13 @@ from evenhand.render.charts.scatter import Dot, Series, scatter_chart
 from evenhand.render.charts.svg import CONTRAST, NEUTRAL, PRIMARY, Figure, change_tick
 from evenhand.render.formats import RATE_TITLES, points
 from evenhand.render.html import render
-from evenhand.render.markdown import _escaped, blocks, bullets, table_markdown
+from evenhand.render.markdown import blocks, bullets, escaped, next_steps_markdown, table_markdown
 from evenhand.render.page import Finding, Page, Section
 from evenhand.render.rates import group_notice, without_notice
 from evenhand.render.table import ReportTable
 from evenhand.render.terminal import tables_and_verdict
-from evenhand.workflows.compare.summary import Comparison
+from evenhand.workflows.compare.folder import Record
+from evenhand.workflows.compare.summary import Comparison, MethodSummary
 from evenhand.workflows.compare.tables import (
     brief_outcomes_table,
     cost_rate,
@@ -39,11 +39,6 @@ from evenhand.workflows.compare.tables import (
 )
 from evenhand.workflows.probing import brief_leakage_tables, measure_tables, measures_section
 from evenhand.workflows.provenance import data_name, provenance_section, provenance_table
-
-if TYPE_CHECKING:
-    from evenhand.workflows.compare.folder import Record
-    from evenhand.workflows.compare.summary import MethodSummary
-
 
 _MAX_NAMES = 6
 _MEANINGS = {
@@ -68,15 +63,14 @@ _CONTROLS = (
 )
 
 
-def comparison_view(comparison: "Comparison") -> RenderableType:
-
+def comparison_view(comparison: Comparison) -> RenderableType:
     tables = replace(brief_outcomes_table(comparison), title=""), failures_table(comparison)
     shown = [table for table in tables if table and table.rows]
     shown += [*pooled_tables(comparison)[:1], *brief_leakage_tables(comparison.measures)]
     return tables_and_verdict(shown, comparison_finding(comparison))
 
 
-def comparison_markdown(comparison: "Comparison") -> str:
+def comparison_markdown(comparison: Comparison) -> str:
     finding = comparison_finding(comparison)
     tables = (
         outcomes_table(comparison),
@@ -90,15 +84,17 @@ def comparison_markdown(comparison: "Comparison") -> str:
     return blocks(
         [
             "# Comparison of methods",
-            f"**{_escaped(finding.label)}.** {_escaped(finding.statement)}",
+            escaped(finding.notice),
+            f"**{escaped(finding.label)}.** {escaped(finding.statement)}",
             bullets(finding.reasons),
             *(["## Warnings", bullets(comparison.warnings)] if comparison.warnings else []),
             *(table_markdown(table).rstrip() for table in tables if table and table.rows),
+            next_steps_markdown(finding.next_steps),
         ]
     )
 
 
-def comparison_page(comparison: "Comparison") -> str:
+def comparison_page(comparison: Comparison) -> str:
     sections = [
         trade_off_section(comparison),
         _outcomes(comparison),
@@ -121,7 +117,7 @@ def comparison_page(comparison: "Comparison") -> str:
     return render(Page("Which method narrows the gap?", subtitle, sections, finding, warnings))
 
 
-def _outcomes(comparison: "Comparison") -> Section | None:
+def _outcomes(comparison: Comparison) -> Section | None:
     if not (methods := finished(comparison)):
         return None
     figure, table = changes_figure(methods), outcomes_table(comparison)
@@ -145,7 +141,11 @@ def save_comparison(comparison: Comparison, folder: Path) -> list[str]:
     return [warning.replace(str(draft), str(folder)) for warning in warnings]
 
 
-def comparison_finding(comparison: "Comparison") -> Finding:
+def comparison_finding(comparison: Comparison) -> Finding:
+    return replace(_outcome(comparison), notice=comparison.notice, next_steps=comparison.next_steps)
+
+
+def _outcome(comparison: Comparison) -> Finding:
     done = finished(comparison)
     reasons = _reasons(comparison.methods)
     if not done:
@@ -164,7 +164,7 @@ def comparison_finding(comparison: "Comparison") -> Finding:
     return Finding(label, "good", clause + _against_threshold(improved), reasons)
 
 
-def _against_threshold(improved: Sequence["MethodSummary"]) -> str:
+def _against_threshold(improved: Sequence[MethodSummary]) -> str:
     if all(method.beats_threshold is None for method in improved):
         return ""
     winners = [method for method in improved if method.beats_threshold]
@@ -175,7 +175,7 @@ def _against_threshold(improved: Sequence["MethodSummary"]) -> str:
     return ", but no lead over simply moving the threshold is shown"
 
 
-def _reasons(methods: Sequence["MethodSummary"]) -> list[str]:
+def _reasons(methods: Sequence[MethodSummary]) -> list[str]:
     reasons = [
         f"{meaning}: {_some(names)}."
         for outcome, meaning in _MEANINGS.items()
@@ -194,12 +194,12 @@ def _some(names: Sequence[str]) -> str:
     return "; ".join(names[:_MAX_NAMES]) + (f"; and {more} more" if more > 0 else "")
 
 
-def _names(methods: Sequence["MethodSummary"]) -> str:
+def _names(methods: Sequence[MethodSummary]) -> str:
     # A spec may hold commas, so each is quoted.
     return listing((f'"{method.method}"' for method in methods), 4)
 
 
-def trade_off_section(comparison: "Comparison") -> Section | None:
+def trade_off_section(comparison: Comparison) -> Section | None:
     base, cost = reference(comparison), cost_rate(comparison)
     if base is None or base.gap is None or cost not in base.overall:
         return None
@@ -226,14 +226,14 @@ def trade_off_section(comparison: "Comparison") -> Section | None:
     return Section("What does a smaller gap cost?", [about, _CONTROLS], [figure])
 
 
-def _budget(record: "Record", cost: str) -> float | None:
+def _budget(record: Record, cost: str) -> float | None:
     """How far the rate may fall, if the no-harm limits hold it at all."""
     if record["before"]["gap_kind"] == "tpr":
         return SCORE_BUDGET if cost == "accuracy" else None
     return float(record["limits"]["recall_budget"])
 
 
-def changes_figure(methods: Sequence["MethodSummary"]) -> Figure | None:
+def changes_figure(methods: Sequence[MethodSummary]) -> Figure | None:
     rows = [
         Row(method.method, [Bar(_kind(method), change, points(change.value, signed=True))])
         for method in methods
@@ -247,11 +247,11 @@ def changes_figure(methods: Sequence["MethodSummary"]) -> Figure | None:
     return interval_chart(title, rows, _STYLES, caption, change_tick) if rows else None
 
 
-def _kind(method: "MethodSummary") -> str:
+def _kind(method: MethodSummary) -> str:
     return "Control" if method.is_control else "Method"
 
 
-def pooled_section(comparison: "Comparison") -> Section | None:
+def pooled_section(comparison: Comparison) -> Section | None:
     if not (tables := pooled_tables(comparison)):
         return None
     return Section("How do they compare on the same rows?", tables=tables)

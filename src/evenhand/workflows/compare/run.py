@@ -9,7 +9,7 @@ from typing import Any
 
 from evenhand.data.dataset import Dataset
 from evenhand.data.splits import Split
-from evenhand.errors import InputError, first_line
+from evenhand.errors import InputError, counted, first_line
 from evenhand.groups.grouping import group_warnings
 from evenhand.io.writers import write_table
 from evenhand.methods.base import MethodResult, ModelCache, Problem
@@ -20,7 +20,13 @@ from evenhand.models.references import make_trainer, require_savable
 from evenhand.models.store import is_model_folder, load_model, save_model
 from evenhand.options import option
 from evenhand.workflows import parallel
-from evenhand.workflows.compare.folder import MANIFEST, PREDICTIONS, ComparisonFolder, Record
+from evenhand.workflows.compare.folder import (
+    MANIFEST,
+    PREDICTIONS,
+    ComparisonFolder,
+    Record,
+    versions_of,
+)
 from evenhand.workflows.compare.summary import (
     Comparison,
     pool,
@@ -32,6 +38,11 @@ from evenhand.workflows.debias.run import evaluate, fit_baseline, provenance_of
 from evenhand.workflows.experiment import ExperimentData, check_seed
 from evenhand.workflows.parallel import in_parallel
 from evenhand.workflows.probing import probe
+
+_RERUN = (
+    "{} had to be run again, being outdated: results under older versions of a method or of the "
+    "no-harm limits are never averaged with new ones."
+)
 
 
 @dataclass(frozen=True)
@@ -83,6 +94,7 @@ class TrialRunner:
     def trial(self, run: int, method: str) -> Record:
         problem, started = self.problem(run), time.perf_counter()
         record: Record = {"method": method, "run": run, "seed": problem.seed}
+        record["versions"] = versions_of(method)
         try:
             chosen, test = make_method(method), self.split(run).test
             result = chosen.apply(problem)
@@ -108,7 +120,7 @@ class TrialRunner:
                 "positive": experiment.data.scheme.positive,
                 "split": experiment.split_digest(),
                 "model": trainer.describe(),
-                "gap": asdict(experiment.gap),
+                "gap": {"kind": experiment.gap.kind, "minority": experiment.gap.minority},
                 "limits": asdict(self.limits),
                 "seed": self.seed,
                 "folds": self.folds,
@@ -170,6 +182,7 @@ def compare(
         raise InputError(unfit[asked[0]])
     runner.claim(trainer)
 
+    outdated = sum(runner.folder.is_outdated(*pair) for pair in pairs)
     records = {pair: record for pair in pairs if (record := runner.folder.finished(*pair))}
     for run, method in set(pairs) - set(records):
         if method in unfit:
@@ -185,7 +198,10 @@ def compare(
         waiting, in_parallel("Running methods", runner.trial, waiting, jobs), strict=True
     )
 
+    notice = getattr(trainer, "notice", None) or ""
     warnings = (
+        *filter(None, [notice]),
+        *([_RERUN.format(counted(outdated, "stored trial"))] if outdated else []),
         *experiment.warnings,
         *experiment.split_warnings(split),
         *group_warnings(experiment.data.groups),
@@ -196,6 +212,7 @@ def compare(
         tuple(dict.fromkeys(warnings)),
         test_is_fixed=experiment.has_fixed_test,
     )
+    comparison = replace(comparison, notice=notice)
     # Other runs share test rows, and pooling would count those rows twice.
     is_pooled = folds or (runs == 1 and comparison.measures)
     return _with_pooled(comparison, runner, runs) if is_pooled else comparison

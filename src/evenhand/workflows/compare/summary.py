@@ -11,13 +11,15 @@ import numpy as np
 import polars as pl
 
 from evenhand.data.dataset import Dataset
+from evenhand.errors import listing
 from evenhand.methods.registry import is_control
 from evenhand.metrics.audit import SCHEMA, measure
 from evenhand.metrics.counts import OVERALL
+from evenhand.metrics.faults import Fault
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import RATE_NAMES, Check, broken_across_runs, paper_faults, paper_means
 from evenhand.metrics.intervals import Estimate, corrected_mean, from_draws
-from evenhand.metrics.verdict import Outcome, gap_fall
+from evenhand.metrics.verdict import Outcome, gap_fall, rows_to_settle
 from evenhand.scoring.predictions import Predictions
 from evenhand.workflows.compare.folder import BASELINE, Record
 from evenhand.workflows.provenance import Provenance
@@ -173,6 +175,35 @@ class Comparison:
     measures: dict[str, Record] = field(default_factory=dict)
     """See `mean_measures`."""
     pooled: Pooled | None = None
+    notice: str = ""
+    """Says so if the baseline is not the model that the user named."""
+
+    @property
+    def next_steps(self) -> list[str]:
+        done = [method for method in self.methods if method.runs and method.gap]
+        tried = [method for method in done if not method.is_control] or done
+        ranked = sorted(tried, key=lambda method: method.gap.after if method.gap else 0)
+        if improved := [method for method in ranked if method.outcome == "improved"]:
+            return [
+                f"Train the method that improved most: `evenhand debias DATA --method "
+                f"{improved[0].method} --out run`. Then check it with `evenhand gate`."
+            ]
+        for method in ranked:
+            change = method.gap.difference if method.gap else None
+            if method.outcome == "inconclusive" and change and change.value < 0:
+                more = rows_to_settle(sum(self.provenance.rows.values()), change, [])
+                limits = f"It may break the limit on the {listing(method.broken_limits, 2)}."
+                settle = f"About {more or 0:,} more labelled rows would settle whether it works."
+                return [f'"{method.method}" came nearest. {settle if more else limits}']
+        if not done:
+            return ["Mend the errors above, and run the same command again: it resumes."]
+        if max(method.runs for method in done) == 1:
+            return ["One run gives no intervals. Run the same command with `--runs 10`."]
+        if any(method.method.startswith("auto") for method in done):
+            return ["Keep the baseline, or compare these methods on another `--model`."]
+        return [
+            "Add `--method auto`, which searches within the limits. The finished runs are kept."
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -181,6 +212,7 @@ class Comparison:
             "measures": self.measures or None,
             "pooled": asdict(self.pooled) if self.pooled else None,
             "warnings": list(self.warnings),
+            "next_steps": self.next_steps,
             "provenance": self.provenance.to_dict(),
         }
 
@@ -200,7 +232,17 @@ def summarise(
         if method.errors
     ]
     notes = [f"{r['method']}: {note}" for r in records for note in r.get("warnings", ())]
-    warnings += (*failures, *dict.fromkeys(notes), *([_FIXED_TEST] if test_is_fixed else []))
+    faults = [
+        Fault(**fault).sentence("In one or more runs, the baseline")
+        for record in records
+        if (fault := record.get("before", {}).get("fault"))
+    ]
+    warnings += (
+        *faults[:1],
+        *failures,
+        *dict.fromkeys(notes),
+        *([_FIXED_TEST] if test_is_fixed else []),
+    )
     return Comparison(methods, records, provenance, warnings, mean_measures(records, overlap))
 
 
@@ -230,7 +272,7 @@ def _summary(
 
     verdicts = [record["verdict"] for record in done]
     outcomes = Counter(verdict["outcome"] for verdict in verdicts)
-    checks = (_stored_check(each) for verdict in verdicts for each in verdict["checks"])
+    checks = (Check.from_dict(each) for verdict in verdicts for each in verdict["checks"])
     broken = broken_across_runs(checks, overlap)
     outcome: Outcome = "inconclusive"
     if len(done) == 1 or outcomes["unchanged"] == len(done):
@@ -298,7 +340,7 @@ def _changes(
 
 def _paper_changes(audits: list[tuple[Record, Record]], overlap: float) -> dict[str, Change]:
     def means(audit: Record) -> dict[str, float]:
-        rows = [*audit["groups"].values(), audit["overall"]]
+        rows = [*audit["groups"].values(), audit["in_no_group"], audit["overall"]]
         fprs, f1s = (np.array([value_of(row[rate]) for row in rows]) for rate in ("fpr", "f1"))
         return paper_means(fprs, f1s, Gap("fpr", tuple(audit["minority"])), list(audit["groups"]))
 
@@ -331,7 +373,3 @@ def _mean(values: Sequence[Any], overlap: float) -> Any:
         return asdict(mean) | {"low": max(mean.low, lowest), "high": min(mean.high, 1.0)}
     keys = dict.fromkeys(key for each in defined for key in each)
     return {key: _mean([each.get(key) for each in defined], overlap) for key in keys}
-
-
-def _stored_check(stored: Record) -> Check:
-    return Check(**{name: value for name, value in stored.items() if name != "broken"})

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -20,11 +19,7 @@ from evenhand.render.formats import (
 from evenhand.render.rates import left_out
 from evenhand.render.table import ReportTable, sentences
 from evenhand.workflows.compare.folder import BASELINE, Record
-from evenhand.workflows.compare.summary import Change, Comparison, MethodSummary, value_of
-
-if TYPE_CHECKING:
-    from evenhand.workflows.compare.summary import Pooled
-
+from evenhand.workflows.compare.summary import Change, Comparison, MethodSummary, Pooled, value_of
 
 _FAULT = "✗"
 _PAPER_COLUMNS = {
@@ -41,28 +36,28 @@ _RATES = ("fpr", "recall", "f1", "accuracy")
 _FIRST_COLUMNS = ("method", "run", "gap_before", "gap_after", "viable", "outcome")
 
 
-def finished(comparison: "Comparison") -> list["MethodSummary"]:
+def finished(comparison: Comparison) -> list[MethodSummary]:
     """The methods with any results, and after them the controls."""
     methods = [method for method in comparison.methods if method.runs]
     return sorted(methods, key=lambda method: method.is_control)
 
 
-def reference(comparison: "Comparison") -> "MethodSummary | None":
+def reference(comparison: Comparison) -> MethodSummary | None:
     """The method with the most runs, whose "before" is therefore the fullest baseline."""
     return max(finished(comparison), key=lambda method: method.runs, default=None)
 
 
-def cost_rate(comparison: "Comparison") -> str:
+def cost_rate(comparison: Comparison) -> str:
     """The rate that a narrower gap is paid for with."""
     has_recall = any("recall" in method.overall for method in comparison.methods)
     return "recall" if has_recall else "accuracy"
 
 
-def method_title(method: "MethodSummary") -> str:
+def method_title(method: MethodSummary) -> str:
     return f"{method.method} (control)" if method.is_control else method.method
 
 
-def difference_cell(change: "Change | None") -> str:
+def difference_cell(change: Change | None) -> str:
     if change is None:
         return UNDEFINED
     if change.difference is None:
@@ -70,7 +65,7 @@ def difference_cell(change: "Change | None") -> str:
     return points_cell(change.difference, signed=True)
 
 
-def outcomes_table(comparison: "Comparison") -> ReportTable:
+def outcomes_table(comparison: Comparison) -> ReportTable:
     cost = cost_rate(comparison)
     rows = [
         [
@@ -95,12 +90,12 @@ def outcomes_table(comparison: "Comparison") -> ReportTable:
     return table.without(_unanswered(table))
 
 
-def brief_outcomes_table(comparison: "Comparison") -> ReportTable:
+def brief_outcomes_table(comparison: Comparison) -> ReportTable:
     table = outcomes_table(comparison)
     return table.without([f"{RATE_TITLES[cost_rate(comparison)]} change", "Beats threshold"])
 
 
-def paper_table(comparison: "Comparison") -> ReportTable | None:
+def paper_table(comparison: Comparison) -> ReportTable | None:
     methods = [method for method in finished(comparison) if "bias" in method.paper]
     if not methods:
         return None
@@ -127,14 +122,14 @@ def _paper_figure(name: str, value: float) -> str:
     return points(value) if name == "bias" else percent(value)
 
 
-def _paper_cell(method: "MethodSummary", name: str) -> str:
+def _paper_cell(method: MethodSummary, name: str) -> str:
     change = method.paper[name]
     fault = _FAULT if name in (method.paper_faults or ()) else ""
     relative = "" if change.relative is None else f" ({points(change.relative, signed=True)}%)"
     return _paper_figure(name, change.after) + fault + relative
 
 
-def _marked(method: "MethodSummary") -> str:
+def _marked(method: MethodSummary) -> str:
     total = method.runs + len(method.errors)
     return f"{method.outcome}" + (f" ({method.runs} of {total} runs)" if method.errors else "")
 
@@ -148,7 +143,7 @@ def _unanswered(table: ReportTable) -> Iterable[str]:
     )
 
 
-def _note(comparison: "Comparison") -> str:
+def _note(comparison: Comparison) -> str:
     base = reference(comparison)
     runs = base.runs if base else 0
     has_viable = any(method.viable is not None for method in comparison.methods)
@@ -161,7 +156,7 @@ def _note(comparison: "Comparison") -> str:
     )
 
 
-def failures_table(comparison: "Comparison") -> ReportTable | None:
+def failures_table(comparison: Comparison) -> ReportTable | None:
     rows = [
         [
             method_title(method),
@@ -178,7 +173,7 @@ def failures_table(comparison: "Comparison") -> ReportTable | None:
     )
 
 
-def evidence_table(comparison: "Comparison") -> ReportTable:
+def evidence_table(comparison: Comparison) -> ReportTable:
     rows = [
         [
             method_title(method),
@@ -200,7 +195,7 @@ def evidence_table(comparison: "Comparison") -> ReportTable:
     return ReportTable(title, header, rows, note)
 
 
-def group_means_table(comparison: "Comparison") -> ReportTable | None:
+def group_means_table(comparison: Comparison) -> ReportTable | None:
     base = reference(comparison)
     if base is None:
         return None
@@ -219,11 +214,11 @@ def group_means_table(comparison: "Comparison") -> ReportTable | None:
     return ReportTable(title, ["Method", *names], rows, note) if names else None
 
 
-def _group_cell(method: "MethodSummary", name: str, rate: str) -> str:
+def _group_cell(method: MethodSummary, name: str, rate: str) -> str:
     return difference_cell(method.groups[name].get(rate)) if name in method.groups else UNDEFINED
 
 
-def pooled_table(pooled: "Pooled") -> ReportTable:
+def pooled_table(pooled: Pooled) -> ReportTable:
     before = pooled.methods[BASELINE].scores.gap
     rows = [
         [
@@ -237,13 +232,13 @@ def pooled_table(pooled: "Pooled") -> ReportTable:
     source = f"of {pooled.folds} folds, pooled" if pooled.folds > 1 else "of one split"
     note = sentences(
         "The 95% intervals allow for which rows were drawn, and not for the luck of training.",
-        f"The minority is: {listing(pooled.minority)}." if pooled.minority else "",
+        f"The gap sets {listing(pooled.minority)} against the rest." if pooled.minority else "",
     )
     header = ["Method", "Accuracy", "F1", "Gap, in points", "Change in the gap"]
     return ReportTable(f"On the {counted(pooled.rows, 'test row')} {source}", header, rows, note)
 
 
-def paired_table(pooled: "Pooled", reference: str) -> ReportTable:
+def paired_table(pooled: Pooled, reference: str) -> ReportTable:
     rows = [
         [name, *(points_cell(each, signed=True) for each in vars(differences).values())]
         for name, method in pooled.methods.items()
@@ -254,7 +249,7 @@ def paired_table(pooled: "Pooled", reference: str) -> ReportTable:
     return ReportTable(title, ["Method", "Accuracy", "F1", "Gap"], rows, note)
 
 
-def pooled_tables(comparison: "Comparison") -> list[ReportTable]:
+def pooled_tables(comparison: Comparison) -> list[ReportTable]:
     """Where methods were probed, only the controls that were too bear on them."""
     if (pooled := comparison.pooled) is None:
         return []

@@ -51,6 +51,8 @@ class DebiasResult(ReportedResult):
         does better than a moved threshold (`beats_threshold`).
     warnings : tuple of str
         What to know before relying on the verdict.
+    next_steps : list of str
+        What to run or label next.
     run : DebiasRun
         Everything behind the report. Its fields may change between releases.
     """
@@ -80,6 +82,10 @@ class DebiasResult(ReportedResult):
     @property
     def warnings(self) -> tuple[str, ...]:
         return self.run.warnings
+
+    @property
+    def next_steps(self) -> list[str]:
+        return self.run.next_steps
 
     def save(self, folder: str | Path) -> None:
         """Write the folder that `evenhand debias --out` writes."""

@@ -5,14 +5,13 @@ from dataclasses import replace
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from rich.console import Group, RenderableType
-from rich.text import Text
+from rich.console import RenderableType
 
 from evenhand.errors import counted, listing, shorten
 from evenhand.metrics.audit import Audit
 from evenhand.metrics.counts import MIN_ROWS
-from evenhand.metrics.harm import SCORE_BUDGET, Check
-from evenhand.metrics.rates import RATES, GroupRates
+from evenhand.metrics.harm import RATE_NAMES, SCORE_BUDGET, Check
+from evenhand.metrics.rates import RATES
 from evenhand.metrics.verdict import Verdict
 from evenhand.render.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, STYLES, rate_figure
 from evenhand.render.charts.scatter import Dot, Series, Trace, curve_chart, scatter_chart
@@ -35,8 +34,10 @@ from evenhand.render.rates import (
     INTERVALS,
     NEW_MODEL,
     brief_change_table,
+    extremes_in_words,
     group_notice,
     main_rates,
+    minority_in_words,
     most_affected,
     rate_notes,
     side_by_side,
@@ -47,7 +48,6 @@ from evenhand.render.rates import (
 )
 from evenhand.render.table import ReportTable, sentences
 from evenhand.render.terminal import MAX_TERMINAL_ROWS, tables_and_verdict
-from evenhand.render.text import printable
 from evenhand.workflows.audit.page import class_gaps_section
 from evenhand.workflows.audit.report import gap_meaning
 from evenhand.workflows.evidence import (
@@ -102,14 +102,21 @@ _MAX_HARM_REASONS = 4
 
 
 def debias_view(run: "DebiasRun") -> RenderableType:
-
     evaluation = run.evaluation
     title = f"{run.method}, on {counted(evaluation.before.overall.rows, 'test row')}"
     checks = evaluation.verdict.checks
     table = brief_change_table(evaluation.before, evaluation.after, checks, MAX_TERMINAL_ROWS)
     tables = [replace(table, title=title), *brief_leakage_tables(measures_of(run))]
-    report = tables_and_verdict(tables, debias_finding(evaluation))
-    return Group(report, Text(printable(run.result.kept))) if run.result.kept else report
+    return tables_and_verdict(tables, _finding(run), [run.result.kept, _what_was_used(run)])
+
+
+def _finding(run: "DebiasRun") -> Finding:
+    return replace(debias_finding(run.evaluation), notice=run.notice, next_steps=run.next_steps)
+
+
+def _what_was_used(run: "DebiasRun") -> str:
+    trained = f'"Before" is {run.provenance.model.get("name")}, trained here on the training split.'
+    return sentences(trained, run.columns)
 
 
 def debias_page(run: "DebiasRun") -> str:
@@ -117,7 +124,7 @@ def debias_page(run: "DebiasRun") -> str:
     main, second = main_rates(evaluation.before)
     notice = group_notice(run.warnings)
     sections = [
-        _summary(evaluation),
+        _summary(run),
         _rate(evaluation, main, terms_in_words(evaluation.before), notice),
         _rate(evaluation, second),
         class_gaps_section(models_of(evaluation)),
@@ -132,13 +139,12 @@ def debias_page(run: "DebiasRun") -> str:
     rows = f"{counted(len(run.test), 'test row')} of {data_name(run.provenance)}"
     subtitle = f'The method "{run.method}", judged on {rows}'
     title = "Is the new model fairer?"
-    return render(
-        Page(title, subtitle, sections, debias_finding(evaluation), without_notice(run.warnings))
-    )
+    warnings = [each for each in without_notice(run.warnings) if each != run.notice]
+    return render(Page(title, subtitle, sections, _finding(run), warnings))
 
 
-def _summary(evaluation: "Evaluation") -> Section:
-    models = models_of(evaluation)
+def _summary(run: "DebiasRun") -> Section:
+    models = models_of(run.evaluation)
     who = sentences(
         "The baseline is the classifier as first trained.",
         "The new model is what the method made of it." if len(models) > 1 else "",
@@ -146,7 +152,7 @@ def _summary(evaluation: "Evaluation") -> Section:
         if CONTROL in models
         else "",
     )
-    return Section("At a glance", [who], tables=[summary_table(models)])
+    return Section("At a glance", [who, _what_was_used(run)], tables=[summary_table(models)])
 
 
 def _rate(evaluation: "Evaluation", rate: str, *more: str) -> Section:
@@ -200,10 +206,9 @@ def debias_trade_off(run: "DebiasRun") -> Section | None:
             for name, audit in models.items()
         ]
 
-    whose, measure = (
-        ("The minority's", "minority_fpr") if has_minority(before) else ("Overall", "fpr")
-    )
-    title = f"{whose} false positive rate against recall"
+    whose = minority_in_words(before) if has_minority(before) else "all rows"
+    measure = "minority_fpr" if has_minority(before) else "fpr"
+    title = f"False positive rate of {whose} against recall"
     figures = [curve_chart(title, traces(measure), "False positive rate", CURVE_CAPTION)]
     if before.gap and before.gap_kind == "fpr":
         title, caption = "The gap against recall", "Lower, and further right, is better."
@@ -296,8 +301,20 @@ def debias_finding(evaluation: "Evaluation") -> Finding:
     if outcome != "unchanged" and (unjudged := too_small_to_judge(verdict.checks)):
         checks = f"{unjudged:,} of the {len(verdict.checks):,}"
         reasons = [*reasons, f"There are too few rows to judge {checks} no-harm checks."]
-    clause = _clause(evaluation)
+    clause = _clause(evaluation) + _extremes(evaluation)
+    if faults := evaluation.faults:
+        clause = f"{' '.join(faults)} {clause[0].upper()}{clause[1:]}".replace("The", "the", 1)
+        return Finding(outcome.capitalize(), "bad", clause, reasons)
     return Finding(outcome.capitalize(), TONES[outcome], clause, reasons, _MEANINGS[outcome])
+
+
+def _extremes(evaluation: "Evaluation") -> str:
+    """A mean over several groups can hide both the worst and the best."""
+    rate = evaluation.after.main_rate
+    if not (extremes := extremes_in_words(evaluation.after, rate)):
+        return ""
+    now = "" if evaluation.verdict.outcome == "unchanged" else " now"
+    return f". At worst and at best, the {RATE_NAMES[rate]} is{now} {extremes}"
 
 
 def _clause(evaluation: "Evaluation") -> str:
@@ -351,7 +368,7 @@ def checks_table(title: str, checks: Sequence[Check]) -> ReportTable:
     ordered = sorted(checks, key=lambda check: (not check.beyond_noise, not check.is_broken))
     rows = [
         [
-            f"{RATE_TITLES[check.rate]}, {'all rows' if check.group is None else check.group}",
+            f"{RATE_TITLES[check.rate]}, {check.whose}",
             _status(check),
             percent(check.before),
             percent(check.after) + (TOO_SMALL if check.rows < MIN_ROWS else ""),
@@ -371,17 +388,18 @@ def too_small_to_judge(checks: Sequence[Check]) -> int:
 
 
 def limits_in_words(evaluation: "Evaluation") -> str:
+    limits, everyone = evaluation.limits, "The rows in no group have a group's limits."
     if evaluation.before.gap_kind == "tpr":
         return (
-            f"Accuracy may fall by at most {SCORE_BUDGET:.0%} of the baseline's, overall and in "
-            "each group."
+            f"As shares of the baseline's, accuracy may fall by at most {SCORE_BUDGET:.0%}, "
+            f"overall and in each group, and each class's recall by "
+            f"{100 * limits.group_recall_budget:g}%. {everyone}"
         )
-    limits = evaluation.limits
     return (
-        "No group's false positive rate may rise. As shares of the baseline's, a group's F1 may "
-        f"fall by at most {SCORE_BUDGET:.0%}, a group's recall by "
+        "The false positive rate may not rise, overall or in any group. As shares of the "
+        f"baseline's, a group's F1 may fall by at most {SCORE_BUDGET:.0%}, a group's recall by "
         f"{100 * limits.group_recall_budget:g}%, and overall recall by "
-        f"{100 * limits.recall_budget:g}%."
+        f"{100 * limits.recall_budget:g}%. {everyone}"
     )
 
 
@@ -420,15 +438,10 @@ def change_table(models: dict[str, Audit], rate: str) -> ReportTable:
         [
             title,
             *(rate_cell(each, rate) for each in same),
-            f"{_rows_under(same[0], rate):,}",
+            f"{same[0].rows_under(rate):,}",
         ]
         for title, same in groups
     ]
     counted = {"fpr": "Harmless rows", "recall": "Rows to flag"}.get(rate, "Rows")
     note = sentences(INTERVALS, rate_notes((same[0] for _, same in groups), [rate]))
     return ReportTable(f"{RATE_TITLES[rate]} by group", ["Group", *models, counted], rows, note)
-
-
-def _rows_under(group: GroupRates, rate: str) -> int:
-    counts = {"fpr": (group.fp, group.tn), "recall": (group.tp, group.fn)}
-    return sum(count or 0 for count in counts.get(rate, (group.rows,)))

@@ -11,9 +11,10 @@ from evenhand.data.splits import Split
 from evenhand.methods.base import Method, MethodResult, Problem
 from evenhand.methods.controls import matching_threshold
 from evenhand.methods.registry import make_method
-from evenhand.metrics.audit import SCHEMA, Audit, measure
+from evenhand.metrics.audit import SCHEMA, Audit, faults_of, measure
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
+from evenhand.metrics.next_steps import debias_steps
 from evenhand.metrics.verdict import Verdict, judge
 from evenhand.models.base import TrainedModel, Trainer
 from evenhand.progress import step
@@ -38,6 +39,12 @@ class Evaluation:
     predictions: tuple[Predictions, Predictions]
     """The baseline's and the new model's, on the test rows."""
 
+    @property
+    def faults(self) -> list[str]:
+        """A sentence for each of the two models that does not work at all."""
+        new = {} if self.verdict.outcome == "unchanged" else {"The new model": self.after}
+        return faults_of({"The baseline": self.before, **new})
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "before": self.before.to_dict(),
@@ -61,6 +68,14 @@ class DebiasRun:
     warnings: tuple[str, ...]
     measures: dict[str, Measures] = field(default_factory=dict)
     """Under "before" and "after". Empty unless the method is `probed`."""
+    notice: str = ""
+    """Says so if the baseline is not the model that the user named."""
+    columns: str = ""
+    """Which of the data's columns were used, in words."""
+
+    @property
+    def next_steps(self) -> list[str]:
+        return debias_steps(self.evaluation.verdict, self.evaluation.before, self.method)
 
     @property
     def curves(self) -> dict[str, Curve]:
@@ -77,6 +92,7 @@ class DebiasRun:
             "measures": self.measures or None,
             "diagnostics": self.result.diagnostics,
             "warnings": list(self.warnings),
+            "next_steps": self.next_steps,
             "provenance": self.provenance.to_dict(),
         }
 
@@ -91,7 +107,9 @@ def run_debias(
     with step("Measuring on the test rows"):
         evaluation = evaluate(problem, result, split.test)
     warnings = [*experiment.warnings, *experiment.split_warnings(split)]
-    warnings += [*evaluation.after.warnings, *result.warnings]
+    warnings += [*evaluation.after.data_warnings, *result.warnings]
+    notice = getattr(trainer, "notice", None) or ""
+    warnings = [*filter(None, [notice]), *evaluation.faults, *warnings]
     sides = {"before": MethodResult(problem.baseline), "after": result} if chosen.probed else {}
     return DebiasRun(
         str(method),
@@ -103,6 +121,8 @@ def run_debias(
         provenance_of(experiment, split, trainer, seed),
         tuple(dict.fromkeys(warnings)),
         {side: probe(each, split.train, split.test) for side, each in sides.items()},
+        notice,
+        experiment.columns,
     )
 
 

@@ -1,0 +1,104 @@
+"""Whether a classifier works at all. One that does not can look perfectly even-handed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.metrics.rates import GroupRates, auc
+from evenhand.options import both_spellings
+from evenhand.scoring.predictions import DEFAULT_THRESHOLD, Predictions
+
+
+@dataclass(frozen=True)
+class Fault:
+    symptom: str
+    """Completes "The model", as in "flags nothing"."""
+    cause: str
+    """The likely cause. It starts in lower case."""
+    remedy: str
+
+    def sentence(self, model: str) -> str:
+        return f"{model} {self.symptom}: {self.cause}."
+
+    @property
+    def warning(self) -> str:
+        return f"{self.sentence('The model')} {self.remedy}"
+
+
+def find_fault(predictions: Predictions, overall: GroupRates) -> Fault | None:
+    if not predictions.scheme.positive:
+        return _one_class(predictions)
+    flags = predictions.flags
+    symptom = ""
+    if overall.recall and not flags.any():
+        symptom = "flags nothing"
+    elif overall.fpr and flags.all():
+        symptom = "flags everything"
+    if fault := _other_scale(predictions, symptom) or _reversed(predictions, overall):
+        return fault
+    if not symptom:
+        return None
+    if (scores := predictions.scores) is None:
+        remedy = "Check the column of predictions, and which label means flagged."
+        return Fault(symptom, "every prediction is on the same side", remedy)
+    cause = f"its {_range_of(predictions)}, and the threshold is {predictions.threshold:g}"
+    if scores.min() == scores.max():
+        return Fault(symptom, f"every row has the score {scores[0]:g}", "Check its inputs.")
+    return Fault(
+        symptom, cause, f"Choose a threshold between them ({both_spellings('--threshold')})."
+    )
+
+
+def _other_scale(predictions: Predictions, symptom: str) -> Fault | None:
+    if (scores := predictions.scores) is None:
+        return None
+    threshold, are_shares = predictions.threshold, scores.min() >= 0 and scores.max() <= 1 + 1e-6
+    may_be_log_odds = scores.min() < 0 and threshold != DEFAULT_THRESHOLD and not symptom
+    if are_shares and 1 < threshold <= 100:
+        remedy = f"If the threshold is a percentage, pass {threshold / 100:g}"
+    elif not are_shares and 0 < threshold < 1 and not may_be_log_odds:
+        remedy = "Pass the threshold that the model is run at"
+    else:
+        return None
+    return Fault(
+        symptom or "scores on another scale",
+        f"its {_range_of(predictions)}, so the threshold of {threshold:g} seems meant for "
+        "another scale",
+        f"{remedy} ({both_spellings('--threshold')}).",
+    )
+
+
+def _reversed(predictions: Predictions, overall: GroupRates) -> Fault | None:
+    """Only if it is worse than a coin beyond noise."""
+    if (scores := predictions.scores) is not None:
+        sides = predictions.is_positive, ~predictions.is_positive
+        counts = (
+            np.ones(len(scores), dtype=np.int64)
+            if predictions.counts is None
+            else predictions.counts
+        )
+        ranking = auc(scores[sides[0]], scores[sides[1]], (counts[sides[0]], counts[sides[1]]))
+        if not (ranking and ranking.high < 0.5):
+            return None
+        cause = f"harmless texts score higher than those to flag (AUC {ranking.value:.2f})"
+    elif overall.recall and overall.fpr and overall.recall.high < overall.fpr.low:
+        cause = "it flags harmless texts more often than those that should be flagged"
+    else:
+        return None
+    return Fault(
+        "is reversed",
+        f"{cause}, so its output is probably that of the harmless class",
+        f"Use the other output, or name the flagged label ({both_spellings('--positive')}).",
+    )
+
+
+def _one_class(predictions: Predictions) -> Fault | None:
+    if np.ptp(predictions.decisions) or not np.ptp(predictions.labels):
+        return None
+    label = predictions.scheme.classes[predictions.decisions[0]]
+    return Fault("predicts one class only", f'every row gets "{label}"', "Check its inputs.")
+
+
+def _range_of(predictions: Predictions) -> str:
+    scores = np.asarray(predictions.scores)
+    return f"scores run from {scores.min():g} to {scores.max():g}"

@@ -1,0 +1,158 @@
+"""What to do next, from a report's own figures.
+
+The steps name commands and options, but no file or column, so that the same rows give the same
+steps however they were passed.
+"""
+
+from evenhand.errors import listing, shorten
+from evenhand.metrics.audit import Audit
+from evenhand.metrics.counts import MIN_ROWS
+from evenhand.metrics.gate import GateDecision
+from evenhand.metrics.harm import Check
+from evenhand.metrics.intervals import ALPHA, about, growth_to_settle, z_value
+from evenhand.metrics.verdict import Verdict, rows_to_settle
+
+ROWS_OF = {"fpr": "harmless rows", "recall": "rows that should be flagged", "accuracy": "rows"}
+
+# A difference too small to be worth labelling for: it is bounded, and not chased.
+_NEGLIGIBLE = 0.02
+
+
+def audit_steps(audit: Audit) -> list[str]:
+    if audit.fault:
+        return [audit.fault.remedy, "Then run `evenhand audit` again."]
+    steps = []
+    if audit.gap is None:
+        steps.append(
+            f"Add {ROWS_OF[audit.main_rate]} of two or more groups, and say where the groups come "
+            "from with `--group`, `--members` or `--infer`."
+        )
+    elif audit.gap_found:
+        gap = " --gap tpr" if audit.gap_kind == "tpr" else ""
+        steps.append(
+            f"To narrow the gap, run `evenhand debias DATA{gap} --out run` on labelled texts, with "
+            "the same groups. Check any replacement with `evenhand gate`."
+        )
+        if audit.bias_exploratory and audit.gap_kind == "fpr":
+            named = listing(map(_quoted, audit.minority), 3)
+            steps.append(f"For a firm size, audit new rows with `--minority` naming {named}.")
+    else:
+        steps += _label_more(audit, audit.main_rate)
+    if audit.recall_gap_found and (pair := audit.extremes("recall")):
+        steps.append(
+            f"Read the {audit.groups[pair[0]].fn:,} texts that were missed in {_quoted(pair[0])}, "
+            "and add more like them to the model's training rows."
+        )
+    elif audit.gap_kind == "fpr" and not audit.gap_found:
+        steps += _label_more(audit, "recall")
+    return steps or ["Keep it so: run `evenhand gate` on each new model before it ships."]
+
+
+def debias_steps(verdict: Verdict, before: Audit, method: str) -> list[str]:
+    broken = [check for check in verdict.checks if check.is_broken]
+    if before.fault:
+        return [
+            f"The baseline {before.fault.symptom}. Add labelled rows of each class, or try another "
+            "`--model`, and run `evenhand debias` again."
+        ]
+    if verdict.outcome == "improved":
+        steps = [
+            "Before it ships, check it against your live model on rows that neither has seen: "
+            "`evenhand gate DATA --before LIVE --after RUN/model`."
+        ]
+        if verdict.beats_threshold is False:
+            steps.append(
+                "A moved threshold may do as well. `evenhand compare --folds 5` tests on every "
+                "row, and can tell the two apart."
+            )
+        return steps
+    if verdict.outcome == "harmful":
+        worst = next(check for check in broken if check.beyond_noise)
+        other = "`--method auto,margin=2`" if method.startswith("auto") else "`--method auto`"
+        return [
+            f"Do not ship this model: it breaks the limit on the {worst.name}. Run `evenhand "
+            f"debias` with {other}, which searches within the limits."
+        ]
+    if verdict.outcome == "unchanged":
+        return [
+            *([] if before.gap_found else _label_more(before, before.main_rate)),
+            "Keep the baseline, or see what other methods cost with `evenhand compare --method "
+            "auto reweigh cda-swap`.",
+        ]
+    folds = "`evenhand compare --folds 5` tests on every row, which is five times as many."
+    if not verdict.more_rows:
+        return [f"More rows are unlikely to show a gain. Try another `--method`. {folds}"]
+    return [
+        f"Label about {verdict.more_rows:,} more test rows{_above_all(before, broken)}, and pass "
+        "them with `--test`.",
+        f"Without new labels, {folds}",
+    ]
+
+
+def gate_steps(decision: GateDecision, after: Audit) -> list[str]:
+    if after.fault:
+        return ["Do not ship the new model. Run `evenhand audit` on it, which suggests a fix."]
+    if not decision.passed:
+        return [
+            "Keep the old model. Run `evenhand audit` on the new one, with the texts, to see which "
+            "rows it gets wrong and why."
+        ]
+    doubtful = [check for check in decision.checks if check.is_broken]
+    rise = decision.gap_rise if decision.gap_rise and decision.gap_rise.value > 0 else None
+    if more := rows_to_settle(after.overall.rows, rise, doubtful):
+        return [
+            f"To tell whether what looks worse is real, label about {more:,} more rows"
+            f"{_above_all(after, doubtful)}, and run `evenhand gate` again."
+        ]
+    return [
+        "Nothing looks worse. Small steps that each pass can add up, so also set `--max-gap` or "
+        "`--max-fpr`, or gate against a fixed reference model."
+    ]
+
+
+def _label_more(audit: Audit, rate: str) -> list[str]:
+    """How many more rows would show that the worst and the best group differ, or hardly do."""
+    if (pair := audit.extremes(rate)) is None:
+        return []
+    groups = [audit.groups[name] for name in pair]
+    rates, rows = (
+        [getattr(each, rate).value for each in groups],
+        [each.rows_under(rate) for each in groups],
+    )
+    # A rate of 0 or 1 in a few rows does not mean that there is no noise.
+    smoothed = [(value * size + 1) / (size + 2) for value, size in zip(rates, rows, strict=True)]
+    error = sum(value * (1 - value) for value in smoothed) ** 0.5
+    difference = abs(rates[0] - rates[1])
+    needed = max(
+        growth_to_settle(max(difference, _NEGLIGIBLE), error, z_value(ALPHA / 2)), MIN_ROWS
+    )
+    wanted = [
+        f"{about(needed - size):,} more {ROWS_OF[rate]} of {_quoted(name)}"
+        for name, size in zip(pair, rows, strict=True)
+        if needed > size
+    ]
+    name = "false positive rate" if rate == "fpr" else rate
+    if not wanted:
+        alone = f"To test the {name} of {_quoted(pair[0])} alone, audit new rows with `--minority`."
+        return [alone] if difference > _NEGLIGIBLE else []
+    return [
+        f"To settle whether the {name} differs by {100 * max(difference, _NEGLIGIBLE):.1f} points, "
+        f"label about {' and '.join(wanted)}."
+    ]
+
+
+def _above_all(audit: Audit, broken: list[Check]) -> str:
+    """Whose rows the open question rests on: a broken limit's, or the smallest in the gap."""
+    if broken:
+        return f", above all of {listing(dict.fromkeys(check.whose for check in broken), 3)}"
+    rate = audit.main_rate
+    names = [name for name in audit.minority or audit.extremes(rate) or () if name in audit.groups]
+    if not names:
+        return ""
+    fewest = min(names, key=lambda name: audit.groups[name].rows_under(rate))
+    rows = audit.groups[fewest].rows_under(rate)
+    return f", above all {ROWS_OF[rate]} of {_quoted(fewest)}, which has {rows:,}"
+
+
+def _quoted(name: str) -> str:
+    return f'"{shorten(name)}"'
