@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from metrics import simulations
+from metrics import many_groups, simulations
 from metrics.simulations import DAVIDSON_TEST_SIZES, TINY_SIZES, apart, overlapping
 
 equal_groups = pytest.mark.parametrize(
@@ -46,3 +46,16 @@ def test_equally_good_model_is_seldom_called_better_or_worse(fprs, minority):
 
 def test_planted_fix_is_called_improved():
     assert simulations.verdict_shares((0.3, 0.1), (0.1, 0.06), trials=100)["improved"] >= 0.9
+
+
+@pytest.mark.parametrize(("count", "is_equal"), many_groups.LAYOUTS)
+def test_intervals_hold_however_the_rows_are_grouped(count, is_equal):
+    assert min(many_groups.coverage(many_groups.Population(count, is_equal), 600).values()) >= 0.93
+
+
+def test_gaps_are_seldom_claimed_among_many_small_groups():
+    assert many_groups.false_claims(many_groups.Population(60, False), 200).max() <= 0.07
+
+
+def test_a_doubled_fpr_fails_the_gate_among_many_small_groups():
+    assert many_groups.gate_passes(many_groups.Population(60, True), 0.12, 10) <= 0.1

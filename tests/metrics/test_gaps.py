@@ -25,8 +25,8 @@ def test_minority_rule(fprs, minority):
 
 
 def means(fprs, f1s=(0.8, 0.8)):
-    with_overall = (np.append(values, 0.5) for values in (fprs, f1s))
-    return paper_means(*with_overall, Gap("fpr", ("a",)), "abcd"[: len(fprs)])
+    with_totals = (np.append(values, [0.5, 0.5]) for values in (fprs, f1s))
+    return paper_means(*with_totals, Gap("fpr", ("a",)), "abcd"[: len(fprs)])
 
 
 def test_mean_over_groups_is_the_papers():

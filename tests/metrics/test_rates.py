@@ -63,10 +63,16 @@ def test_f1_interval_is_near_a_bootstrap_over_rows():
     assert [found.f1.low, found.f1.high] == pytest.approx(expected, abs=0.004)
 
 
-@pytest.mark.parametrize(("hits", "total"), [(0, 1), (1, 1), (0, 20), (7, 50), (999, 1000)])
+@pytest.mark.parametrize(("hits", "total"), [(0, 4), (9, 9), (0, 20), (7, 50), (990, 1000)])
 def test_rate_interval_equals_scipys_wilson(hits, total):
     found, expected = proportion(hits, total), stats.binomtest(hits, total)
     assert (found.low, found.high) == pytest.approx(expected.proportion_ci(method="wilson"))
+
+
+def test_rate_on_a_few_misses_takes_the_exact_bound_on_that_side():
+    found, expected = proportion(999, 1000), stats.binomtest(999, 1000)
+    assert found.low == pytest.approx(expected.proportion_ci(method="wilson").low)
+    assert found.high == pytest.approx(expected.proportion_ci(method="exact").high)
 
 
 @pytest.mark.parametrize(("hits", "total"), [(1, 1), (2, 5), (1, 60), (10, 100_000)])

@@ -126,7 +126,8 @@ def test_without_a_flagged_class_accuracy_is_what_must_hold(b1, outcome):
     models = pair(LabelScheme(("cat", "dog")), b1=(500, 450, b1))
     verdict = judge(*models, Gap("tpr"), Limits())
     assert (verdict.outcome, verdict.viable, verdict.beats_threshold) == (outcome, None, None)
-    assert {check.rate for check in verdict.checks} == {"accuracy"}
+    limits = {(check.rate, check.label) for check in verdict.checks}
+    assert limits == {("accuracy", None), ("recall", "cat"), ("recall", "dog")}
 
 
 def test_rows_with_one_group_to_compare_are_inconclusive_in_plain_json():

@@ -21,16 +21,19 @@ def words(view):
     return " ".join(terminal.as_text(view).split())
 
 
-def test_audit_is_a_table_and_then_one_sentence():
+def test_audit_is_a_table_then_the_finding_then_the_next_steps():
     run = audit_run(a=(10, 100, 50, 50), b=(40, 100, 25, 50))
-    table, verdict = terminal.as_text(audit_view(run)).split("\n\n")
-    assert "b (minority)   150  40.0% (30.9 to 49.8)   50.0% (36.6 to 63.4)" in table
-    assert verdict.startswith("Gap found: harmless texts are flagged 40.0%")
+    *_, verdict, steps = terminal.as_text(audit_view(run)).split("\n\n")
+    assert "b (over-flagged) 150 40.0% (30.9 to 49.8) 50.0% (36.6 to 63.4)" in words(
+        audit_view(run)
+    )
+    assert verdict.startswith('Gap found: "b" is over-flagged')
+    assert steps.startswith("Next steps")
 
 
 def test_many_groups_are_cut_short_and_counted():
     text = words(audit_view(audit_run(**{f"g{n}": (n, 50, 1, 1) for n in range(30)})))
-    assert "g10 " in text
+    assert all(f"g{n} " in text for n in (29, 12, 0))
     assert "g9 " not in text
     assert "20 of the 30 groups" in text
 
