@@ -12,7 +12,7 @@ _MARKUP = re.compile(
     r"[\\`*\[\]<>|~$@]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|:(?=//|[\w+-]+:)|(?<=www)\.|#(?=#*$)"
 )
 _BLOCK_START = re.compile(r"^(\d*)((?<!\d)[#+=-](?!\d)|(?<=\d)[.)](?= |$))")
-_COMMAND = re.compile(r"\\`((?:evenhand |--)[\w =,/-]+)\\`")
+_COMMAND = re.compile(r"\\`((?:evenhand |--)[\w =,./-]+)\\`")
 
 
 def table_markdown(table: ReportTable) -> str:

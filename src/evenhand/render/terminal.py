@@ -140,13 +140,13 @@ def tables_and_verdict(
         *([TableView(table)] for table in tables),
         [verdict],
         [Text(printable(line)) for line in details if line],
-        [_steps_view(finding.next_steps)] if finding.next_steps else [],
+        [steps_view(finding.next_steps)] if finding.next_steps else [],
     ]
     parts = [part for block in blocks if block for part in (Text(), *block)]
     return Group(*parts[1:])
 
 
-def _steps_view(steps: Sequence[str]) -> RenderableType:
+def steps_view(steps: Sequence[str]) -> RenderableType:
     grid = Table.grid(padding=(0, 1))
     grid.add_column()
     grid.add_column(overflow="fold")

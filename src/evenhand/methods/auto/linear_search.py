@@ -107,6 +107,9 @@ class LinearSearch:
                     gradients = np.column_stack([gradients, of_copies])
                 rescaled = rows.fit_rescaled() - fitted
                 directions = np.column_stack([rows.newton_steps(fitted, gradients), rescaled])
+                # Each fit's directions shift all rows by their own amount. Left in, that would
+                # move the final model's threshold from where the folds found it safe.
+                directions[-1] -= linear.log_odds(held, directions).mean(axis=0)
                 effects.append(linear.log_odds(held, directions))
                 self.fits += FITS_PER_FOLD - 1
                 advance(1)

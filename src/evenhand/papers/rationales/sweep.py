@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import polars as pl
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 
 from evenhand.errors import InputError, counted
 from evenhand.io.files import staged_folder, write_json, write_text
@@ -18,7 +18,7 @@ from evenhand.io.writers import write_table
 from evenhand.methods.base import MethodResult, ModelCache, Problem
 from evenhand.methods.registry import make_method
 from evenhand.metrics.audit import SCHEMA, measure
-from evenhand.metrics.harm import Limits
+from evenhand.metrics.harm import SCORE_BUDGET, Limits
 from evenhand.metrics.intervals import Estimate, as_json
 from evenhand.models.base import TrainedModel, Trainer
 from evenhand.models.references import make_trainer
@@ -34,7 +34,7 @@ from evenhand.render.formats import RATE_TITLES, points_cell, share_cell
 from evenhand.render.html import render
 from evenhand.render.page import Page, Quote, Section
 from evenhand.render.table import ReportTable, split_figure
-from evenhand.render.terminal import table_view
+from evenhand.render.terminal import steps_view, table_view
 from evenhand.scoring.sources import predictions_of
 from evenhand.specs import Spec
 from evenhand.workflows.debias.run import fit_baseline, provenance_of
@@ -90,12 +90,28 @@ class Sweep:
     provenance: Provenance
     warnings: tuple[str, ...]
 
+    @property
+    def next_steps(self) -> list[str]:
+        """Points at the narrowest gap among the settings that keep the baseline's score."""
+        baseline, *others = self.points
+        floor = (1 - SCORE_BUDGET) * baseline.score.value if baseline.score else 0
+        gaps = {
+            point.method: point.gap.value
+            for point in others
+            if point.gap and point.score and point.score.value >= floor
+        }
+        if not gaps:
+            return ["No setting keeps the score. Sweep again with a higher `--selection`."]
+        best = min(gaps, key=gaps.__getitem__)
+        return [f"Judge the narrowest gap on test rows: `evenhand debias DATA --method {best}`."]
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "schema": SCHEMA,
             "score": self.score_name,
             "points": [asdict(point) for point in self.points],
             "warnings": list(self.warnings),
+            "next_steps": self.next_steps,
             "provenance": self.provenance.to_dict(),
         }
 
@@ -213,6 +229,7 @@ def sweep_page(sweep: Sweep) -> str:
         _example_section(sweep) if sweep.examples else None,
         measures_section({point.method: point.measures.to_dict() for point in sweep.points}),
         provenance_section(sweep.provenance),
+        Section("Next steps", [step.replace("`", "") for step in sweep.next_steps]),
     ]
     rows = counted(sweep.provenance.rows["validation"], "validation row")
     subtitle = f"The rationale method, measured on {rows} of {data_name(sweep.provenance)}"
@@ -314,7 +331,7 @@ class SweepResult(ReportedResult):
         # Without the intervals, which leave a terminal no room for the specs.
         table = sweep_table(self.sweep)
         rows = [[name, *(split_figure(cell)[0] for cell in cells)] for name, *cells in table.rows]
-        return table_view(replace(table, rows=rows))
+        return Group(table_view(replace(table, rows=rows)), "", steps_view(self.sweep.next_steps))
 
 
 def sweep(
