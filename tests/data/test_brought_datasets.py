@@ -26,6 +26,13 @@ def test_a_folder_of_bios_pickles_gives_the_text_without_its_first_sentence(tmp_
     assert read_bios(tmp_path).frame.rows() == [("Rest.", "poet", g) for g in ("male", "female")]
 
 
+def test_the_original_bios_pickle_keeps_its_pronouns(tmp_path):
+    record = {"raw": "A poet. She writes.", "start_pos": 8, "bio": "_ writes."}
+    content = pickle.dumps([record | {"title": "poet", "gender": "F"}])
+    (path := tmp_path / "BIOS.pkl").write_bytes(content)
+    assert read_bios(path).frame.rows() == [("She writes.", "poet", "female")]
+
+
 def test_numbered_bios_have_one_for_female(tmp_path):
     columns = {"hard_text": ["a", "b"], "profession": [21, 13], "gender": [0, 1]}
     pl.DataFrame(columns).write_parquet(path := tmp_path / "train.parquet")

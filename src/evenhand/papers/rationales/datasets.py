@@ -19,8 +19,11 @@ from evenhand.io.text import read_bytes
 # Bias in Bios' columns, under the names that its copies use.
 # The hard text lacks the first sentence, which names the profession.
 _BIOGRAPHY = ("hard_text_untokenized", "hard_text", "text", "bio")
+# The original's "bio" is scrubbed of gender. Its biography is raw[start_pos:].
+_RAW, _START = "raw", "start_pos"
 _PROFESSION = ("profession", "p", "title", "label")
 _GENDER = ("gender", "g", "gender_name")
+_BIOS_COLUMNS = (*_BIOGRAPHY, _RAW, _START, *_PROFESSION, *_GENDER)
 _BIOS_GENDERS = LabelScheme(("m", "male", "0", "f", "female", "1"))
 _PICKLES = (".pickle", ".pkl")
 _TABLES = (".parquet", ".pq", ".csv", ".tsv", ".json", ".jsonl", ".xlsx")
@@ -47,11 +50,11 @@ def read_bios(path: Path) -> Table:
 
 def _read_bios_file(path: Path) -> Table:
     if path.suffix.lower() not in _PICKLES:
-        return read_table(path, (*_BIOGRAPHY, *_PROFESSION, *_GENDER))
+        return read_table(path, _BIOS_COLUMNS)
     content = read_bytes(path)
     try:
         records = _PlainUnpickler(io.BytesIO(content)).load()
-        keys = [key for key in (*_BIOGRAPHY, *_PROFESSION, *_GENDER) if key in records[0]]
+        keys = [key for key in _BIOS_COLUMNS if key in records[0]]
         cells = {key: [cell_text(record.get(key)) for record in records] for key in keys}
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise InputError(
@@ -74,11 +77,22 @@ def _bios_columns(table: Table) -> pl.DataFrame:
     scheme = LabelScheme(tuple(classes_in(professions)))
     genders = _BIOS_GENDERS.encode(_bios_column(table, _GENDER))
     columns = {
-        "text": _bios_column(table, _BIOGRAPHY).texts(),
+        "text": _biographies(table),
         "label": [str(label) for label in scheme.decode(scheme.encode(professions))],
         "gender": np.where(genders >= _BIOS_GENDERS.classes.index("f"), "female", "male"),
     }
     return pl.DataFrame(columns)
+
+
+def _biographies(table: Table) -> list[str]:
+    if any(map(table.has, _BIOGRAPHY[:2])) or not (table.has(_RAW) and table.has(_START)):
+        return _bios_column(table, _BIOGRAPHY).texts()
+    column = table.column(_START, "--bios")
+    starts = column.numbers()
+    if len(wrong := np.flatnonzero(~(np.isfinite(starts) & (starts >= 0)))):
+        raise InputError(f"{column.place(wrong[0])} is not a position in the text. Correct it.")
+    texts = table.column(_RAW, "--bios").texts()
+    return [text[int(start) :] for text, start in zip(texts, starts, strict=True)]
 
 
 def _bios_column(table: Table, names: tuple[str, ...]) -> Column:
