@@ -3,6 +3,7 @@ import pytest
 from evenhand.errors import InputError
 from evenhand.groups.grouping import Grouping
 from evenhand.groups.identity import infer_identity, read_terms
+from evenhand.groups.sensitive_words import WordList, swap
 
 
 def mentions(text, terms=None):
@@ -33,6 +34,31 @@ def test_phrase_matches_across_spaces_and_hyphens(text):
 
 def test_term_is_found_in_a_script_without_spaces():
     assert mentions("我是老师吗", {"teacher": ["老师"]}) == ["teacher"]
+
+
+@pytest.mark.parametrize(
+    ("term", "text"),
+    [
+        ("老师", "ok老师2"),
+        ("ゲイ", "ゲイwww"),
+        ("여자", "그 여자는"),
+        ("ຄູ", "ເປັນຄູດີ"),
+        ("gay", "是gay吗"),
+    ],
+)
+def test_term_needs_no_space_beside_a_script_without_them(term, text):
+    assert mentions(text, {"found": ["other", term]}) == ["found"]
+    assert WordList((term, "other")).deleted_from(text) == text.replace(term, "")
+    assert swap(text, {term: "zz"}) == text.replace(term, "zz")
+
+
+def test_spaced_term_stays_a_whole_word_beside_unspaced_ones():
+    assert mentions("many 人", {"found": ["man", "老师"]}) == []
+
+
+def test_terms_file_may_use_wide_punctuation(tmp_path):
+    (tmp_path / "terms.txt").write_text("教师：老师，教授、讲师", encoding="utf-8")
+    assert read_terms(tmp_path / "terms.txt") == {"教师": ["老师", "教授", "讲师"]}
 
 
 def test_text_with_no_mention_is_known_to_be_in_no_group():

@@ -1,6 +1,8 @@
 """Groups of texts that mention an identity, by whole words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +16,19 @@ NOTICE = "An identity group holds the texts that mention it, whoever wrote them.
 
 Terms = Mapping[str, Sequence[str]]
 
+# These scripts have no word boundary to look for. Korean joins its particles to the noun.
+UNSPACED = (
+    r"\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+)
+WIDE_PUNCTUATION = str.maketrans("：，、", ":,,")
+
 
 def read_terms(path: Path | None = None) -> Terms:
     """Read lines of `term`, each its own group, or of `group: term, term`."""
     path = path or Path(__file__).with_name("identity_terms.txt")
     terms: dict[str, list[str]] = {}
     for line in read_lines(path):
-        name, _, listed = line.partition(":")
+        name, _, listed = line.translate(WIDE_PUNCTUATION).partition(":")
         words = [word.strip() for word in (listed.strip() or name).split(",") if word.strip()]
         for word in words:
             terms.setdefault(name.strip() if listed.strip() else word, []).append(word)
@@ -42,11 +50,26 @@ def infer_identity(texts: Sequence[str], terms: Terms) -> Membership:
     return Membership.overlapping(names, mentions.to_numpy().astype(np.bool_), "identity")
 
 
-def _pattern(terms: Sequence[str]) -> str:
-    spellings = (
-        r"[\s-]+".join(map(pl.escape_regex, term.replace("-", " ").split() or [term]))
-        for term in terms
+def whole_words(terms: Iterable[str], escape: Callable[[str], str], start: str, end: str) -> str:
+    """A pattern for the terms, the longest first. An end in a spaced script needs its boundary."""
+
+    def boundaries(term: str) -> tuple[str, str]:
+        return "" if _is_unspaced(term[0]) else start, "" if _is_unspaced(term[-1]) else end
+
+    def spelled(term: str) -> str:
+        return r"[\s-]+".join(map(escape, term.replace("-", " ").split() or [term]))
+
+    return "|".join(
+        f"{before}(?:{'|'.join(map(spelled, alike))}){after}"
+        for (before, after), alike in groupby(sorted(terms, key=len, reverse=True), boundaries)
     )
-    # Scripts that are written without spaces have no word boundary to look for.
-    edge = r"[\W\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
-    return rf"(?i)(?:^|{edge})(?:{'|'.join(spellings)})(?:$|{edge})"
+
+
+@cache
+def _is_unspaced(character: str) -> bool:
+    return not character.isascii() and pl.Series([character]).str.contains(f"[{UNSPACED}]").item()
+
+
+def _pattern(terms: Sequence[str]) -> str:
+    edge = rf"[\W{UNSPACED}]"
+    return "(?i)" + whole_words(terms, pl.escape_regex, f"(?:^|{edge})", f"(?:$|{edge})")

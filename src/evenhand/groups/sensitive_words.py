@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Self
@@ -13,15 +13,15 @@ import regex
 from evenhand.arrays import Bools
 from evenhand.data.dataset import NO_GROUP
 from evenhand.errors import InputError, shorten
-from evenhand.groups.identity import read_terms
+from evenhand.groups.identity import UNSPACED, WIDE_PUNCTUATION, read_terms, whole_words
 from evenhand.io.text import read_lines
 
 _GENDER_TERMS = Path(__file__).with_name("gender_terms.txt")
 _GENDER_NAMES = regex.compile(
     r"[mfwx]|(fe)?males?|(wo)?m[ae]n|trans(gender)?|non.?binary|other(.gender)?|unknown"
 )
-# Scripts that are written without spaces have no word boundary to look for.
-_LETTER = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]"
+_LETTER = rf"[\w--[{UNSPACED}]]"
+_HAS_UNSPACED = regex.compile(f"[{UNSPACED}]")
 
 _WORD = regex.compile(r"https?://\S+|[@#]\w+|\w+(?:['’]\w+)*")
 _FOLLOWING = regex.compile(r"\s+[\"“(]?(?:[$£€]|(\w+(?:[-'’]\w+)*))")
@@ -78,12 +78,19 @@ class WordList:
 
     @cached_property
     def _pattern(self) -> "regex.Pattern[str]":
-        spellings = (
-            r"[\s-]+".join(map(regex.escape, term.replace("-", " ").split() or [term]))
-            for term in sorted(self.terms, key=len, reverse=True)
-        )
-        whole_words = f"(?<!{_LETTER})(?:{'|'.join(spellings)})(?!{_LETTER})"
-        return regex.compile(whole_words, regex.IGNORECASE | regex.VERSION1)
+        return regex.compile(_any_of(self.terms), regex.IGNORECASE | regex.VERSION1)
+
+
+def _any_of(terms: Iterable[str]) -> str:
+    return whole_words(terms, regex.escape, f"(?<!{_LETTER})", f"(?!{_LETTER})")
+
+
+@lru_cache(maxsize=8)
+def _word_among_unspaced(words: tuple[str, ...]) -> "regex.Pattern[str]":
+    """Like `_WORD`, for a text in which only the list can tell where a word ends."""
+    listed = _any_of(filter(_HAS_UNSPACED.search, words)) or "(?!)"
+    pattern = rf"https?://\S+|[@#]\w+|{listed}|{_LETTER}+(?:['’]{_LETTER}+)*"
+    return regex.compile(pattern, regex.IGNORECASE | regex.VERSION1)
 
 
 def read_pairs(path: Path | None = None) -> dict[str, str]:
@@ -91,7 +98,14 @@ def read_pairs(path: Path | None = None) -> dict[str, str]:
     path = path or Path(__file__).with_name("swap_pairs.txt")
     pairs: dict[str, str] = {}
     for number, line in enumerate(read_lines(path), 1):
-        words = line.replace(",", " ").replace(";", " ").replace('"', " ").lower().split()
+        words = (
+            line.translate(WIDE_PUNCTUATION)
+            .replace(",", " ")
+            .replace(";", " ")
+            .replace('"', " ")
+            .lower()
+            .split()
+        )
         if words and len(words) != 2:
             raise InputError(
                 f'{path}, line {number}: "{shorten(line)}" is not a pair. Write two words on '
@@ -120,7 +134,8 @@ def swap(text: str, pairs: Mapping[str, str]) -> str:
             return _cased_like(written[:-2], pairs[word[:-2]]) + written[-2:]
         return written
 
-    return _WORD.sub(counterpart, text)
+    word = _word_among_unspaced(tuple(pairs)) if _HAS_UNSPACED.search(text) else _WORD
+    return word.sub(counterpart, text)
 
 
 def _cased_like(model: str, word: str) -> str:
