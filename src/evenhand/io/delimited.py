@@ -47,6 +47,8 @@ _WINDOW_BYTES = 2**18
 _MAX_PATTERN_WIDTH = 100
 _MAX_QUOTED_BYTES = 16 * MAX_TEXT
 _LF, _CR, _QUOTE = b'\n\r"'
+_ESCAPED_CELL = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*(")?', re.DOTALL)
+_ESCAPE = re.compile(rb'\\(["\\])')
 _LOOKS_LIKE_ROWS = "a quoted text runs over several lines that each look like a row"
 
 
@@ -61,6 +63,8 @@ class Dialect:
     is_spaced: bool = False
     """Whether a space follows each delimiter, as in a typed file."""
     is_quoted: bool = True
+    is_escaped: bool = False
+    """Whether a quote inside quotes follows a backslash, as Spark writes it."""
 
     @property
     def separator(self) -> str:
@@ -92,7 +96,9 @@ def delimited_chunks(
         sample, delimiter = sample[declared.end() :], delimiter or declared[1]
     fits = [_fit(each, sample, expected) for each in ([delimiter] if delimiter else _DELIMITERS)]
     dialect, warnings = max(fits, key=lambda fit: fit[0])[1], []
-    if (row := _stray_quote(text, dialect)) is not None:
+    if _is_escaped(text, dialect):
+        dialect = replace(dialect, is_escaped=True)
+    elif (row := _stray_quote(text, dialect)) is not None:
         dialect = replace(dialect, is_quoted=False)
         warnings.append(
             f"{text.source}, row {row} has a stray quote, so each line was read as a row and every "
@@ -142,14 +148,41 @@ class _RowError(InputError):
         return InputError, (str(self),)
 
 
+def _first_fault(text: Text, dialect: Dialect) -> int | None:
+    try:
+        for _ in _Parser(text, dialect).grids():
+            pass
+    except _RowError as error:
+        return error.row
+    return None
+
+
+def _is_escaped(text: Text, dialect: Dialect) -> bool:
+    """Backslashes are escapes only in a file that cannot be read otherwise."""
+    if not text.has_escaped_quote() or _first_fault(text, dialect) is None:
+        return False
+    return _first_fault(text, replace(dialect, is_escaped=True)) is None
+
+
+def _with_doubled_quotes(blocks: Iterable[tuple[bytes, bool]]) -> Iterator[tuple[bytes, bool]]:
+    """Respell the escapes inside quotes as standard CSV. Outside them, a backslash is text."""
+    is_open = False
+
+    def respelled(cell: re.Match[bytes]) -> bytes:
+        nonlocal is_open
+        is_open = not cell[1]
+        return _ESCAPE.sub(lambda escape: b'""' if escape[1] == b'"' else escape[1], cell[0])
+
+    for block, is_last in blocks:
+        opening = b'"' * is_open
+        yield _ESCAPED_CELL.sub(respelled, opening + block)[len(opening) :], is_last
+
+
 def _stray_quote(text: Text, dialect: Dialect) -> int | None:
     """The first row that shows the file's quotes to be plain text. It decides for all the rows."""
     if dialect.delimiter in _MAY_BE_UNQUOTED and any(_QUOTE in b for b, _ in text.line_blocks()):
-        try:
-            for _ in _Parser(text, dialect).grids():
-                pass
-        except _RowError as error:
-            return error.row if _every_line_is_a_row(text, dialect) else None
+        row = _first_fault(text, dialect)
+        return row if row and _every_line_is_a_row(text, dialect) else None
     return None
 
 
@@ -234,8 +267,8 @@ class _Parser:
         self._row_holding_rows: int | None = None
 
     def grids(self) -> Iterator[Grid]:
-        unfinished = b""
-        for lines, is_last in self._text.line_blocks():
+        unfinished, blocks = b"", self._text.line_blocks()
+        for lines, is_last in _with_doubled_quotes(blocks) if self._dialect.is_escaped else blocks:
             block = unfinished + lines
             if is_last:
                 block = block.rstrip(b"\r\n") + (b"\r\n" if b"\r" in block else b"\n")

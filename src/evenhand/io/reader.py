@@ -1,5 +1,6 @@
 """Reading a file, or a folder or glob of shards, a chunk at a time."""
 
+import base64
 import glob
 import io
 import os
@@ -14,7 +15,9 @@ import polars as pl
 
 from evenhand.errors import InputError, first_line, listing, merged
 from evenhand.io.delimited import delimited_chunks
+from evenhand.io.delta import current_files, version_warnings
 from evenhand.io.grid import warnings_only
+from evenhand.io.nested import struct_fields
 from evenhand.io.records import json_chunks
 from evenhand.io.stacking import stacked
 from evenhand.io.table import Table, name_key
@@ -42,6 +45,8 @@ _MARKUP_START = re.compile(r"<(?:!doctype|html|table|\?xml)\b", re.IGNORECASE)
 _START_BYTES = 2**14
 _ROWS_MEASURED = 1000
 _NARROW_ROW_BYTES = 48
+# A time zone such as +05:30 in an Arrow schema: a string, after its length.
+_ODD_OFFSET = re.compile(rb"(?<=\x06\0\0\0)[+-]\d\d:(?!00)\d\d(?=\0)")
 
 
 @dataclass(frozen=True)
@@ -116,7 +121,7 @@ def find_shards(
         root = Path(*path.parts[:fixed])
         matches = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
     found = sorted({file for match in matches for file in _files_in(match)}, key=_in_counting_order)
-    files = [file for file in found if not _is_hidden(file, root)]
+    files = current_files([file for file in found if not _is_hidden(file, root)])
     tables = [file for file in files if _format_of(file)] or [
         file for file in files if not (path.is_dir() and file.suffix.removesuffix(".gz"))
     ]
@@ -133,6 +138,7 @@ def find_shards(
     marked = [file for file in found if _format_of(file) and file.name.startswith("_")]
     others = [file.name for file in sorted({*marked, *files} - {*tables})]
     warnings = [f"{name}: passed over {listing(others, 3)}."] if others else []
+    warnings += version_warnings(tables)
     shards = [Shard(str(file), _partition(file, root), name, text_format) for file in tables]
     return shards, warnings
 
@@ -318,11 +324,22 @@ def _is_json(start: str, path: Path) -> bool:
     return start.startswith(("[", "{")) or bool(re.search("\n" + _JSON_RECORD, start))
 
 
+def _with_known_zones(origin: Path | bytes) -> Path | io.BytesIO:
+    """polars panics at an offset of part of an hour. The times are stored in UTC, so say UTC."""
+    with io.BytesIO(origin) if isinstance(origin, bytes) else origin.open("rb") as file:
+        stored = pl.read_parquet_metadata(file).get("ARROW:schema", "").encode()
+    schema, changes = _ODD_OFFSET.subn(b"+00:00", base64.b64decode(stored + b"=="))
+    if changes:
+        content = origin if isinstance(origin, bytes) else origin.read_bytes()
+        origin = content.replace(stored, base64.b64encode(schema)[: len(stored)])
+    return io.BytesIO(origin) if isinstance(origin, bytes) else origin
+
+
 def _parquet_chunks(content: Content, wanted: Wanted) -> Iterator[Table]:
     origin = content.whole() if content.is_gzip else content.origin
     try:
-        file = io.BytesIO(origin) if isinstance(origin, bytes) else origin
-        scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+        scan = pl.scan_parquet(_with_known_zones(origin), glob=False, hive_partitioning=False)
+        scan = scan.with_columns(struct_fields(scan.collect_schema(), wanted.names))
         scan = scan.select(pl.selectors.by_name(wanted.among(scan.collect_schema().names())))
         head = scan.head(_ROWS_MEASURED).collect()
         row_bytes = head.estimated_size() / max(1, head.height)

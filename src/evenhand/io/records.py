@@ -10,6 +10,7 @@ import polars as pl
 
 from evenhand.errors import InputError, counted, listing, shorten
 from evenhand.io.grid import count_expected, warnings_only
+from evenhand.io.nested import flattened, paths_among
 from evenhand.io.stacking import exact_series, frame_of, mixed_series
 from evenhand.io.table import MAX_NESTING, Table, is_too_deep, name_key
 from evenhand.io.text import Text
@@ -31,13 +32,13 @@ def json_chunks(text: Text, expected: Sequence[str], required: Sequence[str]) ->
     A `required` key that first occurs late is an empty column in the chunks before it.
     """
     source, start = text.source, text.start(_SAMPLE_BYTES)
-    parser, columns = _Parser(source, "\n" if "\n" in start else "\r"), _Columns(source)
+    parser, columns = _Parser(source, "\n" if "\n" in start else "\r"), _Columns(source, expected)
     if _is_json_lines(start):
         names_ahead: list[str] | None = None
         for block, is_last in text.line_blocks():
             table = columns.table(parser.values(block.decode(), is_last))
             if not is_last and not all(map(table.has, required)):
-                names_ahead = names_ahead or _names_until(required, text)
+                names_ahead = names_ahead or _names_until(required, expected, text)
                 table = table.with_blanks(names_ahead[table.frame.width :])
             yield table
     else:
@@ -51,9 +52,9 @@ def json_chunks(text: Text, expected: Sequence[str], required: Sequence[str]) ->
     yield warnings_only(source, _warn_of_surrogates(parser.surrogates, source))
 
 
-def _names_until(required: Sequence[str], text: Text) -> list[str]:
+def _names_until(required: Sequence[str], expected: Sequence[str], text: Text) -> list[str]:
     """The columns of a JSON Lines file, up to the chunk in which all the required have occurred."""
-    parser, columns = _Parser(text.source, "\n"), _Columns(text.source)
+    parser, columns = _Parser(text.source, "\n"), _Columns(text.source, expected)
     for block, is_last in text.line_blocks():
         if all(map(columns.table(parser.values(block.decode(), is_last)).has, required)):
             break
@@ -122,8 +123,8 @@ class _Parser:
 class _Columns:
     """Turns a file's records into tables, each with every column that has occurred so far."""
 
-    def __init__(self, source: str) -> None:
-        self._source = source
+    def __init__(self, source: str, expected: Sequence[str]) -> None:
+        self._source, self._paths = source, paths_among(expected)
         self.names: dict[str, None] = {}
         self._spellings: dict[str, str] = {}
 
@@ -133,6 +134,7 @@ class _Columns:
         for row, record in values:
             _check_record(record, self._source, row)
             rows.append(row)
+            record = flattened(record, self._paths) if self._paths else record
             records.append(record if record.keys() <= known else self._respelled(record))
         columns = [_column([each.get(name) for each in records]).alias(name) for name in known]
         return Table(frame_of(columns, len(rows)), self._source, np.array(rows, dtype=np.int64))

@@ -129,6 +129,9 @@ def _common(first: pl.DataType, second: pl.DataType, has_huge_integers: bool) ->
 def _as(column: pl.Series, dtype: pl.DataType) -> pl.Series:
     if column.dtype == dtype:
         return column
+    if column.dtype == pl.Float32:
+        # A plain cast would turn 0.8 into 0.80000001.
+        column = column.cast(pl.String).cast(pl.Float64)
     if dtype == pl.Object:
         return mixed_series(column.to_list()).alias(column.name)
     if dtype == pl.List or not column.count():

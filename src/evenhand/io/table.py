@@ -3,14 +3,17 @@
 import difflib
 import json
 import math
+import re
 import sys
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.errors import InputError, listing, shorten
@@ -26,6 +29,12 @@ _LIKELY_NAMES = {
     "--text": ("text", "comment", "tweet", "message", "body", "content", "post", "sentence"),
     "--label": ("label", "toxic", "class", "target", "gold", "hate"),
 }
+# Zero-width spaces, direction marks and the like. A joiner inside a word is part of its spelling.
+_INVISIBLE = (
+    r"[\u00ad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]"
+    r"|^[\u200c\u200d]+|[\u200c\u200d]+$"
+)
+_NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?")
 
 Files = tuple[tuple[int, str], ...]
 """The shards of a source, each after the number of rows that come before it."""
@@ -75,11 +84,13 @@ class Column:
     def strings(self) -> pl.Series:
         """The cells as text. Missing cells, NaN among them, are null."""
         values = self.values
-        if values.dtype == pl.Object and not any(isinstance(cell, list | dict) for cell in values):
+        if values.dtype == pl.Object and not any(map(_is_nested, values)):
             return pl.Series(values.name, [cell_text(cell) for cell in values], pl.String)
         if values.dtype.is_nested() or values.dtype == pl.Object:
+            field = next(_fields_of(values), None)
             raise InputError(
-                f"{self.title} holds lists or objects. Choose a column with one value in each row."
+                f"{self.title} holds lists or objects. Choose a column with one value in each row"
+                + (f', or a field such as "{field}".' if field else ".")
             )
         if values.dtype.is_float():
             # pandas turns whole numbers into floats as soon as one is missing.
@@ -88,6 +99,16 @@ class Column:
             return values.cast(pl.String)
         except pl.exceptions.PolarsError as error:
             raise InputError(f"{self.title} cannot be read as text. Choose another.") from error
+
+    def with_lists_as_text(self) -> "Column":
+        """A copy in which each list is JSON text, as a CSV file would hold it."""
+        values, name = self.values, self.values.name
+        if values.dtype == pl.Object:
+            values = pl.Series(name, [cell_text(cell) for cell in values], pl.String)
+        elif values.dtype in (pl.List, pl.Array):
+            encoded = values.alias("").to_frame().to_struct(name).struct.json_encode()
+            values = encoded.str.strip_prefix('{"":').str.strip_suffix("}").replace("null", None)
+        return replace(self, values=values)
 
     def categories(self) -> pl.Series:
         """The cells in a type that rows can be grouped by, converting them only if need be."""
@@ -112,13 +133,20 @@ class Column:
 
     def distinct(self) -> tuple[list[str], Ints]:
         """The distinct trimmed cells in order, and each row's index among them: -1 if empty."""
-        cells = self.strings().str.strip_chars().replace("", None)
-        names = cells.drop_nulls().unique().sort().to_list()
-        codes = cells.cast(pl.Enum(names)).to_physical().cast(pl.Int64).fill_null(-1)
-        return names, codes.to_numpy()
+        cells = self.strings().fill_null("")
+        written = cells.unique()
+        trimmed = written.str.replace_all(_INVISIBLE, "").str.strip_chars().replace("", None)
+        names = trimmed.drop_nulls().unique().sort().to_list()
+        codes = trimmed.cast(pl.Enum(names)).to_physical().cast(pl.Int64).fill_null(-1)
+        return names, codes.to_numpy()[cells.cast(pl.Enum(written)).to_physical().to_numpy()]
 
-    def numbers(self) -> Floats:
-        """The cells as numbers, with NaN for an empty one. Reads 0,75 and 75% too."""
+    def numbers(self, cut_off: float = 0) -> Floats:
+        """The cells as numbers, with NaN for an empty one. Reads 0,75 and 75% too.
+
+        A cell that is as near to `cut_off` as its type can be is read as equal to it.
+        """
+        if self.values.dtype in (pl.Float32, pl.Float16):
+            return _widened(self.values.to_numpy(), cut_off)
         if self.values.dtype.is_numeric() or self.values.dtype == pl.Boolean:
             return self.values.cast(pl.Float64).to_numpy()
         cells = self.strings().str.strip_chars().replace("", None)
@@ -193,7 +221,13 @@ class Table:
         return [column for column in self.frame.columns if name_key(column) == name_key(name)]
 
     def _advice(self, name: str, flag: str) -> str:
-        columns = {name_key(column): column for column in self.frame.columns}
+        if self.source and any(map(_is_named_like_a_cell, self.frame)):
+            return (
+                "If those are cells, the file has no header: add a first row that names the "
+                f"columns. Otherwise pass {option(flag)} with one of them."
+            )
+        fields = [field for column in self.frame for field in _fields_of(column)]
+        columns = {name_key(column): column for column in [*self.frame.columns, *fields]}
         guesses = difflib.get_close_matches(name_key(name), columns, n=1, cutoff=0.75)
         guesses += [key for hint in _LIKELY_NAMES.get(flag, ()) for key in columns if hint in key]
         if len(columns) == 1 and self.source and not guesses:
@@ -203,9 +237,54 @@ class Table:
         return f"Pass {option(flag, columns[guesses[0]])}."
 
 
+def _widened(narrow: NDArray[np.floating], cut_off: float) -> Floats:
+    """float32 holds 0.8 as 0.80000001. Give back the short decimal that a CSV file would hold."""
+    wide = narrow.astype(np.float64)
+    short = wide.round(np.finfo(narrow.dtype).precision)
+    with np.errstate(over="ignore"):
+        np.copyto(wide, short, where=short.astype(narrow.dtype) == narrow)
+        wide[np.isfinite(narrow) & (narrow == narrow.dtype.type(cut_off))] = cut_off
+    return wide
+
+
+def _is_nested(cell: object) -> bool:
+    return isinstance(cell, list | dict | set | np.ndarray)
+
+
+def _fields_of(column: pl.Series) -> Iterator[str]:
+    """The paths to the values inside the column's first object."""
+
+    def paths(value: object, path: str) -> Iterator[str]:
+        if isinstance(value, dict):
+            for key, item in value.items():
+                yield from paths(item, f"{path}.{key}")
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            yield from paths(value[0], f"{path}.0")
+        elif path != column.name:
+            yield path
+
+    cells = (
+        column.head(100).to_list() if column.dtype.is_nested() or column.dtype == pl.Object else []
+    )
+    return paths(plain_value(next(filter(_is_nested, cells), None)), column.name)
+
+
+def _is_named_like_a_cell(column: pl.Series) -> bool:
+    if column.dtype != pl.String:
+        return False
+    return bool(_NUMBER.fullmatch(column.name) or (column == column.name).any())
+
+
+def visible(text: str) -> str:
+    """Without the characters that take no space, which come along when a name is pasted."""
+    return text if text.isascii() else re.sub(_INVISIBLE, "", text)
+
+
+@lru_cache(maxsize=2**10)
 def name_key(name: str) -> str:
     """One spelling for column names that differ only in case, spaces or underscores."""
-    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").split()).casefold()
+    name = unicodedata.normalize("NFKC", visible(name))
+    return " ".join(name.replace("_", " ").split()).casefold()
 
 
 def cell_text(value: object) -> str | None:
@@ -224,8 +303,10 @@ def plain_value(value: object) -> object:
         return value if math.isfinite(value) else None if math.isnan(value) else str(value)
     if isinstance(value, dict):
         return {key: plain_value(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | np.ndarray):
         return [plain_value(item) for item in value]
+    if isinstance(value, np.number | np.bool_):
+        return plain_value(_plain(value, ""))
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
@@ -237,6 +318,7 @@ def as_texts(texts: Any) -> list[str]:
 
 
 def as_column(values: Any, name: str) -> Column:
+    values = _from_arrow(values)
     dtype = getattr(values, "dtype", None)
     if isinstance(values, pl.Series):
         series = values.alias(name)
@@ -252,6 +334,19 @@ def as_column(values: Any, name: str) -> Column:
     return Column(series, "", np.arange(len(series)))
 
 
+def _from_arrow(values: Any) -> Any:
+    """An Arrow array, or a pandas column of nullable floats, in a form that keeps its type."""
+    dtype = getattr(getattr(values, "dtype", None), "numpy_dtype", None)
+    if dtype is not None and dtype.kind == "f":
+        return values.to_numpy(dtype, na_value=np.nan)
+    if not (hasattr(values, "to_pylist") and hasattr(values, "type")):
+        return values
+    # polars panics at a time zone that is an offset of part of an hour, such as +05:30.
+    if re.search(r"tz=[+-]\d\d:(?!00)", str(values.type)):
+        return values.to_pylist()
+    return pl.Series(values)
+
+
 def as_text_column(texts: Any, name: str) -> pl.Series:
     if isinstance(texts, pl.Series) and texts.dtype == pl.String:
         return texts.alias(name)
@@ -265,6 +360,8 @@ def as_frame(data: Any, needed: Sequence[str] | None = None) -> pl.DataFrame:
     """
     if isinstance(data, pl.LazyFrame):
         return data.collect()
+    if hasattr(data, "itercolumns") and len(set(data.column_names)) == data.num_columns:
+        data = dict(zip(data.column_names, data.itercolumns(), strict=True))
     if not (isinstance(data, Mapping) or hasattr(data, "iloc")):
         try:
             return pl.DataFrame(data)
@@ -279,7 +376,7 @@ def as_frame(data: Any, needed: Sequence[str] | None = None) -> pl.DataFrame:
     keys = {name_key(name) for name in (columns if needed is None else needed)}
     return pl.DataFrame(
         [
-            _any_column(values, name)
+            any_column(values, name)
             if name_key(name) in keys
             else pl.Series(name).extend_constant(None, len(values))
             for name, values in columns.items()
@@ -331,10 +428,12 @@ def _plain(item: Any, name: str) -> Any:
         raise InputError(f"{name} holds a {type(item).__name__} in a row. Pass one value a row.")
     if isinstance(item, bytes):
         return item.decode(errors="replace")
+    if isinstance(item, np.float32 | np.float16):
+        return float(str(item))
     return item.item() if isinstance(item, np.generic) else item
 
 
-def _any_column(values: Any, name: str) -> pl.Series:
+def any_column(values: Any, name: str) -> pl.Series:
     """Lists and objects are carried along, and refused only if a workflow reads them."""
     if isinstance(dtype := getattr(values, "dtype", None), np.dtype) and dtype.kind == "M":
         return pl.Series(name, np.asarray(values))

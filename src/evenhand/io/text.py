@@ -132,6 +132,15 @@ class Text:
     def whole(self) -> str:
         return b"".join(block for block, _ in self._blocks()).decode()
 
+    def has_escaped_quote(self) -> bool:
+        """Whether a backslash comes before a quote. This is quick, since nothing is decoded."""
+        pair, last = b'\\"', b""
+        for block in self._content.blocks(_SCAN_BYTES):
+            if last + block[:1] == pair or (pair[0] in block and pair in block):
+                return True
+            last = block[-1:]
+        return False
+
     def line_blocks(self) -> Iterator[tuple[bytes, bool]]:
         """Blocks of whole lines, and whether each is the last.
 
