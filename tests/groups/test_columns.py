@@ -41,11 +41,57 @@ def test_numbers_are_read_as_names():
     assert by_row(categories([1.0, 2.0, np.nan])) == [["1"], ["2"], []]
 
 
-@pytest.mark.parametrize("names", [["Bakers", "bakers"], ["café", "cafe\u0301"], ["ＵＫ", "uk"]])
+@pytest.mark.parametrize("names", [["Bakers", "bakers"], ["01", "1"], ["ＵＫ", "uk"]])
 def test_names_that_look_alike_stay_apart_with_a_warning(names):
     groups = categories(names)
     assert len(groups.names) == 2
     assert "differ only in letter case" in groups.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "other", ["7.0", "7.00E+00", "7\u200b", "\ufeff7", "\u200e 7", "7\u200d"], ids=ascii
+)
+def test_two_spellings_of_a_number_are_one_group(other):
+    assert by_row(categories([other, "7", "8"])) == [["7"], ["7"], ["8"]]
+
+
+def test_two_encodings_of_an_accent_are_one_group():
+    assert by_row(categories(["cafe\u0301", "café"])) == [["café"], ["café"]]
+
+
+def test_a_lone_spelling_keeps_its_name():
+    names = ["1.0", "1E5", "می\u200cرود"]
+    assert categories(names).names == tuple(names)
+
+
+@pytest.mark.parametrize(
+    "both",
+    [
+        "b;a",
+        "a | b",
+        "a, b",
+        '["a","b"]',
+        "['a', 'b']",
+        "['b' 'a']",
+        "{a,b}",
+        "a;b;a;",
+        "('a', 'b')",
+    ],
+)
+def test_one_member_column_may_list_groups(both):
+    assert by_row(members(tags=[both, "a", None, "[]"])) == [["a", "b"], ["a"], [], []]
+    (warning,) = categories([both, "a"]).warnings
+    assert "--members" in warning
+
+
+def test_comma_in_a_name_is_no_list():
+    assert categories(["Black, other", "White, other", "[18, 25]", "(25, 35]"]).warnings == ()
+    assert members(tags=["Black, other;deaf", "deaf"]).names == ("Black, other", "deaf")
+
+
+def test_stray_word_in_a_member_column_is_no_group():
+    with pytest.raises(InputError, match='"NA" is not a number'):
+        members(deaf=["0", "1", "NA"])
 
 
 def test_distinct_names_give_no_warning():

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import evenhand
 from evenhand.data.named import named_table
 from evenhand.data.text import clean_as_paper
 from evenhand.groups import dialect
@@ -65,9 +66,19 @@ def test_published_model_gives_the_reference_vectors(real_data):
     np.testing.assert_allclose(found, expected, atol=1e-8)
 
 
+def test_other_languages_earn_a_warning(real_data):
+    english = ["he be workin all day", "what a lovely morning"] * 10
+    texts = [*english, *["no me gusta nada esta película", "das ist eine gute Idee"] * 2]
+    report = evenhand.audit([0, 1] * 12, [0, 1] * 12, texts=texts, infer="dialect")
+    (warning,) = infer_dialect(texts).warnings
+    assert "does not look like English in 4 rows" in warning
+    assert warning in report.to_dict()["warnings"]
+
+
 def test_davidson_counts_equal_the_papers(real_data):
     frame = named_table("davidson").frame
     groups, labels = infer_dialect(frame["text"].to_list()), frame["label"].to_numpy()
+    assert not groups.warnings
     assert groups.names == ("aae", "hispanic", "asian", "white")
     assert np.bincount(groups.codes[labels == 1] % 5).tolist() == [12528, 3277, 175, 4571, 69]
     assert np.bincount(groups.codes[labels == 0] % 5).tolist() == [647, 371, 224, 2891, 30]

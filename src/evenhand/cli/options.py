@@ -129,7 +129,7 @@ GROUPING = (
     Option(
         "--members",
         "COL,COL",
-        "A 0/1 column for each group. They may overlap.",
+        "A 0/1 column for each group, or one column that lists each row's groups.",
         GROUPS,
         multiple=True,
         callback=_split_at_commas,

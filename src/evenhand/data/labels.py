@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import Self
 
@@ -11,9 +12,9 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools, Ints
-from evenhand.errors import InputError, counted, listing, shorten
-from evenhand.io.table import Column
-from evenhand.options import option
+from evenhand.errors import InputError, counted, listing, note_if_any, shorten
+from evenhand.io.table import Column, visible
+from evenhand.options import both_spellings, option
 
 Label = str | int | float | bool
 
@@ -23,14 +24,31 @@ _TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no"
 # These mean yes and no only as a pair: F beside M does not.
 _TRUE_FALSE_PAIRS = (("y", "n"), ("t", "f"), ("1", "-1"))
 _WHOLE_NUMBER = re.compile(r"\+?(-?(?:0|[1-9]\d{0,99}))(?:[.,]0+)?")
+_SCIENTIFIC = re.compile(r"[+-]?\d(?:\.\d{1,40})?[eE](?:[+-]\d\d?|0)")
 _NEGATION = re.compile(r"(?:not|non|no)[-_ ]?")
+# How R, pandas, SQL, Excel and people write that a row has no label.
+_NO_LABEL = re.compile(
+    r"[<#(\[]?(?:n[./]?a\.?|nan|nat|null|nil|missing|blank|unknown|undefined|pending|tbd|todo"
+    r"|(?:un|not[ _]|no[ _])label(?:l?ed)?)[>)\]]?|\\n|#[a-z/0]+!|[-–—?._]+"
+)
+# These are often classes: "none" of the kinds of abuse, and negative sentiment.
+_NONE, _MINUS_ONE = "none", "-1"
+_FRACTION = re.compile(r"-?\d+[.,]\d+")
+_SCALES = [[str(step) for step in range(1, top + 1)] for top in (5, 7, 10)]
+
+
+def whole_number(text: str) -> str | None:
+    """Give "1" for 1, 1.0 or 1.0E+00, and None for anything else, such as the code 007."""
+    if _SCIENTIFIC.fullmatch(text):
+        text = format(Decimal(text), "f")
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return None if whole is None else whole[1].replace("-0", "0")
 
 
 def label_key(label: object) -> str:
     """One spelling for labels that differ only in case, spaces or a trailing .0."""
-    text = " ".join(unicodedata.normalize("NFKC", str(label)).split()).casefold()
-    whole = _WHOLE_NUMBER.fullmatch(text)
-    return text if whole is None else whole[1].replace("-0", "0")
+    text = " ".join(unicodedata.normalize("NFKC", visible(str(label))).split()).casefold()
+    return whole_number(text) or text
 
 
 def truth_values(labels: Iterable[object]) -> list[bool] | None:
@@ -139,19 +157,93 @@ def classes_in(column: Column) -> list[Label]:
         return sorted(values[int(np.argmax(codes == code))] for code in commonest.values())
     names = [spellings[code] for code in commonest.values()]
     # A text file has no types, so its 0 and 1 are numbers. Strings given in Python stay strings.
-    if column.source and all(_WHOLE_NUMBER.fullmatch(name) for name in names):
+    if column.source and all(map(whole_number, names)):
         return sorted(int(label_key(name)) for name in names)
     return [*sorted(names)]
 
 
 def from_shares(column: Column, threshold: float) -> pl.Series:
     """Labels of 1 for a share of votes of `threshold` or more, and 0 for less."""
-    shares = pl.Series(column.values.name, column.numbers(), nan_to_null=True)
+    shares = pl.Series(column.values.name, column.numbers(threshold), nan_to_null=True)
     return (shares >= threshold).cast(pl.Int8)
 
 
-def refuse_shares(column: Column) -> None:
-    """Vote shares would otherwise pass for a great many classes."""
+def threshold_warnings(column: Column, threshold: float) -> list[str]:
+    """Many datasets mark a row that has no label with -1, which is below a share's threshold."""
+    cells = column.categories()
+    is_marked = cells == -1 if cells.dtype.is_numeric() else column.strings().is_in(["-1", "-1.0"])
+    note = "The label -1 counts as harmless in {}. If it means no label, remove those rows."
+    return note_if_any(note, int(is_marked.sum()) if threshold > -1 else 0, "row")
+
+
+def labelled_rows(
+    column: Column, positive: Sequence[object], predicted: Sequence[Label] = ()
+) -> tuple[Bools, list[str]]:
+    """Which rows have a label, and warnings of the others and of labels that may be misread.
+
+    A placeholder such as NA is no label if the other classes hold both sides without it, and it is
+    not among the classes that are `predicted`.
+    """
+    refuse_shares(column, positive)
+    classes = [label_key(label) for label in classes_in(column)]
+    named = LabelScheme(tuple(map(str, positive)))
+    spellings, codes = filled(column)
+    keys = [label_key(spelling) for spelling in spellings]
+    doubtful = [k for k in classes if _is_placeholder(k) and named.index(k) is None]
+    rest = [key for key in classes if key not in doubtful]
+    if not (len(rest) > 1 and _evident_positive(rest)):
+        doubtful = [key for key in doubtful if key != _NONE]
+        rest = [key for key in classes if key not in doubtful]
+    flagged = [key for key in rest if named.index(key) is not None] or _evident_positive(rest)
+    absent = [key for key in doubtful if key not in map(label_key, predicted)]
+    absent = absent if 0 < len(flagged) < len(rest) else []
+    sizes = np.bincount(codes, column.counts).astype(np.int64)
+
+    def sized(chosen: Sequence[str]) -> str:
+        return listing(
+            f'"{shorten(spellings[keys.index(key)], 30)}" in '
+            + counted(sum(n for each, n in zip(keys, sizes, strict=True) if each == key), "row")
+            for key in chosen
+        )
+
+    warnings = []
+    if absent:
+        warnings.append(
+            f"{column.title} has {sized(absent)}. Those rows have no label, and were left out. "
+            "If that is a class, give it another name."
+        )
+    kept = [key for key in classes if key not in absent]
+    harmless = [key for key in kept if key not in flagged] if flagged else []
+    odd = [key for key in kept if key in doubtful or (key == _MINUS_ONE and len(kept) > 2)]
+    odd += [_NONE] if _NONE in kept and any(key in _TRUTH for key in kept) else []
+    if len(harmless) > 1 or set(harmless) & set(odd):
+        warnings.append(
+            f"{column.title}: these count as harmless: {sized(harmless)}. If one of them means "
+            "that a row has no label, remove its rows."
+        )
+    elif odd and not flagged:
+        warnings.append(
+            f"{column.title} has {sized(odd)}, read as a class. If it means that a row has no "
+            "label, remove those rows."
+        )
+    if any(_FRACTION.fullmatch(key) for key in kept) or (not flagged and kept in _SCALES):
+        warnings.append(
+            f"{column.title}: each number is read as a class. If they are ratings, say from which "
+            f"one a row is flagged with {both_spellings('--label-threshold')}."
+        )
+    return ~np.isin(codes, [at for at, key in enumerate(keys) if key in absent]), warnings
+
+
+def _is_placeholder(key: str) -> bool:
+    return key == _NONE or bool(_NO_LABEL.fullmatch(key))
+
+
+def refuse_shares(column: Column, positive: Sequence[object] = ()) -> None:
+    """Vote shares and mean ratings would otherwise pass for a great many classes."""
+    spellings, codes = column.distinct()
+    real = [at for at, each in enumerate(spellings) if not _is_placeholder(label_key(each))]
+    found, firsts = np.unique(codes, return_index=True)
+    column = column.take(np.sort(firsts[np.isin(found, real)]))
     try:
         numbers = column.numbers()
     except InputError:
@@ -161,6 +253,15 @@ def refuse_shares(column: Column) -> None:
         raise InputError(
             f"{column.place(fractions[0])}: {numbers[fractions[0]]:g} is a share, not a label. "
             f"Pass {option('--label-threshold', 0.5)} to count shares of 0.5 or more as flagged."
+        )
+    fractions = np.flatnonzero(np.isfinite(numbers) & (numbers != numbers.round()))
+    # Sections of a policy, such as 1.2 and 3.1, are classes.
+    are_sections = all(re.fullmatch(r"\d+\.[1-9]", spellings[at]) for at in real)
+    if len(fractions) and not (positive or are_sections):
+        raise InputError(
+            f"{column.place(fractions[0])}: {numbers[fractions[0]]:g} is a rating, not a label. "
+            f"The ratings run from {numbers.min():g} to {numbers.max():g}: pass "
+            f"{option('--label-threshold')} with the lowest one that means flagged."
         )
 
 

@@ -9,9 +9,10 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Ints
+from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.membership import UNKNOWN, Membership
 from evenhand.data.named import TWITTERAAE
+from evenhand.errors import note_if_any
 from evenhand.progress import step
 
 DIALECTS = ("aae", "hispanic", "asian", "white")
@@ -21,6 +22,11 @@ NOTICE = (
 )
 
 _MIN_KNOWN_SHARE = 0.2
+# The model calls words of other languages asian. Of the English texts in that group, about a tenth
+# are above this proportion.
+_FOREIGN_PROPORTION = 0.8
+_MAX_FOREIGN_SHARE = 0.25
+_ASIAN = DIALECTS.index("asian")
 _SWEEPS = 4
 _PRIOR = 1.0
 _BATCH = 50_000
@@ -119,4 +125,21 @@ def infer_dialect(texts: Sequence[str]) -> Membership:
             proportions[start : start + _BATCH] = model.proportions(batch)
             advance(len(batch))
     codes = np.where(np.isnan(proportions[:, 0]), UNKNOWN, proportions.argmax(axis=1))
-    return replace(Membership.exclusive(DIALECTS, codes, "dialect"), proportions=proportions)
+    return replace(dialect_groups(codes, is_foreign(proportions)), proportions=proportions)
+
+
+def is_foreign(proportions: Floats) -> Bools:
+    return np.asarray(proportions[:, _ASIAN] > _FOREIGN_PROPORTION)
+
+
+def dialect_groups(codes: Ints, foreign: Bools, counts: Ints | None = None) -> Membership:
+    """The groups, with a warning if much of one is not English. A row stands for `counts` rows."""
+    counts = np.ones(len(codes), dtype=np.int64) if counts is None else counts
+    rows = int(counts[foreign].sum())
+    note = (
+        "The text does not look like English in {}. The dialect model knows only English, and "
+        "puts other languages in the group asian. Remove those rows, or take groups from a column."
+    )
+    is_many = rows > _MAX_FOREIGN_SHARE * counts[codes == _ASIAN].sum()
+    warnings = tuple(note_if_any(note, rows if is_many else 0, "row"))
+    return replace(Membership.exclusive(DIALECTS, codes, "dialect"), warnings=warnings)

@@ -143,7 +143,7 @@ class ScoreColumn(PredictionSource):
 
     def outputs(self, chunk: Table) -> Outputs:
         column = chunk.column(self.column, "--score")
-        scores = column.numbers()
+        scores = column.numbers(self.threshold)
         if not (is_finite := np.isfinite(scores)).all():
             place = column.place(int(is_finite.argmin()))
             raise InputError(f"{place} has no score. Fill it in, or remove the row.")
@@ -154,7 +154,8 @@ class ScoreColumn(PredictionSource):
         if not scheme.positive:
             raise InputError(
                 f"A score says how likely a row is to be flagged, and the labels are: "
-                f"{listing(scheme.classes)}. Name the flagged one with {option('--positive')}."
+                f"{listing(scheme.classes)}. Name the flagged one with {option('--positive')}"
+                f" or, for ratings, the lowest flagged one with {option('--label-threshold')}."
             )
         found = rows.predictions(scheme, scheme.stand_ins(rows.decisions.values.to_numpy()), True)
         return replace(found, threshold=self.threshold)
@@ -241,7 +242,7 @@ class ModelSource(PredictionSource):
         """Match the model's classes to the labels by name or, failing that, as flagged or not."""
         model, labels, positive = self.handle.model, self.labels, self.positive
         assert labels is not None, "call prepared() first"
-        refuse_shares(labels)
+        refuse_shares(labels, positive)
         has_names = not (self.handle.positive or isinstance(model, ScoringFunction))
         if has_names and not positive and None not in map(model.scheme.index, classes_in(labels)):
             positive = model.scheme.positive
@@ -292,7 +293,7 @@ def _scheme_of(
     labels: Column, positive: Sequence[object], predicted: Sequence[Label]
 ) -> LabelScheme:
     """The labels' classes, and those that an audit's rows may happen to lack."""
-    refuse_shares(labels)
+    refuse_shares(labels, positive)
     classes = classes_in(labels)
     plain = LabelScheme(tuple(classes))
     unseen = [label for label in predicted if plain.index(label) is None]

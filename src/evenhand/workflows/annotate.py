@@ -17,7 +17,7 @@ from evenhand.groups.grouping import MAX_GROUPS, Grouping, group_warnings
 from evenhand.io.files import scratch_file
 from evenhand.io.reader import Shard, TextFormat, Wanted, no_rows
 from evenhand.io.stacking import Spool, frame_of, stacked
-from evenhand.io.table import Table
+from evenhand.io.table import Table, name_key
 from evenhand.io.writers import check_writable_format, write_chunks
 from evenhand.models.references import ModelReference
 from evenhand.progress import step
@@ -75,7 +75,14 @@ def group_annotator(grouping: Grouping, text: str) -> Annotator:
         # A chunk has no column for an identity that none of its texts mentions.
         return new.select(map(new.get_column, sorted(new.columns))).fill_null(0)
 
+    def with_every_listed_group(new: pl.DataFrame) -> pl.DataFrame:
+        # A column of 0 and 1 gives one group under its own name, as does a chunk of empty lists.
+        listed = [name for name in new.columns if name_key(name) != name_key(grouping.members[0])]
+        return with_every_identity(new[listed]) if listed else new
+
     wanted = Wanted([text, *grouping.columns])
+    if len(grouping.members) == 1:
+        return Annotator(wanted, add, with_every_listed_group)
     if grouping.infer == "identity":
         return Annotator(wanted, add, with_every_identity)
     return Annotator(wanted, add)

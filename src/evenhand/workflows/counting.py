@@ -5,7 +5,7 @@ distinct row and a sample of the texts, which depend neither on the data's size 
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -14,7 +14,7 @@ import polars as pl
 
 from evenhand.arrays import Floats
 from evenhand.data.duplicates import duplicate_warnings
-from evenhand.data.labels import MAX_CLASSES, classes_in, refuse_shares
+from evenhand.data.labels import MAX_CLASSES, classes_in, labelled_rows, refuse_shares
 from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource, chunks_of
 from evenhand.errors import InputError, merged
@@ -23,7 +23,7 @@ from evenhand.io.reader import Shard, Wanted, no_rows
 from evenhand.io.table import Column, Files, Table
 from evenhand.progress import step
 from evenhand.scoring.predictions import Predictions
-from evenhand.scoring.sources import MergedRows, PredictionSource
+from evenhand.scoring.sources import MergedRows, ModelSource, PredictionSource
 from evenhand.workflows.inputs import Columns
 from evenhand.workflows.parallel import in_order
 
@@ -120,10 +120,17 @@ class TextSample:
 def stacked(*frames: pl.DataFrame) -> pl.DataFrame:
     """One chunk may hold a label as 1 and the next as "1"."""
     mixed = [name for name in frames[0].columns if len({each[name].dtype for each in frames}) > 1]
-    return pl.concat(
-        frame.with_columns(Column(frame[name], "", np.arange(0)).strings() for name in mixed)
-        for frame in frames
-    )
+
+    def alike(column: pl.Series) -> pl.Series:
+        pieces = [frame[column.name] for frame in frames]
+        # As in a file that is read whole, 1 beside 2.0 is a float.
+        if {each.dtype for each in pieces} == {pl.Int64(), pl.Float64()} and not any(
+            (each.abs() > 2**53).any() for each in pieces
+        ):
+            return column.cast(pl.Float64)
+        return Column(column, "", np.arange(0)).strings()
+
+    return pl.concat(frame.with_columns(alike(frame[name]) for name in mixed) for frame in frames)
 
 
 def rounded_scores(scores: Floats) -> Floats:
@@ -169,7 +176,9 @@ def count_rows(
     @cache
     def read_labels() -> Column:
         total = _Counter(columns).over(data.name, shards)
-        return total.column(total.joint.frame(), LABEL)
+        frame = total.joint.frame()
+        keep, _ = total.labelled(frame, columns.positive, counter.sources)
+        return total.column(keep(frame), LABEL)
 
     sources = [source.prepared(read_labels, columns.positive) for source in sources]
     total = replace(counter, sources=sources).over(data.name, shards)
@@ -206,6 +215,26 @@ class _Total:
     def column(self, frame: pl.DataFrame, key: str) -> Column:
         rows, counts = frame[ROW].to_numpy(), frame[COUNT].to_numpy()
         return Column(frame[key].alias(self.names[key]), self.source, rows, self.files, counts)
+
+    def labelled(
+        self, frame: pl.DataFrame, positive: Sequence[object], sources: Sequence[PredictionSource]
+    ) -> tuple[Callable[[pl.DataFrame], pl.DataFrame], list[str]]:
+        """A filter for the rows that have a label, and the warnings about the labels."""
+        labels = self.column(_summed(frame.select(LABEL, ROW, COUNT)).sort(ROW), LABEL)
+        is_labelled, warnings = labelled_rows(labels, positive)
+        if is_labelled.all():
+            return pl.DataFrame.clone, warnings
+
+        def keep(rows: pl.DataFrame) -> pl.DataFrame:
+            kept = labels.strings().filter(is_labelled).implode()
+            return rows.filter(self.column(rows, LABEL).strings().is_in(kept))
+
+        models = [each.handle.model for each in sources if isinstance(each, ModelSource)]
+        predicted = [label for model in models for label in model.classes]
+        for key in (key for key in frame.columns if key.startswith(_DECISION)):
+            predicted += self.column(keep(frame), key).distinct()[0]
+        is_labelled, warnings = labelled_rows(labels, positive, predicted)
+        return keep, warnings
 
     def groups(self, frame: pl.DataFrame, grouping: Grouping) -> Membership:
         keys = [self.column(frame, key) for key in self.names if key.startswith(_GROUP)]
@@ -259,7 +288,7 @@ class _Counter:
         if self.sources:
             keys = columns.grouping.keys(chunk, columns.text)
             shared |= {f"{_GROUP} {at}": key for at, key in enumerate(keys)}
-        total.notes[None] += chunk.warnings
+        total.notes[None] += [*chunk.warnings, *columns.threshold_warnings(chunk)]
         rows = pl.DataFrame({**shared, ROW: chunk.rows})
         outputs = [source.outputs(chunk) for source in self.sources]
         decisions = {f"{_DECISION} {at}": each.decisions for at, each in enumerate(outputs)}
@@ -291,7 +320,7 @@ class _Counter:
             return
         rows = total.joint.frame()
         labels = total.column(rows, LABEL)
-        refuse_shares(labels)
+        refuse_shares(labels, self.columns.positive)
         classes_in(labels)
         for at, source in enumerate(self.sources):
             total.groups(rows, self.columns.grouping)
@@ -310,11 +339,14 @@ def _counted(
         )
 
     frames = [each.frame() for each in total.own]
+    joint = total.joint.frame() if len(sources) > 1 else frames[0]
+    keep, label_warnings = total.labelled(joint, columns.positive, sources)
+    frames, joint = [keep(frame) for frame in frames], keep(joint)
     own = paired = [predictions(frame, at) for at, frame in enumerate(frames)]
     if len(sources) > 1:
-        joint = total.joint.frame()
         paired = [predictions(joint, at) for at in range(len(sources))]
     warnings = [*warnings, *(note for each in total.notes.values() for note in merged(each))]
+    warnings += label_warnings
     if any(each.is_rounded for each in total.own):
         warnings.append(
             f"There are more than {MAX_SCORES:,} different scores, so the AUCs and the curve "
@@ -322,6 +354,7 @@ def _counted(
         )
     if (sampled := total.sample.rows) is None:
         return Counted(own, paired, None, warnings, sources)
+    sampled = keep(sampled)
     # Read beside the merged rows, with a count of 0, the sample gets their classes and groups.
     uncounted = sampled.select(frames[0].columns).with_columns(pl.col(COUNT) * 0)
     both = predictions(stacked(frames[0], uncounted), 0)

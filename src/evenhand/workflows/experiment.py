@@ -140,16 +140,18 @@ def read_experiment(
             f"{option('--test')} and {option('--split')} both choose the test rows. Pass only one."
         )
     expected = [columns.text, columns.label, *columns.grouping.columns]
-    table = source.whole([*expected, *filter(None, (split, split_by))])
+    table = columns.labelled(source.whole([*expected, *filter(None, (split, split_by))]))
     data = columns.dataset(table)
     if split_by:
         data = replace(data, together=table.column(split_by, "--split-by").distinct()[1])
     warnings = [*table.warnings, *data.groups.warnings, *text_warnings(data)]
     held_out, groups = None, [data.groups]
     if test:
-        test_table = test.whole(expected)
+        test_table = columns.labelled(test.whole(expected))
         held_out = columns.dataset(test_table, data.scheme)
-        warnings += test_table.warnings
+        warnings += [
+            w for w in (*test_table.warnings, *held_out.groups.warnings) if w not in warnings
+        ]
         groups.append(held_out.groups)
     recipe = partial(read_experiment, source, columns, test, split, split_by)
     return ExperimentData(

@@ -14,16 +14,25 @@ import numpy as np
 import polars as pl
 
 from evenhand.data.dataset import Dataset
-from evenhand.data.labels import LabelScheme, classes_in, from_shares, refuse_shares
+from evenhand.data.labels import (
+    LabelScheme,
+    classes_in,
+    from_shares,
+    labelled_rows,
+    refuse_shares,
+    threshold_warnings,
+)
 from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource
 from evenhand.errors import InputError, listing
-from evenhand.groups.grouping import Grouping
+from evenhand.groups.grouping import Grouping, are_marks
 from evenhand.io.files import refuse_overwriting
+from evenhand.io.nested import roots_of, with_fields
 from evenhand.io.reader import DETECTED, TextFormat, would_be_read
 from evenhand.io.table import (
     Column,
     Table,
+    any_column,
     as_column,
     as_frame,
     as_text_column,
@@ -65,6 +74,18 @@ class Columns:
         if self.label_threshold is None:
             return column
         return replace(column, values=from_shares(column, self.label_threshold))
+
+    def threshold_warnings(self, table: Table) -> list[str]:
+        if self.label_threshold is None:
+            return []
+        return threshold_warnings(table.column(self.label, "--label"), self.label_threshold)
+
+    def labelled(self, table: Table) -> Table:
+        """The rows that have a label, with the warnings about the labels."""
+        table.column(self.text, "--text")  # Of two missing columns, name the texts' first.
+        is_labelled, notes = labelled_rows(self.labels(table), self.positive)
+        table = replace(table, warnings=(*table.warnings, *notes, *self.threshold_warnings(table)))
+        return table if is_labelled.all() else table.take(np.flatnonzero(is_labelled))
 
     def dataset(self, table: Table, scheme: LabelScheme | None = None) -> Dataset:
         texts, labels = table.column(self.text, "--text"), self.labels(table)
@@ -156,8 +177,11 @@ def gather(
                 "values, read the file into a frame first."
             )
         return Inputs(DataSource(os.fspath(data), text_format), single, grouping, True)
-    needed = None if keeps_others else [TEXT, LABEL, *single.values(), *grouping.columns]
-    frame = _frame(data, needed, arrays, single.get("texts"))
+    named = [*single.values(), *grouping.columns]
+    roots = [root for name in named for root in roots_of(name)]
+    needed = None if keeps_others else [TEXT, LABEL, *named, *roots]
+    frame = _frame(data, needed, arrays, single.get("texts"), grouping.columns)
+    frame = with_fields(frame, named)
     return Inputs(DataSource(table_in_memory(frame)), single, grouping, data is not None)
 
 
@@ -183,7 +207,7 @@ def refuse_clobbering(outputs: Sequence[str | Path | None], data: Any, *inputs: 
 
 
 def training_scheme(labels: Column, positive: Sequence[object]) -> LabelScheme:
-    refuse_shares(labels)
+    refuse_shares(labels, positive)
     classes = classes_in(labels)
     if len(classes) < 2:
         raise InputError(
@@ -211,7 +235,9 @@ def _are_names(value: Any, data: Any) -> bool:
     if _is_path(data) or not value:
         return True
     columns = data if isinstance(data, Mapping) else data.columns
-    return len(set(value)) == len(value) and any(name in columns for name in value)
+    return len(set(value)) == len(value) and any(
+        each in columns for name in value for each in (name, *roots_of(name))
+    )
 
 
 def _only(argument: str, columns: list[str]) -> str:
@@ -221,15 +247,38 @@ def _only(argument: str, columns: list[str]) -> str:
 
 
 def _frame(
-    data: Any, needed: list[str] | None, arrays: dict[str, Any], text: str | None
+    data: Any,
+    needed: list[str] | None,
+    arrays: dict[str, Any],
+    text: str | None,
+    groups: Sequence[str],
 ) -> pl.DataFrame:
     columns = [
-        as_text_column(values, name) if name == text else as_column(values, name).values
+        as_text_column(values, name)
+        if name == text
+        else _group_column(values, name)
+        if name in groups
+        else as_column(values, name).values
         for name, values in arrays.items()
     ]
     frame = None if data is None else as_frame(data, needed)
     check_aligned({"data": data if hasattr(data, "iloc") else frame, **arrays})
     return pl.DataFrame(columns) if frame is None else frame.with_columns(columns)
+
+
+def _group_column(values: Any, name: str) -> pl.Series:
+    """Its rows may hold lists of groups."""
+    is_one_column = isinstance(values, list | tuple) or getattr(values, "ndim", None) == 1
+    return any_column(values, name) if is_one_column else as_column(values, name).values
+
+
+def _are_lists_of_names(rows: list[Any]) -> bool:
+    """As opposed to the rows of a matrix of 0 and 1."""
+    if any(not isinstance(row, list | tuple) or len(row) != len(rows[0]) for row in rows):
+        cells = [cell for row in rows if isinstance(row, list | tuple) for cell in row]
+        return not all(cell in (0, 1) for cell in cells)
+    names = {cell for row in rows for cell in row if isinstance(cell, str)}
+    return bool(names) and not are_marks(sorted(names))
 
 
 def _group_columns(values: Any, name: str) -> dict[str, Any]:
@@ -241,10 +290,12 @@ def _group_columns(values: Any, name: str) -> dict[str, Any]:
     elif isinstance(values, np.ndarray) and values.ndim == 2:
         named = {str(at): each for at, each in enumerate(values.T)}
     elif isinstance(values, list) and values and isinstance(values[0], list | tuple):
+        if name == "members" and _are_lists_of_names(values):
+            return {name: [list(row) if isinstance(row, tuple) else row for row in values]}
         if any(not isinstance(row, list | tuple) or len(row) != len(values[0]) for row in values):
             raise InputError(
                 f"The rows of {name} differ in length. For groups that overlap, pass members, "
-                "with a 0/1 column for each."
+                "with a 0/1 column for each group or a list of names for each row."
             )
         named = {str(at): each for at, each in enumerate(zip(*values, strict=True))}
     else:

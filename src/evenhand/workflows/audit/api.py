@@ -154,7 +154,7 @@ def audit(
     threshold : float, default 0.5
         A row is flagged if its score is above this.
     members : several columns
-        A 0/1 column for each group, where groups may overlap.
+        For groups that overlap: a 0/1 column for each, or one column that lists each row's groups.
     infer : {"dialect", "identity"}
         Infer the groups from the texts.
     terms : path, optional

@@ -104,14 +104,17 @@ class Debiaser(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         rows = {"texts": X, "labels": y}
         inputs = gather(None, rows, groups, members, self.infer, self.terms)
         columns = inputs.columns("labels", self.positive, self.minority, self.gap, None)
-        data = columns.dataset(inputs.source.whole())
+        table = columns.labelled(inputs.source.whole())
+        data = columns.dataset(table)
         gap = columns.gap_for(data.scheme, data.groups)
         train, validation = train_and_validation(data, seed)
         problem, result = train_both(trainer, method, train, validation, gap, limits, seed)
         self.baseline_, self.model_ = problem.baseline, result.model
         self.minority_, self.diagnostics_ = problem.gap.minority, result.diagnostics
         self.kept_ = result.kept
-        for message in filter(None, (result.kept, *result.warnings)):
+        for message in filter(
+            None, (*table.warnings, *data.groups.warnings, result.kept, *result.warnings)
+        ):
             warnings.warn(message, stacklevel=2)
         self.classes_ = np.array(data.scheme.classes)
         return self
