@@ -27,7 +27,8 @@ class SparseOnly(LogisticRegression):
 
 
 def pipeline():
-    return make_pipeline(TfidfVectorizer(), SparseOnly(C=10))
+    # Weights of 10 are C=10, in a spelling that every scikit-learn takes.
+    return make_pipeline(TfidfVectorizer(), SparseOnly(class_weight={0: 10, 1: 10}))
 
 
 @pytest.fixture(scope="module")
@@ -46,9 +47,10 @@ def test_cross_validation_passes_the_groups_to_fit(routing):
 
 
 def test_grid_search_reaches_the_wrapped_pipelines_parameters():
-    grid = {"estimator__sparseonly__C": [1e-4, 10]}
+    name, weak, strong = "estimator__sparseonly__class_weight", {0: 1, 1: 1e-4}, {0: 10, 1: 10}
+    grid = {name: [weak, strong]}
     search = GridSearchCV(Debiaser(pipeline(), "obfuscate"), grid, cv=2, scoring="f1")
-    assert search.fit(TEXTS, NUMBERS).best_params_ == {"estimator__sparseonly__C": 10}
+    assert search.fit(TEXTS, NUMBERS).best_params_ == {name: strong}
 
 
 def test_predictions_are_the_likeliest_of_the_users_labels(fitted):
@@ -89,3 +91,16 @@ def test_pipelines_are_told_apart_by_their_parameters_and_not_their_addresses():
     words = [f"w{n}" for n in range(61)]
     first, again, longer = described(words[:60]), described(words[:60]), described(words)
     assert first.describe() == again.describe() != longer.describe()
+
+
+@pytest.mark.parametrize("kind", [np.random.RandomState, np.random.default_rng])
+def test_random_state_may_be_one_of_numpys(kind):
+    texts, labels, groups = synthetic_forum(300)
+
+    def scores(seed):
+        debiaser = evenhand.Debiaser(method="reweigh", random_state=kind(seed))
+        return debiaser.fit(texts, labels, groups).predict_proba(texts[:5]).tolist()
+
+    assert scores(1) == scores(1) != scores(2)
+    result = evenhand.debias(texts, labels, groups, method="reweigh", seed=kind(1))
+    assert type(result.to_dict()["provenance"]["seed"]) is int

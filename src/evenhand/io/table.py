@@ -236,7 +236,18 @@ def as_texts(texts: Any) -> list[str]:
     return ["" if text is None else str(text) for text in _items(texts, "texts")]
 
 
+def from_torch(value: Any) -> Any:
+    """A torch tensor as a numpy array or number, and anything else as it is."""
+    torch = sys.modules.get("torch")
+    if not (torch and isinstance(value, torch.Tensor)):
+        return value
+    # numpy has no bfloat16.
+    is_half = value.is_floating_point() and value.element_size() < 4
+    return (value.float() if is_half else value).numpy(force=True)[()]
+
+
 def as_column(values: Any, name: str) -> Column:
+    values = from_torch(values)
     dtype = getattr(values, "dtype", None)
     if isinstance(values, pl.Series):
         series = values.alias(name)
@@ -327,6 +338,7 @@ def _items(values: Any, name: str) -> list[Any]:
 
 
 def _plain(item: Any, name: str) -> Any:
+    item = from_torch(item)
     if isinstance(item, list | dict | set | np.ndarray | pl.Series):
         raise InputError(f"{name} holds a {type(item).__name__} in a row. Pass one value a row.")
     if isinstance(item, bytes):

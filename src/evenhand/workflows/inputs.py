@@ -28,12 +28,15 @@ from evenhand.io.table import (
     as_frame,
     as_text_column,
     check_aligned,
+    from_torch,
     table_in_memory,
 )
 from evenhand.metrics.gaps import Gap
 from evenhand.options import option
 
 TEXT, LABEL = "text", "label"
+
+Seed = int | np.random.RandomState | np.random.Generator
 
 _MAX_CLASS_SHARE = 0.5
 
@@ -163,9 +166,19 @@ def gather(
 
 def several(value: Any) -> tuple[Any, ...]:
     """An argument that may be absent, one value or many."""
-    if value is None:
+    if (value := from_torch(value)) is None:
         return ()
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+
+
+def as_seed(seed: Seed | None) -> int:
+    """A whole number, or one drawn from a numpy RandomState or Generator, which moves it on."""
+    if isinstance(seed, np.random.RandomState | np.random.Generator):
+        # 31 bits leave room for the seeds of later runs, which count up from this one.
+        return int.from_bytes(seed.bytes(4)) >> 1
+    if not isinstance(seed, int | np.integer | None):
+        raise InputError(f"The seed is {seed!r}. Pass a whole number, or a numpy RandomState.")
+    return int(seed or 0)
 
 
 def paths_among(*arguments: Any) -> list[str | Path]:
@@ -234,6 +247,7 @@ def _frame(
 
 def _group_columns(values: Any, name: str) -> dict[str, Any]:
     """One column, or those of a dict, a data frame or a matrix."""
+    values = from_torch(values)
     if isinstance(values, Mapping):
         named = {str(key): _sized(each) for key, each in values.items()}
     elif hasattr(values, "columns"):

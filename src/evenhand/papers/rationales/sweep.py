@@ -41,7 +41,7 @@ from evenhand.specs import Spec
 from evenhand.workflows.debias.run import fit_baseline, provenance_of
 from evenhand.workflows.experiment import ExperimentData, experiment_of, model_for
 from evenhand.workflows.explain import KEY, Explanation, explain_text, marked_spans
-from evenhand.workflows.inputs import gather, refuse_clobbering, several
+from evenhand.workflows.inputs import Seed, as_seed, gather, refuse_clobbering, several
 from evenhand.workflows.provenance import Provenance, data_name, provenance_section
 from evenhand.workflows.result import ReportedResult
 
@@ -354,7 +354,7 @@ def sweep(
     gap: str | None = None,
     split: Any = None,
     split_by: Any = None,
-    seed: int = 0,
+    seed: Seed = 0,
     encoding: str | None = None,
     delimiter: str | None = None,
 ) -> SweepResult:
@@ -407,5 +407,5 @@ def sweep(
     columns = inputs.columns("labels", positive, minority, gap, label_threshold)
     experiment = experiment_of(inputs, columns, test)
     grid, models = (several(tolerance), several(selection)), folder and folder / "sweep-models"
-    swept = run_sweep(experiment, trainer, method, *grid, seed, models)
+    swept = run_sweep(experiment, trainer, method, *grid, as_seed(seed), models)
     return SweepResult(swept, tuple(save_sweep(swept, folder)) if folder else ())

@@ -16,7 +16,7 @@ from evenhand.workflows.compare.run import compare as run_comparison
 from evenhand.workflows.compare.summary import Comparison, MethodSummary
 from evenhand.workflows.compare.tables import results_frame, summary_frame
 from evenhand.workflows.experiment import experiment_of, model_for, with_budget
-from evenhand.workflows.inputs import gather, several
+from evenhand.workflows.inputs import Seed, as_seed, gather, several
 from evenhand.workflows.parallel import on_ray
 from evenhand.workflows.result import ReportedResult
 
@@ -90,7 +90,7 @@ def compare(
     gap: str | None = None,
     split: Any = None,
     split_by: Any = None,
-    seed: int = 0,
+    seed: Seed = 0,
     recall_budget: float = 0.05,
     group_recall_budget: float = 0.10,
     encoding: str | None = None,
@@ -149,7 +149,7 @@ def compare(
             Path(out),
             runs=runs,
             folds=folds,
-            seed=seed,
+            seed=as_seed(seed),
             limits=limits,
             jobs=jobs,
         )

@@ -25,7 +25,7 @@ from evenhand.models.store import is_model_folder, save_model
 from evenhand.workflows.debias.report import debias_page, debias_view
 from evenhand.workflows.debias.run import DebiasRun, run_debias
 from evenhand.workflows.experiment import experiment_of, model_for, with_budget
-from evenhand.workflows.inputs import gather, paths_among
+from evenhand.workflows.inputs import Seed, as_seed, gather, paths_among
 from evenhand.workflows.new_columns import beside, group_columns
 from evenhand.workflows.result import ReportedResult, rates_by_model
 
@@ -121,7 +121,7 @@ def debias(
     gap: str | None = None,
     split: Any = None,
     split_by: Any = None,
-    seed: int = 0,
+    seed: Seed = 0,
     recall_budget: float = 0.05,
     group_recall_budget: float = 0.10,
     encoding: str | None = None,
@@ -156,7 +156,7 @@ def debias(
         Your own split: "train", "validation" or "test" for each row.
     split_by : column, optional
         Rows with the same value, such as one author's, stay in the same split.
-    seed : int, default 0
+    seed : int, RandomState or Generator, default 0
         The seed of the split and of training.
     recall_budget, group_recall_budget : float, default 0.05 and 0.10
         How far overall recall, and each group's, may fall, as a share of the baseline's.
@@ -188,7 +188,7 @@ def debias(
         inputs = gather(data, rows, groups, members, infer, terms, TextFormat(encoding, delimiter))
         columns = inputs.columns("labels", positive, minority, gap, label_threshold)
         experiment = experiment_of(inputs, columns, test)
-        run = run_debias(experiment, trainer, method, limits, seed)
+        run = run_debias(experiment, trainer, method, limits, as_seed(seed))
         if draft is not None:
             write_run(run, draft)
     return DebiasResult(run)

@@ -20,7 +20,7 @@ from evenhand.models.store import save_model
 from evenhand.options import keywords
 from evenhand.workflows.debias.run import train_both
 from evenhand.workflows.experiment import check_seed, model_for
-from evenhand.workflows.inputs import gather
+from evenhand.workflows.inputs import Seed, as_seed, gather
 
 
 class Debiaser(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -37,7 +37,7 @@ class Debiaser(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         A method's name, then any ",key=value"; or a method of your own.
     infer, terms, minority, positive, gap, recall_budget, group_recall_budget
         As for `debias`.
-    random_state : int, default 0
+    random_state : int, RandomState or Generator, default 0
         The seed of the validation split and of training.
 
     Attributes
@@ -78,7 +78,7 @@ class Debiaser(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         gap: str | None = None,
         recall_budget: float = 0.05,
         group_recall_budget: float = 0.10,
-        random_state: int | None = 0,
+        random_state: Seed | None = 0,
     ) -> None:
         self.estimator = estimator
         self.method = method
@@ -94,7 +94,7 @@ class Debiaser(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     @keywords(X="--text", y="--label", estimator="--model")
     def fit(self, X: Any, y: Any, groups: Any = None, members: Any = None) -> Self:
         """Fit on texts `X` and labels `y`. `groups` and `members` are as for `audit`."""
-        seed = self.random_state or 0
+        seed = as_seed(self.random_state)
         check_seed(seed)
         method, limits = (
             make_method(self.method),
