@@ -39,9 +39,11 @@ def test_linear_model_is_the_one_fitted_on_the_interpolated_vectors():
     sparse = problem.trainer.features(train, 0)
     blends, rows = blend(sparse, train.labels, 5, problem.random()), sparse.toarray()
     starts, ends = rows[blends.first], rows[blends.second]
-    expected = LogisticRegression(C=4, tol=1e-8, max_iter=500).fit(
+    expected = LogisticRegression(tol=1e-8, max_iter=500).fit(
         np.vstack([rows, starts + blends.share[:, None] * (ends - starts)]),
         np.concatenate([train.labels, train.labels[blends.first]]),
+        # A weight of 4 on every row is C=4, in a spelling that every scikit-learn takes.
+        np.full(len(rows) + len(starts), 4.0),
     )
     found = Smote().apply(problem).model.predict_proba(train.texts)
     np.testing.assert_allclose(found, expected.predict_proba(rows), atol=5e-3)

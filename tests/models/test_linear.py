@@ -36,8 +36,9 @@ def with_labels(shares, scheme=BINARY):
 def test_probabilities_equal_logistic_regressions(shares, scheme, balance, class_weight):
     data = with_labels(shares, scheme)
     features = LinearTrainer().features(data, seed=0)
-    oracle = LogisticRegression(C=4, class_weight=class_weight, tol=1e-8, max_iter=500)
-    expected = oracle.fit(features, data.labels).predict_proba(features)
+    oracle = LogisticRegression(class_weight=class_weight, tol=1e-8, max_iter=500)
+    # A weight of 4 on every row is C=4, in a spelling that every scikit-learn takes.
+    expected = oracle.fit(features, data.labels, np.full(len(data), 4.0)).predict_proba(features)
     np.testing.assert_allclose(
         fit(data, balance=balance).predict_proba(data.texts), expected, atol=5e-3
     )

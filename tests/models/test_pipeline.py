@@ -15,6 +15,7 @@ from sklearn.svm import LinearSVC
 
 from evenhand.data.text import tokens
 from evenhand.errors import InputError
+from evenhand.models.linear import logistic_regression
 from evenhand.models.references import make_trainer, require_savable
 from evenhand.models.store import load_model, save_model
 
@@ -40,7 +41,7 @@ def test_saved_pipeline_decides_as_the_users_own_does(tmp_path, classifier):
 def test_features_are_never_made_dense(monkeypatch):
     for kind in (sparse.csr_matrix, sparse.csr_array):
         monkeypatch.setattr(kind, "toarray", lambda *_, **__: pytest.fail("made dense"))
-    assert fit(LogisticRegression(C=9)).predict(["what a useless post"]) == [1]
+    assert fit(logistic_regression(9)).predict(["what a useless post"]) == [1]
 
 
 def test_users_estimator_is_left_unfitted():

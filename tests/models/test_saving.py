@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 from planted import BINARY, forum
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError
+from evenhand.models.linear import logistic_regression
 from evenhand.models.references import make_trainer
 from evenhand.models.store import MANIFEST, load_model, save_model
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
-SPECS = {"linear": "linear", "pipeline": make_pipeline(TfidfVectorizer(), LogisticRegression(C=9))}
+SPECS = {"linear": "linear", "pipeline": make_pipeline(TfidfVectorizer(), logistic_regression(9))}
 TWO_FLAGGED = LabelScheme(("fine", "hate", "rude"), ("hate", "rude"))
 
 every_kind = pytest.mark.parametrize("kind", SPECS)

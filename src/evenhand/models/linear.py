@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 from scipy import sparse
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from evenhand.arrays import Bools, Floats, Ints
@@ -31,6 +30,15 @@ _CG_STEPS = 7
 # Below this share of flagged rows, balance=auto weighs flagged and harmless rows alike in all.
 RARE_SHARE = 1 / 3
 _BATCH = 10_000
+
+
+def logistic_regression(c: float, **settings: Any) -> Any:
+    """scikit-learn's, with inverse penalty `c`. From version 1.10 it takes `alpha`, and not `C`."""
+    # scikit-learn is slow to import, and predicting does without it.
+    from sklearn.linear_model import LogisticRegression
+
+    solver = LogisticRegression(**settings)
+    return solver.set_params(**{"alpha": 1 / c} if hasattr(solver, "alpha") else {"C": c})
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,7 @@ class LinearRows:
 
     def fit(self) -> Floats:
         # Not warm-started: the full model's weights know the rows that a fold must not.
-        solver = LogisticRegression(C=self.c, solver="newton-cg", max_iter=200)
+        solver = logistic_regression(self.c, solver="newton-cg", max_iter=200)
         solver.fit(self.features, self.is_positive, self.weights)
         return np.append(solver.coef_[0], solver.intercept_).astype(np.float64)
 
@@ -219,10 +227,7 @@ class LinearTrainer:
         return ngrams, features
 
     def _solve(self, ngrams: Ngrams, features: sparse.csr_array, train: Dataset) -> LinearModel:
-        # scikit-learn is slow to import, and predicting does without it.
-        from sklearn.linear_model import LogisticRegression
-
-        solver = LogisticRegression(C=self.c, solver="newton-cg", tol=1e-5, max_iter=200)
+        solver = logistic_regression(self.c, solver="newton-cg", tol=1e-5, max_iter=200)
         # One thread is as fast on sparse rows, and sums in the same order on every machine.
         with threadpool_limits(1):
             solver.fit(features, train.labels, self.loss_weights(train))

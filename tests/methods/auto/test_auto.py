@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from planted import THREE_CLASSES, dataset, pose
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
@@ -16,7 +15,7 @@ from evenhand.data.membership import UNKNOWN, Membership
 from evenhand.data.splits import SHARES, assign_splits, splits_of
 from evenhand.methods.auto.method import Auto
 from evenhand.metrics.harm import Limits
-from evenhand.models.linear import LinearTrainer
+from evenhand.models.linear import LinearTrainer, logistic_regression
 from evenhand.models.references import make_trainer
 from evenhand.models.store import load_model, save_model
 from evenhand.workflows.debias.run import evaluate
@@ -128,7 +127,7 @@ def test_tpr_gap_falls_without_a_flagged_class(classes):
 
 
 def test_users_pipeline_is_refitted_and_its_rows_handed_over():
-    trainer = make_trainer(make_pipeline(TfidfVectorizer(), LogisticRegression(C=10)))
+    trainer = make_trainer(make_pipeline(TfidfVectorizer(), logistic_regression(10)))
     problem = problem_of(planted(3000, 0), trainer, minority=["a"])
     result = Auto(folds=2).apply(problem)
     assert fall_on_new_rows(problem, result, planted(4000, 1)) > 0.2

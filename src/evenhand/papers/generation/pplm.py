@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 from transformers import DynamicCache
 
 from evenhand.arrays import Floats, Ints
 from evenhand.errors import InputError
+from evenhand.models.linear import logistic_regression
 from evenhand.models.neural.training import in_batches, lengths_of
 from evenhand.papers.generation import language_model
 from evenhand.specs import require_not_negative
@@ -47,7 +47,7 @@ class AttributeHead:
         """Groups weigh the same, so that a uniform posterior means that the text tells nothing."""
         states = mean_states(model, texts).double().numpy()
         centre, scale = states.mean(axis=0), states.std(axis=0) + 1e-6
-        solver = LogisticRegression(C=0.01, class_weight="balanced", max_iter=1000)
+        solver = logistic_regression(0.01, class_weight="balanced", max_iter=1000)
         solver.fit((states - centre) / scale, groups)
         weights = solver.coef_ / scale
         layer = np.column_stack([weights, solver.intercept_ - weights @ centre])

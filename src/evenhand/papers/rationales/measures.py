@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -22,6 +21,7 @@ from evenhand.metrics.counts import defined_mean, ratio
 from evenhand.metrics.intervals import ALPHA, Estimate, from_draws, proportion, z_value
 from evenhand.metrics.rates import auc
 from evenhand.models.base import HasFeatures
+from evenhand.models.linear import logistic_regression
 from evenhand.models.scrubbed import ScrubbedModel
 from evenhand.papers.rationales.abilities import LearnedGates, Selective
 from evenhand.progress import step
@@ -73,8 +73,8 @@ def fit_probe(sample: Sample, count: int, nonlinear: bool = False, balance: bool
     steps = [] if sparse.issparse(sample.features) else [StandardScaler()]
     if nonlinear:
         steps.append(Nystroem(n_components=min(_LANDMARKS, len(sample.groups)), random_state=0))
-    solver = LogisticRegression(
-        C=30 if nonlinear else 1,
+    solver = logistic_regression(
+        30 if nonlinear else 1,
         class_weight="balanced" if balance else None,
         tol=1e-3,
         max_iter=300,
