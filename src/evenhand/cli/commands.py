@@ -45,7 +45,12 @@ def demo(out: Path) -> None:
     Option("--pred y_pred", "COL", "Audit this column of predictions."),
     Option("--score scores", "COL", "Audit this column of scores."),
     Option("--model", "REF", f"Audit a model. {o.REF_HELP}"),
-    Option("--threshold", "X", "A score above this is flagged. By default 0.5.", type=float),
+    Option(
+        "--threshold",
+        "X",
+        "A score above this is flagged. By default a model's own rule, or 0.5.",
+        type=float,
+    ),
     *o.EXTERNAL_MODEL,
     Option(
         "--why/--no-why", None, "Look in the texts for the causes of false positives.", default=True

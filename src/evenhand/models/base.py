@@ -49,6 +49,11 @@ class TrainedModel(Model):
 
 
 class Trainer(Protocol):
+    """A trainer may also have a `notice`, as ExternalTrainer does, which is read with `getattr`.
+
+    As a member here, `isinstance` would demand it for every protocol below.
+    """
+
     def describe(self) -> dict[str, Any]:
         """The name and settings, for reports. JSON values only."""
 
@@ -142,6 +147,11 @@ class FixedFeatureTrainer(Trainer, Protocol):
 @runtime_checkable
 class ExternalTrainer(Trainer, Protocol):
     """Fits a user's own estimator. Each check raises InputError, before any training."""
+
+    @property
+    def notice(self) -> str | None:
+        """What a report must say first, if "before" is not the model that the user named."""
+        return None
 
     def require_savable(self) -> None: ...
 

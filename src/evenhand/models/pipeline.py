@@ -10,19 +10,20 @@ from zipfile import ZIP_DEFLATED
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.frozen import FrozenEstimator
 
-from evenhand.arrays import Floats
+from evenhand.arrays import Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError, first_line
 from evenhand.models.base import TrainedModel
+from evenhand.models.weights import prepare_for_weights, without_requests
 from evenhand.options import option
-from evenhand.scoring.external import estimator_probabilities, read_skops
+from evenhand.scoring.estimators import class_probabilities, predicted_classes
+from evenhand.scoring.external import batches, read_skops
 
 _FILE = "pipeline.skops"
-_BATCH = 2_000
+_NUDGE = 1e-4
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -34,28 +35,52 @@ class PipelineModel(TrainedModel):
     estimator: Any
     log_odds: float = 0.0
     """A chosen threshold. It is kept beside the estimator, whose weights are not ours to edit."""
+    follows_predict: bool = False
+    """False in what release 0.1.0 stored, whose `log_odds` were chosen on the plain scores."""
 
     def _probabilities(self, texts: list[str]) -> Floats:
-        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
-        probabilities = np.vstack([estimator_probabilities(self.estimator, b) for b in batches])
+        probabilities = np.vstack([self._unshifted(texts[rows]) for rows in batches(len(texts))])
         if not self.log_odds:
             return probabilities
         odds = probabilities * np.exp(self.log_odds * self.scheme.flagged)
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+    def _unshifted(self, texts: list[str]) -> Floats:
+        probabilities = class_probabilities(self.estimator, texts).copy()
+        if self.follows_predict:
+            own = predicted_classes(self.estimator, texts, probabilities)
+            rows = np.flatnonzero(self.decide(probabilities) != own)
+            probabilities[rows] = self._tipped(probabilities[rows], own[rows])
+        return probabilities
+
+    def _tipped(self, probabilities: Floats, chosen: Ints) -> Floats:
+        """Move rows just far enough for `decide` to give `chosen`, and keep them in order.
+
+        Every method cuts a trained model's scores at 0.5, so its own rule has to show in them.
+        """
+        side = self.scheme.flagged == self.scheme.flagged[chosen, None]
+        near, far = probabilities * side, probabilities * ~side
+        mass = near.sum(axis=1, keepdims=True)
+        mass = np.where(mass > 0.5, mass, 0.5 + _NUDGE * (mass + _NUDGE))
+        near[np.arange(len(near)), chosen] = near.max(axis=1) + _NUDGE
+        near, far = (x / x.sum(axis=1, keepdims=True).clip(1e-300) for x in (near, far))
+        return np.asarray(near * mass + far * (1 - mass))
 
     def shifted(self, log_odds: float) -> Self:
         return replace(self, log_odds=self.log_odds + log_odds)
 
     def write(self, folder: Path) -> dict[str, Any]:
         (folder / _FILE).write_bytes(_serialised(self.estimator))
-        return {"log_odds": self.log_odds}
+        return {"log_odds": self.log_odds, "follows_predict": self.follows_predict}
 
     @classmethod
     def read(cls, folder: Path, scheme: LabelScheme, settings: dict[str, Any], trust: bool) -> Self:
         estimator = read_skops(folder / _FILE, trust)
         if tuple(np.asarray(estimator.classes_).tolist()) != scheme.classes:
             raise ValueError("its classes are not the pipeline's")
-        return cls(scheme, estimator, float(settings["log_odds"]))
+        return cls(
+            scheme, estimator, float(settings["log_odds"]), bool(settings.get("follows_predict"))
+        )
 
 
 @dataclass(frozen=True)
@@ -66,13 +91,25 @@ class PipelineTrainer:
     name: str
 
     def __post_init__(self) -> None:
+        # An unfitted wrapper can hide its `predict`, which its class still has.
         if isinstance(self.estimator, type) or not all(
-            hasattr(self.estimator, method) for method in ("fit", "predict", "get_params")
+            hasattr(self.estimator, method) or hasattr(type(self.estimator), method)
+            for method in ("fit", "predict", "get_params")
         ):
             raise InputError(
                 f"{self.name} cannot be refitted: it is not a scikit-learn estimator. Pass a "
                 f"pipeline that takes raw texts, or measure it with audit's {option('--model')}."
             )
+
+    @property
+    def notice(self) -> str | None:
+        # A frozen estimator is its own clone, and fitting leaves it as it is.
+        if isinstance(self.estimator, FrozenEstimator) or not hasattr(self.estimator, "classes_"):
+            return None
+        return (
+            f'"Before" is not your fitted {self.name}, but a fresh copy of it, retrained on the '
+            "training split. To measure the fitted one, run `evenhand audit --model`."
+        )
 
     def describe(self) -> dict[str, Any]:
         # A repr is cut short, and holds addresses that differ from one process to the next.
@@ -81,23 +118,25 @@ class PipelineTrainer:
         return {"name": self.name, "estimator": shown, "parameters_sha256": digest}
 
     def require_savable(self) -> None:
-        _serialised(clone(self.estimator), read_back=True)
+        _serialised(without_requests(clone(self.estimator)), read_back=True)
 
     def require_weights(self) -> None:
-        self._weight_parameter()
+        prepare_for_weights(clone(self.estimator), self.name)
 
     def fit(self, train: Dataset, validation: Dataset, seed: int) -> PipelineModel:
-        estimator = clone(self.estimator)
+        estimator = without_requests(clone(self.estimator))
         unseeded = [
             name
             for name, value in estimator.get_params().items()
             if name.rpartition("__")[2] == "random_state" and value is None
         ]
         estimator.set_params(**dict.fromkeys(unseeded, seed))
-        weights = {} if (train.weights == 1).all() else {self._weight_parameter(): train.weights}
+        weights, is_routed = {}, False
+        if (train.weights != 1).any():
+            keyword, is_routed = prepare_for_weights(estimator, self.name)
+            weights[keyword] = train.weights
         try:
-            # Weights go by the last step's name, which metadata routing would refuse.
-            with config_context(enable_metadata_routing=False):
+            with config_context(enable_metadata_routing=is_routed):
                 estimator.fit(train.texts, train.scheme.decode(train.labels), **weights)
         except Exception as error:
             raise InputError(
@@ -105,25 +144,15 @@ class PipelineTrainer:
                 "texts, so begin the pipeline with a vectoriser such as TfidfVectorizer. Labels "
                 "must be names or whole numbers."
             ) from error
+        if is_routed:
+            without_requests(estimator)
         classes = tuple(np.asarray(estimator.classes_).tolist())
         if classes != train.scheme.classes:
             raise InputError(
                 f"{self.name} learned the classes {classes}, not {train.scheme.classes}. "
                 "Pass a classifier that keeps its labels in sorted order."
             )
-        return PipelineModel(train.scheme, estimator)
-
-    def _weight_parameter(self) -> str:
-        last, prefix = self.estimator, ""
-        while isinstance(last, Pipeline):
-            name, last = last.steps[-1]
-            prefix += f"{name}__"
-        if not has_fit_parameter(last, "sample_weight"):
-            raise InputError(
-                f"{type(last).__name__} takes no sample weights. End {self.name} with a "
-                "classifier that does, such as LogisticRegression."
-            )
-        return f"{prefix}sample_weight"
+        return PipelineModel(train.scheme, estimator, follows_predict=True)
 
 
 def _spelled_out(value: Any) -> str:

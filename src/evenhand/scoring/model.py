@@ -3,11 +3,12 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.arrays import Floats, Ints
+from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.duplicates import text_key
 from evenhand.data.labels import Label, LabelScheme
 from evenhand.errors import note_if_any
@@ -15,6 +16,9 @@ from evenhand.io.table import as_texts
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, is_flagged
 
 HASH_TYPE = np.dtype("<u8")
+
+# Class probabilities can miss 1 by this much if they are rounded, or in half precision.
+_ROUNDING = 0.02
 
 _TRAINED_ON = (
     "The model was trained or tuned on the texts of {}, so these figures flatter it. "
@@ -48,6 +52,8 @@ class Model(ABC):
 
     scheme: LabelScheme
     training_hashes: NDArray[np.uint64] | None = None
+    # Each label has a probability of its own, after a first class that stands for no label.
+    is_multi_label: ClassVar[bool] = False
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -64,24 +70,78 @@ class Model(ABC):
 
     def predict(self, texts: Iterable[str | None]) -> list[Label]:
         """Give the predicted label of each text."""
-        return self.scheme.decode(self.decide(self.predict_proba(texts)))
+        return self.scheme.decode(classify(self, as_texts(texts))[1])
 
     def scores(self, probabilities: Floats) -> Floats:
         """The probability of being flagged or, without a flagged class, of the predicted one."""
         if self.scheme.positive:
-            return np.asarray(probabilities[:, self.scheme.flagged].sum(axis=1))
+            return flagged_scores(self, probabilities, self.scheme.flagged)
         return np.asarray(probabilities.max(axis=1))
 
     def decide(self, probabilities: Floats, threshold: float = DEFAULT_THRESHOLD) -> Ints:
         """Each row's class index: the likeliest class on its score's side of the threshold."""
+        flagged = self.scheme.flagged
+        if self.is_multi_label:
+            given = np.where(
+                flagged, is_flagged(probabilities, threshold), is_flagged(probabilities)
+            )
+            return likeliest_given(probabilities, given[:, 1:], flagged)
         if self.scheme.positive:
             flags = is_flagged(self.scores(probabilities), threshold)
-            probabilities = np.where(flags[:, None] == self.scheme.flagged, probabilities, -1)
+            probabilities = np.where(flags[:, None] == flagged, probabilities, -1)
         return np.asarray(probabilities.argmax(axis=1))
 
     def caveats(self, texts: Sequence[str]) -> list[str]:
         """Warnings about texts that the model cannot read in full."""
         return []
+
+
+class OwnRuleModel(Model):
+    """A model that comes with its own `predict`, which need not follow from its probabilities."""
+
+    @abstractmethod
+    def own_decisions(self, texts: list[str], probabilities: Floats) -> Ints:
+        """Each row's class index, for one or more texts."""
+
+    def own_threshold(self, flagged: Bools) -> float:
+        """The score of the `flagged` classes at which its decision turns, as far as it says."""
+        return DEFAULT_THRESHOLD
+
+
+def classify(model: Model, texts: list[str]) -> tuple[Floats, Ints]:
+    """The probabilities, and the class indices that the model gives when no threshold is set."""
+    probabilities = model.predict_proba(texts)
+    if texts and isinstance(model, OwnRuleModel):
+        return probabilities, model.own_decisions(texts, probabilities)
+    return probabilities, model.decide(probabilities)
+
+
+def flagged_scores(model: Model, probabilities: Floats, flagged: Bools) -> Floats:
+    """The sum of the flagged classes or, as independent labels do not add up, the highest."""
+    chosen = probabilities[:, flagged]
+    are_classes = sums_to_one(probabilities) & (not model.is_multi_label)
+    return np.asarray(np.where(are_classes, chosen.sum(axis=1), chosen.max(axis=1, initial=0)))
+
+
+def sums_to_one(outputs: Floats) -> Bools:
+    return np.asarray(np.abs(outputs.sum(axis=1) - 1) <= _ROUNDING)
+
+
+def multi_label_scheme(labels: Sequence[Label], positive: Sequence[object]) -> LabelScheme:
+    """The classes of a multi-label model: one for no label, then `labels`."""
+    none = "none" if LabelScheme(tuple(labels)).index("none") is None else "none of these"
+    return LabelScheme.of((none, *labels), positive, "--model-positive")
+
+
+def with_no_label(labels: Floats) -> Floats:
+    """The probabilities of a multi-label model's classes, from those of its labels."""
+    return np.column_stack([1 - labels.max(axis=1), labels])
+
+
+def likeliest_given(probabilities: Floats, given: Bools, flagged: Bools) -> Ints:
+    """A multi-label model's class: the likeliest label that is `given`, a flagged one first."""
+    ranks = np.where(given, 1 + probabilities[:, 1:] + 2 * flagged[1:], 0)
+    return np.where(given.any(axis=1), 1 + ranks.argmax(axis=1), 0)
 
 
 def record_training(model: Model, hashes: NDArray[np.uint64] | None) -> None:

@@ -19,11 +19,17 @@ from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import Label, LabelScheme, classes_in, filled, refuse_shares, truth_values
 from evenhand.data.membership import Membership
-from evenhand.errors import InputError, listing
+from evenhand.errors import InputError, listing, note_if_any
 from evenhand.io.table import Column, Table
 from evenhand.options import both_spellings, option
 from evenhand.scoring.external import ScoringFunction
-from evenhand.scoring.model import Model, reading_warnings, training_row_warnings
+from evenhand.scoring.model import (
+    Model,
+    OwnRuleModel,
+    flagged_scores,
+    reading_warnings,
+    training_row_warnings,
+)
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, Predictions, is_flagged
 
 Scorer = Callable[[list[str]], Floats]
@@ -201,18 +207,19 @@ class ModelSource(PredictionSource):
     """An estimator, a function, a checkpoint or one of our own models, run on a column of texts."""
 
     handle: ModelHandle
-    threshold: float = DEFAULT_THRESHOLD
+    threshold: float | None = None
+    """None leaves the decision to the model."""
     labels: Column | None = field(default=None, repr=False)
     positive: Sequence[object] = ()
 
     def __post_init__(self) -> None:
-        if not 0 <= self.threshold <= 1:
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise InputError(
                 f"{option('--threshold')} is {self.threshold}. Pass a number from 0 to 1."
             )
 
     def describe(self) -> dict[str, object]:
-        return {"name": self.handle.name, "threshold": self.threshold}
+        return {"name": self.handle.name, "threshold": self._cut}
 
     def prepared(
         self, read_labels: Callable[[], Column], positive: Sequence[object]
@@ -223,29 +230,62 @@ class ModelSource(PredictionSource):
         model, match = self.handle.model, self._match
         texts = chunk.column(self.column, "--text").texts()
         probabilities = model.predict_proba(texts)
-        scores = self._scores(probabilities)
-        if match.labels is None:
-            decisions = match.scheme.stand_ins(is_flagged(scores, self.threshold))
-        else:
-            decisions = match.labels[model.decide(probabilities, self.threshold)]
+        scores, own = self._scores(probabilities), self._own_decisions(texts, probabilities)
         warnings = [*reading_warnings(model, texts), *training_row_warnings(model, texts)]
-        shown = pl.Series(scores) if match.scheme.positive else None
-        return Outputs(pl.Series(decisions), shown, warnings)
+        flags = is_flagged(scores, self._cut) if own is None else match.flagged[own]
+        if match.labels is None:
+            decisions = match.scheme.stand_ins(flags)
+        else:
+            decisions = match.labels[model.decide(probabilities, self._cut) if own is None else own]
+        if not match.scheme.positive:
+            return Outputs(pl.Series(decisions), None, warnings)
+        overruled = note_if_any(
+            "The model's own predict decides, and in {} it differs from a threshold of 0.5. "
+            f"An audit can cut its scores instead, with {both_spellings('--threshold')}.",
+            0 if own is None else int((flags != is_flagged(scores)).sum()),
+            "row",
+        )
+        return Outputs(pl.Series(decisions), pl.Series(scores), [*warnings, *overruled])
 
     def predictions(self, rows: MergedRows) -> Predictions:
         match, decisions = self._match, rows.decisions.values.to_numpy()
         found = rows.predictions(match.scheme, decisions, match.labels is None)
-        return replace(found, threshold=self.threshold)
+        return replace(found, threshold=self._cut)
 
     @property
     def scorer(self) -> Scorer:
-        return lambda texts: self._scores(self.handle.model.predict_proba(texts))
+        def score(texts: list[str]) -> Floats:
+            probabilities = self.handle.model.predict_proba(texts)
+            scores = self._scores(probabilities)
+            if (own := self._own_decisions(texts, probabilities)) is None:
+                return scores
+            # The search for causes cuts these, so each goes on the side that the model chose.
+            above = np.maximum(scores, np.nextafter(self._cut, np.inf))
+            return np.where(self._match.flagged[own], above, np.minimum(scores, self._cut))
+
+        return score
+
+    @cached_property
+    def _cut(self) -> float:
+        if self.threshold is not None:
+            return self.threshold
+        model = self.handle.model
+        if isinstance(model, OwnRuleModel) and self._match.scheme.positive:
+            return model.own_threshold(self._match.flagged)
+        return DEFAULT_THRESHOLD
+
+    def _own_decisions(self, texts: list[str], probabilities: Floats) -> Ints | None:
+        model = self.handle.model
+        is_cut = self.threshold is not None and self._match.scheme.positive
+        if is_cut or not (texts and isinstance(model, OwnRuleModel)):
+            return None
+        return model.own_decisions(texts, probabilities)
 
     def _scores(self, probabilities: Floats) -> Floats:
         model, flagged = self.handle.model, self._match.flagged
         if (flagged == model.scheme.flagged).all():
             return model.scores(probabilities)
-        return np.asarray(probabilities[:, flagged].sum(axis=1))
+        return flagged_scores(model, probabilities, flagged)
 
     @cached_property
     def _match(self) -> _ClassMatch:
@@ -253,8 +293,13 @@ class ModelSource(PredictionSource):
         model, labels, positive = self.handle.model, self.labels, self.positive
         assert labels is not None, "call prepared() first"
         refuse_shares(labels)
+        # Independent labels are not the data's classes, even where both are numbered from 0.
+        own = _scheme_of(labels, positive, ()) if model.is_multi_label else None
+        if own and own.positive and model.scheme.positive:
+            return _ClassMatch(own, model.scheme.flagged, None)
         has_names = not (self.handle.positive or isinstance(model, ScoringFunction))
-        if has_names and not positive and None not in map(model.scheme.index, classes_in(labels)):
+        is_known = None not in map(model.scheme.index, classes_in(labels))
+        if has_names and is_known and not (positive or model.is_multi_label):
             positive = model.scheme.positive
         scheme = _scheme_of(labels, positive, model.classes if has_names else ())
         known = [scheme.index(label) for label in model.classes]

@@ -25,7 +25,7 @@ from evenhand.progress import step
 from evenhand.render.formats import percent
 from evenhand.render.table import ReportTable
 from evenhand.render.terminal import MAX_TERMINAL_ROWS, table_view
-from evenhand.scoring.model import reading_warnings
+from evenhand.scoring.model import classify, reading_warnings
 from evenhand.workflows import parallel
 from evenhand.workflows.inputs import TEXT, gather, refuse_clobbering, several
 from evenhand.workflows.new_columns import beside, group_columns
@@ -84,8 +84,7 @@ def group_annotator(grouping: Grouping, text: str) -> Annotator:
 
 def prediction_columns(reference: ModelReference, text: str, chunk: Table) -> NewColumns:
     model, texts = reference.model, chunk.column(text, "--text").texts()
-    probabilities = model.predict_proba(texts)
-    decisions = model.decide(probabilities)
+    probabilities, decisions = classify(model, texts)
     predictions = pl.Series("prediction", model.classes, strict=False).gather(decisions)
     sizes = np.bincount(decisions, minlength=len(model.classes)).tolist()
     return NewColumns(

@@ -25,7 +25,7 @@ from evenhand.render.page import Page, Quote, Section, Span
 from evenhand.render.table import ReportTable
 from evenhand.render.terminal import TableView
 from evenhand.render.text import printable
-from evenhand.scoring.model import Model
+from evenhand.scoring.model import Model, classify
 from evenhand.workflows.inputs import several
 from evenhand.workflows.result import ReportedResult
 
@@ -117,8 +117,8 @@ class Explanation:
 
 def explain_text(model: Model, text: str, words: WordList | None = None) -> Explanation:
     """`words` count as sensitive. By default a rationale model's own, or the built-in lists."""
-    probabilities, spans = model.predict_proba([text]), token_spans(text)
-    chosen, warnings = int(model.decide(probabilities)[0]), model.caveats([text])
+    (probabilities, decisions), spans = classify(model, [text]), token_spans(text)
+    chosen, warnings = int(decisions[0]), model.caveats([text])
     if isinstance(model, Rationalising):
         weights, sensitive = _rationale(model, text, len(spans))
         selected = weights > 0

@@ -95,7 +95,7 @@ def audit(
     scores: Any = None,
     model: Any = None,
     texts: Any = None,
-    threshold: float = DEFAULT_THRESHOLD,
+    threshold: float | None = None,
     members: Any = None,
     infer: str | None = None,
     terms: str | Path | None = None,
@@ -131,11 +131,12 @@ def audit(
         Scores on any scale, where higher means more likely to be flagged.
     model : Model, str, estimator or function
         A classifier to run on `texts`: whatever `load` takes or gives, a fitted scikit-learn
-        pipeline, or a function from a list of texts to scores from 0 to 1.
+        or transformers pipeline, or a function from a list of texts to scores from 0 to 1.
     texts : column, optional
         The texts. With `data`, "text" by default, if there is such a column.
-    threshold : float, default 0.5
-        A row is flagged if its score is above this.
+    threshold : float, optional
+        A row is flagged if its score is above this. Without it, a `model` that has its own
+        `predict` decides, and any other score is cut at 0.5.
     members : several columns
         A 0/1 column for each group, where groups may overlap.
     infer : {"dialect", "identity"}
@@ -183,7 +184,8 @@ def audit(
     if y_pred is not None:
         source = DecisionColumn(inputs.names["y_pred"])
     elif scores is not None:
-        source = ScoreColumn(inputs.names["scores"], threshold)
+        cut = DEFAULT_THRESHOLD if threshold is None else threshold
+        source = ScoreColumn(inputs.names["scores"], cut)
     else:
         from evenhand.models.references import ModelReference
 
