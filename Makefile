@@ -2,14 +2,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+NEWEST := .venv/newest
+NEWEST_TESTS := tests/api tests/methods tests/models --ignore tests/models/neural
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-newest lint docs
 
 demo: .venv/core-installed
 	$(BIN)/evenhand demo --out evenhand-demo
 
 test: .venv/dev-installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+# The core, without torch, on the newest Python and the newest releases that pyproject.toml allows.
+# Python comes from conda-forge. Without micromamba, pass PYTHON= with the newest that you have.
+test-newest:
+	rm -rf $(NEWEST)
+	if command -v micromamba >/dev/null; \
+	then micromamba create --quiet --yes --prefix "$(CURDIR)/$(NEWEST)" -c conda-forge python pip; \
+	else $(PYTHON) -m venv $(NEWEST); fi
+	$(NEWEST)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		--only-binary :all: -e . fairlearn hypothesis numpydoc pandas pyarrow pytest
+	$(NEWEST)/bin/python --version
+	OMP_NUM_THREADS=1 $(NEWEST)/bin/python -m pytest --quiet $(NEWEST_TESTS) \
+		-W error -W 'ignore:The baseline was kept:UserWarning'
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
