@@ -24,7 +24,7 @@ from evenhand.progress import step
 from evenhand.render.formats import percent
 from evenhand.render.table import ReportTable
 from evenhand.render.terminal import MAX_TERMINAL_ROWS, table_view
-from evenhand.scoring.model import Model, reading_warnings
+from evenhand.scoring.model import Model, classify, reading_warnings
 from evenhand.workflows import parallel
 from evenhand.workflows.inputs import TEXT, gather, refuse_clobbering, several
 from evenhand.workflows.new_columns import beside, group_columns
@@ -90,10 +90,10 @@ def group_annotator(grouping: Grouping, text: str) -> Annotator:
 
 def predictions_and_scores(model: Model, texts: Sequence[str]) -> list[pl.Series]:
     """The columns that `predict` adds. The server gives them without looking for warnings."""
-    probabilities = model.predict_proba(texts)
+    probabilities, decisions = classify(model, texts)
     classes = pl.Series("prediction", model.classes, strict=False)
     return [
-        classes.gather(model.decide(probabilities)),
+        classes.gather(decisions),
         pl.Series("score", model.scores(probabilities)),
     ]
 
