@@ -212,7 +212,8 @@ class ModelSource(PredictionSource):
             )
 
     def describe(self) -> dict[str, object]:
-        return {"name": self.handle.name, "threshold": self.threshold}
+        settings = getattr(self.handle.model, "settings", {})
+        return {"name": self.handle.name, "threshold": self.threshold, **settings}
 
     def prepared(
         self, read_labels: Callable[[], Column], positive: Sequence[object]

@@ -83,8 +83,12 @@ def test_robertas_offset_positions_are_not_counted():
     assert Checkpoint("roberta", network, None, has_head=True).longest == 512
 
 
-def pickle_the_weights(folder):
-    torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
+def hide_code_in_the_weights(folder):
+    class Code:
+        def __reduce__(self):
+            return Path.touch, (folder / "ran",)
+
+    torch.save({"weight": Code()}, folder / "pytorch_model.bin")
     (folder / "model.safetensors").unlink()
 
 
@@ -103,7 +107,8 @@ def lose_a_layer(folder):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (pickle_the_weights, "no safetensors weights"),
+        (hide_code_in_the_weights, "could run code"),
+        (lambda folder: (folder / "model.safetensors").unlink(), "has no weights"),
         (ask_for_own_code, "needs its own code"),
         (lose_a_layer, "lacks some of its weights"),
         (lambda folder: (folder / "config.json").unlink(), "no config.json"),
@@ -117,6 +122,7 @@ def test_unusable_folder_gives_one_line(checkpoint, damage, message):
     with pytest.raises(InputError, match=message) as caught:
         load_hub_classifier(folder)
     assert "\n" not in str(caught.value)
+    assert not Path(folder, "ran").exists()
 
 
 def test_mistyped_folder_gives_one_line(tmp_path):

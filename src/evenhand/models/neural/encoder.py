@@ -1,9 +1,13 @@
 """A Hugging Face network as a function from texts to logits, and as a ready classifier."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import inspect
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -12,8 +16,8 @@ from torch import Tensor
 from evenhand.arrays import Floats
 from evenhand.data.labels import LabelScheme
 from evenhand.data.text import Cleaning, clean
-from evenhand.errors import InputError
-from evenhand.models.neural.hub import load_checkpoint, output_layer
+from evenhand.errors import InputError, listing
+from evenhand.models.neural.hub import Checkpoint, load_checkpoint, locate, output_layer
 from evenhand.models.neural.training import (
     choose_device,
     device_of,
@@ -25,9 +29,38 @@ from evenhand.models.neural.training import (
 from evenhand.models.neural.vocabulary import truncation_caveat, unknown_words_caveat
 from evenhand.options import option
 from evenhand.scoring.model import Model
+from evenhand.specs import Spec
+
+Activation = Literal["sigmoid", "softmax", "none"]
 
 _TEXTS_TOKENISED_AT_ONCE = 2048
 _FLAG = "--model-positive"
+# Padding is known to leave these networks' outputs alone. Others may pool the last position
+# (XLNet), or mix positions without a mask (FNet, ConvBERT), so they are never padded.
+PADDABLE = frozenset(
+    {"albert", "bert", "camembert", "deberta", "deberta-v2", "distilbert", "electra"}
+    | {"modernbert", "mpnet", "roberta", "xlm-roberta"}
+)
+_HARM = re.compile(
+    "toxic|obscen|threat|insult|hat(e|red)|attack|sex|harass|violen|harm|abus|offens|profan"
+    "|racis|spam|bully|phobi",
+    re.IGNORECASE,
+)
+_NO_HARM = re.compile(
+    r"\b(no[nt]?|neither|normal|neutral|ok|safe|clean|benign|ham|harmless|acceptable)\b|^no[nt]",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """One text, as its tokenizer gives it."""
+
+    ids: list[int]
+    types: list[int] | None
+
+    def __len__(self) -> int:
+        return len(self.ids)
 
 
 @dataclass(frozen=True)
@@ -38,19 +71,11 @@ class Encoder:
     """The most tokens that it reads of a text, special ones included."""
     cleaning: Cleaning = "none"
 
-    def token_ids(self, texts: Sequence[str]) -> list[list[int]]:
-        # Some tokenizers give nothing for an empty text, and a network needs a token to read.
-        return [ids or [self._padding] for ids in self._tokenise(texts, self.length)]
+    def token_ids(self, texts: Sequence[str]) -> list[Tokens]:
+        return self._tokenise(texts, self.length)
 
-    def batch_logits(self, token_ids: Sequence[list[int]], rows: Tensor) -> Tensor:
-        batch = [token_ids[row] for row in rows.tolist()]
-        lengths, device = lengths_of(batch), device_of(self.network)
-        width = int(lengths.max())
-        logits: Tensor = self.network(
-            input_ids=padded(batch, width, self._padding).to(device),
-            attention_mask=(torch.arange(width) < lengths[:, None]).long().to(device),
-        ).logits
-        return logits
+    def batch_logits(self, token_ids: Sequence[Tokens], rows: Tensor) -> Tensor:
+        return self._in_groups(lambda group: [self._forward(group)], token_ids, rows)[0]
 
     def logits(self, texts: Sequence[str]) -> Tensor:
         """Any number of texts, in batches and without gradients."""
@@ -59,62 +84,116 @@ class Encoder:
             found = in_batches(partial(self.batch_logits, token_ids), lengths_of(token_ids))
         return found.float()
 
-    def batch_features(self, token_ids: Sequence[list[int]], rows: Tensor) -> tuple[Tensor, Tensor]:
+    def batch_features(self, token_ids: Sequence[Tokens], rows: Tensor) -> tuple[Tensor, Tensor]:
         """What the last layer reads, and the logits."""
         read: list[Tensor] = []
+
+        def both(group: list[Tokens]) -> list[Tensor]:
+            logits = self._forward(group)
+            return [read.pop(), logits]
+
         last = output_layer(self.network)[1]
         with last.register_forward_pre_hook(lambda layer, inputs: read.append(inputs[0])):
-            logits = self.batch_logits(token_ids, rows)
-        return read[0], logits
+            features, logits = self._in_groups(both, token_ids, rows)
+        return features, logits
 
     def features(self, texts: Sequence[str]) -> Tensor:
         ids = self.token_ids(texts)
         return in_batches(lambda rows: self.batch_features(ids, rows)[0], lengths_of(ids))
 
     def caveats(self, texts: Sequence[str]) -> list[str]:
-        token_ids = self._tokenise(texts, self.length + 1)
+        token_ids = [tokens.ids for tokens in self._tokenise(texts, self.length + 1)]
         special = set(self.tokenizer.all_special_ids)
         cut = sum(len(ids) > self.length for ids in token_ids)
         unread = sum(special.issuperset(ids) for ids in token_ids)
         return truncation_caveat(cut, self.length, "token") + unknown_words_caveat(unread)
 
-    @property
-    def _padding(self) -> int:
-        return int(self.network.config.pad_token_id)
+    def _in_groups(
+        self, run: Callable[[list[Tokens]], list[Tensor]], token_ids: Sequence[Tokens], rows: Tensor
+    ) -> list[Tensor]:
+        """Run together only texts that cannot change each other's outputs, and keep the order."""
+        batch, config = [token_ids[row] for row in rows.tolist()], self.network.config
+        if config.model_type in PADDABLE:
+            return run(batch)
+        # BART and T5 refuse a batch whose texts hold different numbers of end tokens.
+        end: Any = getattr(config, "eos_token_id", None)
+        groups: dict[tuple[int, int], list[int]] = defaultdict(list)
+        for place, tokens in enumerate(batch):
+            groups[len(tokens), tokens.ids.count(end)].append(place)
+        outputs = [run([batch[place] for place in places]) for places in groups.values()]
+        order = torch.tensor([place for places in groups.values() for place in places]).argsort()
+        return [torch.cat(parts)[order] for parts in zip(*outputs, strict=True)]
 
-    def _tokenise(self, texts: Sequence[str], length: int) -> list[list[int]]:
-        token_ids: list[list[int]] = []
+    def _forward(self, batch: list[Tokens]) -> Tensor:
+        lengths, device = lengths_of(batch), device_of(self.network)
+        width, filler = int(lengths.max()), getattr(self.network.config, "pad_token_id", None)
+        inputs = {
+            "input_ids": padded([tokens.ids for tokens in batch], width, filler or 0),
+            "attention_mask": (torch.arange(width) < lengths[:, None]).long(),
+        }
+        accepted = inspect.signature(self.network.forward).parameters
+        if batch[0].types is not None and "token_type_ids" in accepted:
+            inputs["token_type_ids"] = padded([tokens.types or [] for tokens in batch], width)
+        config = self.network.config
+        if (
+            config.model_type == "big_bird"
+            and width > (5 + 2 * config.num_random_blocks) * config.block_size
+        ):
+            # One short text switches it to full attention, and it never switches back.
+            self.network.base_model.set_attention_type(config.attention_type)
+        logits: Tensor = self.network(**{k: v.to(device) for k, v in inputs.items()}).logits
+        return logits
+
+    def _tokenise(self, texts: Sequence[str], length: int) -> list[Tokens]:
+        size = getattr(self.network.config.get_text_config(), "vocab_size", None)
+        found: list[Tokens] = []
         for start in range(0, len(texts), _TEXTS_TOKENISED_AT_ONCE):
             # Half of a surrogate pair, as a cut-off emoji leaves, makes the tokenizer raise.
             chunk = [
                 clean(text, self.cleaning).encode(errors="replace").decode()
                 for text in texts[start : start + _TEXTS_TOKENISED_AT_ONCE]
             ]
-            token_ids += self.tokenizer(chunk, truncation=True, max_length=length)["input_ids"]
-        return token_ids
+            encoded = self.tokenizer(chunk, truncation=True, max_length=length)
+            types = encoded.get("token_type_ids") or [None] * len(chunk)
+            for ids, kinds in zip(encoded["input_ids"], types, strict=True):
+                # Some tokenizers give nothing for an empty text, and a network needs a token.
+                ids = ids or [self.tokenizer.pad_token_id or self.tokenizer.eos_token_id or 0]
+                # A special token may have been added to the tokenizer, and not to the network.
+                if size and max(ids) >= size:
+                    unknown = min(self.tokenizer.unk_token_id or 0, size - 1)
+                    ids = [each if each < size else unknown for each in ids]
+                found.append(Tokens(ids, kinds))
+        return found
 
 
 @dataclass(frozen=True, eq=False)
 class HubClassifier(Model):
     encoder: Encoder
     scheme: LabelScheme
+    activation: Activation | None = None
+    settings: dict[str, str] = field(default_factory=dict)
+    """What a report records, so that the run can be repeated."""
+    notes: Sequence[str] = ()
 
     def _probabilities(self, texts: list[str]) -> Floats:
         logits = self.encoder.logits(texts).double()
+        if self.activation == "none":
+            return torch.cat([1 - logits, logits], dim=1).numpy()
         if logits.shape[1] == 1:
             # The softmax of 0 and a logit is that logit's sigmoid.
             logits = torch.cat([torch.zeros_like(logits), logits], dim=1)
         return logits.softmax(dim=1).numpy()
 
     def caveats(self, texts: Sequence[str]) -> list[str]:
-        return self.encoder.caveats(texts)
+        return [*self.notes, *self.encoder.caveats(texts)]
 
 
 class MultiLabelClassifier(HubClassifier):
-    """Each label has a probability of its own, and any positive one can flag a text."""
+    """Each label has a score of its own, and any positive one can flag a text."""
 
     def _probabilities(self, texts: list[str]) -> Floats:
-        return self.encoder.logits(texts).double().sigmoid().numpy()
+        logits = self.encoder.logits(texts).double()
+        return (logits if self.activation == "none" else logits.sigmoid()).numpy()
 
     def scores(self, probabilities: Floats) -> Floats:
         columns = self.scheme.flagged if self.scheme.positive else slice(None)
@@ -129,25 +208,86 @@ class AllPositiveClassifier(MultiLabelClassifier):
         return np.column_stack([1 - labels.max(axis=1), labels])
 
 
-def load_hub_classifier(name: str, positive: Sequence[str] = ()) -> HubClassifier:
-    """Load by hub name or from a folder. `positive` names the labels that mean flagged."""
-    checkpoint = load_checkpoint(name)
+@dataclass(frozen=True)
+class _Options:
+    activation: Activation | None = None
+    revision: str | None = None
+
+
+def load_hub_classifier(reference: str, positive: Sequence[str] = ()) -> HubClassifier:
+    """Load `NAME_OR_FOLDER[,key=value...]`. `positive` names the labels that mean flagged."""
+    # A folder's own name may look like options, as those of a parameter sweep do.
+    is_folder = Path(reference).expanduser().is_dir()
+    spec = Spec(reference, {}) if is_folder else Spec.parse(reference)
+    name, options = spec.name, spec.build(_Options)
+    checkpoint = load_checkpoint(locate(name, options.revision))
     if not checkpoint.has_head:
         raise InputError(
             f"{name} has no trained classification head, so its scores would be random. Choose a "
             f"fine-tuned classifier, or train this one with debias and "
             f"{option('--model', f'hf:{name}')}."
         )
+    config, labels = checkpoint.network.config, checkpoint.labels
+    for each in (config, config.get_text_config()):
+        if getattr(each, "pad_token_id", None) is None:
+            # GPT-2 and its kin refuse a batch without one. A real id would be skipped in a text.
+            each.pad_token_id = -1
     length = min(checkpoint.longest, checkpoint.tokenizer.model_max_length)
     encoder = Encoder(checkpoint.network.to(choose_device()), checkpoint.tokenizer, length)
-    labels = checkpoint.labels
+    activation = options.activation or _pipeline_activation(config)
+    kind, scheme = _outputs(name, labels, positive, activation)
+    settings = {"activation": activation, **checkpoint.commits}
+    notes = [] if options.activation else _activation_warnings(checkpoint, activation)
+    return kind(encoder, scheme, activation, settings, notes)
+
+
+def _pipeline_activation(config: Any) -> Activation:
+    """What transformers' text-classification pipeline applies."""
+    if config.problem_type == "regression":
+        return "none"
+    is_independent = config.problem_type == "multi_label_classification" or config.num_labels == 1
+    return "sigmoid" if is_independent else "softmax"
+
+
+def _outputs(
+    name: str, labels: list[str], positive: Sequence[str], activation: Activation
+) -> tuple[type[HubClassifier], LabelScheme]:
     if len(labels) == 1:
+        if activation == "softmax":
+            raise InputError(
+                f"{name} has one output, whose softmax is always 1. Use activation=sigmoid or none."
+            )
         classes = (f"not {labels[0]}", labels[0])
-        return HubClassifier(encoder, LabelScheme.of(classes, positive or labels, _FLAG))
-    if checkpoint.network.config.problem_type != "multi_label_classification":
-        return HubClassifier(encoder, LabelScheme.of(labels, positive, _FLAG))
-    named = {LabelScheme(tuple(labels)).index(value) for value in positive}
-    if named == set(range(len(labels))):
-        none = "none of these" if "none" in map(str.casefold, labels) else "none"
-        return AllPositiveClassifier(encoder, LabelScheme((none, *labels), tuple(labels)))
-    return MultiLabelClassifier(encoder, LabelScheme.of(labels, positive, _FLAG))
+        return HubClassifier, LabelScheme.of(classes, positive or labels, _FLAG)
+    if {LabelScheme(tuple(labels)).index(value) for value in positive} != set(range(len(labels))):
+        kind = HubClassifier if activation == "softmax" else MultiLabelClassifier
+        return kind, LabelScheme.of(labels, positive, _FLAG)
+    if activation == "softmax":
+        raise InputError(
+            f"{option(_FLAG)} names every label of {name}, and under a softmax they always sum to "
+            f"1. Name fewer or, if they are independent, use hf:{name},activation=sigmoid."
+        )
+    none = "none of these" if "none" in map(str.casefold, labels) else "none"
+    return AllPositiveClassifier, LabelScheme((none, *labels), tuple(labels))
+
+
+def _activation_warnings(checkpoint: Checkpoint, activation: Activation) -> list[str]:
+    name, config = checkpoint.name, checkpoint.network.config
+    if activation == "none":
+        return [
+            f"{name} declares a regression head, so its raw outputs are the scores, and may lie "
+            f"outside 0 to 1. If they are logits, use hf:{name},activation=sigmoid."
+        ]
+    words = [label.replace("_", " ") for label in checkpoint.labels]
+    # Classes that exclude each other need one for a text that does no harm.
+    all_harms = sum(bool(_HARM.search(w)) for w in words) > 1 and not any(
+        map(_NO_HARM.search, words)
+    )
+    looks_independent = all_harms or getattr(config, "function_to_apply", None) == "sigmoid"
+    if activation == "softmax" and config.problem_type is None and looks_independent:
+        return [
+            f"The labels of {name} ({listing(checkpoint.labels)}) look independent, but it does "
+            "not declare that, so a softmax makes them sum to 1 even for a harmless text. If it "
+            f"is multi-label, use hf:{name},activation=sigmoid."
+        ]
+    return []

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -19,7 +19,14 @@ from evenhand.errors import InputError, listing
 from evenhand.models.base import AdversaryPlan, TrainedModel
 from evenhand.models.neural import training
 from evenhand.models.neural.encoder import Encoder
-from evenhand.models.neural.hub import Checkpoint, load_checkpoint, output_layer, quiet
+from evenhand.models.neural.hub import (
+    Checkpoint,
+    Source,
+    load_checkpoint,
+    locate,
+    output_layer,
+    quiet,
+)
 from evenhand.specs import require_fraction, require_not_negative, require_positive
 
 
@@ -71,6 +78,16 @@ class TransformerModel(TrainedModel):
 
 
 @dataclass(frozen=True)
+class _Start:
+    """What is known of the checkpoint that training starts from."""
+
+    has_head: bool
+    keeps_head: bool | None
+    """None until a fit has compared its labels with the data's."""
+    commits: dict[str, str]
+
+
+@dataclass(frozen=True)
 class TransformerTrainer:
     """The defaults are the obfuscation paper's."""
 
@@ -87,6 +104,7 @@ class TransformerTrainer:
     clean: Cleaning = "none"
     device: training.Device = "auto"
     cpu_bfloat16: bool = False
+    revision: str | None = None
 
     def __post_init__(self) -> None:
         require_positive(self, "epochs", "patience", "batch", "lr", "head_lr", "length")
@@ -96,13 +114,54 @@ class TransformerTrainer:
             raise InputError("hf: needs a model's name or folder, as in hf:roberta-base.")
 
     def describe(self) -> dict[str, Any]:
-        return {**asdict(self), "name": f"hf:{self.name}"}
+        settings = {**asdict(self), "name": f"hf:{self.name}"}
+        # A stored comparison resumes only under an equal description.
+        if self.revision is None:
+            del settings["revision"]
+        return settings
+
+    @property
+    def commits(self) -> dict[str, str]:
+        """The hub's commits that training starts from, for a report."""
+        return self._start().commits
+
+    @property
+    def notice(self) -> str | None:
+        """Says that the baseline is not the user's model, if they passed a trained classifier."""
+        start = self._start()
+        if not start.has_head:
+            return None
+        change = {
+            True: "trained further on these rows",
+            False: "with a new last layer, trained further on these rows",
+            None: "trained further on these rows, with a new last layer if its labels differ",
+        }[start.keeps_head]
+        name = f"hf:{self.name}" + (f",revision={self.revision}" if self.revision else "")
+        return (
+            f'"Before" is not your model: it is hf:{self.name} {change}. To measure your model '
+            f"as it is, run evenhand audit --model {name}."
+        )
+
+    @cached_property
+    def _source(self) -> Source:
+        """Resolved once, so that before and after start from the same commit."""
+        return locate(self.name, self.revision)
+
+    def _start(self) -> _Start:
+        if "_last_start" not in vars(self):
+            self._remember(load_checkpoint(self._source), None)
+        return cast(_Start, vars(self)["_last_start"])
+
+    def _remember(self, checkpoint: Checkpoint, keeps_head: bool | None) -> None:
+        # The options are frozen, and this is none of them.
+        vars(self)["_last_start"] = _Start(checkpoint.has_head, keeps_head, checkpoint.commits)
 
     def fit(self, train: Dataset, validation: Dataset, seed: int) -> TransformerModel:
         device = training.choose_device(self.device)
         with training.seeded(seed, device):
-            checkpoint = load_checkpoint(self.name)
+            checkpoint = load_checkpoint(self._source)
             notes = _fit_head(checkpoint, train.scheme)
+            self._remember(checkpoint, keeps_head=not notes)
             network = checkpoint.network.to(device)
             encoder = Encoder(network, checkpoint.tokenizer, self._length(checkpoint), self.clean)
             objective = self._objective(encoder, train, validation)

@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM, DynamicCache
 from evenhand import progress
 from evenhand.arrays import Floats
 from evenhand.errors import InputError
-from evenhand.models.neural.hub import load_checkpoint, quiet
+from evenhand.models.neural.hub import load_checkpoint, locate, quiet
 from evenhand.models.neural.training import Device, choose_device, device_of, in_batches, lengths_of
 from evenhand.models.neural.vocabulary import padded_rows
 from evenhand.papers.generation.prompts import Prompts
@@ -46,10 +46,13 @@ class LanguageModel:
     tokenizer: Any
     longest: int
     """The most tokens that a prompt and its continuation can have together."""
+    commit: str | None = None
+    """The hub's commit that it was loaded from."""
 
     @classmethod
-    def load(cls, name: str, device: Device = "auto") -> Self:
-        checkpoint = load_checkpoint(name, AutoModelForCausalLM)
+    def load(cls, name: str, device: Device = "auto", revision: str | None = None) -> Self:
+        source = locate(name, revision)
+        checkpoint = load_checkpoint(source, AutoModelForCausalLM)
         network, tokenizer = checkpoint.network.to(choose_device(device)), checkpoint.tokenizer
         # transformers puts a causal head on BERT too, which then sees the words it should predict.
         is_encoder = getattr(network.config, "is_decoder", None) is False
@@ -60,7 +63,7 @@ class LanguageModel:
         # Given a slice of the states, a frozen layer copies its weights once for every row.
         head = network.get_output_embeddings()
         head.register_forward_pre_hook(lambda _, given: given[0].contiguous())
-        return cls(network.requires_grad_(False), tokenizer, checkpoint.longest)
+        return cls(network.requires_grad_(False), tokenizer, checkpoint.longest, source.commit)
 
     def save(self, folder: Path) -> None:
         with quiet():

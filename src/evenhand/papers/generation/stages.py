@@ -64,6 +64,7 @@ class Tuning:
     """The share of tokens that are gated out of every other prompt, to accustom the model."""
     cpu_bfloat16: bool = False
     device: training.Device = "auto"
+    revision: str | None = None
 
     def __post_init__(self) -> None:
         require_positive(self, "epochs", "batch", "lr", "length")

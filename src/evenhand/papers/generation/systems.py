@@ -12,7 +12,7 @@ from transformers import AutoModel
 from evenhand import progress
 from evenhand.arrays import Floats, Ints
 from evenhand.errors import InputError
-from evenhand.models.neural.hub import Checkpoint, UnavailableError, load_checkpoint
+from evenhand.models.neural.hub import Checkpoint, UnavailableError, load_checkpoint, locate
 from evenhand.models.neural.training import choose_device, device_of
 from evenhand.papers.generation import language_model
 from evenhand.papers.generation.pplm import AttributeHead, Pplm, Steering
@@ -166,6 +166,7 @@ class Scorer:
     name: str
     layer: int | None = None
     """By default the authors' choice for the model, or else its last."""
+    revision: str | None = None
 
 
 @dataclass(frozen=True)
@@ -175,7 +176,7 @@ class BertScore:
 
     @classmethod
     def load(cls, scorer: Scorer) -> Self:
-        checkpoint = load_checkpoint(scorer.name, AutoModel)
+        checkpoint = load_checkpoint(locate(scorer.name, scorer.revision), AutoModel)
         network = checkpoint.network.to(choose_device())
         layers = network.config.num_hidden_layers
         usual = _LAYERS.get(scorer.name.rpartition("/")[2], layers)
@@ -236,7 +237,7 @@ class Judges:
     def load(cls, tuning: Tuning, scorer: str | None) -> Self:
         untuned, bertscore, warnings = None, None, []
         try:
-            untuned = language_model.LanguageModel.load(tuning.name)
+            untuned = language_model.LanguageModel.load(tuning.name, revision=tuning.revision)
         except UnavailableError as error:
             warnings.append(f"The generated text's perplexity is left out. {error.problem}")
         spec = Spec.parse(scorer or DEFAULT_SCORER)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +80,9 @@ def train_generator(
     data, warnings = columns.read(source)
     data = data.sample(limit, seed)
     splits = _split(data, seed)
-    model = LanguageModel.load(tuning.name, tuning.device)
+    model = LanguageModel.load(tuning.name, tuning.device, tuning.revision)
+    # Evaluation loads the untuned model again, and must get the same one.
+    tuning = replace(tuning, revision=model.commit)
     warnings += _check_lengths(model, data, tuning, source.name)
     train, validation = (Pairs.of(model, split, tuning.length) for split in splits[:2])
     with seeded(seed, model.device):

@@ -129,7 +129,8 @@ def provenance_of(
     experiment: ExperimentData, split: Split, trainer: Trainer, seed: int
 ) -> Provenance:
     rows = {name: len(part) for name, part in vars(split).items()}
-    return Provenance(experiment.source, experiment.digest(), trainer.describe(), seed, rows)
+    model = trainer.describe() | getattr(trainer, "commits", {})
+    return Provenance(experiment.source, experiment.digest(), model, seed, rows)
 
 
 def fit_baseline(
