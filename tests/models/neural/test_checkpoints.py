@@ -94,7 +94,10 @@ def test_big_bird_scores_a_long_text_the_same_after_a_short_one(checkpoint):
 def test_token_types_reach_the_network(checkpoint, known_words):
     folder = checkpoint(["a", "b"])
     pieces = ["<pad>", "<unk>", "<cls>", "<sep>", "<mask>", *known_words]
-    tokenizer = transformers.FunnelTokenizer({piece: n for n, piece in enumerate(pieces)})
+    tokenizer = transformers.FunnelTokenizer(
+        {piece: n for n, piece in enumerate(pieces)},
+        model_input_names=["input_ids", "token_type_ids", "attention_mask"],
+    )
     tokenizer.save_pretrained(folder)
     replace_network(folder, "xlnet")
     assert 2 in transformers.AutoTokenizer.from_pretrained(folder)("sweet")["token_type_ids"]
