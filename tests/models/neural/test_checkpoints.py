@@ -190,6 +190,9 @@ def test_commands_take_the_activation(checkpoint, evenhand, forum_file):
     evenhand("predict", model, "rows.csv", "--out", "p.jsonl")
     assert json.loads(Path("p.jsonl").read_text().splitlines()[0])["score"] == 0.25
     evenhand("explain", model, "sweet soup")
+    # As a sigmoid, the same output flags every row.
+    pair = ["--before", model, "--after", model.replace("=none", "=sigmoid")]
+    evenhand("gate", "rows.csv", "--group", "community", *pair, status=1)
 
 
 FIRST, SECOND = "1" * 40, "2" * 40
@@ -231,14 +234,14 @@ def hub(monkeypatch, tmp_path):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         endpoint, constants = f"http://127.0.0.1:{server.server_port}", huggingface_hub.constants
         template = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
+        # These clients keep the address that they were made with, so they come first.
+        for client in (huggingface_hub.hf_api.api, transformers.utils.hub.hf_api()):
+            monkeypatch.setattr(client, "endpoint", endpoint)
         monkeypatch.setattr(constants, "ENDPOINT", endpoint)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        # The clients that the libraries have already made keep the real address.
-        for client in (huggingface_hub.hf_api.api, transformers.utils.hub.hf_api()):
-            monkeypatch.setattr(client, "endpoint", endpoint)
         monkeypatch.setattr(sys.modules["transformers.modeling_utils"], "auto_conversion", convert)
         monkeypatch.delenv("DISABLE_SAFETENSORS_CONVERSION", raising=False)
         state.go_offline = lambda: monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
@@ -295,7 +298,14 @@ def test_revision_is_pinned_and_recorded(checkpoint, hub):
     assert result.to_dict()["provenance"]["model"]["revision"] == FIRST
 
 
-def test_unknown_revision_is_named(checkpoint, hub):
+def test_cache_that_cannot_be_written_is_not_taken_for_a_missing_file(checkpoint, hub, tmp_path):
+    hub.folders[SECOND] = checkpoint(["a", "b"])
+    (tmp_path / "hub").touch()
+    with pytest.raises(InputError, match="Not a directory"):
+        evenhand.load("hf:someone/model")
+
+
+def test_unknown_revision_is_named(hub):
     with pytest.raises(InputError, match='no revision "v9"'):
         evenhand.load("hf:someone/model,revision=v9")
 

@@ -141,6 +141,8 @@ def locate(name: str, revision: str | None = None) -> Source:
                 )
             except Exception as error:  # the hub's errors share no base class
                 failure = error if is_online else failure
+                if not isinstance(error, EntryNotFoundError):
+                    break
             else:
                 return Source(repository, Path(found).parent, Path(found).parent.name, is_online)
     assert failure is not None
@@ -238,7 +240,8 @@ def _load_adapted(source: Source, kind: Any) -> Checkpoint:
     network, missing = _read_network(base, kind, config, for_adapter=True)
     wrapped = peft.get_peft_model(network, adapter)
     # peft would only warn, and leave the base as it was.
-    if unused := peft.set_peft_model_state_dict(wrapped, dict(weights)).unexpected_keys:
+    loaded: Any = peft.set_peft_model_state_dict(wrapped, dict(weights))
+    if unused := loaded.unexpected_keys:
         cause = f"its adapter's weights ({listing(unused, 1)}) do not fit {type(network).__name__}"
         raise _cannot_load(source.name, cause, "Pass an adapter that was trained for this task.")
     merged = wrapped.merge_and_unload().requires_grad_()
