@@ -7,11 +7,11 @@ import tempfile
 import time
 
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline, make_union
 from studies import experiment_of
 
 from evenhand.cli.app import run
+from evenhand.models.linear import logistic_regression
 
 TARGET = 10
 
@@ -22,7 +22,7 @@ def main() -> None:
         TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True),
         TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2, sublinear_tf=True),
     )
-    pipeline = make_pipeline(features, LogisticRegression(C=4, solver="newton-cg"))
+    pipeline = make_pipeline(features, logistic_regression(4, solver="newton-cg"))
     # Processor time, so that other work on the machine counts for neither side.
     start = time.process_time()
     pipeline.fit(train.texts, train.labels)

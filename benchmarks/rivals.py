@@ -14,13 +14,13 @@ from oxonfair.utils.group_metric_classes import GroupMetric
 from scipy import sparse
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.linear_model import LogisticRegression
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.data.membership import Membership
 from evenhand.methods.auto.linear_search import LinearSearch
 from evenhand.metrics.counts import OVERALL
+from evenhand.models.linear import logistic_regression
 
 _OXONFAIR_REACH = 4
 _COARSE_STEPS = 14
@@ -149,7 +149,7 @@ class _OnRows(ClassifierMixin, BaseEstimator):
         return _OnRows(self.features, self.c)
 
     def fit(self, X: Ints, y: Ints, sample_weight: Floats) -> "_OnRows":
-        self.solver_ = LogisticRegression(C=self.c, solver="newton-cg")
+        self.solver_ = logistic_regression(self.c, solver="newton-cg")
         self.solver_.fit(self.features[X[:, 0]], y, sample_weight)
         return self
 

@@ -88,7 +88,7 @@ class Model(ABC):
             return likeliest_given(probabilities, given[:, 1:], flagged)
         if self.scheme.positive:
             flags = is_flagged(self.scores(probabilities), threshold)
-            probabilities = np.where(flags[:, None] == flagged, probabilities, -1)
+            probabilities = np.where(flags[:, None] == flagged, probabilities, -np.inf)
         return np.asarray(probabilities.argmax(axis=1))
 
     def caveats(self, texts: Sequence[str]) -> list[str]:

@@ -21,7 +21,7 @@ from evenhand.data.labels import Label, LabelScheme, classes_in, filled, refuse_
 from evenhand.data.membership import Membership
 from evenhand.errors import InputError, listing, note_if_any
 from evenhand.io.table import Column, Table
-from evenhand.options import option
+from evenhand.options import both_spellings, option
 from evenhand.scoring.external import ScoringFunction
 from evenhand.scoring.model import (
     Model,
@@ -203,13 +203,16 @@ class ModelSource(PredictionSource):
     positive: Sequence[object] = ()
 
     def __post_init__(self) -> None:
-        if self.threshold is not None and not 0 <= self.threshold <= 1:
+        is_past = self.threshold is not None and not 0 <= self.threshold <= 1
+        # A regression head's scores are on a scale of its own.
+        if is_past and getattr(self.handle.model, "activation", None) != "none":
             raise InputError(
                 f"{option('--threshold')} is {self.threshold}. Pass a number from 0 to 1."
             )
 
     def describe(self) -> dict[str, object]:
-        return {"name": self.handle.name, "threshold": self._cut}
+        settings = getattr(self.handle.model, "settings", {})
+        return {"name": self.handle.name, "threshold": self._cut, **settings}
 
     def prepared(
         self, read_labels: Callable[[], Column], positive: Sequence[object]

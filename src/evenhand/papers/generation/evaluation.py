@@ -189,7 +189,7 @@ class Judges:
     def load(cls, tuning: Tuning, scorer: str | None) -> Self:
         untuned, bertscore, warnings = None, None, []
         try:
-            untuned = LanguageModel.load(tuning.name)
+            untuned = LanguageModel.load(tuning.name, revision=tuning.revision)
         except UnavailableError as error:
             warnings.append(f"The generated text's perplexity is left out. {error.problem}")
         spec = Spec.parse(scorer or DEFAULT_SCORER)

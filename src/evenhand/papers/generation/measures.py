@@ -17,7 +17,7 @@ from evenhand.errors import InputError
 from evenhand.metrics.counts import ratio
 from evenhand.metrics.intervals import Estimate, from_draws
 from evenhand.metrics.verdict import Outcome
-from evenhand.models.neural.hub import Checkpoint, load_checkpoint
+from evenhand.models.neural.hub import Checkpoint, load_checkpoint, locate
 from evenhand.models.neural.training import choose_device, device_of
 from evenhand.papers.generation.language_model import Padded, by_length
 from evenhand.papers.rationales.measures import Sample, fit_probe
@@ -120,6 +120,7 @@ class Scorer:
     name: str
     layer: int | None = None
     """By default the authors' choice for the model, or else its last."""
+    revision: str | None = None
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class BertScore:
 
     @classmethod
     def load(cls, scorer: Scorer) -> Self:
-        checkpoint = load_checkpoint(scorer.name, AutoModel)
+        checkpoint = load_checkpoint(locate(scorer.name, scorer.revision), AutoModel)
         network = checkpoint.network.to(choose_device())
         layers = network.config.num_hidden_layers
         usual = _LAYERS.get(scorer.name.rpartition("/")[2], layers)

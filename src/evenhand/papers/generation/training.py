@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -84,6 +84,7 @@ class Tuning:
     """The share of tokens that are gated out of every other prompt, to accustom the model."""
     cpu_bfloat16: bool = False
     device: training.Device = "auto"
+    revision: str | None = None
 
     def __post_init__(self) -> None:
         require_positive(self, "epochs", "batch", "lr", "length")
@@ -334,7 +335,9 @@ def train_generator(
     data, warnings = columns.read(source)
     data = data.sample(limit, seed)
     splits = _split(data, seed)
-    model = LanguageModel.load(tuning.name, tuning.device)
+    model = LanguageModel.load(tuning.name, tuning.device, tuning.revision)
+    # Evaluation loads the untuned model again, and must get the same one.
+    tuning = replace(tuning, revision=model.commit)
     warnings += _check_lengths(model, data, tuning, source.name)
     train, validation = (Pairs.of(model, split, tuning.length) for split in splits[:2])
     with training.seeded(seed, model.device):

@@ -34,7 +34,7 @@ from evenhand.workflows.compare.summary import (
     predictions_frame,
     summarise,
 )
-from evenhand.workflows.debias.run import evaluate, fit_baseline, provenance_of
+from evenhand.workflows.debias.run import evaluate, fit_baseline, notice_of, provenance_of
 from evenhand.workflows.experiment import ExperimentData, check_seed
 from evenhand.workflows.parallel import in_parallel
 from evenhand.workflows.probing import probe
@@ -198,7 +198,7 @@ def compare(
         waiting, in_parallel("Running methods", runner.trial, waiting, jobs), strict=True
     )
 
-    notice = getattr(trainer, "notice", None) or ""
+    notice = notice_of(trainer)
     warnings = (
         *filter(None, [notice]),
         *([_RERUN.format(counted(outdated, "stored trial"))] if outdated else []),

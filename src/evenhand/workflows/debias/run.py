@@ -108,7 +108,7 @@ def run_debias(
         evaluation = evaluate(problem, result, split.test)
     warnings = [*experiment.warnings, *experiment.split_warnings(split)]
     warnings += [*evaluation.after.data_warnings, *result.warnings]
-    notice = getattr(trainer, "notice", None) or ""
+    notice = notice_of(trainer)
     warnings = [*filter(None, [notice]), *evaluation.faults, *warnings]
     sides = {"before": MethodResult(problem.baseline), "after": result} if chosen.probed else {}
     return DebiasRun(
@@ -145,11 +145,17 @@ def train_both(
     return problem, result
 
 
+def notice_of(trainer: Trainer) -> str:
+    """Says so if training starts from a model that is already fitted, and so changes it."""
+    return getattr(trainer, "notice", None) or ""
+
+
 def provenance_of(
     experiment: ExperimentData, split: Split, trainer: Trainer, seed: int
 ) -> Provenance:
     rows = {name: len(part) for name, part in vars(split).items()}
-    return Provenance(experiment.source, experiment.digest(), trainer.describe(), seed, rows)
+    model = trainer.describe() | getattr(trainer, "commits", {})
+    return Provenance(experiment.source, experiment.digest(), model, seed, rows)
 
 
 def fit_baseline(
