@@ -15,6 +15,7 @@ from evenhand.metrics.counts import (
     ContingencyTable,
     defined_mean,
     defined_range,
+    ratio,
 )
 from evenhand.options import option
 from evenhand.scoring.predictions import Predictions
@@ -95,23 +96,24 @@ class Gap:
         return minority - majority
 
     def size(self, confusion: ConfusionCounts, names: Sequence[str]) -> Floats:
-        return self._size_of(self._rates(confusion), names)
+        return self._size_of(self._rates(confusion)[0], names)
 
     def size_draws(
         self, observed: ConfusionCounts, drawn: ConfusionCounts, names: Sequence[str]
     ) -> Floats:
-        """The size in each draw of a bootstrap, with each rate's draws centred on what was seen.
+        """The size in each draw of a bootstrap, with the prior's pull on each rate undone.
 
         The prior then only widens an interval. It cannot move it, however many groups add up.
         """
-        draws = self._rates(drawn)
-        return self._size_of(self._rates(observed) + draws - draws.mean(axis=0), names)
+        (rates, rows), (draws, drawn_rows) = self._rates(observed), self._rates(drawn)
+        stretch = ratio(drawn_rows.mean(axis=0), rows)
+        return self._size_of(rates + stretch * (draws - draws.mean(axis=0)), names)
 
-    def _rates(self, confusion: ConfusionCounts) -> Floats:
-        """With the groups on the last axis."""
+    def _rates(self, confusion: ConfusionCounts) -> tuple[Floats, Floats]:
+        """The rates, and the rows under them, with the groups on the last axis."""
         if self.kind == "tpr":
-            return np.swapaxes(confusion.class_recalls(), -1, -2)
-        return confusion.rate("fpr")
+            return confusion.class_recalls().swapaxes(-1, -2), confusion.support.swapaxes(-1, -2)
+        return confusion.rate("fpr"), confusion.rows_under("fpr")
 
     def _size_of(self, rates: Floats, names: Sequence[str]) -> Floats:
         spread = defined_range(rates[..., GROUPS])

@@ -33,8 +33,8 @@ ROUNDING = 1e-12
 # hide a regression of all rows together. The gate's test of the gap takes the last 1%.
 _OVERALL_TAIL, _CLASSES_TAIL, _GROUPS_TAIL = 0.015, 0.01, 0.025
 _STANDARD_ERRORS_FOR_SMALL_GROUPS = 2.0
-# A search spends all of the overall budget, and tuning on held-out rows flatters what it spent.
-_OVERALL_MARGIN_FACTOR = 2.0
+# A search pays for a narrower gap with these rows, and tuning on them hides part of the price.
+_MARGIN_FACTOR_OUTSIDE_GROUPS = 2.0
 _CLASS_RECALL = "class recall"
 
 
@@ -148,8 +148,8 @@ class HarmRules:
         sizes = [len(places) for _, places in self._places]
         self._allowed_shares = np.repeat([1 - budget for _, budget, _ in rules], sizes)
         self._is_ceiling = np.array([each.rate == "fpr" for each in self.subjects], dtype=bool)
-        is_overall = np.array([each.scope == "overall" for each in self.subjects], dtype=bool)
-        self._margin_factors = np.where(is_overall & ~self._is_ceiling, _OVERALL_MARGIN_FACTOR, 1)
+        is_group = np.array([each.scope == "group" for each in self.subjects], dtype=bool)
+        self._margin_factors = np.where(is_group, 1, _MARGIN_FACTOR_OUTSIDE_GROUPS)
 
     def rates(self, counts: ConfusionCounts) -> Floats:
         return np.concatenate([_rate(rate, counts)[..., at] for rate, at in self._places], axis=-1)

@@ -135,7 +135,7 @@ def tables_and_verdict(
     """The notice, the tables, the finding, any lines of detail, and last the next steps."""
     verdict = Text(printable(finding.sentence))
     verdict.stylize(_STYLES[finding.tone], 0, len(finding.label))
-    blocks: list[list[RenderableType]] = [
+    blocks: list[Sequence[RenderableType]] = [
         [Text(printable(finding.notice), "bold yellow")] if finding.notice else [],
         *([TableView(table)] for table in tables),
         [verdict],

@@ -88,7 +88,7 @@ def group_annotator(grouping: Grouping, text: str) -> Annotator:
     return Annotator(wanted, add)
 
 
-def predictions_and_scores(model: Model, texts: Sequence[str]) -> list[pl.Series]:
+def predictions_and_scores(model: Model, texts: list[str]) -> list[pl.Series]:
     """The columns that `predict` adds. The server gives them without looking for warnings."""
     probabilities, decisions = classify(model, texts)
     classes = pl.Series("prediction", model.classes, strict=False)

@@ -31,7 +31,7 @@ class Auto(Method):
 
     budget: int | None = None
     """The most fits, beside the baseline's. By default 4, or no cap if refits are quick."""
-    margin: float = 1.25
+    margin: float = 1.0
     """How many standard errors inside each limit the held-out rates must be."""
     folds: int = 4
 
