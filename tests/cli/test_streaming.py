@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 import evenhand as api
 from evenhand.io import reader as chunks
 from evenhand.io.reader import read_table
+from evenhand.metrics import counts
 from evenhand.workflows import counting
 
 
@@ -180,3 +181,13 @@ def test_an_output_may_not_become_a_part(evenhand, source):
     Path("parts/1.csv").write_text("g\na\n")
     failed = evenhand("groups", source, "--group", "g", "--out", "parts/out.csv", status=2)
     assert "would become a part" in failed.err
+
+
+def test_resampling_in_batches_changes_no_figure(evenhand, monkeypatch):
+    log_of(4).write_csv("log.csv")
+    arguments = "log.csv", "--score=score", "--members=young,rural", "--minority=young"
+    whole = audited(evenhand, *arguments)
+    monkeypatch.setattr(counts, "_NUMBERS_AT_ONCE", 5000)
+    batched = audited(evenhand, *arguments)
+    assert batched["gap_p_value"] == whole["gap_p_value"]
+    assert batched["bias"] == pytest.approx(whole["bias"])

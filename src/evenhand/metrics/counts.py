@@ -16,6 +16,7 @@ MIN_ROWS = 50
 DRAWS = 4000
 _MIN_DRAWS = 400
 _MAX_NUMBERS = 10_000_000
+_NUMBERS_AT_ONCE = 2_000_000
 _PRIOR_ROWS = 0.5
 
 
@@ -56,6 +57,12 @@ class ConfusionCounts:
         if rate == "f1":
             return defined_mean(ratio(2 * self.correct, self.support + self.predicted_as))
         return ratio(*self.fraction(rate))
+
+
+def batch_sizes(draws: int, cells: int) -> list[int]:
+    """Split the draws, so that a table of many cells never holds them all at once."""
+    most = max(1, _NUMBERS_AT_ONCE // cells)
+    return [min(most, draws - done) for done in range(0, draws, most)]
 
 
 def ratio(numerator: Floats, denominator: Floats) -> Floats:
@@ -118,7 +125,8 @@ class ContingencyTable:
 
     def confusion(self) -> list[ConfusionCounts]:
         """Each model's observed counts."""
-        return [self._confusion(self.counts, model) for model in range(self.predictions.shape[1])]
+        models = range(self.predictions.shape[1])
+        return [self._confusion(self._sums(self.counts, model)) for model in models]
 
     def bootstrap(self) -> list[ConfusionCounts]:
         """Each model's counts in the same Bayesian-bootstrap draws, along a first axis."""
@@ -126,10 +134,15 @@ class ContingencyTable:
         size = max(len(table.counts), self.members.shape[1] * len(self.scheme.classes))
         count = int(np.clip(_MAX_NUMBERS // size, _MIN_DRAWS, DRAWS))
         # A fixed stream: the same counts always get the same interval.
-        weights = np.random.default_rng(0).standard_gamma(table.counts, (count, len(table.counts)))
-        return [table._confusion(weights, model) for model in range(self.predictions.shape[1])]
+        random, cells = np.random.default_rng(0), len(table.counts)
+        batches = (
+            random.standard_gamma(table.counts, (n, cells)) for n in batch_sizes(count, cells)
+        )
+        models = range(self.predictions.shape[1])
+        sums = [[table._sums(weights, model) for model in models] for weights in batches]
+        return [table._confusion(np.concatenate(each)) for each in zip(*sums, strict=True)]
 
-    def _confusion(self, weights: Floats, model: int) -> ConfusionCounts:
+    def _sums(self, weights: Floats, model: int) -> Floats:
         one_hot = np.eye(len(self.scheme.classes))
         by_group = []
         for inside in self.members.T:
@@ -141,7 +154,10 @@ class ContingencyTable:
                 one_hot[predicted],
             )
             by_group.append(weights[..., inside] @ np.hstack(marks))
-        support, correct, flags, predicted_as = np.split(np.stack(by_group, axis=-2), 4, axis=-1)
+        return np.stack(by_group, axis=-2)
+
+    def _confusion(self, sums: Floats) -> ConfusionCounts:
+        support, correct, flags, predicted_as = np.split(sums, 4, axis=-1)
         return ConfusionCounts(self.scheme.flagged, support, correct, flags, predicted_as)
 
     def _with_prior(self) -> "ContingencyTable":

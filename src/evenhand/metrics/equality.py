@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from evenhand.arrays import Bools, Floats
-from evenhand.metrics.counts import ContingencyTable
+from evenhand.metrics.counts import ContingencyTable, batch_sizes
 from evenhand.metrics.intervals import Estimate, cautious_bounds
 
 _PERMUTATIONS = 1999
@@ -88,10 +88,14 @@ def _statistics(outcomes: Outcomes, random: np.random.Generator) -> Floats:
     pooled = total / outcomes.rows.sum()
     if pooled in (0, 1):
         return np.zeros(1 + _PERMUTATIONS)
-    shuffled = random.multivariate_hypergeometric(outcomes.rows.astype(int), total, _PERMUTATIONS)
+    rows = outcomes.rows.astype(int)
+    shuffled = [
+        random.multivariate_hypergeometric(rows, total, size) @ outcomes.members
+        for size in batch_sizes(_PERMUTATIONS, len(rows))
+    ]
     shared = outcomes.shared(outcomes.rows)
     sizes = np.diag(shared)
-    rates = np.vstack([outcomes.events, shuffled]) @ outcomes.members / sizes
+    rates = np.vstack([outcomes.events @ outcomes.members, *shuffled]) / sizes
     contrast = np.diff(np.eye(len(sizes)), axis=0)
     covariance = contrast @ (shared / np.outer(sizes, sizes)) @ contrast.T * pooled * (1 - pooled)
     steps = rates @ contrast.T
