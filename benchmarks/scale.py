@@ -1,6 +1,6 @@
 """Time and peak memory of whole processes on large files.
 
-Run: python benchmarks/scale.py [audit] [dialect] [predict] [debias]
+Run: python benchmarks/scale.py [audit] [members] [dialect] [predict] [debias]
 The texts are Davidson's tweets, each with a number added so that no two are equal.
 """
 
@@ -12,10 +12,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
 EVENHAND = [sys.executable, "-m", "evenhand"]
+MEMBERS = [f"g{n}" for n in range(50)]
 GROUP_BY = """
 import polars as pl
 print(pl.scan_{0}("log.{0}").group_by("group", "label", "pred").len().collect())
@@ -44,6 +46,16 @@ def write_log(name: str, rows: int) -> None:
     pred = label ^ (random.random(rows) < 0.1)
     frame = pl.DataFrame({"group": groups, "label": label * 1, "pred": pred * 1})
     (frame.write_csv if name.endswith(".csv") else frame.write_parquet)(name)
+
+
+def write_members(share: float, name: str, rows: int) -> None:
+    import numpy as np
+    import polars as pl
+
+    random = np.random.default_rng(0)
+    log = {"label": random.random(rows) < 0.2, "score": random.random(rows).round(4)}
+    log |= {column: (random.random(rows) < share).astype(np.int8) for column in MEMBERS}
+    pl.DataFrame(log).write_parquet(name)
 
 
 def write_tweets(name: str, rows: int) -> None:
@@ -78,6 +90,15 @@ def audit() -> None:
         print(f"{ours / bare:.1f} times a bare group-by ({bare:.2f} s)")
 
 
+def members() -> None:
+    for share, rows in ((0.1, 10**5), (0.01, 10**6), (0.01, 4 * 10**6)):
+        log = made(partial(write_members, share), f"members-{rows}.parquet", rows)
+        options = "--score=score", f"--members={','.join(MEMBERS)}"
+        seconds, memory = measured(*EVENHAND, "audit", log, *options)
+        print(f"audit of {rows:,} rows in 50 groups that each hold {share:.0%}: ", end="")
+        print(f"{seconds:.0f} s and {memory:.0f} MB")
+
+
 def tenfold(title: str, before: list[str], after: list[str]) -> None:
     files = (made(write_tweets, f"{rows}.csv", rows) for rows in (10**5, 10**6))
     small, large = (measured(*EVENHAND, *before, file, *after) for file in files)
@@ -109,7 +130,7 @@ def debias() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (audit, dialect, predict, debias)}
+    parts = {part.__name__: part for part in (audit, members, dialect, predict, debias)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)
     chosen = [parts[name] for name in parser.parse_args().parts]

@@ -191,3 +191,31 @@ def test_resampling_in_batches_changes_no_figure(evenhand, monkeypatch):
     batched = audited(evenhand, *arguments)
     assert batched["gap_p_value"] == whole["gap_p_value"]
     assert batched["bias"] == pytest.approx(whole["bias"])
+
+
+def members_log(rows):
+    """Six member columns, in each of their 64 combinations in turn."""
+    members = {f"m{bit}": np.arange(rows) >> bit & 1 for bit in range(6)}
+    return log_of(5, rows).select("label", "score").with_columns(**members), ",".join(members)
+
+
+def test_members_are_counted_across_shards_that_spell_them_differently(evenhand, monkeypatch):
+    log, members = members_log(640)
+    Path("parts").mkdir()
+    log[:200].write_parquet("parts/0.parquet")
+    log[200:400].with_columns(pl.col("^m.$") == 1).write_parquet("parts/1.parquet")
+    log[400:].with_columns(pl.col("^m.$").replace(0, None)).write_parquet("parts/2.parquet")
+    monkeypatch.setattr(counting, "MAX_PATTERNS", 64)
+    found = audited(evenhand, "parts", "--score=score", "--members", members)["groups"]
+    false_positives = log.filter(pl.col("label") == 0, pl.col("score") > 0.5)
+    expected = false_positives.select("^m.$").sum().row(0, named=True)
+    assert {name: group["fp"] for name, group in found.items()} == expected
+
+
+def test_too_many_combinations_of_members_are_refused_before_the_end(evenhand, monkeypatch):
+    log, members = members_log(6000)
+    Path("log.csv").write_text(log.write_csv() + '"unclosed\n')
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(counting, "MAX_PATTERNS", 63)
+    refused = evenhand("audit", "log.csv", "--score=score", "--members", members, status=2)
+    assert "6 member columns occur in more than 63 combinations" in refused.err

@@ -21,6 +21,7 @@ from evenhand.errors import InputError, merged
 from evenhand.groups.grouping import MAX_GROUPS, Grouping
 from evenhand.io.reader import Shard, Wanted, no_rows
 from evenhand.io.table import Column, Files, Table
+from evenhand.options import option
 from evenhand.progress import step
 from evenhand.scoring.predictions import Predictions
 from evenhand.scoring.sources import MergedRows, PredictionSource
@@ -30,13 +31,14 @@ from evenhand.workflows.parallel import in_order
 LABEL, SCORE, TEXT, ROW, COUNT = "label", "score", "text", "row", "count"
 MAX_SCORES = 500_000
 MAX_TEXTS = 100_000
+MAX_PATTERNS = 100_000
 
 _HASH = "hash"
 _MAX_TEXT_BYTES = 30_000_000
 # A float has 53 significant bits, and a rounded score keeps 10 of them: three digits.
 _BITS_DROPPED = 43
 
-_GROUP, _DECISION = "group", "decision"
+_GROUP, _DECISION, _PATTERN = "group", "decision", "pattern"
 
 
 @dataclass
@@ -192,12 +194,16 @@ class _Total:
     """The reader's, under None, and each source's, whose counts must not be added together."""
     last_row: int = 0
     files: Files = ()
+    patterns: Tally = field(default_factory=Tally)
+    """Each combination of member columns, beside the hash that the other tallies know it by."""
 
     def extend(self, later: "_Total") -> None:
         """Add a later shard, whose row numbers go on from this one's."""
         for ours, theirs in zip(self._tallies(), later._tallies(), strict=True):
             ours.extend(theirs, self.last_row)
         self.sample.extend(later.sample, self.last_row)
+        if later.patterns.pieces:
+            self.patterns.extend(later.patterns, self.last_row)
         for origin, notes in later.notes.items():
             self.notes[origin] += notes
         self.files = (*(self.files or [(0, self.source)]), (self.last_row, later.source))
@@ -208,11 +214,28 @@ class _Total:
         return Column(frame[key].alias(self.names[key]), self.source, rows, self.files, counts)
 
     def groups(self, frame: pl.DataFrame, grouping: Grouping) -> Membership:
+        if _PATTERN in frame.columns:
+            patterns = self.patterns.frame()
+            order = patterns[_PATTERN].arg_sort()
+            places = order.gather(patterns[_PATTERN].gather(order).search_sorted(frame[_PATTERN]))
+            groups = self.groups(patterns.drop(_PATTERN), grouping)
+            _refuse_many_patterns(groups)
+            return groups.take(places.to_numpy())
         keys = [self.column(frame, key) for key in self.names if key.startswith(_GROUP)]
         return grouping.of_keys(keys, frame.height)
 
     def _tallies(self) -> list[Tally]:
         return self.own if len(self.own) == 1 else [*self.own, self.joint]
+
+
+def _refuse_many_patterns(groups: Membership) -> None:
+    """Each one is kept and resampled, so their number sets the memory and the time."""
+    if len(groups.patterns) > MAX_PATTERNS:
+        raise InputError(
+            f"The {len(groups.names)} member columns occur in more than {MAX_PATTERNS:,} "
+            f"combinations, which is the most supported. Pass fewer {option('--members')} at a "
+            "time: a group's own rates do not depend on the others."
+        )
 
 
 @dataclass(frozen=True)
@@ -241,6 +264,7 @@ class _Counter:
             raise no_rows(name) if name else InputError("There are no rows. Pass one or more.")
         for total in filled:
             whole.extend(total)
+            self._check_patterns(whole)
         return replace(whole, source=name, files=whole.files or ((0, whole.source),))
 
     def of_shard(self, shard: Shard | Table) -> _Total:
@@ -249,6 +273,7 @@ class _Counter:
         with step("Counting rows") as advance:
             for chunk in filter(len, chunks_of(shard, self.wanted)):
                 self._add(chunk, total)
+                self._check_patterns(total)
                 self._refuse_early(total)
                 advance(len(chunk))
         return total
@@ -261,6 +286,12 @@ class _Counter:
             shared |= {f"{_GROUP} {at}": key for at, key in enumerate(keys)}
         total.notes[None] += chunk.warnings
         rows = pl.DataFrame({**shared, ROW: chunk.rows})
+        if self.sources and len(columns.grouping.members) > 1:
+            # Otherwise every member column would be stored again for each different score.
+            members = pl.exclude(LABEL, ROW)
+            rows = rows.with_columns(pl.struct(members).hash().alias(_PATTERN))
+            total.patterns.add(rows.drop(LABEL))
+            rows = rows.select(LABEL, _PATTERN, ROW)
         outputs = [source.outputs(chunk) for source in self.sources]
         decisions = {f"{_DECISION} {at}": each.decisions for at, each in enumerate(outputs)}
         for at, (key, each) in enumerate(zip(decisions, outputs, strict=True)):
@@ -281,12 +312,18 @@ class _Counter:
         except InputError as error:
             total.notes[None].append(f"Some texts were not searched for causes. {error}")
 
+    def _check_patterns(self, total: _Total) -> None:
+        """Blanks and spellings can make one combination look like many, so read them to be sure."""
+        pieces = total.patterns.pieces
+        if len(pieces) == 1 and len(pieces[0]) > MAX_PATTERNS:
+            total.groups(pieces[0], self.columns.grouping)
+
     def _refuse_early(self, total: _Total) -> None:
         """A column of ids in place of categories would otherwise fill the memory first."""
         rows = total.joint.pieces[0]
         if len(total.joint.pieces) > 1 or rows.height < MAX_GROUPS:
             return
-        keys = rows.drop(ROW, COUNT, SCORE, strict=False)
+        keys = rows.drop(ROW, COUNT, SCORE, _PATTERN, strict=False)
         if max(map(pl.Series.n_unique, keys)) <= MAX_CLASSES:
             return
         rows = total.joint.frame()
