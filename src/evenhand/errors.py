@@ -1,6 +1,10 @@
 """The error that bad input raises, and the wording of errors and warnings."""
 
-from collections.abc import Iterable
+import signal
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Self
 
 _MOST_KEPT = 30
@@ -40,6 +44,29 @@ def first_line(error: BaseException) -> str:
     """What another library's error says, short enough to quote."""
     lines = str(error).strip().splitlines()
     return shorten(lines[0].rstrip("."), 300) if lines else type(error).__name__
+
+
+@contextmanager
+def exits_refused() -> Iterator[None]:
+    """A model that calls `sys.exit()` must not choose the exit status: 0 would pass a gate."""
+    try:
+        yield
+    except SystemExit as error:
+        frames = list(traceback.walk_tb(error.__traceback__))
+        # Ray, for one, answers `kill` with sys.exit(), wherever the process happens to be.
+        on_kill = getattr(signal.getsignal(signal.SIGTERM), "__code__", None)
+        if any(frame.f_code is on_kill for frame, _ in frames):
+            raise
+        *_, place = (
+            f"{frame.f_code.co_filename}, line {line}"
+            for frame, line in frames
+            if frame.f_globals.get("__name__", "").partition(".")[0] not in sys.stdlib_module_names
+        )
+        code = "" if error.code is None else shorten(repr(error.code), 300)
+        raise InputError(
+            f"The model called sys.exit({code}) in {place}. Remove that call or, if the file is "
+            'also a script, put it under `if __name__ == "__main__":`.'
+        ) from error
 
 
 class CountedNote(str):

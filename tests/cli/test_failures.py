@@ -1,4 +1,4 @@
-"""A full disk, a place that cannot be written and Ctrl-C, each in a real process."""
+"""A full disk, a place that cannot be written, Ctrl-C and a model that exits."""
 
 import os
 import shutil
@@ -25,12 +25,24 @@ def score(texts):
     print("started", flush=True)
     time.sleep(60)
 """
+QUITTING_MODEL = """
+import sys
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
+
+def score(texts):
+    sys.exit()
+
+pipeline = make_pipeline(CountVectorizer(analyzer=score), MultinomialNB())
+"""
 
 
-def started(setup, *arguments):
+def started(setup, *arguments, **streams):
     code = f"{setup}\nfrom evenhand.cli import main\nmain()"
     command = [sys.executable, "-B", "-c", code, *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, text=True, **pipes | streams)
 
 
 def contents(folder):
@@ -87,3 +99,52 @@ def test_ctrl_c_keeps_earlier_results(earlier, forum_file):
     os.kill(process.pid, signal.SIGINT)
     assert message_of(process) == "Interrupted. Earlier results are as they were."
     assert process.returncode == 130
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "gate --group=community --before-pred=label --after=python:quitting:score",
+        "predict python:quitting:score --out=scored.csv",
+        "debias --group=community --model=python:quitting:pipeline --method=threshold --out=out",
+        "compare --group=community --model=python:quitting:pipeline --method=threshold --out=out "
+        "--runs=2 --jobs=2",
+    ],
+    ids=lambda command: command.split()[0],
+)
+def test_a_model_that_exits_is_bad_input(evenhand, forum_file, monkeypatch, command):
+    Path("quitting.py").write_text(QUITTING_MODEL)
+    monkeypatch.syspath_prepend(Path.cwd())
+    message = evenhand(*command.split(), forum_file, status=2).err.splitlines()[-1]
+    assert message.startswith("Error: The model called sys.exit() in ")
+    assert "quitting.py, line 8." in message
+
+
+def test_a_script_that_exits_as_it_is_imported_is_named(evenhand):
+    Path("script.py").write_text("import argparse\nargparse.ArgumentParser().exit(1)")
+    assert "script.py, line 2." in evenhand("explain", "python:script:f", "hello", status=2).err
+
+
+GATE = "--group=community", "--before-pred=label", "--after-pred=label"
+
+
+@pytest.mark.parametrize("command", ["--version", "generate run --help", "audit", "gate"])
+def test_a_full_stdout_is_one_line(forum_file, command):
+    options = {"audit": (forum_file, "--pred=label"), "gate": (forum_file, *GATE)}
+    with Path("/dev/full").open("w") as full:
+        process = started("", *command.split(), *options.get(command, ()), stdout=full)
+    lines = process.communicate(timeout=120)[1].splitlines()
+    (message,) = (line for line in lines if not line.startswith("Note:") and line[-3:] != " s)")
+    assert message.startswith("Error: Cannot write to stdout: No space left")
+    assert process.returncode == 2
+
+
+def test_a_full_log_of_both_streams_is_not_a_failed_gate(forum_file):
+    with Path("/dev/full").open("w") as full:
+        assert started("", "gate", forum_file, *GATE, stdout=full, stderr=full).wait(120) == 2
+
+
+def test_a_reader_that_leaves_early_does_not_fail_a_gate(forum_file):
+    with started("", "gate", forum_file, *GATE, stderr=None) as process:
+        process.stdout.close()
+        assert process.wait(120) == 0

@@ -13,8 +13,8 @@ import click
 
 from evenhand import progress
 from evenhand._version import __version__
-from evenhand.cli.console import say, step_display
-from evenhand.errors import InputError, listing
+from evenhand.cli.console import guarded_streams, say, step_display
+from evenhand.errors import InputError, exits_refused, listing
 from evenhand.options import COMMAND_LINE, called_from
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -40,7 +40,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with exits_refused():
+                return super().invoke(ctx)
         except KeyboardInterrupt:
             # Left to click, it would put an empty line before our message.
             raise click.Abort from None
@@ -60,11 +61,14 @@ def app() -> None:
     """Find which communities a text classifier treats worse, fix it, and show the evidence."""
 
 
+@guarded_streams()
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and give its exit status."""
     try:
         with progress.shown_on(step_display()), called_from(COMMAND_LINE):
-            return int(app.main(list(arguments), "evenhand", standalone_mode=False) or 0)
+            status = int(app.main(list(arguments), "evenhand", standalone_mode=False) or 0)
+        sys.stdout.flush()
+        return status
     except click.ClickException as error:
         error.show()
     except InputError as error:

@@ -1,14 +1,17 @@
 """Results go to stdout. Notes and progress go to stderr: bars in a terminal, lines in a log."""
 
+import io
+import os
 import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO, cast
 
+from evenhand.errors import InputError, first_line
 from evenhand.io.files import write_json, write_text
 from evenhand.progress import Advance, Display
 from evenhand.render.text import printable
@@ -21,6 +24,57 @@ _PIPED_WIDTH = 100
 _SECONDS_UNSHOWN = 0.5
 _SECONDS_UNLOGGED = 2
 _SECONDS_BETWEEN_LINES = 60
+
+
+@dataclass
+class _Guarded:
+    """A standard stream whose failure is never a traceback, nor the status of a failed gate."""
+
+    stream: TextIO
+    holds_results: bool
+    failure: OSError | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+    def write(self, text: str) -> int:
+        with self._checked():
+            self.stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with self._checked():
+            self.stream.flush()
+
+    @contextmanager
+    def _checked(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = error
+            # Python would try the unwritten text again as it exits, and change the status.
+            with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), self.stream.fileno())
+        # A broken pipe only means that a reader such as `head` has seen enough.
+        if self.holds_results and self.failure and not isinstance(self.failure, BrokenPipeError):
+            raise InputError(
+                f"Cannot write to stdout: {self.failure.strerror or first_line(self.failure)}. "
+                "Send it to a place that is writable and has room."
+            )
+
+
+@contextmanager
+def guarded_streams() -> Iterator[None]:
+    # A stream that was closed when the process started is None.
+    out = cast(TextIO, _Guarded(sys.stdout or io.StringIO(), holds_results=True))
+    err = cast(TextIO, _Guarded(sys.stderr or io.StringIO(), holds_results=False))
+    with redirect_stdout(out), redirect_stderr(err):
+        try:
+            yield
+        finally:
+            # What a model printed before another error may still be waiting.
+            with suppress(InputError):
+                out.flush()
 
 
 def show(view: "RenderableType") -> None:

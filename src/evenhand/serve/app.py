@@ -152,7 +152,7 @@ def _model_routes(model: Model) -> APIRouter:
     async def asked(work: Callable[[], T]) -> T:
         try:
             return await to_thread.run_sync(work, limiter=turn)
-        except Exception as error:  # its message or traceback could quote the text
+        except (Exception, SystemExit) as error:  # its message or traceback could quote the text
             logging.getLogger("uvicorn.error").error("The model raised %s.", type(error).__name__)
             raise HTTPException(500, f"The model raised {type(error).__name__}.") from None
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from evenhand._version import __version__
-from evenhand.errors import InputError, first_line
+from evenhand.errors import InputError, exits_refused, first_line
 from evenhand.extras import require_extra
 from evenhand.options import Keywords, called_from, current_caller, option
 from evenhand.progress import step
@@ -50,8 +50,8 @@ class _Caller:
         # A node without this folder can still work from absolute paths.
         with suppress(OSError):
             os.chdir(self.folder)
-        function, arguments = pickle.loads(task)
-        with called_from(self.keywords):
+        with called_from(self.keywords), exits_refused():
+            function, arguments = pickle.loads(task)
             return function(*arguments)
 
 
@@ -200,5 +200,5 @@ def in_parallel(
 def _numbered(
     at: int, caller: Keywords, function: Callable[..., T], task: tuple[Any, ...]
 ) -> tuple[int, T]:
-    with called_from(caller):
+    with called_from(caller), exits_refused():
         return at, function(*task)
