@@ -18,6 +18,9 @@ _KEYWORDS: Keywords = {
 }
 _caller: ContextVar[Keywords] = ContextVar("caller", default=_KEYWORDS)
 
+caller_warnings: ContextVar[tuple[str, ...]] = ContextVar("caller_warnings", default=())
+"""What the command line found in its own options, for the reports to repeat."""
+
 
 def option(flag: str, value: object = None) -> str:
     """`--gap` or `--gap tpr` on the command line, and `gap=` or `gap="tpr"` in Python.

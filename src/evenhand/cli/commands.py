@@ -15,11 +15,11 @@ import click
 import evenhand
 from evenhand import progress
 from evenhand.cli import options as o
-from evenhand.cli.console import report, say, show, warn
+from evenhand.cli.console import report, say, show, warn, write_report
 from evenhand.cli.options import Argument, Option, command
 from evenhand.errors import InputError
 from evenhand.extras import require_extra
-from evenhand.io.files import refuse_overwriting, write_json
+from evenhand.io.files import refuse_overwriting
 
 FAILED = 1
 TOKEN = "EVENHAND_TOKEN"
@@ -154,7 +154,7 @@ def gate(json: Path | None, **arguments: Any) -> None:
     refuse_clobbering([json], *inputs)
     result = evenhand.gate(**arguments)
     if json:
-        write_json(json, result.to_dict())
+        write_report(json, result.to_dict())
     warn(result.warnings)
     print(result, end="")
     if not result.passed:

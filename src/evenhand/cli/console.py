@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO, cast
 
 from evenhand.errors import InputError, first_line
 from evenhand.io.files import write_json, write_text
+from evenhand.options import caller_warnings
 from evenhand.progress import Advance, Display
 from evenhand.render.text import printable
 
@@ -86,11 +87,15 @@ def show(view: "RenderableType") -> None:
 def report(result: Any, json: Path | None = None, html: Path | None = None) -> None:
     """Write the files that were asked for, and then show the result of a public function."""
     if json:
-        write_json(json, result.to_dict())
+        write_report(json, result.to_dict())
     if html:
         write_text(html, result.to_html())
     warn(result.warnings)
     show(result)
+
+
+def write_report(path: Path, content: dict[str, Any]) -> None:
+    write_json(path, content | {"warnings": [*caller_warnings.get(), *content["warnings"]]})
 
 
 def say(message: str) -> None:
@@ -99,7 +104,9 @@ def say(message: str) -> None:
 
 def warn(warnings: Iterable[str]) -> None:
     for warning in dict.fromkeys(warnings):
-        say(f"Note: {warning}")
+        # Those about the options were said before the work began.
+        if warning not in caller_warnings.get():
+            say(f"Note: {warning}")
 
 
 @dataclass

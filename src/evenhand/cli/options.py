@@ -4,12 +4,16 @@ Each is named for the keyword of the public function that takes it, so a command
 as they are.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
+
+from evenhand.cli.console import warn
+from evenhand.errors import shorten
+from evenhand.options import caller_warnings
 
 COLUMNS, GROUPS, SPLIT = "Columns and labels", "Groups", "Split"
 LIMITS, FILES = "Limits on harm", "Reading files"
@@ -44,6 +48,19 @@ class Argument(click.Argument):
 
 
 class Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        values, _, given = self.make_parser(ctx).parse_args(list(args))
+        rest = super().parse_args(ctx, args)
+        warnings = tuple(
+            _repeated(each, times, values[each.name or ""])
+            for each, times in Counter(given).items()
+            if times > 1 and isinstance(each, click.Option) and not each.multiple
+        )
+        warn(warnings)
+        token = caller_warnings.set(warnings)
+        ctx.call_on_close(lambda: caller_warnings.reset(token))
+        return rest
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections = defaultdict(list)
         for parameter in self.get_params(ctx):
@@ -52,6 +69,12 @@ class Command(click.Command):
         for heading, records in sections.items():
             with formatter.section(heading):
                 formatter.write_dl(records)
+
+
+def _repeated(option: click.Option, times: int, last: object) -> str:
+    flags = [*option.opts, *option.secondary_opts]
+    used = flags[0 if last else -1] if option.is_flag else f'{flags[0]} "{shorten(str(last), 200)}"'
+    return f"{' or '.join(flags)} was given {times} times, and only the last was used: {used}."
 
 
 def command(*parameters: click.Parameter) -> Callable[[Callable[..., None]], Command]:

@@ -26,7 +26,7 @@ from evenhand.methods.base import Method
 from evenhand.methods.registry import make_method
 from evenhand.metrics.gaps import Gap
 from evenhand.models.references import DEFAULT_MODEL
-from evenhand.options import option
+from evenhand.options import caller_warnings, option
 from evenhand.specs import Spec
 from evenhand.workflows.inputs import Columns, Inputs, gather
 
@@ -142,7 +142,12 @@ def read_experiment(
     data = columns.dataset(table)
     if split_by:
         data = replace(data, together=table.column(split_by, "--split-by").distinct()[1])
-    warnings = [*table.warnings, *data.groups.warnings, *text_warnings(data)]
+    warnings = [
+        *caller_warnings.get(),
+        *table.warnings,
+        *data.groups.warnings,
+        *text_warnings(data),
+    ]
     held_out, groups = None, [data.groups]
     if test:
         test_table = test.whole(expected)
