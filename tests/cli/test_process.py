@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from evenhand.cli.app import COMMANDS, app
+
 NUMERIC = {"numpy", "scipy", "polars", "pandas", "sklearn", "torch"}
 WITHOUT_THE_EXTRA = """
 import sys
@@ -13,7 +15,7 @@ from importlib.machinery import PathFinder
 class Hiding(PathFinder):
     @classmethod
     def find_spec(cls, name, path=None, target=None):
-        if name not in ("torch", "transformers", "nltk"):
+        if name not in ("torch", "transformers", "nltk", "fastapi", "uvicorn", "ray"):
             return super().find_spec(name, path, target)
 
 sys.meta_path[sys.meta_path.index(PathFinder)] = Hiding
@@ -37,6 +39,19 @@ def test_help_imports_no_numeric_library():
     imported = imports_of("debias", "--help")
     assert "click" in imported
     assert not imported & NUMERIC
+
+
+def every_command():
+    for name in COMMANDS:
+        yield name
+        yield from (f"{name} {sub}" for sub in getattr(app.get_command(None, name), "commands", ()))
+
+
+@pytest.mark.parametrize("command", ["", *every_command()])
+def test_every_help_works_without_the_extras(command):
+    ended = without_the_extra(*command.split(), "--help")
+    assert ended.returncode == 0, ended.stderr
+    assert ended.stdout.startswith(f"Usage: evenhand {command}")
 
 
 def test_plain_audit_imports_neither_scipy_nor_scikit_learn(forum_file):
