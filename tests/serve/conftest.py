@@ -13,8 +13,8 @@ if not find_spec("fastapi"):
 
 
 @contextmanager
-def _served(ref, **variables):
-    command = [sys.executable, "-m", "evenhand", "serve", str(ref), "--port", "0"]
+def _served(ref, *options, **variables):
+    command = [sys.executable, "-m", "evenhand", "serve", str(ref), "--port", "0", *options]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(command, env=os.environ | variables, **pipes) as server:
         server.url = re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]

@@ -198,9 +198,18 @@ def groups(**arguments: Any) -> None:
     o.REF,
     Option("--host", "ADDRESS", "The address to listen on.", default="127.0.0.1"),
     Option("--port", "N", "0 takes any free one.", type=click.IntRange(0, 65535), default=8000),
+    Option(
+        "--stuck-after",
+        "SECONDS",
+        "/health fails while a model call has run longer than this.",
+        type=click.FloatRange(0, min_open=True),
+        default=30,
+    ),
     *o.EXTERNAL_MODEL,
 )
-def serve(model: str, host: str, port: int, model_positive: Sequence[str], trust: bool) -> None:
+def serve(
+    model: str, host: str, port: int, stuck_after: float, model_positive: Sequence[str], trust: bool
+) -> None:
     """Serve a model over HTTP. Set EVENHAND_TOKEN to require a bearer token."""
     require_extra("evenhand serve", "serve", ["fastapi", "uvicorn"])
     from evenhand.serve.app import address_of, create_app, is_private, listen, run_server
@@ -208,7 +217,7 @@ def serve(model: str, host: str, port: int, model_positive: Sequence[str], trust
     token = os.environ[TOKEN].strip() if TOKEN in os.environ else None
     if token == "":
         raise InputError(f"{TOKEN} is set but empty. Give it a secret, or unset it.")
-    app = create_app(evenhand.load(model, positive=model_positive, trust=trust), token)
+    app = create_app(evenhand.load(model, positive=model_positive, trust=trust), token, stuck_after)
     with listen(host, port) as opened:
         if not (token or is_private(opened)):
             warn([f"Anyone who can reach this machine can use the model. Set {TOKEN}."])

@@ -1,19 +1,23 @@
 """The server: its routes, the limits on a request, its page and its port. It logs no text."""
 
+import asyncio
 import base64
 import hashlib
 import hmac
 import ipaddress
 import json
 import logging
+import os
 import socket
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.resources import files
 from typing import Annotated, Any, TypeVar
 
 import uvicorn
 from anyio import CapacityLimiter, to_thread
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from jinja2 import Template
@@ -23,7 +27,7 @@ from starlette.requests import ClientDisconnect
 
 from evenhand._version import __version__
 from evenhand.data.labels import Label
-from evenhand.errors import InputError, first_line
+from evenhand.errors import InputError, counted, first_line
 from evenhand.io.records import mend_surrogates
 from evenhand.io.table import MAX_NESTING, MAX_TEXT, is_too_deep
 from evenhand.scoring.model import Model
@@ -34,6 +38,9 @@ MAX_BYTES = 16 * 2**20
 MAX_TEXTS = 10_000
 MAX_EXPLAINED = 20_000
 """Characters. Occlusion scores a text some hundreds of times."""
+_SECONDS_TO_STOP = 3
+
+_log = logging.getLogger("uvicorn.error")
 
 Body = TypeVar("Body", bound=BaseModel)
 
@@ -125,49 +132,75 @@ def _refusal(error: ValidationError, kind: type[BaseModel]) -> HTTPException:
     return HTTPException(422, f"{place}: {problem}. Send {shape}.")
 
 
-def create_app(model: Model, token: str | None = None) -> FastAPI:
+class _Calls:
+    """One at a time: a tokenizer, or a user's own model, need not be safe across threads."""
+
+    def __init__(self) -> None:
+        self._turn = CapacityLimiter(1)
+        self._started: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        """How long the current call has run."""
+        started = self._started
+        return 0 if started is None else time.monotonic() - started
+
+    async def make(self, work: Callable[[], T]) -> T:
+        return await to_thread.run_sync(self._timed, work, limiter=self._turn)
+
+    def _timed(self, work: Callable[[], T]) -> T:
+        self._started = time.monotonic()
+        try:
+            return work()
+        except BaseException as error:  # its message or traceback could quote the text
+            _log.error("The model raised %s.", type(error).__name__)
+            raise HTTPException(500, f"The model raised {type(error).__name__}.") from None
+        finally:
+            self._started = None
+
+
+def create_app(model: Model, token: str | None, stuck_after: float) -> FastAPI:
     """With a `token`, /predict and /explain answer only those who send it."""
     # FastAPI's documentation pages load their scripts from another site.
     app = FastAPI(title="evenhand", version=__version__, docs_url=None, redoc_url=None)
     html, policy = page(needs_token=bool(token))
+    calls = _Calls()
 
     @app.get("/", include_in_schema=False)
     async def home() -> HTMLResponse:
         return HTMLResponse(html, headers={"Content-Security-Policy": policy})
 
-    @app.get("/health")
-    async def health() -> dict[str, str]:
-        return {"status": "ok", "version": __version__}
+    @app.get("/health", responses={503: {"description": "The model is stuck in a call."}})
+    async def health(response: Response) -> dict[str, str]:
+        if (seconds := calls.seconds) <= stuck_after:
+            return {"status": "ok", "version": __version__}
+        response.status_code = 503
+        detail = (
+            f"The model has spent {seconds:.0f} s on one call. Restart the server, with a higher "
+            "--stuck-after if calls are meant to take so long."
+        )
+        return {"status": "stuck", "version": __version__, "detail": detail}
 
     guards = [Depends(_guard(token))] if token else []
-    app.include_router(_model_routes(model), dependencies=guards, responses=_REFUSALS)
+    app.include_router(_model_routes(model, calls), dependencies=guards, responses=_REFUSALS)
     return app
 
 
-def _model_routes(model: Model) -> APIRouter:
+def _model_routes(model: Model, calls: _Calls) -> APIRouter:
     routes = APIRouter()
-    # One call at a time: a tokenizer, or a user's own model, need not be safe across threads.
-    turn = CapacityLimiter(1)
-
-    async def asked(work: Callable[[], T]) -> T:
-        try:
-            return await to_thread.run_sync(work, limiter=turn)
-        except (Exception, SystemExit) as error:  # its message or traceback could quote the text
-            logging.getLogger("uvicorn.error").error("The model raised %s.", type(error).__name__)
-            raise HTTPException(500, f"The model raised {type(error).__name__}.") from None
 
     @routes.post("/predict", name="predict", openapi_extra=documented(Texts))
     async def predict_texts(request: Request) -> Predictions:
         """A prediction and a score for each text, in order."""
         texts = (await read_body(request, Texts)).texts
-        result = await asked(lambda: predict(model, texts))
+        result = await calls.make(lambda: predict(model, texts))
         return Predictions(predictions=result.predictions, scores=result.scores)
 
     @routes.post("/explain", name="explain", openapi_extra=documented(OneText))
     async def explain_text(request: Request) -> Explanation:
         """One text's prediction, and the words that it used."""
         text = (await read_body(request, OneText)).text
-        return Explanation(**(await asked(lambda: explain(model, text))).to_dict())
+        return Explanation(**(await calls.make(lambda: explain(model, text))).to_dict())
 
     return routes
 
@@ -226,6 +259,16 @@ def is_private(opened: socket.socket) -> bool:
     return ipaddress.ip_address(opened.getsockname()[0]).is_loopback
 
 
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(super().shutdown(sockets), _SECONDS_TO_STOP)
+        if unanswered := len(self.server_state.tasks):
+            _log.warning("Stopped with %s unanswered.", counted(unanswered, "request"))
+            # A model's thread cannot be cancelled, and an ordinary exit would wait for it.
+            os._exit(0)
+
+
 def run_server(app: FastAPI, opened: socket.socket) -> None:
     # No access log: a client could put a text in the address.
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([opened])
+    _Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([opened])
