@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from evenhand.io.files import locked_folder
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and signals")
 
 # The kernel fails a write past this limit just as it does on a full disk.
@@ -24,6 +26,20 @@ import time
 def score(texts):
     print("started", flush=True)
     time.sleep(60)
+"""
+WAITING_MODEL = """
+import os, time
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
+
+def words(text):
+    if not os.path.exists("released"):
+        print(os.getpid(), flush=True)
+        time.sleep(150)
+    return text.split()
+
+pipeline = make_pipeline(CountVectorizer(analyzer=words), MultinomialNB())
 """
 QUITTING_MODEL = """
 import sys
@@ -148,3 +164,29 @@ def test_a_reader_that_leaves_early_does_not_fail_a_gate(forum_file):
     with started("", "gate", forum_file, *GATE, stderr=None) as process:
         process.stdout.close()
         assert process.wait(120) == 0
+
+
+def test_a_comparison_holds_its_folder_and_its_workers_only_until_it_is_killed(
+    evenhand, forum_file
+):
+    Path("waiting.py").write_text(WAITING_MODEL)
+    options = "--group=community --model=python:waiting:pipeline --method=threshold --runs=1"
+    command = "compare", forum_file, *options.split(), "--out=out"
+    first = started("", *command, "--jobs=2")
+    try:
+        assert int(first.stdout.readline()) != first.pid
+        Path("released").touch()
+        assert "Another evenhand run is using out." in evenhand(*command, status=2).err
+    finally:
+        first.kill()
+    # The workers, busy or idle, share these pipes, which stay open until the last has ended.
+    first.communicate(timeout=60)
+    evenhand(*command, "--jobs=1")
+
+
+@pytest.mark.parametrize("command", ["sweep rows.csv --group=town", "reproduce datasets"])
+def test_a_folder_in_use_is_refused_before_any_work(evenhand, command):
+    with locked_folder(Path("new/out")):
+        ended = evenhand(*command.split(), "--out=new/out", status=2)
+    assert "Another evenhand run is using new/out." in ended.err
+    assert not Path("new").exists()

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -94,6 +94,36 @@ def staged_once(folder: Path) -> Iterator[Path]:
             raise
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def locked_folder(folder: Path) -> Iterator[None]:
+    """Keep other runs out. The system holds the lock, so it ends however this process does."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give the name of a folder.")
+    missing = [each for each in (folder, *folder.parents) if not each.exists()]
+    with _naming_failures(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        try:
+            import fcntl
+
+            handle = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, handle)
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"Another evenhand run is using {folder}. Wait for it to end, or choose another "
+                f"{option('--out')}."
+            ) from None
+        except (ImportError, OSError):
+            pass  # Windows and some network disks have no such lock, and a lone run needs none.
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                for each in missing:
+                    each.rmdir()  # only if nothing was written
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 
 from evenhand.errors import InputError, listing
 from evenhand.extras import require_neural
-from evenhand.io.files import staged_folder, write_json, write_text
+from evenhand.io.files import locked_folder, staged_folder, write_json, write_text
 from evenhand.render.html import document_page
 from evenhand.render.markdown import table_markdown
 from evenhand.render.table import ReportTable
@@ -108,6 +108,7 @@ def run_preset(name: str, request: Request) -> Document:
         raise InputError(f'There is no preset "{name}". The presets are: {listing(PRESETS, 30)}.')
     if name == "bold":
         require_neural("The preset bold")
-    document: Document = resolve_name(f"evenhand.papers.{PRESETS[name]}:{name}")(request)
-    document.write(request.out, name)
+    with locked_folder(request.out):
+        document: Document = resolve_name(f"evenhand.papers.{PRESETS[name]}:{name}")(request)
+        document.write(request.out, name)
     return document

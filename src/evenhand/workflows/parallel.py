@@ -5,6 +5,8 @@ import os
 import pickle
 import socket
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from contextvars import ContextVar
@@ -178,7 +180,14 @@ def in_parallel(
     if not tasks:
         return []
     results: dict[int, T] = {}
-    pool = Parallel(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+    pool = Parallel(
+        jobs,
+        return_as="generator_unordered",
+        batch_size=1,
+        max_nbytes=None,
+        initializer=_end_with,
+        initargs=(os.getpid(),),
+    )
     with step(description, len(tasks)) as advance:
         try:
             caller = current_caller()
@@ -195,6 +204,17 @@ def in_parallel(
                 f"kept: run it again with fewer {option('--jobs')}."
             ) from error
     return [results[at] for at in range(len(tasks))]
+
+
+def _end_with(parent: int) -> None:
+    """After `kill -9` nobody tells a worker to stop, and it would go on writing to the folder."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _numbered(

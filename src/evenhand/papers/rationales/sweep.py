@@ -5,6 +5,7 @@ Everything is measured on the validation rows. The test rows stay unseen, to jud
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -13,7 +14,7 @@ import polars as pl
 from rich.console import RenderableType
 
 from evenhand.errors import InputError, counted
-from evenhand.io.files import staged_folder, write_json, write_text
+from evenhand.io.files import locked_folder, staged_folder, write_json, write_text
 from evenhand.io.reader import TextFormat
 from evenhand.io.writers import write_table
 from evenhand.methods.base import MethodResult, ModelCache, Problem
@@ -399,13 +400,12 @@ def sweep(
     folder = None if out is None else Path(out)
     if folder is not None:
         refuse_clobbering([folder / "sweep.csv", folder / "sweep.json"], data, test)
-        if folder.exists() and not folder.is_dir():
-            raise InputError(f"{folder} is a file. Give the name of a folder.")
-    trainer = make_trainer(model_for([method], model))
-    rows = {"texts": texts, "labels": labels, "split": split, "split_by": split_by}
-    inputs = gather(data, rows, groups, members, infer, terms, TextFormat(encoding, delimiter))
-    columns = inputs.columns("labels", positive, minority, gap, label_threshold)
-    experiment = experiment_of(inputs, columns, test)
-    grid, models = (several(tolerance), several(selection)), folder and folder / "sweep-models"
-    swept = run_sweep(experiment, trainer, method, *grid, seed, models)
-    return SweepResult(swept, tuple(save_sweep(swept, folder)) if folder else ())
+    with locked_folder(folder) if folder else nullcontext():
+        trainer = make_trainer(model_for([method], model))
+        rows = {"texts": texts, "labels": labels, "split": split, "split_by": split_by}
+        inputs = gather(data, rows, groups, members, infer, terms, TextFormat(encoding, delimiter))
+        columns = inputs.columns("labels", positive, minority, gap, label_threshold)
+        experiment = experiment_of(inputs, columns, test)
+        grid, models = (several(tolerance), several(selection)), folder and folder / "sweep-models"
+        swept = run_sweep(experiment, trainer, method, *grid, seed, models)
+        return SweepResult(swept, tuple(save_sweep(swept, folder)) if folder else ())

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 from rich.console import RenderableType
 
+from evenhand.io.files import locked_folder
 from evenhand.io.reader import TextFormat
 from evenhand.metrics.harm import Limits
 from evenhand.options import keywords
@@ -137,20 +138,21 @@ def compare(
     """
     specs = with_budget(several(methods), budget)
     model, limits = model_for(specs, model), Limits(recall_budget, group_recall_budget)
-    rows = {"texts": texts, "labels": labels, "split": split, "split_by": split_by}
-    inputs = gather(data, rows, groups, members, infer, terms, TextFormat(encoding, delimiter))
-    columns = inputs.columns("labels", positive, minority, gap, label_threshold)
-    experiment = experiment_of(inputs, columns, test)
-    with on_ray(ray):
-        comparison = run_comparison(
-            experiment,
-            model,
-            specs,
-            Path(out),
-            runs=runs,
-            folds=folds,
-            seed=seed,
-            limits=limits,
-            jobs=jobs,
-        )
-    return ComparisonResult(comparison, tuple(save_comparison(comparison, Path(out))))
+    with locked_folder(Path(out)):
+        rows = {"texts": texts, "labels": labels, "split": split, "split_by": split_by}
+        inputs = gather(data, rows, groups, members, infer, terms, TextFormat(encoding, delimiter))
+        columns = inputs.columns("labels", positive, minority, gap, label_threshold)
+        experiment = experiment_of(inputs, columns, test)
+        with on_ray(ray):
+            comparison = run_comparison(
+                experiment,
+                model,
+                specs,
+                Path(out),
+                runs=runs,
+                folds=folds,
+                seed=seed,
+                limits=limits,
+                jobs=jobs,
+            )
+        return ComparisonResult(comparison, tuple(save_comparison(comparison, Path(out))))
