@@ -111,6 +111,8 @@ def locked_folder(folder: Path) -> Iterator[None]:
             handle = os.open(folder, os.O_RDONLY)
             stack.callback(os.close, handle)
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Closing is not enough if a model has forked a process that lives on.
+            stack.callback(fcntl.flock, handle, fcntl.LOCK_UN)
         except BlockingIOError:
             raise InputError(
                 f"Another evenhand run is using {folder}. Wait for it to end, or choose another "
