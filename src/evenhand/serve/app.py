@@ -271,4 +271,5 @@ class _Server(uvicorn.Server):
 
 def run_server(app: FastAPI, opened: socket.socket) -> None:
     # No access log: a client could put a text in the address.
-    _Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([opened])
+    config = uvicorn.Config(app, log_level="warning", access_log=False, lifespan="off")
+    _Server(config).run([opened])
