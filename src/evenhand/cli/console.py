@@ -95,7 +95,10 @@ def report(result: Any, json: Path | None = None, html: Path | None = None) -> N
 
 
 def write_report(path: Path, content: dict[str, Any]) -> None:
-    write_json(path, content | {"warnings": [*caller_warnings.get(), *content["warnings"]]})
+    if about_options := caller_warnings.get():
+        warnings = dict.fromkeys([*about_options, *content.get("warnings", ())])
+        content = content | {"warnings": list(warnings)}
+    write_json(path, content)
 
 
 def say(message: str) -> None:
