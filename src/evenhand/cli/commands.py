@@ -15,11 +15,11 @@ import click
 import evenhand
 from evenhand import progress
 from evenhand.cli import options as o
-from evenhand.cli.console import report, say, show, warn
+from evenhand.cli.console import report, say, show, warn, write_report
 from evenhand.cli.options import Argument, Option, command
 from evenhand.errors import InputError
 from evenhand.extras import require_extra
-from evenhand.io.files import refuse_overwriting, write_json
+from evenhand.io.files import refuse_overwriting
 
 FAILED = 1
 TOKEN = "EVENHAND_TOKEN"
@@ -159,7 +159,7 @@ def gate(json: Path | None, **arguments: Any) -> None:
     refuse_clobbering([json], *inputs)
     result = evenhand.gate(**arguments)
     if json:
-        write_json(json, result.to_dict())
+        write_report(json, result.to_dict())
     warn(result.warnings)
     print(result, end="")
     if not result.passed:
@@ -203,9 +203,18 @@ def groups(**arguments: Any) -> None:
     o.REF,
     Option("--host", "ADDRESS", "The address to listen on.", default="127.0.0.1"),
     Option("--port", "N", "0 takes any free one.", type=click.IntRange(0, 65535), default=8000),
+    Option(
+        "--stuck-after",
+        "SECONDS",
+        "/health fails while a model call has run longer than this.",
+        type=click.FloatRange(0, min_open=True),
+        default=30,
+    ),
     *o.EXTERNAL_MODEL,
 )
-def serve(model: str, host: str, port: int, model_positive: Sequence[str], trust: bool) -> None:
+def serve(
+    model: str, host: str, port: int, stuck_after: float, model_positive: Sequence[str], trust: bool
+) -> None:
     """Serve a model over HTTP. Set EVENHAND_TOKEN to require a bearer token."""
     require_extra("evenhand serve", "serve", ["fastapi", "uvicorn"])
     from evenhand.serve.app import address_of, create_app, is_private, listen, run_server
@@ -213,7 +222,7 @@ def serve(model: str, host: str, port: int, model_positive: Sequence[str], trust
     token = os.environ[TOKEN].strip() if TOKEN in os.environ else None
     if token == "":
         raise InputError(f"{TOKEN} is set but empty. Give it a secret, or unset it.")
-    app = create_app(evenhand.load(model, positive=model_positive, trust=trust), token)
+    app = create_app(evenhand.load(model, positive=model_positive, trust=trust), token, stuck_after)
     with listen(host, port) as opened:
         if not (token or is_private(opened)):
             warn([f"Anyone who can reach this machine can use the model. Set {TOKEN}."])

@@ -1,15 +1,19 @@
 """Results go to stdout. Notes and progress go to stderr: bars in a terminal, lines in a log."""
 
+import io
+import os
 import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO, cast
 
+from evenhand.errors import InputError, first_line
 from evenhand.io.files import write_json, write_text
+from evenhand.options import caller_warnings
 from evenhand.progress import Advance, Display
 from evenhand.render.text import printable
 
@@ -23,6 +27,57 @@ _SECONDS_UNLOGGED = 2
 _SECONDS_BETWEEN_LINES = 60
 
 
+@dataclass
+class _Guarded:
+    """A standard stream whose failure is never a traceback, nor the status of a failed gate."""
+
+    stream: TextIO
+    holds_results: bool
+    failure: OSError | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+    def write(self, text: str) -> int:
+        with self._checked():
+            self.stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with self._checked():
+            self.stream.flush()
+
+    @contextmanager
+    def _checked(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = error
+            # Python would try the unwritten text again as it exits, and change the status.
+            with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), self.stream.fileno())
+        # A broken pipe only means that a reader such as `head` has seen enough.
+        if self.holds_results and self.failure and not isinstance(self.failure, BrokenPipeError):
+            raise InputError(
+                f"Cannot write to stdout: {self.failure.strerror or first_line(self.failure)}. "
+                "Send it to a place that is writable and has room."
+            )
+
+
+@contextmanager
+def guarded_streams() -> Iterator[None]:
+    # A stream that was closed when the process started is None.
+    out = cast(TextIO, _Guarded(sys.stdout or io.StringIO(), holds_results=True))
+    err = cast(TextIO, _Guarded(sys.stderr or io.StringIO(), holds_results=False))
+    with redirect_stdout(out), redirect_stderr(err):
+        try:
+            yield
+        finally:
+            # What a model printed before another error may still be waiting.
+            with suppress(InputError):
+                out.flush()
+
+
 def show(view: "RenderableType") -> None:
     from rich.console import Console
 
@@ -32,11 +87,18 @@ def show(view: "RenderableType") -> None:
 def report(result: Any, json: Path | None = None, html: Path | None = None) -> None:
     """Write the files that were asked for, and then show the result of a public function."""
     if json:
-        write_json(json, result.to_dict())
+        write_report(json, result.to_dict())
     if html:
         write_text(html, result.to_html())
     warn(result.warnings)
     show(result)
+
+
+def write_report(path: Path, content: dict[str, Any]) -> None:
+    if about_options := caller_warnings.get():
+        warnings = dict.fromkeys([*about_options, *content.get("warnings", ())])
+        content = content | {"warnings": list(warnings)}
+    write_json(path, content)
 
 
 def say(message: str) -> None:
@@ -45,7 +107,9 @@ def say(message: str) -> None:
 
 def warn(warnings: Iterable[str]) -> None:
     for warning in dict.fromkeys(warnings):
-        say(f"Note: {warning}")
+        # Those about the options were said before the work began.
+        if warning not in caller_warnings.get():
+            say(f"Note: {warning}")
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from evenhand.arrays import Bools, Floats
-from evenhand.metrics.counts import GROUPS, ContingencyTable
+from evenhand.metrics.counts import GROUPS, ContingencyTable, batch_sizes
 from evenhand.metrics.intervals import ALPHA, FEW_FOR_ONE_RATE, Estimate, cautious_bounds
 
 _PERMUTATIONS = 1999
@@ -55,16 +55,10 @@ class Outcomes:
         """Groups × groups: how many of the counted rows each pair has in common."""
         return (self.members.T * counts) @ self.members
 
-    def side_weights(self, minority: Sequence[str]) -> Floats | None:
-        """2 × cells: a row's weight in the mean rate of the minority's groups, and of the others.
-
-        None unless both sides have rows.
-        """
+    def sides(self, minority: Sequence[str]) -> tuple[Bools, Bools] | None:
+        """Which groups are the minority, and which the rest. None unless both have rows."""
         inside = np.array([name in minority for name in self.names], dtype=bool)
-        if inside.all() or not inside.any():
-            return None
-        shares = self.members / (self.rows @ self.members)
-        return np.array([shares[:, side].mean(axis=1) for side in (inside, ~inside)])
+        return None if inside.all() or not inside.any() else (inside, ~inside)
 
 
 def contrast(outcomes: Outcomes, minority: Sequence[str]) -> Estimate | None:
@@ -73,8 +67,11 @@ def contrast(outcomes: Outcomes, minority: Sequence[str]) -> Estimate | None:
     Each side counts as one sample, of the size that its rows' weights make it worth. A prior for
     each group would instead add up, and drag a side of many small groups towards 50%.
     """
-    if (weights := outcomes.side_weights(minority)) is None:
+    if not (sides := outcomes.sides(minority)):
         return None
+    # What each cell's rows weigh in each side's mean rate.
+    sizes = outcomes.rows @ outcomes.members
+    weights = np.array([outcomes.members @ (side / side.sum() / sizes) for side in sides])
     (first, low, high), (second, other_low, other_high) = (_mean_rate(w, outcomes) for w in weights)
     covariance = (weights * outcomes.rows) @ weights.T
     correlation = covariance[0, 1] / math.sqrt(covariance[0, 0] * covariance[1, 1])
@@ -138,22 +135,25 @@ def equal_rates_p_value(strata: list[Outcomes], minority: Sequence[str] = ()) ->
     if not strata:
         return None
     random = np.random.default_rng(0)
-    events = [_permuted(stratum, random) for stratum in strata]
-    p_values = _upper_tails(np.sum([*map(_pearson, strata, events)], axis=0))
-    if (weights := strata[0].side_weights(minority)) is not None:
-        differences = events[0] @ (weights[0] - weights[1])
+    rates = [_permuted_rates(stratum, random) for stratum in strata]
+    p_values = _upper_tails(np.sum([*map(_pearson, strata, rates)], axis=0))
+    if sides := strata[0].sides(minority):
+        differences = np.subtract(*(rates[0][:, side].mean(axis=1) for side in sides))
         two_sided = 2 * np.minimum(_upper_tails(differences), _upper_tails(-differences))
         p_values = _upper_tails(-np.minimum(p_values, two_sided))
     return float(p_values[0])
 
 
-def _permuted(outcomes: Outcomes, random: np.random.Generator) -> Floats:
-    """Each cell's events as observed, and then under each permutation."""
-    total = int(outcomes.events.sum())
-    if total in (0, outcomes.rows.sum()):
-        return np.tile(outcomes.events, (1 + _PERMUTATIONS, 1))
-    shuffled = random.multivariate_hypergeometric(outcomes.rows.astype(int), total, _PERMUTATIONS)
-    return np.vstack([outcomes.events, shuffled])
+def _permuted_rates(outcomes: Outcomes, random: np.random.Generator) -> Floats:
+    """Each group's rate as observed, and then under each permutation."""
+    rows, total = outcomes.rows.astype(int), int(outcomes.events.sum())
+    events = [outcomes.events @ outcomes.members] * (1 + _PERMUTATIONS)
+    if 0 < total < rows.sum():
+        events[1:] = [
+            random.multivariate_hypergeometric(rows, total, size) @ outcomes.members
+            for size in batch_sizes(_PERMUTATIONS, len(rows))
+        ]
+    return np.asarray(np.vstack(events) / (outcomes.rows @ outcomes.members))
 
 
 def _upper_tails(statistics: Floats) -> Floats:
@@ -161,14 +161,14 @@ def _upper_tails(statistics: Floats) -> Floats:
     return 1 - np.searchsorted(np.sort(statistics), statistics - 1e-9) / len(statistics)
 
 
-def _pearson(outcomes: Outcomes, events: Floats) -> Floats:
+def _pearson(outcomes: Outcomes, rates: Floats) -> Floats:
     pooled = outcomes.events.sum() / outcomes.rows.sum()
     if pooled in (0, 1):
-        return np.zeros(len(events))
+        return np.zeros(len(rates))
     shared = outcomes.shared(outcomes.rows)
     sizes = np.diag(shared)
     neighbours = np.diff(np.eye(len(sizes)), axis=0)
     covariance = neighbours @ (shared / np.outer(sizes, sizes)) @ neighbours.T
-    steps = (events @ outcomes.members / sizes) @ neighbours.T
+    steps = rates @ neighbours.T
     precision = np.linalg.pinv(covariance * pooled * (1 - pooled), rcond=1e-12, hermitian=True)
     return np.asarray((steps @ precision * steps).sum(axis=1))

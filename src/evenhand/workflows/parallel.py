@@ -5,6 +5,8 @@ import os
 import pickle
 import socket
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from contextvars import ContextVar
@@ -14,7 +16,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from evenhand._version import __version__
-from evenhand.errors import InputError, first_line
+from evenhand.errors import InputError, exits_refused, first_line
 from evenhand.extras import require_extra
 from evenhand.options import Keywords, called_from, current_caller, option
 from evenhand.progress import step
@@ -50,8 +52,8 @@ class _Caller:
         # A node without this folder can still work from absolute paths.
         with suppress(OSError):
             os.chdir(self.folder)
-        function, arguments = pickle.loads(task)
-        with called_from(self.keywords):
+        with called_from(self.keywords), exits_refused():
+            function, arguments = pickle.loads(task)
             return function(*arguments)
 
 
@@ -178,7 +180,14 @@ def in_parallel(
     if not tasks:
         return []
     results: dict[int, T] = {}
-    pool = Parallel(jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+    pool = Parallel(
+        jobs,
+        return_as="generator_unordered",
+        batch_size=1,
+        max_nbytes=None,
+        initializer=_end_with,
+        initargs=(os.getpid(),),
+    )
     with step(description, len(tasks)) as advance:
         try:
             caller = current_caller()
@@ -197,8 +206,19 @@ def in_parallel(
     return [results[at] for at in range(len(tasks))]
 
 
+def _end_with(parent: int) -> None:
+    """After `kill -9` nobody tells a worker to stop, and it would go on writing to the folder."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 def _numbered(
     at: int, caller: Keywords, function: Callable[..., T], task: tuple[Any, ...]
 ) -> tuple[int, T]:
-    with called_from(caller):
+    with called_from(caller), exits_refused():
         return at, function(*task)
