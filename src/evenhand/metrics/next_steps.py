@@ -50,6 +50,8 @@ def audit_steps(audit: Audit) -> list[str]:
 
 def debias_steps(verdict: Verdict, before: Audit, method: str) -> list[str]:
     broken = [check for check in verdict.checks if check.is_broken]
+    spec = method if method.partition(",")[0].replace("-", "").isalnum() else "auto"
+    folds = f"`evenhand compare DATA --method {spec} --folds 5 --out DIR`"
     if before.fault:
         return [
             f"The baseline {before.fault.symptom}. Add labelled rows of each class, or try another "
@@ -62,8 +64,7 @@ def debias_steps(verdict: Verdict, before: Audit, method: str) -> list[str]:
         ]
         if verdict.beats_threshold is False:
             steps.append(
-                "A moved threshold may do as well. `evenhand compare --folds 5` tests on every "
-                "row, and can tell the two apart."
+                f"A moved threshold may do as well. To tell them apart, test on every row: {folds}."
             )
         return steps
     if verdict.outcome == "harmful":
@@ -76,16 +77,15 @@ def debias_steps(verdict: Verdict, before: Audit, method: str) -> list[str]:
     if verdict.outcome == "unchanged":
         return [
             *([] if before.gap_found else _label_more(before, before.main_rate)),
-            "Keep the baseline, or see what other methods cost with `evenhand compare --method "
-            "auto reweigh cda-swap`.",
+            "Keep the baseline, or see what other methods cost with `evenhand compare DATA "
+            "--method auto reweigh cda-swap --out DIR`.",
         ]
-    folds = "`evenhand compare --folds 5` tests on every row, which is five times as many."
     if not verdict.more_rows:
-        return [f"More rows are unlikely to show a gain. Try another `--method`. {folds}"]
+        return ["More rows are unlikely to show a gain. Try another `--method`."]
     return [
         f"Label about {verdict.more_rows:,} more test rows{_above_all(before, broken)}, and pass "
         "them with `--test`.",
-        f"Without new labels, {folds}",
+        f"Without new labels, test on five times as many rows: {folds}.",
     ]
 
 

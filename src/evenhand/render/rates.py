@@ -50,6 +50,9 @@ def minority_in_words(audit: Audit) -> str:
 
 def extremes_in_words(audit: Audit, rate: str) -> str:
     """Such as '6.4% in "north" and 0.7% in "south"', the worst first. Empty without two groups."""
+    values = [each.value for group in audit.groups.values() if (each := getattr(group, rate))]
+    if len(values) > 1 and len(set(values)) == 1:
+        return f"{percent(values[0])} in every group"
     return " and ".join(
         f'{percent(getattr(audit.groups[name], rate).value)} in "{shorten(name)}"'
         for name in audit.extremes(rate) or ()

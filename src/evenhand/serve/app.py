@@ -31,7 +31,7 @@ from evenhand.errors import InputError, counted, first_line
 from evenhand.io.records import mend_surrogates
 from evenhand.io.table import MAX_NESTING, MAX_TEXT, is_too_deep
 from evenhand.scoring.model import Model
-from evenhand.workflows.annotate import predictions_and_scores
+from evenhand.workflows.annotate import decisions_and_scores
 from evenhand.workflows.explain import Token, explain
 
 MAX_BYTES = 16 * 2**20
@@ -193,8 +193,8 @@ def _model_routes(model: Model, calls: _Calls) -> APIRouter:
     async def predict_texts(request: Request) -> Predictions:
         """A prediction and a score for each text, in order."""
         texts = (await read_body(request, Texts)).texts
-        labels, scores = await calls.make(lambda: predictions_and_scores(model, texts))
-        return Predictions(predictions=labels.to_list(), scores=scores.to_list())
+        decisions, scores = await calls.make(lambda: decisions_and_scores(model, texts))
+        return Predictions(predictions=model.scheme.decode(decisions), scores=scores.tolist())
 
     @routes.post("/explain", name="explain", openapi_extra=documented(OneText))
     async def explain_text(request: Request) -> Explanation:

@@ -7,9 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import polars as pl
 from rich.console import RenderableType
 
+from evenhand.arrays import Floats, Ints
 from evenhand.data.labels import Label
 from evenhand.data.source import DataSource, chunks_of
 from evenhand.errors import InputError, merged
@@ -88,22 +90,22 @@ def group_annotator(grouping: Grouping, text: str) -> Annotator:
     return Annotator(wanted, add)
 
 
-def predictions_and_scores(model: Model, texts: list[str]) -> list[pl.Series]:
-    """The columns that `predict` adds. The server gives them without looking for warnings."""
+def decisions_and_scores(model: Model, texts: list[str]) -> tuple[Ints, Floats]:
+    """What `predict` gives. The server takes it from here, as a table would slow each request."""
     probabilities, decisions = classify(model, texts)
-    classes = pl.Series("prediction", model.classes, strict=False)
-    return [
-        classes.gather(decisions),
-        pl.Series("score", model.scores(probabilities)),
-    ]
+    return decisions, model.scores(probabilities)
 
 
 def prediction_columns(reference: ModelReference, text: str, chunk: Table) -> NewColumns:
     model, texts = reference.model, chunk.column(text, "--text").texts()
-    columns = predictions_and_scores(model, texts)
-    sizes = dict(columns[0].value_counts().iter_rows())
-    counts = {str(label): sizes.get(label, 0) for label in model.classes}
-    return NewColumns(columns, counts, reading_warnings(model, texts))
+    decisions, scores = decisions_and_scores(model, texts)
+    predictions = pl.Series("prediction", model.classes, strict=False).gather(decisions)
+    sizes = np.bincount(decisions, minlength=len(model.classes)).tolist()
+    return NewColumns(
+        [predictions, pl.Series("score", scores)],
+        dict(zip(map(str, model.classes), sizes, strict=True)),
+        reading_warnings(model, texts),
+    )
 
 
 def annotate(data: DataSource, annotator: Annotator, out: Path | None) -> Annotated:
