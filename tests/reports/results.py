@@ -14,8 +14,8 @@ from evenhand.metrics.verdict import judge
 from evenhand.workflows.audit.api import AuditResult
 from evenhand.workflows.provenance import Provenance
 
-MARKUP = '<u x="1">&amp;[red]**{{ 7 }}**\u202e'
-SHOWN = r'<u x="1">&amp;[red]**{{ 7 }}**\u202e'
+MARKUP = '<u x="1">&amp;[red]**{{ 7 }}**\x07'
+SHOWN = r'<u x="1">&amp;[red]**{{ 7 }}**\x07'
 
 _SCHEME = LabelScheme((0, 1), (1,))
 

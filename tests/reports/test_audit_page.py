@@ -54,7 +54,7 @@ def test_hundred_groups_chart_the_worst_and_the_best_and_table_them_all():
     page = page_of(**{f"g{at}": (at // 2, 50, 1, 1) for at in range(100)})
     chart = page.section("harmless texts")
     charted = [row.one("span").text.split()[0] for row in chart.all(class_="row")[:-1]]
-    assert set(charted) == {"g0", "g1", *(f"g{at}" for at in range(90, 100))}
+    assert set(charted) == {"g0", *(f"g{at}" for at in (88, *range(90, 100)))}
     assert "12 of the 100 groups" in chart.text
     assert len(page.section("All the figures").one("details").rows()) == 101
 

@@ -118,7 +118,7 @@ def test_a_model_that_does_not_work_is_named(harmless, harmful, threshold, headl
     scores = np.where(labels, harmful, harmless)
     result = evenhand.audit(labels, groups=groups, scores=scores, threshold=threshold)
     assert f"<h2>The model {headline}</h2>" in result.to_html()
-    assert "No clear gap" not in said(result)
+    assert said(result).count("No clear gap") == ("another scale" in headline)
     assert result.warnings[0].startswith(f"The model {headline}")
     assert cause in result.warnings[0]
 
@@ -181,3 +181,57 @@ def test_a_comparison_runs_its_outdated_trials_again_and_says_so(tmp_path, monke
     assert second == first
     monkeypatch.setattr("evenhand.metrics.verdict.VERSION", 99)
     assert any(warning.startswith("3 stored trials had to") for warning in compare().warnings)
+
+
+def harmless(group, flagged, total):
+    return (flagged, group, 0, 1), (total - flagged, group, 0, 0)
+
+
+def test_a_gap_spread_over_small_groups_is_not_blamed_on_a_large_one():
+    small = [block for at in range(25) for block in harmless(f"s{at}", 2, 12)]
+    result = evenhand.audit(*rows(*harmless("large", 30, 1500), *small), minority="large")
+    assert result.gap_found
+    assert "is over-flagged" not in said(result)
+    assert "below that of the other groups" in said(result)
+
+
+def test_a_named_minority_that_does_not_differ_is_said_not_to():
+    columns = rows(*harmless("a", 24, 400), *harmless("b", 48, 400), *harmless("c", 0, 400))
+    text = said(evenhand.audit(*columns, minority="a"))
+    assert '"b" is over-flagged' in text
+    assert "that you named differs from the rest by only 0.0 points" in text
+
+
+def test_the_headline_names_rows_in_no_group_that_fare_worst():
+    result = evenhand.audit(*rows(*even("a"), *even("b"), *harmless(None, 90, 200)))
+    assert "fare worse than any group: their false positive rate is 45.0%" in said(result)
+
+
+def test_one_stray_score_is_no_fault_but_one_lone_flag_is():
+    labels, _, groups = rows(*even("a"), *even("b"))
+    scores = np.where(labels, 0.9, 0.1)
+    scores[-1] = 1.4
+    assert evenhand.audit(labels, groups=groups, scores=scores).fault is None
+    lone = evenhand.audit(labels, groups=groups, scores=scores, threshold=0.95)
+    assert lone.fault.symptom == "flags almost nothing"
+
+
+def test_mixed_up_classes_are_named():
+    cells = ("cat", "dog"), ("dog", "owl"), ("owl", "cat")
+    result = evenhand.audit(*rows(*[(40, group, *cell) for group in "ab" for cell in cells]))
+    assert result.fault.symptom == "is worse than guessing"
+
+
+def test_a_backtick_in_a_groups_name_is_no_markup_in_the_next_steps():
+    result = evenhand.audit(*rows(*harmless("o`a", 12, 60), *harmless("b", 6, 60)))
+    assert r"o\x60a" in result.next_steps[0]
+    assert "<code>" not in result.to_html()
+
+
+def test_a_gate_on_few_rows_asks_for_more():
+    cells = (18, 0, 0, 0), (2, 0, 0, 1), (10, 1, 1, 1)
+    result = evenhand.gate(
+        *rows(*[(size, group, *rest) for group in "ab" for size, *rest in cells])
+    )
+    assert result.passed
+    assert "Label at least 30 more" in result.next_steps[0]

@@ -14,7 +14,8 @@ from evenhand.metrics.counts import MIN_ROWS
 from evenhand.metrics.equality import Outcomes, contrast, equal_rates_p_value, spread
 from evenhand.metrics.faults import Fault, find_fault
 from evenhand.metrics.gaps import Gap, GapKind
-from evenhand.metrics.intervals import ALPHA, Estimate, as_json
+from evenhand.metrics.intervals import ALPHA, Estimate, as_json, differ
+from evenhand.metrics.next_steps import audit_steps
 from evenhand.metrics.rates import GroupRates, group_aucs, group_rates
 from evenhand.options import both_spellings
 from evenhand.scoring.predictions import Predictions
@@ -66,20 +67,43 @@ class Audit:
         return self.recall_gap_p_value is not None and self.recall_gap_p_value <= ALPHA
 
     def extremes(self, rate: str) -> tuple[str, str] | None:
-        """The worst and the best group at a rate. None unless two have it."""
-        rates = {
-            name: each for name, group in self.groups.items() if (each := getattr(group, rate))
-        }
-        large = {name: rates[name] for name in rates if rate not in self.groups[name].too_small}
+        """The worst and the best group at a rate. None unless two have it.
+
+        Tiny groups hold the extremes by chance, so they count only where the difference is theirs.
+        """
+        rates = self.estimates(rate)
         if len(rates) < 2:
             return None
-        # Tiny groups hold the extremes by chance, so they count only where they alone stand out.
-        if len(large) > 1 and (_stand_apart(large) or not _stand_apart(rates)):
-            lowest, *_, highest = sorted(large, key=lambda name: large[name].value)
-        else:
-            highest = max(rates, key=lambda name: rates[name].low)
-            lowest = min(set(rates) - {highest}, key=lambda name: (rates[name].high, name))
+        large = [name for name in rates if rate not in self.groups[name].too_small]
+        by_value = sorted(rates, key=lambda name: rates[name].value)
+        large = [name for name in by_value if name in large]
+        lowest = min(rates, key=lambda name: rates[name].high)
+        highest = max(rates, key=lambda name: rates[name].low)
+        is_found = self.recall_gap_found if rate == "recall" else self.gap_found
+        if len(large) > 1 and differ(rates[large[-1]], rates[large[0]]):
+            lowest, *_, highest = large
+        elif rates[highest].low <= rates[lowest].high:
+            lowest, *_, highest = large if len(large) > 1 and not is_found else by_value
         return (highest, lowest) if rate == "fpr" else (lowest, highest)
+
+    def estimates(self, rate: str) -> dict[str, Estimate]:
+        """Of each group for which the rate is defined."""
+        return {name: each for name, group in self.groups.items() if (each := getattr(group, rate))}
+
+    @property
+    def ungrouped_fare_worse(self) -> list[str]:
+        """The rates at which the rows in no group are clearly worse off than every group."""
+        return [
+            rate
+            for rate in (("fpr", "recall") if self.gap_kind == "fpr" else ("accuracy",))
+            if (own := getattr(self.in_no_group, rate))
+            and (others := self.estimates(rate).values())
+            and all(differ(own, each) if rate == "fpr" else differ(each, own) for each in others)
+        ]
+
+    @property
+    def next_steps(self) -> list[str]:
+        return audit_steps(self)
 
     @property
     def data_warnings(self) -> list[str]:
@@ -117,6 +141,7 @@ class Audit:
                 "rms": as_json(self.rms_tpr_gap),
             },
             "warnings": list(self.warnings),
+            "next_steps": self.next_steps,
         }
 
 
@@ -174,10 +199,6 @@ def measure(predictions: Predictions, gap: Gap, minority_is_fixed: bool = True) 
 def faults_of(models: dict[str, Audit]) -> list[str]:
     """A sentence for each model that does not work. The keys start the sentences."""
     return [audit.fault.sentence(name) for name, audit in models.items() if audit.fault]
-
-
-def _stand_apart(rates: dict[str, Estimate]) -> bool:
-    return max(rate.low for rate in rates.values()) > min(rate.high for rate in rates.values())
 
 
 def _rms_gap(correct: list[Outcomes]) -> Estimate | None:

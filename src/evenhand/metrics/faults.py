@@ -8,6 +8,11 @@ from evenhand.metrics.rates import GroupRates, auc
 from evenhand.options import both_spellings
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, Predictions
 
+OTHER_SCALE = "scores on another scale"
+"""The one symptom under which the figures may still be right."""
+
+_HARDLY_ANY = 0.02
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -27,13 +32,8 @@ class Fault:
 
 def find_fault(predictions: Predictions, overall: GroupRates) -> Fault | None:
     if not predictions.scheme.positive:
-        return _one_class(predictions)
-    flags = predictions.flags
-    symptom = ""
-    if overall.recall and not flags.any():
-        symptom = "flags nothing"
-    elif overall.fpr and flags.all():
-        symptom = "flags everything"
+        return _wrong_classes(predictions, overall)
+    symptom = _symptom(overall)
     if fault := _other_scale(predictions, symptom) or _reversed(predictions, overall):
         return fault
     if not symptom:
@@ -49,19 +49,30 @@ def find_fault(predictions: Predictions, overall: GroupRates) -> Fault | None:
     )
 
 
+def _symptom(overall: GroupRates) -> str:
+    rates = [rate.value for rate in (overall.recall, overall.fpr) if rate]
+    if overall.recall and max(rates) <= _HARDLY_ANY:
+        return "flags almost nothing" if max(rates) else "flags nothing"
+    if overall.fpr and min(rates) >= 1 - _HARDLY_ANY:
+        return "flags almost everything" if min(rates) < 1 else "flags everything"
+    return ""
+
+
 def _other_scale(predictions: Predictions, symptom: str) -> Fault | None:
     if (scores := predictions.scores) is None:
         return None
-    threshold, are_shares = predictions.threshold, scores.min() >= 0 and scores.max() <= 1 + 1e-6
+    # A regression head's shares can stray a little past 0 and 1.
+    strays = np.average(np.abs(scores - 0.5) > 0.75, weights=predictions.counts)
+    threshold, are_shares = predictions.threshold, strays <= _HARDLY_ANY
     may_be_log_odds = scores.min() < 0 and threshold != DEFAULT_THRESHOLD and not symptom
-    if are_shares and 1 < threshold <= 100:
+    if are_shares and symptom and 1 < threshold <= 100:
         remedy = f"If the threshold is a percentage, pass {threshold / 100:g}"
     elif not are_shares and 0 < threshold < 1 and not may_be_log_odds:
         remedy = "Pass the threshold that the model is run at"
     else:
         return None
     return Fault(
-        symptom or "scores on another scale",
+        symptom or OTHER_SCALE,
         f"its {_range_of(predictions)}, so the threshold of {threshold:g} seems meant for "
         "another scale",
         f"{remedy} ({both_spellings('--threshold')}).",
@@ -88,13 +99,20 @@ def _reversed(predictions: Predictions, overall: GroupRates) -> Fault | None:
     return Fault(
         "is reversed",
         f"{cause}, so its output is probably that of the harmless class",
-        f"Use the other output, or name the flagged label ({both_spellings('--positive')}).",
+        f"Give the other output, such as 1 less the score, or name the model's flagged class "
+        f"({both_spellings('--model-positive')}).",
     )
 
 
-def _one_class(predictions: Predictions) -> Fault | None:
-    if np.ptp(predictions.decisions) or not np.ptp(predictions.labels):
+def _wrong_classes(predictions: Predictions, overall: GroupRates) -> Fault | None:
+    if not np.ptp(predictions.labels):
         return None
+    if np.ptp(predictions.decisions):
+        accuracy = overall.accuracy
+        if not (accuracy and accuracy.high < 1 / len(predictions.scheme.classes)):
+            return None
+        cause = f"its accuracy is {accuracy.value:.1%}, so its classes are probably mixed up"
+        return Fault("is worse than guessing", cause, "Check which output stands for which label.")
     label = predictions.scheme.classes[predictions.decisions[0]]
     return Fault("predicts one class only", f'every row gets "{label}"', "Check its inputs.")
 

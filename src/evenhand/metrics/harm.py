@@ -33,8 +33,9 @@ ROUNDING = 1e-12
 # hide a regression of all rows together. The gate's test of the gap takes the last 1%.
 _OVERALL_TAIL, _CLASSES_TAIL, _GROUPS_TAIL = 0.015, 0.01, 0.025
 _STANDARD_ERRORS_FOR_SMALL_GROUPS = 2.0
-# A search pays for a narrower gap with these rows, and tuning on them hides part of the price.
-_MARGIN_FACTOR_OUTSIDE_GROUPS = 2.0
+# A search pays for a narrower gap with the overall rates and the FPR of the rows in no group.
+# Tuning on the same rows hides part of the price, so those limits take a wider margin.
+_WIDER_MARGIN = 1.5
 _CLASS_RECALL = "class recall"
 
 
@@ -148,8 +149,11 @@ class HarmRules:
         sizes = [len(places) for _, places in self._places]
         self._allowed_shares = np.repeat([1 - budget for _, budget, _ in rules], sizes)
         self._is_ceiling = np.array([each.rate == "fpr" for each in self.subjects], dtype=bool)
-        is_group = np.array([each.scope == "group" for each in self.subjects], dtype=bool)
-        self._margin_factors = np.where(is_group, 1, _MARGIN_FACTOR_OUTSIDE_GROUPS)
+        pays = [
+            each.scope == "overall" or (each.scope, each.rate) == ("ungrouped", "fpr")
+            for each in self.subjects
+        ]
+        self._margin_factors = np.where(pays, _WIDER_MARGIN, 1)
 
     def rates(self, counts: ConfusionCounts) -> Floats:
         return np.concatenate([_rate(rate, counts)[..., at] for rate, at in self._places], axis=-1)

@@ -34,6 +34,12 @@ def as_json(estimate: Estimate | None) -> dict[str, float] | None:
     return None if estimate is None else asdict(estimate)
 
 
+def differ(higher: Estimate, lower: Estimate) -> bool:
+    """Whether Newcombe's interval for the difference of two independent rates lies above zero."""
+    reach = math.hypot(higher.value - higher.low, lower.high - lower.value)
+    return higher.value - lower.value > reach
+
+
 def z_value(tail: float) -> float:
     """The normal deviate that leaves `tail` above it."""
     return -NormalDist().inv_cdf(tail)

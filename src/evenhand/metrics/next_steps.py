@@ -4,13 +4,20 @@ The steps name commands and options, but no file or column, so that the same row
 steps however they were passed.
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from evenhand.errors import listing, shorten
-from evenhand.metrics.audit import Audit
 from evenhand.metrics.counts import MIN_ROWS
-from evenhand.metrics.gate import GateDecision
+from evenhand.metrics.faults import OTHER_SCALE
 from evenhand.metrics.harm import Check
 from evenhand.metrics.intervals import ALPHA, about, growth_to_settle, z_value
 from evenhand.metrics.verdict import Verdict, rows_to_settle
+
+if TYPE_CHECKING:
+    from evenhand.metrics.audit import Audit
+    from evenhand.metrics.gate import GateDecision
 
 ROWS_OF = {"fpr": "harmless rows", "recall": "rows that should be flagged", "accuracy": "rows"}
 
@@ -19,15 +26,10 @@ _NEGLIGIBLE = 0.02
 
 
 def audit_steps(audit: Audit) -> list[str]:
-    if audit.fault:
+    if audit.fault and audit.fault.symptom != OTHER_SCALE:
         return [audit.fault.remedy, "Then run `evenhand audit` again."]
-    steps = []
-    if audit.gap is None:
-        steps.append(
-            f"Add {ROWS_OF[audit.main_rate]} of two or more groups, and say where the groups come "
-            "from with `--group`, `--members` or `--infer`."
-        )
-    elif audit.gap_found:
+    steps = [audit.fault.remedy] if audit.fault else []
+    if audit.gap_found:
         gap = " --gap tpr" if audit.gap_kind == "tpr" else ""
         steps.append(
             f"To narrow the gap, run `evenhand debias DATA{gap} --out run` on labelled texts, with "
@@ -36,16 +38,24 @@ def audit_steps(audit: Audit) -> list[str]:
         if audit.bias_exploratory and audit.gap_kind == "fpr":
             named = listing(map(_quoted, audit.minority), 3)
             steps.append(f"For a firm size, audit new rows with `--minority` naming {named}.")
-    else:
-        steps += _label_more(audit, audit.main_rate)
     if audit.recall_gap_found and (pair := audit.extremes("recall")):
         steps.append(
             f"Read the {audit.groups[pair[0]].fn:,} texts that were missed in {_quoted(pair[0])}, "
-            "and add more like them to the model's training rows."
+            "and add more like them to the model's training rows. Check the retrained model with "
+            "`evenhand gate`."
         )
-    elif audit.gap_kind == "fpr" and not audit.gap_found:
-        steps += _label_more(audit, "recall")
-    return steps or ["Keep it so: run `evenhand gate` on each new model before it ships."]
+    if audit.ungrouped_fare_worse:
+        steps.append("Find out whose the rows in no group are, give them groups, and audit again.")
+    if audit.gap is None:
+        steps.append(
+            f"Add {ROWS_OF[audit.main_rate]} of two or more groups, and say where the groups come "
+            "from with `--group`, `--members` or `--infer`."
+        )
+    elif not audit.gap_found:
+        steps += _label_more(audit, audit.main_rate)
+        if audit.gap_kind == "fpr" and not audit.recall_gap_found:
+            steps += _label_more(audit, "recall")
+    return steps or ["Run `evenhand gate` on each new model before it ships."]
 
 
 def debias_steps(verdict: Verdict, before: Audit, method: str) -> list[str]:
@@ -60,7 +70,7 @@ def debias_steps(verdict: Verdict, before: Audit, method: str) -> list[str]:
     if verdict.outcome == "improved":
         steps = [
             "Before it ships, check it against your live model on rows that neither has seen: "
-            "`evenhand gate DATA --before LIVE --after RUN/model`."
+            "`evenhand gate DATA --before LIVE --after RUN/model`, with the same groups."
         ]
         if verdict.beats_threshold is False:
             steps.append(
@@ -71,8 +81,8 @@ def debias_steps(verdict: Verdict, before: Audit, method: str) -> list[str]:
         worst = next(check for check in broken if check.beyond_noise)
         other = "`--method auto,margin=2`" if method.startswith("auto") else "`--method auto`"
         return [
-            f"Do not ship this model: it breaks the limit on the {worst.name}. Run `evenhand "
-            f"debias` with {other}, which searches within the limits."
+            f"Do not ship this model: it breaks the limit on the {_plain(worst.name)}. Run "
+            f"`evenhand debias` with {other}, which searches within the limits."
         ]
     if verdict.outcome == "unchanged":
         return [
@@ -81,7 +91,7 @@ def debias_steps(verdict: Verdict, before: Audit, method: str) -> list[str]:
             "--method auto reweigh cda-swap --out DIR`.",
         ]
     if not verdict.more_rows:
-        return ["More rows are unlikely to show a gain. Try another `--method`."]
+        return [f"Try another `--method`, or test on five times as many rows: {folds}."]
     return [
         f"Label about {verdict.more_rows:,} more test rows{_above_all(before, broken)}, and pass "
         "them with `--test`.",
@@ -104,15 +114,25 @@ def gate_steps(decision: GateDecision, after: Audit) -> list[str]:
             f"To tell whether what looks worse is real, label about {more:,} more rows"
             f"{_above_all(after, doubtful)}, and run `evenhand gate` again."
         ]
+    # The gap and the larger groups are in `within_noise`, which leaves out rates on few rows.
+    if small := [check for check in decision.checks if check.excess > 0 and check.rows < MIN_ROWS]:
+        check = max(small, key=lambda check: check.excess)
+        return [
+            f"The {_plain(check.name)} looks worse, on too few rows to judge. Label at least "
+            f"{MIN_ROWS - check.rows} more of those rows, and run `evenhand gate` again."
+        ]
     return [
-        "Nothing looks worse. Small steps that each pass can add up, so also set `--max-gap` or "
-        "`--max-fpr`, or gate against a fixed reference model."
+        "Nothing looks clearly worse. Small steps that each pass can add up, so also set "
+        "`--max-gap` or `--max-fpr`, or gate against a fixed reference model."
     ]
 
 
 def _label_more(audit: Audit, rate: str) -> list[str]:
     """How many more rows would show that the worst and the best group differ, or hardly do."""
     if (pair := audit.extremes(rate)) is None:
+        return []
+    widest = {"fpr": audit.spread, "recall": audit.recall_gap}.get(rate)
+    if widest and widest.high <= _NEGLIGIBLE:
         return []
     groups = [audit.groups[name] for name in pair]
     rates, rows = (
@@ -144,7 +164,12 @@ def _label_more(audit: Audit, rate: str) -> list[str]:
 def _above_all(audit: Audit, broken: list[Check]) -> str:
     """Whose rows the open question rests on: a broken limit's, or the smallest in the gap."""
     if broken:
-        return f", above all of {listing(dict.fromkeys(check.whose for check in broken), 3)}"
+        whose = [
+            _quoted(check.group) if check.group else _plain(check.whose)
+            for check in broken
+            if check.scope != "overall" or check.label
+        ]
+        return f", above all of {listing(dict.fromkeys(whose), 3)}" if whose else ""
     rate = audit.main_rate
     names = [name for name in audit.minority or audit.extremes(rate) or () if name in audit.groups]
     if not names:
@@ -155,4 +180,9 @@ def _above_all(audit: Audit, broken: list[Check]) -> str:
 
 
 def _quoted(name: str) -> str:
-    return f'"{shorten(name)}"'
+    return f'"{_plain(shorten(name))}"'
+
+
+def _plain(text: str) -> str:
+    """Backticks mark our commands, so one in a user's name for a group is spelled out."""
+    return text.replace("`", r"\x60")

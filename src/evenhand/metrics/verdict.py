@@ -22,8 +22,8 @@ Outcome = Literal["improved", "harmful", "unchanged", "inconclusive"]
 VERSION = 2
 """Of the limits and their tests. Raise it when they change, and stored trials are run again."""
 
-
 _NOTHING = 1e-9
+_MOST_GROWTH = 100
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def judge(
         reasons.append(
             f"About {more_rows:,} more test rows would settle it, if the changes are as measured."
             if more_rows
-            else "The measured change in the gap is zero, so more rows are unlikely to show one."
+            else "The measured changes are too small to say how many more rows would settle it."
         )
     return Verdict(
         outcome=outcome,
@@ -120,13 +120,18 @@ def _fall(
 
 
 def rows_to_settle(rows: int, change: Estimate | None, broken: list[Check]) -> int | None:
-    """About how many more rows would show each broken limit, and an unclear change in the gap."""
+    """About how many more rows would settle the nearest open question: a limit, or the gap.
+
+    None if the measured changes are too small for any likely number of rows to show.
+    """
     questions = [(check.excess, check.standard_error, check.critical_z) for check in broken]
     if change and change.low <= 0 <= change.high:
         z = z_value(ALPHA / 2)
         questions.append((change.value, (change.high - change.low) / (2 * z), z))
     growth = [growth_to_settle(*each) for each in questions if abs(each[0]) > _NOTHING]
-    return about(max(rows * (max(growth) - 1), rows / 10)) if growth else None
+    if not growth or min(growth) > _MOST_GROWTH:
+        return None
+    return about(max(rows * (min(growth) - 1), rows / 10))
 
 
 def _points(estimate: Estimate, sign: int = 1) -> str:

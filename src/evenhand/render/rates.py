@@ -50,13 +50,14 @@ def minority_in_words(audit: Audit) -> str:
 
 def extremes_in_words(audit: Audit, rate: str) -> str:
     """Such as '6.4% in "north" and 0.7% in "south"', the worst first. Empty without two groups."""
-    values = [each.value for group in audit.groups.values() if (each := getattr(group, rate))]
-    if len(values) > 1 and len(set(values)) == 1:
-        return f"{percent(values[0])} in every group"
-    return " and ".join(
-        f'{percent(getattr(audit.groups[name], rate).value)} in "{shorten(name)}"'
-        for name in audit.extremes(rate) or ()
-    )
+    values = {name: each.value for name, each in audit.estimates(rate).items()}
+    if (pair := audit.extremes(rate)) is None:
+        return ""
+    if len(set(values.values())) == 1:
+        return f"{percent(values[pair[0]])} in every group"
+    is_whole = {values[name] for name in pair} == {min(values.values()), max(values.values())}
+    both = " and ".join(f'{percent(values[name])} in "{shorten(name)}"' for name in pair)
+    return both if is_whole else f"{both} (leaving aside groups too small to judge)"
 
 
 def in_view(audit: Audit, limit: int, first: Collection[str | None] = ()) -> list[str]:

@@ -13,7 +13,6 @@ from rich.console import RenderableType
 from evenhand.errors import InputError
 from evenhand.io.reader import TextFormat
 from evenhand.metrics.audit import Audit, measure
-from evenhand.metrics.next_steps import audit_steps
 from evenhand.options import keywords, one_of
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, Predictions
 from evenhand.scoring.sources import DecisionColumn, ModelSource, PredictionSource, ScoreColumn
@@ -80,14 +79,9 @@ class AuditResult(Audit, ReportedResult):
 
     __repr__ = ReportedResult.__repr__
 
-    @property
-    def next_steps(self) -> list[str]:
-        return audit_steps(self)
-
     def to_dict(self) -> dict[str, Any]:
         why = self.why.to_dict() if self.why else None
-        more = {"next_steps": self.next_steps, "why": why, "provenance": self.provenance.to_dict()}
-        return super().to_dict() | more
+        return super().to_dict() | {"why": why, "provenance": self.provenance.to_dict()}
 
     def table(self) -> pl.DataFrame:
         """Give a row for each group, and a last one, without a name, for all rows together."""

@@ -7,9 +7,9 @@ from rich.console import RenderableType
 
 from evenhand.errors import counted, listing, shorten
 from evenhand.metrics.audit import Audit
+from evenhand.metrics.faults import OTHER_SCALE
 from evenhand.metrics.harm import RATE_NAMES
 from evenhand.metrics.intervals import Estimate
-from evenhand.metrics.next_steps import audit_steps
 from evenhand.metrics.rates import GroupRates
 from evenhand.render.formats import (
     RATE_TITLES,
@@ -56,11 +56,24 @@ def audit_view(audit: "AuditResult") -> RenderableType:
 
 def audit_finding(audit: Audit) -> Finding:
     """Whether the model works at all, then who is over-flagged, then who is under-protected."""
-    finding = _with_recall(_gap_finding(audit), audit)
-    if fault := audit.fault:
+    finding = _with_ungrouped(_with_recall(_gap_finding(audit), audit), audit)
+    if (fault := audit.fault) and fault.symptom == OTHER_SCALE:
+        clause = f"{fault.cause}. At that threshold: {finding.sentence.removesuffix('.')}"
+        finding = Finding(f"The model {fault.symptom}", "bad", clause, finding.reasons)
+    elif fault:
         clause = f"{fault.cause}. Until that is put right, the gaps say nothing about fairness"
         finding = Finding(f"The model {fault.symptom}", "bad", clause)
-    return replace(finding, next_steps=audit_steps(audit))
+    return replace(finding, next_steps=audit.next_steps)
+
+
+def _with_ungrouped(finding: Finding, audit: Audit) -> Finding:
+    """No gap takes in the rows in no group, which may be the worst served of all."""
+    worse = " and ".join(
+        f"their {RATE_NAMES[rate]} is {percent(getattr(audit.in_no_group, rate).value)}"
+        for rate in audit.ungrouped_fare_worse
+    )
+    clause = f"{finding.clause}. The rows in no group fare worse than any group: {worse}"
+    return replace(finding, clause=clause) if worse else finding
 
 
 def _gap_finding(audit: Audit) -> Finding:
@@ -90,9 +103,10 @@ def _with_recall(finding: Finding, audit: Audit) -> Finding:
     finding = replace(finding, reasons=[*finding.reasons, reason])
     if not audit.recall_gap_found:
         return finding
+    who = f'"{shorten(pair[0])}" is' if _stands_out(audit, "recall") else "some groups are"
     missed = (
-        f'"{shorten(pair[0])}" is under-protected: of the texts that should be flagged, the model '
-        f"catches {extremes_in_words(audit, 'recall')}"
+        f"{who} under-protected: of the texts that should be flagged, the model catches "
+        f"{extremes_in_words(audit, 'recall')}"
     )
     if audit.gap_found:
         return replace(finding, clause=f"{finding.clause}. And {missed}")
@@ -144,13 +158,31 @@ def _contrast(audit: Audit, gap: Estimate) -> str:
             f"{points_phrase(gap)} as a root mean square, and most of all "
             f'"{shorten(widest_classes(audit)[0])}"'
         )
-    kind = "an exploratory gap" if audit.bias_exploratory else "a gap"
     worst, _ = audit.extremes("fpr") or ("", "")
-    return (
-        f'"{shorten(worst)}" is over-flagged: of the harmless texts, the model flags '
-        f"{extremes_in_words(audit, 'fpr')}; all groups together give {kind} of "
-        f"{points(gap.value)} points ({interval(gap)})"
-    )
+    pair, size = extremes_in_words(audit, "fpr"), f"{points(gap.value)} points ({interval(gap)})"
+    kind = "an exploratory gap" if audit.bias_exploratory else "a gap"
+    if not _stands_out(audit, "fpr"):
+        if audit.bias is None or not gap.low:
+            return f"the groups' false positive rates differ. At the extremes, they are {pair}"
+        return (
+            f"the mean false positive rate of {minority_in_words(audit)} "
+            f"({listing(audit.minority, 3)}) is {size} "
+            f"{'above' if audit.bias.value > 0 else 'below'} that of the other groups. At the "
+            f"extremes, it is {pair}"
+        )
+    together = f"all groups together give {kind} of {size}"
+    if audit.bias and not (gap.low or audit.minority_is_picked):
+        together = f"the minority that you named differs from the rest by only {size}"
+    flagged = f"of the harmless texts, the model flags {pair}"
+    return f'"{shorten(worst)}" is over-flagged: {flagged}; {together}'
+
+
+def _stands_out(audit: Audit, rate: str) -> bool:
+    """Whether a gap can be laid at the worst group's door, and is not spread over small ones."""
+    rates, pair = audit.estimates(rate), audit.extremes(rate) or ()
+    lower, higher = sorted((rates[name] for name in pair), key=lambda each: each.value)
+    is_small = any(rate in audit.groups[name].too_small for name in pair)
+    return len(rates) == 2 or not is_small or higher.low > lower.high
 
 
 def _p_value(value: float) -> str:

@@ -24,6 +24,7 @@ from evenhand.scoring.predictions import Predictions
 from evenhand.workflows.compare.folder import BASELINE, Record
 from evenhand.workflows.provenance import Provenance
 
+_ENOUGH_RUNS = 5
 _FIXED_TEST = (
     "Every run has the same test rows, so intervals across runs leave out the noise of the test "
     "set. A method is called improved or harmful only if most single runs agree."
@@ -181,29 +182,17 @@ class Comparison:
     @property
     def next_steps(self) -> list[str]:
         done = [method for method in self.methods if method.runs and method.gap]
-        tried = [method for method in done if not method.is_control] or done
-        ranked = sorted(tried, key=lambda method: method.gap.after if method.gap else 0)
-        if improved := [method for method in ranked if method.outcome == "improved"]:
-            return [
-                f"Train the method that improved most: `evenhand debias DATA --method "
-                f"{improved[0].method} --out run`. Then check it with `evenhand gate`."
-            ]
-        for method in ranked:
-            change = method.gap.difference if method.gap else None
-            if method.outcome == "inconclusive" and change and change.value < 0:
-                more = rows_to_settle(sum(self.provenance.rows.values()), change, [])
-                limits = f"It may break the limit on the {listing(method.broken_limits, 2)}."
-                settle = f"About {more or 0:,} more labelled rows would settle whether it works."
-                return [f'"{method.method}" came nearest. {settle if more else limits}']
         if not done:
             return ["Mend the errors above, and run the same command again: it resumes."]
-        if max(method.runs for method in done) == 1:
-            return ["One run gives no intervals. Run the same command with `--runs 10`."]
+        # Controls are rivals, not candidates, unless nothing else was asked for.
+        tried = [method for method in done if not method.is_control] or done[:1]
+        tried.sort(key=lambda each: (each.outcome != "improved", each.gap and each.gap.after))
+        hopeful = [method for method in tried if method.outcome in ("improved", "inconclusive")]
+        if hopeful:
+            return [_next_step_for(hopeful[0], sum(self.provenance.rows.values()))]
         if any(method.method.startswith("auto") for method in done):
             return ["Keep the baseline, or compare these methods on another `--model`."]
-        return [
-            "Add `--method auto`, which searches within the limits. The finished runs are kept."
-        ]
+        return ["Add `--method auto`, which searches within the limits. Finished runs are kept."]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -215,6 +204,25 @@ class Comparison:
             "next_steps": self.next_steps,
             "provenance": self.provenance.to_dict(),
         }
+
+
+def _next_step_for(method: MethodSummary, rows: int) -> str:
+    if method.outcome == "improved":
+        return (
+            f"Train the method that improved most: `evenhand debias DATA --method {method.method} "
+            "--out run`, with the same groups. Then check it with `evenhand gate`."
+        )
+    change = method.gap.difference if method.gap else None
+    more = rows_to_settle(rows, change, []) if change and change.value < 0 else None
+    if method.runs < _ENOUGH_RUNS:
+        advice = "Run the same command with `--runs 10`. Finished runs are kept."
+    elif more and not method.broken_limits:
+        advice = f"About {more:,} more labelled rows would settle it."
+    else:
+        advice = "Keep the baseline, or add another `--method`. Finished runs are kept."
+    limits = listing(method.broken_limits, 2).replace("`", "'")
+    harm = f", and may break the limit on the {limits}" if limits else ""
+    return f'"{method.method}" is not shown to help{harm}. {advice}'
 
 
 def summarise(

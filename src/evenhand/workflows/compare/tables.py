@@ -112,7 +112,8 @@ def paper_table(comparison: Comparison) -> ReportTable | None:
     note = (
         "Unweighted means over groups; the bias is in points. Brackets hold the change as a share "
         f"of the baseline's. {_FAULT} breaks the paper's rule, which ignores noise. Viable applies "
-        "it to the means, and counts the single runs that pass."
+        "it to the means, and counts the single runs that pass. Unless you named one, the paper's "
+        "minority is the over-flagged groups."
     )
     header = ["Method", "Viable", *_PAPER_COLUMNS.values()]
     return ReportTable("The obfuscation paper's measures", header, rows, note)

@@ -116,7 +116,10 @@ def _finding(run: "DebiasRun") -> Finding:
 
 def _what_was_used(run: "DebiasRun") -> str:
     trained = f'"Before" is {run.provenance.model.get("name")}, trained here on the training split.'
-    return sentences(trained, run.columns)
+    before = run.evaluation.before
+    is_picked = has_minority(before) and before.minority_is_picked
+    picked = "The over-flagged groups were picked on the validation rows." if is_picked else ""
+    return sentences(trained, run.columns, picked)
 
 
 def debias_page(run: "DebiasRun") -> str:
