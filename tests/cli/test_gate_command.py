@@ -100,6 +100,6 @@ def test_max_gap_applies_to_the_new_models_own_minority(evenhand):
 def test_what_the_gate_cannot_check_is_said(evenhand):
     rows = {"group": ["a", "b", None] * 60, "label": 0, "old": 0, "new": [0, 0, 1] * 60}
     pl.DataFrame(rows).write_csv("rows.csv")
-    summary = evenhand("gate", "rows.csv", *COLUMNS).out
+    summary = evenhand("gate", "rows.csv", *COLUMNS, status=1).out
     assert "recall is unchecked" in summary
-    assert "all rows rose from 0.0% to 33.3%" in summary
+    assert "overall rose from 0.0% to 33.3%" in summary

@@ -105,11 +105,6 @@ class Audit:
     def next_steps(self) -> list[str]:
         return audit_steps(self)
 
-    @property
-    def data_warnings(self) -> list[str]:
-        """The warnings without the fault, which a report on two models words for itself."""
-        return [each for each in self.warnings if not (self.fault and each == self.fault.warning)]
-
     def warned(self, warnings: Iterable[str]) -> Self:
         return replace(self, warnings=tuple(dict.fromkeys((*warnings, *self.warnings))))
 

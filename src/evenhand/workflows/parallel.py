@@ -185,8 +185,9 @@ def in_parallel(
         return_as="generator_unordered",
         batch_size=1,
         max_nbytes=None,
-        initializer=_end_with,
-        initargs=(os.getpid(),),
+        initializer=_start_worker,
+        # joblib keeps its workers between calls, unless these change.
+        initargs=(os.getpid(), Path.cwd()),
     )
     with step(description, len(tasks)) as advance:
         try:
@@ -206,8 +207,9 @@ def in_parallel(
     return [results[at] for at in range(len(tasks))]
 
 
-def _end_with(parent: int) -> None:
+def _start_worker(parent: int, folder: Path) -> None:
     """After `kill -9` nobody tells a worker to stop, and it would go on writing to the folder."""
+    os.chdir(folder)
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -48,7 +48,7 @@ def test_gap_and_limits_equal_the_verdicts_on_overlapping_and_unknown_groups(sch
         held_out.confusion(held_out.mass(after)),
         gap.table(*predicted(groups, scheme, labels, before, after)),
     )
-    checks = harm_checks(pair.names, kind, Limits(), pair.confusion(), pair.bootstrap())
+    checks = harm_checks(pair, kind, Limits(), pair.bootstrap())
     assert held_out.gaps(confusion) == pytest.approx(gap.size(pair.confusion()[1], pair.names))
     assert held_out.excesses(confusion) == pytest.approx([check.excess for check in checks])
     errors = [check.standard_error for check in checks]

@@ -61,6 +61,10 @@ class AuditResult(Audit, ReportedResult):
         How many rows are in no group.
     gap_kind : {"fpr", "tpr"}
         Which disparity the gap is.
+    main_rate : {"fpr", "accuracy"}
+        The rate that the groups are compared on.
+    ungrouped_fare_worse : list of str
+        The rates at which the rows in no group are clearly worse off than every group.
     gap_p_value : float or None
         How often equal groups would differ this much by chance.
     bias, bias_exploratory, spread

@@ -107,7 +107,9 @@ def run_debias(
     with step("Measuring on the test rows"):
         evaluation = evaluate(problem, result, split.test)
     warnings = [*experiment.warnings, *experiment.split_warnings(split)]
-    warnings += [*evaluation.after.data_warnings, *result.warnings]
+    # An audit's advice on a fault names options that debias lacks, so `faults` words it afresh.
+    advice = evaluation.after.fault and evaluation.after.fault.warning
+    warnings += [each for each in (*evaluation.after.warnings, *result.warnings) if each != advice]
     notice = notice_of(trainer)
     warnings = [*filter(None, [notice]), *evaluation.faults, *warnings]
     sides = {"before": MethodResult(problem.baseline), "after": result} if chosen.probed else {}
