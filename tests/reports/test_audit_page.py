@@ -81,3 +81,9 @@ def test_scores_bring_a_curve_and_aucs(audited):
     page = parse(audit_page(audited))
     assert page.section("another threshold").all("polyline")
     assert len(page.section("scores rank").rows()) == 4
+
+
+def test_a_direction_override_is_spelled_out():
+    text = page_of(**{"a\u202eb": (5, 50, 5, 5), "c": (25, 50, 5, 5)}).one("body").text
+    assert "\u202e" not in text
+    assert r"a\u202eb" in text
