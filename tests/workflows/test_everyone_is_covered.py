@@ -235,3 +235,8 @@ def test_a_gate_on_few_rows_asks_for_more():
     )
     assert result.passed
     assert "Label at least 30 more" in result.next_steps[0]
+
+
+def test_a_group_split_by_a_final_stop_is_pointed_out():
+    result = evenhand.audit(*rows(*even("north"), *even("north."), *even("south")))
+    assert any("(north, north.)" in warning for warning in result.warnings)

@@ -179,13 +179,14 @@ def _merged_spellings(
     names = sorted(groups)
     similar: dict[object, list[str]] = {}
     for name in names:
-        key = " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
+        key = " ".join(unicodedata.normalize("NFKC", name).split()).casefold().rstrip(".,;")
         is_number = re.fullmatch(r"\d{1,15}(?:\.\d+)?", key)
         similar.setdefault(float(key) if is_number else key, []).append(name)
     if alike := [name for each in similar.values() if len(each) > 1 for name in each]:
         warnings.append(
-            f"{title} has groups that differ only in letter case, spacing, zeros or Unicode form "
-            f"({listing(alike)}). They are kept apart: spell them alike if they are one group."
+            f"{title} has groups that differ only in letter case, spacing, zeros, a final stop or "
+            f"Unicode form ({listing(alike)}). They are kept apart: spell them alike if they are "
+            "one group."
         )
     return names, {spelling: at for at, name in enumerate(names) for spelling in groups[name]}
 
