@@ -15,7 +15,7 @@ from evenhand.metrics.equality import Outcomes, contrast, equal_rates_p_value, s
 from evenhand.metrics.faults import Fault, find_fault
 from evenhand.metrics.gaps import Gap, GapKind
 from evenhand.metrics.intervals import ALPHA, Estimate, as_json, differ
-from evenhand.metrics.next_steps import audit_steps
+from evenhand.metrics.next_steps import ROWS_OF, audit_steps
 from evenhand.metrics.rates import GroupRates, group_aucs, group_rates
 from evenhand.options import both_spellings
 from evenhand.scoring.predictions import Predictions
@@ -74,9 +74,8 @@ class Audit:
         rates = self.estimates(rate)
         if len(rates) < 2:
             return None
-        large = [name for name in rates if rate not in self.groups[name].too_small]
         by_value = sorted(rates, key=lambda name: rates[name].value)
-        large = [name for name in by_value if name in large]
+        large = [name for name in by_value if rate not in self.groups[name].too_small]
         lowest = min(rates, key=lambda name: rates[name].high)
         highest = max(rates, key=lambda name: rates[name].low)
         is_found = self.recall_gap_found if rate == "recall" else self.gap_found
@@ -206,7 +205,7 @@ def _rms_gap(correct: list[Outcomes]) -> Estimate | None:
 
 
 def _warnings(audit: Audit) -> Iterable[str]:
-    rate, rows = ("fpr", "harmless rows") if audit.gap_kind == "fpr" else ("accuracy", "rows")
+    rate, rows = audit.main_rate, ROWS_OF[audit.main_rate]
     if lacking := [name for name, group in audit.groups.items() if rate in group.undefined]:
         yield f"Left out of the gap, for having no {rows}: {listing(lacking)}."
     if small := [name for name, group in audit.groups.items() if rate in group.too_small]:

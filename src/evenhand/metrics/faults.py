@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenhand.metrics.rates import GroupRates, auc
+from evenhand.metrics.rates import GroupRates, auc_between
 from evenhand.options import both_spellings
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, Predictions
 
@@ -81,14 +81,8 @@ def _other_scale(predictions: Predictions, symptom: str) -> Fault | None:
 
 def _reversed(predictions: Predictions, overall: GroupRates) -> Fault | None:
     """Only if it is worse than a coin beyond noise."""
-    if (scores := predictions.scores) is not None:
-        sides = predictions.is_positive, ~predictions.is_positive
-        counts = (
-            np.ones(len(scores), dtype=np.int64)
-            if predictions.counts is None
-            else predictions.counts
-        )
-        ranking = auc(scores[sides[0]], scores[sides[1]], (counts[sides[0]], counts[sides[1]]))
+    if predictions.scores is not None:
+        ranking = auc_between(predictions, predictions.is_positive, ~predictions.is_positive)
         if not (ranking and ranking.high < 0.5):
             return None
         cause = f"harmless texts score higher than those to flag (AUC {ranking.value:.2f})"

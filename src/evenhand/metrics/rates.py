@@ -34,21 +34,24 @@ class GroupAucs:
 
 def group_aucs(predictions: Predictions, group: str) -> GroupAucs | None:
     """None without scores."""
-    if (scores := predictions.scores) is None:
+    if predictions.scores is None:
         return None
-    is_positive, counts = predictions.is_positive, predictions.counts
-    inside = predictions.groups.in_any([group])
-
-    def between(positives: Bools, negatives: Bools) -> Estimate | None:
-        sizes = None if counts is None else (counts[positives], counts[negatives])
-        return auc(scores[positives], scores[negatives], sizes)
-
+    is_positive, inside = predictions.is_positive, predictions.groups.in_any([group])
     own_positive, own_negative = inside & is_positive, inside & ~is_positive
     return GroupAucs(
-        between(own_positive, own_negative),
-        between(~inside & is_positive, own_negative),
-        between(own_positive, ~inside & ~is_positive),
+        auc_between(predictions, own_positive, own_negative),
+        auc_between(predictions, ~inside & is_positive, own_negative),
+        auc_between(predictions, own_positive, ~inside & ~is_positive),
     )
+
+
+def auc_between(predictions: Predictions, positives: Bools, negatives: Bools) -> Estimate | None:
+    """The AUC of two sets of rows, which may be merged ones. None without scores."""
+    if (scores := predictions.scores) is None:
+        return None
+    counts = predictions.counts
+    sizes = None if counts is None else (counts[positives], counts[negatives])
+    return auc(scores[positives], scores[negatives], sizes)
 
 
 def auc(

@@ -65,12 +65,13 @@ class ComparisonFolder:
 
     def finished(self, run: int, method: str) -> Record | None:
         """The trial's record, unless it has yet to run, it failed, or it is outdated."""
-        return None if self.is_outdated(run, method) else self._succeeded(run, method)
+        record = self._succeeded(run, method)
+        return record if record and _is_current(record, method) else None
 
     def is_outdated(self, run: int, method: str) -> bool:
         """Whether the trial is stored, but from another version of its method or the verdict."""
         record = self._succeeded(run, method)
-        return record is not None and record.get("versions") != versions_of(method)
+        return record is not None and not _is_current(record, method)
 
     def _succeeded(self, run: int, method: str) -> Record | None:
         path = self._trial(run, method)
@@ -90,6 +91,10 @@ class ComparisonFolder:
 
 def versions_of(method: str) -> dict[str, int]:
     return {"method": method_version(method), "verdict": verdict.VERSION}
+
+
+def _is_current(record: Record, method: str) -> bool:
+    return bool(record.get("versions") == versions_of(method))
 
 
 def _read(path: Path) -> dict[str, Any]:

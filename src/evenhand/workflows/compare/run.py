@@ -182,8 +182,8 @@ def compare(
         raise InputError(unfit[asked[0]])
     runner.claim(trainer)
 
-    outdated = sum(runner.folder.is_outdated(*pair) for pair in pairs)
     records = {pair: record for pair in pairs if (record := runner.folder.finished(*pair))}
+    outdated = sum(runner.folder.is_outdated(*pair) for pair in pairs if pair not in records)
     for run, method in set(pairs) - set(records):
         if method in unfit:
             records[run, method] = {"method": method, "run": run, "seed": seed + run}
