@@ -21,7 +21,10 @@ BAD_INPUT, INTERRUPTED = 2, 130
 
 _OWN = "evenhand.cli.commands"
 COMMANDS = {
-    **{name: f"{_OWN}:{name}" for name in ("demo", "audit", "debias", "compare", "gate")},
+    "demo": f"{_OWN}:demo",
+    "audit": "evenhand.cli.audit:audit",
+    "gate": "evenhand.cli.gate:gate",
+    **{name: f"{_OWN}:{name}" for name in ("debias", "compare")},
     "sweep": "evenhand.papers.command:sweep",
     **{name: f"{_OWN}:{name}" for name in ("predict", "explain", "groups", "serve")},
     "reproduce": "evenhand.papers.command:reproduce",

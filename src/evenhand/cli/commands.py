@@ -15,13 +15,12 @@ import click
 import evenhand
 from evenhand import progress
 from evenhand.cli import options as o
-from evenhand.cli.console import report, say, show, warn, write_report
+from evenhand.cli.console import report, say, show, warn
 from evenhand.cli.options import Argument, Option, command
 from evenhand.errors import InputError
 from evenhand.extras import require_extra
 from evenhand.io.files import refuse_overwriting
 
-FAILED = 1
 TOKEN = "EVENHAND_TOKEN"
 
 
@@ -38,46 +37,6 @@ def demo(out: Path) -> None:
     say(f"The report is {out / 'report.html'}. To run the same steps yourself:")
     say(f"  evenhand debias {out / SAMPLE} --group community --out run")
     say(f"  evenhand audit {out / 'test.jsonl'} --group group --model {out / 'baseline'}")
-
-
-@command(
-    o.DATA,
-    Option("--pred y_pred", "COL", "Audit this column of predictions."),
-    Option("--score scores", "COL", "Audit this column of scores."),
-    Option("--model", "REF", f"Audit a model. {o.REF_HELP}"),
-    Option(
-        "--threshold",
-        "X",
-        "A score above this is flagged. By default a model's own rule, or 0.5.",
-        type=float,
-    ),
-    *o.EXTERNAL_MODEL,
-    Option(
-        "--why/--no-why", None, "Look in the texts for the causes of false positives.", default=True
-    ),
-    o.JSON,
-    o.HTML,
-    o.RAY,
-    *o.GROUPING,
-    o.TEXT,
-    *o.label_options("y_true"),
-    *o.READING,
-)
-def audit(json: Path | None, html: Path | None, **arguments: Any) -> None:
-    """Measure how a classifier treats each group, and look for the causes."""
-    from evenhand.workflows.inputs import refuse_clobbering
-
-    if arguments["threshold"] is None:
-        del arguments["threshold"]
-    elif arguments["y_pred"] is not None:
-        raise InputError("--threshold cuts scores. Pass it with --score or --model.")
-    if arguments["model_positive"] and arguments["model"] is None:
-        raise InputError("--model-positive names a model's class. Pass it with --model.")
-    if not (html or arguments["why"] or arguments["model"] or arguments["infer"]):
-        # Nothing would show the texts, so they need not be read.
-        del arguments["texts"]
-    refuse_clobbering([json, html], arguments["data"], arguments["terms"], arguments["model"])
-    report(evenhand.audit(**arguments), json, html)
 
 
 @command(
@@ -131,39 +90,6 @@ def _data_and_methods(words: Sequence[str]) -> tuple[str, list[str]]:
         data = max(others, key=lambda word: word.startswith("dataset:") or Path(word).exists())
         return data, [word for word in words if word != data]
     raise InputError(f"DATA is missing. Pass {o.DATA_HELP[0].lower()}{o.DATA_HELP[1:]}")
-
-
-@command(
-    o.DATA,
-    Option("--before before_model", "REF", f"The old model. {o.REF_HELP}"),
-    Option("--after after_model", "REF", "The new model."),
-    Option("--before-pred before", "COL", "The old model's predictions."),
-    Option("--after-pred after", "COL", "The new model's predictions."),
-    *o.EXTERNAL_MODEL,
-    Option("--before-positive", "CLASS", "As --model-positive, for the old model.", multiple=True),
-    Option("--after-positive", "CLASS", "As --model-positive, for the new model.", multiple=True),
-    o.JSON,
-    *o.GROUPING,
-    o.TEXT,
-    *o.label_options("y_true"),
-    Option("--max-gap", "SHARE", "Also fail if the new gap is above this.", o.LIMITS, type=float),
-    Option("--max-fpr", "SHARE", "Also fail if a group's FPR is above this.", o.LIMITS, type=float),
-    *o.BUDGETS,
-    *o.READING,
-)
-def gate(json: Path | None, **arguments: Any) -> None:
-    """Exit with 1 if a new model is worse than the old beyond noise. Prints Markdown."""
-    from evenhand.workflows.inputs import refuse_clobbering
-
-    inputs = (arguments[name] for name in ("data", "terms", "before_model", "after_model"))
-    refuse_clobbering([json], *inputs)
-    result = evenhand.gate(**arguments)
-    if json:
-        write_report(json, result.to_dict())
-    warn(result.warnings)
-    print(result, end="")
-    if not result.passed:
-        raise click.exceptions.Exit(FAILED)
 
 
 @command(o.REF, o.DATA, o.OUT_FILE, *o.EXTERNAL_MODEL, o.RAY, o.TEXT, *o.READING)

@@ -1,0 +1,46 @@
+"""The command `gate`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import evenhand
+from evenhand.cli import options as o
+from evenhand.cli.console import warn, write_report
+from evenhand.cli.options import Option, command
+
+FAILED = 1
+
+
+@command(
+    o.DATA,
+    Option("--before before_model", "REF", f"The old model. {o.REF_HELP}"),
+    Option("--after after_model", "REF", "The new model."),
+    Option("--before-pred before", "COL", "The old model's predictions."),
+    Option("--after-pred after", "COL", "The new model's predictions."),
+    *o.EXTERNAL_MODEL,
+    Option("--before-positive", "CLASS", "As --model-positive, for the old model.", multiple=True),
+    Option("--after-positive", "CLASS", "As --model-positive, for the new model.", multiple=True),
+    o.JSON,
+    *o.GROUPING,
+    o.TEXT,
+    *o.label_options("y_true"),
+    Option("--max-gap", "SHARE", "Also fail if the new gap is above this.", o.LIMITS, type=float),
+    Option("--max-fpr", "SHARE", "Also fail if a group's FPR is above this.", o.LIMITS, type=float),
+    *o.BUDGETS,
+    *o.READING,
+)
+def gate(json: Path | None, **arguments: Any) -> None:
+    """Exit with 1 if a new model is worse than the old beyond noise. Prints Markdown."""
+    from evenhand.workflows.inputs import refuse_clobbering
+
+    inputs = (arguments[name] for name in ("data", "terms", "before_model", "after_model"))
+    refuse_clobbering([json], *inputs)
+    result = evenhand.gate(**arguments)
+    if json:
+        write_report(json, result.to_dict())
+    warn(result.warnings)
+    print(result, end="")
+    if not result.passed:
+        raise click.exceptions.Exit(FAILED)
