@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from evenhand.workflows.explain import ExplainResult, explain
     from evenhand.workflows.gate import GateResult, gate
     from evenhand.workflows.loading import load
+    from evenhand.workflows.sample.api import SampleResult, sample
 
     # Nothing imports the papers, not even for their types.
     sweep: Callable[..., Any]
@@ -37,6 +38,7 @@ _HOMES = {
     "workflows.explain": ("ExplainResult", "explain"),
     "workflows.gate": ("GateResult", "gate"),
     "workflows.loading": ("load",),
+    "workflows.sample.api": ("SampleResult", "sample"),
 }
 
 __all__ = [
@@ -51,6 +53,7 @@ __all__ = [
     "Method",
     "Model",
     "PredictResult",
+    "SampleResult",
     "SweepResult",
     "__version__",
     "assign_groups",
@@ -61,6 +64,7 @@ __all__ = [
     "gate",
     "load",
     "predict",
+    "sample",
     "sweep",
 ]
 

@@ -22,6 +22,7 @@ BAD_INPUT, INTERRUPTED = 2, 130
 _OWN = "evenhand.cli.commands"
 COMMANDS = {
     "demo": f"{_OWN}:demo",
+    "sample": "evenhand.cli.sample:sample",
     "audit": "evenhand.cli.audit:audit",
     "gate": "evenhand.cli.gate:gate",
     **{name: f"{_OWN}:{name}" for name in ("debias", "compare")},

@@ -1,0 +1,1 @@
+"""Picking the rows of a log that are worth labelling."""

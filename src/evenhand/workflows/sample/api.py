@@ -1,0 +1,298 @@
+"""`evenhand.sample` and its result."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from rich.console import RenderableType
+
+from evenhand.arrays import Bools, Floats, Ints
+from evenhand.errors import InputError, counted, listing
+from evenhand.io.files import scratch_file
+from evenhand.io.reader import TextFormat
+from evenhand.io.table import Table, name_key
+from evenhand.io.writers import check_writable_format, write_table
+from evenhand.metrics.counts import MIN_ROWS
+from evenhand.options import both_spellings, one_of, option
+from evenhand.scoring.model import classify, reading_warnings
+from evenhand.scoring.predictions import DEFAULT_THRESHOLD, is_flagged
+from evenhand.scoring.sources import DecisionColumn, ModelSource, Outputs, ScoreColumn
+from evenhand.workflows.inputs import (
+    LABEL,
+    TEXT,
+    Inputs,
+    Seed,
+    as_seed,
+    gather,
+    refuse_clobbering,
+    several,
+)
+from evenhand.workflows.new_columns import beside
+from evenhand.workflows.result import Result
+from evenhand.workflows.sample.draw import Picks, SamplingFrame
+from evenhand.workflows.sample.forecast import Forecast, forecast, forecast_view
+from evenhand.workflows.sample.log import Classifier, Log, count_log
+from evenhand.workflows.sample.plan import FAVOURS, Cells, Plan, plan_sample
+
+
+@dataclass(frozen=True, repr=False)
+class SampleResult(Result):
+    """The rows that `sample` picked, and how exact an audit of them is likely to be.
+
+    Attributes
+    ----------
+    rows : polars.DataFrame
+        The picked rows with all their columns, a weight and a stratum, in the order to label them.
+    positions : numpy.ndarray
+        Where each of them stands in the log, counting from 0.
+    weights : numpy.ndarray
+        How many rows of the log each one stands for.
+    strata : list of str
+        Each one's stratum.
+    columns : tuple of str
+        The names of those two columns: "weight" and "stratum", unless the log has such columns.
+    groups : dict of str to Forecast
+        Each group's counts (`rows`, `flagged`, `picked`), and half the likely width of its
+        intervals (`fpr_margin`, `recall_margin`). `random_fpr_margin` and `random_recall_margin`
+        are those of a random sample of the same size.
+    overall, in_no_group : Forecast
+        The same for all rows together, and for the rows in no group: None if there are none.
+    warnings : tuple of str
+        Notes on the log, and on what a sample of this size cannot show.
+    """
+
+    rows: pl.DataFrame
+    positions: Ints
+    columns: tuple[str, str]
+    groups: dict[str, Forecast]
+    overall: Forecast
+    in_no_group: Forecast | None
+    warnings: tuple[str, ...]
+
+    @property
+    def weights(self) -> Floats:
+        return self.rows[self.columns[0]].to_numpy()
+
+    @property
+    def strata(self) -> list[str]:
+        return self.rows[self.columns[1]].to_list()
+
+    def table(self) -> pl.DataFrame:
+        """Give the picked rows, as `predict` gives its rows."""
+        return self.rows
+
+    def __rich__(self) -> RenderableType:
+        return forecast_view(self.groups, self.in_no_group, self.overall)
+
+
+def sample(
+    y_pred: Any = None,
+    groups: Any = None,
+    *,
+    size: int,
+    data: Any = None,
+    scores: Any = None,
+    model: Any = None,
+    texts: Any = None,
+    threshold: float | None = None,
+    members: Any = None,
+    infer: str | None = None,
+    terms: str | Path | None = None,
+    positive: Any = None,
+    favour: str = "fpr",
+    seed: Seed | None = 0,
+    out: str | Path | None = None,
+    model_positive: Any = None,
+    trust: bool = False,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+) -> SampleResult:
+    """Pick the rows of an unlabelled log whose labels would tell most about each group's rates.
+
+    Every row has a chance. Once the rows are labelled, pass `weights="weight"` and
+    `strata="stratum"` to `audit`, and its rates are those of the whole log.
+
+    Parameters
+    ----------
+    y_pred, scores, model, threshold, texts
+        The classifier, as `audit` takes it.
+    groups, members, infer, terms
+        Where the groups come from, as for `audit`.
+    size : int
+        How many rows to pick.
+    data : path or data frame, optional
+        The log, as `audit` takes it. A file is read a chunk at a time, so it can be of any size.
+    positive : label or list of labels, optional
+        The values of `y_pred` that mean flagged. Evident ones, such as 1 beside 0, need no naming.
+    favour : {"fpr", "recall", "both"}, default "fpr"
+        Which rate to make most exact.
+    seed : int, default 0
+        The same log and seed give the same rows.
+    out : path, optional
+        A file to write the rows to, in the format of its extension.
+    model_positive, trust, encoding, delimiter
+        As for `audit`.
+
+    Returns
+    -------
+    SampleResult
+
+    Examples
+    --------
+    >>> import evenhand
+    >>> log = {"town": ["north"] * 9000 + ["south"] * 1000, "flagged": ([1] + [0] * 19) * 500}
+    >>> result = evenhand.sample(data=log, y_pred="flagged", groups="town", size=300)
+    >>> result.rows.columns
+    ['town', 'flagged', 'weight', 'stratum']
+    >>> result.rows.height, round(result.weights.sum())
+    (300, 10000)
+    >>> result.groups["south"].fpr_margin < result.groups["south"].random_fpr_margin
+    True
+    """
+    if sum(source is not None for source in (y_pred, scores, model)) != 1:
+        choices = one_of("--pred COLUMN", "--score COLUMN", "--model REF")
+        raise InputError(f"Pass exactly one of {choices}.")
+    seed = as_seed(seed)
+    _check_options(size, favour, seed)
+    refuse_clobbering([out], data, terms, model)
+    if out:
+        check_writable_format(Path(out))
+    given = {"y_pred": y_pred, "scores": scores, "texts": texts}
+    text_format = TextFormat(encoding, delimiter)
+    inputs = gather(data, given, groups, members, infer, terms, text_format, keeps_others=True)
+    inputs.grouping.require()
+    classifier = _classifier(inputs, model, threshold, positive, model_positive, trust)
+    text = inputs.text if infer else TEXT
+    with scratch_file(Path(out)) if out else tempfile.TemporaryFile() as scratch:
+        log = count_log(inputs.source, classifier, inputs.grouping, text, scratch)
+        frame = SamplingFrame(log)
+        plan = plan_sample(frame.cells, min(size, log.scored.rows), favour)
+        picks = frame.draw(plan, seed)
+    own = log.fetch(picks.positions)
+    rows, renamed = beside(own, _design_columns(plan, picks), log.name or "The data")
+    forecasts, ungrouped, overall = _forecasts(log.groups.names, frame.cells, plan, picks)
+    warnings = [*log.warnings, *_decision_warnings(log, overall, threshold), *renamed]
+    warnings += _size_warnings(size, forecasts, overall)
+    if labels := [name for name in own.columns if name_key(name) == LABEL and own[name].count()]:
+        warnings.append(
+            f'The column "{labels[0]}" played no part in the choice, and is filled in '
+            f"{counted(own[labels[0]].count(), 'picked row')}. An audit reads it as the true "
+            "labels, so clear it if it holds anything else."
+        )
+    warnings += write_table(rows, Path(out)) if out else []
+    columns = rows.columns[-2], rows.columns[-1]
+    return SampleResult(
+        rows, picks.positions, columns, forecasts, overall, ungrouped, tuple(warnings)
+    )
+
+
+def _check_options(size: object, favour: str, seed: int) -> None:
+    if not isinstance(size, int | np.integer) or size < 1:
+        raise InputError(f"{option('--size')} is {size!r}. Pass a whole number of rows, 1 or more.")
+    if favour not in FAVOURS:
+        raise InputError(f'{option("--favour")} is "{favour}". Pass one of: {listing(FAVOURS)}.')
+    if seed < 0:
+        raise InputError(f"{option('--seed')} is {seed}. Pass 0 or more.")
+
+
+def _classifier(
+    inputs: Inputs,
+    model: Any,
+    threshold: float | None,
+    positive: Any,
+    model_positive: Any,
+    trust: bool,
+) -> Classifier:
+    pred, scores = inputs.names.get("y_pred"), inputs.names.get("scores")
+    for is_misplaced, flag, place in (
+        (threshold is not None and pred, "--threshold", one_of("--score", "--model")),
+        (several(positive) and not pred, "--positive", option("--pred")),
+        (several(model_positive) and model is None, "--model-positive", option("--model")),
+    ):
+        if is_misplaced:
+            raise InputError(f"{option(flag)} goes with {place}. Leave it out.")
+    if pred:
+        return Classifier(pred, DecisionColumn(pred).outputs, several(positive))
+    if scores:
+        source = ScoreColumn(scores, DEFAULT_THRESHOLD if threshold is None else threshold)
+        return Classifier(scores, source.outputs)
+    from evenhand.models.references import ModelReference
+
+    reference = ModelReference(model, several(model_positive), trust)
+    outputs = partial(_model_outputs, ModelSource(inputs.text, reference, threshold))
+    return Classifier(inputs.text, outputs)
+
+
+def _model_outputs(source: ModelSource, chunk: Table) -> Outputs:
+    """There are no labels to match the model's classes to, so it must say which are flagged."""
+    model, texts = source.handle.model, chunk.column(source.column, "--text").texts()
+    if not model.scheme.positive:
+        raise InputError(
+            f"The model's classes are {listing(model.classes)}. Say which of them mean flagged, "
+            f"with {option('--model-positive')}."
+        )
+    probabilities, decisions = classify(model, texts)
+    scores, cut = model.scores(probabilities), source.threshold
+    flags = model.scheme.flagged[decisions] if cut is None else is_flagged(scores, cut)
+    return Outputs(pl.Series(flags), pl.Series(scores), reading_warnings(model, texts))
+
+
+def _design_columns(plan: Plan, picks: Picks) -> list[pl.Series]:
+    """A spreadsheet saves about ten digits of a number, and takes "s01" for no number or date."""
+    digits = max(2, len(str(len(plan.rows))))
+    names = pl.Series("stratum", [f"s{at + 1:0{digits}}" for at in range(len(plan.rows))])
+    weights = pl.Series("weight", [float(f"{weight:.9g}") for weight in plan.weights])
+    return [weights.gather(picks.strata), names.gather(picks.strata)]
+
+
+def _forecasts(
+    names: Sequence[str], cells: Cells, plan: Plan, picks: Picks
+) -> tuple[dict[str, Forecast], Forecast | None, Forecast]:
+    """Those of each group, of the rows in no group, and of all rows."""
+    patterns = cells.patterns
+
+    def of(inside: Bools) -> Forecast:
+        return forecast(cells, plan, inside, int(inside[picks.patterns].sum()))
+
+    groups = zip(names, patterns.T, strict=True)
+    ungrouped = np.asarray(~patterns.any(axis=1))
+    return (
+        {name: of(inside) for name, inside in groups if inside.any()},
+        of(ungrouped) if ungrouped.any() else None,
+        of(np.ones(len(patterns), dtype=bool)),
+    )
+
+
+def _decision_warnings(log: Log, overall: Forecast, threshold: float | None) -> list[str]:
+    """A wrong threshold is cheap to mend now, and dear once the rows are labelled."""
+    is_one_sided = overall.flagged in (0, overall.rows)
+    notes = [f"{'Every' if overall.flagged else 'No'} row of the log is flagged."] * is_one_sided
+    if log.scored.score_range is None:
+        return notes
+    low, high = log.scored.score_range
+    if is_one_sided or (threshold is None and not 0 <= low <= high <= 1):
+        notes.append(
+            f"The scores run from {low:g} to {high:g}, and {overall.flagged:,} of "
+            f"{counted(overall.rows, 'row')} are flagged. Before you label, check that the "
+            f"threshold is the one in use: {both_spellings('--threshold')}."
+        )
+    return notes[-1:]
+
+
+def _size_warnings(size: int, groups: dict[str, Forecast], overall: Forecast) -> list[str]:
+    if size > overall.rows:
+        return [
+            f"The log has only {counted(overall.rows, 'row')}, fewer than the {size:,} asked for. "
+            "All were taken, with a weight of 1."
+        ]
+    few = [name for name, each in groups.items() if each.picked < min(MIN_ROWS, each.rows)]
+    note = (
+        f"Fewer than {MIN_ROWS} rows were picked in {counted(len(few), 'group')}, too few to judge "
+        f"a rate: {listing(few, 5)}. Pick more rows, or merge rare groups."
+    )
+    return [note] if few else []

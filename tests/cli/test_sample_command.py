@@ -1,0 +1,60 @@
+"""The file that `sample` writes, and its way back into an audit."""
+
+import csv
+import re
+from pathlib import Path
+
+import openpyxl
+import polars as pl
+import pytest
+
+TEXTS = ["=1+1", "@you hello", 'two\nlines, "quoted"', "007", "ça va"]
+SAMPLE = "sample", "log.csv", "--group=town", "--score=score", "--size=200"
+
+
+@pytest.fixture
+def log(evenhand):
+    number = pl.int_range(2000, eager=True)
+    frame = pl.DataFrame(
+        {
+            "id": number.cast(pl.String).str.zfill(20),
+            "text": pl.Series(TEXTS).gather(number % 5),
+            "town": pl.Series(["north", "north", "south"]).gather(number % 3),
+            "score": ((number * 37 % 1000 / 1000) ** 4).round(4).cast(pl.String),
+        }
+    )
+    frame.write_csv("log.csv")
+    return frame
+
+
+def test_a_csv_file_holds_no_formula_and_nothing_that_looks_like_a_date(evenhand, log):
+    assert "put an apostrophe" in evenhand(*SAMPLE, "--out=out.csv").err
+    with Path("out.csv").open(newline="", encoding="utf-8") as file:
+        header, *rows = csv.reader(file)
+    assert header == [*log.columns, "weight", "stratum"]
+    assert len(rows) == 200
+    for *cells, weight, stratum in rows:
+        key, text, *others = log.row(int(cells[0]))
+        assert cells == [key, "'" * (text[0] in "=@") + text, *others]
+        assert re.fullmatch(r"\d+\.\d{1,8}", weight)
+        assert re.fullmatch(r"s\d\d", stratum)
+
+
+def test_a_workbook_holds_every_cell_as_it_was_and_the_weights_as_numbers(evenhand, log):
+    evenhand(*SAMPLE, "--out=out.xlsx")
+    _, *rows = openpyxl.load_workbook("out.xlsx").active.rows
+    assert {tuple(cell.value for cell in row[:4]) for row in rows} < set(log.rows())
+    assert {"".join(cell.data_type for cell in row) for row in rows} == {"ssssns"}
+
+
+def test_columns_of_the_same_names_are_kept_and_the_next_command_avoids_them(evenhand, log):
+    log.with_columns(Weight=pl.lit("heavy")).write_csv("log.csv")
+    ended = evenhand(*SAMPLE, "--threshold=0.3", "--seed=4", "--out=to label.csv")
+    assert set(pl.read_csv("to label.csv")["Weight"]) == {"heavy"}
+    expected = "--score score --threshold 0.3 --group town --weight evenhand_weight"
+    assert ended.err.endswith(f"evenhand audit 'to label.csv' {expected} --strata stratum\n")
+
+
+def test_the_log_is_not_written_over(evenhand, log):
+    evenhand(*SAMPLE, "--out=log.csv", status=2)
+    assert pl.read_csv("log.csv", infer_schema=False).equals(log)
