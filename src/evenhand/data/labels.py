@@ -189,7 +189,7 @@ def labelled_rows(
     named = LabelScheme(tuple(map(str, positive)))
     spellings, codes = filled(column)
     keys = [label_key(spelling) for spelling in spellings]
-    doubtful = [k for k in classes if _is_placeholder(k) and named.index(k) is None]
+    doubtful = [k for k in classes if is_placeholder(k) and named.index(k) is None]
     rest = [key for key in classes if key not in doubtful]
     if not (len(rest) > 1 and _evident_positive(rest)):
         doubtful = [key for key in doubtful if key != _NONE]
@@ -234,14 +234,14 @@ def labelled_rows(
     return ~np.isin(codes, [at for at, key in enumerate(keys) if key in absent]), warnings
 
 
-def _is_placeholder(key: str) -> bool:
+def is_placeholder(key: str) -> bool:
     return key == _NONE or bool(_NO_LABEL.fullmatch(key))
 
 
 def refuse_shares(column: Column, positive: Sequence[object] = ()) -> None:
     """Vote shares and mean ratings would otherwise pass for a great many classes."""
     spellings, codes = column.distinct()
-    real = [at for at, each in enumerate(spellings) if not _is_placeholder(label_key(each))]
+    real = [at for at, each in enumerate(spellings) if not is_placeholder(label_key(each))]
     found, firsts = np.unique(codes, return_index=True)
     column = column.take(np.sort(firsts[np.isin(found, real)]))
     try:
