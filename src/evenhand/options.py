@@ -12,6 +12,7 @@ COMMAND_LINE: Keywords = None
 _KEYWORDS: Keywords = {
     "--group": "groups",
     "--label": "labels",
+    "--policy": "policies",
     "--pred": "y_pred",
     "--score": "scores",
     "--text": "texts",
