@@ -6,3 +6,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+
+
+def sums_by(codes: Ints, values: Floats | Ints | None, size: int = 0) -> Floats:
+    """The sum of the values that have each code. Without values, how many have it."""
+    return np.bincount(codes, values, size).astype(np.float64, copy=False)

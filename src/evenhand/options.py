@@ -10,12 +10,14 @@ Keywords = Mapping[str, str] | None
 COMMAND_LINE: Keywords = None
 
 _KEYWORDS: Keywords = {
+    "--cluster": "clusters",
     "--group": "groups",
     "--label": "labels",
     "--policy": "policies",
     "--pred": "y_pred",
     "--score": "scores",
     "--text": "texts",
+    "--weight": "weights",
 }
 _caller: ContextVar[Keywords] = ContextVar("caller", default=_KEYWORDS)
 

@@ -12,7 +12,7 @@ import evenhand as api
 from evenhand.io import reader as chunks
 from evenhand.io.reader import read_table
 from evenhand.metrics import counts
-from evenhand.workflows import counting
+from evenhand.workflows import counting, tally
 
 
 def log_of(seed, rows=600):
@@ -76,7 +76,7 @@ def test_a_streamed_audit_of_a_model_equals_the_one_in_memory(evenhand, monkeypa
 def test_rounding_many_scores_keeps_the_counts_and_barely_moves_an_auc(evenhand, monkeypatch):
     log = log_of(0, 5000)
     log.write_parquet("log.parquet")
-    monkeypatch.setattr(counting, "MAX_SCORES", 100)
+    monkeypatch.setattr(tally, "MAX_SCORES", 100)
     found = audited(evenhand, "log.parquet", "--score", "score", "--group", "town", "--no-why")
     assert found["overall"]["fp"] == log.filter(label=0, pred="yes").height
     exact = roc_auc_score(*log.filter(town="a")["label", "score"])
@@ -86,7 +86,7 @@ def test_rounding_many_scores_keeps_the_counts_and_barely_moves_an_auc(evenhand,
 
 def test_the_sample_of_texts_ignores_chunking(evenhand, monkeypatch):
     log_of(0).write_csv("log.csv")
-    monkeypatch.setattr(counting, "MAX_TEXTS", 200)
+    monkeypatch.setattr(tally, "MAX_TEXTS", 200)
     whole = audited(evenhand, "log.csv", "--pred", "pred")
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 3000)
     assert audited(evenhand, "log.csv", "--pred", "pred") == whole

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import evenhand
 from evenhand.io import reader
-from evenhand.workflows import counting
+from evenhand.workflows import tally
 
 ROW = st.fixed_dictionaries(
     {
@@ -44,8 +44,8 @@ def test_any_chunk_size_gives_the_same_reports(tmp_path, suffix, rows, size, mos
     path = tmp_path / f"log.{suffix}"
     getattr(pl.DataFrame(FIRST + rows), WRITERS[suffix])(path)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(counting, "MAX_SCORES", most_kept)
-        patch.setattr(counting, "MAX_TEXTS", most_kept)
+        patch.setattr(tally, "MAX_SCORES", most_kept)
+        patch.setattr(tally, "MAX_TEXTS", most_kept)
         whole = reports(path)
         patch.setattr(reader, "CHUNK_BYTES", size)
         assert reports(path) == whole

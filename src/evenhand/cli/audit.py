@@ -31,6 +31,9 @@ from evenhand.errors import InputError
     *o.GROUPING,
     o.TEXT,
     *o.label_options("y_true"),
+    o.VOTES,
+    *o.DESIGN,
+    o.PARTLY_LABELLED,
     *o.READING,
 )
 def audit(json: Path | None, html: Path | None, **arguments: Any) -> None:
@@ -47,4 +50,4 @@ def audit(json: Path | None, html: Path | None, **arguments: Any) -> None:
         # Nothing would show the texts, so they need not be read.
         del arguments["texts"]
     refuse_clobbering([json, html], arguments["data"], arguments["terms"], arguments["model"])
-    report(evenhand.audit(**arguments), json, html)
+    report(evenhand.audit(**o.without_default_label(arguments)), json, html)

@@ -26,6 +26,9 @@ FAILED = 1
     *o.GROUPING,
     o.TEXT,
     *o.label_options("y_true"),
+    o.VOTES,
+    *o.DESIGN,
+    o.PARTLY_LABELLED,
     Option("--max-gap", "SHARE", "Also fail if the new gap is above this.", o.LIMITS, type=float),
     Option("--max-fpr", "SHARE", "Also fail if a group's FPR is above this.", o.LIMITS, type=float),
     *o.BUDGETS,
@@ -37,7 +40,7 @@ def gate(json: Path | None, **arguments: Any) -> None:
 
     inputs = (arguments[name] for name in ("data", "terms", "before_model", "after_model"))
     refuse_clobbering([json], *inputs)
-    result = evenhand.gate(**arguments)
+    result = evenhand.gate(**o.without_default_label(arguments))
     if json:
         write_report(json, result.to_dict())
     warn(result.warnings)

@@ -16,7 +16,7 @@ from evenhand.errors import shorten
 from evenhand.options import caller_warnings
 
 COLUMNS, GROUPS, SPLIT = "Columns and labels", "Groups", "Split"
-LIMITS, FILES = "Limits on harm", "Reading files"
+LIMITS, FILES, SAMPLING = "Limits on harm", "Reading files", "How the rows were sampled"
 DATA_HELP = "A CSV, TSV, JSON, JSON Lines, Parquet or xlsx file, a folder or glob, or dataset:NAME."
 REF_HELP = "A saved folder, `hf:NAME`, `python:module:attribute` or a skops file."
 
@@ -160,6 +160,40 @@ GROUPING = (
     Option("--infer", "dialect|identity", "Infer groups from the texts.", GROUPS),
     Option("--terms", "FILE", "Your own terms, for --infer identity.", GROUPS, type=Path),
 )
+
+WEIGHT = Option(
+    "--weight weights", "COL", "How many rows of the traffic each row stands for.", SAMPLING
+)
+STRATA = Option(
+    "--strata", "COL", "The parts that were sampled separately. Labels may then be blank.", SAMPLING
+)
+CLUSTER = Option(
+    "--cluster clusters", "COL", "Authors, threads or templates whose rows are alike.", SAMPLING
+)
+DESIGN = (WEIGHT, STRATA, CLUSTER)
+PARTLY_LABELLED = Option(
+    "--partly-labelled",
+    None,
+    "DATA is the whole log, labelled at random within each group and decision.",
+    SAMPLING,
+    is_flag=True,
+)
+VOTES = Option(
+    "--votes",
+    "COL,COL",
+    "A column for each annotator. The majority is the label, unless you pass --label.",
+    COLUMNS,
+    multiple=True,
+    callback=_split_at_commas,
+)
+
+
+def without_default_label(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Beside --votes, a label column counts only if it was named."""
+    source = click.get_current_context().get_parameter_source("y_true")
+    is_default = source == click.core.ParameterSource.DEFAULT
+    return arguments | {"y_true": None} if arguments["votes"] and is_default else arguments
+
 
 MODEL_SPEC = Option(
     "--model",

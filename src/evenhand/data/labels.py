@@ -235,7 +235,11 @@ def labelled_rows(
 
 
 def is_placeholder(key: str) -> bool:
-    return key == _NONE or bool(_NO_LABEL.fullmatch(key))
+    return key == _NONE or is_no_label(key)
+
+
+def is_no_label(cell: str) -> bool:
+    return bool(_NO_LABEL.fullmatch(label_key(cell)))
 
 
 def refuse_shares(column: Column, positive: Sequence[object] = ()) -> None:

@@ -16,7 +16,8 @@ from evenhand.metrics.faults import Fault, find_fault
 from evenhand.metrics.gaps import Gap, GapKind
 from evenhand.metrics.intervals import ALPHA, Estimate, as_json, differ
 from evenhand.metrics.next_steps import ROWS_OF, audit_steps
-from evenhand.metrics.rates import GroupRates, group_aucs, group_rates
+from evenhand.metrics.rates import GroupAucs, GroupRates, group_aucs, group_rates
+from evenhand.metrics.sample_design import SampleDesign, every_row, unknown_warnings
 from evenhand.options import both_spellings
 from evenhand.scoring.predictions import Predictions
 
@@ -46,6 +47,8 @@ class Audit:
     recall_gap_p_value: float | None
     fault: Fault | None
     warnings: tuple[str, ...] = ()
+    design: SampleDesign | None = None
+    """None for a simple random sample."""
 
     @property
     def gap(self) -> Estimate | None:
@@ -88,6 +91,11 @@ class Audit:
     def estimates(self, rate: str) -> dict[str, Estimate]:
         """Of each group for which the rate is defined."""
         return {name: each for name, group in self.groups.items() if (each := getattr(group, rate))}
+
+    @property
+    def unknown_groups(self) -> list[str]:
+        """Those whose main rate cannot be known, for lack of labels."""
+        return [name for name, each in self.groups.items() if self.main_rate in (each.bounds or ())]
 
     @property
     def ungrouped_fare_worse(self) -> list[str]:
@@ -134,6 +142,7 @@ class Audit:
                 "by_class": {name: as_json(gap) for name, gap in self.tpr_gaps.items()},
                 "rms": as_json(self.rms_tpr_gap),
             },
+            **({"design": asdict(self.design)} if self.design else {}),
             "warnings": list(self.warnings),
             "next_steps": self.next_steps,
         }
@@ -145,8 +154,8 @@ def measure(predictions: Predictions, gap: Gap, minority_is_fixed: bool = True) 
     table = gap.table(predictions)
     if not minority_is_fixed:
         gap = gap.with_rule_minority(table)
-    (observed,), (drawn,) = table.confusion(), table.bootstrap()
-    *groups, in_no_group, overall = group_rates(observed, drawn)
+    all_rows = gap.table(every_row(predictions)) if predictions.unlabelled else table
+    *groups, in_no_group, overall = group_rates(table, all_rows)
     false_positives, true_positives = (
         Outcomes.false_positives(table),
         Outcomes.true_positives(table),
@@ -163,7 +172,7 @@ def measure(predictions: Predictions, gap: Gap, minority_is_fixed: bool = True) 
         in_no_group=in_no_group,
         overall=overall,
         groups={
-            name: replace(rates, auc=group_aucs(ranked, name))
+            name: replace(rates, auc=_known_aucs(group_aucs(ranked, name), rates, overall))
             for name, rates in zip(table.names, groups, strict=True)
         },
         minority=gap.minority,
@@ -183,6 +192,7 @@ def measure(predictions: Predictions, gap: Gap, minority_is_fixed: bool = True) 
         recall_gap=spread(true_positives, ALPHA),
         recall_gap_p_value=equal_rates_p_value([true_positives], named),
         fault=find_fault(ranked, overall),
+        design=SampleDesign.of(predictions),
     )
     faults = [audit.fault.warning] if audit.fault else []
     return audit.warned(
@@ -193,6 +203,16 @@ def measure(predictions: Predictions, gap: Gap, minority_is_fixed: bool = True) 
 def faults_of(models: dict[str, Audit]) -> list[str]:
     """A sentence for each model that does not work. The keys start the sentences."""
     return [audit.fault.sentence(name) for name, audit in models.items() if audit.fault]
+
+
+def _known_aucs(aucs: GroupAucs | None, own: GroupRates, overall: GroupRates) -> GroupAucs | None:
+    """An AUC cannot be known where the rates of its rows cannot."""
+    is_known, all_known = (
+        not {"fpr", "recall"} & set(each.bounds or ()) for each in (own, overall)
+    )
+    if aucs is None or (is_known and all_known):
+        return aucs
+    return GroupAucs(aucs.subgroup if is_known else None, None, None)
 
 
 def _rms_gap(correct: list[Outcomes]) -> Estimate | None:
@@ -206,10 +226,13 @@ def _rms_gap(correct: list[Outcomes]) -> Estimate | None:
 
 def _warnings(audit: Audit) -> Iterable[str]:
     rate, rows = audit.main_rate, ROWS_OF[audit.main_rate]
-    if lacking := [name for name, group in audit.groups.items() if rate in group.undefined]:
+    yield from unknown_warnings(audit.groups, audit.overall, rate)
+    lacking = [name for name, group in audit.groups.items() if rate in group.undefined]
+    if lacking := [name for name in lacking if name not in audit.unknown_groups]:
         yield f"Left out of the gap, for having no {rows}: {listing(lacking)}."
     if small := [name for name, group in audit.groups.items() if rate in group.too_small]:
-        yield f"Too small to judge, with fewer than {MIN_ROWS} {rows}: {listing(small)}."
+        size = "an effective sample of " * bool(audit.design)
+        yield f"Too small to judge, with {size}fewer than {MIN_ROWS} {rows}: {listing(small)}."
     skipped = [label for label, gap in audit.tpr_gaps.items() if gap is None]
     if audit.gap_kind == "tpr" and audit.gap and skipped:
         yield f"Classes left out of the gap, as too few groups have them: {listing(skipped)}."

@@ -1,6 +1,8 @@
 """Rows reduced to counts, from which every rate and interval follows."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import Self
 
@@ -8,6 +10,9 @@ import numpy as np
 
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.labels import LabelScheme
+from evenhand.metrics.design import Design
+from evenhand.metrics.effective import EffectiveRates, Question
+from evenhand.metrics.intervals import ratio as ratio
 from evenhand.scoring.predictions import Predictions
 
 GROUPS, UNGROUPED, OVERALL = slice(-2), -2, -1
@@ -79,11 +84,6 @@ def batch_sizes(draws: int, cells: int) -> list[int]:
     return [min(most, draws - done) for done in range(0, draws, most)]
 
 
-def ratio(numerator: Floats, denominator: Floats) -> Floats:
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return np.where(denominator > 0, numerator / denominator, np.nan)
-
-
 def defined_mean(values: Floats) -> Floats:
     """The mean over the last axis of what is defined, or NaN if nothing is."""
     return ratio(np.nansum(values, axis=-1), np.sum(~np.isnan(values), axis=-1, dtype=float))
@@ -112,16 +112,26 @@ class ContingencyTable:
     predictions: Ints
     """Cells × models."""
     counts: Floats
+    """Rows. Under a design their weights, on a scale where the mean row has 1."""
+    design: Design | None = None
+    unknown: "ContingencyTable | None" = None
+    """The cells that no labelled row stands for, on the same scale. Their labels mean nothing."""
 
     @classmethod
     def of(cls, *models: Predictions) -> Self:
         """Count the predictions of one or more models on the same rows."""
-        rows = models[0]
+        if len(models) == 1 and models[0].by_cluster:
+            models = (models[0].by_cluster,)
+        rows, design = models[0], None
         groups, scheme = rows.groups, rows.scheme
         shape = (len(groups.patterns) + 1, *[len(scheme.classes)] * (1 + len(models)))
         columns = groups.codes % shape[0], rows.labels, *(each.decisions for each in models)
         keys = np.ravel_multi_index(columns, shape)
-        if rows.counts is None:
+        if rows.has_design:
+            cells, codes = np.unique(keys, return_inverse=True)
+            design = Design.of(rows, codes)
+            counts: Floats | Ints = design.by_cell(design.weights)
+        elif rows.counts is None:
             cells, counts = np.unique(keys, return_counts=True)
         else:
             cells, codes = np.unique(keys, return_inverse=True)
@@ -135,6 +145,40 @@ class ContingencyTable:
             cell_labels,
             np.column_stack(predicted),
             counts.astype(np.float64),
+            design,
+            _unknown_cells(models),
+        )
+
+    def unweighted(self) -> "ContingencyTable":
+        """The labelled rows as they are, whatever the design."""
+        if self.design is None:
+            return self
+        return replace(
+            self, counts=self.design.by_cell(self.design.rows), design=None, unknown=None
+        )
+
+    def effective(self, rate: str | int, model: int = 0) -> EffectiveRates:
+        """Under a design: any rate but f1 or, given a class's index, that class's recall."""
+        assert self.design is not None
+        if (rate, model) not in self._effective:
+            question = self._question(rate, model)
+            found = EffectiveRates.of(self.design, question)
+            if self.unknown:
+                rest = self.unknown._question(rate, model), self.unknown.counts
+                found = found.beside_unknown((question, self.counts), rest)
+            self._effective[rate, model] = found
+        return self._effective[rate, model]
+
+    def effective_rows(self, rate: str | int) -> Floats:
+        """How many rows of a random sample each group's rate is worth, for the worst-off model."""
+        if self.design is None:
+            first = self._confusion(self._sums(self.counts, 0))
+            return first.rows_under(rate) if isinstance(rate, str) else first.support[:, rate]
+        if rate == "f1":
+            return np.asarray(self.effective_rows("accuracy") * self._is_known.all(axis=1))
+        models = range(self.predictions.shape[1])
+        return np.asarray(
+            np.min([self.effective(rate, at).effective_rows for at in models], axis=0)
         )
 
     def confusion(self) -> list[ConfusionCounts]:
@@ -146,15 +190,28 @@ class ContingencyTable:
         """Each model's counts in the same Bayesian-bootstrap draws, along a first axis."""
         table = self._with_prior()
         size = max(len(table.counts), self.members.shape[1] * len(self.scheme.classes))
+        size = max(size, self.design.numbers_in_a_draw) if self.design else size
         count = int(np.clip(_MAX_NUMBERS // size, _MIN_DRAWS, DRAWS))
         # A fixed stream: the same counts always get the same interval.
         random, cells = np.random.default_rng(0), len(table.counts)
-        batches = (
-            random.standard_gamma(table.counts, (n, cells)) for n in batch_sizes(count, cells)
-        )
+        if self.design is None:
+            batches = (
+                random.standard_gamma(table.counts, (n, cells)) for n in batch_sizes(count, cells)
+            )
+        else:
+            prior = self._prior_weights(table)
+            batches = (
+                np.hstack(
+                    [
+                        self.design.draws(random, n),
+                        random.gamma(_PRIOR_ROWS, prior, (n, len(prior))),
+                    ]
+                )
+                for n in batch_sizes(count, size)
+            )
         models = range(self.predictions.shape[1])
         sums = [[table._sums(weights, model) for model in models] for weights in batches]
-        return [table._confusion(np.concatenate(each)) for each in zip(*sums, strict=True)]
+        return [self._confusion(np.concatenate(each)) for each in zip(*sums, strict=True)]
 
     def _sums(self, weights: Floats, model: int) -> Floats:
         one_hot = np.eye(len(self.scheme.classes))
@@ -172,7 +229,61 @@ class ContingencyTable:
 
     def _confusion(self, sums: Floats) -> ConfusionCounts:
         support, correct, flags, predicted_as = np.split(sums, 4, axis=-1)
-        return ConfusionCounts(self.scheme.flagged, support, correct, flags, predicted_as)
+        found = ConfusionCounts(self.scheme.flagged, support, correct, flags, predicted_as)
+        return found.only(self._is_known) if self.unknown else found
+
+    def _question(self, rate: str | int, model: int) -> Question:
+        labels, predicted, sides = self.labels, self.predictions[:, model], self.scheme.flagged
+        if not isinstance(rate, str):
+            return Question(self.members, labels == rate, predicted == rate, True)
+        everywhere = np.ones(len(labels), dtype=bool)
+        among, is_event = {
+            "fpr": (~sides[labels] & sides.any(), sides[predicted]),
+            "recall": (sides[labels], sides[predicted]),
+            "precision": (sides[predicted], sides[labels]),
+            "flag_rate": (everywhere & sides.any(), sides[predicted]),
+            "accuracy": (everywhere, labels == predicted),
+        }[rate]
+        return Question(self.members, among, is_event, rate in ("fpr", "recall"))
+
+    @cached_property
+    def _effective(self) -> dict[tuple[str | int, int], EffectiveRates]:
+        return {}
+
+    @cached_property
+    def _is_known(self) -> Bools:
+        """Groups × classes: whether every model's rate on that label can be known."""
+        classes, models = range(len(self.scheme.classes)), range(self.predictions.shape[1])
+        if not self.unknown:
+            return np.ones((self.members.shape[1], len(classes)), dtype=bool)
+        unknown = [[self.effective(label, at).is_unknown for label in classes] for at in models]
+        return np.asarray(~np.any(unknown, axis=0).T)
+
+    def _prior_weights(self, with_prior: "ContingencyTable") -> Floats:
+        """A row of the prior weighs what its group's rows with the same decisions typically do.
+
+        With clusters, it weighs as many of those as it takes to be worth one independent row.
+        """
+        assert self.design is not None
+        cells, squares = len(self.counts), self.design.by_cell(self.design.squares)
+        groups = with_prior.members[cells:].argmax(axis=1)
+        kinds = np.unique(with_prior.predictions, axis=0, return_inverse=True)[1].ravel()
+        sums = np.array(
+            [
+                [
+                    np.bincount(kinds[:cells], each * inside, kinds.max() + 1)
+                    for inside in self.members.T
+                ]
+                for each in (squares, self.counts)
+            ]
+        )
+        typical = ratio(*sums.sum(axis=-1))
+        weights = ratio(*sums)[groups, kinds[cells:]]
+        weights = np.where(np.isnan(weights), typical[groups], weights)
+        if self.design.clusters is None:
+            return np.asarray(weights)
+        worth = ratio(sums[1].sum(axis=-1), self.effective_rows("accuracy"))
+        return np.asarray(weights * np.fmax(worth / typical, 1)[groups])
 
     def _with_prior(self) -> "ContingencyTable":
         """Add half a row for each way to be right or wrong about each label that a group has.
@@ -196,3 +307,13 @@ class ContingencyTable:
             np.vstack([self.predictions, *map(np.column_stack, outcomes)]),
             np.pad(self.counts, (0, len(labels) * len(outcomes)), constant_values=_PRIOR_ROWS),
         )
+
+
+def _unknown_cells(models: Sequence[Predictions]) -> ContingencyTable | None:
+    first = models[0]
+    if not (first.unlabelled and len(rows := first.unknown_rows)):
+        return None
+    table = ContingencyTable.of(*(each.unlabelled.take(rows) for each in models if each.unlabelled))
+    share = first.unlabelled.mass[rows].sum() / first.mass.sum()
+    labelled = len(first) if first.counts is None else first.counts.sum()
+    return replace(table, counts=table.counts * share * labelled / (table.counts.sum() or 1))

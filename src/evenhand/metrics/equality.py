@@ -1,4 +1,7 @@
-"""Whether groups' rates differ at all, and by how much at most."""
+"""Whether groups' rates differ at all, and by how much at most.
+
+A simple random sample is counted. One with a design goes by each group's effective sample size.
+"""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +12,15 @@ import numpy as np
 
 from evenhand.arrays import Bools, Floats
 from evenhand.metrics.counts import GROUPS, ContingencyTable, batch_sizes
-from evenhand.metrics.intervals import ALPHA, FEW_FOR_ONE_RATE, Estimate, cautious_bounds
+from evenhand.metrics.effective import EffectiveRates
+from evenhand.metrics.intervals import (
+    ALPHA,
+    FEW_AMONG_MANY_RATES,
+    FEW_FOR_ONE_RATE,
+    Estimate,
+    cautious_bounds,
+    ratio,
+)
 
 _PERMUTATIONS = 1999
 
@@ -23,29 +34,36 @@ class Outcomes:
     rows: Floats
     events: Floats
     names: tuple[str, ...]
+    effective: EffectiveRates | None = None
+    """Under a design, the same groups' rates and what they are worth."""
 
     @classmethod
-    def of(cls, table: ContingencyTable, among: Bools, is_event: Bools) -> Self:
-        members = table.members[among, GROUPS]
+    def of(cls, table: ContingencyTable, among: Bools, is_event: Bools, rate: str | int) -> Self:
+        members, effective = table.members[among, GROUPS], None
+        if table.design:
+            is_defined = ~np.isnan(table.effective(rate).rates[GROUPS])
+            members = members & is_defined
+            effective = table.effective(rate).take(np.flatnonzero(is_defined))
         grouped = members.any(axis=1)
         rows = table.counts[among][grouped]
         occupied = members[grouped][:, members.any(axis=0)]
         names = tuple(table.names[at] for at in np.flatnonzero(members.any(axis=0)))
-        return cls(occupied.astype(np.float64), rows, rows * is_event[among][grouped], names)
+        events = rows * is_event[among][grouped]
+        return cls(occupied.astype(np.float64), rows, events, names, effective)
 
     @classmethod
     def false_positives(cls, table: ContingencyTable) -> Self:
         flagged = table.scheme.flagged
-        return cls.of(table, ~flagged[table.labels], flagged[table.predictions[:, 0]])
+        return cls.of(table, ~flagged[table.labels], flagged[table.predictions[:, 0]], "fpr")
 
     @classmethod
     def true_positives(cls, table: ContingencyTable) -> Self:
         flagged = table.scheme.flagged
-        return cls.of(table, flagged[table.labels], flagged[table.predictions[:, 0]])
+        return cls.of(table, flagged[table.labels], flagged[table.predictions[:, 0]], "recall")
 
     @classmethod
     def correct(cls, table: ContingencyTable, label: int) -> Self:
-        return cls.of(table, table.labels == label, table.predictions[:, 0] == label)
+        return cls.of(table, table.labels == label, table.predictions[:, 0] == label, label)
 
     @property
     def is_comparable(self) -> bool:
@@ -69,11 +87,18 @@ def contrast(outcomes: Outcomes, minority: Sequence[str]) -> Estimate | None:
     """
     if not (sides := outcomes.sides(minority)):
         return None
-    # What each cell's rows weigh in each side's mean rate.
-    sizes = outcomes.rows @ outcomes.members
-    weights = np.array([outcomes.members @ (side / side.sum() / sizes) for side in sides])
-    (first, low, high), (second, other_low, other_high) = (_mean_rate(w, outcomes) for w in weights)
-    covariance = (weights * outcomes.rows) @ weights.T
+    if effective := outcomes.effective:
+        shares = np.array([side / side.sum() for side in sides])
+        means = [_effective_mean(each, effective) for each in shares]
+        weights = shares / np.sqrt(effective.sizes.min(axis=0))
+        covariance = weights @ effective.correlation @ weights.T
+    else:
+        # What each cell's rows weigh in each side's mean rate.
+        sizes = outcomes.rows @ outcomes.members
+        weights = np.array([outcomes.members @ (side / side.sum() / sizes) for side in sides])
+        means = [_mean_rate(each, outcomes) for each in weights]
+        covariance = (weights * outcomes.rows) @ weights.T
+    (first, low, high), (second, other_low, other_high) = means
     correlation = covariance[0, 1] / math.sqrt(covariance[0, 0] * covariance[1, 1])
     below = _combined(first - low, other_high - second, correlation)
     above = _combined(high - first, second - other_low, correlation)
@@ -94,6 +119,17 @@ def _mean_rate(weights: Floats, outcomes: Outcomes) -> tuple[float, float, float
     return rate, float(low[0]), float(high[1])
 
 
+def _effective_mean(shares: Floats, effective: EffectiveRates) -> tuple[float, float, float]:
+    """As `_mean_rate`, from each group's share of the mean and its effective sizes."""
+    rate = min(float(shares @ effective.rates), 1.0)
+    weights = shares / np.sqrt(effective.sizes)
+    sizes = 1 / (weights @ effective.correlation * weights).sum(axis=1)
+    parts = np.array([effective.rates, 1 - effective.rates])
+    sizes = np.fmin(sizes, ratio(parts @ shares, (parts * weights**2).sum(axis=1)))
+    low, high = cautious_bounds(rate * sizes, sizes, ALPHA / 2, FEW_FOR_ONE_RATE)
+    return rate, float(low[0]), float(high[1])
+
+
 def _combined(first: Floats | float, second: Floats | float, correlation: Floats | float) -> Floats:
     """How far a difference can be off, from how far each of its two rates can."""
     return np.asarray(
@@ -108,13 +144,18 @@ def spread(outcomes: Outcomes, alpha: float) -> Estimate | None:
     """
     if not outcomes.is_comparable:
         return None
-    rows, events = outcomes.shared(outcomes.rows), outcomes.shared(outcomes.events)
-    sizes, correct = np.diag(rows), np.diag(events)
-    rates = correct / sizes
-    low, high = cautious_bounds(correct, sizes, alpha / (len(rates) * (len(rates) - 1)))
-    covariance = events * (1 - np.add.outer(rates, rates)) + rows * np.outer(rates, rates)
-    scale = np.sqrt(np.outer(correct * (1 - rates), correct * (1 - rates)))
-    correlation = np.divide(covariance, scale, out=np.eye(len(rates)), where=scale > 0)
+    tail = alpha / (len(outcomes.names) * (len(outcomes.names) - 1))
+    if effective := outcomes.effective:
+        rates, correlation = effective.rates, effective.correlation
+        low, high = effective.bounds(tail, FEW_AMONG_MANY_RATES)
+    else:
+        rows, events = outcomes.shared(outcomes.rows), outcomes.shared(outcomes.events)
+        sizes, correct = np.diag(rows), np.diag(events)
+        rates = correct / sizes
+        low, high = cautious_bounds(correct, sizes, tail)
+        covariance = events * (1 - np.add.outer(rates, rates)) + rows * np.outer(rates, rates)
+        scale = np.sqrt(np.outer(correct * (1 - rates), correct * (1 - rates)))
+        correlation = np.divide(covariance, scale, out=np.eye(len(rates)), where=scale > 0)
     slack = _combined((rates - low)[:, None], (high - rates)[None, :], correlation)
     lowest = (np.subtract.outer(rates, rates) - slack)[~np.eye(len(rates), dtype=bool)]
     # The upper bound of a − b is minus the lower bound of b − a.
@@ -135,13 +176,36 @@ def equal_rates_p_value(strata: list[Outcomes], minority: Sequence[str] = ()) ->
     if not strata:
         return None
     random = np.random.default_rng(0)
-    rates = [_permuted_rates(stratum, random) for stratum in strata]
-    p_values = _upper_tails(np.sum([*map(_pearson, strata, rates)], axis=0))
+    rates, statistics = zip(*(_under_the_null(each, random) for each in strata), strict=True)
+    p_values = _upper_tails(np.sum(statistics, axis=0))
     if sides := strata[0].sides(minority):
         differences = np.subtract(*(rates[0][:, side].mean(axis=1) for side in sides))
         two_sided = 2 * np.minimum(_upper_tails(differences), _upper_tails(-differences))
         p_values = _upper_tails(-np.minimum(p_values, two_sided))
     return float(p_values[0])
+
+
+def _under_the_null(outcomes: Outcomes, random: np.random.Generator) -> tuple[Floats, Floats]:
+    """The groups' rates and Pearson's statistic: as observed, and then as equal groups give them.
+
+    Rows with a design cannot be permuted. Each group is then drawn as a random sample of its
+    effective size, and the draws are ordered to have the groups' correlation (Iman and Conover).
+    """
+    if (effective := outcomes.effective) is None:
+        rates = _permuted_rates(outcomes, random)
+        return rates, _pearson(outcomes, rates)
+    pooled = float(np.average(effective.rates, weights=effective.sizes.min(axis=0)))
+    sizes = np.where(effective.rates > pooled, *effective.sizes)
+    pooled = min(float(np.average(effective.rates, weights=sizes)), 1)
+    whole = np.ceil(sizes - 0.01).clip(1).astype(np.int64)
+    shape = _PERMUTATIONS, len(sizes)
+    drawn = np.sort(np.asarray(random.binomial(whole, pooled, shape)) / whole, axis=0)
+    values, vectors = np.linalg.eigh(effective.correlation)
+    normal = random.standard_normal(shape) @ (vectors * values.clip(0) ** 0.5) @ vectors.T
+    ordered = np.take_along_axis(drawn - pooled, normal.argsort(axis=0).argsort(axis=0), axis=0)
+    rates = np.vstack([effective.rates, pooled + ordered * np.sqrt(whole / sizes)])
+    deviations = rates - np.average(rates, axis=1, weights=sizes, keepdims=True)
+    return rates, deviations**2 @ sizes / max(pooled * (1 - pooled), 1e-12)
 
 
 def _permuted_rates(outcomes: Outcomes, random: np.random.Generator) -> Floats:

@@ -40,7 +40,8 @@ def find_fault(predictions: Predictions, overall: GroupRates) -> Fault | None:
         return None
     if (scores := predictions.scores) is None:
         remedy = "Check the column of predictions, and which label means flagged."
-        return Fault(symptom, "every prediction is on the same side", remedy)
+        how_many = "nearly every" if "almost" in symptom else "every"
+        return Fault(symptom, f"{how_many} prediction is on the same side", remedy)
     cause = f"its {_range_of(predictions)}, and the threshold is {predictions.threshold:g}"
     if scores.min() == scores.max():
         return Fault(symptom, f"every row has the score {scores[0]:g}", "Check its inputs.")
@@ -62,7 +63,7 @@ def _other_scale(predictions: Predictions, symptom: str) -> Fault | None:
     if (scores := predictions.scores) is None:
         return None
     # A regression head's shares can stray a little past 0 and 1.
-    strays = np.average(np.abs(scores - 0.5) > 0.75, weights=predictions.counts)
+    strays = np.average(np.abs(scores - 0.5) > 0.75, weights=predictions.mass)
     threshold, are_shares = predictions.threshold, strays <= _HARDLY_ANY
     may_be_log_odds = scores.min() < 0 and threshold != DEFAULT_THRESHOLD and not symptom
     if are_shares and symptom and 1 < threshold <= 100:

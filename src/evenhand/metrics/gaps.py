@@ -80,7 +80,7 @@ class Gap:
             return self
         confusion = table.confusion()
         fprs = np.mean([each.rate("fpr")[GROUPS] for each in confusion], axis=0)
-        leads = confusion[0].rows_under("fpr")[GROUPS] >= _ROWS_TO_LEAD
+        leads = table.effective_rows("fpr")[GROUPS] >= _ROWS_TO_LEAD
         picked = minority_rule(fprs, leads if steady and leads.sum() >= 2 else None)
         names = tuple(table.names[at] for at in np.flatnonzero(picked))
         return replace(self, minority=names, is_picked=True)

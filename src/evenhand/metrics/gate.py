@@ -72,7 +72,10 @@ def past_absolute_limits(
     """Each absolute limit that is broken. `audit` is the audit of `predictions`."""
     table = gap.table(predictions)
     (confusion,) = table.confusion()
-    large = confusion.only(confusion.support >= MIN_ROWS)
+    sizes = confusion.support
+    if table.design:
+        sizes = np.column_stack([*map(table.effective_rows, range(len(table.scheme.classes)))])
+    large = confusion.only(sizes >= MIN_ROWS)
     among_large = float(gap.with_rule_minority(table, steady=True).size(large, table.names))
     past_gap = _past_max_gap(audit, among_large, absolute_limits.max_gap)
     return _past_max_fpr(audit, absolute_limits.max_fpr) + past_gap

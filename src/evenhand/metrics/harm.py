@@ -85,6 +85,7 @@ class Check(Subject):
     """One limit, and how a model did against it."""
 
     rows: int
+    """How many the rate rests on. Under a design, the effective number."""
     before: float
     after: float
     limit: float
@@ -124,7 +125,9 @@ class HarmRules:
         kind: GapKind,
         limits: Limits,
         baseline: ConfusionCounts,
+        table: ContingencyTable | None = None,
     ) -> None:
+        """With the `table` of a sample that has a design, rates go by their effective rows."""
         each = [*range(len(groups)), UNGROUPED]
         if kind == "tpr":
             rules = [
@@ -138,14 +141,14 @@ class HarmRules:
                 ("recall", limits.group_recall_budget, each),
                 ("recall", limits.recall_budget, [OVERALL]),
             ]
+        rows = {rate: _rows_under(rate, baseline, table) for rate, _, _ in rules}
         self._places = [
-            (rate, [at for at in places if _rows_under(rate, baseline)[at]])
-            for rate, _, places in rules
+            (rate, [at for at in places if rows[rate][at]]) for rate, _, places in rules
         ]
         self.subjects = [
             _subject(rate, at, groups, classes) for rate, places in self._places for at in places
         ]
-        self.rows = np.concatenate([_rows_under(rate, baseline)[at] for rate, at in self._places])
+        self.rows = np.concatenate([rows[rate][at] for rate, at in self._places])
         sizes = [len(places) for _, places in self._places]
         self._allowed_shares = np.repeat([1 - budget for _, budget, _ in rules], sizes)
         self._is_ceiling = np.array([each.rate == "fpr" for each in self.subjects], dtype=bool)
@@ -188,7 +191,11 @@ def _rate(rate: str, counts: ConfusionCounts) -> Floats:
     return counts.class_recalls()[..., OVERALL, :] if rate == _CLASS_RECALL else counts.rate(rate)
 
 
-def _rows_under(rate: str, counts: ConfusionCounts) -> Floats:
+def _rows_under(rate: str, counts: ConfusionCounts, table: ContingencyTable | None) -> Floats:
+    if table and table.design:
+        if rate != _CLASS_RECALL:
+            return table.effective_rows(rate)
+        return np.array([table.effective_rows(at)[OVERALL] for at in range(len(counts.positive))])
     return np.asarray(counts.support[OVERALL]) if rate == _CLASS_RECALL else counts.rows_under(rate)
 
 
@@ -211,7 +218,7 @@ def harm_checks(
 ) -> list[Check]:
     """Check the second model against the first. Without a bootstrap, nothing is beyond noise."""
     before, after = pair.confusion()
-    rules = HarmRules(pair.names, pair.scheme.classes, kind, limits, before)
+    rules = HarmRules(pair.names, pair.scheme.classes, kind, limits, before, pair)
     excess = rules.excesses(before, after)
     draws = rules.excesses(*drawn) if drawn else np.zeros((1, len(excess)))
     error, z = draws.std(axis=0), np.array([*map(z_value, _tails(rules.subjects))])

@@ -14,7 +14,7 @@ ALPHA = 0.05
 POWER = 0.8
 """The chance with which a number of rows that we ask for would show an effect."""
 FEW_FOR_ONE_RATE = 3
-_FEW_AMONG_MANY_RATES = 10
+FEW_AMONG_MANY_RATES = 10
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,11 @@ class Estimate:
     def __abs__(self) -> "Estimate":
         ends = abs(self.low), abs(self.high)
         return Estimate(abs(self.value), 0.0 if self.low < 0 < self.high else min(ends), max(ends))
+
+
+def ratio(numerator: Floats, denominator: Floats) -> Floats:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.where(denominator > 0, numerator / denominator, np.nan)
 
 
 def as_json(estimate: Estimate | None) -> dict[str, float] | None:
@@ -55,7 +60,7 @@ def wilson_bounds(successes: Floats, total: Floats, z: float) -> tuple[Floats, F
 
 
 def cautious_bounds(
-    successes: Floats, total: Floats, tail: float, few: int = _FEW_AMONG_MANY_RATES
+    successes: Floats, total: Floats, tail: float, few: int = FEW_AMONG_MANY_RATES
 ) -> tuple[Floats, Floats]:
     """Wilson's bounds, but Clopper and Pearson's where one rests on a few hits or misses.
 

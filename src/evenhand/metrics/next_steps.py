@@ -46,7 +46,13 @@ def audit_steps(audit: Audit) -> list[str]:
         )
     if audit.ungrouped_fare_worse:
         steps.append("Find out whose the rows in no group are, give them groups, and audit again.")
-    if audit.gap is None:
+    if audit.overall.bounds or any(each.bounds for each in audit.groups.values()):
+        whose = [_quoted(name) for name, each in audit.groups.items() if each.bounds]
+        steps.append(
+            "Label some rows, picked at random, of each stratum or decision that has no label"
+            f"{f', above all in {listing(whose, 3)}' if whose else ''}. Then audit again."
+        )
+    elif audit.gap is None:
         steps.append(
             f"Add {ROWS_OF[audit.main_rate]} of two or more groups, and say where the groups come "
             "from with `--group`, `--members` or `--infer`."
@@ -137,7 +143,7 @@ def _label_more(audit: Audit, rate: str) -> list[str]:
     groups = [audit.groups[name] for name in pair]
     rates, rows = (
         [getattr(each, rate).value for each in groups],
-        [each.rows_under(rate) for each in groups],
+        [(each.effective_rows or {}).get(rate) or each.rows_under(rate) for each in groups],
     )
     # A rate of 0 or 1 in a few rows does not mean that there is no noise.
     smoothed = [(value * size + 1) / (size + 2) for value, size in zip(rates, rows, strict=True)]
@@ -147,8 +153,9 @@ def _label_more(audit: Audit, rate: str) -> list[str]:
         growth_to_settle(max(difference, _NEGLIGIBLE), error, z_value(ALPHA / 2)), MIN_ROWS
     )
     wanted = [
-        f"{about(needed - size):,} more {ROWS_OF[rate]} of {_quoted(name)}"
-        for name, size in zip(pair, rows, strict=True)
+        f"{about((needed - size) * (group.rows_under(rate) / size)):,} more {ROWS_OF[rate]} "
+        f"of {_quoted(name)}"
+        for name, group, size in zip(pair, groups, rows, strict=True)
         if needed > size
     ]
     name = "false positive rate" if rate == "fpr" else rate

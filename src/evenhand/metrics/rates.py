@@ -1,11 +1,14 @@
 """One group's counts, rates and AUCs."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from evenhand.arrays import Bools, Floats, Ints
-from evenhand.metrics.counts import MIN_ROWS, ConfusionCounts
+from evenhand.metrics.counts import MIN_ROWS, ConfusionCounts, ContingencyTable
+from evenhand.metrics.design import Design
+from evenhand.metrics.effective import discounted
 from evenhand.metrics.intervals import ALPHA, Estimate, from_draws, proportion, z_value
 from evenhand.scoring.predictions import Predictions
 
@@ -19,6 +22,8 @@ _LACKS = {
     "precision": "no flagged rows",
     "flag_rate": "no rows",
 }
+_NO_WEIGHT = "only rows of weight 0"
+UNKNOWN = "unlabelled rows that no labelled row stands for"
 _ConfusionMatrix = tuple[int | None, int | None, int | None, int | None]
 
 
@@ -49,9 +54,44 @@ def auc_between(predictions: Predictions, positives: Bools, negatives: Bools) ->
     """The AUC of two sets of rows, which may be merged ones. None without scores."""
     if (scores := predictions.scores) is None:
         return None
+    if predictions.has_design:
+        return _auc_by_design(predictions, scores, positives, negatives)
     counts = predictions.counts
     sizes = None if counts is None else (counts[positives], counts[negatives])
     return auc(scores[positives], scores[negatives], sizes)
+
+
+def _auc_by_design(
+    sample: Predictions, scores: Floats, positives: Bools, negatives: Bools
+) -> Estimate | None:
+    """The weighted AUC, on the sample sizes that give DeLong's variance under the design."""
+    mass = sample.mass
+    if not (mass[positives].any() and mass[negatives].any()):
+        return None
+    design = Design.by_row(sample)
+    mass, sides = design.weights, np.column_stack([positives, negatives])
+    totals, placed = mass @ sides, np.zeros(len(mass))
+    placed[positives] = _beaten(scores[positives], scores[negatives], mass[negatives])
+    placed[negatives] = _beaten(-scores[negatives], -scores[positives], mass[positives])
+    placed /= 2 * np.where(positives, totals[1], totals[0])
+    value = min(float(placed[positives] @ mass[positives] / totals[0]), 1.0)
+    influence = (placed - value) * (sides @ (1 / totals))
+    sizes = totals**2 / (design.squares @ sides)
+    as_if_random = (mass * influence**2) @ sides @ (totals / sizes)
+    if (variance := design.covariance(influence[:, None])[0, 0]) > 1e-20:
+        sizes *= as_if_random / variance
+    if design.clusters is not None:
+        clusters = totals**2 / design.unit_squares(sides)
+        sizes = discounted(sizes, clusters) if variance > 1e-20 else clusters
+    return _newcombe(value, *np.maximum(sizes, 1))
+
+
+def _beaten(scores: Floats, others: Floats, mass: Floats | Ints) -> Floats:
+    """For each score, twice the mass of the others below it, and once that of its equals."""
+    order = np.argsort(others)
+    others, below = others[order], np.append(0.0, np.cumsum(mass[order]))
+    places = others.searchsorted(scores), others.searchsorted(scores, "right")
+    return np.asarray(below[places[0]] + below[places[1]])
 
 
 def auc(
@@ -62,13 +102,11 @@ def auc(
     m, n = int(of_positives.sum()), int(of_negatives.sum())
     if not m or not n:
         return None
-    order = np.argsort(negatives)
-    negatives, below = negatives[order], np.append(0.0, np.cumsum(of_negatives[order]))
-    beaten = (
-        below[negatives.searchsorted(positives)] + below[negatives.searchsorted(positives, "right")]
-    )
-    value = float(beaten @ of_positives / (2 * m * n))
+    beaten = _beaten(positives, negatives, of_negatives)
+    return _newcombe(float(beaten @ of_positives / (2 * m * n)), m, n)
 
+
+def _newcombe(value: float, m: float, n: float) -> Estimate:
     def is_plausible(theta: float) -> bool:
         shape = (1 - theta) / (2 - theta) + theta / (1 + theta)
         variance = theta * (1 - theta) * (1 + ((m + n) / 2 - 1) * shape) / (m * n)
@@ -103,18 +141,64 @@ class GroupRates:
     undefined: dict[str, str]
     """Why each undefined rate is so."""
     auc: GroupAucs | None = None
+    effective_rows: dict[str, int] | None = None
+    """Under a design: how many rows of a simple random sample each rate is worth."""
+    bounds: dict[str, dict[str, float]] | None = None
+    """Under a design: how `low` and how `high` each rate that cannot be known could be."""
 
     def rows_under(self, rate: str) -> int:
-        """How many rows a rate rests on."""
+        """How many labelled rows a rate rests on."""
         counts = {"fpr": (self.fp, self.tn), "recall": (self.tp, self.fn)}
         return sum(count or 0 for count in counts.get(rate, (self.rows,)))
 
     def to_dict(self) -> dict[str, object]:
-        return asdict(self)
+        fields = asdict(self)
+        if self.effective_rows is None:
+            del fields["effective_rows"], fields["bounds"]
+        return fields
 
 
-def group_rates(observed: ConfusionCounts, drawn: ConfusionCounts) -> list[GroupRates]:
-    """The rates of each group, then of the rows in no group, and last of all rows together."""
+def group_rates(table: ContingencyTable, every_row: ContingencyTable) -> list[GroupRates]:
+    """The rates of each group, then of the rows in no group, and last of all rows together.
+
+    A flag rate needs no labels, so under a design it comes from the table of `every_row`.
+    """
+    (observed,), (drawn,) = table.confusion(), table.bootstrap()
+    if table.design is None:
+        return _counted_rates(observed, drawn)
+    tables = dict.fromkeys(ALL_RATES, table) | {"flag_rate": every_row}
+    sizes = {rate: each.effective_rows(rate) for rate, each in tables.items()}
+    effective = {rate: each.effective(rate) for rate, each in tables.items() if rate != "f1"}
+    estimates = {rate: each.estimates() for rate, each in effective.items()}
+    f1s = zip(observed.rate("f1"), drawn.rate("f1").T, sizes["f1"], strict=True)
+    estimates["f1"] = [from_draws(value, draws) if size else None for value, draws, size in f1s]
+    result = []
+    for at, plain in enumerate(_counted_rates(table.unweighted().confusion()[0], drawn)):
+        bounds = {
+            rate: dict(zip(("low", "high"), each.limits[:, at].tolist(), strict=True))
+            for rate, each in effective.items()
+            if each.is_unknown[at] and (rate == "accuracy" or observed.positive.any())
+        }
+        unknown = [*bounds, "f1"] if table.unknown and table.unknown.members[:, at].any() else []
+        own: dict[str, Any] = {rate: estimates[rate][at] for rate in ALL_RATES}
+        result.append(
+            replace(
+                plain,
+                **own,
+                too_small=[rate for rate in ALL_RATES if 0 < sizes[rate][at] < MIN_ROWS],
+                undefined={
+                    rate: UNKNOWN if rate in unknown else plain.undefined.get(rate, _NO_WEIGHT)
+                    for rate in ALL_RATES
+                    if own[rate] is None
+                },
+                effective_rows={rate: int(sizes[rate][at]) for rate in ALL_RATES},
+                bounds=bounds,
+            )
+        )
+    return result
+
+
+def _counted_rates(observed: ConfusionCounts, drawn: ConfusionCounts) -> list[GroupRates]:
     fractions = {rate: observed.fraction(rate) for rate in ALL_RATES if rate != "f1"}
     sizes = {rate: observed.rows_under(rate) for rate in ALL_RATES}
     f1, drawn_f1 = observed.rate("f1"), drawn.rate("f1")

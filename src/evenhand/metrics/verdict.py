@@ -88,7 +88,7 @@ def judge(
         reasons.append(_control_reason(lead))
     more_rows = None
     if outcome == "inconclusive" and fall is not None and (broken or fall.high >= 0):
-        more_rows = rows_to_settle(int(pair.counts.sum()), fall, broken)
+        more_rows = rows_to_settle(round(pair.counts.sum()), fall, broken)
         reasons.append(
             f"About {more_rows:,} more test rows would settle it, if the changes are as measured."
             if more_rows

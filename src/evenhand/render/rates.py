@@ -6,8 +6,9 @@ from evenhand.errors import listing, shorten
 from evenhand.groups.grouping import NOTICES
 from evenhand.metrics.audit import Audit
 from evenhand.metrics.counts import MIN_ROWS
-from evenhand.metrics.harm import Check
+from evenhand.metrics.harm import RATE_NAMES, Check
 from evenhand.metrics.intervals import Estimate
+from evenhand.metrics.next_steps import ROWS_OF
 from evenhand.metrics.rates import GroupRates
 from evenhand.render.formats import SHORT_RATE_TITLES, TOO_SMALL, UNDEFINED, percent, rate_cell
 from evenhand.render.table import ReportTable, sentences
@@ -83,16 +84,43 @@ def rate_notes(groups: Iterable[GroupRates], rates: Sequence[str]) -> str:
     """Explain the marks that these groups' cells carry."""
     cells = [(group, rate) for group in groups for rate in rates]
     is_small = any(rate in group.too_small for group, rate in cells)
+    has_design = any(group.effective_rows for group, _ in cells)
     reasons = dict.fromkeys(
         f"{SHORT_RATE_TITLES[rate]} is {UNDEFINED} where there are {group.undefined[rate]}."
         for group, rate in cells
         if rate in group.undefined
     )
-    return sentences(too_small_note() if is_small else "", *reasons)
+    return sentences(too_small_note(has_design) if is_small else "", *reasons)
 
 
-def too_small_note() -> str:
-    return f"{TOO_SMALL} Too small to judge: it rests on fewer than {MIN_ROWS} rows."
+def too_small_note(has_design: bool = False) -> str:
+    size = "an effective sample of " * has_design
+    return f"{TOO_SMALL} Too small to judge: it rests on {size}fewer than {MIN_ROWS} rows."
+
+
+def design_note(audit: Audit) -> str:
+    """How the rows were sampled, and what they are worth. Empty for a simple random sample."""
+    if not (design := audit.design):
+        return ""
+    parts = {
+        "the share that was labelled in each group and decision": design.partly_labelled,
+        "weights": design.weighted and not design.partly_labelled,
+        "strata": design.strata and not design.partly_labelled,
+        "clusters": design.clustered,
+    }
+    *others, last = (name for name, is_used in parts.items() if is_used)
+    rows, sizes = audit.overall.rows, audit.overall.effective_rows or {}
+    worth = " and ".join(
+        f"{sizes[rate]:,} {ROWS_OF[rate]} for the {RATE_NAMES[rate]}"
+        for rate in main_rates(audit)
+        if sizes.get(rate) and rate in ROWS_OF
+    )
+    labelled = f"{rows:,} of the {rows + design.unlabelled_rows:,} rows have a label."
+    return sentences(
+        f"The figures allow for {' and '.join(filter(None, [', '.join(others), last]))}.",
+        labelled if design.unlabelled_rows else "",
+        f"The effective sample is {worth}." if worth else "",
+    )
 
 
 def most_affected(before: Audit, checks: Sequence[Check], limit: int) -> list[str]:
@@ -114,6 +142,7 @@ def brief_change_table(
     note = sentences(
         "FPR is the false positive rate." if "fpr" in rates else "",
         INTERVALS,
+        design_note(before),
         rate_notes((pair[0] for _, pair in groups), rates),
         left_out(len(names), len(before.groups)),
     )

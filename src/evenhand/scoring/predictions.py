@@ -15,7 +15,9 @@ from evenhand.data.membership import Membership
 
 DEFAULT_THRESHOLD = 0.5
 
-_ARRAYS = ("labels", "decisions", "scores", "counts", "rows", "weights", "clusters", "times")
+_DESIGN = ("weights", "squared_weights", "strata", "clusters")
+_ARRAYS = ("labels", "decisions", "scores", "counts", "rows", "times", "votes", *_DESIGN)
+_COMPANIONS = ("unlabelled", "by_cluster")
 
 
 def is_flagged(scores: Floats, threshold: float = DEFAULT_THRESHOLD) -> Bools:
@@ -43,9 +45,23 @@ class Predictions:
     texts: list[str] | None = None
     rows: Ints | None = None
     """Each row's number in its source."""
-    # The design of the sample travels with the rows. No source sets it, and no metric reads it.
+    votes: Ints | None = None
+    """Rows × 2: the annotators' votes to flag each row, and all its votes."""
     weights: Floats | None = None
+    """How many rows of the traffic a row stands for, on any scale. Of merged rows, the mean."""
+    squared_weights: Floats | None = None
+    """The mean square of merged rows' weights, where those differ."""
+    strata: Ints | None = None
+    """The parts of the traffic that were each sampled separately."""
     clusters: Ints | None = None
+    """Rows with the same number are not independent."""
+    is_partly_labelled: bool = False
+    """The strata are those of a whole log, and the weights count its rows."""
+    unlabelled: Self | None = None
+    """The sample's other rows, whose `labels` mean nothing. Those in no stratum of the labelled
+    rows have nothing to stand for them."""
+    by_cluster: Self | None = None
+    """The same rows without scores, where there were too many to keep both scores and clusters."""
     times: NDArray[np.datetime64] | None = None
     warnings: tuple[str, ...] = ()
 
@@ -65,7 +81,7 @@ class Predictions:
         }
         texts = first.texts and list(chain.from_iterable(fold.texts or () for fold in folds))
         groups = Membership.stacked([fold.groups for fold in folds])
-        return replace(first, **arrays, texts=texts, groups=groups)
+        return replace(first._alone(), **arrays, texts=texts, groups=groups)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -80,10 +96,45 @@ class Predictions:
         """Whether each row was flagged."""
         return self.scheme.flagged[self.decisions]
 
+    @property
+    def has_design(self) -> bool:
+        """Whether the rows are anything but a simple random sample."""
+        return self.by_cluster is not None or any(name in _DESIGN for name in self._arrays())
+
+    @property
+    def mass(self) -> Floats:
+        """What each entry counts for in a rate: its rows times their weight."""
+        return self._summed(self.weights)
+
+    @property
+    def squared_mass(self) -> Floats:
+        """The sum of the squares of each entry's weights."""
+        if self.squared_weights is not None or self.weights is None:
+            return self._summed(self.squared_weights)
+        return self._summed(self.weights**2)
+
+    @property
+    def unknown_rows(self) -> Ints:
+        """Those of `unlabelled` that no labelled row stands for."""
+        if not self.unlabelled or self.unlabelled.strata is None or self.strata is None:
+            return np.arange(0)
+        return np.flatnonzero(~np.isin(self.unlabelled.strata, self.strata))
+
     def take(self, indices: Ints) -> Self:
         arrays: dict[str, Any] = {name: each[indices] for name, each in self._arrays().items()}
         texts = self.texts and [self.texts[index] for index in indices]
-        return replace(self, **arrays, texts=texts, groups=self.groups.take(indices))
+        return replace(self._alone(), **arrays, texts=texts, groups=self.groups.take(indices))
+
+    def among(self, chosen: Bools) -> Self:
+        """For the rates of some rows. Under a design the others stay, with a weight of 0.
+
+        How many of a stratum's rows are chosen is down to chance, which is part of the noise.
+        """
+        if not self.has_design:
+            return self.take(np.flatnonzero(chosen))
+        weights = np.where(chosen, 1.0 if self.weights is None else self.weights, 0.0)
+        squares = None if self.squared_weights is None else chosen * self.squared_weights
+        return replace(self, weights=weights, squared_weights=squares, by_cluster=None)
 
     def binarised(self) -> Self:
         """With two classes: the harmless ones together, and the flagged ones together."""
@@ -107,11 +158,25 @@ class Predictions:
             raise ValueError("Predictions without scores have no threshold to move.")
         decisions = self.scheme.stand_ins(is_flagged(self.scores, threshold))
         is_binarised = len(self.scheme.classes) > 2
-        return replace(self, decisions=decisions, threshold=threshold, is_binarised=is_binarised)
+        moved = replace(self, decisions=decisions, threshold=threshold, is_binarised=is_binarised)
+        unlabelled = self.unlabelled and self.unlabelled.at_threshold(threshold)
+        return replace(moved._alone(), unlabelled=unlabelled)
 
     def _recoded(self, scheme: LabelScheme, codes: Ints) -> Self:
         labels, decisions = codes[self.labels], codes[self.decisions]
-        return replace(self, scheme=scheme, labels=labels, decisions=decisions)
+        others: dict[str, Any] = {
+            name: each._recoded(scheme, codes)
+            for name in _COMPANIONS
+            if (each := getattr(self, name))
+        }
+        return replace(self, scheme=scheme, labels=labels, decisions=decisions, **others)
+
+    def _alone(self) -> Self:
+        return replace(self, unlabelled=None, by_cluster=None)
+
+    def _summed(self, values: Floats | None) -> Floats:
+        values = np.ones(len(self)) if values is None else values
+        return values if self.counts is None else values * self.counts
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
         return {name: each for name in _ARRAYS if (each := getattr(self, name)) is not None}

@@ -12,145 +12,60 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats
+from evenhand.arrays import Bools
 from evenhand.data.duplicates import duplicate_warnings
-from evenhand.data.labels import MAX_CLASSES, classes_in, labelled_rows, refuse_shares
+from evenhand.data.labels import MAX_CLASSES, classes_in, filled, labelled_rows, refuse_shares
 from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource, chunks_of
-from evenhand.errors import InputError, merged
+from evenhand.errors import InputError, merged, note_if_any
 from evenhand.groups.grouping import MAX_GROUPS, Grouping
 from evenhand.io.reader import Shard, Wanted, no_rows
 from evenhand.io.table import Column, Files, Table
 from evenhand.options import option
 from evenhand.progress import step
 from evenhand.scoring.predictions import Predictions
-from evenhand.scoring.sources import MergedRows, ModelSource, PredictionSource
+from evenhand.scoring.sources import DecisionColumn, MergedRows, ModelSource, PredictionSource
+from evenhand.workflows.design import (
+    CLUSTER,
+    MAX_STRATA,
+    STRATUM,
+    WEIGHT,
+    blank_warnings,
+    stand_in_factors,
+    strata_of,
+    strata_of_log,
+    weight_warnings,
+)
 from evenhand.workflows.inputs import Columns
 from evenhand.workflows.parallel import in_order
+from evenhand.workflows.tally import (
+    COUNT,
+    LABEL,
+    MAX_SCORES,
+    ROW,
+    SCORE,
+    SQUARES,
+    SUMS,
+    TEXT,
+    Tally,
+    TextSample,
+    summed,
+)
+from evenhand.workflows.tally import stacked as stacked
 
-LABEL, SCORE, TEXT, ROW, COUNT = "label", "score", "text", "row", "count"
-MAX_SCORES = 500_000
-MAX_TEXTS = 100_000
 MAX_PATTERNS = 100_000
 
-_HASH = "hash"
-_MAX_TEXT_BYTES = 30_000_000
-# A float has 53 significant bits, and a rounded score keeps 10 of them: three digits.
-_BITS_DROPPED = 43
-
 _GROUP, _DECISION, _PATTERN = "group", "decision", "pattern"
-
-
-@dataclass
-class Tally:
-    """Each distinct row, with its COUNT and the number of the first ROW that is like it."""
-
-    pieces: list[pl.DataFrame] = field(default_factory=list)
-    is_rounded: bool = False
-    """There were too many different scores to keep them all."""
-
-    def add(self, rows: pl.DataFrame) -> None:
-        """`rows` has a ROW column, in rising order."""
-        rows = _with_rounded_scores(rows) if self.is_rounded else rows
-        totals = pl.col(ROW).first(), pl.len().cast(pl.Int64).alias(COUNT)
-        merged = rows.lazy().group_by(pl.exclude(ROW)).agg(totals)
-        self._add_piece(merged.collect(engine="streaming"))
-
-    def extend(self, later: "Tally", rows_before: int) -> None:
-        self.is_rounded |= later.is_rounded
-        self._add_piece(later.frame().with_columns(pl.col(ROW) + rows_before))
-
-    def frame(self) -> pl.DataFrame:
-        """In the order in which the rows first occur."""
-        self._merge()
-        return self.pieces[0].sort(ROW)
-
-    def _add_piece(self, piece: pl.DataFrame) -> None:
-        self.pieces.append(piece)
-        # Merging only once the pieces have tripled keeps the total work linear.
-        waiting = sum(map(len, self.pieces[1:]))
-        if waiting >= 2 * len(self.pieces[0]) or max(waiting, len(piece)) > MAX_SCORES:
-            self._merge()
-
-    def _merge(self) -> None:
-        rows = stacked(*self.pieces)
-        if not self.is_rounded:
-            rows = _summed(rows) if len(self.pieces) > 1 else rows
-            self.is_rounded = SCORE in rows.columns and rows.height > MAX_SCORES
-        self.pieces = [_summed(_with_rounded_scores(rows)) if self.is_rounded else rows]
-
-
-@dataclass
-class TextSample:
-    """A row for each distinct text and label or, of very many, for those with the lowest hashes."""
-
-    rows: pl.DataFrame | None = None
-    highest_hash: int | None = None
-    """Texts with a higher one were let go."""
-
-    def add(self, rows: pl.DataFrame, texts: pl.Series) -> None:
-        hashes = texts.hash().alias(_HASH)
-        rows = rows.with_columns(texts.alias(TEXT), hashes, pl.lit(1, pl.Int64).alias(COUNT))
-        self._add_rows(rows.filter(pl.col(TEXT) != ""))
-
-    def extend(self, later: "TextSample", rows_before: int) -> None:
-        if later.rows is not None:
-            self._cut_at(later.highest_hash)
-            self._add_rows(later.rows.with_columns(pl.col(ROW) + rows_before))
-
-    def _add_rows(self, new: pl.DataFrame) -> None:
-        rows = stacked(*(self._below_cut(each) for each in (self.rows, new) if each is not None))
-        rows = rows.with_columns(pl.col(COUNT).sum().over(_HASH, LABEL))
-        rows = rows.unique([_HASH, LABEL], keep="first", maintain_order=True)
-        sizes = rows.select(_HASH, pl.col(TEXT).str.len_bytes().cast(pl.Int64))
-        if rows.height > MAX_TEXTS or sizes[TEXT].sum() > _MAX_TEXT_BYTES:
-            ranked = sizes.sort(_HASH)
-            fitting = int((ranked[TEXT].cum_sum() <= _MAX_TEXT_BYTES).sum())
-            self._cut_at(ranked[min(fitting, MAX_TEXTS), _HASH] - 1)
-        self.rows = self._below_cut(rows)
-
-    def _cut_at(self, highest: int | None) -> None:
-        cuts = [each for each in (self.highest_hash, highest) if each is not None]
-        self.highest_hash = min(cuts, default=None)
-
-    def _below_cut(self, rows: pl.DataFrame) -> pl.DataFrame:
-        if self.highest_hash is None:
-            return rows
-        return rows.filter(pl.col(_HASH) <= pl.lit(self.highest_hash, pl.UInt64))
-
-
-def stacked(*frames: pl.DataFrame) -> pl.DataFrame:
-    """One chunk may hold a label as 1 and the next as "1"."""
-    mixed = [name for name in frames[0].columns if len({each[name].dtype for each in frames}) > 1]
-
-    def alike(column: pl.Series) -> pl.Series:
-        pieces = [frame[column.name] for frame in frames]
-        # As in a file that is read whole, 1 beside 2.0 is a float.
-        if {each.dtype for each in pieces} == {pl.Int64(), pl.Float64()} and not any(
-            (each.abs() > 2**53).any() for each in pieces
-        ):
-            return column.cast(pl.Float64)
-        return Column(column, "", np.arange(0)).strings()
-
-    return pl.concat(frame.with_columns(alike(frame[name]) for name in mixed) for frame in frames)
-
-
-def rounded_scores(scores: Floats) -> Floats:
-    """Keep the leading bits of a score or, near 1 where probabilities crowd, of what it lacks."""
-    near_one = (scores > 0.5) & (scores <= 1)
-    bits = np.where(near_one, 1 - scores, scores).view(np.int64)
-    bits += 1 << (_BITS_DROPPED - 1)
-    bits &= -1 << _BITS_DROPPED
-    rounded = bits.view(np.float64)
-    return np.where(near_one, 1 - rounded, rounded)
-
-
-def _with_rounded_scores(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.with_columns(pl.Series(SCORE, rounded_scores(rows[SCORE].to_numpy())))
-
-
-def _summed(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.group_by(pl.exclude(ROW, COUNT)).agg(pl.col(ROW).min(), pl.col(COUNT).sum())
+_VOTES = ("votes to flag", "votes")
+_ROUNDED = (
+    f"There are more than {MAX_SCORES:,} different scores, so the AUCs and the curve use them "
+    "rounded to three digits. The counts and rates are exact."
+)
+_ROUNDED_AND_UNCLUSTERED = (
+    f"There are more than {MAX_SCORES:,} different scores and clusters, so the AUCs and the curve "
+    "use scores rounded to three digits, and the AUCs' intervals do not allow for clusters. "
+    "The rates are exact, and their intervals and tests do."
+)
 
 
 @dataclass(frozen=True)
@@ -179,8 +94,8 @@ def count_rows(
     def read_labels() -> Column:
         total = _Counter(columns).over(data.name, shards)
         frame = total.joint.frame()
-        keep, _ = total.labelled(frame, columns.positive, counter.sources)
-        return total.column(keep(frame), LABEL)
+        has_label, _ = total.labelled(frame, columns, counter.sources)
+        return total.column(frame.filter(has_label(frame)), LABEL)
 
     sources = [source.prepared(read_labels, columns.positive) for source in sources]
     total = replace(counter, sources=sources).over(data.name, shards)
@@ -195,7 +110,7 @@ class _Total:
     own: list[Tally]
     """For each source: the label, the groups, and its decision and score."""
     joint: Tally
-    """The label, the groups and every source's decision. With one source, its own tally."""
+    """The label, the groups and every source's decision. Often a single source's own tally."""
     sample: TextSample = field(default_factory=TextSample)
     names: dict[str, str] = field(default_factory=dict)
     """The user's name for each of the tallies' columns."""
@@ -205,6 +120,11 @@ class _Total:
     files: Files = ()
     patterns: Tally = field(default_factory=Tally)
     """Each combination of member columns, beside the hash that the other tallies know it by."""
+    heaviest: tuple[float, str] = (0, "")
+    """The greatest weight, and where it first stands."""
+
+    def weigh(self, heaviest: tuple[float, str]) -> None:
+        self.heaviest = max(self.heaviest, heaviest, key=lambda each: each[0])
 
     def extend(self, later: "_Total") -> None:
         """Add a later shard, whose row numbers go on from this one's."""
@@ -217,30 +137,34 @@ class _Total:
             self.notes[origin] += notes
         self.files = (*(self.files or [(0, self.source)]), (self.last_row, later.source))
         self.last_row += later.last_row
+        self.weigh(later.heaviest)
 
     def column(self, frame: pl.DataFrame, key: str) -> Column:
         rows, counts = frame[ROW].to_numpy(), frame[COUNT].to_numpy()
         return Column(frame[key].alias(self.names[key]), self.source, rows, self.files, counts)
 
     def labelled(
-        self, frame: pl.DataFrame, positive: Sequence[object], sources: Sequence[PredictionSource]
-    ) -> tuple[Callable[[pl.DataFrame], pl.DataFrame], list[str]]:
-        """A filter for the rows that have a label, and the warnings about the labels."""
-        labels = self.column(_summed(frame.select(LABEL, ROW, COUNT)).sort(ROW), LABEL)
-        is_labelled, warnings = labelled_rows(labels, positive)
-        if is_labelled.all():
-            return pl.DataFrame.clone, warnings
+        self, frame: pl.DataFrame, columns: Columns, sources: Sequence[PredictionSource]
+    ) -> tuple[Callable[[pl.DataFrame], Bools], list[str]]:
+        """A test for the rows that have a label, and the warnings about the labels."""
+        labels = self.column(summed(frame.select(LABEL, ROW, COUNT)).sort(ROW), LABEL)
+        is_filled = labels.distinct()[1] >= 0
+        notes = _blank_label_notes(labels, is_filled, columns)
+        labels = labels.take(np.flatnonzero(is_filled))
+        is_labelled, warnings = labelled_rows(labels, columns.positive)
+        if is_labelled.all() and is_filled.all():
+            return lambda rows: np.ones(rows.height, dtype=bool), warnings
 
-        def keep(rows: pl.DataFrame) -> pl.DataFrame:
+        def has_label(rows: pl.DataFrame) -> Bools:
             kept = labels.strings().filter(is_labelled).implode()
-            return rows.filter(self.column(rows, LABEL).strings().is_in(kept))
+            return self.column(rows, LABEL).strings().is_in(kept).fill_null(False).to_numpy()
 
         models = [each.handle.model for each in sources if isinstance(each, ModelSource)]
         predicted = [label for model in models for label in model.classes]
         for key in (key for key in frame.columns if key.startswith(_DECISION)):
-            predicted += self.column(keep(frame), key).distinct()[0]
-        is_labelled, warnings = labelled_rows(labels, positive, predicted)
-        return keep, warnings
+            predicted += self.column(frame.filter(has_label(frame)), key).distinct()[0]
+        is_labelled, warnings = labelled_rows(labels, columns.positive, predicted)
+        return has_label, [*warnings, *notes]
 
     def groups(self, frame: pl.DataFrame, grouping: Grouping) -> Membership:
         if _PATTERN in frame.columns:
@@ -254,7 +178,29 @@ class _Total:
         return grouping.of_keys(keys, frame.height)
 
     def _tallies(self) -> list[Tally]:
-        return self.own if len(self.own) == 1 else [*self.own, self.joint]
+        return [*self.own, self.joint] if self.has_own_joint else self.own
+
+    @property
+    def has_own_joint(self) -> bool:
+        return not (self.own and self.joint is self.own[0])
+
+
+def _blank_label_notes(labels: Column, is_filled: Bools, columns: Columns) -> list[str]:
+    blanks = labels.rows_among(~is_filled)
+    if not is_filled.any():
+        raise InputError(f"{labels.title} is empty in every row. Label some rows first.")
+    if not blanks or columns.design.allows_blank_labels:
+        return []
+    if columns.votes_decide:
+        return note_if_any("There is no vote in {}, which were left out.", blanks, "row")
+    try:
+        filled(labels)
+    except InputError as error:
+        raise InputError(
+            f"{error} If this is a whole log, pass {option('--partly-labelled', True)}; if it is "
+            f"a sample that is not finished, {option('--strata')}."
+        ) from None
+    return []
 
 
 def _refuse_many_patterns(groups: Membership) -> None:
@@ -277,10 +223,13 @@ class _Counter:
 
     @property
     def wanted(self) -> Wanted:
-        label, text, grouping = self.columns.label, self.columns.text, self.columns.grouping
+        columns = self.columns
+        labels, text, grouping = columns.label_names, columns.text, columns.grouping
         if not self.sources:
-            return Wanted([label], [text, *grouping.columns], keeps_others=False)
-        names = [label, *grouping.columns, *(source.column for source in self.sources)]
+            return Wanted(labels, [text, *grouping.columns], keeps_others=False)
+        names = [*labels, *grouping.columns, *(source.column for source in self.sources)]
+        names += columns.design.names
+        names += columns.votes.columns if columns.votes and not columns.votes_decide else ()
         names += [text] if grouping.infer else []
         return Wanted(names, [text] if self.with_texts else [], keeps_others=False)
 
@@ -288,17 +237,21 @@ class _Counter:
         is_in_memory = isinstance(shards[0], Table)
         tasks = [(shard,) for shard in shards]
         totals = map(self.of_shard, shards) if is_in_memory else in_order(self.of_shard, tasks)
-        filled = (total for total in totals if total.names)
-        if (whole := next(filled, None)) is None:
+        read = (total for total in totals if total.names)
+        if (whole := next(read, None)) is None:
             raise no_rows(name) if name else InputError("There are no rows. Pass one or more.")
-        for total in filled:
+        for total in read:
             whole.extend(total)
             self._check_patterns(whole)
         return replace(whole, source=name, files=whole.files or ((0, whole.source),))
 
     def of_shard(self, shard: Shard | Table) -> _Total:
         own = [Tally() for _ in self.sources]
-        total = _Total(shard.source, own, own[0] if len(own) == 1 else Tally())
+        # A tally with many scores lets go of its clusters, so another must keep them.
+        is_enough = len(own) == 1 and (
+            isinstance(self.sources[0], DecisionColumn) or not self.columns.design.cluster
+        )
+        total = _Total(shard.source, own, own[0] if is_enough else Tally())
         with step("Counting rows") as advance:
             for chunk in filter(len, chunks_of(shard, self.wanted)):
                 self._add(chunk, total)
@@ -321,21 +274,54 @@ class _Counter:
             rows = rows.with_columns(pl.struct(members).hash().alias(_PATTERN))
             total.patterns.add(rows.drop(LABEL))
             rows = rows.select(LABEL, _PATTERN, ROW)
+        about = self._about_rows(chunk, total) if self.sources else {}
+        rows = rows.with_columns(**about) if about else rows
         outputs = [source.outputs(chunk) for source in self.sources]
-        decisions = {f"{_DECISION} {at}": each.decisions for at, each in enumerate(outputs)}
+        decisions = {
+            f"{_DECISION} {at}": self._as_votes_are(each.decisions, self.sources[at], chunk)
+            for at, each in enumerate(outputs)
+        }
         for at, (key, each) in enumerate(zip(decisions, outputs, strict=True)):
             scores = {} if each.scores is None else {SCORE: each.scores}
-            own = rows.with_columns(**{key: each.decisions}, **scores)
+            # In a partly labelled log, a row's weight depends on every source's decision.
+            kept = decisions if columns.design.partly_labelled else {key: decisions[key]}
+            own = rows.with_columns(**kept, **scores)
             total.own[at].add(own)
             total.notes[at] += each.warnings
             if at == 0 and self.with_texts and chunk.has(columns.text):
                 self._sample(chunk, own, total)
-        if len(outputs) != 1:
+        if total.has_own_joint:
             total.joint.add(rows.with_columns(**decisions))
-        total.names = total.names or {key: each.name for key, each in (shared | decisions).items()}
+        named = shared | decisions | about
+        total.names = total.names or {key: each.name for key, each in named.items()}
         total.last_row = int(chunk.rows[-1])
 
+    def _about_rows(self, chunk: Table, total: _Total) -> dict[str, pl.Series]:
+        """The design of the sample, and the votes."""
+        design, votes = self.columns.design, self.columns.votes
+        found, warnings = design.read(chunk)
+        total.notes[None] += warnings
+        if WEIGHT in found:
+            found[SQUARES] = found[WEIGHT] * found[WEIGHT]
+            total.weigh(design.heaviest(chunk, found[WEIGHT]))
+        if votes:
+            found |= dict(zip(_VOTES, map(pl.Series, votes.counts(chunk)), strict=True))
+        return found
+
+    def _as_votes_are(
+        self, decisions: pl.Series, source: PredictionSource, chunk: Table
+    ) -> pl.Series:
+        """Votes give labels of 0 and 1, while a column of predictions may name their classes."""
+        votes = self.columns.votes if self.columns.votes_decide else None
+        if not (votes and votes.positive and isinstance(source, DecisionColumn)):
+            return decisions
+        flags = votes.read(Column(decisions, chunk.source, chunk.rows, chunk.files))
+        return pl.Series(decisions.name, flags).replace(-1, None)
+
     def _sample(self, chunk: Table, rows: pl.DataFrame, total: _Total) -> None:
+        if self.columns.design.allows_blank_labels:
+            labelled = np.flatnonzero(Column(rows[LABEL], "", chunk.rows).distinct()[1] >= 0)
+            chunk, rows = chunk.take(labelled), rows[labelled]
         try:
             total.sample.add(rows, chunk.column(self.columns.text, "--text").checked_texts())
         except InputError as error:
@@ -352,11 +338,14 @@ class _Counter:
         rows = total.joint.pieces[0]
         if len(total.joint.pieces) > 1 or rows.height < MAX_GROUPS:
             return
-        keys = rows.drop(ROW, COUNT, SCORE, _PATTERN, strict=False)
+        if STRATUM in rows.columns and rows[STRATUM].n_unique() > MAX_STRATA:
+            strata_of(total.column(rows, STRATUM))
+        keys = rows.drop(ROW, *SUMS, SCORE, _PATTERN, STRATUM, CLUSTER, strict=False)
         if max(map(pl.Series.n_unique, keys)) <= MAX_CLASSES:
             return
         rows = total.joint.frame()
         labels = total.column(rows, LABEL)
+        labels = labels.take(np.flatnonzero(labels.distinct()[1] >= 0))
         refuse_shares(labels, self.columns.positive)
         classes_in(labels)
         for at, source in enumerate(self.sources):
@@ -364,39 +353,118 @@ class _Counter:
             source.check(total.column(rows, f"{_DECISION} {at}"), labels)
 
 
+@dataclass(frozen=True)
+class _Reading:
+    """Turns the tallies' frames into predictions."""
+
+    total: _Total
+    columns: Columns
+    sources: Sequence[PredictionSource]
+    has_label: Callable[[pl.DataFrame], Bools]
+
+    def kept(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Unlabelled rows are of use only where labelled ones can stand for them."""
+        is_all = self.columns.design.allows_blank_labels
+        return frame if is_all else frame.filter(self.has_label(frame))
+
+    def labelled(self, frame: pl.DataFrame, at: int) -> Predictions:
+        found, is_labelled = self.every_row(frame, at), self.has_label(frame)
+        if is_labelled.all():
+            return found
+        unlabelled = found.take(np.flatnonzero(~is_labelled))
+        return replace(found.take(np.flatnonzero(is_labelled)), unlabelled=unlabelled)
+
+    def every_row(self, frame: pl.DataFrame, at: int) -> Predictions:
+        """With the design. An unlabelled row is given some label, which means nothing."""
+        design, is_labelled = self.columns.design, self.has_label(frame)
+        if not is_labelled.all():
+            places = np.where(is_labelled, np.arange(frame.height), is_labelled.argmax())
+            frame = frame.with_columns(frame[LABEL].gather(places))
+        found = self._decided(frame, at)
+        if self.columns.votes:
+            found = replace(found, votes=frame.select(_VOTES).to_numpy())
+        if design.cluster:
+            found = replace(found, clusters=frame[CLUSTER].to_numpy())
+        if not (design.weight or design.allows_blank_labels):
+            return found
+        weights = squares = np.ones(frame.height)
+        if design.weight:
+            rows = np.maximum(frame[COUNT].to_numpy(), 1)
+            weights, squares = (frame[key].to_numpy() / rows for key in (WEIGHT, SQUARES))
+        found = replace(found, weights=weights, squared_weights=squares)
+        if design.strata:
+            _, strata = strata_of(self.total.column(frame, STRATUM))
+        elif design.partly_labelled:
+            models = [self._decided(frame, each) for each in range(len(self.sources))]
+            strata = strata_of_log(models, is_labelled)
+        else:
+            return found
+        factors = stand_in_factors(strata, found.mass, is_labelled)
+        # Labelled rows of no weight stand for nothing, so their stratum's others go apart.
+        is_known = np.bincount(strata, found.mass * is_labelled) > 0
+        return replace(
+            found,
+            weights=weights * factors,
+            squared_weights=squares * factors**2,
+            strata=np.where(is_labelled | is_known[strata], strata, -1 - strata),
+            is_partly_labelled=design.partly_labelled,
+        )
+
+    def warnings(self, frame: pl.DataFrame, found: Predictions) -> list[str]:
+        """About the design and the votes. `found` is the labelled rows of `frame`."""
+        design, warnings, rows = self.columns.design, [], frame[COUNT].to_numpy()
+        is_labelled = self.has_label(frame)
+        if design.weight:
+            sums = found.mass.sum(), found.squared_mass.sum()
+            warnings += weight_warnings(int(rows[is_labelled].sum()), *sums, self.total.heaviest)
+        if design.strata:
+            mass = frame[WEIGHT if design.weight else COUNT].to_numpy()
+            names, strata = strata_of(self.total.column(frame, STRATUM))
+            warnings += blank_warnings(names, strata, rows, mass, is_labelled)
+        if (votes := self.columns.votes) and found.votes is not None:
+            warnings += votes.warnings(found.votes, rows[is_labelled])
+        return warnings
+
+    def _decided(self, frame: pl.DataFrame, at: int) -> Predictions:
+        labels, decisions = (self.total.column(frame, key) for key in (LABEL, f"{_DECISION} {at}"))
+        scores = frame[SCORE].to_numpy() if SCORE in frame.columns else None
+        groups = self.total.groups(frame, self.columns.grouping)
+        return self.sources[at].predictions(
+            MergedRows(labels, self.columns.positive, groups, decisions, scores)
+        )
+
+
 def _counted(
     total: _Total, columns: Columns, sources: Sequence[PredictionSource], warnings: list[str]
 ) -> Counted:
-    def predictions(frame: pl.DataFrame, at: int) -> Predictions:
-        labels, decisions = (total.column(frame, key) for key in (LABEL, f"{_DECISION} {at}"))
-        scores = frame[SCORE].to_numpy() if SCORE in frame.columns else None
-        groups = total.groups(frame, columns.grouping)
-        return sources[at].predictions(
-            MergedRows(labels, columns.positive, groups, decisions, scores)
-        )
-
     frames = [each.frame() for each in total.own]
-    joint = total.joint.frame() if len(sources) > 1 else frames[0]
-    keep, label_warnings = total.labelled(joint, columns.positive, sources)
-    frames, joint = [keep(frame) for frame in frames], keep(joint)
-    own = paired = [predictions(frame, at) for at, frame in enumerate(frames)]
-    if len(sources) > 1:
-        paired = [predictions(joint, at) for at in range(len(sources))]
+    joint = total.joint.frame() if total.has_own_joint else frames[0]
+    has_label, label_warnings = total.labelled(joint, columns, sources)
+    reading = _Reading(total, columns, sources, has_label)
+    frames, joint = [reading.kept(frame) for frame in frames], reading.kept(joint)
+    own = paired = [reading.labelled(frame, at) for at, frame in enumerate(frames)]
+    if total.has_own_joint:
+        paired = [reading.labelled(joint, at) for at in range(len(sources))]
     warnings = [*warnings, *(note for each in total.notes.values() for note in merged(each))]
-    warnings += label_warnings
-    if any(each.is_rounded for each in total.own):
-        warnings.append(
-            f"There are more than {MAX_SCORES:,} different scores, so the AUCs and the curve "
-            "use them rounded to three digits. The counts and rates are exact."
-        )
-    if (sampled := total.sample.rows) is None:
+    warnings += [*label_warnings, *reading.warnings(joint, paired[0])]
+    for at, tally in enumerate(total.own):
+        if tally.is_rounded and SCORE in frames[at].columns:
+            warnings.append(_ROUNDED_AND_UNCLUSTERED if columns.design.cluster else _ROUNDED)
+            if columns.design.cluster:
+                own[at] = _without_clusters(own[at], paired[at])
+    if (sampled := total.sample.rows) is None or not has_label(sampled).any():
         return Counted(own, paired, None, warnings, sources)
-    sampled = keep(sampled)
+    sampled = sampled.filter(has_label(sampled))
     # Read beside the merged rows, with a count of 0, the sample gets their classes and groups.
     uncounted = sampled.select(frames[0].columns).with_columns(pl.col(COUNT) * 0)
-    both = predictions(stacked(frames[0], uncounted), 0)
+    both = reading.every_row(stacked(frames[0], uncounted), 0)
     sample = both.take(np.arange(frames[0].height, len(both)))
     texts, copies = sampled[TEXT].to_list(), sampled[COUNT].to_list()
     scope = "" if total.sample.highest_hash is None else f", in a sample of {sum(copies):,} rows"
     warnings += duplicate_warnings(texts, sample.labels.tolist(), copies, scope)
     return Counted(own, paired, replace(sample, texts=texts, counts=None), warnings, sources)
+
+
+def _without_clusters(scored: Predictions, by_cluster: Predictions) -> Predictions:
+    unlabelled = scored.unlabelled and replace(scored.unlabelled, clusters=None)
+    return replace(scored, clusters=None, unlabelled=unlabelled, by_cluster=by_cluster)

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
@@ -63,13 +63,15 @@ def curve(gap: Gap, predictions: Predictions) -> Curve | None:
         return None
     predictions, names = predictions.binarised(), predictions.groups.names
     is_positive = predictions.is_positive
-    counts = np.ones(len(scores)) if predictions.counts is None else predictions.counts
+    # A curve has no intervals, so of the design it needs only the weights.
+    predictions = replace(predictions, strata=None, clusters=None, unlabelled=None)
+    counts = predictions.mass
     # Quantiles of each label's scores, so that neither axis is left with long jumps.
     levels = np.linspace(0, 1, _CURVE_POINTS // 2)
     cuts = [
         np.quantile(scores[side], levels, method="inverted_cdf", weights=counts[side])
         for side in (is_positive, ~is_positive)
-        if side.any()
+        if counts[side].any()
     ]
     points = []
     for threshold in np.unique(np.concatenate([[-np.inf], *cuts])):

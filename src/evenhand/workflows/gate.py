@@ -16,6 +16,7 @@ from evenhand.metrics.gate import AbsoluteLimits, GateDecision, decide, past_abs
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.intervals import as_json
 from evenhand.metrics.next_steps import gate_steps
+from evenhand.metrics.sample_design import queue_warnings, unknown_warnings
 from evenhand.models.references import ModelReference
 from evenhand.options import keywords, one_of
 from evenhand.render.formats import interval, points
@@ -134,6 +135,11 @@ def gate(
     group_recall_budget: float = 0.10,
     encoding: str | None = None,
     delimiter: str | None = None,
+    weights: Any = None,
+    strata: Any = None,
+    clusters: Any = None,
+    partly_labelled: bool = False,
+    votes: Any = None,
 ) -> GateResult:
     """Check that a new classifier treats no group worse than the old one does.
 
@@ -153,6 +159,8 @@ def gate(
         Also fail if the new gap, or any group's new FPR, is above this share.
     recall_budget, group_recall_budget : float, default 0.05 and 0.10
         How far overall recall, and each group's or class's, may fall, as a share of the old one.
+    weights, strata, clusters, partly_labelled, votes
+        How the rows were sampled and labelled, as for `audit`.
     trust, minority, positive, label_threshold, gap, encoding, delimiter
         As for `audit`.
 
@@ -178,7 +186,9 @@ def gate(
             choices = one_of(f"--{side} REF", f"--{side}-pred COLUMN")
             raise InputError(f"Pass exactly one of {choices}.")
     rows = {"y_true": y_true, "before": before, "after": after, "texts": texts}
-    inputs = gather(data, rows, groups, members, infer, terms, TextFormat(encoding, delimiter))
+    rows |= {"weights": weights, "strata": strata, "clusters": clusters}
+    text_format = TextFormat(encoding, delimiter)
+    inputs = gather(data, rows, groups, members, infer, terms, text_format, votes=votes)
 
     def source(side: str) -> PredictionSource:
         _, model, own_positive = sides[side]
@@ -189,7 +199,7 @@ def gate(
             inputs.text, ModelReference(model, several(own_positive) or shared, trust)
         )
 
-    columns = inputs.columns("y_true", positive, minority, gap, label_threshold)
+    columns = inputs.columns("y_true", positive, minority, gap, label_threshold, partly_labelled)
     limits = Limits(recall_budget, group_recall_budget), AbsoluteLimits(max_gap, max_fpr)
     return _run(inputs, columns, [*map(source, sides)], *limits)
 
@@ -209,6 +219,13 @@ def _run(
     require_two_groups(new.groups)
     gap = columns.gap_for(new.scheme, new.groups)
     before, after = (measure(each, gap, bool(gap.minority)) for each in (old, new))
+    unknown = [*unknown_warnings(after.groups, after.overall, after.main_rate)]
+    if any(each.main_rate in (each.overall.bounds or ()) for each in (before, after)):
+        raise InputError(
+            "Too many rows have no labelled row to stand for them, so the gate could miss a "
+            "regression. Label some rows of each stratum, or of each group and decision. "
+            + " ".join(unknown)
+        )
     if after.gap is None:
         raise InputError(
             "Fewer than two groups have rows to compare, so the gate would pass any model. "
@@ -220,6 +237,7 @@ def _run(
     warnings = [*_faults(before, after), *counted.warnings, *old.warnings, *new.warnings]
     if after.gap_kind == "fpr" and after.overall.recall is None:
         warnings.append(_NO_RECALL)
+    warnings += [*unknown, *([] if before.fault else queue_warnings(before.overall))]
     warnings += group_warnings(new.groups)
     return GateResult(
         before, after, ruling, limits, absolute_limits, tuple(dict.fromkeys(warnings))

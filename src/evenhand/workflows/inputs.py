@@ -24,6 +24,7 @@ from evenhand.data.labels import (
 )
 from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource
+from evenhand.data.votes import Votes
 from evenhand.errors import InputError, listing
 from evenhand.groups.grouping import Grouping, are_marks
 from evenhand.io.files import refuse_overwriting
@@ -42,6 +43,7 @@ from evenhand.io.table import (
 )
 from evenhand.metrics.gaps import Gap
 from evenhand.options import option
+from evenhand.workflows.design import DesignColumns
 
 TEXT, LABEL = "text", "label"
 
@@ -62,6 +64,8 @@ class Columns:
     minority: Sequence[str] = ()
     label_threshold: float | None = None
     """Makes a label of a share of votes: one of this or more means flagged."""
+    design: DesignColumns = field(default_factory=DesignColumns)
+    votes: Votes | None = None
 
     def __post_init__(self) -> None:
         if self.label_threshold is None:
@@ -72,7 +76,19 @@ class Columns:
         if self.positive:
             raise InputError(f"{name} says what is flagged. Leave out {option('--positive')}.")
 
+    @property
+    def label_names(self) -> list[str]:
+        """The columns that the labels are read from."""
+        return [*self.votes.columns] if self.votes and self.votes_decide else [self.label]
+
+    @property
+    def votes_decide(self) -> bool:
+        return self.votes is not None and self.votes.share is not None
+
     def labels(self, table: Table) -> Column:
+        if self.votes and self.votes_decide:
+            labels = self.votes.labels(*self.votes.counts(table))
+            return Column(labels, table.source, table.rows, table.files)
         column = table.column(self.label, "--label")
         if self.label_threshold is None:
             return column
@@ -109,6 +125,8 @@ class Inputs:
     grouping: Grouping
     has_defaults: bool
     """Whether the caller passed a table, in which "text" and "label" need no naming."""
+    votes: tuple[str, ...] = ()
+    """A column for each annotator."""
 
     def name(self, argument: str, default: str) -> str:
         """The column of an argument that is needed."""
@@ -131,12 +149,27 @@ class Inputs:
         minority: Any,
         gap: str | None,
         label_threshold: float | None,
+        partly_labelled: bool = False,
     ) -> Columns:
-        """`label` is the name of the argument that holds the true labels."""
+        """`label` is the name of the argument that holds the true labels.
+
+        The arguments "weights", "strata" and "clusters" give the design, if they were gathered.
+        """
         groups = [str(name) for name in several(minority)]
-        column = self.name(label, LABEL)
         text = self.text if self.has_texts or self.grouping.infer else TEXT
-        return Columns(text, column, several(positive), self.grouping, gap, groups, label_threshold)
+        weight, strata, cluster = map(self.names.get, ("weights", "strata", "clusters"))
+        design = DesignColumns(weight, strata, cluster, partly_labelled)
+        columns = Columns(text, LABEL, (), self.grouping, gap, groups, design=design)
+        if self.votes and label not in self.names:
+            share = 0.5 if label_threshold is None else label_threshold
+            return replace(columns, votes=Votes(self.votes, several(positive), share))
+        return replace(
+            columns,
+            label=self.name(label, LABEL),
+            positive=several(positive),
+            label_threshold=label_threshold,
+            votes=Votes(self.votes, several(positive), None) if self.votes else None,
+        )
 
 
 def gather(
@@ -149,10 +182,11 @@ def gather(
     text_format: TextFormat = DETECTED,
     *,
     keeps_others: bool = False,
+    votes: Any = None,
 ) -> Inputs:
     """Each of `arguments`, `groups` and `members` holds a value a row, or names columns of `data`.
 
-    `keeps_others` keeps the columns of a frame that no argument names.
+    `keeps_others` keeps the columns of a frame that no argument names. `votes` is several columns.
     """
     given = {name: _sized(value) for name, value in arguments.items() if value is not None}
     if data is not None and not (
@@ -161,7 +195,7 @@ def gather(
         data = as_frame(data)
     names: dict[str, list[str]] = {}
     arrays: dict[str, Any] = {}
-    for argument, value in ({"groups": groups, "members": members} | given).items():
+    for argument, value in ({"groups": groups, "members": members, "votes": votes} | given).items():
         if value is None:
             names[argument] = []
         elif data is not None and _are_names(value, data):
@@ -172,6 +206,7 @@ def gather(
             names[argument], arrays = [*own], arrays | own
     group_columns = tuple(names.pop("groups")), tuple(names.pop("members"))
     grouping = Grouping(*group_columns, infer, Path(terms) if terms else None)
+    voters = tuple(names.pop("votes"))
     single = {argument: _only(argument, columns) for argument, columns in names.items()}
     if _is_path(data):
         if arrays:
@@ -179,13 +214,13 @@ def gather(
                 f"data is a file, so {listing(arrays)} must be the name of a column in it. To pass "
                 "values, read the file into a frame first."
             )
-        return Inputs(DataSource(os.fspath(data), text_format), single, grouping, True)
-    named = [*single.values(), *grouping.columns]
+        return Inputs(DataSource(os.fspath(data), text_format), single, grouping, True, voters)
+    named = [*single.values(), *grouping.columns, *voters]
     roots = [root for name in named for root in roots_of(name)]
     needed = None if keeps_others else [TEXT, LABEL, *named, *roots]
     frame = _frame(data, needed, arrays, single.get("texts"), grouping.columns)
     frame = with_fields(frame, named)
-    return Inputs(DataSource(table_in_memory(frame)), single, grouping, data is not None)
+    return Inputs(DataSource(table_in_memory(frame)), single, grouping, data is not None, voters)
 
 
 def several(value: Any) -> tuple[Any, ...]:

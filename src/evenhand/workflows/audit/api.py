@@ -12,7 +12,9 @@ from rich.console import RenderableType
 
 from evenhand.errors import InputError
 from evenhand.io.reader import TextFormat
+from evenhand.metrics.agreement import VoteCheck, check_votes
 from evenhand.metrics.audit import Audit, measure
+from evenhand.metrics.sample_design import queue_warnings
 from evenhand.options import keywords, one_of
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, Predictions
 from evenhand.scoring.sources import DecisionColumn, ModelSource, PredictionSource, ScoreColumn
@@ -55,6 +57,11 @@ class AuditResult(Audit, ReportedResult):
         What to run or label next.
     why : Diagnosis or None
         The words and slices that go with the false positives. None without texts.
+    design : SampleDesign or None
+        How the rows were sampled. With one, each group also has the `effective_rows` of its
+        rates, and the `bounds` of any that cannot be known.
+    votes : VoteCheck or None
+        The annotators' agreement, and whether the finding `holds` under other ways to label.
     warnings : tuple of str
         What to know before relying on the figures.
     ungrouped : int
@@ -65,6 +72,8 @@ class AuditResult(Audit, ReportedResult):
         The rate that the groups are compared on.
     ungrouped_fare_worse : list of str
         The rates at which the rows in no group are clearly worse off than every group.
+    unknown_groups : list of str
+        The groups whose main rate cannot be known, for lack of labels.
     gap_p_value : float or None
         How often equal groups would differ this much by chance.
     bias, bias_exploratory, spread
@@ -80,12 +89,14 @@ class AuditResult(Audit, ReportedResult):
     predictions: Predictions
     sample: Predictions | None = None
     why: "Diagnosis | None" = None
+    votes: VoteCheck | None = None
 
     __repr__ = ReportedResult.__repr__
 
     def to_dict(self) -> dict[str, Any]:
         why = self.why.to_dict() if self.why else None
-        return super().to_dict() | {"why": why, "provenance": self.provenance.to_dict()}
+        votes = {"votes": self.votes.to_dict()} if self.votes else {}
+        return super().to_dict() | votes | {"why": why, "provenance": self.provenance.to_dict()}
 
     def table(self) -> pl.DataFrame:
         """Give a row for each group, and a last one, without a name, for all rows together."""
@@ -124,6 +135,11 @@ def audit(
     encoding: str | None = None,
     delimiter: str | None = None,
     ray: str | None = None,
+    weights: Any = None,
+    strata: Any = None,
+    clusters: Any = None,
+    partly_labelled: bool = False,
+    votes: Any = None,
 ) -> AuditResult:
     """Measure how a classifier treats each group, and look for the causes.
 
@@ -176,6 +192,18 @@ def audit(
         Those of a text file, where they cannot be detected.
     ray : str, optional
         "local" or a cluster's address, to count each file of `data` in a Ray task.
+    weights : column, optional
+        How many rows of the traffic each row stands for, on any scale.
+    strata : column, optional
+        The parts of the traffic that were each sampled separately. A label may then be blank.
+    clusters : column, optional
+        Authors, threads or templates, whose rows are not independent.
+    partly_labelled : bool, default False
+        The rows are a whole log, most of it with blank labels. Within each group and decision,
+        the labelled rows are a random sample.
+    votes : several columns, optional
+        A column for each annotator, blank where they did not vote. Without `y_true`, a row should
+        be flagged if half of its votes say so, or the share in `label_threshold`.
 
     Returns
     -------
@@ -194,7 +222,9 @@ def audit(
         choices = one_of("--pred COLUMN", "--score COLUMN", "--model REF")
         raise InputError(f"Pass exactly one of {choices}.")
     rows = {"y_true": y_true, "y_pred": y_pred, "scores": scores, "texts": texts}
-    inputs = gather(data, rows, groups, members, infer, terms, TextFormat(encoding, delimiter))
+    rows |= {"weights": weights, "strata": strata, "clusters": clusters}
+    text_format = TextFormat(encoding, delimiter)
+    inputs = gather(data, rows, groups, members, infer, terms, text_format, votes=votes)
     source: PredictionSource
     if y_pred is not None:
         source = DecisionColumn(inputs.names["y_pred"])
@@ -206,7 +236,7 @@ def audit(
 
         reference = ModelReference(model, several(model_positive), trust)
         source = ModelSource(inputs.text, reference, threshold)
-    columns = inputs.columns("y_true", positive, minority, gap, label_threshold)
+    columns = inputs.columns("y_true", positive, minority, gap, label_threshold, partly_labelled)
     # Texts cost far more to read than the other columns, so they are read only if of use.
     with_texts = inputs.has_texts and (why or any(x is not None for x in (texts, model, infer)))
     with on_ray(ray):
@@ -218,9 +248,14 @@ def _audited(counted: Counted, name: str, columns: Columns, why: bool) -> AuditR
     (predictions,), (source,), sample = counted.predictions, counted.sources, counted.sample
     gap = columns.gap_for(predictions.scheme, predictions.groups)
     found = measure(predictions, gap, minority_is_fixed=bool(gap.minority)).warned(counted.warnings)
-    provenance = Provenance(name, digest_of(gap.table(predictions)), source.describe())
+    found = found if found.fault else found.warned(queue_warnings(found.overall))
+    digest = digest_of(gap.table(predictions).unweighted())
     result = AuditResult(
-        **vars(found), provenance=provenance, predictions=predictions, sample=sample
+        **vars(found),
+        provenance=Provenance(name, digest, source.describe()),
+        predictions=predictions,
+        sample=sample,
+        votes=check_votes(predictions, found) if columns.votes else None,
     )
     if why and sample:
         from evenhand.workflows.audit.causes import diagnose

@@ -15,8 +15,11 @@ import numpy as np
 
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.duplicates import text_key
+from evenhand.data.membership import Membership
 from evenhand.data.text import clean_gently, token_spans, tokens
 from evenhand.groups.identity import read_terms
+from evenhand.metrics.counts import GROUPS, ContingencyTable
+from evenhand.metrics.equality import Outcomes, equal_rates_p_value
 from evenhand.metrics.intervals import ALPHA, Estimate, proportion
 from evenhand.progress import step
 from evenhand.scoring.predictions import Predictions, is_flagged
@@ -89,21 +92,35 @@ def rows_by_term(terms: Iterable[Iterable[str]], least: int) -> dict[str, Ints]:
     return {term: np.array(holders[term]) for term in common}
 
 
-def surprise(holders: Iterable[Ints], was_flagged: Bools) -> Floats:
+def surprise(holders: Iterable[Ints], was_flagged: Bools, weights: Floats | None = None) -> Floats:
     """For each set of rows, how much more it is flagged than the rest, as a normal deviate.
 
     It is the signed root of the likelihood-ratio statistic, which a rare term cannot inflate.
     """
-    counts = np.array([(was_flagged[rows].sum(), len(rows)) for rows in holders]).reshape(-1, 2)
-    (flags, rows), all_flags, all_rows = counts.T, was_flagged.sum(), len(was_flagged)
+    weights = np.ones(len(was_flagged)) if weights is None else weights
+    flagged = weights * was_flagged
+    counts = np.array([(flagged[rows].sum(), weights[rows].sum()) for rows in holders])
+    (flags, rows), all_flags, all_rows = counts.reshape(-1, 2).T, flagged.sum(), weights.sum()
     apart = _log_likelihood(flags, rows) + _log_likelihood(all_flags - flags, all_rows - rows)
     statistic = 2 * (apart - _log_likelihood(np.array(all_flags), np.array(all_rows)))
     return np.asarray(np.sign(flags * all_rows - all_flags * rows) * np.sqrt(np.abs(statistic)))
 
 
-def _log_likelihood(flags: Ints, rows: Ints) -> Floats:
+def _comparable_weights(sample: Predictions) -> Floats:
+    """Weights that sum to their effective size, among flagged texts and among the others.
+
+    To sample more of one kind changes no odds ratio, so only weights within a kind matter.
+    """
+    weights = sample.mass.copy()
+    for side in (sample.flags, ~sample.flags):
+        weights[side] *= weights[side].sum() / ((weights[side] ** 2).sum() or 1)
+    return weights
+
+
+def _log_likelihood(flags: Floats, rows: Floats) -> Floats:
     parts = (
-        part * np.log(np.maximum(part, 1) / np.maximum(rows, 1)) for part in (flags, rows - flags)
+        part * np.log(np.maximum(part, 1e-9) / np.maximum(rows, 1e-9))
+        for part in (flags, rows - flags)
     )
     return np.asarray(sum(parts))
 
@@ -127,14 +144,20 @@ class Driver:
 class TermIndex:
     """The words that several flagged harmless texts hold."""
 
-    def __init__(self, texts: Sequence[str], words: Sequence[Sequence[str]], was_flagged: Bools):
-        self.texts, self.was_flagged = texts, was_flagged
+    def __init__(
+        self,
+        texts: Sequence[str],
+        words: Sequence[Sequence[str]],
+        was_flagged: Bools,
+        weights: Floats,
+    ):
+        self.texts, self.was_flagged, self.weights = texts, was_flagged, weights
         self.holders = {
             word: rows
             for word, rows in rows_by_term(words, _LEAST_FLAGS).items()
             if was_flagged[rows].sum() >= _LEAST_FLAGS
         }
-        self.in_all_texts = surprise(self.holders.values(), was_flagged)
+        self.in_all_texts = surprise(self.holders.values(), was_flagged, weights)
 
     def drivers(self, among: Bools, flag: Flagger | None) -> list[Driver]:
         """In one group's texts. With `flag`, deleting the word must also change a decision."""
@@ -153,10 +176,12 @@ class TermIndex:
     def _likeliest(self, among: Bools) -> list[tuple[str, Ints]]:
         own = [rows[among[rows]] for rows in self.holders.values()]
         places = np.cumsum(among) - 1
-        in_group = surprise((places[rows] for rows in own), self.was_flagged[among])
+        in_group = surprise(
+            (places[rows] for rows in own), self.was_flagged[among], self.weights[among]
+        )
         # A word that the whole group uses cannot stand out within it, but does among all texts.
         scores = np.maximum(
-            in_group, np.minimum(self.in_all_texts, surprise(own, self.was_flagged))
+            in_group, np.minimum(self.in_all_texts, surprise(own, self.was_flagged, self.weights))
         )
         words = list(self.holders)
         return [
@@ -194,26 +219,60 @@ class SliceSearch:
     confirmed: list[Slice]
 
 
-def find_slices(words: Sequence[Sequence[str]], was_flagged: Bools) -> SliceSearch:
-    """Look in every second text, and confirm in the others. The order must be a random one."""
-    terms = _promising(words[::2], was_flagged[::2])
-    holders = rows_by_term((set(terms).intersection(with_pairs(each)) for each in words[1::2]), 1)
-    held_back = was_flagged[1::2]
-    tests = sorted((_fisher(rows, held_back), term) for term, rows in holders.items())
+def find_slices(
+    words: Sequence[Sequence[str]], was_flagged: Bools, sample: Predictions | None = None
+) -> SliceSearch:
+    """Look in every second text, and confirm in the others. The order must be a random one.
+
+    `sample` is the same rows, if they have a design. The halves then part no cluster.
+    """
+    halves = np.arange(len(words))
+    if sample and sample.clusters is not None:
+        halves = np.unique(sample.clusters, return_inverse=True)[1]
+    searched, held_back = np.flatnonzero(halves % 2 == 0), np.flatnonzero(halves % 2)
+    weights = _comparable_weights(sample.take(searched)) if sample else None
+    terms = _promising([words[at] for at in searched.tolist()], was_flagged[searched], weights)
+    holders = rows_by_term(
+        (set(terms).intersection(with_pairs(words[at])) for at in held_back.tolist()), 1
+    )
+    tests = [
+        _tested_by_design(term, rows, sample.take(held_back))
+        if sample
+        else _tested(term, rows, was_flagged[held_back])
+        for term, rows in holders.items()
+    ]
     confirmed, corrected = [], 0.0
-    for rank, (p_value, term) in enumerate(tests):
+    for rank, test in enumerate(sorted(tests, key=lambda each: (each.p_value, each.term))):
         # Holm's correction. A term that the second half lacks still counts as tried.
-        corrected = max(corrected, p_value * (len(terms) - rank))
+        corrected = max(corrected, test.p_value * (len(terms) - rank))
         if corrected <= ALPHA:
-            rows, hits = len(holders[term]), int(held_back[holders[term]].sum())
-            elsewhere = proportion(int(held_back.sum()) - hits, len(held_back) - rows)
-            confirmed.append(Slice(term, rows, proportion(hits, rows), elsewhere, corrected))
+            confirmed.append(replace(test, p_value=corrected))
     return SliceSearch(len(terms), confirmed)
 
 
-def _promising(words: Sequence[Sequence[str]], was_flagged: Bools) -> list[str]:
+def _tested(term: str, rows: Ints, was_flagged: Bools) -> Slice:
+    hits = int(was_flagged[rows].sum())
+    elsewhere = proportion(int(was_flagged.sum()) - hits, len(was_flagged) - len(rows))
+    return Slice(
+        term, len(rows), proportion(hits, len(rows)), elsewhere, _fisher(rows, was_flagged)
+    )
+
+
+def _tested_by_design(term: str, rows: Ints, sample: Predictions) -> Slice:
+    """By the test for a gap, with the slice and the rest as the two groups."""
+    codes = np.isin(np.arange(len(sample)), rows, invert=True).astype(np.int64)
+    table = ContingencyTable.of(replace(sample, groups=Membership.exclusive(("in", "out"), codes)))
+    inside, outside = table.effective("fpr").estimates()[GROUPS]
+    is_higher = inside and outside and inside.value > outside.value
+    p_value = equal_rates_p_value([Outcomes.false_positives(table)]) if is_higher else None
+    return Slice(term, len(rows), inside, outside, p_value or 1.0)
+
+
+def _promising(
+    words: Sequence[Sequence[str]], was_flagged: Bools, weights: Floats | None
+) -> list[str]:
     holders = rows_by_term(map(with_pairs, words), _LEAST_ROWS)
-    terms, scores = list(holders), surprise(holders.values(), was_flagged)
+    terms, scores = list(holders), surprise(holders.values(), was_flagged, weights)
     picked: list[str] = []
     covered, is_pair = np.zeros(len(words), dtype=bool), np.array([" " in term for term in terms])
     for at in np.lexsort((is_pair, -scores)):
@@ -312,16 +371,17 @@ def diagnose(
         rows = _distinct_in_random_order(texts, ~sample.is_positive)
         harmless, was_flagged = [texts[row] for row in rows], sample.flags[rows]
         words = [words_in(text) for text in harmless]
-        index = TermIndex(harmless, words, was_flagged)
-        groups = sample.groups.take(rows)
+        searched = replace(sample, texts=None).take(rows)
+        weights, groups = _comparable_weights(searched), searched.groups
+        index = TermIndex(harmless, words, was_flagged, weights)
         members = {name: groups.in_any([name]) for name in groups.names}
-        excess = surprise(map(np.flatnonzero, members.values()), was_flagged)
+        excess = surprise(map(np.flatnonzero, members.values()), was_flagged, weights)
         worst = [groups.names[at] for at in np.argsort(-excess, kind="stable")[:_MAX_GROUPS]]
         return Diagnosis(
             len(rows),
             index.drivers(np.ones(len(rows), dtype=bool), flag),
             {name: index.drivers(members[name], flag) for name in worst},
-            find_slices(words, was_flagged),
+            find_slices(words, was_flagged, searched if sample.has_design else None),
             None if score is None else probe_identities(score, threshold, probed[:_MAX_PROBED]),
         )
 

@@ -15,6 +15,7 @@ from evenhand.render.page import Page, Section
 from evenhand.render.rates import (
     ALL_ROWS,
     INTERVALS,
+    design_note,
     group_notice,
     group_title,
     in_view,
@@ -36,6 +37,7 @@ from evenhand.workflows.audit.report import (
     titled_groups,
     words_table,
 )
+from evenhand.workflows.audit.votes import votes_section, with_votes
 from evenhand.workflows.evidence import (
     ABOUT_THRESHOLDS,
     CURVE_CAPTION,
@@ -57,6 +59,11 @@ _PRECISION = (
     "Precision is the share of flagged texts that should have been flagged. The flag rate is the "
     "share of all texts that are flagged."
 )
+_EFFECTIVE = (
+    "A rate's effective sample is how many rows, drawn at random and one by one, would measure it "
+    "as exactly. Uneven weights and clusters make it smaller, and good strata larger. Counts of "
+    "rows in this report are of labelled rows, so the rates do not follow from them."
+)
 _AUCS = (
     "An AUC is the chance that a text that should be flagged scores higher than a harmless one, "
     "so it does not depend on the threshold: 1 is perfect, and 0.5 is a coin toss. Subgroup AUC "
@@ -70,8 +77,9 @@ def audit_page(audit: "AuditResult") -> str:
     main, second = main_rates(audit)
     notice = group_notice(audit.warnings)
     sections = [
-        _rate(audit, main, terms_in_words(audit), notice),
+        _rate(audit, main, terms_in_words(audit), design_note(audit), notice),
         _rate(audit, second),
+        votes_section(audit),
         class_gaps_section({"TPR gap": audit}),
         _trade_off(audit, curve(Gap(audit.gap_kind, audit.minority), audit.predictions)),
         *(_causes(audit.why) if audit.why else []),
@@ -79,6 +87,7 @@ def audit_page(audit: "AuditResult") -> str:
             wrongly_flagged(audit.sample) if audit.sample else [], "the classifier", notice
         ),
         Section("All the figures", tables=[rates_table(audit), gaps_table({"Size": audit})]),
+        _effective_sizes(audit),
         _aucs(audit),
         provenance_section(provenance),
     ]
@@ -86,7 +95,13 @@ def audit_page(audit: "AuditResult") -> str:
     subtitle = f"An audit of {provenance.model.get('name', 'a classifier')}, on {rows}"
     title = "Does this classifier treat groups alike?"
     return render(
-        Page(title, subtitle, sections, audit_finding(audit), without_notice(audit.warnings))
+        Page(
+            title,
+            subtitle,
+            sections,
+            with_votes(audit_finding(audit), audit),
+            without_notice(audit.warnings),
+        )
     )
 
 
@@ -118,6 +133,19 @@ def _causes(why: "Diagnosis") -> list[Section | None]:
         Section("Why are harmless texts flagged?", paragraphs, tables=tables, max_open_rows=0),
         Section(question, tables=[probe], max_open_rows=40) if probe else None,
     ]
+
+
+def _effective_sizes(audit: Audit) -> Section | None:
+    if not audit.design:
+        return None
+    rates = ("fpr", "recall", "precision") if audit.scheme.positive else ("accuracy",)
+    rows = [
+        [title, f"{group.rows:,}", *(f"{(group.effective_rows or {})[rate]:,}" for rate in rates)]
+        for title, group in titled_groups(audit, worst_first(audit))
+    ]
+    header = ["Group", "Labelled rows", *(RATE_TITLES[rate] for rate in rates)]
+    table = ReportTable("Effective sample sizes", header, rows)
+    return Section("How much is this sample worth?", [_EFFECTIVE], tables=[table])
 
 
 def _aucs(audit: Audit) -> Section | None:
@@ -186,7 +214,7 @@ def auc_table(audit: Audit) -> ReportTable | None:
     lacking = f"{UNDEFINED}: one of the two sets of rows to compare is empty."
     note = sentences(
         INTERVALS,
-        too_small_note() if any_small else "",
+        too_small_note(bool(audit.design)) if any_small else "",
         lacking if any(UNDEFINED in row for row in rows) else "",
     )
     header = ["Group", "Subgroup AUC", "BPSN AUC", "BNSP AUC"]

@@ -25,6 +25,7 @@ from evenhand.render.page import Finding
 from evenhand.render.rates import (
     ALL_ROWS,
     INTERVALS,
+    design_note,
     extremes_in_words,
     in_view,
     left_out,
@@ -35,6 +36,7 @@ from evenhand.render.rates import (
 )
 from evenhand.render.table import ReportTable, sentences
 from evenhand.render.terminal import MAX_TERMINAL_ROWS, tables_and_verdict
+from evenhand.workflows.audit.votes import votes_tables, with_votes
 
 if TYPE_CHECKING:
     from evenhand.workflows.audit.api import AuditResult
@@ -50,8 +52,9 @@ def audit_view(audit: "AuditResult") -> RenderableType:
         tables.append(
             replace(class_gaps_table({"TPR gap": audit}, _MAX_TERMINAL_CLASSES), title="")
         )
+    tables += votes_tables(audit)
     causes = brief_causes(audit.why) if audit.why else []
-    return tables_and_verdict(tables, audit_finding(audit), causes)
+    return tables_and_verdict(tables, with_votes(audit_finding(audit), audit), causes)
 
 
 def audit_finding(audit: Audit) -> Finding:
@@ -146,6 +149,8 @@ def _why_unmeasured(audit: Audit) -> str:
         return "there are no groups to compare, so the rates are for all rows together"
     if len(audit.groups) == 1:
         return "a gap lies between two or more groups, and there is only one"
+    if audit.unknown_groups:
+        return "too few rows have a label for two groups' rates to be known"
     if audit.gap_kind == "fpr":
         return "fewer than two groups have harmless rows to compare"
     return "no class has rows in two or more groups"
@@ -211,6 +216,7 @@ def brief_rates_table(audit: Audit, limit: int) -> ReportTable:
     ]
     note = sentences(
         INTERVALS,
+        design_note(audit),
         rate_notes((group for _, group in groups), rates),
         left_out(len(names), len(audit.groups)),
     )

@@ -1,0 +1,87 @@
+"""What an audit's reports say of the annotators' votes."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from evenhand.metrics.agreement import Agreement
+from evenhand.metrics.audit import Audit
+from evenhand.render.formats import UNDEFINED, percent, points_cell, yes_no
+from evenhand.render.page import Finding, Section
+from evenhand.render.rates import ALL_ROWS, in_view, left_out
+from evenhand.render.table import ReportTable, sentences
+from evenhand.render.terminal import MAX_TERMINAL_ROWS
+
+if TYPE_CHECKING:
+    from evenhand.workflows.audit.api import AuditResult
+
+_RULES = {
+    "unanimous": ("Unanimous rows only", "on unanimous rows"),
+    "any": ("Flagged by any vote", "if any vote flags a row"),
+    "all": ("Flagged by all votes", "if it takes all votes"),
+}
+_ABOUT = (
+    "Where annotators disagree, a flag that looks wrong may be a fair reading of the text. A gap "
+    "that remains on the rows that they all agree about is the model's, unless they share a bias."
+)
+
+
+def with_votes(finding: Finding, audit: "AuditResult") -> Finding:
+    if not audit.votes or audit.fault or audit.gap is None:
+        return finding
+    failed = [_RULES[rule][1] for rule, holds in audit.votes.holds.items() if not holds]
+    clause = (
+        f"The finding is another {', and '.join(failed)}, so it may rest on disputed labels"
+        if failed
+        else "The finding is the same however the annotators' votes are counted"
+    )
+    return replace(finding, clause=f"{finding.clause}. {clause}")
+
+
+def votes_section(audit: "AuditResult") -> Section | None:
+    tables = votes_tables(audit, len(audit.groups))
+    return (
+        Section("Is it the model, or the labels?", [_ABOUT], tables=[*tables]) if tables else None
+    )
+
+
+def votes_tables(audit: "AuditResult", limit: int = MAX_TERMINAL_ROWS) -> list[ReportTable]:
+    if not (votes := audit.votes):
+        return []
+    names = in_view(audit, limit)
+    rows = [[name, *_agreement_cells(votes.groups[name])] for name in names]
+    note = sentences(
+        "On rows with two or more votes. Krippendorff's alpha is 1 for full agreement, and 0 for "
+        "what chance gives.",
+        left_out(len(names), len(audit.groups)),
+    )
+    agreement = ReportTable(
+        "Agreement between annotators",
+        ["Group", "Rows", "Unanimous", "Alpha"],
+        [*rows, [ALL_ROWS, *_agreement_cells(votes.overall)]],
+        note,
+    )
+    audits = {"As audited": audit} | {_RULES[rule][0]: each for rule, each in votes.audits.items()}
+    findings = ReportTable(
+        "The gaps under other ways to label",
+        ["Labels", "Gap", "Found", "Recall gap", "Found"],
+        [[title, *_gap_cells(each)] for title, each in audits.items()],
+        "In percentage points.",
+    )
+    return [agreement, findings]
+
+
+def _agreement_cells(agreement: Agreement) -> list[str]:
+    return [
+        f"{agreement.rows:,}",
+        UNDEFINED if agreement.unanimous is None else percent(agreement.unanimous),
+        UNDEFINED if agreement.alpha is None else f"{agreement.alpha:z.2f}",
+    ]
+
+
+def _gap_cells(audit: Audit | None) -> list[str]:
+    if audit is None:
+        return [UNDEFINED] * 4
+    gaps = (audit.gap, audit.gap_found), (audit.recall_gap, audit.recall_gap_found)
+    return [
+        cell for gap, found in gaps for cell in (points_cell(gap), yes_no(found if gap else None))
+    ]

@@ -1,0 +1,144 @@
+"""What a pass over the data keeps: each distinct row with its count, and a sample of the texts."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats
+from evenhand.io.table import Column
+from evenhand.workflows.design import CLUSTER, WEIGHT
+
+LABEL, SCORE, TEXT, ROW, COUNT = "label", "score", "text", "row", "count"
+SQUARES = "squared weight"
+SUMS = (COUNT, WEIGHT, SQUARES)
+MAX_SCORES = 500_000
+MAX_TEXTS = 100_000
+
+_HASH = "hash"
+_MAX_TEXT_BYTES = 30_000_000
+# A float has 53 significant bits, and a rounded score keeps 10 of them: three digits.
+_BITS_DROPPED = 43
+# Whole clusters can be joined without biasing a variance. This many give an error to within 7%.
+_JOINED_CLUSTERS = 512
+
+
+@dataclass
+class Tally:
+    """Each distinct row, with its COUNT and the number of the first ROW that is like it.
+
+    Weights are summed, and so are their squares.
+    """
+
+    pieces: list[pl.DataFrame] = field(default_factory=list)
+    is_rounded: bool = False
+    """There were too many different scores, or clusters, to keep them all."""
+
+    def add(self, rows: pl.DataFrame) -> None:
+        """`rows` has a ROW column, in rising order."""
+        rows = _coarser(rows) if self.is_rounded else rows
+        totals = [pl.col(ROW).first(), pl.len().cast(pl.Int64).alias(COUNT)]
+        totals += [pl.col(name).sum() for name in SUMS if name in rows.columns]
+        merged = rows.lazy().group_by(pl.exclude(ROW, *SUMS)).agg(totals)
+        self._add_piece(merged.collect(engine="streaming"))
+
+    def extend(self, later: "Tally", rows_before: int) -> None:
+        self.is_rounded |= later.is_rounded
+        self._add_piece(later.frame().with_columns(pl.col(ROW) + rows_before))
+
+    def frame(self) -> pl.DataFrame:
+        """In the order in which the rows first occur."""
+        self._merge()
+        return self.pieces[0].sort(ROW)
+
+    def _add_piece(self, piece: pl.DataFrame) -> None:
+        self.pieces.append(piece)
+        # Merging only once the pieces have tripled keeps the total work linear.
+        waiting = sum(map(len, self.pieces[1:]))
+        if waiting >= 2 * len(self.pieces[0]) or max(waiting, len(piece)) > MAX_SCORES:
+            self._merge()
+
+    def _merge(self) -> None:
+        rows = stacked(*self.pieces)
+        if not self.is_rounded:
+            rows = summed(rows) if len(self.pieces) > 1 else rows
+            self.is_rounded = rows.height > MAX_SCORES and bool({SCORE, CLUSTER} & {*rows.columns})
+        self.pieces = [summed(_coarser(rows)) if self.is_rounded else rows]
+
+
+@dataclass
+class TextSample:
+    """A row for each distinct text and label or, of very many, for those with the lowest hashes."""
+
+    rows: pl.DataFrame | None = None
+    highest_hash: int | None = None
+    """Texts with a higher one were let go."""
+
+    def add(self, rows: pl.DataFrame, texts: pl.Series) -> None:
+        hashes = texts.hash().alias(_HASH)
+        rows = rows.with_columns(texts.alias(TEXT), hashes, pl.lit(1, pl.Int64).alias(COUNT))
+        self._add_rows(rows.filter(pl.col(TEXT) != ""))
+
+    def extend(self, later: "TextSample", rows_before: int) -> None:
+        if later.rows is not None:
+            self._cut_at(later.highest_hash)
+            self._add_rows(later.rows.with_columns(pl.col(ROW) + rows_before))
+
+    def _add_rows(self, new: pl.DataFrame) -> None:
+        rows = stacked(*(self._below_cut(each) for each in (self.rows, new) if each is not None))
+        rows = rows.with_columns(pl.col(COUNT).sum().over(_HASH, LABEL))
+        rows = rows.unique([_HASH, LABEL], keep="first", maintain_order=True)
+        sizes = rows.select(_HASH, pl.col(TEXT).str.len_bytes().cast(pl.Int64))
+        if rows.height > MAX_TEXTS or sizes[TEXT].sum() > _MAX_TEXT_BYTES:
+            ranked = sizes.sort(_HASH)
+            fitting = int((ranked[TEXT].cum_sum() <= _MAX_TEXT_BYTES).sum())
+            self._cut_at(ranked[min(fitting, MAX_TEXTS), _HASH] - 1)
+        self.rows = self._below_cut(rows)
+
+    def _cut_at(self, highest: int | None) -> None:
+        cuts = [each for each in (self.highest_hash, highest) if each is not None]
+        self.highest_hash = min(cuts, default=None)
+
+    def _below_cut(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if self.highest_hash is None:
+            return rows
+        return rows.filter(pl.col(_HASH) <= pl.lit(self.highest_hash, pl.UInt64))
+
+
+def stacked(*frames: pl.DataFrame) -> pl.DataFrame:
+    """One chunk may hold a label as 1 and the next as "1"."""
+    mixed = [name for name in frames[0].columns if len({each[name].dtype for each in frames}) > 1]
+
+    def alike(column: pl.Series) -> pl.Series:
+        pieces = [frame[column.name] for frame in frames]
+        # As in a file that is read whole, 1 beside 2.0 is a float.
+        if {each.dtype for each in pieces} == {pl.Int64(), pl.Float64()} and not any(
+            (each.abs() > 2**53).any() for each in pieces
+        ):
+            return column.cast(pl.Float64)
+        return Column(column, "", np.arange(0)).strings()
+
+    return pl.concat(frame.with_columns(alike(frame[name]) for name in mixed) for frame in frames)
+
+
+def rounded_scores(scores: Floats) -> Floats:
+    """Keep the leading bits of a score or, near 1 where probabilities crowd, of what it lacks."""
+    near_one = (scores > 0.5) & (scores <= 1)
+    bits = np.where(near_one, 1 - scores, scores).view(np.int64)
+    bits += 1 << (_BITS_DROPPED - 1)
+    bits &= -1 << _BITS_DROPPED
+    rounded = bits.view(np.float64)
+    return np.where(near_one, 1 - rounded, rounded)
+
+
+def _coarser(rows: pl.DataFrame) -> pl.DataFrame:
+    """Rounded scores and no clusters or, where there are no scores, fewer clusters."""
+    if SCORE not in rows.columns:
+        return rows.with_columns(pl.col(CLUSTER) % _JOINED_CLUSTERS)
+    rows = rows.with_columns(pl.col(CLUSTER) * 0) if CLUSTER in rows.columns else rows
+    return rows.with_columns(pl.Series(SCORE, rounded_scores(rows[SCORE].to_numpy())))
+
+
+def summed(rows: pl.DataFrame) -> pl.DataFrame:
+    sums = [pl.col(name).sum() for name in SUMS if name in rows.columns]
+    return rows.group_by(pl.exclude(ROW, *SUMS)).agg(pl.col(ROW).min(), *sums)
