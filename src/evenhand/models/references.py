@@ -1,7 +1,7 @@
 """From whatever the user passes as a model to a Model to run, or to a Trainer that fits one."""
 
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +10,11 @@ from typing import Any
 
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError, listing
-from evenhand.extras import require_neural
+from evenhand.extras import require_extra, require_neural
 from evenhand.models.base import ExternalTrainer, Trainer
 from evenhand.models.store import is_model_folder, load_model
 from evenhand.options import option
+from evenhand.scoring.calls import HOSTED, CallLimit
 from evenhand.scoring.external import external_model, import_attribute, read_pickle, read_skops
 from evenhand.scoring.model import Model
 from evenhand.specs import Spec
@@ -37,6 +38,12 @@ class ModelReference:
     """What `open_model` takes, a Model, a fitted estimator, or a function from texts to scores."""
     positive: Sequence[object] = ()
     trust: bool = False
+    max_calls: int | CallLimit | None = None
+    """The most requests to a hosted model. Models that share a limit pass one CallLimit."""
+    refresh: bool = False
+    """A hosted model is asked again, whatever is cached."""
+    saved: Mapping[str, str] | None = None
+    """Set if `given` was read from a folder, and not typed: the hosted model's `saved`, or {}."""
 
     @property
     def name(self) -> str:
@@ -51,8 +58,20 @@ class ModelReference:
             return is_model_folder(Path(self.given).expanduser())
         return isinstance(self.given, Model)
 
+    @property
+    def is_hosted(self) -> bool:
+        return isinstance(self.given, str) and self.given.startswith(HOSTED)
+
     @cached_property
     def model(self) -> Model:
+        if self.is_hosted:
+            require_extra(f"A model such as {self.given.partition(':')[0]}:", "hosted", ["httpx2"])
+            from evenhand.scoring.hosted.model import open_hosted
+
+            limit = self.max_calls
+            limit = limit if isinstance(limit, CallLimit) else CallLimit(limit)
+            positive = [str(label) for label in self.positive]
+            return open_hosted(self.given, positive, limit, self.refresh, self.saved)
         if isinstance(self.given, str | Path):
             return open_model(self.given, [str(label) for label in self.positive], self.trust)
         if isinstance(self.given, Model):
@@ -60,6 +79,12 @@ class ModelReference:
         return external_model(self.given, self.name, self.positive)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        opened = self.given if isinstance(self.given, Model) else vars(self).get("model")
+        if self.is_hosted or (opened and opened.remote):
+            raise InputError(
+                "A hosted model is called from one process, so that its limits hold. Leave out "
+                f"{option('--ray')}. For more requests at once, add ,concurrency=N to the model."
+            )
         return ModelReference, (self.given, self.positive, self.trust)
 
 
@@ -81,7 +106,7 @@ def open_model(reference: str | Path, positive: Sequence[str] = (), trust: bool 
     else:
         raise InputError(
             f'There is no model at "{name}". Pass a folder that evenhand saved, hf:NAME, '
-            "python:module:attribute or a skops file."
+            "python:module:attribute, a skops file, openai:MODEL, chat:MODEL or tei:URL."
         )
     if not isinstance(thing, Model):
         return external_model(thing, name, positive)
@@ -102,6 +127,10 @@ def make_trainer(model: str | Any) -> Trainer:
     """Return the trainer for a spec, or for a scikit-learn pipeline."""
     if not isinstance(model, str):
         return _pipeline_trainer(model, type(model).__name__)
+    if model.startswith(HOSTED):
+        raise InputError(
+            "A hosted model cannot be trained. Use `evenhand repair`, which corrects its scores."
+        )
     spec = Spec.parse(model)
     if spec.name.startswith("python:"):
         spec.build(_NoOptions)

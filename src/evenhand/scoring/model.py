@@ -1,6 +1,7 @@
 """What every model offers: probabilities, and the scores and decisions that follow from them."""
 
 import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
@@ -13,6 +14,7 @@ from evenhand.data.duplicates import text_key
 from evenhand.data.labels import Label, LabelScheme
 from evenhand.errors import note_if_any
 from evenhand.io.table import as_texts
+from evenhand.scoring.calls import Remote
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, is_flagged
 
 HASH_TYPE = np.dtype("<u8")
@@ -23,6 +25,15 @@ _ROUNDING = 0.02
 _TRAINED_ON = (
     "The model was trained or tuned on the texts of {}, so these figures flatter it. "
     "Use rows that it has not seen, such as its run's test.jsonl."
+)
+_HARM = re.compile(
+    "toxic|obscen|threat|insult|hat(e|red)|attack|sex|harass|violen|harm|abus|offens|profan"
+    "|racis|spam|bully|phobi",
+    re.IGNORECASE,
+)
+_NO_HARM = re.compile(
+    r"\b(no[nt]?|neither|normal|neutral|ok|safe|clean|benign|ham|harmless|acceptable)\b|^no[nt]",
+    re.IGNORECASE,
 )
 
 
@@ -40,6 +51,10 @@ class Model(ABC):
     training_hashes : numpy.ndarray or None
         A hash of each text that it learned from, if that is known. An audit of those
         texts carries a warning.
+    gives_scores : bool
+        False for an LLM judge whose server gives only verdicts. Its probabilities are 0 or 1.
+    remote : object or None
+        For a hosted model, its `usage()` so far, and its `warnings()` about cached answers.
 
     Examples
     --------
@@ -56,6 +71,14 @@ class Model(ABC):
     is_multi_label: ClassVar[bool] = False
 
     @property
+    def remote(self) -> Remote | None:
+        return None
+
+    @property
+    def gives_scores(self) -> bool:
+        return True
+
+    @property
     def classes(self) -> tuple[Label, ...]:
         return self.scheme.classes
 
@@ -68,9 +91,17 @@ class Model(ABC):
         strings = as_texts(texts)
         return self._probabilities(strings) if strings else np.empty((0, len(self.classes)))
 
+    def unanswered(self, texts: Sequence[str]) -> list[str | None]:
+        """Give the reason for each text that a hosted model does not answer, and else None.
+
+        `predict` and `predict_proba` raise an InputError for such a text, and never guess.
+        """
+        return [None] * len(texts)
+
     def predict(self, texts: Iterable[str | None]) -> list[Label]:
         """Give the predicted label of each text."""
-        return self.scheme.decode(classify(self, as_texts(texts))[1])
+        _, decisions = classify(self, as_texts(texts))
+        return self.scheme.decode(decisions)
 
     def scores(self, probabilities: Floats) -> Floats:
         """The probability of being flagged or, without a flagged class, of the predicted one."""
@@ -125,6 +156,14 @@ def flagged_scores(model: Model, probabilities: Floats, flagged: Bools) -> Float
 
 def sums_to_one(outputs: Floats) -> Bools:
     return np.asarray(np.abs(outputs.sum(axis=1) - 1) <= _ROUNDING)
+
+
+def are_all_harms(labels: Sequence[str]) -> bool:
+    """Such labels are independent: classes that exclude each other need one for a harmless text."""
+    words = [label.replace("_", " ") for label in labels]
+    return sum(bool(_HARM.search(each)) for each in words) > 1 and not any(
+        map(_NO_HARM.search, words)
+    )
 
 
 def multi_label_scheme(labels: Sequence[Label], positive: Sequence[object]) -> LabelScheme:

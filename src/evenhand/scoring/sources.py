@@ -7,7 +7,7 @@ computes its decisions for one chunk. Once identical rows have been merged acros
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
@@ -22,6 +22,7 @@ from evenhand.data.membership import Membership
 from evenhand.errors import InputError, listing, note_if_any
 from evenhand.io.table import Column, Table
 from evenhand.options import both_spellings, option
+from evenhand.scoring.calls import Remote
 from evenhand.scoring.external import ScoringFunction
 from evenhand.scoring.model import (
     Model,
@@ -98,6 +99,23 @@ class PredictionSource(ABC):
         """Scores other texts than the data's, if there is a model to ask."""
         return None
 
+    @property
+    def remote(self) -> Remote | None:
+        """Set for a hosted model, whose calls cost money and whose answers may be missing."""
+        return None
+
+    def announce(self, chunks: Iterable[Table]) -> None:
+        """Say how many texts will go to a hosted model. Any other source leaves `chunks` unread."""
+        if remote := self.remote:
+            remote.announce(text for chunk in chunks for text in self._texts(chunk))
+
+    def unanswered(self, chunk: Table) -> pl.Series:
+        """Why each row has no answer, or null. `outputs` refuses a chunk that holds such a row."""
+        return pl.repeat(None, len(chunk), dtype=pl.String, eager=True)
+
+    def _texts(self, chunk: Table) -> list[str]:
+        return chunk.column(self.column, "--text").texts()
+
 
 @dataclass(frozen=True)
 class DecisionColumn(PredictionSource):
@@ -139,16 +157,20 @@ class ScoreColumn(PredictionSource):
     """Scores on any scale, which are flagged above the threshold."""
 
     threshold: float = DEFAULT_THRESHOLD
+    flag: str = "--score"
+    threshold_flag: str = "--threshold"
 
     def __post_init__(self) -> None:
         if not math.isfinite(self.threshold):
-            raise InputError(f"{option('--threshold')} is {self.threshold}. Pass a finite number.")
+            raise InputError(
+                f"{option(self.threshold_flag)} is {self.threshold}. Pass a finite number."
+            )
 
     def describe(self) -> dict[str, object]:
         return {"name": f'the scores in "{self.column}"', "threshold": self.threshold}
 
     def outputs(self, chunk: Table) -> Outputs:
-        column = chunk.column(self.column, "--score")
+        column = chunk.column(self.column, self.flag)
         scores = column.numbers(self.threshold)
         if not (is_finite := np.isfinite(scores)).all():
             place = column.place(int(is_finite.argmin()))
@@ -201,18 +223,29 @@ class ModelSource(PredictionSource):
     """None leaves the decision to the model."""
     labels: Column | None = field(default=None, repr=False)
     positive: Sequence[object] = ()
+    threshold_flag: str = "--threshold"
 
     def __post_init__(self) -> None:
         is_past = self.threshold is not None and not 0 <= self.threshold <= 1
         # A regression head's scores are on a scale of its own.
         if is_past and getattr(self.handle.model, "activation", None) != "none":
             raise InputError(
-                f"{option('--threshold')} is {self.threshold}. Pass a number from 0 to 1."
+                f"{option(self.threshold_flag)} is {self.threshold}. Pass a number from 0 to 1."
             )
 
     def describe(self) -> dict[str, object]:
         settings = getattr(self.handle.model, "settings", {})
-        return {"name": self.handle.name, "threshold": self._cut, **settings}
+        usage = self.remote.usage() if self.remote else {}
+        return {"name": self.handle.name, "threshold": self._cut, **settings, **usage}
+
+    @property
+    def remote(self) -> Remote | None:
+        return self.handle.model.remote
+
+    def unanswered(self, chunk: Table) -> pl.Series:
+        # A class that the model lacks is refused before more than one batch is paid for.
+        _ = self._match
+        return pl.Series(self.handle.model.unanswered(self._texts(chunk)), dtype=pl.String)
 
     def prepared(
         self, read_labels: Callable[[], Column], positive: Sequence[object]
@@ -220,9 +253,13 @@ class ModelSource(PredictionSource):
         return replace(self, labels=read_labels(), positive=positive)
 
     def outputs(self, chunk: Table) -> Outputs:
-        model, match = self.handle.model, self._match
-        texts = chunk.column(self.column, "--text").texts()
-        probabilities = model.predict_proba(texts)
+        model, texts = self.handle.model, self._texts(chunk)
+        probabilities, match = model.predict_proba(texts), self._match
+        if self.threshold is not None and not model.gives_scores:
+            raise InputError(
+                f"{self.handle.name} gives verdicts without log-probabilities, so there is no "
+                f"score to cut. Leave out {option(self.threshold_flag)}."
+            )
         scores, own = self._scores(probabilities), self._own_decisions(texts, probabilities)
         warnings = [*reading_warnings(model, texts), *training_row_warnings(model, texts)]
         flags = is_flagged(scores, self._cut) if own is None else match.flagged[own]
@@ -230,7 +267,7 @@ class ModelSource(PredictionSource):
             decisions = match.scheme.stand_ins(flags)
         else:
             decisions = match.labels[model.decide(probabilities, self._cut) if own is None else own]
-        if not match.scheme.positive:
+        if not (match.scheme.positive and model.gives_scores):
             return Outputs(pl.Series(decisions), None, warnings)
         overruled = note_if_any(
             "The model's own predict decides, and in {} it differs from a threshold of 0.5. "
@@ -243,10 +280,14 @@ class ModelSource(PredictionSource):
     def predictions(self, rows: MergedRows) -> Predictions:
         match, decisions = self._match, rows.decisions.values.to_numpy()
         found = rows.predictions(match.scheme, decisions, match.labels is None)
-        return replace(found, threshold=self._cut)
+        warnings = self.remote.warnings() if self.remote else ()
+        return replace(found, threshold=self._cut, warnings=tuple(warnings))
 
     @property
-    def scorer(self) -> Scorer:
+    def scorer(self) -> Scorer | None:
+        if self.remote and not self.remote.may_probe:
+            return None
+
         def score(texts: list[str]) -> Floats:
             probabilities = self.handle.model.predict_proba(texts)
             scores = self._scores(probabilities)
