@@ -76,6 +76,14 @@ class Design:
     def by_cell(self, values: Floats) -> Floats:
         return sums_by(self.cells, values)
 
+    @cached_property
+    def unevenness(self) -> float:
+        """How much weights vary within a cell and stratum: from 0 for not at all, up to 1."""
+        places = _numbered(self.cells * (self.strata.max() + 1) + self.strata)
+        rows, mass, squares = (sums_by(places, e) for e in (self.rows, self.weights, self.squares))
+        lost = rows - np.divide(mass**2, squares, out=rows.copy(), where=squares > 0)
+        return max(float(lost.sum() / rows.sum()), 0.0)
+
     def covariance(self, influence: Floats) -> Floats:
         """Of some weighted totals. `influence` is cells × totals: what a unit of weight adds."""
         centring, inflation = self._corrections

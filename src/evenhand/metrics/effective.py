@@ -21,6 +21,7 @@ _Z = z_value(ALPHA / 2)
 _UNSEEN_ROWS = _Z**2
 """How many rows of a kind that a sample lacks Wilson's interval allows for."""
 _FEW_EVENTS = 10
+_ROWS_TO_TRUST = 20
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class EffectiveRates:
     """2 × groups: the random sample that would give as tight a lower, and an upper, bound."""
     seen: Floats
     """2 × groups: how many independent events, and rows that are none, the rate rests on."""
+    typical: Floats
+    """2 × groups: what an event, and a row that is none, typically weighs."""
     limits: Floats
     """2 × groups: where a rate cannot be known, the least and the most that it could be."""
 
@@ -61,12 +64,17 @@ class EffectiveRates:
         inside = question.members & among[:, None]
         influence = np.nan_to_num(inside * ratio(is_event[:, None] - rates, total))
         covariance = design.covariance(influence)
-        variances, spread = np.maximum(np.diag(covariance), 1e-300), rates * (1 - rates)
-        kish = ratio(total**2, question.total(squares, among))
+        spread, kish = rates * (1 - rates), ratio(total**2, question.total(squares, among))
         # The weight of a typical event, and of a typical row that is none, seen or not.
         sides = (is_event, ~is_event) if question.label_admits else (among, among)
-        typical = [ratio(*(question.total(each, s) for each in (squares, mass))) for s in sides]
-        typical = [np.where(np.isnan(each), ratio(total, kish), each) for each in typical]
+        typical = [_typical_weight(design, question, side) for side in sides]
+        # A few events can all be light by chance, and would then seem exact.
+        hidden = sum(
+            (mass * part) @ influence**2 * _typical_weight(design, question, part, expected)
+            - (squares * part) @ influence**2
+            for part, expected in zip((among & is_event, among & ~is_event), typical, strict=True)
+        )
+        variances = np.maximum(np.diag(covariance) + hidden, 1e-300)
         unseen = ratio(total, np.where(rates == 0, *typical))
         sizes = np.where(spread > 0, spread / variances, unseen)
         parts = [question.members & (among & side)[:, None] for side in (is_event, ~is_event)]
@@ -74,12 +82,14 @@ class EffectiveRates:
             [ratio((mass @ each) ** 2, design.unit_squares(each)) for each in parts]
         )
         if design.clusters is not None:
-            unclustered = np.where(spread > 0, ratio(spread, squares @ influence**2), unseen)
+            unclustered = np.where(
+                spread > 0, ratio(spread, squares @ influence**2 + hidden), unseen
+            )
             clusters = ratio(total**2, design.unit_squares(inside))
             sizes = _with_few_clusters(sizes, unclustered, kish, clusters, seen.min(axis=0))
         reach = _relabelled(question, mass, rates, typical)
         sizes = np.fmin(sizes, _size_to_reach(rates, reach))
-        return cls(rates, covariance, sizes, seen, np.full_like(sizes, np.nan))
+        return cls(rates, covariance, sizes, seen, np.array(typical), np.full_like(sizes, np.nan))
 
     def beside_unknown(self, known: tuple[Question, Floats], rest: tuple[Question, Floats]) -> Self:
         """Allow for cells that no labelled row stands for. Each pair has its cells' weights.
@@ -135,7 +145,7 @@ class EffectiveRates:
 
     def take(self, groups: Ints) -> Self:
         covariance = self.covariance[np.ix_(groups, groups)]
-        pairs = (each[:, groups] for each in (self.sizes, self.seen, self.limits))
+        pairs = (each[:, groups] for each in (self.sizes, self.seen, self.typical, self.limits))
         return type(self)(self.rates[groups], covariance, *pairs)
 
     def bounds(self, tail: float, few: int) -> Floats:
@@ -154,6 +164,24 @@ class EffectiveRates:
     def estimates(self) -> list[Estimate | None]:
         rows = np.vstack([self.rates, self.bounds(ALPHA / 2, FEW_FOR_ONE_RATE)]).T.tolist()
         return [None if np.isnan(row[0]) else Estimate(*row) for row in rows]
+
+
+def _typical_weight(
+    design: Design, question: Question, chosen: Bools, expected: Floats | None = None
+) -> Floats:
+    """The mean weight behind a unit of each group's chosen cells: the sum of squares over the sum.
+
+    Where weights vary, a group with few rows there is drawn up towards the weight to be
+    `expected`, which by default is that of the chosen cells of all groups.
+    """
+    rows, mass, squares = map(design.by_cell, (design.rows, design.weights, design.squares))
+    if expected is None:
+        cells = chosen if mass[chosen].any() else np.ones_like(chosen)
+        expected = ratio(squares[cells].sum(), mass[cells].sum())
+    own = ratio(question.total(squares, chosen), question.total(mass, chosen))
+    doubt = _ROWS_TO_TRUST * design.unevenness
+    pull = doubt / np.maximum(doubt + question.total(rows, chosen), 1)
+    return np.where(np.isnan(own), expected, own * np.maximum(expected / own, 1) ** pull)
 
 
 def discounted(sizes: Floats, clusters: Floats) -> Floats:
@@ -175,7 +203,7 @@ def _with_few_clusters(
     """
     others = rows / clusters - 1
     most = np.nansum(events * others)
-    alike = np.nansum(events * (unclustered / sizes - 1)) / most if most > 1e-9 else 1.0
+    alike = np.nansum(events * (ratio(unclustered, sizes) - 1)) / most if most > 1e-9 else 1.0
     pooled = unclustered / (1 + np.clip(alike, 0, 1) * others)
     sizes = np.where((events < _FEW_EVENTS) & (others > 1e-9), np.minimum(sizes, pooled), sizes)
     return discounted(sizes, clusters)

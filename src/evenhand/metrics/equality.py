@@ -186,26 +186,41 @@ def equal_rates_p_value(strata: list[Outcomes], minority: Sequence[str] = ()) ->
 
 
 def _under_the_null(outcomes: Outcomes, random: np.random.Generator) -> tuple[Floats, Floats]:
-    """The groups' rates and Pearson's statistic: as observed, and then as equal groups give them.
+    """The groups' rates and Pearson's statistic: as observed, and then as if groups were equal."""
+    if outcomes.effective:
+        return _simulated(outcomes.effective, random)
+    rates = _permuted_rates(outcomes, random)
+    return rates, _pearson(outcomes, rates)
 
-    Rows with a design cannot be permuted. Each group is then drawn as a random sample of its
-    effective size, and the draws are ordered to have the groups' correlation (Iman and Conover).
+
+def _simulated(effective: EffectiveRates, random: np.random.Generator) -> tuple[Floats, Floats]:
+    """Rows with a design cannot be permuted, so each group is drawn as a binomial sample.
+
+    That is of rows as they were sampled, where events may be commoner than in the traffic: a
+    weighted rate of a few rows is biased, and their count is not. The draws are ordered to have the
+    groups' correlation (Iman and Conover). In place of rates, it gives their shifts in log odds.
     """
-    if (effective := outcomes.effective) is None:
-        rates = _permuted_rates(outcomes, random)
-        return rates, _pearson(outcomes, rates)
-    pooled = float(np.average(effective.rates, weights=effective.sizes.min(axis=0)))
-    sizes = np.where(effective.rates > pooled, *effective.sizes)
-    pooled = min(float(np.average(effective.rates, weights=sizes)), 1)
-    whole = np.ceil(sizes - 0.01).clip(1).astype(np.int64)
+    rates, tilt = effective.rates, effective.typical[1] / effective.typical[0]
+
+    def as_sampled(rate: Floats | float) -> Floats:
+        return np.asarray(tilt * rate / (1 - rate + tilt * rate))
+
+    both = effective.sizes * (1 - rates + tilt * rates) ** 2 / tilt
+    low, high = 1e-9, 1 - 1e-9
+    for _ in range(40):
+        pooled = (low + high) / 2
+        sizes, chances = np.where(rates > pooled, both[0], both[1]), as_sampled(pooled)
+        low, high = (pooled, high) if sizes @ (as_sampled(rates) - chances) > 0 else (low, pooled)
+    whole = np.maximum(np.ceil(sizes - 0.01), 1).astype(np.int64)
     shape = _PERMUTATIONS, len(sizes)
-    drawn = np.sort(np.asarray(random.binomial(whole, pooled, shape)) / whole, axis=0)
+    drawn = np.sort(np.asarray(random.binomial(whole, chances, shape)) / whole, axis=0) - chances
     values, vectors = np.linalg.eigh(effective.correlation)
     normal = random.standard_normal(shape) @ (vectors * values.clip(0) ** 0.5) @ vectors.T
-    ordered = np.take_along_axis(drawn - pooled, normal.argsort(axis=0).argsort(axis=0), axis=0)
-    rates = np.vstack([effective.rates, pooled + ordered * np.sqrt(whole / sizes)])
-    deviations = rates - np.average(rates, axis=1, weights=sizes, keepdims=True)
-    return rates, deviations**2 @ sizes / max(pooled * (1 - pooled), 1e-12)
+    drawn = np.take_along_axis(drawn, normal.argsort(axis=0).argsort(axis=0), axis=0)
+    spread = chances * (1 - chances)
+    shifts = np.vstack([as_sampled(rates) - chances, drawn * np.sqrt(whole / sizes)]) / spread
+    shifts -= np.average(shifts, axis=1, weights=sizes * spread, keepdims=True)
+    return shifts, shifts**2 @ (sizes * spread)
 
 
 def _permuted_rates(outcomes: Outcomes, random: np.random.Generator) -> Floats:
