@@ -157,7 +157,8 @@ class StandIn(ThreadingHTTPServer):
                 {key: {c: each[key][c] for c in SCORED} for key in kept} for each in results
             ]
             return Reply(reply)
-        return Reply(ModerationCreateResponse.model_validate(reply).model_dump(by_alias=True))
+        typed = ModerationCreateResponse.model_validate(reply)
+        return Reply(typed.model_dump_json(by_alias=True).encode())
 
     def chat(self, request):
         (text,) = request.texts

@@ -1,13 +1,14 @@
 """Getting an answer for each text: from the cache, or else in concurrent batches."""
 
-import contextvars
 import math
 import queue
 import sys
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -28,6 +29,8 @@ _NO_VERDICT = (apis.EMPTY, apis.UNREADABLE, apis.CUT_OFF)
 _MOST_IN_VAIN = 100
 _HASHES_AT_ONCE = 10_000
 _MOVED = 0.05
+
+_Deliver = Callable[[Mapping[str, Answer]], None]
 
 
 @dataclass
@@ -168,50 +171,56 @@ class Service:
         return found
 
     def _send(self, waiting: deque[str], found: dict[bytes, Answer]) -> None:
-        self.client.stopping.clear()
+        stopping = self.client.stopping
+        stopping.clear()
+
+        def ask_next(deliver: _Deliver) -> bool:
+            with self._lock:
+                batch = [waiting.popleft() for _ in range(min(self._size, len(waiting)))]
+            if batch:
+                self._ask(batch, deliver)
+            return bool(waiting)
+
         with step(f"Asking {self.client.endpoint.host}", len(waiting)) as advance:
 
-            def keep(texts: list[str], answers: list[Answer]) -> None:
-                with self._lock:
-                    found.update(self._stored(texts, answers))
-                    advance(len(texts))
-                    self._require_verdicts()
-
-            def ask_next() -> bool:
-                with self._lock:
-                    batch = [waiting.popleft() for _ in range(min(self._size, len(waiting)))]
-                if batch:
-                    self._ask(batch, keep)
-                return bool(waiting)
+            def keep(answers: Mapping[str, Answer]) -> None:
+                found.update(self._stored(answers))
+                advance(len(answers))
+                self._require_verdicts()
 
             if not self._is_prepared:
                 self.api.prepare(self.client.send)
                 # The first request goes alone, so that a wrong key or name costs only that one.
-                ask_next()
+                ask_next(keep)
                 self._is_prepared = True
             workers = min(self._concurrency, math.ceil(len(waiting) / self._size))
-            _repeat_in_threads(ask_next, workers, self.client.stopping)
+            try:
+                _in_threads(ask_next, keep, workers, stopping)
+            finally:
+                # A thread that outlives Ctrl-C must find nothing more to send.
+                with self._lock:
+                    waiting.clear()
 
-    def _ask(self, texts: list[str], keep: Callable[[list[str], list[Answer]], None]) -> bool:
+    def _ask(self, texts: list[str], deliver: _Deliver) -> bool:
         """Halve a batch until the text at fault stands alone. True if every text was taken."""
         sendable = [text.encode(errors="replace").decode() for text in texts]
         try:
             answers = self.api.ask(self.client.send, sendable)
         except (RejectedError, FailedError) as error:
             if len(texts) == 1:
-                keep(texts, [Answer(failure=self._blame_on_texts(error))])
+                deliver({texts[0]: Answer(failure=self._blame_on_texts(error))})
                 return False
             if isinstance(error, FailedError):
                 self._blame_on_texts(error)
             half, done, all_taken = math.ceil(len(texts) / 2), 0, True
             while batch := texts[done : done + min(half, self._size)]:
-                all_taken &= self._ask(batch, keep)
+                all_taken &= self._ask(batch, deliver)
                 done += len(batch)
             if all_taken and isinstance(error, RejectedError):
                 self._batch_size = min(self._size, half)
             return all_taken
         self._takes_requests = True
-        keep(texts, answers)
+        deliver(dict(zip(texts, answers, strict=True)))
         return True
 
     def _blame_on_texts(self, error: InputError) -> str:
@@ -226,11 +235,11 @@ class Service:
             self._takes_requests = True
         return reason or (apis.REJECTED if is_rejection else apis.FAILED)
 
-    def _stored(self, texts: list[str], answers: list[Answer]) -> dict[bytes, Answer]:
+    def _stored(self, answers: Mapping[str, Answer]) -> dict[bytes, Answer]:
         record, now, redacted = self._record, time.time(), self.client.endpoint.redacted
         new = {
             text_hash(text): replace(each, asked=now, version=shorten(redacted(each.version), 200))
-            for text, each in zip(texts, answers, strict=True)
+            for text, each in answers.items()
         }
         if self._refresh:
             earlier = self._cache.get(list(new))
@@ -258,30 +267,41 @@ class Service:
         )
 
 
-def _repeat_in_threads(task: Callable[[], bool], workers: int, stopping: threading.Event) -> None:
-    """Call `task` until it gives False. After an error, replies on their way are still kept.
+def _in_threads(
+    task: Callable[[_Deliver], bool], keep: _Deliver, workers: int, stopping: threading.Event
+) -> None:
+    """Repeat `task` until it gives False. This thread keeps the answers, so none waits for a disk.
 
-    A ThreadPoolExecutor would make Ctrl-C wait for every stalled request.
+    After an error, the replies on their way are still kept. Ctrl-C does not wait for them, as it
+    would with a ThreadPoolExecutor.
     """
-    ends: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+    inbox: queue.SimpleQueue[Mapping[str, Answer] | None] = queue.SimpleQueue()
+    errors: list[Exception] = []
+
+    @contextmanager
+    def stopping_on_error() -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            errors.append(error)
+            stopping.set()
 
     def work() -> None:
-        try:
-            while task():
+        with stopping_on_error():
+            while task(inbox.put):
                 pass
-            ends.put(None)
-        except BaseException as error:
-            ends.put(error)
-            stopping.set()
+        inbox.put(None)
 
     try:
         for _ in range(workers):
-            context = contextvars.copy_context()
-            threading.Thread(target=context.run, args=[work], daemon=True).start()
-        errors = [error for _ in range(workers) if (error := ends.get())]
-    except BaseException:
+            threading.Thread(target=copy_context().run, args=[work], daemon=True).start()
+        while workers:
+            arrived = [inbox.get(), *(inbox.get() for _ in range(inbox.qsize()))]
+            workers -= arrived.count(None)
+            with stopping_on_error():
+                keep({text: each for part in arrived for text, each in (part or {}).items()})
+    finally:
         stopping.set()
-        raise
     if errors:
         raise errors[0]
 
