@@ -178,12 +178,7 @@ def sample(
     forecasts, ungrouped, overall = _forecasts(log.groups.names, frame.cells, plan, picks)
     warnings = [*log.warnings, *_decision_warnings(log, overall, threshold), *renamed]
     warnings += _size_warnings(size, forecasts, overall)
-    if labels := [name for name in own.columns if name_key(name) == LABEL and own[name].count()]:
-        warnings.append(
-            f'The column "{labels[0]}" played no part in the choice, and is filled in '
-            f"{counted(own[labels[0]].count(), 'picked row')}. An audit reads it as the true "
-            "labels, so clear it if it holds anything else."
-        )
+    warnings += _label_warnings(own)
     warnings += write_table(rows, Path(out)) if out else []
     columns = rows.columns[-2], rows.columns[-1]
     return SampleResult(
@@ -296,3 +291,13 @@ def _size_warnings(size: int, groups: dict[str, Forecast], overall: Forecast) ->
         f"a rate: {listing(few, 5)}. Pick more rows, or merge rare groups."
     )
     return [note] if few else []
+
+
+def _label_warnings(rows: pl.DataFrame) -> list[str]:
+    return [
+        f'The column "{column.name}" played no part in the choice, and is filled in '
+        f"{counted(column.count(), 'picked row')}. An audit reads it as the true labels, so clear "
+        "it if it holds anything else."
+        for column in rows
+        if name_key(column.name) == LABEL and column.count()
+    ]
