@@ -24,6 +24,8 @@ from evenhand.data.named import named_table
 IDENTITIES = ["black", "white", "LGBTQ", "muslim", "other_religions"]
 RATES = ("fpr", "recall")
 RANDOM_RUNS = 2000
+INTERVAL_CASES = ((1000, "fpr", 1), (1000, "fpr", 0.5), (300, "fpr", 0.5), (1000, "recall", 1))
+"""The size, what it favours, and the share of the file that is labelled, from the top."""
 
 
 @dataclass
@@ -106,8 +108,36 @@ def errors(log: Log, runs: int) -> None:
             )
 
 
+def intervals(log: Log, runs: int) -> None:
+    """How often the audit's intervals hold the truth, and their width over the forecast's."""
+    for size, favour, share in INTERVAL_CASES:
+        covered, widths = [], []
+        for seed in range(runs):
+            drawn = log.sample(size, seed, favour)
+            labels = log.frame["label"].gather(drawn.positions)
+            labelled = drawn.rows.with_columns(labels.scatter(range(int(share * size), size), None))
+            design = {"weights": "weight", "strata": "stratum", **log.grouping}
+            audit = evenhand.audit(data=labelled, scores="score", **design)
+            found = [[getattr(audit.groups[name], rate) for rate in RATES] for name in log.names]
+            # A rate that is not given counts as a miss.
+            low, high = np.array(
+                [[(e.low, e.high) if e else (np.nan, np.nan) for e in pair] for pair in found]
+            ).transpose(2, 0, 1)
+            covered.append((low <= log.truth) & (log.truth <= high))
+            margins = [[getattr(drawn.groups[n], f"{r}_margin") for r in RATES] for n in log.names]
+            widths.append((high - low) / 2 / np.array(margins))
+        for at, rate in enumerate(RATES):
+            held, ratios = np.mean(covered, axis=0)[:, at], np.nanmedian(widths, axis=0)[:, at]
+            forecast = f"; width {ratios.min():.2f} to {ratios.max():.2f} times the forecast"
+            print(
+                f"  {size} rows, favouring {favour}, {share:.0%} labelled: {rate} is covered in "
+                f"{held.mean():.1%} (worst group {held.min():.1%})" + forecast * (share == 1),
+                flush=True,
+            )
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (errors,)}
+    parts = {part.__name__: part for part in (errors, intervals)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)
     parser.add_argument("--runs", type=int, default=300)

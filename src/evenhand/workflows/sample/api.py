@@ -1,7 +1,6 @@
 """`evenhand.sample` and its result."""
 
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,13 +10,12 @@ import numpy as np
 import polars as pl
 from rich.console import RenderableType
 
-from evenhand.arrays import Bools, Floats, Ints
+from evenhand.arrays import Floats, Ints
 from evenhand.errors import InputError, counted, listing
 from evenhand.io.files import scratch_file
 from evenhand.io.reader import TextFormat
 from evenhand.io.table import Table, name_key
 from evenhand.io.writers import check_writable_format, write_table
-from evenhand.metrics.counts import MIN_ROWS
 from evenhand.options import both_spellings, one_of, option
 from evenhand.scoring.model import classify, reading_warnings
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, is_flagged
@@ -35,9 +33,9 @@ from evenhand.workflows.inputs import (
 from evenhand.workflows.new_columns import beside
 from evenhand.workflows.result import Result
 from evenhand.workflows.sample.draw import Picks, SamplingFrame
-from evenhand.workflows.sample.forecast import Forecast, forecast, forecast_view
+from evenhand.workflows.sample.forecast import RATES, Forecast, forecast_view, forecasts
 from evenhand.workflows.sample.log import Classifier, Log, count_log
-from evenhand.workflows.sample.plan import FAVOURS, Cells, Plan, plan_sample
+from evenhand.workflows.sample.plan import FAVOURS, Plan, plan_sample
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,7 +57,8 @@ class SampleResult(Result):
     groups : dict of str to Forecast
         Each group's counts (`rows`, `flagged`, `picked`), and half the likely width of its
         intervals (`fpr_margin`, `recall_margin`). `random_fpr_margin` and `random_recall_margin`
-        are those of a random sample of the same size.
+        are those of a random sample of the same size, and `too_small` names the rates that are
+        likely to rest on too few rows to judge.
     overall, in_no_group : Forecast
         The same for all rows together, and for the rows in no group: None if there are none.
     warnings : tuple of str
@@ -175,15 +174,15 @@ def sample(
         picks = frame.draw(plan, seed)
     own = log.fetch(picks.positions)
     rows, renamed = beside(own, _design_columns(plan, picks), log.name or "The data")
-    forecasts, ungrouped, overall = _forecasts(log.groups.names, frame.cells, plan, picks)
+    *each, ungrouped, overall = forecasts(log.groups.names, frame.cells, plan, picks)
+    found = {name: one for name, one in zip(log.groups.names, each, strict=True) if one.rows}
     warnings = [*log.warnings, *_decision_warnings(log, overall, threshold), *renamed]
-    warnings += _size_warnings(size, forecasts, overall)
+    warnings += _size_warnings(size, favour, found, overall)
     warnings += _label_warnings(own)
     warnings += write_table(rows, Path(out)) if out else []
     columns = rows.columns[-2], rows.columns[-1]
-    return SampleResult(
-        rows, picks.positions, columns, forecasts, overall, ungrouped, tuple(warnings)
-    )
+    in_no_group = ungrouped if ungrouped.rows else None
+    return SampleResult(rows, picks.positions, columns, found, overall, in_no_group, (*warnings,))
 
 
 def _check_options(size: object, favour: str, seed: int) -> None:
@@ -245,24 +244,6 @@ def _design_columns(plan: Plan, picks: Picks) -> list[pl.Series]:
     return [weights.gather(picks.strata), names.gather(picks.strata)]
 
 
-def _forecasts(
-    names: Sequence[str], cells: Cells, plan: Plan, picks: Picks
-) -> tuple[dict[str, Forecast], Forecast | None, Forecast]:
-    """Those of each group, of the rows in no group, and of all rows."""
-    patterns = cells.patterns
-
-    def of(inside: Bools) -> Forecast:
-        return forecast(cells, plan, inside, int(inside[picks.patterns].sum()))
-
-    groups = zip(names, patterns.T, strict=True)
-    ungrouped = np.asarray(~patterns.any(axis=1))
-    return (
-        {name: of(inside) for name, inside in groups if inside.any()},
-        of(ungrouped) if ungrouped.any() else None,
-        of(np.ones(len(patterns), dtype=bool)),
-    )
-
-
 def _decision_warnings(log: Log, overall: Forecast, threshold: float | None) -> list[str]:
     """A wrong threshold is cheap to mend now, and dear once the rows are labelled."""
     is_one_sided = overall.flagged in (0, overall.rows)
@@ -279,16 +260,19 @@ def _decision_warnings(log: Log, overall: Forecast, threshold: float | None) -> 
     return notes[-1:]
 
 
-def _size_warnings(size: int, groups: dict[str, Forecast], overall: Forecast) -> list[str]:
+def _size_warnings(
+    size: int, favour: str, groups: dict[str, Forecast], overall: Forecast
+) -> list[str]:
     if size > overall.rows:
         return [
             f"The log has only {counted(overall.rows, 'row')}, fewer than the {size:,} asked for. "
             "All were taken, with a weight of 1."
         ]
-    few = [name for name, each in groups.items() if each.picked < min(MIN_ROWS, each.rows)]
+    rates = {favour} if favour in RATES else {*RATES}
+    few = [name for name, each in groups.items() if rates.intersection(each.too_small)]
     note = (
-        f"Fewer than {MIN_ROWS} rows were picked in {counted(len(few), 'group')}, too few to judge "
-        f"a rate: {listing(few, 5)}. Pick more rows, or merge rare groups."
+        f"In {counted(len(few), 'group')}, the labels will likely be too few to judge by: "
+        f"{listing(few, 5)}. Pick more rows, or merge rare groups."
     )
     return [note] if few else []
 

@@ -26,7 +26,7 @@ class Picks:
     positions: Ints
     """Among the log's rows, from 0."""
     strata: Ints
-    patterns: Ints
+    cells: Ints
 
 
 class SamplingFrame:
@@ -58,7 +58,7 @@ class SamplingFrame:
             found = np.argsort(own, kind="stable")[places[is_here]]
             positions[is_here], picked_cells[is_here] = start + found, cells[found]
             ranks = ranks - counts[strata]
-        return Picks(positions, strata, picked_cells // self._bins)
+        return Picks(positions, strata, self._is_filled.cumsum()[picked_cells] - 1)
 
     def _chunks(self) -> Iterator[tuple[int, Ints]]:
         for start, keys, scores in self._scored:

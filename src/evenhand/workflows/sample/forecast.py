@@ -1,16 +1,26 @@
 """How wide an audit's intervals are likely to be, once the sample is labelled."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from rich.console import RenderableType
 
-from evenhand.arrays import Bools
-from evenhand.metrics.intervals import proportion
+from evenhand.data.labels import LabelScheme
+from evenhand.data.membership import Membership
+from evenhand.metrics.counts import MIN_ROWS, ContingencyTable, with_totals
+from evenhand.metrics.intervals import Estimate, proportion
 from evenhand.render.formats import percent, points
 from evenhand.render.table import ReportTable, sentences
 from evenhand.render.terminal import MAX_TERMINAL_ROWS, table_view
+from evenhand.scoring.predictions import Predictions
+from evenhand.workflows.sample.draw import Picks
 from evenhand.workflows.sample.plan import Cells, Plan
+
+RATES = ("fpr", "recall")
+
+_UNKNOWN = Estimate(0.5, 0.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -25,31 +35,46 @@ class Forecast:
     random_fpr_margin: float
     """With a random sample of the same size."""
     random_recall_margin: float
+    too_small: tuple[str, ...]
+    """The rates that are likely to rest on too few rows to judge."""
 
 
-def forecast(cells: Cells, plan: Plan, patterns: Bools, picked: int) -> Forecast:
-    """For the rows that have one of these patterns, if the guessed risks were the true ones."""
-    inside = patterns[cells.pattern]
-    rows, flagged, stratum = cells.rows[inside], cells.flagged[inside], plan.stratum[inside]
-    planned, random = [], []
-    for rate in ("fpr", "recall"):
-        counted = rows * cells.share_in(rate)[inside]
-        total = counted.sum()
-        value = (counted[flagged].sum() + 0.5) / (total + 1)
-        pulls = (flagged - value) / total
-        mean, square = (
-            np.bincount(stratum, counted * pulls**power, len(plan.rows)) / plan.rows
-            for power in (1, 2)
-        )
-        variance = plan.rows * plan.weights @ (square - mean**2)
-        planned.append(_margin(value, value * (1 - value) / variance))
-        random.append(_margin(value, total * plan.picked.sum() / plan.rows.sum()))
-    return Forecast(int(rows.sum()), int(rows[flagged].sum()), picked, *planned, *random)
+def forecasts(names: Sequence[str], cells: Cells, plan: Plan, picks: Picks) -> list[Forecast]:
+    """For each group, the rows in no group, and all rows: an audit of the guessed labels."""
+    table = ContingencyTable.of(_guessed(names, cells, plan, picks))
+    planned = [table.effective(rate).estimates() for rate in RATES]
+    # The table's weights add up to the sample's size, as the rows of a random sample would.
+    fractions = map(table.confusion()[0].fraction, RATES)
+    random = [list(map(proportion, *fraction)) for fraction in fractions]
+    worth = {rate: table.effective_rows(rate) for rate in RATES}
+    picked = np.bincount(picks.cells, minlength=len(cells))
+    counts = np.array([*map(cells.by_pattern, (cells.rows, cells.rows * cells.flagged, picked))])
+    found = []
+    for at, inside in enumerate(with_totals(cells.patterns).T):
+        rows, flagged, taken = map(int, counts[:, inside].sum(axis=1))
+        fpr, recall, *others = (_margin(each[at] or _UNKNOWN) for each in (*planned, *random))
+        too_small = tuple(rate for rate in RATES if worth[rate][at] < MIN_ROWS)
+        found.append(Forecast(rows, flagged, taken, fpr, recall, others[0], others[1], too_small))
+    return found
 
 
-def _margin(rate: float, rows: float) -> float:
-    estimate = proportion(rate * rows, rows)
-    assert estimate is not None
+def _guessed(names: Sequence[str], cells: Cells, plan: Plan, picks: Picks) -> Predictions:
+    """Each picked row twice: the share of it that is guessed harmless, and then the rest."""
+    twice, strata = np.tile(picks.cells, 2), np.tile(picks.strata, 2)
+    risk = cells.risk[picks.cells]
+    shares: Any = np.concatenate([1 - risk, risk])
+    return Predictions(
+        LabelScheme((0, 1), (1,)),
+        np.repeat([0, 1], len(risk)),
+        cells.flagged[twice].astype(np.int64),
+        Membership(tuple(names), cells.patterns, cells.pattern[twice]),
+        counts=shares,
+        weights=plan.weights[strata],
+        strata=strata,
+    )
+
+
+def _margin(estimate: Estimate) -> float:
     return (estimate.high - estimate.low) / 2
 
 

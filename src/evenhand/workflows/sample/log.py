@@ -23,7 +23,7 @@ from evenhand.io.table import Column, Table
 from evenhand.options import option
 from evenhand.progress import step
 from evenhand.scoring.sources import DecisionColumn, Outputs
-from evenhand.workflows import counting
+from evenhand.workflows import counting, tally
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ class _Keys:
         rows, files = np.concatenate(self.rows), tuple(self.files)
         decisions, *columns = (
             Column(cells.alias(name), self.source, rows, files, self.counts)
-            for cells, name in zip(counting.stacked(*self.cells), self.names, strict=True)
+            for cells, name in zip(tally.stacked(*self.cells), self.names, strict=True)
         )
         flagged = _flags(decisions, self.positive)
         groups = self.grouping.of_keys(columns, len(rows))
