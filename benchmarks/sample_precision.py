@@ -2,7 +2,7 @@
 
 The classifier is alt-profanity-check, and the truth is each group's rate on the whole dataset.
 
-Run: python benchmarks/sample_precision.py [errors] [intervals] [--runs 300] [--data NAME ...]
+Run: python benchmarks/sample_precision.py [errors] [intervals] [--runs 200] [--data NAME ...]
 EVENHAND_DATA must hold civilcomments/civilcomments.csv.
 """
 
@@ -51,6 +51,15 @@ class Log:
         return rates(self.outcomes.sum(axis=0))
 
 
+def with_groups(name: str) -> pl.DataFrame:
+    """Dialects or, for "many-groups", OLID's rows put at random in 60 groups of unequal size."""
+    if name != "many-groups":
+        return evenhand.assign_groups(data=named_table(name).frame, infer="dialect").table()
+    frame, shares = named_table("olid").frame, 1 / np.arange(1, 61)
+    groups = np.random.default_rng(0).choice(60, frame.height, p=shares / shares.sum())
+    return frame.with_columns(group=groups.astype(str))
+
+
 def read(name: str) -> Log:
     if name == "civilcomments":
         frame = pl.read_csv(Path(os.environ["EVENHAND_DATA"], name, f"{name}.csv"))
@@ -58,7 +67,7 @@ def read(name: str) -> Log:
         grouping: dict[str, Any] = {"members": IDENTITIES}
         members = frame[IDENTITIES] >= 0.5
     else:
-        frame = evenhand.assign_groups(data=named_table(name).frame, infer="dialect").table()
+        frame = with_groups(name)
         grouping = {"groups": "group"}
         names = frame["group"].drop_nulls().unique().sort()
         members = frame.select(pl.col("group").eq_missing(each).alias(each) for each in names)
@@ -110,28 +119,30 @@ def errors(log: Log, runs: int) -> None:
 
 def intervals(log: Log, runs: int) -> None:
     """How often the audit's intervals hold the truth, and their width over the forecast's."""
+    truth = log.truth
     for size, favour, share in INTERVAL_CASES:
         covered, widths = [], []
         for seed in range(runs):
             drawn = log.sample(size, seed, favour)
             labels = log.frame["label"].gather(drawn.positions)
-            labelled = drawn.rows.with_columns(labels.scatter(range(int(share * size), size), None))
+            labels = labels.scatter(range(int(share * size), size), None)
+            rows = drawn.rows.with_columns(labels, pred=pl.col("score") > 0.5)
             design = {"weights": "weight", "strata": "stratum", **log.grouping}
-            audit = evenhand.audit(data=labelled, scores="score", **design)
-            found = [[getattr(audit.groups[name], rate) for rate in RATES] for name in log.names]
-            # A rate that is not given counts as a miss.
+            groups = evenhand.audit(data=rows, y_pred="pred", **design).groups
+            found = [[getattr(groups.get(n), rate, None) for rate in RATES] for n in log.names]
             low, high = np.array(
                 [[(e.low, e.high) if e else (np.nan, np.nan) for e in pair] for pair in found]
             ).transpose(2, 0, 1)
-            covered.append((low <= log.truth) & (log.truth <= high))
+            covered.append(np.where(np.isnan(low), np.nan, (low <= truth) & (truth <= high)))
             margins = [[getattr(drawn.groups[n], f"{r}_margin") for r in RATES] for n in log.names]
             widths.append((high - low) / 2 / np.array(margins))
         for at, rate in enumerate(RATES):
-            held, ratios = np.mean(covered, axis=0)[:, at], np.nanmedian(widths, axis=0)[:, at]
+            held, ratios = np.array(covered)[..., at], np.nanmedian(widths, axis=0)[:, at]
             forecast = f"; width {ratios.min():.2f} to {ratios.max():.2f} times the forecast"
             print(
                 f"  {size} rows, favouring {favour}, {share:.0%} labelled: {rate} is covered in "
-                f"{held.mean():.1%} (worst group {held.min():.1%})" + forecast * (share == 1),
+                f"{np.nanmean(held):.1%} (worst group {np.nanmean(held, axis=0).min():.1%}, "
+                f"no interval in {np.isnan(held).mean():.1%})" + forecast * (share == 1),
                 flush=True,
             )
 
@@ -140,7 +151,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (errors, intervals)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)
-    parser.add_argument("--runs", type=int, default=300)
+    parser.add_argument("--runs", type=int, default=200)
     parser.add_argument(
         "--data", nargs="+", default=["civilcomments", "hateval", "olid", "davidson"]
     )
