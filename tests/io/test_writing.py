@@ -47,6 +47,14 @@ def test_formulas_are_escaped_and_counted(tmp_path, name, delimiter):
     assert "7 cells" in warning
 
 
+def test_an_escaped_text_is_read_back_as_it_was(tmp_path):
+    texts = [*FORMULAS, "'tis so", "it's -1", "'"]
+    write_table(pl.DataFrame({"text": texts, "label": 0}), tmp_path / "out.csv")
+    column = read_table(tmp_path / "out.csv").column("text", "--text")
+    assert column.texts() == texts
+    assert column.values[0] == "'=1+1"
+
+
 def test_plain_numbers_are_not_escaped(tmp_path):
     cells = ["-1", "+0.5", "-1e-7", "-0,5", "-5%", "a=b"]
     assert not write_table(pl.DataFrame({"x": cells, "y": -2.5}), tmp_path / "out.csv")

@@ -81,7 +81,7 @@ class MergedSchema:
         """The frame with every column, each in the type that holds all its values."""
         present = {column.name: column for column in self._renamed(frame)}
         columns = [
-            _as(present.get(name, pl.Series(name, [None] * frame.height)), dtype)
+            _as(present[name] if name in present else pl.Series(name, [None] * frame.height), dtype)
             for name, dtype in self.types.items()
         ]
         return frame_of(columns, frame.height)

@@ -25,6 +25,8 @@ MAX_NESTING = 50
 """Levels of lists and objects in one JSON value."""
 MAX_ROW = 64_000_000
 """Bytes in one row of a file that is read in blocks."""
+FORMULA = r"(?:\s*[=+\-@＝＋－＠]|[\t\r])"
+"""How a cell starts that a spreadsheet would run. In a CSV file, an apostrophe disarms it."""
 _LIKELY_NAMES = {
     "--text": ("text", "comment", "tweet", "message", "body", "content", "post", "sentence"),
     "--label": ("label", "toxic", "class", "target", "gold", "hate"),
@@ -129,6 +131,9 @@ class Column:
                     f"{self.place(at)} has {len(texts[at]):,} characters, and the limit for a "
                     f"text is {MAX_TEXT:,}. Shorten it, or split it into several rows."
                 )
+        if self.source and texts.str.starts_with("'").any():
+            # That apostrophe is no part of the text, and can change its score or its dialect.
+            return texts.str.replace(rf"\A'({FORMULA})", "${1}")
         return texts
 
     def distinct(self) -> tuple[list[str], Ints]:

@@ -12,7 +12,7 @@ from polars.io.plugins import register_io_source
 from evenhand.errors import InputError, counted, first_line, listing
 from evenhand.io.files import scratch_file, staged_file
 from evenhand.io.stacking import Spool, exact_series
-from evenhand.io.table import cell_text, plain_value
+from evenhand.io.table import FORMULA, cell_text, plain_value
 
 Frames = Iterable[pl.DataFrame]
 
@@ -20,7 +20,6 @@ XLSX_MAX_ROWS = 1_048_575
 XLSX_MAX_COLUMNS = 16_384
 XLSX_MAX_CHARACTERS = 32_767
 
-_FORMULA = r"\A(?:\s*[=+\-@＝＋－＠]|[\t\r])"
 _NUMBER = r"\A\s*[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?%?\s*\z"
 # Excel keeps 15 digits of a number, which would change the end of a long identifier.
 _XLSX_EXACT_BELOW = 10**15
@@ -49,7 +48,7 @@ def write_chunks(frames: Frames, path: Path) -> list[str]:
 
 
 def _write_delimited(frames: Frames, file: BinaryIO, delimiter: str) -> list[str]:
-    is_formula = pl.all().str.contains(_FORMULA) & ~pl.all().str.contains(_NUMBER)
+    is_formula = pl.all().str.contains(rf"\A{FORMULA}") & ~pl.all().str.contains(_NUMBER)
     escaped = 0
     for at, frame in enumerate(frames):
         # The header is written as a row, since escaping could make two column names equal.
