@@ -1,7 +1,9 @@
 """The file that `sample` writes, and its way back into an audit."""
 
 import csv
+import json
 import re
+import shlex
 from pathlib import Path
 
 import openpyxl
@@ -53,6 +55,27 @@ def test_columns_of_the_same_names_are_kept_and_the_next_command_avoids_them(eve
     assert set(pl.read_csv("to label.csv")["Weight"]) == {"heavy"}
     expected = "--score score --threshold 0.3 --group town --weight evenhand_weight"
     assert ended.err.endswith(f"evenhand audit 'to label.csv' {expected} --strata stratum\n")
+
+
+@pytest.mark.parametrize("labelled", [200, 100])
+def test_the_printed_audit_takes_the_file_as_annotators_save_it(evenhand, log, labelled):
+    def with_labels(rows):
+        is_toxic = (pl.col("score").cast(float) > 0.4) ^ (pl.col("id").cast(int) % 7 == 0)
+        return rows.with_columns(label=is_toxic.replace_strict({True: "Yes", False: "no"}))
+
+    command = evenhand(*SAMPLE, "--out=out.csv").err.splitlines()[-1]
+    rows = with_labels(pl.read_csv("out.csv", infer_schema=False))
+    rows = rows.with_columns(
+        pl.when(pl.int_range(200) < labelled).then("label"),
+        pl.col("weight", "score").str.strip_suffix(".0").str.replace(".", ",", literal=True),
+    )
+    rows.sort("text").write_csv("out.csv", separator=";", include_bom=True, line_terminator="\r\n")
+    ended = evenhand(*shlex.split(command)[1:], "--json=audit.json")
+    assert ("There is no label in 100 rows" in ended.err) == (labelled == 100)
+    found = json.loads(Path("audit.json").read_text())["groups"]
+    harmless = with_labels(log).filter(label="no").group_by("town")
+    for town, fpr in harmless.agg((pl.col("score").cast(float) > 0.5).mean()).rows():
+        assert found[town]["fpr"]["low"] < fpr < found[town]["fpr"]["high"] < 0.08
 
 
 def test_the_log_is_not_written_over(evenhand, log):

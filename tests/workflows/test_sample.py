@@ -81,6 +81,21 @@ def test_rates_are_unbiased_and_the_favoured_one_beats_a_random_sample():
     assert (np.abs(found["fpr"].mean(axis=0)) <= found["fpr"].std(axis=0) / 2 + 1e-6).all()
 
 
+def test_an_audits_intervals_cover_the_truth_and_are_about_as_wide_as_forecast():
+    truth, covered, widths = rates(LOG), [], []
+    for seed in range(25):
+        drawn = draw(500, seed=seed)
+        design = {"data": drawn.rows, "weights": "weight", "strata": "stratum"}
+        audit = evenhand.audit("truth", "pred", "town", **design)
+        for (name, group), true in zip(sorted(audit.groups.items()), truth, strict=True):
+            margins = drawn.groups[name].fpr_margin, drawn.groups[name].recall_margin
+            for found, value, margin in zip((group.fpr, group.recall), true, margins, strict=True):
+                covered.append(found.low <= value <= found.high)
+                widths.append((found.high - found.low) / 2 / margin)
+    assert np.mean(covered) >= 0.93
+    assert np.abs(np.log2(np.median(np.reshape(widths, (25, -1)), axis=0))).max() < 1
+
+
 def test_any_first_part_of_the_file_holds_its_share_of_every_stratum():
     rows = draw(600).rows
     whole = dict(rows["stratum"].value_counts().rows())
@@ -216,7 +231,8 @@ def test_a_log_that_changes_between_the_passes_is_refused(tmp_path):
     log.write_csv(path)
 
     def model(texts):
-        log.head(5).write_csv(path)
+        if len(texts) == log.height:
+            log.head(5).write_csv(path)
         return [0.2] * len(texts)
 
     with pytest.raises(evenhand.InputError, match="changed while it was read, from 18 rows to 5"):

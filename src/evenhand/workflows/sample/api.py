@@ -1,8 +1,10 @@
 """`evenhand.sample` and its result."""
 
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ import polars as pl
 from rich.console import RenderableType
 
 from evenhand.arrays import Floats, Ints
-from evenhand.errors import InputError, counted, listing
+from evenhand.errors import InputError, counted, listing, note_if_any
 from evenhand.io.files import scratch_file
 from evenhand.io.reader import TextFormat
 from evenhand.io.table import Table, name_key
@@ -19,7 +21,14 @@ from evenhand.io.writers import check_writable_format, write_table
 from evenhand.options import both_spellings, one_of, option
 from evenhand.scoring.model import classify, reading_warnings
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, is_flagged
-from evenhand.scoring.sources import DecisionColumn, ModelSource, Outputs, ScoreColumn
+from evenhand.scoring.sources import (
+    DecisionColumn,
+    ModelHandle,
+    ModelSource,
+    Outputs,
+    PredictionSource,
+    ScoreColumn,
+)
 from evenhand.workflows.inputs import (
     LABEL,
     TEXT,
@@ -108,6 +117,8 @@ def sample(
     out: str | Path | None = None,
     model_positive: Any = None,
     trust: bool = False,
+    max_calls: int | None = None,
+    refresh: bool = False,
     encoding: str | None = None,
     delimiter: str | None = None,
 ) -> SampleResult:
@@ -134,7 +145,7 @@ def sample(
         The same log and seed give the same rows.
     out : path, optional
         A file to write the rows to, in the format of its extension.
-    model_positive, trust, encoding, delimiter
+    model_positive, trust, max_calls, refresh, encoding, delimiter
         As for `audit`.
 
     Returns
@@ -165,7 +176,14 @@ def sample(
     text_format = TextFormat(encoding, delimiter)
     inputs = gather(data, given, groups, members, infer, terms, text_format, keeps_others=True)
     inputs.grouping.require()
-    classifier = _classifier(inputs, model, threshold, positive, model_positive, trust)
+    reference = None
+    if model is not None:
+        from evenhand.models.references import ModelReference
+
+        reference = ModelReference(model, several(model_positive), trust, max_calls, refresh)
+    elif several(model_positive):
+        raise _misplaced("--model-positive", option("--model"))
+    classifier = _classifier(inputs, reference, threshold, several(positive))
     text = inputs.text if infer else TEXT
     with scratch_file(Path(out)) if out else tempfile.TemporaryFile() as scratch:
         log = count_log(inputs.source, classifier, inputs.grouping, text, scratch)
@@ -195,31 +213,26 @@ def _check_options(size: object, favour: str, seed: int) -> None:
 
 
 def _classifier(
-    inputs: Inputs,
-    model: Any,
-    threshold: float | None,
-    positive: Any,
-    model_positive: Any,
-    trust: bool,
+    inputs: Inputs, model: ModelHandle | None, threshold: float | None, positive: Sequence[object]
 ) -> Classifier:
-    pred, scores = inputs.names.get("y_pred"), inputs.names.get("scores")
-    for is_misplaced, flag, place in (
-        (threshold is not None and pred, "--threshold", one_of("--score", "--model")),
-        (several(positive) and not pred, "--positive", option("--pred")),
-        (several(model_positive) and model is None, "--model-positive", option("--model")),
-    ):
-        if is_misplaced:
-            raise InputError(f"{option(flag)} goes with {place}. Leave it out.")
-    if pred:
-        return Classifier(pred, DecisionColumn(pred).outputs, several(positive))
-    if scores:
-        source = ScoreColumn(scores, DEFAULT_THRESHOLD if threshold is None else threshold)
-        return Classifier(scores, source.outputs)
-    from evenhand.models.references import ModelReference
+    source: PredictionSource
+    if "y_pred" in inputs.names:
+        if threshold is not None:
+            raise _misplaced("--threshold", one_of("--score", "--model"))
+        source = DecisionColumn(inputs.names["y_pred"])
+        return Classifier(source, source.outputs, positive)
+    if positive:
+        raise _misplaced("--positive", option("--pred"))
+    if model is None:
+        cut = DEFAULT_THRESHOLD if threshold is None else threshold
+        source = ScoreColumn(inputs.names["scores"], cut)
+        return Classifier(source, source.outputs)
+    source = ModelSource(inputs.text, model, threshold)
+    return Classifier(source, partial(_model_outputs, source))
 
-    reference = ModelReference(model, several(model_positive), trust)
-    outputs = partial(_model_outputs, ModelSource(inputs.text, reference, threshold))
-    return Classifier(inputs.text, outputs)
+
+def _misplaced(flag: str, place: str) -> InputError:
+    return InputError(f"{option(flag)} goes with {place}. Leave it out.")
 
 
 def _model_outputs(source: ModelSource, chunk: Table) -> Outputs:
@@ -230,10 +243,19 @@ def _model_outputs(source: ModelSource, chunk: Table) -> Outputs:
             f"The model's classes are {listing(model.classes)}. Say which of them mean flagged, "
             f"with {option('--model-positive')}."
         )
+    has_answer = np.array([reason is None for reason in model.unanswered(texts)])
+    texts = list(compress(texts, has_answer))
     probabilities, decisions = classify(model, texts)
-    scores, cut = model.scores(probabilities), source.threshold
-    flags = model.scheme.flagged[decisions] if cut is None else is_flagged(scores, cut)
-    return Outputs(pl.Series(flags), pl.Series(scores), reading_warnings(model, texts))
+    flags, scores = np.zeros(len(chunk), dtype=bool), np.zeros(len(chunk))
+    scores[has_answer], flags[has_answer] = (
+        model.scores(probabilities),
+        model.scheme.flagged[decisions],
+    )
+    if source.threshold is not None:
+        flags = is_flagged(scores, source.threshold) & has_answer
+    note = "The model gave no answer for {}. Here they count as unflagged, so they keep a chance."
+    notes = note_if_any(note, len(chunk) - len(texts), "row")
+    return Outputs(pl.Series(flags), pl.Series(scores), [*reading_warnings(model, texts), *notes])
 
 
 def _design_columns(plan: Plan, picks: Picks) -> list[pl.Series]:

@@ -22,13 +22,13 @@ from evenhand.io.stacking import stacked
 from evenhand.io.table import Column, Table
 from evenhand.options import option
 from evenhand.progress import step
-from evenhand.scoring.sources import DecisionColumn, Outputs
+from evenhand.scoring.sources import DecisionColumn, Outputs, PredictionSource
 from evenhand.workflows import counting, tally
 
 
 @dataclass(frozen=True)
 class Classifier:
-    column: str
+    source: PredictionSource
     outputs: Callable[[Table], Outputs]
     """Its decisions are true for flagged or, without scores, the log's own predicted labels."""
     positive: Sequence[object] = ()
@@ -96,15 +96,18 @@ def count_log(
     data: DataSource, classifier: Classifier, grouping: Grouping, text: str, scratch: IO[bytes]
 ) -> Log:
     shards, warnings = data.shards()
-    columns = [classifier.column, *grouping.columns, *([text] if grouping.infer else [])]
+    source = classifier.source
+    columns = [source.column, *grouping.columns, *([text] if grouping.infer else [])]
     if isinstance(shards[0], Shard) and not shards[0].is_file:
         # A pipe can be read only once.
         shards = [data.whole(columns)]
+    wanted = Wanted(columns, keeps_others=False)
+    source.announce(chunk for shard in shards for chunk in chunks_of(shard, wanted))
     keys, scored = _Keys(data.name, grouping, classifier.positive), ScoredRows(scratch)
     with step("Counting rows") as advance:
         for shard in shards:
             keys.files.append((keys.last_row, shard.source))
-            for chunk in filter(len, chunks_of(shard, Wanted(columns, keeps_others=False))):
+            for chunk in filter(len, chunks_of(shard, wanted)):
                 groups, outputs = grouping.keys(chunk, text), classifier.outputs(chunk)
                 scores = None if outputs.scores is None else outputs.scores.to_numpy()
                 scored.add(keys.of([outputs.decisions, *groups], chunk.rows), scores)
@@ -113,8 +116,8 @@ def count_log(
     if not scored.rows:
         raise no_rows(data.name) if data.name else InputError("There are no rows. Pass some.")
     found, flagged = keys.meanings()
-    warnings = merged([*warnings, *group_warnings(found)])
-    return Log(data.name, shards, columns, scored, found, flagged, warnings)
+    warnings += [*(source.remote.warnings() if source.remote else ()), *group_warnings(found)]
+    return Log(data.name, shards, columns, scored, found, flagged, merged(warnings))
 
 
 @dataclass
