@@ -141,7 +141,7 @@ def intervals(log: Log, runs: int) -> None:
             forecast = f"; width {ratios.min():.2f} to {ratios.max():.2f} times the forecast"
             print(
                 f"  {size} rows, favouring {favour}, {share:.0%} labelled: {rate} is covered in "
-                f"{np.nanmean(held):.1%} (worst group {np.nanmean(held, axis=0).min():.1%}, "
+                f"{np.nanmean(held):.1%} (worst group {np.nanmin(np.nanmean(held, axis=0)):.1%}, "
                 f"no interval in {np.isnan(held).mean():.1%})" + forecast * (share == 1),
                 flush=True,
             )

@@ -1,4 +1,4 @@
-"""Time and peak memory of `evenhand sample` on 10 million rows, beside a plain audit of them.
+"""CPU time and peak memory of `evenhand sample` on 10 million rows, beside a plain audit of them.
 
 Run: python benchmarks/sample_speed.py [--repeats 3]
 """
@@ -26,6 +26,14 @@ def write_log(name: str, rows: int) -> None:
     (frame.write_csv if name.endswith(".csv") else frame.write_parquet)(name)
 
 
+def cost(command: list[str]) -> tuple[float, float]:
+    """CPU seconds, which other work on the machine disturbs least, and peak megabytes."""
+    before = os.times()
+    _, memory = measured(*command)
+    after = os.times()
+    return sum(after[2:4]) - sum(before[2:4]), memory
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
@@ -37,7 +45,7 @@ def main() -> None:
             for source in ("--pred=pred", "--score=score"):
                 audit = [*EVENHAND, "audit", log, "--group=group", source]
                 sample = [*EVENHAND, "sample", *audit[-3:], "--size=2000", "--out=sample.csv"]
-                pairs = [(*measured(*sample), *measured(*audit)) for _ in range(repeats)]
+                pairs = [(*cost(sample), *cost(audit)) for _ in range(repeats)]
                 ours, memory, plain, _ = map(statistics.median, zip(*pairs, strict=True))
                 print(f"sample {source} on {suffix}: {ours:.1f} s and {memory:.0f} MB, ", end="")
                 print(f"{ours / plain:.1f} times an audit ({plain:.1f} s)", flush=True)
