@@ -1,6 +1,6 @@
 """Time and peak memory of whole processes on large files.
 
-Run: python benchmarks/scale.py [audit] [members] [dialect] [predict] [debias]
+Run: python benchmarks/scale.py [audit] [designs] [members] [dialect] [predict] [debias]
 The texts are Davidson's tweets, each with a number added so that no two are equal.
 """
 
@@ -48,6 +48,24 @@ def write_log(name: str, rows: int) -> None:
     (frame.write_csv if name.endswith(".csv") else frame.write_parquet)(name)
 
 
+def write_sampled_log(name: str, rows: int) -> None:
+    import numpy as np
+    import polars as pl
+
+    write_log(name, rows)
+    random, log = np.random.default_rng(1), pl.read_parquet(name)
+    flagged = log["pred"].to_numpy()
+    is_labelled = pl.Series(random.random(rows) < np.where(flagged, 0.2, 0.01))
+    log.with_columns(
+        score=(flagged + random.random(rows)) / 2,
+        weight=np.where(flagged, 5.0, 100.0),
+        uneven=random.lognormal(size=rows),
+        stratum=random.integers(50, size=rows) * 2 + flagged,
+        author=random.integers(10**6, size=rows),
+        some=pl.when(is_labelled).then("label"),
+    ).write_parquet(name)
+
+
 def write_members(share: float, name: str, rows: int) -> None:
     import numpy as np
     import polars as pl
@@ -90,6 +108,23 @@ def audit() -> None:
         print(f"{ours / bare:.1f} times a bare group-by ({bare:.2f} s)")
 
 
+def designs() -> None:
+    log = made(write_sampled_log, "sampled.parquet", 10**7)
+    for source in ("--pred=pred", "--score=score"):
+        plain = [*EVENHAND, "audit", log, "--group=group", source]
+        for options in (
+            "--weight=weight",
+            "--weight=uneven",
+            "--weight=weight --strata=stratum",
+            "--label=some --partly-labelled",
+            "--cluster=author",
+        ):
+            pairs = [(*measured(*plain, *options.split()), *measured(*plain)) for _ in range(3)]
+            ours, memory, bare, _ = map(statistics.median, zip(*pairs, strict=True))
+            print(f"audit {source} {options}: {ours:.1f} s and {memory:.0f} MB, ", end="")
+            print(f"{ours / bare:.2f} times a plain audit ({bare:.1f} s)", flush=True)
+
+
 def members() -> None:
     for share, rows in ((0.1, 10**5), (0.01, 10**6), (0.01, 4 * 10**6)):
         log = made(partial(write_members, share), f"members-{rows}.parquet", rows)
@@ -130,7 +165,7 @@ def debias() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (audit, members, dialect, predict, debias)}
+    parts = {part.__name__: part for part in (audit, designs, members, dialect, predict, debias)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)
     chosen = [parts[name] for name in parser.parse_args().parts]

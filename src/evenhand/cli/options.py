@@ -181,7 +181,7 @@ PARTLY_LABELLED = Option(
 VOTES = Option(
     "--votes",
     "COL,COL",
-    "A column for each annotator. The majority is the label, unless you pass --label.",
+    "A column for each annotator, or one that lists the votes. They decide, unless --label does.",
     COLUMNS,
     multiple=True,
     callback=_split_at_commas,

@@ -177,12 +177,15 @@ def threshold_warnings(column: Column, threshold: float) -> list[str]:
 
 
 def labelled_rows(
-    column: Column, positive: Sequence[object], predicted: Sequence[Label] = ()
+    column: Column,
+    positive: Sequence[object],
+    predicted: Sequence[Label] = (),
+    are_kept: bool = False,
 ) -> tuple[Bools, list[str]]:
     """Which rows have a label, and warnings of the others and of labels that may be misread.
 
     A placeholder such as NA is no label if the other classes hold both sides without it, and it is
-    not among the classes that are `predicted`.
+    not among the classes that are `predicted`. `are_kept` says that the others are of use too.
     """
     refuse_shares(column, positive)
     classes = [label_key(label) for label in classes_in(column)]
@@ -209,8 +212,9 @@ def labelled_rows(
     warnings = []
     if absent:
         warnings.append(
-            f"{column.title} has {sized(absent)}. Those rows have no label, and were left out. "
-            "If that is a class, give it another name."
+            f"{column.title} has {sized(absent)}. Those rows have no label"
+            f"{'' if are_kept else ', and were left out'}. If that is a class, give it "
+            "another name."
         )
     kept = [key for key in classes if key not in absent]
     harmless = [key for key in kept if key not in flagged] if flagged else []

@@ -190,7 +190,7 @@ class ContingencyTable:
         """Each model's counts in the same Bayesian-bootstrap draws, along a first axis."""
         table = self._with_prior()
         size = max(len(table.counts), self.members.shape[1] * len(self.scheme.classes))
-        size = max(size, self.design.numbers_in_a_draw) if self.design else size
+        size = max(size, 4 * self.design.numbers_in_a_draw) if self.design else size
         count = int(np.clip(_MAX_NUMBERS // size, _MIN_DRAWS, DRAWS))
         # A fixed stream: the same counts always get the same interval.
         random, cells = np.random.default_rng(0), len(table.counts)

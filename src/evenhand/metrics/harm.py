@@ -215,13 +215,20 @@ def harm_checks(
     kind: GapKind,
     limits: Limits,
     drawn: Sequence[ConfusionCounts] | None = None,
+    comparisons: int = 1,
 ) -> list[Check]:
-    """Check the second model against the first. Without a bootstrap, nothing is beyond noise."""
+    """Check the second model against the first. Without a bootstrap, nothing is beyond noise.
+
+    Several `comparisons` that are judged together share the chance of a false alarm.
+    """
     before, after = pair.confusion()
     rules = HarmRules(pair.names, pair.scheme.classes, kind, limits, before, pair)
     excess = rules.excesses(before, after)
     draws = rules.excesses(*drawn) if drawn else np.zeros((1, len(excess)))
-    error, z = draws.std(axis=0), np.array([*map(z_value, _tails(rules.subjects))])
+    error, z = (
+        draws.std(axis=0),
+        np.array([z_value(t / comparisons) for t in _tails(rules.subjects)]),
+    )
     columns = {
         "rows": rules.rows.astype(int),
         "before": rules.rates(before),

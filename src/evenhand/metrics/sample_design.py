@@ -12,7 +12,7 @@ from evenhand.metrics.rates import GroupRates
 from evenhand.options import both_spellings
 from evenhand.scoring.predictions import Predictions
 
-_QUEUE_FLAG_RATE, _QUEUE_FPR = 0.5, 0.25
+_QUEUE_FLAG_RATE, _QUEUE_FPR = 0.55, 0.25
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,12 @@ class SampleDesign:
     def of(cls, sample: Predictions) -> Self | None:
         if not sample.has_design:
             return None
+        sample = sample.by_cluster or sample
         rest = sample.unlabelled
         return cls(
             sample.weights is not None,
             None if sample.strata is None else len(np.unique(sample.strata)),
-            sample.clusters is not None or sample.by_cluster is not None,
+            sample.clusters is not None,
             sample.is_partly_labelled,
             0 if not rest else len(rest) if rest.counts is None else int(rest.counts.sum()),
             round(sample.mass.sum() ** 2 / sample.squared_mass.sum()),

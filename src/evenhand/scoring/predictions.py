@@ -61,7 +61,7 @@ class Predictions:
     """The sample's other rows, whose `labels` mean nothing. Those in no stratum of the labelled
     rows have nothing to stand for them."""
     by_cluster: Self | None = None
-    """The same rows without scores, where there were too many to keep both scores and clusters."""
+    """The same rows without scores, where there were too many to keep beside the design."""
     times: NDArray[np.datetime64] | None = None
     warnings: tuple[str, ...] = ()
 

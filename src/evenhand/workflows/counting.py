@@ -42,6 +42,7 @@ from evenhand.workflows.tally import (
     COUNT,
     LABEL,
     MAX_SCORES,
+    MAX_WITH_DESIGN,
     ROW,
     SCORE,
     SQUARES,
@@ -61,10 +62,10 @@ _ROUNDED = (
     f"There are more than {MAX_SCORES:,} different scores, so the AUCs and the curve use them "
     "rounded to three digits. The counts and rates are exact."
 )
-_ROUNDED_AND_UNCLUSTERED = (
-    f"There are more than {MAX_SCORES:,} different scores and clusters, so the AUCs and the curve "
-    "use scores rounded to three digits, and the AUCs' intervals do not allow for clusters. "
-    "The rates are exact, and their intervals and tests do."
+_ROUNDED_WITH_DESIGN = (
+    f"There are more than {MAX_WITH_DESIGN:,} different rows, so the AUCs and the curve use "
+    "scores rounded to two digits, with any weights as they were given and no strata or "
+    "clusters. The rates, their intervals and the tests allow for the whole design."
 )
 
 
@@ -163,7 +164,8 @@ class _Total:
         predicted = [label for model in models for label in model.classes]
         for key in (key for key in frame.columns if key.startswith(_DECISION)):
             predicted += self.column(frame.filter(has_label(frame)), key).distinct()[0]
-        is_labelled, warnings = labelled_rows(labels, columns.positive, predicted)
+        are_kept = columns.design.allows_blank_labels
+        is_labelled, warnings = labelled_rows(labels, columns.positive, predicted, are_kept)
         return has_label, [*warnings, *notes]
 
     def groups(self, frame: pl.DataFrame, grouping: Grouping) -> Membership:
@@ -247,9 +249,9 @@ class _Counter:
 
     def of_shard(self, shard: Shard | Table) -> _Total:
         own = [Tally() for _ in self.sources]
-        # A tally with many scores lets go of its clusters, so another must keep them.
+        # A tally with many scores lets go of its strata and clusters, so another must keep them.
         is_enough = len(own) == 1 and (
-            isinstance(self.sources[0], DecisionColumn) or not self.columns.design.cluster
+            isinstance(self.sources[0], DecisionColumn) or not self.columns.design.has_keys
         )
         total = _Total(shard.source, own, own[0] if is_enough else Tally())
         with step("Counting rows") as advance:
@@ -449,22 +451,26 @@ def _counted(
     warnings += [*label_warnings, *reading.warnings(joint, paired[0])]
     for at, tally in enumerate(total.own):
         if tally.is_rounded and SCORE in frames[at].columns:
-            warnings.append(_ROUNDED_AND_UNCLUSTERED if columns.design.cluster else _ROUNDED)
-            if columns.design.cluster:
-                own[at] = _without_clusters(own[at], paired[at])
+            warnings.append(_ROUNDED_WITH_DESIGN if columns.design.names else _ROUNDED)
+            if columns.design.has_keys:
+                own[at] = _with_weights_alone(own[at], paired[at])
     if (sampled := total.sample.rows) is None or not has_label(sampled).any():
         return Counted(own, paired, None, warnings, sources)
     sampled = sampled.filter(has_label(sampled))
     # Read beside the merged rows, with a count of 0, the sample gets their classes and groups.
-    uncounted = sampled.select(frames[0].columns).with_columns(pl.col(COUNT) * 0)
-    both = reading.every_row(stacked(frames[0], uncounted), 0)
-    sample = both.take(np.arange(frames[0].height, len(both)))
+    # Only the joint tally is sure to have kept the strata, which give its weights.
+    beside = frames[0]
+    if total.own[0].is_rounded and columns.design.strata and SCORE in beside.columns:
+        beside = joint.with_columns(pl.lit(0.0).alias(SCORE)).select(beside.columns)
+    uncounted = sampled.select(beside.columns).with_columns(pl.col(COUNT) * 0)
+    both = reading.every_row(stacked(beside, uncounted), 0)
+    sample = both.take(np.arange(beside.height, len(both)))
     texts, copies = sampled[TEXT].to_list(), sampled[COUNT].to_list()
     scope = "" if total.sample.highest_hash is None else f", in a sample of {sum(copies):,} rows"
     warnings += duplicate_warnings(texts, sample.labels.tolist(), copies, scope)
     return Counted(own, paired, replace(sample, texts=texts, counts=None), warnings, sources)
 
 
-def _without_clusters(scored: Predictions, by_cluster: Predictions) -> Predictions:
+def _with_weights_alone(scored: Predictions, by_cluster: Predictions) -> Predictions:
     unlabelled = scored.unlabelled and replace(scored.unlabelled, clusters=None)
     return replace(scored, clusters=None, unlabelled=unlabelled, by_cluster=by_cluster)

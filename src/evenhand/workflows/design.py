@@ -61,6 +61,11 @@ class DesignColumns:
         return [name for name in (self.weight, self.strata, self.cluster) if name]
 
     @property
+    def has_keys(self) -> bool:
+        """Whether rows that are otherwise alike must be kept apart."""
+        return bool(self.strata or self.cluster)
+
+    @property
     def allows_blank_labels(self) -> bool:
         return bool(self.strata or self.partly_labelled)
 

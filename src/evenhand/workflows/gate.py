@@ -219,12 +219,16 @@ def _run(
     require_two_groups(new.groups)
     gap = columns.gap_for(new.scheme, new.groups)
     before, after = (measure(each, gap, bool(gap.minority)) for each in (old, new))
-    unknown = [*unknown_warnings(after.groups, after.overall, after.main_rate)]
+    unknown = [
+        note
+        for each in (after, before)
+        for note in unknown_warnings(each.groups, each.overall, each.main_rate)
+    ]
     if any(each.main_rate in (each.overall.bounds or ()) for each in (before, after)):
         raise InputError(
             "Too many rows have no labelled row to stand for them, so the gate could miss a "
             "regression. Label some rows of each stratum, or of each group and decision. "
-            + " ".join(unknown)
+            + unknown[0]
         )
     if after.gap is None:
         raise InputError(

@@ -24,7 +24,6 @@ from evenhand.data.labels import (
 )
 from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource
-from evenhand.data.votes import Votes
 from evenhand.errors import InputError, listing
 from evenhand.groups.grouping import Grouping, are_marks
 from evenhand.io.files import refuse_overwriting
@@ -44,6 +43,7 @@ from evenhand.io.table import (
 from evenhand.metrics.gaps import Gap
 from evenhand.options import option
 from evenhand.workflows.design import DesignColumns
+from evenhand.workflows.votes import Votes
 
 TEXT, LABEL = "text", "label"
 
@@ -218,7 +218,7 @@ def gather(
     named = [*single.values(), *grouping.columns, *voters]
     roots = [root for name in named for root in roots_of(name)]
     needed = None if keeps_others else [TEXT, LABEL, *named, *roots]
-    frame = _frame(data, needed, arrays, single.get("texts"), grouping.columns)
+    frame = _frame(data, needed, arrays, single.get("texts"), (*grouping.columns, *voters))
     frame = with_fields(frame, named)
     return Inputs(DataSource(table_in_memory(frame)), single, grouping, data is not None, voters)
 
@@ -339,7 +339,7 @@ def _group_columns(values: Any, name: str) -> dict[str, Any]:
     elif isinstance(values, np.ndarray) and values.ndim == 2:
         named = {str(at): each for at, each in enumerate(values.T)}
     elif isinstance(values, list) and values and isinstance(values[0], list | tuple):
-        if name == "members" and _are_lists_of_names(values):
+        if name == "votes" or (name == "members" and _are_lists_of_names(values)):
             return {name: [list(row) if isinstance(row, tuple) else row for row in values]}
         if any(not isinstance(row, list | tuple) or len(row) != len(values[0]) for row in values):
             raise InputError(

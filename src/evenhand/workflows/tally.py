@@ -7,20 +7,23 @@ import polars as pl
 
 from evenhand.arrays import Floats
 from evenhand.io.table import Column
-from evenhand.workflows.design import CLUSTER, WEIGHT
+from evenhand.workflows.design import CLUSTER, STRATUM, WEIGHT
 
 LABEL, SCORE, TEXT, ROW, COUNT = "label", "score", "text", "row", "count"
 SQUARES = "squared weight"
 SUMS = (COUNT, WEIGHT, SQUARES)
 MAX_SCORES = 500_000
+MAX_WITH_DESIGN = 100_000
+"""The same, for the wider rows of a sample with weights, strata or clusters."""
 MAX_TEXTS = 100_000
 
 _HASH = "hash"
 _MAX_TEXT_BYTES = 30_000_000
 # A float has 53 significant bits, and a rounded score keeps 10 of them: three digits.
-_BITS_DROPPED = 43
-# Whole clusters can be joined without biasing a variance. This many give an error to within 7%.
-_JOINED_CLUSTERS = 512
+# Beside a design, whose sums cost more, it keeps 7: two digits.
+_BITS_DROPPED, _BITS_DROPPED_WITH_DESIGN = 43, 46
+# Whole clusters can be joined without biasing a variance. This many give an error to within 9%.
+_JOINED_CLUSTERS = 256
 
 
 @dataclass
@@ -55,14 +58,16 @@ class Tally:
         self.pieces.append(piece)
         # Merging only once the pieces have tripled keeps the total work linear.
         waiting = sum(map(len, self.pieces[1:]))
-        if waiting >= 2 * len(self.pieces[0]) or max(waiting, len(piece)) > MAX_SCORES:
+        if waiting >= 2 * len(self.pieces[0]) or max(waiting, len(piece)) > _most_kept(piece):
             self._merge()
 
     def _merge(self) -> None:
         rows = stacked(*self.pieces)
         if not self.is_rounded:
             rows = summed(rows) if len(self.pieces) > 1 else rows
-            self.is_rounded = rows.height > MAX_SCORES and bool({SCORE, CLUSTER} & {*rows.columns})
+            self.is_rounded = rows.height > _most_kept(rows) and bool(
+                {SCORE, CLUSTER} & {*rows.columns}
+            )
         self.pieces = [summed(_coarser(rows)) if self.is_rounded else rows]
 
 
@@ -121,22 +126,33 @@ def stacked(*frames: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(frame.with_columns(alike(frame[name]) for name in mixed) for frame in frames)
 
 
-def rounded_scores(scores: Floats) -> Floats:
+def rounded_scores(scores: Floats, dropped: int = _BITS_DROPPED) -> Floats:
     """Keep the leading bits of a score or, near 1 where probabilities crowd, of what it lacks."""
     near_one = (scores > 0.5) & (scores <= 1)
     bits = np.where(near_one, 1 - scores, scores).view(np.int64)
-    bits += 1 << (_BITS_DROPPED - 1)
-    bits &= -1 << _BITS_DROPPED
+    bits += 1 << (dropped - 1)
+    bits &= -1 << dropped
     rounded = bits.view(np.float64)
     return np.where(near_one, 1 - rounded, rounded)
 
 
+def _most_kept(rows: pl.DataFrame) -> int:
+    return MAX_WITH_DESIGN if _has_design(rows) else MAX_SCORES
+
+
+def _has_design(rows: pl.DataFrame) -> bool:
+    return any(key in rows for key in (WEIGHT, STRATUM, CLUSTER))
+
+
 def _coarser(rows: pl.DataFrame) -> pl.DataFrame:
-    """Rounded scores and no clusters or, where there are no scores, fewer clusters."""
+    """Rounded scores in one stratum and cluster or, where there are no scores, fewer clusters."""
     if SCORE not in rows.columns:
         return rows.with_columns(pl.col(CLUSTER) % _JOINED_CLUSTERS)
-    rows = rows.with_columns(pl.col(CLUSTER) * 0) if CLUSTER in rows.columns else rows
-    return rows.with_columns(pl.Series(SCORE, rounded_scores(rows[SCORE].to_numpy())))
+    rows = rows.with_columns(
+        pl.lit(0, pl.Int64).alias(key) for key in (STRATUM, CLUSTER) if key in rows
+    )
+    dropped = _BITS_DROPPED_WITH_DESIGN if _has_design(rows) else _BITS_DROPPED
+    return rows.with_columns(pl.Series(SCORE, rounded_scores(rows[SCORE].to_numpy(), dropped)))
 
 
 def summed(rows: pl.DataFrame) -> pl.DataFrame:

@@ -202,8 +202,9 @@ def audit(
         The rows are a whole log, most of it with blank labels. Within each group and decision,
         the labelled rows are a random sample.
     votes : several columns, optional
-        A column for each annotator, blank where they did not vote. Without `y_true`, a row should
-        be flagged if half of its votes say so, or the share in `label_threshold`.
+        A column for each annotator, blank where they did not vote, or one that lists each row's
+        votes. Without `y_true`, a row should be flagged if half of its votes say so, or the share
+        in `label_threshold`.
 
     Returns
     -------

@@ -30,7 +30,7 @@ def with_votes(finding: Finding, audit: "AuditResult") -> Finding:
         return finding
     failed = [_RULES[rule][1] for rule, holds in audit.votes.holds.items() if not holds]
     clause = (
-        f"The finding is another {', and '.join(failed)}, so it may rest on disputed labels"
+        f"The finding changes {', and '.join(failed)}, so it may rest on disputed labels"
         if failed
         else "The finding is the same however the annotators' votes are counted"
     )

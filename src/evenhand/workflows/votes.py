@@ -1,7 +1,8 @@
-"""Labels from a column for each annotator."""
+"""Labels from a column for each annotator, or from one that lists each row's votes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 from evenhand.arrays import Ints
 from evenhand.data.labels import LabelScheme, is_no_label, label_key, truth_values
 from evenhand.errors import InputError, listing, note_if_any, shorten
+from evenhand.groups.lists import split_cells
 from evenhand.io.table import Column, Table
 from evenhand.options import option
 
@@ -25,10 +27,9 @@ class Votes:
     """A row is labelled 1 from this share of its votes. None if a label column decides."""
 
     def __post_init__(self) -> None:
-        if len(self.columns) < 2 or len(set(self.columns)) < len(self.columns):
+        if len(set(self.columns)) < len(self.columns):
             raise InputError(
-                f"{option('--votes')} names {listing(self.columns)}. Pass two or more different "
-                f"columns, one for each annotator, or a single column as {option('--label')}."
+                f"{option('--votes')} names {listing(self.columns)}. Name each column once."
             )
         if self.share is not None and not 0 < self.share <= 1:
             raise InputError(
@@ -38,8 +39,31 @@ class Votes:
 
     def counts(self, table: Table) -> tuple[Ints, Ints]:
         """Each row's votes to flag it, and all its votes."""
-        votes = np.array([self.read(table.column(name, "--votes")) for name in self.columns])
+        columns = [table.column(name, "--votes") for name in self.columns]
+        if len(columns) == 1:
+            return self._listed_counts(columns[0].with_lists_as_text())
+        votes = np.array([*map(self.read, columns)])
         return (votes == 1).sum(axis=0), (votes != _NO_VOTE).sum(axis=0)
+
+    def _listed_counts(self, column: Column) -> tuple[Ints, Ints]:
+        cells, codes = column.distinct()
+        try:
+            listed = split_cells(cells)
+        except ValueError as error:
+            raise InputError(
+                f"{column.title} holds objects, such as {shorten(str(error))}. Pass "
+                f"{option('--votes')} with a list of votes, or with a field for each annotator."
+            ) from error
+        owners = np.repeat(np.arange(len(cells)), [*map(len, listed)])
+        firsts = np.unique(codes, return_index=True)[1][-len(cells) :] if cells else owners
+        values = pl.Series(column.values.name, [*chain.from_iterable(listed)], pl.String)
+        votes = self.read(replace(column, values=values, rows=column.rows[firsts[owners]]))
+        # The last place is for an empty cell.
+        to_flag, cast = (
+            np.bincount(owners[chosen], minlength=len(cells) + 1)
+            for chosen in (votes == 1, votes != _NO_VOTE)
+        )
+        return to_flag[codes], cast[codes]
 
     def labels(self, to_flag: Ints, cast: Ints) -> pl.Series:
         """Null for a row without a vote."""
@@ -49,6 +73,11 @@ class Votes:
     def warnings(self, votes: Ints, rows: Ints) -> list[str]:
         """About all the labelled rows, of which each entry stands for `rows`."""
         to_flag, cast = votes.T
+        if cast.max() < 2:
+            raise InputError(
+                f"No row has two votes in {listing(self.columns)}. Pass {option('--votes')} with a "
+                f"column for each annotator, or a single label as {option('--label')}."
+            )
         if self.positive and not to_flag.any():
             raise InputError(
                 f"No vote is {listing(self.positive)}. Pass {option('--positive')} with the votes "
