@@ -3,7 +3,7 @@
 Unless a case says otherwise, a log has 20,000 rows in five equal groups over ten weeks. A quarter
 should be flagged, recall is 80%, and the FPRs are 3%. Every run is seeded.
 
-Run: python benchmarks/trend_error_rates.py [--runs 1000] [--only WORD]
+Run: python benchmarks/trend_error_rates.py [--runs 500] [--only WORD]
 """
 
 import argparse
@@ -11,12 +11,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+import evenhand
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.metrics.trend import Trend, measure_trend
 from evenhand.scoring.predictions import Predictions
 
 SCHEME = LabelScheme((0, 1), (1,))
+MONDAY = np.datetime64("2024-01-01")
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,10 @@ class Log:
     declares_clusters: bool = True
     sampled: bool = False
     """A flagged row is labelled ten times as often, but three times in the later half."""
+    partly_labelled: bool = False
+    """The sample's labels stand in the whole log, which has no weights."""
 
-    def draw(self, random: np.random.Generator) -> Predictions:
+    def trend(self, random: np.random.Generator) -> Trend:
         size = self.authors or self.rows
         busy = np.geomspace(1, self.growth, self.periods)
         periods = random.choice(self.periods, size, p=busy / busy.sum())
@@ -73,13 +77,16 @@ class Log:
         flags = random.random(self.rows) < chances
         weights = np.where(flags, 1, np.where(elapsed < 0.5, 10, 3)) ** self.sampled
         kept = random.random(self.rows) < 1 / weights
+        if self.partly_labelled:
+            days, known = MONDAY + 7 * periods, np.where(kept, labels, np.nan)
+            return evenhand.audit(known, flags, groups, times=days, partly_labelled=True).trend
         clusters = clusters * self.declares_clusters
         # Like rows are merged, as an audit merges them.
         columns = np.array([labels, flags, groups, periods, weights, clusters])[:, kept]
         shape = columns.max(axis=1) + 1
         cells, counts = np.unique(np.ravel_multi_index(columns, shape), return_counts=True)
         labels, flags, groups, periods, weights, clusters = np.unravel_index(cells, shape)
-        return Predictions(
+        log = Predictions(
             SCHEME,
             labels,
             flags,
@@ -87,12 +94,13 @@ class Log:
             counts=counts,
             weights=weights.astype(float) if self.sampled else None,
             clusters=clusters if clusters.any() else None,
-            times=np.datetime64("2024-01-01") + 7 * periods,
+            times=MONDAY + 7 * periods,
         )
+        return measure_trend(log, "week")
 
     def trends(self, runs: int) -> list[Trend]:
         random = np.random.default_rng(0)
-        return [measure_trend(self.draw(random), "week") for _ in range(runs)]
+        return [self.trend(random) for _ in range(runs)]
 
 
 STEADY = {
@@ -102,6 +110,7 @@ STEADY = {
     "60 groups, 3,000 rows, traffic that grows 100-fold": Log(3000, 60, growth=100),
     "a changing mix of groups and labels": Log(mix_changes=True),
     "a weighted sample whose design changes halfway": Log(sampled=True),
+    "the same labels, in a partly labelled log": Log(sampled=True, partly_labelled=True),
     "1,000 authors who differ, with --cluster": Log(authors=1000),
     "1,000 authors who differ, without it": Log(authors=1000, declares_clusters=False),
     "rates that swing from day to day, with the day as --cluster": Log(daily_swings=True),
@@ -130,7 +139,7 @@ def named(log: Log, runs: int) -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--only", default="")
     arguments = parser.parse_args()
     for title, measure, logs in (

@@ -17,6 +17,7 @@ _KEYWORDS: Keywords = {
     "--pred": "y_pred",
     "--score": "scores",
     "--text": "texts",
+    "--time": "times",
     "--weight": "weights",
 }
 _caller: ContextVar[Keywords] = ContextVar("caller", default=_KEYWORDS)

@@ -9,6 +9,8 @@ from evenhand.cli.console import report
 from evenhand.cli.options import Option, command
 from evenhand.errors import InputError
 
+_TIME = "Over time"
+
 
 @command(
     o.DATA,
@@ -22,6 +24,7 @@ from evenhand.errors import InputError
         type=float,
     ),
     *o.EXTERNAL_MODEL,
+    *o.HOSTED,
     Option(
         "--why/--no-why", None, "Look in the texts for the causes of false positives.", default=True
     ),
@@ -31,7 +34,11 @@ from evenhand.errors import InputError
     *o.GROUPING,
     o.TEXT,
     *o.label_options("y_true"),
+    o.POLICY,
     o.VOTES,
+    Option("--time times", "COL", "A column of dates, to test each group for a trend.", _TIME),
+    Option("--every", "day|week|month", "The period. By default it fits the dates' span.", _TIME),
+    Option("--date-order", "dmy|mdy|ymd", "How to read 01/02/24, if no cell shows it.", _TIME),
     *o.DESIGN,
     o.PARTLY_LABELLED,
     *o.READING,

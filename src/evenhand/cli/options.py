@@ -18,7 +18,10 @@ from evenhand.options import caller_warnings
 COLUMNS, GROUPS, SPLIT = "Columns and labels", "Groups", "Split"
 LIMITS, FILES, SAMPLING = "Limits on harm", "Reading files", "How the rows were sampled"
 DATA_HELP = "A CSV, TSV, JSON, JSON Lines, Parquet or xlsx file, a folder or glob, or dataset:NAME."
-REF_HELP = "A saved folder, `hf:NAME`, `python:module:attribute` or a skops file."
+REF_HELP = (
+    "A saved folder, `hf:NAME`, `python:module:attribute`, a skops file, `openai:MODEL`, "
+    "`chat:MODEL,policy=FILE` or `tei:URL`."
+)
 
 
 class Option(click.Option):
@@ -189,10 +192,11 @@ VOTES = Option(
 
 
 def without_default_label(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Beside --votes, a label column counts only if it was named."""
+    """Beside --votes or --policy, a label column counts only if it was named."""
     source = click.get_current_context().get_parameter_source("y_true")
     is_default = source == click.core.ParameterSource.DEFAULT
-    return arguments | {"y_true": None} if arguments["votes"] and is_default else arguments
+    has_others = arguments["votes"] or arguments.get("policies")
+    return arguments | {"y_true": None} if has_others and is_default else arguments
 
 
 MODEL_SPEC = Option(
@@ -215,6 +219,18 @@ EXTERNAL_MODEL = (
         multiple=True,
     ),
     Option("--trust", None, "Load pickles and custom types, which can run any code.", is_flag=True),
+)
+
+HOSTED = (
+    Option("--max-calls", "N", "The most requests to make to a hosted model.", type=int),
+    Option("--refresh", None, "Ask a hosted model again, whatever is cached.", is_flag=True),
+)
+POLICY = Option(
+    "--policy policies",
+    "LABEL=OUTPUT[@X]",
+    "A label column, then a score column or a model's category, and any threshold. Repeatable.",
+    COLUMNS,
+    multiple=True,
 )
 
 SPLIT_BY = Option("--split-by", "COL", "Keep each author or thread in one split.", SPLIT)

@@ -196,7 +196,7 @@ def measure(predictions: Predictions, gap: Gap, minority_is_fixed: bool = True) 
     )
     faults = [audit.fault.warning] if audit.fault else []
     return audit.warned(
-        [*faults, *predictions.warnings, *group_warnings(predictions.groups), *_warnings(audit)]
+        [*faults, *predictions.warnings, *group_warnings(predictions.groups), *rate_warnings(audit)]
     )
 
 
@@ -224,7 +224,7 @@ def _rms_gap(correct: list[Outcomes]) -> Estimate | None:
     return Estimate(*map(math.sqrt, squares))
 
 
-def _warnings(audit: Audit) -> Iterable[str]:
+def rate_warnings(audit: Audit) -> Iterable[str]:
     rate, rows = audit.main_rate, ROWS_OF[audit.main_rate]
     yield from unknown_warnings(audit.groups, audit.overall, rate)
     lacking = [name for name, group in audit.groups.items() if rate in group.undefined]

@@ -6,6 +6,8 @@ steps however they were passed.
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from evenhand.errors import listing, shorten
@@ -18,11 +20,13 @@ from evenhand.metrics.verdict import Verdict, rows_to_settle
 if TYPE_CHECKING:
     from evenhand.metrics.audit import Audit
     from evenhand.metrics.gate import GateDecision
+    from evenhand.metrics.trend import Trend
 
 ROWS_OF = {"fpr": "harmless rows", "recall": "rows that should be flagged", "accuracy": "rows"}
 
 # A difference too small to be worth labelling for: it is bounded, and not chased.
 _NEGLIGIBLE = 0.02
+_MAX_STEPS = 4
 
 
 def audit_steps(audit: Audit) -> list[str]:
@@ -62,6 +66,32 @@ def audit_steps(audit: Audit) -> list[str]:
         if audit.gap_kind == "fpr" and not audit.recall_gap_found:
             steps += _label_more(audit, "recall")
     return steps or ["Run `evenhand gate` on each new model before it ships."]
+
+
+def trend_steps(trend: Trend) -> list[str]:
+    if not any(each.is_worsening for each in trend.all_rates()):
+        return []
+    whose = f" of {listing(map(_quoted, trend.getting_worse), 3)}" * bool(trend.getting_worse)
+    return [
+        f"Audit the latest rows{whose} with their texts, to see which are newly wrong. To tell a "
+        "change in the model from one in the traffic, score old rows again, and run "
+        "`evenhand gate` on both scores."
+    ]
+
+
+def policy_steps(audits: Mapping[str, Audit]) -> list[str]:
+    """Each policy's first step, with policies that share one named together."""
+    urgent = {
+        name: audit
+        for name, audit in audits.items()
+        if audit.fault or audit.gap_found or audit.recall_gap_found
+    }
+    named = defaultdict(list)
+    for name, audit in (urgent or audits).items():
+        named[audit.next_steps[0]].append(_quoted(name))
+    steps = [f"Under {listing(names, 6)}: {step}" for step, names in named.items()]
+    causes = "To look for the causes, audit one policy alone, with `--label` and its texts."
+    return [causes] * any(audit.gap_found for audit in audits.values()) + steps[:_MAX_STEPS]
 
 
 def debias_steps(verdict: Verdict, before: Audit, method: str) -> list[str]:

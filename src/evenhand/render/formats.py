@@ -62,6 +62,10 @@ def auc_cell(estimate: Estimate | None, is_small: bool) -> str:
     return f"{estimate.value:.3f}{mark} ({estimate.low:.3f} to {estimate.high:.3f})"
 
 
+def p_value_phrase(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
 def yes_no(answer: bool | None) -> str:
     return UNDEFINED if answer is None else "yes" if answer else "no"
 

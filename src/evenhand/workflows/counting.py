@@ -5,9 +5,10 @@ distinct row and a sample of the texts, which depend neither on the data's size 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from evenhand.data.duplicates import duplicate_warnings
 from evenhand.data.labels import MAX_CLASSES, classes_in, filled, labelled_rows, refuse_shares
 from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource, chunks_of
+from evenhand.data.times import Calendar, day_keys
 from evenhand.errors import InputError, merged, note_if_any
 from evenhand.groups.grouping import MAX_GROUPS, Grouping
 from evenhand.io.reader import Shard, Wanted, no_rows
@@ -54,9 +56,13 @@ from evenhand.workflows.tally import (
 )
 from evenhand.workflows.tally import stacked as stacked
 
+if TYPE_CHECKING:
+    from evenhand.metrics.unanswered import Unanswered
+
 MAX_PATTERNS = 100_000
 
 _GROUP, _DECISION, _PATTERN = "group", "decision", "pattern"
+_DAY, _PERIOD, _REASON = "day", "period", "reason"
 _VOTES = ("votes to flag", "votes")
 _ROUNDED = (
     f"There are more than {MAX_SCORES:,} different scores, so the AUCs and the curve use them "
@@ -80,27 +86,60 @@ class Counted:
     warnings: list[str]
     sources: Sequence[PredictionSource]
     """As prepared for these labels."""
+    unanswered: "Unanswered | None" = None
+    """With a hosted model: the rows that it gave no answer for, which are in nothing else here."""
+    dated: Predictions | None = None
+    """With a calendar: the first source's, without scores, and with each row's period."""
+    every: str = ""
+    """The length of those periods."""
+    duplicates: list[str] = field(default_factory=list)
+    """The warning of duplicate texts, if any, which holds whatever the labels are."""
 
 
 def count_rows(
     data: DataSource, columns: Columns, sources: Sequence[PredictionSource], with_texts: bool
 ) -> Counted:
+    return count_policies(data, [(columns, sources)], with_texts)[0]
+
+
+def count_policies(
+    data: DataSource, jobs: Sequence[tuple[Columns, Sequence[PredictionSource]]], with_texts: bool
+) -> list[Counted]:
+    """`count_rows` for each job, in one pass. Only the first gets a sample of the texts.
+
+    The jobs differ in their labels and their sources' outputs, and share their groups and models.
+    """
     shards, warnings = data.shards()
-    counter = _Counter(columns, sources, with_texts)
+    counters = [_Counter(*job, with_texts and not at) for at, job in enumerate(jobs)]
+    wanted = _Pass(counters).wanted
     if isinstance(shards[0], Shard) and not shards[0].is_file:
         # A pipe can be read only once, and a model needs the labels before it scores a row.
-        shards = [data.whole(counter.wanted.names)]
+        shards = [data.whole(wanted.names)]
+    for source in counters[0].sources:
+        source.announce(chunk for shard in shards for chunk in chunks_of(shard, wanted))
 
     @cache
-    def read_labels() -> Column:
-        total = _Counter(columns).over(data.name, shards)
-        frame = total.joint.frame()
-        has_label, _ = total.labelled(frame, columns, counter.sources)
-        return total.column(frame.filter(has_label(frame)), LABEL)
+    def label_totals() -> list[_Total]:
+        return _Pass([_Counter(each.columns) for each in counters]).over(data.name, shards)
 
-    sources = [source.prepared(read_labels, columns.positive) for source in sources]
-    total = replace(counter, sources=sources).over(data.name, shards)
-    return _counted(total, columns, sources, warnings)
+    def prepared(at: int, counter: _Counter) -> _Counter:
+        @cache
+        def read_labels() -> Column:
+            total = label_totals()[at]
+            frame = total.joint.frame()
+            has_label, _ = total.labelled(frame, counter.columns, counter.sources)
+            return total.column(frame.filter(has_label(frame)), LABEL)
+
+        sources = [each.prepared(read_labels, counter.columns.positive) for each in counter.sources]
+        return replace(counter, sources=sources)
+
+    counters = [prepared(at, counter) for at, counter in enumerate(counters)]
+    totals = _Pass(counters).over(data.name, shards)
+    first, *others = (
+        _counted(total, counter.columns, counter.sources, warnings)
+        for total, counter in zip(totals, counters, strict=True)
+    )
+    return [first, *(replace(each, warnings=each.warnings + first.duplicates) for each in others)]
 
 
 @dataclass
@@ -123,6 +162,10 @@ class _Total:
     """Each combination of member columns, beside the hash that the other tallies know it by."""
     heaviest: tuple[float, str] = (0, "")
     """The greatest weight, and where it first stands."""
+    asked: Tally = field(default_factory=Tally)
+    """With a hosted model: the groups of every row, and the reason if it has no answer."""
+    dated: Tally = field(default_factory=Tally)
+    """With a calendar: as `joint`, with each row's day."""
 
     def weigh(self, heaviest: tuple[float, str]) -> None:
         self.heaviest = max(self.heaviest, heaviest, key=lambda each: each[0])
@@ -132,8 +175,7 @@ class _Total:
         for ours, theirs in zip(self._tallies(), later._tallies(), strict=True):
             ours.extend(theirs, self.last_row)
         self.sample.extend(later.sample, self.last_row)
-        if later.patterns.pieces:
-            self.patterns.extend(later.patterns, self.last_row)
+        self.names = later.names | self.names
         for origin, notes in later.notes.items():
             self.notes[origin] += notes
         self.files = (*(self.files or [(0, self.source)]), (self.last_row, later.source))
@@ -180,7 +222,8 @@ class _Total:
         return grouping.of_keys(keys, frame.height)
 
     def _tallies(self) -> list[Tally]:
-        return [*self.own, self.joint] if self.has_own_joint else self.own
+        joint = [self.joint] if self.has_own_joint else []
+        return [*self.own, *joint, self.patterns, self.asked, self.dated]
 
     @property
     def has_own_joint(self) -> bool:
@@ -231,51 +274,59 @@ class _Counter:
             return Wanted(labels, [text, *grouping.columns], keeps_others=False)
         names = [*labels, *grouping.columns, *(source.column for source in self.sources)]
         names += columns.design.names
+        names += [columns.calendar.column] if columns.calendar else []
         names += columns.votes.columns if columns.votes and not columns.votes_decide else ()
         names += [text] if grouping.infer else []
         return Wanted(names, [text] if self.with_texts else [], keeps_others=False)
 
-    def over(self, name: str, shards: Sequence[Shard | Table]) -> _Total:
-        is_in_memory = isinstance(shards[0], Table)
-        tasks = [(shard,) for shard in shards]
-        totals = map(self.of_shard, shards) if is_in_memory else in_order(self.of_shard, tasks)
-        read = (total for total in totals if total.names)
-        if (whole := next(read, None)) is None:
-            raise no_rows(name) if name else InputError("There are no rows. Pass one or more.")
-        for total in read:
-            whole.extend(total)
-            self._check_patterns(whole)
-        return replace(whole, source=name, files=whole.files or ((0, whole.source),))
-
-    def of_shard(self, shard: Shard | Table) -> _Total:
+    def start(self, source: str) -> _Total:
         own = [Tally() for _ in self.sources]
         # A tally with many scores lets go of its strata and clusters, so another must keep them.
         is_enough = len(own) == 1 and (
             isinstance(self.sources[0], DecisionColumn) or not self.columns.design.has_keys
         )
-        total = _Total(shard.source, own, own[0] if is_enough else Tally())
-        with step("Counting rows") as advance:
-            for chunk in filter(len, chunks_of(shard, self.wanted)):
-                self._add(chunk, total)
-                self._check_patterns(total)
-                self._refuse_early(total)
-                advance(len(chunk))
-        return total
+        return _Total(source, own, own[0] if is_enough else Tally())
 
-    def _add(self, chunk: Table, total: _Total) -> None:
+    def shared(self, chunk: Table) -> dict[str, pl.Series]:
+        """What is the same under every policy: the groups, the days, and who went unanswered."""
         columns = self.columns
-        shared = {LABEL: columns.labels(chunk).categories()}
-        if self.sources:
-            keys = columns.grouping.keys(chunk, columns.text)
-            shared |= {f"{_GROUP} {at}": key for at, key in enumerate(keys)}
+        if not self.sources:
+            return {}
+        keys = columns.grouping.keys(chunk, columns.text)
+        found = {f"{_GROUP} {at}": key for at, key in enumerate(keys)}
+        if columns.calendar:
+            found[_DAY] = day_keys(chunk.column(columns.calendar.column, "--time"))
+        if reasons := [source.unanswered(chunk) for source in self.sources if source.remote]:
+            # A row that one model misses is left out for all, so that they stay paired.
+            found[_REASON] = reduce(pl.Series.fill_null, reasons)
+        return found
+
+    def add(self, chunk: Table, shared: Mapping[str, pl.Series], total: _Total) -> None:
+        columns = self.columns
+        named = {LABEL: columns.labels(chunk).categories(), **shared}
+        total.names = {key: each.name for key, each in named.items()} | total.names
         total.notes[None] += [*chunk.warnings, *columns.threshold_warnings(chunk)]
-        rows = pl.DataFrame({**shared, ROW: chunk.rows})
+        total.last_row = int(chunk.rows[-1])
+        rows = pl.DataFrame({**named, ROW: chunk.rows})
         if self.sources and len(columns.grouping.members) > 1:
             # Otherwise every member column would be stored again for each different score.
-            members = pl.exclude(LABEL, ROW)
-            rows = rows.with_columns(pl.struct(members).hash().alias(_PATTERN))
-            total.patterns.add(rows.drop(LABEL))
-            rows = rows.select(LABEL, _PATTERN, ROW)
+            members = pl.exclude(LABEL, ROW, _DAY, _REASON)
+            pattern = rows.select(pl.struct(members).hash().alias(_PATTERN)).to_series()
+            total.patterns.add(rows.select(members, ROW, pattern))
+            rows = rows.drop(rows.select(members).columns).with_columns(pattern)
+            self.check_patterns(total)
+        if _REASON in shared:
+            total.asked.add(rows.drop(LABEL, _DAY, strict=False))
+            answered = np.flatnonzero(shared[_REASON].is_null())
+            chunk, rows = chunk.take(answered), rows.drop(_REASON)[answered]
+        if len(chunk):
+            self._add_answered(chunk, rows, total)
+            self._refuse_early(total)
+
+    def _add_answered(self, chunk: Table, rows: pl.DataFrame, total: _Total) -> None:
+        columns = self.columns
+        # The days have a tally of their own, so that they change none of the other figures.
+        days, rows = rows.get_column(_DAY, default=None), rows.drop(_DAY, strict=False)
         about = self._about_rows(chunk, total) if self.sources else {}
         rows = rows.with_columns(**about) if about else rows
         outputs = [source.outputs(chunk) for source in self.sources]
@@ -294,9 +345,9 @@ class _Counter:
                 self._sample(chunk, own, total)
         if total.has_own_joint:
             total.joint.add(rows.with_columns(**decisions))
-        named = shared | decisions | about
-        total.names = total.names or {key: each.name for key, each in named.items()}
-        total.last_row = int(chunk.rows[-1])
+        if days is not None:
+            total.dated.add(rows.with_columns(days, **decisions))
+        total.names = {key: each.name for key, each in (decisions | about).items()} | total.names
 
     def _about_rows(self, chunk: Table, total: _Total) -> dict[str, pl.Series]:
         """The design of the sample, and the votes."""
@@ -329,7 +380,7 @@ class _Counter:
         except InputError as error:
             total.notes[None].append(f"Some texts were not searched for causes. {error}")
 
-    def _check_patterns(self, total: _Total) -> None:
+    def check_patterns(self, total: _Total) -> None:
         """Blanks and spellings can make one combination look like many, so read them to be sure."""
         pieces = total.patterns.pieces
         if len(pieces) == 1 and len(pieces[0]) > MAX_PATTERNS:
@@ -353,6 +404,44 @@ class _Counter:
         for at, source in enumerate(self.sources):
             total.groups(rows, self.columns.grouping)
             source.check(total.column(rows, f"{_DECISION} {at}"), labels)
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """One reading of the data, which feeds each counter's total."""
+
+    counters: Sequence[_Counter]
+
+    @property
+    def wanted(self) -> Wanted:
+        each = [counter.wanted for counter in self.counters]
+        required = dict.fromkeys(name for wanted in each for name in wanted.required)
+        return replace(each[0], required=[*required])
+
+    def over(self, name: str, shards: Sequence[Shard | Table]) -> list[_Total]:
+        is_in_memory = isinstance(shards[0], Table)
+        tasks = [(shard,) for shard in shards]
+        found = map(self.of_shard, shards) if is_in_memory else in_order(self.of_shard, tasks)
+        read = (totals for totals in found if totals[0].names)
+        if (wholes := next(read, None)) is None:
+            raise no_rows(name) if name else InputError("There are no rows. Pass one or more.")
+        for totals in read:
+            for counter, whole, total in zip(self.counters, wholes, totals, strict=True):
+                whole.extend(total)
+                counter.check_patterns(whole)
+        return [
+            replace(each, source=name, files=each.files or ((0, each.source),)) for each in wholes
+        ]
+
+    def of_shard(self, shard: Shard | Table) -> list[_Total]:
+        totals = [counter.start(shard.source) for counter in self.counters]
+        with step("Counting rows") as advance:
+            for chunk in filter(len, chunks_of(shard, self.wanted)):
+                shared = self.counters[0].shared(chunk)
+                for counter, total in zip(self.counters, totals, strict=True):
+                    counter.add(chunk, shared, total)
+                advance(len(chunk))
+        return totals
 
 
 @dataclass(frozen=True)
@@ -385,6 +474,8 @@ class _Reading:
         found = self._decided(frame, at)
         if self.columns.votes:
             found = replace(found, votes=frame.select(_VOTES).to_numpy())
+        if _PERIOD in frame.columns:
+            found = replace(found, times=frame[_PERIOD].to_numpy())
         if design.cluster:
             found = replace(found, clusters=frame[CLUSTER].to_numpy())
         if not (design.weight or design.allows_blank_labels):
@@ -399,6 +490,10 @@ class _Reading:
         elif design.partly_labelled:
             models = [self._decided(frame, each) for each in range(len(self.sources))]
             strata = strata_of_log(models, is_labelled)
+            if found.times is not None:
+                # The share that gets a label changes with the team, and with the queue's length.
+                periods = np.unique(found.times, return_inverse=True)[1]
+                strata = np.unique(strata * (periods.max() + 1) + periods, return_inverse=True)[1]
         else:
             return found
         factors = stand_in_factors(strata, found.mass, is_labelled)
@@ -427,6 +522,28 @@ class _Reading:
             warnings += votes.warnings(found.votes, rows[is_labelled])
         return warnings
 
+    def sample(self, frame: pl.DataFrame) -> tuple[Predictions | None, list[str]]:
+        """The rows that kept their texts, and warnings of duplicates. `frame` has all the rows."""
+        kept = self.total.sample
+        if kept.rows is None or not self.has_label(kept.rows).any():
+            return None, []
+        sampled = kept.rows.filter(self.has_label(kept.rows))
+        # Read beside the merged rows, with a count of 0, the sample gets their classes and groups.
+        uncounted = sampled.select(frame.columns).with_columns(pl.col(COUNT) * 0)
+        both = self.every_row(stacked(frame, uncounted), 0)
+        sample = both.take(np.arange(frame.height, len(both)))
+        texts, copies = sampled[TEXT].to_list(), sampled[COUNT].to_list()
+        scope = "" if kept.highest_hash is None else f", in a sample of {sum(copies):,} rows"
+        warnings = duplicate_warnings(texts, sample.labels.tolist(), copies, scope)
+        return replace(sample, texts=texts, counts=None), warnings
+
+    def dated(self, calendar: Calendar) -> tuple[Predictions, str, list[str]]:
+        """The labelled rows with their periods, the length of those, and any warnings."""
+        frame = self.total.dated.frame()
+        periods, every, warnings = calendar.periods(self.total.column(frame, _DAY))
+        frame = self.kept(frame.with_columns(pl.Series(_PERIOD, periods)))
+        return self.labelled(frame, 0), every, warnings
+
     def _decided(self, frame: pl.DataFrame, at: int) -> Predictions:
         labels, decisions = (self.total.column(frame, key) for key in (LABEL, f"{_DECISION} {at}"))
         scores = frame[SCORE].to_numpy() if SCORE in frame.columns else None
@@ -439,6 +556,14 @@ class _Reading:
 def _counted(
     total: _Total, columns: Columns, sources: Sequence[PredictionSource], warnings: list[str]
 ) -> Counted:
+    unanswered = None
+    if total.asked.pieces:
+        from evenhand.metrics.unanswered import Unanswered
+
+        asked = total.asked.frame()
+        groups = total.groups(asked, columns.grouping)
+        unanswered = Unanswered.of(total.column(asked, _REASON), groups)
+        warnings = [*unanswered.warnings, *warnings]
     frames = [each.frame() for each in total.own]
     joint = total.joint.frame() if total.has_own_joint else frames[0]
     has_label, label_warnings = total.labelled(joint, columns, sources)
@@ -454,21 +579,14 @@ def _counted(
             warnings.append(_ROUNDED_WITH_DESIGN if columns.design.names else _ROUNDED)
             if columns.design.has_keys:
                 own[at] = _with_weights_alone(own[at], paired[at])
-    if (sampled := total.sample.rows) is None or not has_label(sampled).any():
-        return Counted(own, paired, None, warnings, sources)
-    sampled = sampled.filter(has_label(sampled))
-    # Read beside the merged rows, with a count of 0, the sample gets their classes and groups.
-    # Only the joint tally is sure to have kept the strata, which give its weights.
+    # Only the joint tally is sure to have kept the strata, which give the sample its weights.
     beside = frames[0]
     if total.own[0].is_rounded and columns.design.strata and SCORE in beside.columns:
         beside = joint.with_columns(pl.lit(0.0).alias(SCORE)).select(beside.columns)
-    uncounted = sampled.select(beside.columns).with_columns(pl.col(COUNT) * 0)
-    both = reading.every_row(stacked(beside, uncounted), 0)
-    sample = both.take(np.arange(beside.height, len(both)))
-    texts, copies = sampled[TEXT].to_list(), sampled[COUNT].to_list()
-    scope = "" if total.sample.highest_hash is None else f", in a sample of {sum(copies):,} rows"
-    warnings += duplicate_warnings(texts, sample.labels.tolist(), copies, scope)
-    return Counted(own, paired, replace(sample, texts=texts, counts=None), warnings, sources)
+    sample, duplicates = reading.sample(beside)
+    dated, every, doubts = reading.dated(columns.calendar) if columns.calendar else (None, "", [])
+    warnings += [*duplicates, *doubts]
+    return Counted(own, paired, sample, warnings, sources, unanswered, dated, every, duplicates[:1])
 
 
 def _with_weights_alone(scored: Predictions, by_cluster: Predictions) -> Predictions:

@@ -24,6 +24,7 @@ from evenhand.data.labels import (
 )
 from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource
+from evenhand.data.times import Calendar
 from evenhand.errors import InputError, listing
 from evenhand.groups.grouping import Grouping, are_marks
 from evenhand.io.files import refuse_overwriting
@@ -66,6 +67,9 @@ class Columns:
     """Makes a label of a share of votes: one of this or more means flagged."""
     design: DesignColumns = field(default_factory=DesignColumns)
     votes: Votes | None = None
+    calendar: Calendar | None = None
+    label_flag: str = "--label"
+    """The option that names the labels' column."""
 
     def __post_init__(self) -> None:
         if self.label_threshold is None:
@@ -89,7 +93,7 @@ class Columns:
         if self.votes and self.votes_decide:
             labels = self.votes.labels(*self.votes.counts(table))
             return Column(labels, table.source, table.rows, table.files)
-        column = table.column(self.label, "--label")
+        column = table.column(self.label, self.label_flag)
         if self.label_threshold is None:
             return column
         return replace(column, values=from_shares(column, self.label_threshold))

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,13 +11,14 @@ import polars as pl
 
 from evenhand.arrays import Floats
 from evenhand.data.labels import LabelScheme, truth_values
-from evenhand.errors import InputError, shorten
+from evenhand.errors import InputError, listing, shorten
 from evenhand.io.table import Table, name_key
 from evenhand.options import option
+from evenhand.scoring.calls import Remote
 from evenhand.scoring.model import Model
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD
 from evenhand.scoring.sources import ModelSource, Outputs, PredictionSource, ScoreColumn
-from evenhand.workflows.inputs import several
+from evenhand.workflows.inputs import Columns, Inputs, several
 
 if TYPE_CHECKING:
     from evenhand.models.references import ModelReference
@@ -48,7 +49,7 @@ def parse_policies(given: Any, sides: int = 1) -> list[Policy]:
     For two classifiers, one output serves both, and `OLD,NEW` gives each its own.
     """
     if isinstance(given, Mapping):
-        given = [f"{label}={output}" for label, output in given.items()]
+        given = [f"{label}={'@'.join(map(str, several(each)))}" for label, each in given.items()]
     policies = [_policy(str(each), sides) for each in several(given)]
     if len(policies) > MAX_POLICIES:
         raise InputError(
@@ -93,6 +94,39 @@ def _output(text: str, policy: str) -> Output:
     return Output(name.strip(), threshold)
 
 
+def policy_arguments(policies: Sequence[Policy]) -> dict[str, str]:
+    """For `gather`, which reads only the columns of a frame that some argument names."""
+    names = [name for each in policies for name in (each.label, *(o.name for o in each.outputs))]
+    return {f"policy {at}": name for at, name in enumerate(names)}
+
+
+def policy_columns(
+    policies: Sequence[Policy], inputs: Inputs, columns_of: Callable[[Inputs], Columns]
+) -> list[Columns]:
+    """Each policy's columns, from a function that calls `Inputs.columns` for "y_true".
+
+    The votes of a policy are those whose names start with its own, and they give its labels.
+    """
+    if "y_true" in inputs.names:
+        raise InputError(f"{option(_FLAG)} names the labels. Leave out {option('--label')}.")
+    votes: dict[str, list[str]] = {each.label: [] for each in policies}
+    for name in inputs.votes:
+        if not (owners := [each for each in votes if name_key(name).startswith(name_key(each))]):
+            raise InputError(
+                f"Beside {option(_FLAG)}, each column of {option('--votes')} must start with the "
+                f'name of its policy ({listing(votes)}), and "{shorten(name)}" does not. Rename it.'
+            )
+        votes[max(owners, key=len)].append(name)
+    found = []
+    for label, own in votes.items():
+        names = inputs.names if own else inputs.names | {"y_true": label}
+        columns = columns_of(replace(inputs, names=names, votes=tuple(own)))
+        if columns.gap == "tpr":
+            raise InputError(f"A policy flags a row or not. Leave out {option('--gap', 'tpr')}.")
+        found.append(replace(columns, label_flag=_FLAG))
+    return found
+
+
 def policy_sources(
     outputs: Sequence[Output], text: str, model: "ModelReference | None", threshold: float | None
 ) -> list[PredictionSource]:
@@ -100,16 +134,16 @@ def policy_sources(
     cuts = [threshold if each.threshold is None else each.threshold for each in outputs]
     if model is None:
         return [
-            _PolicyColumn(each.name, DEFAULT_THRESHOLD if cut is None else cut)
+            _PolicyColumn(each.name, DEFAULT_THRESHOLD if cut is None else cut, _FLAG)
             for each, cut in zip(outputs, cuts, strict=True)
         ]
     if model.positive:
         raise InputError(
             f"{option(_FLAG)} names the model's categories. Leave out {option('--model-positive')}."
         )
-    shared = _SharedModel(model, outputs[0].name)
+    shared = _SharedModel(model, [each.name for each in outputs])
     return [
-        ModelSource(text, _Category(shared, each.name), cut)
+        _CategorySource(text, _Category(shared, each.name), cut, threshold_flag=_FLAG)
         for each, cut in zip(outputs, cuts, strict=True)
     ]
 
@@ -133,18 +167,24 @@ class _SharedModel:
     """Opened once, and asked once for each chunk, however many of its categories are read."""
 
     reference: "ModelReference"
-    any_category: str
+    categories: Sequence[str]
     last: tuple[list[str | None], Floats] | None = field(default=None, repr=False)
 
     @cached_property
     def model(self) -> Model:
-        named = () if self.reference.is_ours else (self.any_category,)
+        # Any other model needs a flagged class to be opened, or says that it lacks one.
+        named = () if self.reference.is_ours or self.reference.is_hosted else self.categories[:1]
         try:
             return replace(self.reference, positive=named).model
         except InputError as error:
             raise InputError(
                 str(error).replace(option("--model-positive"), option(_FLAG))
             ) from error
+
+    @cached_property
+    def schemes(self) -> dict[str, LabelScheme]:
+        """All at once, so that a misspelt category is refused before texts are paid for."""
+        return {each: LabelScheme.of(self.model.classes, [each], _FLAG) for each in self.categories}
 
     def predict_proba(self, texts: Iterable[str | None]) -> Floats:
         texts = list(texts)
@@ -153,7 +193,7 @@ class _SharedModel:
         return self.last[1]
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return _SharedModel, (self.reference, self.any_category)
+        return _SharedModel, (self.reference, self.categories)
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,10 +213,18 @@ class _Category:
 
     @cached_property
     def model(self) -> Model:
-        model = copy.copy(self.shared.model)
-        scheme = LabelScheme.of(model.classes, self.positive, _FLAG)
+        scheme, model = self.shared.schemes[self.category], copy.copy(self.shared.model)
         vars(model).update(scheme=scheme, predict_proba=self.shared.predict_proba)
         return model
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return _Category, (self.shared, self.category)
+
+
+class _CategorySource(ModelSource):
+    handle: _Category
+
+    @property
+    def remote(self) -> Remote | None:
+        """Known without the model's classes, which would cost a call."""
+        return self.handle.shared.model.remote

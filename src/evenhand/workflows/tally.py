@@ -46,8 +46,9 @@ class Tally:
         self._add_piece(merged.collect(engine="streaming"))
 
     def extend(self, later: "Tally", rows_before: int) -> None:
-        self.is_rounded |= later.is_rounded
-        self._add_piece(later.frame().with_columns(pl.col(ROW) + rows_before))
+        if later.pieces:
+            self.is_rounded |= later.is_rounded
+            self._add_piece(later.frame().with_columns(pl.col(ROW) + rows_before))
 
     def frame(self) -> pl.DataFrame:
         """In the order in which the rows first occur."""

@@ -10,23 +10,41 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 from rich.console import RenderableType
 
+from evenhand.data.times import Calendar
 from evenhand.errors import InputError
 from evenhand.io.reader import TextFormat
 from evenhand.metrics.agreement import VoteCheck, check_votes
 from evenhand.metrics.audit import Audit, measure
+from evenhand.metrics.next_steps import trend_steps
 from evenhand.metrics.sample_design import queue_warnings
-from evenhand.options import keywords, one_of
+from evenhand.metrics.trend import Trend, measure_trend
+from evenhand.options import keywords, one_of, option
+from evenhand.scoring.calls import UnansweredError
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, Predictions
 from evenhand.scoring.sources import DecisionColumn, ModelSource, PredictionSource, ScoreColumn
+from evenhand.workflows.audit.policies import PoliciesResult
 from evenhand.workflows.audit.report import audit_view
-from evenhand.workflows.counting import Counted, count_rows
-from evenhand.workflows.inputs import TEXT, Columns, gather, several
+from evenhand.workflows.counting import Counted, count_policies
+from evenhand.workflows.inputs import TEXT, Columns, Inputs, gather, several
 from evenhand.workflows.parallel import on_ray
+from evenhand.workflows.policies import (
+    parse_policies,
+    policy_arguments,
+    policy_columns,
+    policy_sources,
+)
 from evenhand.workflows.provenance import Provenance, digest_of
 from evenhand.workflows.result import ReportedResult, rates_frame
 
 if TYPE_CHECKING:
+    from evenhand.metrics.unanswered import Unanswered
+    from evenhand.models.references import ModelReference
     from evenhand.workflows.audit.causes import Diagnosis
+
+_UNPROBED = (
+    "The model gave no answer for some of the texts that the search for causes made, so the "
+    "search went on without asking it."
+)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -62,6 +80,13 @@ class AuditResult(Audit, ReportedResult):
         rates, and the `bounds` of any that cannot be known.
     votes : VoteCheck or None
         The annotators' agreement, and whether the finding `holds` under other ways to label.
+    trend : Trend or None
+        With `times`: the `periods`, and the groups that are `getting_worse`. Each of
+        `groups[name]["fpr"]` and `["recall"]` has its estimates `by_period`, its `p_value`, and a
+        `direction` of "rising", "falling" or None.
+    unanswered : Unanswered or None
+        With a hosted model: the rows that it gave no answer for, `overall` and in each of `groups`.
+        They are left out of every rate.
     warnings : tuple of str
         What to know before relying on the figures.
     ungrouped : int
@@ -90,13 +115,25 @@ class AuditResult(Audit, ReportedResult):
     sample: Predictions | None = None
     why: "Diagnosis | None" = None
     votes: VoteCheck | None = None
+    trend: Trend | None = None
+    unanswered: "Unanswered | None" = None
 
     __repr__ = ReportedResult.__repr__
 
+    @property
+    def next_steps(self) -> list[str]:
+        about_trend = trend_steps(self.trend) if self.trend and not self.fault else []
+        return [*about_trend, *super().next_steps]
+
     def to_dict(self) -> dict[str, Any]:
-        why = self.why.to_dict() if self.why else None
-        votes = {"votes": self.votes.to_dict()} if self.votes else {}
-        return super().to_dict() | votes | {"why": why, "provenance": self.provenance.to_dict()}
+        asked_for = {"votes": self.votes, "trend": self.trend}
+        return {
+            **super().to_dict(),
+            **{key: each.to_dict() for key, each in asked_for.items() if each},
+            "unanswered": self.unanswered.to_dict() if self.unanswered else None,
+            "why": self.why.to_dict() if self.why else None,
+            "provenance": self.provenance.to_dict(),
+        }
 
     def table(self) -> pl.DataFrame:
         """Give a row for each group, and a last one, without a name, for all rows together."""
@@ -140,7 +177,13 @@ def audit(
     clusters: Any = None,
     partly_labelled: bool = False,
     votes: Any = None,
-) -> AuditResult:
+    policies: Any = None,
+    times: Any = None,
+    every: str | None = None,
+    date_order: str | None = None,
+    max_calls: int | None = None,
+    refresh: bool = False,
+) -> AuditResult | PoliciesResult:
     """Measure how a classifier treats each group, and look for the causes.
 
     Give the classifier as one of `y_pred`, `scores` and `model`, and the groups as one of
@@ -205,10 +248,25 @@ def audit(
         A column for each annotator, blank where they did not vote, or one that lists each row's
         votes. Without `y_true`, a row should be flagged if half of its votes say so, or the share
         in `label_threshold`.
+    policies : list of str, or dict, optional
+        Several policies in one pass over `data`, in place of `y_true` and `scores`. Each is
+        "LABEL=OUTPUT" or "LABEL=OUTPUT@THRESHOLD", or a dict's entry from LABEL to the rest.
+        LABEL is a column of labels. OUTPUT is a column of scores or, with `model`, one of its
+        categories. Causes are not looked for.
+    times : column, optional
+        Each row's date, to give each group's rates by period and test them for a trend.
+    every : {"day", "week", "month"}, optional
+        The period. By default days for up to three weeks, weeks for up to a year, then months.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        How to read a date such as 01/02/24, where no other date in the column shows it.
+    max_calls : int, optional
+        The most requests to make to a hosted model.
+    refresh : bool, default False
+        Ask a hosted model again, whatever is cached.
 
     Returns
     -------
-    AuditResult
+    AuditResult or, with `policies`, PoliciesResult
 
     Examples
     --------
@@ -219,49 +277,107 @@ def audit(
     >>> result.groups["north"].fpr.value, result.groups["south"].fpr.value, result.gap_found
     (0.3, 0.0, True)
     """
-    if sum(source is not None for source in (y_pred, scores, model)) != 1:
-        choices = one_of("--pred COLUMN", "--score COLUMN", "--model REF")
-        raise InputError(f"Pass exactly one of {choices}.")
-    rows = {"y_true": y_true, "y_pred": y_pred, "scores": scores, "texts": texts}
-    rows |= {"weights": weights, "strata": strata, "clusters": clusters}
+    asked = parse_policies(policies)
+    _require_one_classifier(y_pred, scores, model, bool(asked), data is not None)
+    rows = {"y_true": y_true, "y_pred": y_pred, "scores": scores, "texts": texts, "times": times}
+    rows |= {"weights": weights, "strata": strata, "clusters": clusters} | policy_arguments(asked)
     text_format = TextFormat(encoding, delimiter)
     inputs = gather(data, rows, groups, members, infer, terms, text_format, votes=votes)
-    source: PredictionSource
-    if y_pred is not None:
-        source = DecisionColumn(inputs.names["y_pred"])
-    elif scores is not None:
-        cut = DEFAULT_THRESHOLD if threshold is None else threshold
-        source = ScoreColumn(inputs.names["scores"], cut)
-    else:
+    calendar = _calendar(inputs.names.get("times"), every, date_order)
+
+    def columns_of(own: Inputs) -> Columns:
+        columns = own.columns("y_true", positive, minority, gap, label_threshold, partly_labelled)
+        return replace(columns, calendar=calendar)
+
+    reference = None
+    if model is not None:
         from evenhand.models.references import ModelReference
 
-        reference = ModelReference(model, several(model_positive), trust)
-        source = ModelSource(inputs.text, reference, threshold)
-    columns = inputs.columns("y_true", positive, minority, gap, label_threshold, partly_labelled)
+        reference = ModelReference(model, several(model_positive), trust, max_calls, refresh)
     # Texts cost far more to read than the other columns, so they are read only if of use.
     with_texts = inputs.has_texts and (why or any(x is not None for x in (texts, model, infer)))
+    if asked:
+        columns = policy_columns(asked, inputs, columns_of)
+        outputs = [each.outputs[0] for each in asked]
+        sources = policy_sources(outputs, inputs.text, reference, threshold)
+    else:
+        sources, columns = [_source(inputs, reference, threshold)], [columns_of(inputs)]
     with on_ray(ray):
-        counted = count_rows(inputs.source, columns, [source], with_texts)
-    return _audited(counted, inputs.source.name, columns, why)
+        jobs = [(own, [source]) for own, source in zip(columns, sources, strict=True)]
+        counted = count_policies(inputs.source, jobs, with_texts)
+    audits = [
+        _audited(each, inputs.source.name, own, len(jobs))
+        for each, own in zip(counted, columns, strict=True)
+    ]
+    if asked:
+        return PoliciesResult.of({p.label: each for p, each in zip(asked, audits, strict=True)})
+    return _with_causes(audits[0], counted[0].sources[0], columns[0]) if why else audits[0]
 
 
-def _audited(counted: Counted, name: str, columns: Columns, why: bool) -> AuditResult:
-    (predictions,), (source,), sample = counted.predictions, counted.sources, counted.sample
+def _require_one_classifier(
+    y_pred: Any, scores: Any, model: Any, has_policies: bool, has_data: bool
+) -> None:
+    given = sum(source is not None for source in (y_pred, scores, model))
+    if not has_policies and given != 1:
+        choices = one_of("--pred COLUMN", "--score COLUMN", "--model REF")
+        raise InputError(f"Pass exactly one of {choices}.")
+    if has_policies and given > (model is not None):
+        flag = "--score" if y_pred is None else "--pred"
+        raise InputError(f"{option('--policy')} names the outputs. Leave out {option(flag)}.")
+    if has_policies and not has_data:
+        raise InputError("policies names columns. Pass data= with a table that has them.")
+
+
+def _calendar(column: str | None, every: str | None, order: str | None) -> Calendar | None:
+    if column is None and (every or order):
+        flag = option("--every" if every else "--date-order")
+        raise InputError(f"{flag} needs a column of dates. Pass {option('--time')} with it.")
+    return None if column is None else Calendar(column, every, order)
+
+
+def _source(
+    inputs: Inputs, model: "ModelReference | None", threshold: float | None
+) -> PredictionSource:
+    if model:
+        return ModelSource(inputs.text, model, threshold)
+    if "y_pred" in inputs.names:
+        return DecisionColumn(inputs.names["y_pred"])
+    cut = DEFAULT_THRESHOLD if threshold is None else threshold
+    return ScoreColumn(inputs.names["scores"], cut)
+
+
+def _audited(counted: Counted, name: str, columns: Columns, policies: int) -> AuditResult:
+    (predictions,), (source,) = counted.predictions, counted.sources
     gap = columns.gap_for(predictions.scheme, predictions.groups)
+    if counted.dated and not predictions.scheme.positive:
+        raise InputError(
+            f"{option('--time')} follows false positive rates and recalls, and no label means "
+            f"flagged. Name one with {option('--positive')}."
+        )
     found = measure(predictions, gap, minority_is_fixed=bool(gap.minority)).warned(counted.warnings)
     found = found if found.fault else found.warned(queue_warnings(found.overall))
     digest = digest_of(gap.table(predictions).unweighted())
-    result = AuditResult(
+    return AuditResult(
         **vars(found),
         provenance=Provenance(name, digest, source.describe()),
         predictions=predictions,
-        sample=sample,
+        sample=counted.sample,
         votes=check_votes(predictions, found) if columns.votes else None,
+        trend=measure_trend(counted.dated, counted.every, policies) if counted.dated else None,
+        unanswered=counted.unanswered,
     )
-    if why and sample:
-        from evenhand.workflows.audit.causes import diagnose
 
-        return replace(result, why=diagnose(sample, source.scorer, columns.grouping.terms))
-    if why and columns.text != TEXT:
-        return result.warned([f'No texts could be read from a column "{columns.text}".'])
-    return result
+
+def _with_causes(result: AuditResult, source: PredictionSource, columns: Columns) -> AuditResult:
+    if not result.sample:
+        unread = f'No texts could be read from a column "{columns.text}".'
+        return result if columns.text == TEXT else result.warned([unread])
+    from evenhand.workflows.audit.causes import diagnose
+
+    try:
+        why = diagnose(result.sample, source.scorer, columns.grouping.terms)
+    except UnansweredError:
+        why = diagnose(result.sample, None, columns.grouping.terms)
+        result = result.warned([_UNPROBED])
+    # A hosted model's count of calls takes in those of the search.
+    return replace(result, why=why, provenance=replace(result.provenance, model=source.describe()))

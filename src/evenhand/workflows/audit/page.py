@@ -29,15 +29,16 @@ from evenhand.render.rates import (
 )
 from evenhand.render.table import ReportTable, sentences
 from evenhand.workflows.audit.report import (
-    audit_finding,
     class_gaps_table,
     probe_table,
+    result_finding,
     slices_in_words,
     slices_table,
     titled_groups,
     words_table,
 )
-from evenhand.workflows.audit.votes import votes_section, with_votes
+from evenhand.workflows.audit.trend import trend_sections
+from evenhand.workflows.audit.votes import votes_section
 from evenhand.workflows.evidence import (
     ABOUT_THRESHOLDS,
     CURVE_CAPTION,
@@ -77,6 +78,7 @@ def audit_page(audit: "AuditResult") -> str:
     main, second = main_rates(audit)
     notice = group_notice(audit.warnings)
     sections = [
+        *(trend_sections(audit.trend) if audit.trend else []),
         _rate(audit, main, terms_in_words(audit), design_note(audit), notice),
         _rate(audit, second),
         votes_section(audit),
@@ -99,7 +101,7 @@ def audit_page(audit: "AuditResult") -> str:
             title,
             subtitle,
             sections,
-            with_votes(audit_finding(audit), audit),
+            result_finding(audit),
             without_notice(audit.warnings),
         )
     )

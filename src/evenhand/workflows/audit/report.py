@@ -15,6 +15,7 @@ from evenhand.render.formats import (
     RATE_TITLES,
     UNDEFINED,
     interval,
+    p_value_phrase,
     percent,
     points,
     points_cell,
@@ -36,6 +37,7 @@ from evenhand.render.rates import (
 )
 from evenhand.render.table import ReportTable, sentences
 from evenhand.render.terminal import MAX_TERMINAL_ROWS, tables_and_verdict
+from evenhand.workflows.audit.trend import GETTING_WORSE, trend_table, with_trend
 from evenhand.workflows.audit.votes import votes_tables, with_votes
 
 if TYPE_CHECKING:
@@ -53,8 +55,16 @@ def audit_view(audit: "AuditResult") -> RenderableType:
             replace(class_gaps_table({"TPR gap": audit}, _MAX_TERMINAL_CLASSES), title="")
         )
     tables += votes_tables(audit)
+    tables += [trend_table(audit.trend, MAX_TERMINAL_ROWS)] if audit.trend else []
     causes = brief_causes(audit.why) if audit.why else []
-    return tables_and_verdict(tables, with_votes(audit_finding(audit), audit), causes)
+    finding = result_finding(audit)
+    whole = finding.reasons[:1] if finding.label == GETTING_WORSE else []
+    return tables_and_verdict(tables, finding, [*whole, *causes])
+
+
+def result_finding(audit: "AuditResult") -> Finding:
+    finding = with_votes(audit_finding(audit), audit)
+    return with_trend(finding, audit.trend) if audit.trend and not audit.fault else finding
 
 
 def audit_finding(audit: Audit) -> Finding:
@@ -101,12 +111,12 @@ def _with_recall(finding: Finding, audit: Audit) -> Finding:
     reason = (
         f"The recall gap is {points_phrase(audit.recall_gap)}: the highest group's recall less "
         f"the lowest's. It {'is beyond' if audit.recall_gap_found else 'could be'} noise "
-        f"({_p_value(audit.recall_gap_p_value or 0)})."
+        f"({p_value_phrase(audit.recall_gap_p_value or 0)})."
     )
     finding = replace(finding, reasons=[*finding.reasons, reason])
     if not audit.recall_gap_found:
         return finding
-    who = f'"{shorten(pair[0])}" is' if _stands_out(audit, "recall") else "some groups are"
+    who = f'"{shorten(pair[0])}" is' if stands_out(audit, "recall") else "some groups are"
     missed = (
         f"{who} under-protected: of the texts that should be flagged, the model catches "
         f"{extremes_in_words(audit, 'recall')}"
@@ -166,7 +176,7 @@ def _contrast(audit: Audit, gap: Estimate) -> str:
     worst, _ = audit.extremes("fpr") or ("", "")
     pair, size = extremes_in_words(audit, "fpr"), f"{points(gap.value)} points ({interval(gap)})"
     kind = "an exploratory gap" if audit.bias_exploratory else "a gap"
-    if not _stands_out(audit, "fpr"):
+    if not stands_out(audit, "fpr"):
         if audit.bias is None or not gap.low:
             return f"the groups' false positive rates differ. At the extremes, they are {pair}"
         return (
@@ -182,7 +192,7 @@ def _contrast(audit: Audit, gap: Estimate) -> str:
     return f'"{shorten(worst)}" is over-flagged: {flagged}; {together}'
 
 
-def _stands_out(audit: Audit, rate: str) -> bool:
+def stands_out(audit: Audit, rate: str) -> bool:
     """Whether a gap can be laid at the worst group's door, and is not spread over small ones."""
     rates, pair = audit.estimates(rate), audit.extremes(rate) or ()
     lower, higher = sorted((rates[name] for name in pair), key=lambda each: each.value)
@@ -190,14 +200,10 @@ def _stands_out(audit: Audit, rate: str) -> bool:
     return len(rates) == 2 or not is_small or higher.low > lower.high
 
 
-def _p_value(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
-
-
 def _test_reason(audit: Audit) -> str:
     if audit.gap_p_value is None:
         return "These rows allow no test of whether the groups' rates are equal."
-    p_value = _p_value(audit.gap_p_value)
+    p_value = p_value_phrase(audit.gap_p_value)
     if audit.gap_found:
         return f"Groups with equal rates would seldom differ this much by chance ({p_value})."
     return (

@@ -12,6 +12,8 @@ from evenhand.render.page import Finding, Section
 from evenhand.render.rates import ALL_ROWS, IN_NO_GROUP, INTERVALS, left_out, too_small_note
 from evenhand.render.table import ReportTable, sentences
 
+GETTING_WORSE = "Getting worse"
+
 _MAX_PLOTTED = 8
 _MAX_NAMED = 3
 _QUESTIONS = {
@@ -33,7 +35,7 @@ def with_trend(finding: Finding, trend: Trend) -> Finding:
         return replace(finding, clause=clause, reasons=reasons)
     whole = f"Over all {_span(trend)}, {finding.label.lower()}: {finding.clause}."
     return replace(
-        finding, label="Getting worse", tone="bad", clause=joined(worse), reasons=[whole, *reasons]
+        finding, label=GETTING_WORSE, tone="bad", clause=joined(worse), reasons=[whole, *reasons]
     )
 
 
@@ -92,6 +94,7 @@ def trend_table(trend: Trend, limit: int) -> ReportTable:
     note = sentences(
         f"Early and late are the first and last third of the {trend.every}s. A trend is named only "
         "if it is beyond noise, allowing for the number of groups and rates.",
+        too_small_note() if any(TOO_SMALL in cell for row in rows for cell in row[1:]) else "",
         left_out(min(limit, len(trend.groups)), len(trend.groups)),
     )
     title = f"{_span(trend)}, from {trend.periods[0]} to {trend.periods[-1]}"
@@ -99,7 +102,14 @@ def trend_table(trend: Trend, limit: int) -> ReportTable:
 
 
 def _summary(trend: RateTrend) -> list[str]:
-    ends = (percent(each.value) if each else UNDEFINED for each in (trend.early, trend.late))
+    sizes = [rows for rows, each in zip(trend.rows, trend.by_period, strict=True) if each]
+    ends = (
+        percent(each.value) + TOO_SMALL * (sum(rows) < MIN_ROWS) if each else UNDEFINED
+        for each, rows in (
+            (trend.early, sizes[: trend.window]),
+            (trend.late, sizes[-trend.window :]),
+        )
+    )
     verdict = f"{'✗' if trend.is_worsening else '✓'} {trend.direction}" if trend.direction else ""
     return [*ends, verdict or (UNDEFINED if trend.deviate is None else "not clear")]
 
