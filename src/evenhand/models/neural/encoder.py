@@ -140,7 +140,11 @@ class Encoder:
         ):
             # One short text switches it to full attention, and it never switches back.
             self.network.base_model.set_attention_type(config.attention_type)
-        logits: Tensor = self.network(**{k: v.to(device) for k, v in inputs.items()}).logits
+        inputs = {name: value.to(device) for name, value in inputs.items()}
+        return self._read(self.network(**inputs), inputs["attention_mask"])
+
+    def _read(self, output: Any, mask: Tensor) -> Tensor:
+        logits: Tensor = output.logits
         return logits
 
     def _tokenise(self, texts: Sequence[str], length: int) -> list[Tokens]:

@@ -50,10 +50,13 @@ def mixed_precision(device: torch.device, on_cpu: bool = False) -> torch.autocas
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
 
 
+def scores_in_bfloat16() -> bool:
+    return os.environ.get("EVENHAND_SCORE_BFLOAT16") == "1"
+
+
 def scoring_precision() -> torch.autocast:
     """Exact, unless the user trades the scores' third digit for speed on a CPU."""
-    is_asked = os.environ.get("EVENHAND_SCORE_BFLOAT16") == "1"
-    return torch.autocast("cpu", torch.bfloat16, enabled=is_asked)
+    return torch.autocast("cpu", torch.bfloat16, enabled=scores_in_bfloat16())
 
 
 @contextmanager
