@@ -114,6 +114,17 @@ class ModelCache:
 
 
 @dataclass(frozen=True)
+class Aim:
+    """The gap that a search narrows, and the limits that it keeps."""
+
+    gap: Gap
+    limits: Limits
+    growth: float = 1.0
+    """For a fold: how many times its rows the verdict has. A group that is too small to judge
+    here may be large enough there."""
+
+
+@dataclass(frozen=True)
 class Problem:
     """Everything that a method may see. The test rows are not part of it.
 
@@ -135,6 +146,8 @@ class Problem:
         The seed that the baseline was fitted with.
     cache : ModelCache
         Where `shared` keeps its models.
+    growth : float
+        In a fold of a cross-validation, how many times these rows the verdict will have.
     """
 
     trainer: Trainer
@@ -146,6 +159,11 @@ class Problem:
     limits: Limits
     seed: int
     cache: ModelCache = field(default_factory=ModelCache, repr=False)
+    growth: float = 1.0
+
+    @property
+    def aim(self) -> Aim:
+        return Aim(self.gap, self.limits, self.growth)
 
     def validation_table(self, *predictions: Ints) -> ContingencyTable:
         """Return the validation rows' contingency table for one or more models' predictions."""

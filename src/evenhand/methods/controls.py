@@ -58,6 +58,16 @@ def matching_threshold(problem: Problem, model: Model) -> float:
     return float(options[np.argmin(np.abs(recalled - caught))])
 
 
+def cut_at_recall(scores: Floats, weights: Floats, recall: float, usual: float = 0.0) -> float:
+    """The cut above which lies the share of `scores` nearest to `recall`: `usual`, on a tie."""
+    distinct, places = np.unique(scores, return_inverse=True)
+    above = 1 - np.append(0, np.bincount(places, weights).cumsum()) / weights.sum()
+    ends = np.concatenate([[distinct[0] - 1], distinct, [distinct[-1] + 1]])
+    cuts = np.append(usual, (ends[1:] + ends[:-1]) / 2)
+    shares = np.append(above[np.searchsorted(distinct, usual, side="right")], above)
+    return float(cuts[np.abs(shares - recall).round(12).argmin()])
+
+
 def candidate_thresholds(scores: Floats) -> Floats:
     options = _between(scores)
     if len(options) <= _MAX_CANDIDATES:

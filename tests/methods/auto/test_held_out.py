@@ -6,6 +6,7 @@ from planted import BINARY, THREE_CLASSES, forum_problem, predicted
 
 from evenhand.data.dataset import Dataset
 from evenhand.data.membership import Membership
+from evenhand.methods.auto.blend import blend
 from evenhand.methods.auto.held_out import (
     Candidate,
     HeldOut,
@@ -14,7 +15,7 @@ from evenhand.methods.auto.held_out import (
     cross_folds,
     try_out,
 )
-from evenhand.methods.auto.linear_search import blend
+from evenhand.methods.base import Aim
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits, harm_checks
 
@@ -23,7 +24,7 @@ ROWS = 6000
 
 def held_out_of(labels, groups, before, scheme=BINARY, gap=None):
     data = Dataset.of([""] * len(labels), labels, scheme, groups)
-    return HeldOut(replace(forum_problem(), gap=gap or Gap("fpr")), data, before)
+    return HeldOut(data, before, Aim(gap or Gap("fpr"), Limits()))
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +73,7 @@ def test_tiny_group_does_not_set_the_gap():
 def test_blend_takes_the_useful_change_and_leaves_the_noise(offset_scores):
     _, smoothing, log_odds, is_first = offset_scores
     changes = np.column_stack([is_first, np.random.default_rng(2).normal(size=ROWS)])
-    useful, noise, _ = blend(smoothing, log_odds, changes, margin=1)
+    useful, noise, _ = blend(smoothing, log_odds, changes, margin=1, penalty=0.15)
     assert -1 < useful < -0.5
     assert abs(noise) < 0.15
 

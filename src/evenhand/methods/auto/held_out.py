@@ -2,22 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from functools import cache
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.splits import assign_splits
-from evenhand.methods.base import MethodResult, Problem
+from evenhand.methods.base import Aim
 from evenhand.metrics.audit import measure
 from evenhand.metrics.counts import MIN_ROWS, OVERALL, ConfusionCounts, with_totals
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import VIABLE_FALL, HarmRules
 from evenhand.scoring.predictions import Predictions
+
+Built = TypeVar("Built")
 
 _DRAWS = 400
 _WIDTH = 0.12
@@ -26,7 +29,7 @@ _BINS_IN_A_WIDTH = 10
 # How many thresholds are tried for each candidate.
 _CUTS = 301
 # A limit that is passed by less than this is kept.
-_ROUNDING = 1e-9
+ROUNDING = 1e-9
 # Gaps below this share of the baseline's are all but zero, and the safest of them wins.
 _CLOSED = 0.05
 
@@ -38,6 +41,10 @@ def positive_classes(scheme: LabelScheme, gap: Gap) -> Bools | None:
     return np.array([False, True]) if len(scheme.classes) == 2 else None
 
 
+def decisions_of(log_odds: Floats) -> Ints:
+    return (log_odds > 0).astype(np.int64) if log_odds.ndim == 1 else log_odds.argmax(axis=1)
+
+
 class HeldOut:
     """Rows in strata, one for each pattern of groups and label.
 
@@ -46,9 +53,9 @@ class HeldOut:
     fractional, which makes the rates smooth.
     """
 
-    def __init__(self, problem: Problem, data: Dataset, before: Ints) -> None:
+    def __init__(self, data: Dataset, before: Ints, aim: Aim) -> None:
         """`before` is the baseline's predictions: binarised where that is possible."""
-        self.gap, self.groups, self.before = problem.gap, data.groups, before
+        self.gap, self.groups, self.before = aim.gap, data.groups, before
         self.scheme, self.labels = data.scheme, data.labels
         if (side := positive_classes(data.scheme, self.gap)) is not None:
             self.scheme = LabelScheme((0, 1), (1,) if data.scheme.positive else ())
@@ -63,9 +70,8 @@ class HeldOut:
         self.sizes = np.bincount(self.strata).astype(np.float64)
         self.baseline = self.confusion(self.mass(before))
         names = data.scheme.decode(np.arange(self.classes) if side is None else np.argsort(side))
-        self.rules = HarmRules(
-            data.groups.names, names, self.gap.kind, problem.limits, self.baseline
-        )
+        self.rules = HarmRules(data.groups.names, names, self.gap.kind, aim.limits, self.baseline)
+        self.rules.rows = self.rules.rows * aim.growth
 
     @property
     def limit_names(self) -> list[str]:
@@ -75,6 +81,11 @@ class HeldOut:
     def cost_rate(self) -> str:
         """The rate that a narrower gap is paid for with."""
         return "recall" if self.gap.kind == "fpr" else "accuracy"
+
+    @property
+    def closed(self) -> float:
+        """A gap, or a difference between gaps, that is all but zero."""
+        return _CLOSED * float(self.gaps(self.baseline))
 
     def gap_p_value(self) -> float | None:
         predictions = Predictions(self.scheme, self.labels, self.before, self.groups)
@@ -128,6 +139,13 @@ class HeldOut:
         """(…, limits): how far past each limit a candidate is. Negative is within."""
         return self.rules.excesses(baseline or self.baseline, confusion)
 
+    def past_limits(
+        self, counted: Floats, smooth: Floats, errors: Floats, margin: float
+    ) -> tuple[Floats, Floats]:
+        """A limit must hold on the counts, and by the margin on the smooth rates."""
+        counted = counted + self.rules.margins(errors, 0)
+        return counted, np.where(errors > 0, smooth + self.rules.margins(errors, margin), counted)
+
     def errors(self, predictions: Ints) -> Floats:
         """The standard error of each excess, from paired draws."""
         shape = (len(self.sizes), self.classes, self.classes)
@@ -143,49 +161,66 @@ class HeldOut:
 
 
 class Smoothing:
-    def __init__(self, held_out: HeldOut, log_odds: Floats) -> None:
-        """`log_odds` is the baseline's."""
-        self.held_out, self.width = held_out, max(_WIDTH * float(log_odds.std()), 1e-9)
+    """Masses in which a soft step stands in for each decision."""
+
+    def __init__(self, held_out: HeldOut, log_odds: Floats, width: float = _WIDTH) -> None:
+        """`log_odds` is the baseline's, on the scale of the candidates'."""
+        self.held_out, self.width = held_out, max(width * float(log_odds.std()), 1e-9)
         rows = np.arange(len(log_odds))
         self._by_stratum = sparse.csr_array((np.ones(len(rows)), (held_out.strata, rows)))
-        self._baseline = self.confusion(self._by_stratum @ expit(log_odds / self.width))
+        self._baseline = cache(lambda blur: held_out.confusion(self.mass(log_odds / blur)))
 
-    def confusion(self, positives: Floats) -> ConfusionCounts:
-        return self.held_out.confusion(self.held_out.two_sided(positives))
+    def excesses(self, confusion: ConfusionCounts, blur: float = 1) -> Floats:
+        """`blur` is by how much the step behind `confusion` was widened."""
+        return self.held_out.excesses(confusion, self._baseline(blur))
 
-    def excesses(self, confusion: ConfusionCounts) -> Floats:
-        return self.held_out.excesses(confusion, self._baseline)
+    def mass(self, log_odds: Floats) -> Floats:
+        if log_odds.ndim == 1:
+            return self.held_out.two_sided(self._by_stratum @ expit(log_odds / self.width))
+        return np.asarray(self._by_stratum @ softmax(log_odds / self.width, axis=1))
 
-    def above(self, log_odds: Floats, cuts: Floats) -> Floats:
-        """Cuts × strata: the rows above each cut. Binning makes the cost of a cut small."""
+    def mass_above(self, log_odds: Floats, cuts: Floats) -> Floats:
+        """Cuts × strata × 2. Binning makes the cost of a cut small."""
         steps = np.round(log_odds / self.width * _BINS_IN_A_WIDTH)
         centres, bins = np.unique(steps, return_inverse=True)
-        counts = sparse.csr_array((np.ones(len(bins)), (bins, self.held_out.strata)))
-        return np.asarray(expit(centres / _BINS_IN_A_WIDTH - cuts[:, None] / self.width) @ counts)
+        rows = np.arange(len(bins))
+        counts = sparse.csr_array((np.ones(len(bins)), (bins, rows))) @ self._by_stratum.T
+        shares = expit(centres / _BINS_IN_A_WIDTH - cuts[:, None] / self.width)
+        return self.held_out.two_sided(shares @ counts)
 
-    def above_with_slopes(self, log_odds: Floats, basis: Floats) -> tuple[Floats, Floats]:
-        """Each stratum's rows above zero, and how that moves with each column of `basis`."""
-        shares = expit(log_odds / self.width)
-        steepness = self._by_stratum * (shares * (1 - shares) / self.width)
-        return self._by_stratum @ shares, (steepness @ basis).T
+    def mass_with_slopes(self, log_odds: Floats, basis: Floats) -> tuple[Floats, Floats]:
+        """The mass, and how it moves with each column of `basis` (in each class's log-odds)."""
+        if log_odds.ndim == 1:
+            shares = expit(log_odds / self.width)
+            slopes = (self._by_stratum @ (basis * (shares * (1 - shares))[:, None])).T / self.width
+            mass = self.held_out.two_sided(self._by_stratum @ shares)
+            return mass, np.stack([-slopes, slopes], axis=-1)
+        shares, classes = softmax(log_odds / self.width, axis=1), log_odds.shape[1]
+        slopes = np.empty((basis.shape[1], classes, len(self.held_out.sizes), classes))
+        for raised, own in enumerate(np.eye(classes)):
+            moves = shares * (own - shares[:, [raised]]) / self.width
+            slopes[:, raised] = [self._by_stratum @ (moves * each[:, None]) for each in basis.T]
+        return self._by_stratum @ shares, slopes.reshape(-1, *slopes.shape[2:])
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Candidate(Generic[Built]):
     name: str
-    build: Callable[[float], MethodResult]
+    build: Callable[[float], Built]
     """Builds the model, with its threshold at the given log-odds."""
     log_odds: Floats | None = None
-    """Of the held-out rows, if the candidate has a threshold that can move."""
+    """Of the held-out rows, if the candidate has scores."""
     predictions: Ints | None = None
     """Of the held-out rows, if it has none."""
+    is_tuned: bool = False
+    """Its threshold is already where it should be."""
 
 
 @dataclass(frozen=True)
-class Trial:
+class Trial(Generic[Built]):
     """A candidate at its best threshold."""
 
-    candidate: Candidate
+    candidate: Candidate[Built]
     cut: float
     gap: float
     cost: float
@@ -201,34 +236,34 @@ class Trial:
 
 
 def try_out(
-    candidate: Candidate, held_out: HeldOut, smoothing: Smoothing | None, margin: float
-) -> Trial:
-    """Take the smallest gap that keeps the limits or, failing that, the nearest miss.
-
-    A limit must hold on the counts, and by the margin on the smooth rates if there are any.
-    """
+    candidate: Candidate[Built], held_out: HeldOut, smoothing: Smoothing | None, margin: float
+) -> Trial[Built]:
+    """Take the smallest gap that keeps the limits or, failing that, the nearest miss."""
     cuts, masses, predictions_at = _thresholds(candidate, held_out)
     confusion = held_out.confusion(masses)
     gaps, counted = held_out.gaps(confusion), held_out.excesses(confusion)
     narrows = gaps < (1 - VIABLE_FALL) * held_out.gaps(held_out.baseline)
     smooth = counted
-    if smoothing is not None and candidate.log_odds is not None:
-        smooth = smoothing.excesses(smoothing.confusion(smoothing.above(candidate.log_odds, cuts)))
+    if smoothing is not None and (log_odds := candidate.log_odds) is not None:
+        is_fixed = candidate.is_tuned or log_odds.ndim > 1
+        soft = smoothing.mass(log_odds)[None] if is_fixed else smoothing.mass_above(log_odds, cuts)
+        smooth = smoothing.excesses(held_out.confusion(soft))
 
     def best(past: Floats) -> int:
-        overshoot = np.maximum(past.max(axis=-1) - _ROUNDING, 0)
-        return int(np.lexsort((np.abs(cuts), gaps, overshoot, ~narrows))[0])
+        overshoot = np.maximum(past.max(axis=-1) - ROUNDING, 0)
+        return int(
+            np.lexsort((np.abs(cuts), np.maximum(gaps, held_out.closed), overshoot, ~narrows))[0]
+        )
 
     # The errors change little with the threshold, so one estimate serves for all.
     errors = held_out.errors(predictions_at(best(smooth)))
-    counted = counted + held_out.rules.margins(errors, 0)
-    with_margin = np.where(errors > 0, smooth + held_out.rules.margins(errors, margin), counted)
+    counted, with_margin = held_out.past_limits(counted, smooth, errors, margin)
     past = np.maximum(with_margin, counted)
     at = best(past)
-    is_safe = bool(past[at].max() <= _ROUNDING)
+    is_safe = bool(past[at].max() <= ROUNDING)
     clearance = -(with_margin if is_safe else past)[at]
-    rooms = np.where(errors > 0, clearance / np.maximum(errors, _ROUNDING), np.inf)
-    rooms[(errors == 0) & (past[at] > _ROUNDING)] = -np.inf
+    rooms = np.where(errors > 0, clearance / np.maximum(errors, ROUNDING), np.inf)
+    rooms[(errors == 0) & (past[at] > ROUNDING)] = -np.inf
     return Trial(
         candidate,
         float(cuts[at]),
@@ -241,16 +276,18 @@ def try_out(
     )
 
 
-def choose(trials: Sequence[Trial], held_out: HeldOut) -> Trial | None:
-    closed = _CLOSED * float(held_out.gaps(held_out.baseline))
+def choose(trials: Sequence[Trial[Built]], held_out: HeldOut) -> Trial[Built] | None:
+    closed = held_out.closed
     usable = (trial for trial in trials if trial.is_usable)
     return min(usable, key=lambda trial: (max(trial.gap, closed), -trial.room), default=None)
 
 
 def _thresholds(
-    candidate: Candidate, held_out: HeldOut
+    candidate: Candidate[Built], held_out: HeldOut
 ) -> tuple[Floats, Floats, Callable[[int], Ints]]:
     log_odds, fixed = candidate.log_odds, candidate.predictions
+    if log_odds is not None and (candidate.is_tuned or log_odds.ndim > 1):
+        log_odds, fixed = None, decisions_of(log_odds)
     if log_odds is None:
         assert fixed is not None
         return np.zeros(1), held_out.mass(fixed)[None], lambda _: fixed
@@ -263,17 +300,17 @@ def _thresholds(
     return cuts, masses, lambda at: (log_odds > cuts[at]).astype(np.int64)
 
 
-Judge = Callable[[Candidate], Trial]
+Judge = Callable[[Candidate[Built]], Trial[Built]]
 
 
-class Search(Protocol):
+class Search(Protocol[Built]):
     held_out: HeldOut
     fits: int
 
     @property
     def smoothing(self) -> Smoothing | None: ...
 
-    def trials(self, judge: Judge, margin: float) -> list[Trial]:
+    def trials(self, judge: Judge[Built], margin: float) -> list[Trial[Built]]:
         """Every candidate that was tried, the threshold first."""
 
 

@@ -1,15 +1,17 @@
 """`auto`: the smallest gap that keeps the limits, or else the baseline and the reason."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic
 
 from threadpoolctl import threadpool_limits
 
 from evenhand.data.dataset import Dataset
 from evenhand.errors import InputError, counted
 from evenhand.methods.auto.held_out import (
+    Built,
     HeldOut,
     Search,
     Trial,
@@ -27,7 +29,7 @@ _SLOW_MODEL_BUDGET = 4
 
 @dataclass(frozen=True)
 class Auto(Method):
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
 
     budget: int | None = None
     """The most fits, beside the baseline's. By default 4, or no cap if refits are quick."""
@@ -55,25 +57,15 @@ class Auto(Method):
         with threadpool_limits(1, user_api="blas"):
             return self.conclude(problem, self.search_for(problem))
 
-    def conclude(self, problem: Problem, search: Search) -> MethodResult:
-        held_out = search.held_out
-        p_value, rows = held_out.gap_p_value(), counted(len(held_out.before), "held-out row")
-        facts: dict[str, Any] = {"held_out_rows": len(held_out.before), "gap_p_value": p_value}
-        cap = f". The budget was {counted(self.budget, 'fit')}" if self.budget is not None else ""
-        if p_value is None or p_value > ALPHA:
-            why = f"{rows} show no gap beyond noise, though more rows might"
-            return problem.keep_baseline(why + cap, **facts, fits=search.fits)
-        judge = partial(try_out, held_out=held_out, smoothing=search.smoothing, margin=self.margin)
-        trials = search.trials(judge, self.margin)
-        chosen = choose(trials, held_out)
-        facts["search"] = _search_record(trials, chosen, held_out)
-        if chosen is None:
-            return problem.keep_baseline(_obstacle(trials) + cap, **facts, fits=search.fits)
-        result = chosen.candidate.build(chosen.cut)
-        choice = {"chosen": chosen.candidate.name, "tightest_limit": chosen.tightest_limit}
-        return replace(result, diagnostics={**choice, **facts, "fits": search.fits})
+    def conclude(self, problem: Problem, search: Search[MethodResult]) -> MethodResult:
+        found = run_search(search, self.margin)
+        if found.chosen is None:
+            cap = "" if self.budget is None else f". The budget was {counted(self.budget, 'fit')}"
+            return problem.keep_baseline(found.obstacle + cap, **found.facts, fits=search.fits)
+        result = found.chosen.candidate.build(found.chosen.cut)
+        return replace(result, diagnostics={**found.facts, "fits": search.fits})
 
-    def search_for(self, problem: Problem) -> Search:
+    def search_for(self, problem: Problem) -> Search[MethodResult]:
         """Choose the cheapest search that the trainer and its model allow."""
         # These import SciPy's optimisers and scikit-learn, which listing the methods does without.
         from evenhand.methods.auto.linear_search import FITS_PER_FOLD, LinearSearch
@@ -96,7 +88,37 @@ class Auto(Method):
         return RefitSearch(problem, folds, budget)
 
 
-def _obstacle(trials: list[Trial]) -> str:
+@dataclass(frozen=True)
+class Conclusion(Generic[Built]):
+    chosen: Trial[Built] | None
+    obstacle: str
+    """Why nothing was chosen."""
+    facts: dict[str, Any]
+    """For the report."""
+
+
+def run_search(
+    search: Search[Built],
+    margin: float,
+    pick: Callable[[Sequence[Trial[Built]], HeldOut], Trial[Built] | None] = choose,
+) -> Conclusion[Built]:
+    """Try the candidates, unless the held-out rows show no gap to narrow."""
+    held_out = search.held_out
+    p_value, rows = held_out.gap_p_value(), counted(len(held_out.before), "held-out row")
+    facts: dict[str, Any] = {"held_out_rows": len(held_out.before), "gap_p_value": p_value}
+    if p_value is None or p_value > ALPHA:
+        return Conclusion(None, f"{rows} show no gap beyond noise, though more rows might", facts)
+    judge = partial(try_out, held_out=held_out, smoothing=search.smoothing, margin=margin)
+    trials = search.trials(judge, margin)
+    chosen = pick(trials, held_out)
+    facts["search"] = _search_record(trials, chosen, held_out)
+    if chosen is None:
+        return Conclusion(None, _obstacle(trials), facts)
+    choice = {"chosen": chosen.candidate.name, "tightest_limit": chosen.tightest_limit}
+    return Conclusion(chosen, "", choice | facts)
+
+
+def _obstacle(trials: list[Trial[Built]]) -> str:
     """Say why no candidate was chosen."""
     narrowing = [trial for trial in trials if trial.narrows]
     if not narrowing:
@@ -108,7 +130,9 @@ def _obstacle(trials: list[Trial]) -> str:
     )
 
 
-def _search_record(trials: list[Trial], chosen: Trial | None, held_out: HeldOut) -> dict[str, Any]:
+def _search_record(
+    trials: list[Trial[Built]], chosen: Trial[Built] | None, held_out: HeldOut
+) -> dict[str, Any]:
     """What the report plots. All of it is measured on the held-out rows."""
     rate, baseline = held_out.cost_rate, held_out.baseline
     return {

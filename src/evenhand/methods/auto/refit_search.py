@@ -48,12 +48,14 @@ class RefitSearch:
             data = problem.train.take(np.concatenate([held for _, held in folds]))
         self.unchanged = [MethodResult(fold.baseline) for fold, _ in self.folds]
         outputs = self._outputs(self.unchanged)
-        self.held_out = held_out.HeldOut(problem, data, self._predictions(outputs))
+        self.held_out = held_out.HeldOut(data, self._predictions(outputs), problem.aim)
         self.smoothing = (
             None if self.positive_mask is None else held_out.Smoothing(self.held_out, outputs)
         )
 
-    def trials(self, judge: held_out.Judge, margin: float) -> list[held_out.Trial]:
+    def trials(
+        self, judge: held_out.Judge[MethodResult], margin: float
+    ) -> list[held_out.Trial[MethodResult]]:
         trials, recipes = [judge(self._candidate([], self.unchanged))], self._recipes()
         leading = self.unchanged
         with step("Trying methods", len(recipes)) as advance:
@@ -93,7 +95,9 @@ class RefitSearch:
         self.fits += fitted
         return results if fitted else None
 
-    def _candidate(self, names: list[str], results: list[MethodResult]) -> held_out.Candidate:
+    def _candidate(
+        self, names: list[str], results: list[MethodResult]
+    ) -> held_out.Candidate[MethodResult]:
         outputs, name = self._outputs(results), " + ".join(names) or "threshold"
         build = partial(self._build, names, None if self.is_cross_fitted else results[0])
         if self.positive_mask is not None and self.problem.train.scheme.positive:

@@ -1,0 +1,1 @@
+"""Fitting and choosing a correction for a frozen model."""

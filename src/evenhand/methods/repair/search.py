@@ -1,0 +1,273 @@
+"""`auto`'s search over mixes of the signals, and that search nested in folds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from evenhand.arrays import Bools, Floats, Ints
+from evenhand.data.dataset import Dataset
+from evenhand.data.splits import assign_splits
+from evenhand.methods.auto.blend import MARGIN_FACTORS, blend, leading_groups
+from evenhand.methods.auto.held_out import (
+    Candidate,
+    HeldOut,
+    Judge,
+    Smoothing,
+    Trial,
+    choose,
+    decisions_of,
+)
+from evenhand.methods.auto.method import run_search
+from evenhand.methods.base import Aim
+from evenhand.methods.controls import cut_at_recall
+from evenhand.methods.repair.signals import Fit, Learner, Signals, targets_of
+from evenhand.models.correction import group_scores, softened
+from evenhand.models.features import Features
+from evenhand.progress import step
+
+THRESHOLD, PLAIN, GROUP_AWARE = "threshold", "plain correction", "group-aware correction"
+
+_FOLDS = 5
+# How many standard errors inside each limit the held-out rates must be.
+_MARGIN = 1.0
+# Few amounts are tuned, on many rows, so the step can be sharper and the penalty lower than auto's.
+_WIDTH, _CHANGE_PENALTY = 0.06, 0.02
+_FEWEST_UNGROUPED, _MOST_SPLIT_GROUPS = 5, 2
+# The frozen model always has a say, so a higher score never makes a text less likely to be flagged.
+_LEAST_BASE_WEIGHT = 0.05
+_STACKING_PENALTY = 1.0
+# In units of the frozen log-odds, once those have the spread of the corrected ones.
+_SPOTLESS_TRUST = 2.0
+
+
+@dataclass(frozen=True)
+class Mix:
+    """How much of the frozen model's log-odds, and of each signal, goes into the repaired ones."""
+
+    base: float
+    labels: Floats
+    """For each kind of features."""
+    groups: Floats
+    """Groups × outputs."""
+    trust: Floats
+    """For each group: how much more of the frozen log-odds a text gets that reads like it."""
+    offsets: Floats
+
+    def shifted(self, cut: float) -> "Mix":
+        return replace(self, offsets=self.offsets - cut)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a Mix is made of, for some rows."""
+
+    base: Floats
+    labels: Floats
+    groups: Floats
+    is_linear: bool
+    """For a network's last layer, which can hold no curve and no product of two inputs."""
+
+    @classmethod
+    def of(cls, base: Floats, signals: Signals, is_linear: bool) -> "Inputs":
+        if is_linear:
+            return cls(base, signals.labels, signals.groups, True)
+        return cls(softened(base), signals.labels, group_scores(signals.groups), False)
+
+    def log_odds(self, mix: Mix) -> Floats:
+        """A vector if there is one output."""
+        found = (mix.base + self.groups @ mix.trust)[:, None] * self.base + mix.offsets
+        found += self.labels @ mix.labels + self.groups @ mix.groups
+        return np.asarray(found[:, 0] if len(mix.offsets) == 1 else found)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What a search gave, with the two controls at the same recall."""
+
+    mix: Mix | None
+    """None keeps the frozen model."""
+    threshold: Mix
+    retrained: Mix
+    obstacle: str
+    facts: dict[str, Any]
+
+
+class MixSearch:
+    """On rows whose signals come from fits that have not seen them."""
+
+    def __init__(self, data: Dataset, inputs: Inputs, members: Bools, aim: Aim) -> None:
+        self.data, self.inputs, self.members, self.fits = data, inputs, members, 0
+        outputs, kinds = inputs.labels.shape[1:]
+        no_groups = np.zeros((inputs.groups.shape[1], outputs))
+        self.frozen = Mix(1.0, np.zeros(kinds), no_groups, no_groups[:, 0], np.zeros(outputs))
+        self.plain = _stack(inputs, targets_of(data), data.weights, self.frozen)
+        before, start = inputs.log_odds(self.frozen), inputs.log_odds(self.plain)
+        self.held_out = HeldOut(data, decisions_of(before), aim)
+        # One width of step has to serve both, so the frozen log-odds take the others' scale.
+        self.frozen = replace(self.frozen, base=float(start.std() / max(before.std(), 1e-9)))
+        self.smoothing = Smoothing(self.held_out, inputs.log_odds(self.frozen), _WIDTH)
+
+    def trials(self, judge: Judge[Mix], margin: float) -> list[Trial[Mix]]:
+        def tried(name: str, mix: Mix, is_tuned: bool = False) -> Trial[Mix]:
+            return judge(Candidate(name, mix.shifted, self.inputs.log_odds(mix), None, is_tuned))
+
+        trials = [tried(THRESHOLD, self.frozen), tried(PLAIN, self.plain)]
+        start = replace(self.plain.shifted(trials[-1].cut), trust=self._first_trust())
+        for factor in MARGIN_FACTORS:
+            name = GROUP_AWARE + (f", {factor:g} times the margin" if factor > 1 else "")
+            trials.append(tried(name, self._blended(start, factor * margin), is_tuned=True))
+        return trials
+
+    def choice(self) -> Choice:
+        found = run_search(self, _MARGIN, _simplest)
+        mix = found.chosen and found.chosen.candidate.build(found.chosen.cut)
+        at_recall = partial(self._at_recall_of, mix or self.frozen)
+        return Choice(
+            mix, at_recall(self.frozen), at_recall(self.plain), found.obstacle, found.facts
+        )
+
+    def _first_trust(self) -> Floats:
+        """Where the frozen model has no false positive, no count could show a margin on that
+        limit, and there is nothing to repair. Texts like that group's start by following it."""
+        if self.inputs.is_linear or self.held_out.gap.kind == "tpr":
+            return self.frozen.trust
+        harmless = self.members & ~self.data.is_positive[:, None]
+        is_spotless = harmless.any(axis=0) & ~harmless[self.held_out.before == 1].any(axis=0)
+        return np.asarray(_SPOTLESS_TRUST * self.frozen.base * is_spotless)
+
+    def _blended(self, start: Mix, margin: float) -> Mix:
+        inputs, log_odds = self.inputs, self.inputs.log_odds(start)
+        mixed = partial(blend, self.smoothing, log_odds, margin=margin, penalty=_CHANGE_PENALTY)
+        if log_odds.ndim > 1:
+            amounts = mixed(inputs.groups)
+            return replace(start, groups=amounts[:-1], offsets=start.offsets + amounts[-1])
+        # More of the frozen model means fewer changed decisions, which can keep a limit.
+        count, trusts = len(start.trust), 0 if inputs.is_linear else len(start.trust)
+        changes = np.hstack([inputs.groups, inputs.base, inputs.groups[:, :trusts] * inputs.base])
+        least = np.array([-np.inf] * count + [_LEAST_BASE_WEIGHT - start.base] + [0] * trusts)
+        groups, (base,), trust, offset = np.split(
+            mixed(changes, least=least), [count, count + 1, -1]
+        )
+        trust = start.trust + np.pad(trust, (0, count - trusts))
+        return Mix(start.base + base, start.labels, groups[:, None], trust, start.offsets + offset)
+
+    def _at_recall_of(self, wanted: Mix, mix: Mix) -> Mix:
+        if not self.data.scheme.positive:
+            return mix
+        rows = self.data.is_positive
+        weights, log_odds = self.data.weights[rows], self.inputs.log_odds
+        recall = np.average(log_odds(wanted)[rows] > 0, weights=weights)
+        return mix.shifted(cut_at_recall(log_odds(mix)[rows], weights, recall))
+
+
+def _simplest(trials: Sequence[Trial[Mix]], held_out: HeldOut) -> Trial[Mix] | None:
+    """A candidate that takes no notice of groups wins if it does as well."""
+    if (best := choose(trials, held_out)) is None:
+        return None
+    blind = [
+        trial
+        for trial in trials
+        if trial.candidate.name in (THRESHOLD, PLAIN)
+        and trial.is_usable
+        and trial.gap <= best.gap + held_out.closed
+    ]
+    return blind[-1] if blind else best
+
+
+def _stack(inputs: Inputs, targets: Bools, weights: Floats, frozen: Mix) -> Mix:
+    """The mix that predicts the labels best, pulled a little towards the frozen model alone."""
+    columns = np.concatenate([inputs.base[..., None], inputs.labels], axis=-1)
+    size, outputs = columns.shape[-1], targets.shape[1]
+    truth = np.hstack([~targets, targets]) if outputs == 1 else targets
+    start = np.concatenate([[1.0], frozen.labels, frozen.offsets])
+
+    def loss(values: Floats) -> tuple[float, Floats]:
+        logits = columns @ values[:size] + values[size:]
+        logs = log_softmax(np.pad(logits, ((0, 0), (outputs == 1, 0))), axis=1)
+        errors = (weights[:, None] * (np.exp(logs) - truth))[:, -outputs:]
+        slopes = np.append(np.tensordot(errors, columns, 2), errors.sum(axis=0))
+        pull = _STACKING_PENALTY * (values - start)
+        return pull @ (values - start) / 2 - weights @ logs[truth], slopes + pull
+
+    bounds = [(_LEAST_BASE_WEIGHT, None)] + [(0, None)] * (size - 1) + [(None, None)] * outputs
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    return Mix(float(found[0]), found[1:size], frozen.groups, frozen.trust, found[size:])
+
+
+class CrossFitting:
+    """The rows lie in cells, and a fit leaves some cells out.
+
+    The model is the mean of the fits whose signals the search saw. One more fit, on all their rows,
+    would give larger log-odds than the search allowed for, and so more flags.
+    """
+
+    def __init__(
+        self, data: Dataset, features: Features, base: Floats, aim: Aim, folds: int, seed: int
+    ) -> None:
+        self.data, self.base, self.aim, self.folds = data, base, aim, folds
+        self.is_linear = not features.ngrams.shape[1]
+        members = leading_groups(data.groups, aim.gap.minority, _FEWEST_UNGROUPED)
+        if data.scheme.positive:
+            # The best rule prices the minority's harmless texts and its flagged ones separately.
+            minority = members[:, : min(len(aim.gap.minority), _MOST_SPLIT_GROUPS)]
+            flagged = data.is_positive[:, None]
+            members = np.hstack([members, minority & ~flagged, minority & flagged])
+        self._learner = Learner(data, features, base, members)
+        # With five folds, the fit without folds 1 and 2 serves the searches of both.
+        self._cells = list(range(folds if folds >= _FOLDS else folds * _FOLDS))
+        self._cell_of = assign_splits(data, [1.0] * len(self._cells), seed)
+        self._signals: dict[frozenset[int], Signals] = {}
+
+    def shipped(self) -> tuple[Choice, Fit]:
+        """The search on all rows, and the fit that its mixes apply to."""
+        parts, fits = _parts(self._cells, _FOLDS), []
+        with step("Fitting the correction on all rows", len(parts)) as advance:
+            for part in parts:
+                fits.append(self._fit_without(part))
+                advance(1)
+        return self._search(parts, frozenset(), self.aim), Fit.mean(fits)
+
+    def out_of_fold(self) -> list[tuple[Ints, Choice, Inputs]]:
+        """For each fold: its rows, the search on the other folds, and what that makes of them."""
+        found, aim = [], replace(self.aim, growth=self.folds / (self.folds - 1))
+        with step("Repeating the search in each fold", self.folds) as advance:
+            for fold in _parts(self._cells, self.folds):
+                parts = _parts([cell for cell in self._cells if cell not in fold], _FOLDS - 1)
+                for left_out in {fold | part for part in parts} - set(self._signals):
+                    self._fit_without(left_out)
+                rows = self._rows(fold)
+                each = [self._signals_of(fold, fold | part) for part in parts]
+                mean = Signals(*(np.mean(same, axis=0) for same in zip(*each, strict=True)))
+                inputs = Inputs.of(self.base[rows], mean, self.is_linear)
+                found.append((rows, self._search(parts, fold, aim), inputs))
+                advance(1)
+        return found
+
+    def _search(self, parts: list[frozenset[int]], fold: frozenset[int], aim: Aim) -> Choice:
+        rows = np.concatenate([self._rows(part) for part in parts])
+        each = [self._signals_of(part, fold | part) for part in parts]
+        signals = Signals(*(np.concatenate(same) for same in zip(*each, strict=True)))
+        inputs = Inputs.of(self.base[rows], signals, self.is_linear)
+        return MixSearch(self.data.take(rows), inputs, self._learner.members[rows], aim).choice()
+
+    def _fit_without(self, cells: frozenset[int]) -> Fit:
+        fit = self._learner.fit(self._rows(frozenset(self._cells) - cells))
+        self._signals[cells] = self._learner.signals(fit, self._rows(cells))
+        return fit
+
+    def _signals_of(self, cells: frozenset[int], left_out: frozenset[int]) -> tuple[Floats, Floats]:
+        signals = self._signals[left_out]
+        wanted = np.isin(self._cell_of[self._rows(left_out)], list(cells))
+        return signals.labels[wanted], signals.groups[wanted]
+
+    def _rows(self, cells: frozenset[int]) -> Ints:
+        return np.flatnonzero(np.isin(self._cell_of, list(cells)))
+
+
+def _parts(cells: list[int], count: int) -> list[frozenset[int]]:
+    return [frozenset(cells[at::count]) for at in range(count)]
