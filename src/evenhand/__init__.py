@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from evenhand.workflows.explain import ExplainResult, explain
     from evenhand.workflows.gate import GateResult, gate
     from evenhand.workflows.loading import load
+    from evenhand.workflows.repair.api import RepairResult, repair
+    from evenhand.workflows.repair.estimator import Repairer
     from evenhand.workflows.sample.api import SampleResult, sample
 
     # Nothing imports the papers, not even for their types.
@@ -38,6 +40,8 @@ _HOMES = {
     "workflows.explain": ("ExplainResult", "explain"),
     "workflows.gate": ("GateResult", "gate"),
     "workflows.loading": ("load",),
+    "workflows.repair.api": ("RepairResult", "repair"),
+    "workflows.repair.estimator": ("Repairer",),
     "workflows.sample.api": ("SampleResult", "sample"),
 }
 
@@ -53,6 +57,8 @@ __all__ = [
     "Method",
     "Model",
     "PredictResult",
+    "RepairResult",
+    "Repairer",
     "SampleResult",
     "SweepResult",
     "__version__",
@@ -64,6 +70,7 @@ __all__ = [
     "gate",
     "load",
     "predict",
+    "repair",
     "sample",
     "sweep",
 ]

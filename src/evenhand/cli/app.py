@@ -25,7 +25,7 @@ COMMANDS = {
     "sample": "evenhand.cli.sample:sample",
     "audit": "evenhand.cli.audit:audit",
     "gate": "evenhand.cli.gate:gate",
-    **{name: f"{_OWN}:{name}" for name in ("debias", "compare")},
+    **{name: f"{_OWN}:{name}" for name in ("repair", "debias", "compare")},
     "sweep": "evenhand.papers.command:sweep",
     **{name: f"{_OWN}:{name}" for name in ("predict", "explain", "groups", "serve")},
     "reproduce": "evenhand.papers.command:reproduce",

@@ -22,6 +22,7 @@ from evenhand.extras import require_extra
 from evenhand.io.files import refuse_overwriting
 
 TOKEN = "EVENHAND_TOKEN"
+_BASE_SCORES = "For a model that was repaired from scores: the frozen model's score."
 
 
 @command(Option("--out", "DIR", "The folder to write.", type=Path, default="evenhand-demo"))
@@ -42,10 +43,49 @@ def demo(out: Path) -> None:
 @command(
     o.DATA,
     o.OUT_FOLDER,
+    Option("--score scores", "COL", "Repair this column of scores, or of decisions as 0 and 1."),
+    Option("--model", "REF", f"Repair a model. {o.REF_HELP}"),
+    Option(
+        "--threshold",
+        "X",
+        "Where you cut its scores now. By default a model's own rule, or 0.5.",
+        type=float,
+    ),
+    Option(
+        "--features",
+        "ngrams|hf:NAME",
+        "What the correction reads. `hf:NAME` adds an encoder's embeddings to the n-grams. By "
+        "default n-grams, or an `hf:` classifier's own last layer.",
+    ),
+    *o.EXTERNAL_MODEL,
+    *o.HOSTED,
+    *o.GROUPING,
+    o.TEXT,
+    *o.label_options("labels"),
+    Option("--folds", "K", "Judge on every row in turn. By default 5.", o.SPLIT, type=int),
+    Option("--test", "FILE", "Judge on this file, and not in folds.", o.SPLIT),
+    o.SPLIT_BY,
+    o.SEED,
+    *o.DESIGN,
+    *o.BUDGETS,
+    *o.READING,
+)
+def repair(out: Path, **arguments: Any) -> None:
+    """Correct the model that you have, without retraining it, and judge the result."""
+    report(evenhand.repair(out=out, **arguments))
+    say(f"The report is {out / 'report.html'}, and the model is in {out / 'model'}.")
+
+
+@command(
+    o.DATA,
+    o.OUT_FOLDER,
     Option("--method", "SPEC", "A method, then any `,key=value`.", default="auto"),
     o.MODEL_SPEC,
+    Option("--features", "hf:NAME", "Add this encoder's embeddings to the linear model."),
     o.BUDGET,
     *o.TRAINING_DATA,
+    Option("--folds", "K", "Judge on every row in turn, then train on all.", o.SPLIT, type=int),
+    *o.DESIGN,
     *o.BUDGETS,
 )
 def debias(out: Path, **arguments: Any) -> None:
@@ -92,7 +132,17 @@ def _data_and_methods(words: Sequence[str]) -> tuple[str, list[str]]:
     raise InputError(f"DATA is missing. Pass {o.DATA_HELP[0].lower()}{o.DATA_HELP[1:]}")
 
 
-@command(o.REF, o.DATA, o.OUT_FILE, *o.EXTERNAL_MODEL, o.RAY, o.TEXT, *o.READING)
+@command(
+    o.REF,
+    o.DATA,
+    o.OUT_FILE,
+    Option("--score scores", "COL", _BASE_SCORES),
+    *o.EXTERNAL_MODEL,
+    *o.HOSTED,
+    o.RAY,
+    o.TEXT,
+    *o.READING,
+)
 def predict(**arguments: Any) -> None:
     """Write the data back with a model's prediction and score."""
     report(evenhand.predict(**arguments))
@@ -104,7 +154,9 @@ def predict(**arguments: Any) -> None:
     o.JSON,
     o.HTML,
     Option("--terms", "FILE", "Your own list of sensitive words.", type=Path),
+    Option("--score", "X", _BASE_SCORES, type=float),
     *o.EXTERNAL_MODEL,
+    *o.HOSTED,
 )
 def explain(
     text: str, json: Path | None, html: Path | None, model_positive: Sequence[str], **arguments: Any
@@ -137,9 +189,15 @@ def groups(**arguments: Any) -> None:
         default=30,
     ),
     *o.EXTERNAL_MODEL,
+    *o.HOSTED,
 )
 def serve(
-    model: str, host: str, port: int, stuck_after: float, model_positive: Sequence[str], trust: bool
+    model: str,
+    host: str,
+    port: int,
+    stuck_after: float,
+    model_positive: Sequence[str],
+    **loading: Any,
 ) -> None:
     """Serve a model over HTTP. Set EVENHAND_TOKEN to require a bearer token."""
     require_extra("evenhand serve", "serve", ["fastapi", "uvicorn"])
@@ -148,7 +206,7 @@ def serve(
     token = os.environ[TOKEN].strip() if TOKEN in os.environ else None
     if token == "":
         raise InputError(f"{TOKEN} is set but empty. Give it a secret, or unset it.")
-    app = create_app(evenhand.load(model, positive=model_positive, trust=trust), token, stuck_after)
+    app = create_app(evenhand.load(model, positive=model_positive, **loading), token, stuck_after)
     with listen(host, port) as opened:
         if not (token or is_private(opened)):
             warn([f"Anyone who can reach this machine can use the model. Set {TOKEN}."])

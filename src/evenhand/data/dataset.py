@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ ORIGINAL = "original"
 NO_GROUP = "(no group)"
 
 _MAX_WEIGHT = 20
+_OPTIONAL = ("together", "sample_weights", "strata", "clusters")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class Dataset:
     """ORIGINAL, or how a method made the row."""
     together: Ints | None = None
     """Rows with the same non-negative code, such as one author's, stay on one side of any split."""
+    sample_weights: Floats | None = None
+    """How much of the traffic each row stands for. `weights` starts as these, and methods change
+    only that."""
+    strata: Ints | None = None
+    clusters: Ints | None = None
 
     @classmethod
     def of(
@@ -60,6 +66,11 @@ class Dataset:
     def is_positive(self) -> Bools:
         return self.scheme.flagged[self.labels]
 
+    @property
+    def traffic(self) -> Floats:
+        """The `sample_weights`, or 1 for each row of a random sample."""
+        return np.ones(len(self)) if self.sample_weights is None else self.sample_weights
+
     def take(self, indices: Ints) -> Self:
         return replace(
             self,
@@ -69,7 +80,7 @@ class Dataset:
             weights=self.weights[indices],
             rows=self.rows[indices],
             origins=[self.origins[index] for index in indices],
-            together=None if self.together is None else self.together[indices],
+            **{name: each[indices] for name, each in self._optional().items()},
         )
 
     def marked(self, origin: str) -> Self:
@@ -81,6 +92,11 @@ class Dataset:
 
     def plus(self, other: "Dataset") -> Self:
         """Append rows that were taken from the same parent Dataset."""
+        theirs = other._optional()
+        joined: dict[str, Any] = {
+            name: np.concatenate([each, theirs[name]]) if name in theirs else None
+            for name, each in self._optional().items()
+        }
         return replace(
             self,
             texts=self.texts + other.texts,
@@ -89,10 +105,11 @@ class Dataset:
             weights=np.concatenate([self.weights, other.weights]),
             rows=np.concatenate([self.rows, other.rows]),
             origins=self.origins + other.origins,
-            together=None
-            if self.together is None or other.together is None
-            else np.concatenate([self.together, other.together]),
+            **joined,
         )
+
+    def _optional(self) -> dict[str, Any]:
+        return {name: each for name in _OPTIONAL if (each := getattr(self, name)) is not None}
 
     def digest(self, *more: "Dataset") -> str:
         """A SHA-256 of the texts, labels and groups, whatever file format held them."""

@@ -113,15 +113,18 @@ def units_of(texts: list[str], together: Ints | None) -> Ints:
     """A code for each row, shared by equal texts and by rows that are kept `together`."""
     seen: dict[str, int] = {}
     units = np.array([seen.setdefault(text_key(text), len(seen)) for text in texts], dtype=np.int64)
-    if together is None:
-        return units
+    return units if together is None else joined_units(units, together)
+
+
+def joined_units(units: Ints, together: Ints) -> Ints:
+    """Join the units whose rows share a code in `together`, unless that is negative."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     # Two authors who share a text must share a split too, so follow the links between them.
-    linked = together >= 0
-    nodes = len(seen) + int(together.max()) + 1
-    edges = (units[linked], len(seen) + together[linked])
+    linked, count = together >= 0, int(units.max()) + 1
+    nodes = count + int(together.max()) + 1
+    edges = (units[linked], count + together[linked])
     graph = coo_array((np.ones(linked.sum()), edges), shape=(nodes, nodes))
     components = connected_components(graph, directed=False)[1]
     return np.unique(components[units], return_inverse=True)[1]

@@ -51,20 +51,24 @@ def matching_threshold(problem: Problem, model: Model) -> float:
     """The baseline's threshold at which its validation recall is nearest to `model`'s."""
     positives = np.flatnonzero(problem.validation.is_positive)
     texts = [problem.validation.texts[index] for index in positives]
-    caught = np.count_nonzero(is_flagged(model.scores(model.predict_proba(texts))))
-    scores = np.sort(problem.baseline.scores(problem.validation_probabilities[positives]))
-    options = np.append(DEFAULT_THRESHOLD, _between(np.concatenate([[0.0], scores, [1.0]])))
-    recalled = len(scores) - np.searchsorted(scores, options, side="right")
-    return float(options[np.argmin(np.abs(recalled - caught))])
+    weights = problem.validation.traffic[positives]
+    recall = np.average(is_flagged(model.scores(model.predict_proba(texts))), weights=weights)
+    scores = problem.baseline.scores(problem.validation_probabilities[positives])
+    return float(np.clip(cut_at_recall(scores, weights, recall, (0, 1)), _EDGE, 1 - _EDGE))
 
 
-def cut_at_recall(scores: Floats, weights: Floats, recall: float, usual: float = 0.0) -> float:
-    """The cut above which lies the share of `scores` nearest to `recall`: `usual`, on a tie."""
+def cut_at_recall(
+    scores: Floats, weights: Floats, recall: float, ends: tuple[float, float]
+) -> float:
+    """The cut above which lies the share of `scores` nearest to `recall`.
+
+    `ends` bound the scores. Midway between them is the usual cut, which wins a tie.
+    """
     distinct, places = np.unique(scores, return_inverse=True)
     above = 1 - np.append(0, np.bincount(places, weights).cumsum()) / weights.sum()
-    ends = np.concatenate([[distinct[0] - 1], distinct, [distinct[-1] + 1]])
-    cuts = np.append(usual, (ends[1:] + ends[:-1]) / 2)
-    shares = np.append(above[np.searchsorted(distinct, usual, side="right")], above)
+    edges = np.unique(np.append(distinct, ends))
+    cuts = np.append(np.mean(ends), (edges[1:] + edges[:-1]) / 2)
+    shares = above[np.searchsorted(distinct, cuts, side="right")]
     return float(cuts[np.abs(shares - recall).round(12).argmin()])
 
 

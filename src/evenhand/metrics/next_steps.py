@@ -36,8 +36,9 @@ def audit_steps(audit: Audit) -> list[str]:
     if audit.gap_found:
         gap = " --gap tpr" if audit.gap_kind == "tpr" else ""
         steps.append(
-            f"To narrow the gap, run `evenhand debias DATA{gap} --out run` on labelled texts, with "
-            "the same groups. Check any replacement with `evenhand gate`."
+            f"To narrow the gap in this model, run `evenhand repair DATA{gap} --out run` on "
+            "labelled texts, with the same groups and its `--score` or `--model`. To train a new "
+            "one, run `evenhand debias`. Check either with `evenhand gate`."
         )
         if audit.bias_exploratory and audit.gap_kind == "fpr":
             named = listing(map(_quoted, audit.minority), 3)
@@ -94,10 +95,11 @@ def policy_steps(audits: Mapping[str, Audit]) -> list[str]:
     return [causes] * any(audit.gap_found for audit in audits.values()) + steps[:_MAX_STEPS]
 
 
-def debias_steps(verdict: Verdict, before: Audit, method: str) -> list[str]:
+def debias_steps(
+    verdict: Verdict, before: Audit, method: str, is_pooled: bool = False
+) -> list[str]:
     broken = [check for check in verdict.checks if check.is_broken]
-    spec = method if method.partition(",")[0].replace("-", "").isalnum() else "auto"
-    folds = f"`evenhand compare DATA --method {spec} --folds 5 --out DIR`"
+    folds = "run `evenhand debias` again with `--folds 5`"
     if before.fault:
         return [
             f"The baseline {before.fault.symptom}. Add labelled rows of each class, or try another "
@@ -108,7 +110,7 @@ def debias_steps(verdict: Verdict, before: Audit, method: str) -> list[str]:
             "Before it ships, check it against your live model on rows that neither has seen: "
             "`evenhand gate DATA --before LIVE --after RUN/model`, with the same groups."
         ]
-        if verdict.beats_threshold is False:
+        if verdict.beats_threshold is False and not is_pooled:
             steps.append(
                 f"A moved threshold may do as well. To tell them apart, test on every row: {folds}."
             )
@@ -126,12 +128,58 @@ def debias_steps(verdict: Verdict, before: Audit, method: str) -> list[str]:
             "Keep the baseline, or see what other methods cost with `evenhand compare DATA "
             "--method auto reweigh cda-swap --out DIR`.",
         ]
+    if is_pooled:
+        return _label_to_settle(verdict, before, "debias") or ["Try another `--method`."]
     if not verdict.more_rows:
         return [f"Try another `--method`, or test on five times as many rows: {folds}."]
     return [
         f"Label about {verdict.more_rows:,} more test rows{_above_all(before, broken)}, and pass "
         "them with `--test`.",
         f"Without new labels, test on five times as many rows: {folds}.",
+    ]
+
+
+def repair_steps(
+    verdict: Verdict, before: Audit, needs_scores: bool, has_encoder: bool
+) -> list[str]:
+    broken = [check for check in verdict.checks if check.is_broken]
+    encoder = [
+        "For a better ranking, add an encoder that reads your language, as in `--features "
+        "hf:sentence-transformers/all-MiniLM-L6-v2`."
+    ] * (not has_encoder)
+    if before.fault:
+        return [before.fault.remedy, "Then run `evenhand repair` again."]
+    if verdict.outcome == "improved":
+        live = "--before-score COL" if needs_scores else "--before LIVE"
+        return [
+            "Before it ships, check it on rows that it has not seen: "
+            f"`evenhand gate DATA {live} --after RUN/model`, with the same groups and your "
+            "`--before-threshold`."
+        ]
+    if verdict.outcome == "harmful":
+        worst = next(check for check in broken if check.beyond_noise)
+        return [
+            f"Do not ship this model: it breaks the limit on the {_plain(worst.name)}. Label more "
+            "rows like those that judged it, and run `evenhand repair` again."
+        ]
+    if verdict.outcome == "unchanged" and not before.gap_found:
+        return [*_label_more(before, before.main_rate), "Keep your model as it is."]
+    if verdict.outcome == "unchanged":
+        return [
+            "Label more rows, above all of the groups that are in the way: `evenhand sample` picks "
+            "them. The margin that each limit needs shrinks as its rows grow.",
+            *encoder,
+        ]
+    return [*_label_to_settle(verdict, before, "repair"), *encoder] or ["Keep your model as it is."]
+
+
+def _label_to_settle(verdict: Verdict, before: Audit, command: str) -> list[str]:
+    broken = [check for check in verdict.checks if check.is_broken]
+    if not verdict.more_rows:
+        return []
+    return [
+        f"Label about {verdict.more_rows:,} more rows{_above_all(before, broken)}, and run "
+        f"`evenhand {command}` again."
     ]
 
 

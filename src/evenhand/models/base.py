@@ -103,13 +103,25 @@ class FixedFeatureModel(Protocol):
     marks the class that log-odds above zero stand for.
     """
 
-    def fixed_features(self, texts: Sequence[str]) -> "csr_array":
-        """Return rows × features in single precision, which halves what each pass reads."""
+    def fixed_features(
+        self, texts: Sequence[str], originals: Sequence[str] | None = None
+    ) -> "csr_array":
+        """Return rows × features in single precision, which halves what each pass reads.
+
+        For edited texts, the embeddings are those of the `originals`, which are computed already.
+        """
 
     def weight_vector(self, positive_mask: Bools) -> Floats: ...
 
     def with_weight_change(self, change: Floats, positive_mask: Bools) -> TrainedModel:
         """Return a copy with `change` added to its weight vector."""
+
+
+@runtime_checkable
+class CallsHosted(Protocol):
+    """A saved model that may stand on a hosted one."""
+
+    def with_calls(self, max_calls: Any, refresh: bool) -> Model: ...
 
 
 @runtime_checkable

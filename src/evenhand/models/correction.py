@@ -121,8 +121,10 @@ class Linear:
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """weight × the frozen model's softened log-odds + a linear function of the text's features
-    + for each group, an amount × how much the text reads like that group's."""
+    """The frozen model's softened log-odds times a weight, plus a linear function of the text.
+
+    How much a text reads like each group's moves both the sum and that weight.
+    """
 
     featuriser: Featuriser
     base_weight: float
@@ -130,20 +132,23 @@ class Correction:
     groups: Linear
     group_amounts: Floats
     """Groups × outputs."""
+    group_trust: Floats
+    """What each group adds to `base_weight`."""
 
     def log_odds(self, base: Floats, texts: Sequence[str]) -> Floats:
-        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
-        changes = np.vstack([self._change(self.featuriser.transform(each)) for each in batches])
-        return self.base_weight * softened(base) + changes
+        batches = (slice(start, start + _BATCH) for start in range(0, len(texts), _BATCH))
+        return np.vstack([self._corrected(base[rows], texts[rows]) for rows in batches])
 
-    def _change(self, features: Features) -> Floats:
-        if not len(self.group_amounts):
-            return self.text(features)
-        scores = group_scores(self.groups(features.words_present()))
-        return np.asarray(self.text(features) + scores @ self.group_amounts)
+    def _corrected(self, base: Floats, texts: Sequence[str]) -> Floats:
+        features = self.featuriser.transform(texts)
+        groups = group_scores(self.groups(features.words_present()))
+        weights = self.base_weight + groups @ self.group_trust[:, None]
+        return np.asarray(
+            weights * softened(base) + self.text(features) + groups @ self.group_amounts
+        )
 
     def write(self, folder: Path) -> dict[str, Any]:
-        arrays = {"group_amounts": self.group_amounts}
+        arrays = {"group_amounts": self.group_amounts, "group_trust": self.group_trust}
         for name, part in (("text", self.text), ("groups", self.groups)):
             arrays |= {f"{name}.{field}": array for field, array in vars(part).items()}
         arrays |= self.featuriser.arrays()
@@ -159,4 +164,5 @@ class Correction:
             for name in ("text", "groups")
         )
         featuriser = Featuriser.read(folder, settings, arrays)
-        return cls(featuriser, settings["base_weight"], text, groups, arrays["group_amounts"])
+        by_group = arrays["group_amounts"], arrays["group_trust"]
+        return cls(featuriser, settings["base_weight"], text, groups, *by_group)

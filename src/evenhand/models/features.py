@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 NGRAMS = "ngrams"
 
 _BLOCKS = ("words", "characters")
+# Beside two blocks of n-grams of length 1, under one penalty.
+_EMBEDDING_LENGTH = 1.0
 _VOCABULARY, _ENCODER = "vocabulary.json", "encoder"
 
 
@@ -105,6 +107,16 @@ class Featuriser:
         ngrams = self.ngrams.transform(texts) if ngrams is None else ngrams
         dense = self.embedder.embed(texts) if self.embedder else np.empty((len(texts), 0), "f4")
         return Features(ngrams.astype(np.float32, copy=False), dense, len(self.ngrams.words.idf))
+
+    def matrix(
+        self, texts: Sequence[str], ngrams: sparse.csr_array | None = None
+    ) -> sparse.csr_array:
+        """All the features side by side."""
+        ngrams = self.ngrams.transform(texts) if ngrams is None else ngrams
+        if self.embedder is None:
+            return ngrams
+        dense = sparse.csr_array(_EMBEDDING_LENGTH * self.embedder.embed(texts))
+        return sparse.hstack([ngrams, dense], format="csr")
 
     def caveats(self, texts: Sequence[str], consequence: str) -> list[str]:
         if self.embedder:

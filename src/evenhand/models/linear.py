@@ -1,10 +1,9 @@
 """Logistic regression on word and character n-grams, and cheap changes to its weights."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +16,14 @@ from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.text import Cleaning
-from evenhand.errors import InputError, note_if_any
 from evenhand.models.base import Blends, FixedFeatureModel, FixedFeatureTrainer, TrainedModel
-from evenhand.models.ngrams import Block, Ngrams
-from evenhand.options import option
+from evenhand.models.features import NGRAMS, Featuriser, check_features
+from evenhand.models.ngrams import Ngrams
 from evenhand.scoring.model import softmax
 from evenhand.specs import require_positive
+
+if TYPE_CHECKING:
+    from evenhand.models.neural.embeddings import Embedder
 
 # Conjugate-gradient steps. A direction need only be rough, since the search sets its length.
 _CG_STEPS = 7
@@ -78,6 +79,8 @@ class LinearRows:
             for rows in (self.is_positive, ~self.is_positive)
         )
         ratios = np.log(positive / positive.sum() * negative.sum() / negative)
+        # An embedding has a value in every row, so counting says nothing about it.
+        ratios[positive + negative - 2 == len(self.is_positive)] = 1
         scaled = self.features.copy()
         scaled.data *= ratios.astype(scaled.dtype)[scaled.indices]
         return np.asarray(replace(self, features=scaled).fit() * np.append(ratios, 1))
@@ -123,23 +126,28 @@ class LinearModel(TrainedModel):
     weights: Floats
     """Features × classes."""
     intercepts: Floats
+    embedder: "Embedder | None" = None
+
+    @property
+    def featuriser(self) -> Featuriser:
+        return Featuriser(self.ngrams, self.embedder)
 
     def _probabilities(self, texts: list[str]) -> Floats:
         batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
-        logits = np.vstack([self.ngrams.transform(batch) @ self.weights for batch in batches])
+        logits = np.vstack([self.featuriser.matrix(batch) @ self.weights for batch in batches])
         return softmax(logits + self.intercepts)
 
     def caveats(self, texts: Sequence[str]) -> list[str]:
-        unread = sum(not self.ngrams.knows_a_word_of(text) for text in texts)
-        return note_if_any(
-            "The model knows none of the words in {}: it is guessing.", unread, "text"
-        )
+        return self.featuriser.caveats(texts, "it is guessing")
 
     def shifted(self, log_odds: float) -> Self:
         return replace(self, intercepts=self.intercepts + log_odds * self.scheme.flagged)
 
-    def fixed_features(self, texts: Sequence[str]) -> sparse.csr_array:
-        return self.ngrams.transform(texts).astype(np.float32)
+    def fixed_features(
+        self, texts: Sequence[str], originals: Sequence[str] | None = None
+    ) -> sparse.csr_array:
+        ngrams = self.ngrams.transform(texts)
+        return self.featuriser.matrix(originals or texts, ngrams).astype(np.float32)
 
     def weight_vector(self, positive_mask: Bools) -> Floats:
         return np.vstack([self.weights, self.intercepts]) @ np.where(positive_mask, 1.0, -1.0)
@@ -152,27 +160,17 @@ class LinearModel(TrainedModel):
         )
 
     def write(self, folder: Path) -> dict[str, Any]:
-        blocks = {"words": self.ngrams.words, "characters": self.ngrams.characters}
-        vocabularies = {name: list(block.vocabulary) for name, block in blocks.items()}
-        (folder / "vocabulary.json").write_text(json.dumps(vocabularies), encoding="ascii")
-        arrays = {f"idf.{name}": block.idf for name, block in blocks.items()}
-        arrays |= {"weights": self.weights, "intercepts": self.intercepts}
+        arrays = self.featuriser.arrays() | {"weights": self.weights, "intercepts": self.intercepts}
         (folder / "weights.safetensors").write_bytes(save(arrays))
-        return {"clean": self.ngrams.cleaning}
+        return self.featuriser.write(folder)
 
     @classmethod
     def read(cls, folder: Path, scheme: LabelScheme, settings: dict[str, Any], trust: bool) -> Self:
-        vocabularies = json.loads((folder / "vocabulary.json").read_bytes())
         arrays = load_file(folder / "weights.safetensors")
-        words, characters = (
-            Block({term: at for at, term in enumerate(vocabularies[name])}, arrays[f"idf.{name}"])
-            for name in ("words", "characters")
-        )
-        shape = (len(words.idf) + len(characters.idf), len(scheme.classes))
-        if settings["clean"] not in get_args(Cleaning) or arrays["weights"].shape != shape:
+        found, weights = Featuriser.read(folder, settings, arrays), arrays["weights"]
+        if weights.shape != (found.size, len(scheme.classes)):
             raise ValueError("its classes or settings do not fit the weights")
-        ngrams = Ngrams(settings["clean"], words, characters)
-        return cls(scheme, ngrams, arrays["weights"], arrays["intercepts"])
+        return cls(scheme, found.ngrams, weights, arrays["intercepts"], found.embedder)
 
 
 @dataclass(frozen=True)
@@ -184,16 +182,20 @@ class LinearTrainer:
     min_texts: int = 2
     balance: Literal["auto", "true", "false"] = "auto"
     clean: Cleaning = "gentle"
+    encoder: str | None = None
+    """`hf:NAME`, whose embeddings are added to the n-grams."""
 
     def __post_init__(self) -> None:
         require_positive(self, "c", "min_texts")
+        check_features(self.encoder or NGRAMS)
 
     def describe(self) -> dict[str, Any]:
-        return {"name": "linear", **asdict(self)}
+        # A stored comparison resumes only under an equal description, so what is unset stays out.
+        return {"name": "linear", **{k: v for k, v in asdict(self).items() if v is not None}}
 
     def fit(self, train: Dataset, validation: Dataset, seed: int) -> LinearModel:
-        ngrams, features = self._vectorise(train)
-        return self._solve(ngrams, features, train)
+        featuriser, features = self._vectorise(train)
+        return self._solve(featuriser, features, train)
 
     def features(self, train: Dataset, seed: int) -> sparse.csr_array:
         return self._vectorise(train)[1]
@@ -201,32 +203,31 @@ class LinearTrainer:
     def fit_blended(
         self, train: Dataset, validation: Dataset, blends: Blends, seed: int
     ) -> LinearModel:
-        ngrams, features = self._vectorise(train)
+        featuriser, features = self._vectorise(train)
         share = blends.share[:, None]
         between = features[blends.first] * (1 - share) + features[blends.second] * share
         rows = np.concatenate([np.arange(len(train)), blends.first])
         features = sparse.vstack([features, between], format="csr")
-        return self._solve(ngrams, features, train.take(rows))
+        return self._solve(featuriser, features, train.take(rows))
 
     def loss_weights(self, train: Dataset) -> Floats:
         has_positive = bool(train.scheme.positive)
         binarised = train.is_positive.astype(np.int64) if has_positive else train.labels
-        is_rare = has_positive and binarised.mean() < RARE_SHARE
+        is_rare = has_positive and np.average(binarised, weights=train.traffic) < RARE_SHARE
         if self.balance == "false" or (self.balance == "auto" and not is_rare):
             return train.weights
-        sizes = np.bincount(binarised)
-        return train.weights * (len(train) / (len(sizes) * sizes[binarised]))
+        sizes = np.bincount(binarised, train.traffic)
+        return np.asarray(train.weights * (sizes.sum() / (len(sizes) * sizes[binarised])))
 
-    def _vectorise(self, train: Dataset) -> tuple[Ngrams, sparse.csr_array]:
-        ngrams, features = Ngrams.fit(train.texts, self.clean, self.min_texts)
-        if features.shape[1] == 0:
-            raise InputError(
-                f"No word or part of one occurs in {self.min_texts} training texts, so there is "
-                f"nothing to learn from. Check that {option('--text')} gives the texts."
-            )
-        return ngrams, features
+    def _vectorise(self, train: Dataset) -> tuple[Featuriser, sparse.csr_array]:
+        featuriser, ngrams = Featuriser.fit(
+            train.texts, self.encoder or NGRAMS, self.clean, self.min_texts
+        )
+        return featuriser, featuriser.matrix(train.texts, ngrams)
 
-    def _solve(self, ngrams: Ngrams, features: sparse.csr_array, train: Dataset) -> LinearModel:
+    def _solve(
+        self, featuriser: Featuriser, features: sparse.csr_array, train: Dataset
+    ) -> LinearModel:
         solver = logistic_regression(self.c, solver="newton-cg", tol=1e-5, max_iter=200)
         # One thread is as fast on sparse rows, and sums in the same order on every machine.
         with threadpool_limits(1):
@@ -234,4 +235,5 @@ class LinearTrainer:
         slopes, intercepts = solver.coef_.T, solver.intercept_
         if len(train.scheme.classes) == 2:
             slopes, intercepts = np.pad(slopes, ((0, 0), (1, 0))), np.pad(intercepts, (1, 0))
-        return LinearModel(train.scheme, ngrams, np.ascontiguousarray(slopes), intercepts)
+        slopes = np.ascontiguousarray(slopes)
+        return LinearModel(train.scheme, featuriser.ngrams, slopes, intercepts, featuriser.embedder)

@@ -70,7 +70,7 @@ class PipelineModel(TrainedModel):
         return replace(self, log_odds=self.log_odds + log_odds)
 
     def write(self, folder: Path) -> dict[str, Any]:
-        (folder / _FILE).write_bytes(_serialised(self.estimator))
+        (folder / _FILE).write_bytes(serialised(self.estimator))
         return {"log_odds": self.log_odds, "follows_predict": self.follows_predict}
 
     @classmethod
@@ -118,7 +118,7 @@ class PipelineTrainer:
         return {"name": self.name, "estimator": shown, "parameters_sha256": digest}
 
     def require_savable(self) -> None:
-        _serialised(without_requests(clone(self.estimator)), read_back=True)
+        serialised(without_requests(clone(self.estimator)), read_back=True)
 
     def require_weights(self) -> None:
         prepare_for_weights(clone(self.estimator), self.name)
@@ -167,7 +167,7 @@ def _spelled_out(value: Any) -> str:
     return _ADDRESS.sub("", repr(value))
 
 
-def _serialised(estimator: Any, read_back: bool = False) -> bytes:
+def serialised(estimator: Any, read_back: bool = False) -> bytes:
     # skops imports every scikit-learn estimator, which takes seconds.
     import skops.io
 

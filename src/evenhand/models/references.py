@@ -2,7 +2,7 @@
 
 import zipfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
@@ -11,7 +11,7 @@ from typing import Any
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError, listing
 from evenhand.extras import require_extra, require_neural
-from evenhand.models.base import ExternalTrainer, Trainer
+from evenhand.models.base import CallsHosted, ExternalTrainer, Trainer
 from evenhand.models.store import is_model_folder, load_model
 from evenhand.options import option
 from evenhand.scoring.calls import HOSTED, CallLimit
@@ -73,7 +73,12 @@ class ModelReference:
             positive = [str(label) for label in self.positive]
             return open_hosted(self.given, positive, limit, self.refresh, self.saved)
         if isinstance(self.given, str | Path):
-            return open_model(self.given, [str(label) for label in self.positive], self.trust)
+            model = open_model(self.given, [str(label) for label in self.positive], self.trust)
+            return (
+                model.with_calls(self.max_calls, self.refresh)
+                if isinstance(model, CallsHosted)
+                else model
+            )
         if isinstance(self.given, Model):
             return self.given
         return external_model(self.given, self.name, self.positive)
@@ -146,6 +151,21 @@ def make_trainer(model: str | Any) -> Trainer:
         require_neural(spec.name if colon else f"The {kind} model")
     trainer: type[Trainer] = resolve_name(path)
     return spec.build(trainer, name=checkpoint) if colon else spec.build(trainer)
+
+
+def with_features(trainer: Trainer, features: str | None) -> Trainer:
+    """The `linear` trainer, with the embeddings that `features` names."""
+    from evenhand.models.features import NGRAMS
+    from evenhand.models.linear import LinearTrainer
+
+    if features is None:
+        return trainer
+    if not isinstance(trainer, LinearTrainer):
+        raise InputError(
+            f"{option('--features')} is for the linear model, and {trainer.describe()['name']} has "
+            f"features of its own. Leave it out, or pass {option('--model', 'linear')}."
+        )
+    return replace(trainer, encoder=None if features == NGRAMS else features)
 
 
 def require_savable(trainer: Trainer) -> None:

@@ -21,6 +21,8 @@ KINDS = {
     "linear": "evenhand.models.linear:LinearModel",
     "pipeline": "evenhand.models.pipeline:PipelineModel",
     "scrubbed": "evenhand.models.scrubbed:ScrubbedModel",
+    "repaired": "evenhand.models.repaired:RepairedModel",
+    "last layer": "evenhand.models.neural.last_layer:RefittedClassifier",
     "lstm": "evenhand.models.neural.lstm_model:LstmModel",
     "transformer": "evenhand.models.neural.transformer:TransformerModel",
     "mlp": "evenhand.papers.obfuscation.mlp:MlpModel",
@@ -28,7 +30,7 @@ KINDS = {
     "rationale": "evenhand.papers.rationales.model:RationaleModel",
 }
 """Each kind's class, which is imported on first use."""
-_KINDS_WITHOUT_TORCH = ("linear", "pipeline", "scrubbed")
+_KINDS_WITHOUT_TORCH = ("linear", "pipeline", "scrubbed", "repaired")
 
 
 def is_model_folder(folder: Path) -> bool:
@@ -68,9 +70,10 @@ def load_model(folder: Path, trust: bool = False) -> TrainedModel:
 
 def _not_a_model(folder: Path) -> InputError:
     if is_model_folder(folder / "model"):
-        advice = f"Pass {folder / 'model'} or {folder / 'baseline'}."
+        inside = (folder / name for name in ("model", "baseline"))
+        advice = f"Pass {' or '.join(map(str, filter(is_model_folder, inside)))}."
     elif (folder / "config.json").is_file():
         advice = f"For a Hugging Face model, pass hf:{folder}."
     else:
-        advice = "Pass the model folder that `evenhand debias` wrote."
+        advice = "Pass the model folder that `evenhand repair` or `debias` wrote."
     return InputError(f"{folder} is not a saved model: it has no {MANIFEST.file}. {advice}")

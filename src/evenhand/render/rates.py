@@ -16,6 +16,7 @@ from evenhand.render.table import ReportTable, sentences
 ALL_ROWS, IN_NO_GROUP = "All rows", "In no group"
 INTERVALS = "Brackets hold 95% intervals."
 BASELINE, NEW_MODEL, CONTROL = "Baseline", "New model", "Threshold control"
+RETRAINED = "Retrained control"
 
 
 def main_rates(audit: Audit) -> tuple[str, str]:

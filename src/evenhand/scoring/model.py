@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.duplicates import text_key
 from evenhand.data.labels import Label, LabelScheme
-from evenhand.errors import note_if_any
-from evenhand.io.table import as_texts
+from evenhand.errors import InputError, note_if_any
+from evenhand.io.table import Column, as_texts
+from evenhand.options import option
 from evenhand.scoring.calls import Remote
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, is_flagged
 
@@ -53,6 +54,9 @@ class Model(ABC):
         texts carries a warning.
     gives_scores : bool
         False for an LLM judge whose server gives only verdicts. Its probabilities are 0 or 1.
+    needs_scores : bool
+        True for a model that was repaired from scores. Its `predict` and `predict_proba` take
+        each text's score from the frozen model too, as `scores=`.
     remote : object or None
         For a hosted model, its `usage()` so far, and its `warnings()` about cached answers.
 
@@ -73,6 +77,17 @@ class Model(ABC):
     @property
     def remote(self) -> Remote | None:
         return None
+
+    @property
+    def needs_scores(self) -> bool:
+        return False
+
+    def given(self, scores: Column) -> "Model":
+        """For a model that `needs_scores`: the model for just the rows that have these scores."""
+        raise InputError(
+            f"This model reads only texts. Leave out {option('--score')}, which is for a model "
+            "that was repaired from a column of scores."
+        )
 
     @property
     def gives_scores(self) -> bool:

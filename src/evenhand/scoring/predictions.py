@@ -68,7 +68,8 @@ class Predictions:
     @classmethod
     def on(cls, data: Dataset, decisions: Ints, **more: Any) -> Self:
         """Decisions on a dataset's rows. `more` sets other fields, such as `scores`."""
-        more |= {"texts": data.texts, "rows": data.rows}
+        more |= {"texts": data.texts, "rows": data.rows, "weights": data.sample_weights}
+        more |= {"strata": data.strata, "clusters": data.clusters}
         return cls(data.scheme, data.labels, decisions, data.groups, **more)
 
     @classmethod

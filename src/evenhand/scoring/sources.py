@@ -170,11 +170,7 @@ class ScoreColumn(PredictionSource):
         return {"name": f'the scores in "{self.column}"', "threshold": self.threshold}
 
     def outputs(self, chunk: Table) -> Outputs:
-        column = chunk.column(self.column, self.flag)
-        scores = column.numbers(self.threshold)
-        if not (is_finite := np.isfinite(scores)).all():
-            place = column.place(int(is_finite.argmin()))
-            raise InputError(f"{place} has no score. Fill it in, or remove the row.")
+        scores = scores_in(chunk.column(self.column, self.flag), self.threshold)
         return Outputs(pl.Series(is_flagged(scores, self.threshold)), pl.Series(scores))
 
     def predictions(self, rows: MergedRows) -> Predictions:
@@ -187,6 +183,14 @@ class ScoreColumn(PredictionSource):
             )
         found = rows.predictions(scheme, scheme.stand_ins(rows.decisions.values.to_numpy()), True)
         return replace(found, threshold=self.threshold)
+
+
+def scores_in(column: Column, threshold: float) -> Floats:
+    scores = column.numbers(threshold)
+    if not (is_finite := np.isfinite(scores)).all():
+        place = column.place(int(is_finite.argmin()))
+        raise InputError(f"{place} has no score. Fill it in, or remove the row.")
+    return scores
 
 
 class ModelHandle(Protocol):
@@ -204,7 +208,7 @@ class ModelHandle(Protocol):
 
 
 @dataclass(frozen=True)
-class _ClassMatch:
+class ClassMatch:
     """How a model's classes stand to the data's labels."""
 
     scheme: LabelScheme
@@ -236,7 +240,7 @@ class ModelSource(PredictionSource):
     def describe(self) -> dict[str, object]:
         settings = getattr(self.handle.model, "settings", {})
         usage = self.remote.usage() if self.remote else {}
-        return {"name": self.handle.name, "threshold": self._cut, **settings, **usage}
+        return {"name": self.handle.name, "threshold": self.cut, **settings, **usage}
 
     @property
     def remote(self) -> Remote | None:
@@ -244,7 +248,7 @@ class ModelSource(PredictionSource):
 
     def unanswered(self, chunk: Table) -> pl.Series:
         # A class that the model lacks is refused before more than one batch is paid for.
-        _ = self._match
+        _ = self.match
         return pl.Series(self.handle.model.unanswered(self._texts(chunk)), dtype=pl.String)
 
     def prepared(
@@ -254,7 +258,7 @@ class ModelSource(PredictionSource):
 
     def outputs(self, chunk: Table) -> Outputs:
         model, texts = self.handle.model, self._texts(chunk)
-        probabilities, match = model.predict_proba(texts), self._match
+        probabilities, match = model.predict_proba(texts), self.match
         if self.threshold is not None and not model.gives_scores:
             raise InputError(
                 f"{self.handle.name} gives verdicts without log-probabilities, so there is no "
@@ -262,11 +266,11 @@ class ModelSource(PredictionSource):
             )
         scores, own = self._scores(probabilities), self._own_decisions(texts, probabilities)
         warnings = [*reading_warnings(model, texts), *training_row_warnings(model, texts)]
-        flags = is_flagged(scores, self._cut) if own is None else match.flagged[own]
+        flags = is_flagged(scores, self.cut) if own is None else match.flagged[own]
         if match.labels is None:
             decisions = match.scheme.stand_ins(flags)
         else:
-            decisions = match.labels[model.decide(probabilities, self._cut) if own is None else own]
+            decisions = match.labels[model.decide(probabilities, self.cut) if own is None else own]
         if not (match.scheme.positive and model.gives_scores):
             return Outputs(pl.Series(decisions), None, warnings)
         overruled = note_if_any(
@@ -278,51 +282,50 @@ class ModelSource(PredictionSource):
         return Outputs(pl.Series(decisions), pl.Series(scores), [*warnings, *overruled])
 
     def predictions(self, rows: MergedRows) -> Predictions:
-        match, decisions = self._match, rows.decisions.values.to_numpy()
+        match, decisions = self.match, rows.decisions.values.to_numpy()
         found = rows.predictions(match.scheme, decisions, match.labels is None)
         warnings = self.remote.warnings() if self.remote else ()
-        return replace(found, threshold=self._cut, warnings=tuple(warnings))
+        return replace(found, threshold=self.cut, warnings=tuple(warnings))
 
     @property
     def scorer(self) -> Scorer | None:
-        if self.remote and not self.remote.may_probe:
-            return None
+        is_free = not self.remote or self.remote.may_probe
+        return self.decided_scores if is_free and not self.handle.model.needs_scores else None
 
-        def score(texts: list[str]) -> Floats:
-            probabilities = self.handle.model.predict_proba(texts)
-            scores = self._scores(probabilities)
-            if (own := self._own_decisions(texts, probabilities)) is None:
-                return scores
-            # The search for causes cuts these, so each goes on the side that the model chose.
-            above = np.maximum(scores, np.nextafter(self._cut, np.inf))
-            return np.where(self._match.flagged[own], above, np.minimum(scores, self._cut))
-
-        return score
+    def decided_scores(self, texts: list[str]) -> Floats:
+        """Scores that are above the `cut` just where the model flags, whatever its own rule."""
+        probabilities = self.handle.model.predict_proba(texts)
+        scores = self._scores(probabilities)
+        if (own := self._own_decisions(texts, probabilities)) is None:
+            return scores
+        above = np.maximum(scores, np.nextafter(self.cut, np.inf))
+        return np.where(self.match.flagged[own], above, np.minimum(scores, self.cut))
 
     @cached_property
-    def _cut(self) -> float:
+    def cut(self) -> float:
+        """The threshold that was given, or else the model's own."""
         if self.threshold is not None:
             return self.threshold
         model = self.handle.model
-        if isinstance(model, OwnRuleModel) and self._match.scheme.positive:
-            return model.own_threshold(self._match.flagged)
+        if isinstance(model, OwnRuleModel) and self.match.scheme.positive:
+            return model.own_threshold(self.match.flagged)
         return DEFAULT_THRESHOLD
 
     def _own_decisions(self, texts: list[str], probabilities: Floats) -> Ints | None:
         model = self.handle.model
-        is_cut = self.threshold is not None and self._match.scheme.positive
+        is_cut = self.threshold is not None and self.match.scheme.positive
         if is_cut or not (texts and isinstance(model, OwnRuleModel)):
             return None
         return model.own_decisions(texts, probabilities)
 
     def _scores(self, probabilities: Floats) -> Floats:
-        model, flagged = self.handle.model, self._match.flagged
+        model, flagged = self.handle.model, self.match.flagged
         if (flagged == model.scheme.flagged).all():
             return model.scores(probabilities)
         return flagged_scores(model, probabilities, flagged)
 
     @cached_property
-    def _match(self) -> _ClassMatch:
+    def match(self) -> ClassMatch:
         """Match the model's classes to the labels by name or, failing that, as flagged or not."""
         model, labels, positive = self.handle.model, self.labels, self.positive
         assert labels is not None, "call prepared() first"
@@ -330,7 +333,7 @@ class ModelSource(PredictionSource):
         # Independent labels are not the data's classes, even where both are numbered from 0.
         own = _scheme_of(labels, positive, ()) if model.is_multi_label else None
         if own and own.positive and model.scheme.positive:
-            return _ClassMatch(own, model.scheme.flagged, None)
+            return ClassMatch(own, model.scheme.flagged, None)
         has_names = not (self.handle.positive or isinstance(model, ScoringFunction))
         is_known = None not in map(model.scheme.index, classes_in(labels))
         if has_names and is_known and not (positive or model.is_multi_label):
@@ -339,13 +342,13 @@ class ModelSource(PredictionSource):
         known = [scheme.index(label) for label in model.classes]
         by_name = None not in known and (not scheme.positive or len(known) == len(scheme.classes))
         if scheme.positive and model.scheme.positive and not (has_names and by_name):
-            return _ClassMatch(scheme, model.scheme.flagged, None)
+            return ClassMatch(scheme, model.scheme.flagged, None)
         if not by_name:
             raise _unmatched(model, scheme)
         places = np.array(known, dtype=np.int64)
         flagged = scheme.flagged[places]
         flags_others = scheme.positive and (flagged != model.scheme.flagged).any()
-        return _ClassMatch(scheme, flagged, None if flags_others else places)
+        return ClassMatch(scheme, flagged, None if flags_others else places)
 
 
 def predictions_of(

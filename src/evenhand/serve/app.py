@@ -22,16 +22,16 @@ from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from jinja2 import Template
 from markupsafe import Markup
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 from starlette.requests import ClientDisconnect
 
 from evenhand._version import __version__
 from evenhand.data.labels import Label
 from evenhand.errors import InputError, counted, first_line
 from evenhand.io.records import mend_surrogates
-from evenhand.io.table import MAX_NESTING, MAX_TEXT, is_too_deep
+from evenhand.io.table import MAX_NESTING, MAX_TEXT, as_column, is_too_deep
 from evenhand.scoring.model import Model
-from evenhand.workflows.annotate import decisions_and_scores
+from evenhand.workflows.annotate import Answers
 from evenhand.workflows.explain import Token, explain
 
 MAX_BYTES = 16 * 2**20
@@ -39,6 +39,7 @@ MAX_TEXTS = 10_000
 MAX_EXPLAINED = 20_000
 """Characters. Occlusion scores a text some hundreds of times."""
 _SECONDS_TO_STOP = 3
+_BASE_SCORES = "For a model that was repaired from scores: those of the frozen model."
 
 _log = logging.getLogger("uvicorn.error")
 
@@ -50,15 +51,23 @@ Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(
 
 class Texts(BaseModel):
     texts: list[Annotated[str, Field(max_length=MAX_TEXT)]] = Field(max_length=MAX_TEXTS)
+    scores: list[FiniteFloat] | None = Field(None, max_length=MAX_TEXTS, description=_BASE_SCORES)
 
 
 class OneText(BaseModel):
     text: str = Field(max_length=MAX_EXPLAINED)
+    score: FiniteFloat | None = Field(None, description=_BASE_SCORES)
 
 
 class Predictions(BaseModel):
-    predictions: list[Label]
-    scores: list[float] = Field(description="The flagged class's, or else the predicted class's.")
+    predictions: list[Label | None] = Field(description="Null only for an unanswered text.")
+    scores: list[float | None] = Field(
+        description="The flagged class's, or else the predicted class's."
+    )
+    unanswered: list[str | None] | None = Field(None, description="A hosted model's reasons.")
+    warnings: list[str] | None = Field(
+        None, description="Set if the scores seem to be on another scale."
+    )
 
 
 class Explanation(BaseModel):
@@ -163,7 +172,7 @@ def create_app(model: Model, token: str | None, stuck_after: float) -> FastAPI:
     """With a `token`, /predict and /explain answer only those who send it."""
     # FastAPI's documentation pages load their scripts from another site.
     app = FastAPI(title="evenhand", version=__version__, docs_url=None, redoc_url=None)
-    html, policy = page(needs_token=bool(token))
+    html, policy = page(bool(token), model.needs_scores)
     calls = _Calls()
 
     @app.get("/", include_in_schema=False)
@@ -189,20 +198,54 @@ def create_app(model: Model, token: str | None, stuck_after: float) -> FastAPI:
 def _model_routes(model: Model, calls: _Calls) -> APIRouter:
     routes = APIRouter()
 
-    @routes.post("/predict", name="predict", openapi_extra=documented(Texts))
+    @routes.post(
+        "/predict",
+        name="predict",
+        openapi_extra=documented(Texts),
+        response_model_exclude_unset=True,
+    )
     async def predict_texts(request: Request) -> Predictions:
         """A prediction and a score for each text, in order."""
-        texts = (await read_body(request, Texts)).texts
-        decisions, scores = await calls.make(lambda: decisions_and_scores(model, texts))
-        return Predictions(predictions=model.scheme.decode(decisions), scores=scores.tolist())
+        body = await read_body(request, Texts)
+        scored = _with_scores(model, body.scores, len(body.texts), "scores")
+        found = await calls.make(lambda: Answers.of(scored, body.texts))
+        answer = {
+            "predictions": found.spread(model.scheme.decode(found.decisions)),
+            "scores": found.spread(found.scores.tolist()),
+        }
+        more = {
+            "unanswered": model.remote and found.reasons,
+            "warnings": model.needs_scores and scored.caveats([]),
+        }
+        return Predictions.model_validate(
+            answer | {key: each for key, each in more.items() if each}
+        )
 
     @routes.post("/explain", name="explain", openapi_extra=documented(OneText))
     async def explain_text(request: Request) -> Explanation:
         """One text's prediction, and the words that it used."""
-        text = (await read_body(request, OneText)).text
-        return Explanation(**(await calls.make(lambda: explain(model, text))).to_dict())
+        body = await read_body(request, OneText)
+        score = body.score if model.needs_scores else None
+        _with_scores(model, None if score is None else [score], 1, "score")
+        found = await calls.make(lambda: explain(model, body.text, score=score))
+        return Explanation(**found.to_dict())
 
     return routes
+
+
+def _with_scores(model: Model, scores: list[float] | None, texts: int, key: str) -> Model:
+    """Any other model passes over the key, as it does over every key that it has no use for."""
+    if not model.needs_scores:
+        return model
+    if scores is None or len(scores) != texts:
+        raise HTTPException(
+            422,
+            f'This model corrects another model\'s scores. Send "{key}" too: one for each text.',
+        )
+    try:
+        return model.given(as_column(scores, key))
+    except InputError as error:
+        raise HTTPException(422, str(error)) from None
 
 
 def _guard(token: str) -> Callable[[Credentials], None]:
@@ -217,14 +260,16 @@ def _guard(token: str) -> Callable[[Credentials], None]:
     return check
 
 
-def page(needs_token: bool) -> tuple[str, str]:
+def page(needs_token: bool, needs_score: bool = False) -> tuple[str, str]:
     """The HTML, and its Content-Security-Policy."""
     own = files("evenhand.serve")
     shared = files("evenhand.render").joinpath("templates", "page.css")
     style = shared.read_text("utf-8") + own.joinpath("page.css").read_text("utf-8")
     script = own.joinpath("page.js").read_text("utf-8")
     template = Template(own.joinpath("page.html").read_text("utf-8"), autoescape=True)
-    html = template.render(style=Markup(style), script=Markup(script), needs_token=needs_token)
+    html = template.render(
+        style=Markup(style), script=Markup(script), needs_token=needs_token, needs_score=needs_score
+    )
     return html, (
         f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
         "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"

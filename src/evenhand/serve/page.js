@@ -27,7 +27,8 @@ function marked(text, tokens) {
 async function explain(text) {
   const headers = { "Content-Type": "application/json" };
   if (element("token")) headers.Authorization = `Bearer ${element("token").value}`;
-  const response = await fetch("explain", { method: "POST", headers, body: JSON.stringify({ text }) });
+  const body = JSON.stringify({ text, score: element("score")?.valueAsNumber });
+  const response = await fetch("explain", { method: "POST", headers, body });
   const answer = await response.json();
   if (!response.ok) throw new Error(answer.detail);
   say("decision", `Predicted “${answer.prediction}”, with a score of ${answer.score.toFixed(3)}`);

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ from rich.console import RenderableType
 from evenhand.arrays import Floats, Ints
 from evenhand.data.labels import Label
 from evenhand.data.source import DataSource, chunks_of
-from evenhand.errors import InputError, merged
+from evenhand.errors import InputError, merged, note_if_any
 from evenhand.groups.grouping import MAX_GROUPS, Grouping, group_warnings
 from evenhand.io.files import scratch_file
 from evenhand.io.reader import Shard, TextFormat, Wanted, no_rows
@@ -26,6 +26,7 @@ from evenhand.progress import step
 from evenhand.render.formats import percent
 from evenhand.render.table import ReportTable
 from evenhand.render.terminal import MAX_TERMINAL_ROWS, table_view
+from evenhand.scoring.calls import Remote
 from evenhand.scoring.model import Model, classify, reading_warnings
 from evenhand.workflows import parallel
 from evenhand.workflows.inputs import TEXT, gather, refuse_clobbering, several
@@ -90,22 +91,57 @@ def group_annotator(grouping: Grouping, text: str) -> Annotator:
     return Annotator(wanted, add)
 
 
-def decisions_and_scores(model: Model, texts: list[str]) -> tuple[Ints, Floats]:
-    """What `predict` gives. The server takes it from here, as a table would slow each request."""
-    probabilities, decisions = classify(model, texts)
-    return decisions, model.scores(probabilities)
+@dataclass(frozen=True)
+class Answers:
+    """What a model made of some texts. Those that a hosted one did not answer have a reason."""
+
+    decisions: Ints
+    scores: Floats
+    """Like `decisions`, for the answered texts only."""
+    reasons: list[str | None]
+
+    @classmethod
+    def of(cls, model: Model, texts: list[str]) -> Self:
+        """The server takes them from here too, as a table would slow each request."""
+        reasons = model.unanswered(texts)
+        answered = [text for text, reason in zip(texts, reasons, strict=True) if not reason]
+        probabilities, decisions = classify(model, answered)
+        return cls(decisions, model.scores(probabilities), reasons)
+
+    def spread(self, values: list[Any]) -> list[Any]:
+        """With None in the place of each unanswered text."""
+        rest = iter(values)
+        return [None if reason else next(rest) for reason in self.reasons]
 
 
-def prediction_columns(reference: ModelReference, text: str, chunk: Table) -> NewColumns:
+def prediction_columns(
+    reference: ModelReference, text: str, base_scores: str | None, chunk: Table
+) -> NewColumns:
     model, texts = reference.model, chunk.column(text, "--text").texts()
-    decisions, scores = decisions_and_scores(model, texts)
-    predictions = pl.Series("prediction", model.classes, strict=False).gather(decisions)
-    sizes = np.bincount(decisions, minlength=len(model.classes)).tolist()
-    return NewColumns(
-        [predictions, pl.Series("score", scores)],
-        dict(zip(map(str, model.classes), sizes, strict=True)),
+    if base_scores is not None:
+        model = model.given(chunk.column(base_scores, "--score"))
+    found = Answers.of(model, texts)
+    predictions = pl.Series("prediction", model.classes, strict=False).gather(found.decisions)
+    columns, warnings = (
+        [predictions, pl.Series("score", found.scores)],
         reading_warnings(model, texts),
     )
+    if model.remote:
+        places = pl.Series(found.spread([*range(len(predictions))]), dtype=pl.Int64)
+        columns = [each.gather(places) for each in columns]
+        columns.append(pl.Series("unanswered", found.reasons, dtype=pl.String))
+        note = 'There is no answer, and so no prediction, for {}. "unanswered" has the reason.'
+        warnings += note_if_any(note, places.null_count(), "row")
+    sizes = np.bincount(found.decisions, minlength=len(model.classes)).tolist()
+    return NewColumns(columns, dict(zip(map(str, model.classes), sizes, strict=True)), warnings)
+
+
+def _announce(remote: Remote, data: DataSource, text: str) -> None:
+    """A pipe can be read only once, so its texts are announced as they come."""
+    shards = [each for each in data.shards()[0] if isinstance(each, Table) or each.is_file]
+    chunks = (chunk for shard in shards for chunk in chunks_of(shard, Wanted([text])))
+    if shards:
+        remote.announce(each for chunk in chunks for each in chunk.column(text, "--text").texts())
 
 
 def annotate(data: DataSource, annotator: Annotator, out: Path | None) -> Annotated:
@@ -292,6 +328,9 @@ def predict(
     encoding: str | None = None,
     delimiter: str | None = None,
     ray: str | None = None,
+    scores: Any = None,
+    max_calls: int | None = None,
+    refresh: bool = False,
 ) -> PredictResult:
     """Run a model on texts, and add the columns "prediction" and "score".
 
@@ -308,6 +347,11 @@ def predict(
         memory, so `data` can be of any size.
     model_positive, trust, encoding, delimiter, ray
         As for `audit`.
+    scores : column, optional
+        For a model that was repaired from scores: the frozen model's score for each text.
+    max_calls, refresh
+        For a hosted model, as for `audit`. A text that it does not answer gets no prediction and
+        no score, and the reason in a third column, "unanswered".
 
     Returns
     -------
@@ -324,13 +368,19 @@ def predict(
     """
     refuse_clobbering([out], data, model)
     text_format = TextFormat(encoding, delimiter)
-    inputs = gather(data, {"texts": texts}, text_format=text_format, keeps_others=True)
-    reference = ModelReference(model, several(model_positive), trust)
-    annotator = Annotator(
-        Wanted([inputs.text]), partial(prediction_columns, reference, inputs.text)
-    )
+    rows = {"texts": texts, "scores": scores}
+    inputs = gather(data, rows, text_format=text_format, keeps_others=True)
+    reference = ModelReference(model, several(model_positive), trust, max_calls, refresh)
+    base_scores = inputs.names.get("scores")
+    wanted = Wanted([inputs.text, *filter(None, [base_scores])])
+    annotator = Annotator(wanted, partial(prediction_columns, reference, inputs.text, base_scores))
+    # With Ray, only the workers open the model.
+    if remote := None if ray else reference.model.remote:
+        _announce(remote, inputs.source, inputs.text)
     with on_ray(ray):
-        return PredictResult(annotate(inputs.source, annotator, Path(out) if out else None))
+        annotated = annotate(inputs.source, annotator, Path(out) if out else None)
+    annotated.warnings += remote.warnings() if remote else []
+    return PredictResult(annotated)
 
 
 def assign_groups(

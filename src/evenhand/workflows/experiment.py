@@ -10,24 +10,27 @@ import numpy as np
 
 from evenhand.data.dataset import Dataset
 from evenhand.data.duplicates import duplicate_warnings, text_key
+from evenhand.data.labels import LabelScheme
 from evenhand.data.source import DataSource
 from evenhand.data.splits import (
     SHARES,
     Split,
     assign_splits,
+    joined_units,
     own_splits,
     splits_of,
     train_and_validation,
 )
-from evenhand.errors import InputError, counted, listing, note_if_any
+from evenhand.errors import InputError, listing, note_if_any
 from evenhand.groups.grouping import require_two_groups
-from evenhand.io.table import Column
+from evenhand.io.table import Column, Table
 from evenhand.methods.base import Method
 from evenhand.methods.registry import make_method
 from evenhand.metrics.gaps import Gap
 from evenhand.models.references import DEFAULT_MODEL
 from evenhand.options import caller_warnings, option
 from evenhand.specs import Spec
+from evenhand.workflows.design import DesignColumns
 from evenhand.workflows.inputs import Columns, Inputs, gather
 
 MAX_SEED = 2**32 - 1
@@ -49,6 +52,8 @@ class ExperimentData:
     """Reads it again from its files, as a cluster's workers do."""
     columns: str = ""
     """Which columns were read, in words. Empty for rows that were passed one by one."""
+    scores: tuple[Column, ...] = ()
+    """A frozen model's scores, for the data and then for any test rows."""
 
     @property
     def has_fixed_test(self) -> bool:
@@ -65,17 +70,21 @@ class ExperimentData:
 
     def fold(self, fold: int, folds: int, seed: int) -> Split:
         """One split of a cross-validation. Over all the folds, every row is tested once."""
-        if folds < 2:
-            raise InputError(f"{option('--folds')} is {folds}. Pass 2 or more.")
-        if self.has_fixed_test:
-            raise InputError(
-                f"{option('--folds')} tests on every row in turn. Leave out {option('--test')} "
-                f"and {option('--split')}."
-            )
-        require_two_groups(self.data.groups)
+        self.check_folds(folds)
         is_test = assign_splits(self.data, [1.0] * folds, seed) == fold
         others, test = splits_of(self.data, is_test.astype(np.int64), 2)
         return Split(*train_and_validation(others, seed + fold), test)
+
+    def check_folds(self, folds: int) -> None:
+        if folds < 2:
+            raise InputError(f"{option('--folds')} is {folds}. Pass 2 or more.")
+        if self.has_fixed_test:
+            other = option("--split" if self.test is None else "--test")
+            raise InputError(
+                f"{option('--folds')} tests on every row in turn, and {other} names the test rows. "
+                "Pass only one."
+            )
+        require_two_groups(self.data.groups)
 
     def digest(self) -> str:
         return self.data.digest() if self.test is None else self.data.digest(self.test)
@@ -87,13 +96,7 @@ class ExperimentData:
         return hashlib.sha256(ascii((named, together)).encode()).hexdigest()
 
     def split_warnings(self, split: Split) -> list[str]:
-        warnings = []
-        seen = {text_key(text) for text in split.train.texts + split.validation.texts}
-        if leaked := sum(text_key(text) in seen for text in split.test.texts):
-            warnings.append(
-                f"Texts that the models learned from come again in {counted(leaked, 'test row')}, "
-                "which flatters both."
-            )
+        warnings = leak_warnings(split.train.texts + split.validation.texts, split.test.texts)
         share = len(split.test) / len(self.data)
         if not self.has_fixed_test and abs(share - SHARES[2]) > _LOPSIDED:
             warnings.append(
@@ -104,27 +107,30 @@ class ExperimentData:
 
 
 def experiment_of(inputs: Inputs, columns: Columns, test: Any) -> ExperimentData:
-    """Read the data that the arguments of `debias`, `compare` and `sweep` describe."""
+    """Read the data that the arguments of `repair`, `debias`, `compare` and `sweep` describe."""
     columns = replace(columns, text=inputs.text)
     held_out = None if test is None else _test_source(inputs, columns, test)
-    splitting = inputs.names.get("split"), inputs.names.get("split_by")
-    return read_experiment(inputs.source, columns, held_out, *splitting)
+    names = map(inputs.names.get, ("split", "split_by", "scores"))
+    return read_experiment(inputs.source, columns, held_out, *names)
 
 
 def _test_source(inputs: Inputs, columns: Columns, test: Any) -> DataSource:
-    grouping = columns.grouping
+    grouping, scores = columns.grouping, inputs.names.get("scores")
     if inputs.has_defaults and not isinstance(test, tuple):
-        rows, names = {"texts": columns.text, "labels": columns.label}, list(grouping.columns)
-        return gather(test, rows, names, text_format=inputs.source.text_format).source
-    size = 2 if grouping.infer else 3
-    if inputs.has_defaults or not (isinstance(test, tuple | list) and len(test) == size):
+        rows = {"texts": columns.text, "labels": columns.label, "scores": scores}
+        names, text_format = list(grouping.columns), inputs.source.text_format
+        has_design = bool(columns.design)
+        return gather(test, rows, names, text_format=text_format, keeps_others=has_design).source
+    parts = ["texts", "labels", *([] if grouping.infer else ["groups"]), *["scores"] * bool(scores)]
+    if inputs.has_defaults or not (isinstance(test, tuple | list) and len(test) == len(parts)):
         raise InputError(
             "test must be given as the training rows are: a path or a frame beside data=, and "
-            "otherwise (texts, labels, groups), without the groups if they are inferred."
+            f"otherwise (texts, labels, groups{', scores' * bool(scores)}), without the groups if "
+            "they are inferred."
         )
-    texts, labels, *groups = test
-    theirs = [None, *groups] if grouping.members else groups
-    return gather(None, {"texts": texts, "labels": labels}, *theirs).source
+    rows = dict(zip(parts, test, strict=True))
+    groups: Any = rows.pop("groups", None)
+    return gather(None, rows, **{"members" if grouping.members else "groups": groups}).source
 
 
 def read_experiment(
@@ -133,31 +139,36 @@ def read_experiment(
     test: DataSource | None = None,
     split: str | None = None,
     split_by: str | None = None,
+    scores: str | None = None,
 ) -> ExperimentData:
     columns.grouping.require()
     if test and split:
         raise InputError(
             f"{option('--test')} and {option('--split')} both choose the test rows. Pass only one."
         )
-    expected = [columns.text, columns.label, *columns.grouping.columns]
-    table = columns.labelled(source.whole([*expected, *filter(None, (split, split_by))]))
-    data = columns.dataset(table)
+    expected = [columns.text, columns.label, *columns.grouping.columns, *filter(None, [scores])]
+    whole = source.whole([*expected, *columns.design.names, *filter(None, (split, split_by))])
+    table, data = _labelled_data(whole, columns)
     if split_by:
-        data = replace(data, together=table.column(split_by, "--split-by").distinct()[1])
+        authors = table.column(split_by, "--split-by").distinct()[1]
+        together = authors if data.together is None else joined_units(data.together, authors)
+        data = replace(data, together=together)
     warnings = [
         *caller_warnings.get(),
         *table.warnings,
         *data.groups.warnings,
         *text_warnings(data),
     ]
-    held_out, groups = None, [data.groups]
+    held_out, groups, tables = None, [data.groups], [table]
     if test:
-        test_table = columns.labelled(test.whole(expected))
-        held_out = columns.dataset(test_table, data.scheme)
+        test_table, held_out = _labelled_data(
+            *_as_sampled(test.whole(expected), columns), data.scheme
+        )
         warnings += [
             w for w in (*test_table.warnings, *held_out.groups.warnings) if w not in warnings
         ]
         groups.append(held_out.groups)
+        tables.append(test_table)
     recipe = partial(read_experiment, source, columns, test, split, split_by)
     return ExperimentData(
         data,
@@ -168,7 +179,42 @@ def read_experiment(
         tuple(warnings),
         recipe if source.name else None,
         _columns_in_words(columns) if source.name else "",
+        tuple(each.column(scores, "--score") for each in tables) if scores else (),
     )
+
+
+def _labelled_data(
+    whole: Table, columns: Columns, scheme: LabelScheme | None = None
+) -> tuple[Table, Dataset]:
+    """The rows that have a label, as a table and as a dataset that follows the sample's design."""
+    places = np.arange(len(whole))
+    if columns.design.strata:
+        places = np.flatnonzero(columns.labels(whole).distinct()[1] >= 0)
+    table = columns.labelled(whole.take(places) if 0 < len(places) < len(whole) else whole)
+    data = columns.dataset(table, scheme)
+    if not columns.design:
+        return table, data
+    is_labelled = np.isin(whole.rows, table.rows)
+    design = columns.design.of_table(whole, is_labelled)
+    if design.weights is not None:
+        weights = design.weights[is_labelled] / design.weights[is_labelled].mean()
+        data = replace(data, weights=weights, sample_weights=weights)
+    if design.strata is not None:
+        data = replace(data, strata=design.strata[is_labelled])
+    if design.clusters is not None:
+        clusters = np.unique(design.clusters[is_labelled], return_inverse=True)[1]
+        data = replace(data, clusters=clusters, together=clusters)
+    return replace(table, warnings=(*table.warnings, *design.warnings)), data
+
+
+def _as_sampled(test: Table, columns: Columns) -> tuple[Table, Columns]:
+    """Test rows may be a random sample, though the training rows came from a queue."""
+    names = columns.design.names
+    if not names or any(map(test.has, names)):
+        return test, columns
+    quoted = listing(f'"{name}"' for name in names)
+    note = f"The test rows have no column {quoted}, so they count as a random sample."
+    return replace(test, warnings=(*test.warnings, note)), replace(columns, design=DesignColumns())
 
 
 def _columns_in_words(columns: Columns) -> str:
@@ -178,6 +224,12 @@ def _columns_in_words(columns: Columns) -> str:
         f'The texts come from the column "{columns.text}", the labels from "{columns.label}", '
         f"and the groups from {groups}."
     )
+
+
+def leak_warnings(learned: list[str], tested: list[str], flattered: str = "both") -> list[str]:
+    seen = {text_key(text) for text in learned}
+    note = f"Texts that the models learned from come again in {{}}, which flatters {flattered}."
+    return note_if_any(note, sum(text_key(text) in seen for text in tested), "test row")
 
 
 def text_warnings(data: Dataset) -> list[str]:

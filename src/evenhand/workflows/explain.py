@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,6 +16,7 @@ from evenhand.data.labels import Label
 from evenhand.data.text import token_spans
 from evenhand.errors import InputError, listing, shorten
 from evenhand.groups.sensitive_words import WordList
+from evenhand.io.table import as_column
 from evenhand.metrics.audit import SCHEMA
 from evenhand.models.base import Rationalising
 from evenhand.models.references import ModelReference
@@ -36,6 +37,10 @@ _ROUNDING = 1e-5
 _CONTEXT = (
     "This model's gates see the whole text, so a word that is not selected can still sway the "
     "decision, by changing which others are."
+)
+_SCORE_IS_FIXED = (
+    "The frozen model's score was held at the one given, so this shows only the words that the "
+    "correction used."
 )
 _MAX_DELETIONS = 400
 _MAX_CHARACTERS = 4_000_000
@@ -283,7 +288,7 @@ class ExplainResult(Explanation, ReportedResult):
         return explanation_view(self)
 
 
-@keywords(positive="--model-positive")
+@keywords(positive="--model-positive", score="--score")
 def explain(
     model: Any,
     text: str,
@@ -291,6 +296,9 @@ def explain(
     terms: str | Path | None = None,
     positive: Any = None,
     trust: bool = False,
+    score: float | None = None,
+    max_calls: int | None = None,
+    refresh: bool = False,
 ) -> ExplainResult:
     """Show the words that a model's decision used, and which of them are sensitive.
 
@@ -305,8 +313,10 @@ def explain(
         The text to explain.
     terms : path, optional
         Your own list of sensitive words.
-    positive, trust
+    positive, trust, max_calls, refresh
         As for `load`.
+    score : float, optional
+        For a model that was repaired from scores: the frozen model's score for this text.
 
     Returns
     -------
@@ -324,5 +334,8 @@ def explain(
     if not isinstance(text, str):
         raise InputError(f"text is a {type(text).__name__}. Pass one string.")
     words = WordList.named(str(Path(terms).expanduser().absolute())) if terms else None
-    opened = ModelReference(model, several(positive), trust).model
-    return ExplainResult(**vars(explain_text(opened, text, words)))
+    opened = ModelReference(model, several(positive), trust, max_calls, refresh).model
+    if score is None:
+        return ExplainResult(**vars(explain_text(opened, text, words)))
+    found = explain_text(opened.given(as_column([score], "score")), text, words)
+    return ExplainResult(**vars(replace(found, warnings=(_SCORE_IS_FIXED, *found.warnings))))

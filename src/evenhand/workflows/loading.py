@@ -10,18 +10,29 @@ from evenhand.workflows.inputs import several
 
 
 @keywords(positive="--model-positive")
-def load(reference: str | Path, *, positive: Any = None, trust: bool = False) -> Model:
+def load(
+    reference: str | Path,
+    *,
+    positive: Any = None,
+    trust: bool = False,
+    max_calls: int | None = None,
+    refresh: bool = False,
+) -> Model:
     """Open a trained model.
 
     Parameters
     ----------
     reference : str or path
         A folder that evenhand saved, "hf:NAME" for a Hugging Face classifier,
-        "python:module:attribute" for an estimator or a function, or a skops file.
+        "python:module:attribute" for an estimator or a function, a skops file, or a
+        hosted model: "openai:MODEL", "chat:MODEL,policy=FILE" or "tei:URL".
     positive : label or list of labels, optional
         The classes of an external model that mean flagged.
     trust : bool, default False
         Allow a pickle, or custom types in a skops file. Loading those can run any code.
+        A repair of such a model, or of a "python:" one, needs it too.
+    max_calls, refresh
+        For a hosted model, as for `audit`.
 
     Returns
     -------
@@ -35,4 +46,4 @@ def load(reference: str | Path, *, positive: Any = None, trust: bool = False) ->
     >>> evenhand.load("run/model").predict(["what a lovely idea"])
     [0]
     """
-    return ModelReference(reference, several(positive), trust).model
+    return ModelReference(reference, several(positive), trust, max_calls, refresh).model

@@ -1,7 +1,7 @@
 """Judging candidates on rows that none of them was fitted on, and choosing among them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Generic, Protocol, TypeVar
 
@@ -16,6 +16,7 @@ from evenhand.data.splits import assign_splits
 from evenhand.methods.base import Aim
 from evenhand.metrics.audit import measure
 from evenhand.metrics.counts import MIN_ROWS, OVERALL, ConfusionCounts, with_totals
+from evenhand.metrics.design import Design
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import VIABLE_FALL, HarmRules
 from evenhand.scoring.predictions import Predictions
@@ -67,10 +68,17 @@ class HeldOut:
         patterns, labels = np.divmod(keys, self.classes)
         members = with_totals(data.groups.padded_patterns[patterns])
         self._members, self._truth = members.T.astype(np.float64), np.eye(self.classes)[labels]
-        self.sizes = np.bincount(self.strata).astype(np.float64)
+        self.weights = data.traffic
+        self.sizes = np.bincount(self.strata, self.weights)
+        self._before = replace(Predictions.on(data, before), scheme=self.scheme, labels=self.labels)
+        rows = self._truth * np.bincount(self.strata)[:, None]
+        self._is_large = self._members @ rows >= MIN_ROWS
         self.baseline = self.confusion(self.mass(before))
         names = data.scheme.decode(np.arange(self.classes) if side is None else np.argsort(side))
-        self.rules = HarmRules(data.groups.names, names, self.gap.kind, aim.limits, self.baseline)
+        table = self.gap.table(self._before) if self._before.has_design else None
+        self.rules = HarmRules(
+            data.groups.names, names, self.gap.kind, aim.limits, self.baseline, table
+        )
         self.rules.rows = self.rules.rows * aim.growth
 
     @property
@@ -88,22 +96,21 @@ class HeldOut:
         return _CLOSED * float(self.gaps(self.baseline))
 
     def gap_p_value(self) -> float | None:
-        predictions = Predictions(self.scheme, self.labels, self.before, self.groups)
         # A minority that the rule picked was picked on some of these rows, so it is no hypothesis.
         return measure(
-            predictions, Gap(self.gap.kind) if self.gap.is_picked else self.gap
+            self._before, Gap(self.gap.kind) if self.gap.is_picked else self.gap
         ).gap_p_value
 
     def mass(self, predictions: Ints) -> Floats:
         cells = self.strata * self.classes + predictions
-        counts = np.bincount(cells, minlength=len(self.sizes) * self.classes)
+        counts = np.bincount(cells, self.weights, len(self.sizes) * self.classes)
         return counts.reshape(-1, self.classes).astype(np.float64)
 
     def mass_above(self, log_odds: Floats, cuts: Floats) -> Floats:
         """Cuts × strata × 2, for ascending cuts."""
         passed = np.searchsorted(cuts, log_odds, side="left")
         shape = (len(cuts) + 1, len(self.sizes))
-        counts = np.bincount(passed * shape[1] + self.strata, minlength=shape[0] * shape[1])
+        counts = np.bincount(passed * shape[1] + self.strata, self.weights, shape[0] * shape[1])
         return self.two_sided(self.sizes - counts.reshape(shape).cumsum(axis=0)[:-1])
 
     def two_sided(self, positives: Floats) -> Floats:
@@ -119,13 +126,12 @@ class HeldOut:
 
     def judged(self, confusion: ConfusionCounts) -> ConfusionCounts:
         """Without the rates that rest on too few rows, unless no gap would be left."""
-        is_large = self.baseline.support >= MIN_ROWS
-        trial, names = self.baseline.only(is_large), self.groups.names
+        trial, names = self.baseline.only(self._is_large), self.groups.names
         before, after = self.gap.bias(self.baseline, names), self.gap.bias(trial, names)
         loses_bias = np.isnan(after) > np.isnan(before)
         if np.isnan(self.gap.size(trial, names)) or (loses_bias and self.gap.kind == "fpr"):
             return confusion
-        return confusion.only(is_large)
+        return confusion.only(self._is_large)
 
     def gaps(self, confusion: ConfusionCounts) -> Floats:
         return self.gap.size(self.judged(confusion), self.groups.names)
@@ -150,9 +156,13 @@ class HeldOut:
         """The standard error of each excess, from paired draws."""
         shape = (len(self.sizes), self.classes, self.classes)
         keys = np.ravel_multi_index((self.strata, self.before, predictions), shape)
-        cells, counts = np.unique(keys, return_counts=True)
+        cells, codes, counts = np.unique(keys, return_inverse=True, return_counts=True)
         strata, *both = np.unravel_index(cells, shape)
-        weights = np.random.default_rng(0).standard_gamma(counts, (_DRAWS, len(counts)))
+        random = np.random.default_rng(0)
+        if self._before.has_design:
+            weights = Design.of(self._before, codes).draws(random, _DRAWS)
+        else:
+            weights = random.standard_gamma(counts, (_DRAWS, len(counts)))
         masses = np.zeros((2, _DRAWS, *shape[:2]))
         for mass, predicted in zip(masses, both, strict=True):
             np.add.at(mass, np.s_[:, strata, predicted], weights)  # type: ignore[arg-type]
@@ -167,7 +177,7 @@ class Smoothing:
         """`log_odds` is the baseline's, on the scale of the candidates'."""
         self.held_out, self.width = held_out, max(width * float(log_odds.std()), 1e-9)
         rows = np.arange(len(log_odds))
-        self._by_stratum = sparse.csr_array((np.ones(len(rows)), (held_out.strata, rows)))
+        self._by_stratum = sparse.csr_array((held_out.weights, (held_out.strata, rows)))
         self._baseline = cache(lambda blur: held_out.confusion(self.mass(log_odds / blur)))
 
     def excesses(self, confusion: ConfusionCounts, blur: float = 1) -> Floats:
@@ -287,7 +297,8 @@ def _thresholds(
 ) -> tuple[Floats, Floats, Callable[[int], Ints]]:
     log_odds, fixed = candidate.log_odds, candidate.predictions
     if log_odds is not None and (candidate.is_tuned or log_odds.ndim > 1):
-        log_odds, fixed = None, decisions_of(log_odds)
+        fixed = decisions_of(log_odds)
+        log_odds = None
     if log_odds is None:
         assert fixed is not None
         return np.zeros(1), held_out.mass(fixed)[None], lambda _: fixed

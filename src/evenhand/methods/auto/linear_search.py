@@ -115,7 +115,7 @@ class LinearSearch:
         if not differs.any():
             return None
         needed = [text if is_new else "" for text, is_new in zip(swapped, differs, strict=True)]
-        features = self.baseline.fixed_features(needed)
+        features = self.baseline.fixed_features(needed, texts)
         return replace(self.rows, features=features, weights=self.rows.weights * differs)
 
 

@@ -125,7 +125,7 @@ class MixSearch:
 
     def choice(self) -> Choice:
         found = run_search(self, _MARGIN, _simplest)
-        mix = found.chosen and found.chosen.candidate.build(found.chosen.cut)
+        mix = found.chosen.candidate.build(found.chosen.cut) if found.chosen else None
         at_recall = partial(self._at_recall_of, mix or self.frozen)
         return Choice(
             mix, at_recall(self.frozen), at_recall(self.plain), found.obstacle, found.facts
@@ -162,7 +162,9 @@ class MixSearch:
         rows = self.data.is_positive
         weights, log_odds = self.data.weights[rows], self.inputs.log_odds
         recall = np.average(log_odds(wanted)[rows] > 0, weights=weights)
-        return mix.shifted(cut_at_recall(log_odds(mix)[rows], weights, recall))
+        own = log_odds(mix)[rows]
+        reach = float(np.abs(own).max()) + 1
+        return mix.shifted(cut_at_recall(own, weights, recall, (-reach, reach)))
 
 
 def _simplest(trials: Sequence[Trial[Mix]], held_out: HeldOut) -> Trial[Mix] | None:
@@ -232,6 +234,10 @@ class CrossFitting:
                 advance(1)
         return self._search(parts, frozenset(), self.aim), Fit.mean(fits)
 
+    def inputs_of(self, fit: Fit, features: Features, base: Floats) -> Inputs:
+        """For other rows than the data's."""
+        return Inputs.of(base, fit.signals(features), self.is_linear)
+
     def out_of_fold(self) -> list[tuple[Ints, Choice, Inputs]]:
         """For each fold: its rows, the search on the other folds, and what that makes of them."""
         found, aim = [], replace(self.aim, growth=self.folds / (self.folds - 1))
@@ -257,7 +263,7 @@ class CrossFitting:
 
     def _fit_without(self, cells: frozenset[int]) -> Fit:
         fit = self._learner.fit(self._rows(frozenset(self._cells) - cells))
-        self._signals[cells] = self._learner.signals(fit, self._rows(cells))
+        self._signals[cells] = fit.signals(self._learner.features.take(self._rows(cells)))
         return fit
 
     def _signals_of(self, cells: frozenset[int], left_out: frozenset[int]) -> tuple[Floats, Floats]:

@@ -44,6 +44,12 @@ class Fit:
         labels = [Linear.mean(same) for same in zip(*(each.labels for each in fits), strict=True)]
         return cls(labels, Linear.mean([each.groups for each in fits]))
 
+    def signals(self, features: Features) -> "Signals":
+        labels = np.stack([each(features) for each in self.labels], axis=-1)
+        return Signals(
+            labels, self.groups(features.words_present() if features.ngrams.shape[1] else features)
+        )
+
 
 @dataclass(frozen=True)
 class Signals:
@@ -80,11 +86,6 @@ class Learner:
             ]
             labels.append(_stacked(columns, self.features.ngrams.shape[1], 0))
         return Fit(labels, _stacked([self._fit_group(rows, each) for each in self.members.T], 0, 0))
-
-    def signals(self, fit: Fit, rows: Ints) -> Signals:
-        features = self.features.take(rows)
-        labels = np.stack([each(features) for each in fit.labels], axis=-1)
-        return Signals(labels, fit.groups(features if self._words is None else self._words[rows]))
 
     def _fit_group(self, rows: Ints, is_member: Bools) -> tuple[Floats, float]:
         is_known = self.data.groups.is_known

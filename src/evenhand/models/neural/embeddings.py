@@ -96,9 +96,6 @@ class Embedder:
             return self._computed(texts)
         return cached_vectors(self.cache_key, texts, self._computed)
 
-    def without_cache(self) -> Self:
-        return replace(self, cache_key=None)
-
     def write(self, folder: Path) -> dict[str, Any]:
         """Copy the encoder, so that the model's folder is whole without the hub."""
         with quiet():

@@ -1,7 +1,6 @@
 """A Hugging Face network as a function from texts to logits, and as a ready classifier."""
 
 import inspect
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from evenhand.arrays import Floats
 from evenhand.data.labels import LabelScheme
 from evenhand.data.text import Cleaning, clean
 from evenhand.errors import InputError, listing
+from evenhand.io.files import identity
 from evenhand.models.neural.hub import Checkpoint, load_checkpoint, locate, output_layer
 from evenhand.models.neural.training import (
     choose_device,
@@ -27,7 +27,7 @@ from evenhand.models.neural.training import (
 )
 from evenhand.models.neural.vocabulary import truncation_caveat, unknown_words_caveat
 from evenhand.options import option
-from evenhand.scoring.model import Model, multi_label_scheme, with_no_label
+from evenhand.scoring.model import Model, are_all_harms, multi_label_scheme, with_no_label
 from evenhand.specs import Spec
 
 Activation = Literal["sigmoid", "softmax", "none"]
@@ -39,15 +39,6 @@ _FLAG = "--model-positive"
 PADDABLE = frozenset(
     {"albert", "bert", "camembert", "deberta", "deberta-v2", "distilbert", "electra"}
     | {"modernbert", "mpnet", "roberta", "xlm-roberta"}
-)
-_HARM = re.compile(
-    "toxic|obscen|threat|insult|hat(e|red)|attack|sex|harass|violen|harm|abus|offens|profan"
-    "|racis|spam|bully|phobi",
-    re.IGNORECASE,
-)
-_NO_HARM = re.compile(
-    r"\b(no[nt]?|neither|normal|neutral|ok|safe|clean|benign|ham|harmless|acceptable)\b|^no[nt]",
-    re.IGNORECASE,
 )
 
 
@@ -98,7 +89,9 @@ class Encoder:
 
     def features(self, texts: Sequence[str]) -> Tensor:
         ids = self.token_ids(texts)
-        return in_batches(lambda rows: self.batch_features(ids, rows)[0], lengths_of(ids))
+        with scoring_precision():
+            found = in_batches(lambda rows: self.batch_features(ids, rows)[0], lengths_of(ids))
+        return found.float()
 
     def caveats(self, texts: Sequence[str]) -> list[str]:
         token_ids = [tokens.ids for tokens in self._tokenise(texts, self.length + 1)]
@@ -177,6 +170,8 @@ class HubClassifier(Model):
     settings: dict[str, str] = field(default_factory=dict)
     """What a report records, so that the run can be repeated."""
     notes: Sequence[str] = ()
+    identity: object = None
+    """Changes when the checkpoint does, so it can be the key of a cache."""
 
     def _probabilities(self, texts: list[str]) -> Floats:
         logits = self.encoder.logits(texts).double()
@@ -207,12 +202,15 @@ class _Options:
     revision: str | None = None
 
 
-def load_hub_classifier(reference: str, positive: Sequence[str] = ()) -> HubClassifier:
+def load_hub_classifier(
+    reference: str, positive: Sequence[str] = (), activation: Activation | None = None
+) -> HubClassifier:
     """Load `NAME_OR_FOLDER[,key=value...]`. `positive` names the labels that mean flagged."""
     # A folder's own name may look like options, as those of a parameter sweep do.
     is_folder = Path(reference).expanduser().is_dir()
     spec = Spec(reference, {}) if is_folder else Spec.parse(reference)
     name, options = spec.name, spec.build(_Options)
+    chosen = activation or options.activation
     checkpoint = load_checkpoint(locate(name, options.revision))
     if not checkpoint.has_head:
         raise InputError(
@@ -227,11 +225,11 @@ def load_hub_classifier(reference: str, positive: Sequence[str] = ()) -> HubClas
             each.pad_token_id = -1
     length = min(checkpoint.longest, checkpoint.tokenizer.model_max_length)
     encoder = Encoder(checkpoint.network.to(choose_device()), checkpoint.tokenizer, length)
-    activation = options.activation or _pipeline_activation(config)
+    activation = chosen or _pipeline_activation(config)
     kind, scheme = _outputs(name, labels, positive, activation)
     settings = {"activation": activation, **checkpoint.commits}
-    notes = [] if options.activation else _activation_warnings(checkpoint, activation)
-    return kind(encoder, scheme, activation, settings, notes)
+    notes = [] if chosen else _activation_warnings(checkpoint, activation)
+    return kind(encoder, scheme, activation, settings, notes, checkpoint.commits or identity(name))
 
 
 def _pipeline_activation(config: Any) -> Activation:
@@ -269,11 +267,7 @@ def _activation_warnings(checkpoint: Checkpoint, activation: Activation) -> list
             f"{name} declares a regression head, so its raw outputs are the scores, and may lie "
             f"outside 0 to 1. If they are logits, use hf:{name},activation=sigmoid."
         ]
-    words = [label.replace("_", " ") for label in checkpoint.labels]
-    # Classes that exclude each other need one for a text that does no harm.
-    all_harms = sum(bool(_HARM.search(w)) for w in words) > 1 and not any(
-        map(_NO_HARM.search, words)
-    )
+    all_harms = are_all_harms(checkpoint.labels)
     looks_independent = all_harms or getattr(config, "function_to_apply", None) == "sigmoid"
     if activation == "softmax" and config.problem_type is None and looks_independent:
         return [

@@ -9,13 +9,26 @@ from evenhand.metrics.audit import Audit
 from evenhand.metrics.intervals import Estimate
 from evenhand.render.charts import svg
 from evenhand.render.formats import RATE_TITLES, rate_cell
-from evenhand.render.rates import BASELINE, CONTROL, NEW_MODEL, left_out, rate_notes, side_by_side
+from evenhand.render.rates import (
+    BASELINE,
+    CONTROL,
+    NEW_MODEL,
+    RETRAINED,
+    left_out,
+    rate_notes,
+    side_by_side,
+)
 from evenhand.render.table import sentences
 
 _LEFT, _RIGHT = 4, 80
 _BAR_HEIGHT, _PADDING = 17, 6
 
-STYLES = {BASELINE: svg.NEUTRAL, NEW_MODEL: svg.PRIMARY, CONTROL: svg.CONTRAST}
+STYLES = {
+    BASELINE: svg.NEUTRAL,
+    NEW_MODEL: svg.PRIMARY,
+    CONTROL: svg.CONTRAST,
+    RETRAINED: svg.SECOND_CONTRAST,
+}
 QUESTIONS = {
     "fpr": "How often are harmless texts flagged?",
     "recall": "How much of what should be flagged is caught?",

@@ -19,10 +19,11 @@ SHADE = "#f3dfd2"
 
 _SPEC_COMMA = re.compile(r"(?<=,)(?=[a-z])")
 
-Shape = Literal["circle", "ring", "diamond"]
+Shape = Literal["circle", "ring", "diamond", "square"]
 _SHAPES: dict[Shape, str] = {
     "circle": "M-5 0a5 5 0 1 0 10 0a5 5 0 1 0-10 0z",
     "ring": "M-5.5 0a5.5 5.5 0 1 0 11 0a5.5 5.5 0 1 0-11 0z",
+    "square": "M-4.5-4.5h9v9h-9z",
     "diamond": "M0-6.5L6.5 0L0 6.5L-6.5 0z",
 }
 Entry = tuple[Markup, str]
@@ -45,10 +46,11 @@ class Style:
     dash: str | None = None
 
 
-# Blue and vermilion from Okabe and Ito's palette, which survive every common colour blindness.
+# From Okabe and Ito's palette, whose colours survive every common colour blindness.
 NEUTRAL = Style("#566170", "ring", "5 3")
 PRIMARY = Style("#0072b2", "circle")
 CONTRAST = Style("#d55e00", "diamond", "1.5 3.5")
+SECOND_CONTRAST = Style("#009e73", "square", "8 3 1.5 3")
 
 
 def element(tag: str, *children: str, **attributes: object) -> Markup:

@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 from rich.console import RenderableType
 
+from evenhand.arrays import Floats
 from evenhand.data.dataset import Dataset
 from evenhand.io.files import refuse_replacing, staged_folder, write_json, write_text
 from evenhand.io.reader import TextFormat
@@ -20,7 +21,7 @@ from evenhand.metrics.audit import Audit
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.verdict import Verdict
 from evenhand.models.base import TrainedModel
-from evenhand.models.references import make_trainer, require_savable
+from evenhand.models.references import make_trainer, require_savable, with_features
 from evenhand.models.store import is_model_folder, save_model
 from evenhand.workflows.debias.report import debias_page, debias_view
 from evenhand.workflows.debias.run import DebiasRun, run_debias
@@ -30,7 +31,14 @@ from evenhand.workflows.new_columns import beside, group_columns
 from evenhand.workflows.result import ReportedResult, rates_by_model
 
 _MODELS = ("baseline", "model")
-_FILES = ("report.json", "report.html", "test.jsonl", "training.jsonl", "edits.jsonl")
+_FILES = (
+    "report.json",
+    "report.html",
+    "test.jsonl",
+    "training.jsonl",
+    "edits.jsonl",
+    "folds.jsonl",
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -132,6 +140,11 @@ def debias(
     group_recall_budget: float = 0.10,
     encoding: str | None = None,
     delimiter: str | None = None,
+    features: str | None = None,
+    folds: int | None = None,
+    weights: Any = None,
+    strata: Any = None,
+    clusters: Any = None,
 ) -> DebiasResult:
     """Train a baseline and a debiased model, and judge the two on held-out rows.
 
@@ -166,6 +179,14 @@ def debias(
         The seed of the split and of training.
     recall_budget, group_recall_budget : float, default 0.05 and 0.10
         How far overall recall, and each group's, may fall, as a share of the baseline's.
+    features : str, optional
+        "hf:NAME" adds a frozen encoder's embeddings to the n-grams of the "linear" model.
+    folds : int, optional
+        Judge on every row in turn, repeating all the training in each of this many folds, and
+        then train the model that ships on all the rows.
+    weights, strata, clusters : column, optional
+        The design of the sample, as for `audit`. The fits and the limits follow it too, and no
+        split parts a cluster.
     minority, positive, label_threshold, gap, encoding, delimiter
         As for `audit`.
 
@@ -185,23 +206,26 @@ def debias(
     """
     (method,) = with_budget([method], budget)
     limits = Limits(recall_budget, group_recall_budget)
-    trainer = make_trainer(model_for([method], model))
+    trainer = with_features(make_trainer(model_for([method], model)), features)
     if out is not None:
         require_savable(trainer)
     folder = nullcontext() if out is None else run_folder(Path(out), paths_among(data, test, terms))
     with folder as draft:
         rows = {"texts": texts, "labels": labels, "split": split, "split_by": split_by}
+        rows |= {"weights": weights, "strata": strata, "clusters": clusters}
         inputs = gather(data, rows, groups, members, infer, terms, TextFormat(encoding, delimiter))
         columns = inputs.columns("labels", positive, minority, gap, label_threshold)
         experiment = experiment_of(inputs, columns, test)
-        run = run_debias(experiment, trainer, method, limits, as_seed(seed))
+        run = run_debias(experiment, trainer, method, limits, as_seed(seed), folds)
         if draft is not None:
             write_run(run, draft)
     return DebiasResult(run)
 
 
 @contextmanager
-def run_folder(folder: Path, inputs: Sequence[str | Path | None] = ()) -> Iterator[Path]:
+def run_folder(
+    folder: Path, inputs: Sequence[str | Path | None] = (), command: str = "debias"
+) -> Iterator[Path]:
     """Yield a draft that replaces an earlier run only when the block succeeds.
 
     Enter it before training, so that a folder that cannot be used is found out at once.
@@ -209,24 +233,39 @@ def run_folder(folder: Path, inputs: Sequence[str | Path | None] = ()) -> Iterat
     holds_a_run = _holds_a_run(folder)
     for path in (folder / name for name in (*_MODELS, *_FILES)):
         is_ours = is_model_folder(path) if path.name in _MODELS else holds_a_run
-        refuse_replacing(path, inputs, is_ours, "debias")
-    with staged_folder(folder, stale=_FILES) as draft:
+        refuse_replacing(path, inputs, is_ours, command)
+    with staged_folder(folder, stale=(*_MODELS, *_FILES)) as draft:
         yield draft
 
 
 def write_run(run: DebiasRun, draft: Path) -> None:
     save_model(run.baseline, draft / "baseline")
-    save_model(run.result.model, draft / "model")
-    write_json(draft / "report.json", run.to_dict())
-    write_text(draft / "report.html", debias_page(run))
-    test, _ = beside(_rows(run.test), group_columns(run.test.groups))
-    write_table(test, draft / "test.jsonl")
+    write_model_and_report(run, run.to_dict(), debias_page(run), draft)
     if (training := run.result.training) is not None:
         extras = pl.Series("weight", training.weights), pl.Series("origin", training.origins)
         write_table(_rows(training).with_columns(extras), draft / "training.jsonl")
     if run.result.edits:
         lines = (json.dumps(asdict(edit)) + "\n" for edit in run.result.edits)
         write_text(draft / "edits.jsonl", "".join(lines))
+
+
+def write_model_and_report(
+    run: DebiasRun, report: dict[str, Any], page: str, draft: Path, scores: Floats | None = None
+) -> None:
+    """`scores` are a frozen model's for the test rows, which a model may need beside the texts."""
+    save_model(run.result.model, draft / "model")
+    write_json(draft / "report.json", report)
+    write_text(draft / "report.html", page)
+    test = run.test
+    more = {"score": scores, "weight": test.sample_weights, "stratum": test.strata}
+    more |= {"cluster": test.clusters}
+    columns = [pl.Series(name, each) for name, each in more.items() if each is not None]
+    if run.folds:
+        # The model that ships has seen these rows, so the file holds what the folds made of them.
+        sides = zip(("before", "after"), run.evaluation.predictions, strict=True)
+        columns += [pl.Series(side, each.scheme.decode(each.decisions)) for side, each in sides]
+    rows, _ = beside(_rows(test), [*group_columns(test.groups), *columns])
+    write_table(rows, draft / ("folds.jsonl" if run.folds else "test.jsonl"))
 
 
 def _rows(data: Dataset) -> pl.DataFrame:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 
-from evenhand.errors import counted, listing, shorten
+from evenhand.errors import listing, shorten
 from evenhand.metrics.audit import Audit
 from evenhand.metrics.counts import MIN_ROWS
 from evenhand.metrics.harm import RATE_NAMES, SCORE_BUDGET, Check
@@ -33,6 +33,7 @@ from evenhand.render.rates import (
     CONTROL,
     INTERVALS,
     NEW_MODEL,
+    RETRAINED,
     brief_change_table,
     extremes_in_words,
     group_notice,
@@ -67,11 +68,21 @@ if TYPE_CHECKING:
 
 _EDIT_QUOTES = "evenhand.papers.obfuscation.report:edit_quotes"
 _ABOUT = (
-    "Candidates were trained without the {rows:,} rows that score them here, and none of those is "
-    "a test row. The choice is the smallest gap that keeps every limit, with a margin for noise. "
+    "Each of the {rows:,} rows here was scored by candidates that were trained without it. "
+    "The choice is the smallest gap that keeps every limit, with a margin for noise. "
     "Thresholds and strengths were tuned on these same rows, which flatters the candidates, so go "
     "by the test figures above."
 )
+_IN_FOLDS = (
+    "Each row was judged by a model that was fitted and chosen without its fold. The model that "
+    "ships was then made in the same way from all the rows."
+)
+_WHO = {
+    NEW_MODEL: "The new model is what the method made of that baseline.",
+    CONTROL: "The threshold control is the baseline, set to catch about as much as the new model.",
+    RETRAINED: "The retrained control is the same correction fitted with no regard to groups, and "
+    "set to catch about as much too.",
+}
 _STYLES = {
     "Breaks a limit or its margin": CONTRAST,
     "Keeps the limits": Style(PRIMARY.colour, "ring"),
@@ -101,13 +112,17 @@ _MEANINGS = {
 _MAX_HARM_REASONS = 4
 
 
-def debias_view(run: "DebiasRun") -> RenderableType:
+def debias_view(
+    run: "DebiasRun", more: Sequence[ReportTable] = (), details: Sequence[str] = ()
+) -> RenderableType:
+    """`more` tables and `details` are a workflow's own."""
     evaluation = run.evaluation
-    title = f"{run.method}, on {counted(evaluation.before.overall.rows, 'test row')}"
     checks = evaluation.verdict.checks
     table = brief_change_table(evaluation.before, evaluation.after, checks, MAX_TERMINAL_ROWS)
-    tables = [replace(table, title=title), *brief_leakage_tables(measures_of(run))]
-    return tables_and_verdict(tables, _finding(run), [run.result.kept, _what_was_used(run)])
+    table = replace(table, title=f"{run.method}, on {run.judged_on}")
+    tables = [table, *more, *brief_leakage_tables(measures_of(run))]
+    lines = [run.result.kept, *details, _what_was_used(run)]
+    return tables_and_verdict(tables, _finding(run), lines)
 
 
 def _finding(run: "DebiasRun") -> Finding:
@@ -115,19 +130,20 @@ def _finding(run: "DebiasRun") -> Finding:
 
 
 def _what_was_used(run: "DebiasRun") -> str:
-    trained = f'"Before" is {run.provenance.model.get("name")}, trained here on the training split.'
     before = run.evaluation.before
     is_picked = has_minority(before) and before.minority_is_picked
     picked = "The over-flagged groups were picked on the validation rows." if is_picked else ""
-    return sentences(trained, run.columns, picked)
+    return sentences(run.before_in_words, _IN_FOLDS if run.folds else "", run.columns, picked)
 
 
-def debias_page(run: "DebiasRun") -> str:
+def debias_page(run: "DebiasRun", own: Section | None = None) -> str:
+    """`own` is a workflow's own section, which follows the summary."""
     evaluation = run.evaluation
     main, second = main_rates(evaluation.before)
     notice = group_notice(run.warnings)
     sections = [
         _summary(run),
+        own,
         _rate(evaluation, main, terms_in_words(evaluation.before), notice),
         _rate(evaluation, second),
         class_gaps_section(models_of(evaluation)),
@@ -139,8 +155,9 @@ def debias_page(run: "DebiasRun") -> str:
         _method(run.result),
         provenance_section(run.provenance),
     ]
-    rows = f"{counted(len(run.test), 'test row')} of {data_name(run.provenance)}"
-    subtitle = f'The method "{run.method}", judged on {rows}'
+    subtitle = (
+        f'The method "{run.method}", judged on {run.judged_on} of {data_name(run.provenance)}'
+    )
     title = "Is the new model fairer?"
     warnings = [each for each in without_notice(run.warnings) if each != run.notice]
     return render(Page(title, subtitle, sections, _finding(run), warnings))
@@ -148,14 +165,8 @@ def debias_page(run: "DebiasRun") -> str:
 
 def _summary(run: "DebiasRun") -> Section:
     models = models_of(run.evaluation)
-    who = sentences(
-        "The baseline is the classifier as first trained.",
-        "The new model is what the method made of it." if len(models) > 1 else "",
-        "The threshold control is the baseline, set to catch about as much as the new model."
-        if CONTROL in models
-        else "",
-    )
-    return Section("At a glance", [who, _what_was_used(run)], tables=[summary_table(models)])
+    meanings = sentences(*(_WHO[name] for name in models if name != BASELINE))
+    return Section("At a glance", [_what_was_used(run), meanings], tables=[summary_table(models)])
 
 
 def _rate(evaluation: "Evaluation", rate: str, *more: str) -> Section:
@@ -216,16 +227,18 @@ def debias_trade_off(run: "DebiasRun") -> Section | None:
     if before.gap and before.gap_kind == "fpr":
         title, caption = "The gap against recall", "Lower, and further right, is better."
         figures.append(curve_chart(title, traces("gap"), "Gap, in points", caption, points_tick))
-    paragraphs = [ABOUT_THRESHOLDS, _control_in_words(run) if len(models) > 1 else ""]
+    paragraphs = [ABOUT_THRESHOLDS, _control_in_words(run) if CONTROL in models else ""]
     return Section("Would moving the threshold do as well?", paragraphs, figures)
 
 
 def _control_in_words(run: "DebiasRun") -> str:
+    threshold = run.evaluation.control_threshold
+    moved = "moved to" if threshold is None else f"set to {threshold:.4g},"
     return (
         "That can shrink a gap with no method at all. The threshold control is the baseline with "
-        f"its threshold set to {run.evaluation.control_threshold:.4g}, where it has the new "
-        "model's recall on the validation rows. The method has earned something only if its gap "
-        "is smaller than the control's, beyond noise."
+        f"its threshold {moved} where it has the new model's recall, on other rows than those "
+        "that judge it. The method has earned something only if its gap is smaller than the "
+        "control's, beyond noise."
     )
 
 
@@ -413,11 +426,12 @@ def _status(check: Check) -> str:
 
 
 def models_of(evaluation: "Evaluation") -> dict[str, Audit]:
-    """The audits worth showing. Where the baseline was kept, all three are the same."""
+    """The audits worth showing. A baseline that was kept is the new model and its control too."""
+    retrained = {RETRAINED: evaluation.retrained.audit} if evaluation.retrained else {}
     if evaluation.verdict.outcome == "unchanged":
-        return {BASELINE: evaluation.before}
+        return {BASELINE: evaluation.before, **retrained}
     control = {CONTROL: evaluation.control} if evaluation.control else {}
-    return {BASELINE: evaluation.before, NEW_MODEL: evaluation.after, **control}
+    return {BASELINE: evaluation.before, NEW_MODEL: evaluation.after, **control, **retrained}
 
 
 def summary_table(models: dict[str, Audit]) -> ReportTable:

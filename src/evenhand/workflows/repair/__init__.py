@@ -1,0 +1,1 @@
+"""`evenhand.repair`: a correction on top of the model that the user already has."""

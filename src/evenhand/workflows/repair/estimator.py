@@ -1,0 +1,175 @@
+"""evenhand.Repairer"""
+
+import copy
+import warnings
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from evenhand.arrays import Floats
+from evenhand.data.labels import LabelScheme
+from evenhand.errors import InputError
+from evenhand.metrics.harm import Limits
+from evenhand.models.features import NGRAMS, check_features
+from evenhand.models.references import ModelReference
+from evenhand.models.store import save_model
+from evenhand.options import keywords
+from evenhand.scoring.predictions import is_flagged
+from evenhand.workflows.experiment import experiment_of
+from evenhand.workflows.inputs import Seed, as_seed, gather, several
+from evenhand.workflows.repair.run import Settings, fit_repair
+
+
+class Repairer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A scikit-learn classifier that corrects a fitted model, and leaves that model as it is.
+
+    `fit` uses all its rows, so it gives no verdict. Cross-validate it, or use `repair`.
+
+    Parameters
+    ----------
+    estimator : Model, str, estimator or function, optional
+        Your fitted model, as `audit` takes it. Cloning keeps it fitted. Without it, `X` has two
+        columns: each text, and your model's score for it.
+    threshold, features, infer, terms, minority, positive, gap, model_positive, trust
+        As for `repair`.
+    recall_budget, group_recall_budget : float, default 0.05 and 0.10
+        As for `repair`.
+    random_state : int, RandomState or Generator, default 0
+        The seed of the folds that the search uses.
+
+    Attributes
+    ----------
+    model_, baseline_ : Model
+        The repaired model, and yours with its threshold moved to 0.5.
+    classes_ : numpy.ndarray
+        The labels, in the order of the columns of `predict_proba`.
+    diagnostics_ : dict
+        What the search tried, and what it chose.
+    kept_ : str
+        Why `model_` is your model unchanged, or "" if it is not.
+
+    Examples
+    --------
+    >>> import evenhand
+    >>> from evenhand.data.sample import scored_forum
+    >>> rows = scored_forum(2000)
+    >>> repairer = evenhand.Repairer().fit(rows["text", "score"], rows["label"], rows["community"])
+    >>> repairer.predict([("That kickflip beside the ramp: well done.", 0.6)]).tolist()
+    [0]
+    """
+
+    # With metadata routing on, groups reach `fit` without a call to set_fit_request.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True, "members": True}
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        threshold: float | None = None,
+        features: str | None = None,
+        infer: str | None = None,
+        terms: str | Path | None = None,
+        minority: Any = None,
+        positive: Any = None,
+        gap: str | None = None,
+        model_positive: Any = None,
+        trust: bool = False,
+        recall_budget: float = 0.05,
+        group_recall_budget: float = 0.10,
+        random_state: Seed | None = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.threshold = threshold
+        self.features = features
+        self.infer = infer
+        self.terms = terms
+        self.minority = minority
+        self.positive = positive
+        self.gap = gap
+        self.model_positive = model_positive
+        self.trust = trust
+        self.recall_budget = recall_budget
+        self.group_recall_budget = group_recall_budget
+        self.random_state = random_state
+
+    @keywords(X="--text", y="--label", estimator="--model", sample_weight="--weight")
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, members: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Fit on `X` and the labels `y`. `sample_weight` is as `weights` is for `repair`."""
+        check_features(self.features or NGRAMS)
+        reference = None
+        if self.estimator is not None:
+            reference = ModelReference(self.estimator, several(self.model_positive), self.trust)
+        limits = Limits(self.recall_budget, self.group_recall_budget)
+        seed = as_seed(self.random_state)
+        rows = {**self._columns_of(X), "labels": y, "weights": sample_weight}
+        inputs = gather(None, rows, groups, members, self.infer, self.terms)
+        columns = inputs.columns("labels", self.positive, self.minority, self.gap, None)
+        experiment = experiment_of(inputs, columns, None)
+        settings = Settings(reference, self.threshold, self.features, limits, seed)
+        fitted = fit_repair(experiment, settings)
+        result, self._scheme = fitted.result, fitted.subject.data.scheme
+        self.baseline_, self.model_ = fitted.baseline, result.model
+        self.diagnostics_, self.kept_ = result.diagnostics, result.kept
+        self.classes_ = np.array(self._scheme.classes)
+        for message in filter(None, (*experiment.warnings, result.kept, *result.warnings)):
+            warnings.warn(message, stacklevel=2)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Give a row for each text, with the probability of each of `classes_`."""
+        check_is_fitted(self)
+        model, labels = self.model_, self._scheme
+        found = model.predict_proba(**self._columns_of(X))
+        # A checkpoint keeps its own classes, which need not be the labels.
+        if labels.positive:
+            scores = model.scores(found)[:, None]
+            return np.where(labels.flagged, scores, 1 - scores)
+        return np.asarray(found @ _as_labels(model.scheme, labels))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Give the predicted label of each text."""
+        probabilities, labels = self.predict_proba(X), self._scheme
+        if not labels.positive:
+            return np.asarray(self.classes_[probabilities.argmax(axis=1)])
+        return self.classes_[labels.stand_ins(is_flagged(probabilities[:, labels.flagged][:, 0]))]
+
+    def save(self, folder: str | Path) -> None:
+        """Write the repaired model, for `evenhand.load` and the command line."""
+        check_is_fitted(self)
+        save_model(self.model_, Path(folder))
+
+    def _columns_of(self, X: Any) -> dict[str, Any]:
+        if self.estimator is not None:
+            return {"texts": X}
+        rows = np.array(X.to_numpy() if hasattr(X, "to_numpy") else X, dtype=object)
+        if rows.ndim != 2 or rows.shape[1] != 2:
+            raise InputError(
+                f"X has the shape {rows.shape}. Without an estimator, pass two columns: the texts, "
+                "and your model's scores."
+            )
+        return {"texts": rows[:, 0].tolist(), "scores": rows[:, 1].tolist()}
+
+    def __sklearn_clone__(self) -> Self:
+        # scikit-learn's own would clone the estimator too, and so undo its fit.
+        twin = type(self)(**self.get_params(deep=False))
+        if hasattr(self, "_metadata_request"):
+            twin._metadata_request = copy.deepcopy(self._metadata_request)
+        return twin
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, self.estimator is None
+        return tags
+
+
+def _as_labels(own: LabelScheme, labels: LabelScheme) -> Floats:
+    """The model's classes × the labels, with 1 where they are the same."""
+    places = [labels.index(name) for name in own.classes]
+    return np.array([[place == at for at in range(len(labels.classes))] for place in places], float)
