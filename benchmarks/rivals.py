@@ -1,6 +1,6 @@
 """Fairlearn's and OxonFair's methods, each as a function that gives its test predictions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,25 +18,32 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from evenhand.arrays import Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.data.membership import Membership
+from evenhand.methods.auto.held_out import HeldOut
 from evenhand.methods.auto.linear_search import LinearSearch
 from evenhand.metrics.counts import OVERALL
 from evenhand.models.linear import logistic_regression
 
-_OXONFAIR_REACH = 4
+CAPS = ("overall FPR capped", "each group protected")
 _COARSE_STEPS = 14
 _REDUCTION_C = 1.0
 
-Predictions = Iterator[tuple[str, Ints]]
+Predictions = Iterator[tuple[str, Ints | None]]
+"""None keeps the baseline."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """The rivals tune on the same cross-fitted rows as `auto`, and not just on validation rows."""
+    """The rivals tune on the same cross-fitted rows as our search, not just on validation rows."""
 
-    search: LinearSearch
+    held_out: HeldOut
+    log_odds: Floats
     test: Dataset
     test_log_odds: Floats
     seed: int
+    inferred: tuple[Floats, Floats] | None = None
+    """For the held-out rows and the test rows: how likely each group is, going by the text."""
+    reach: tuple[float, float] = (-1e-3, 4)
+    """The log-odds among which OxonFair looks for thresholds."""
 
 
 def single_groups(groups: Membership) -> Ints:
@@ -56,15 +63,16 @@ class _Scores(ClassifierMixin, BaseEstimator):
 
 
 def threshold_optimizer(task: Task) -> Predictions:
-    held_out = task.search.held_out
+    held_out = task.held_out
     for objective in ("accuracy_score", "balanced_accuracy_score"):
         optimiser = ThresholdOptimizer(
-            estimator=_Scores(),
+            estimator=_Scores().fit(task.log_odds, held_out.labels),
+            prefit=True,
             constraints="false_positive_rate_parity",
             objective=objective,
             predict_method="predict_proba",
         )
-        scores, groups = task.search.log_odds[:, None], single_groups(held_out.groups)
+        scores, groups = task.log_odds[:, None], single_groups(held_out.groups)
         optimiser.fit(scores, held_out.labels, sensitive_features=groups)
         predictions = optimiser.predict(
             task.test_log_odds[:, None],
@@ -86,26 +94,32 @@ def _bounded_search(*arguments: Any, steps: float, **options: Any) -> Any:
 _GRID_SEARCH, efficient_compute.grid_search = efficient_compute.grid_search, _bounded_search
 
 
-def oxonfair(task: Task) -> Predictions:
+def oxonfair(task: Task, caps: Sequence[str] = CAPS) -> Predictions:
     """The most equal FPRs above a floor on recall. With no cap on FPRs, it flags everything."""
-    held_out = task.search.held_out
+    held_out = task.held_out
 
-    def rows(labels: Ints, log_odds: Floats, groups: Membership) -> dict[str, object]:
+    def rows(labels: Ints, log_odds: Floats, groups: Membership, side: int) -> dict[str, object]:
         # Its grid is over distinct scores, so clipping spends it near the present threshold.
-        near = np.clip(log_odds, -1e-3, _OXONFAIR_REACH)
+        near = np.clip(log_odds, *task.reach)
         logits = np.column_stack([-near, near]) / 2
-        return DataDict(labels, logits, single_groups(groups))
+        beside = [task.inferred[side]] if task.inferred else []
+        return DataDict(labels, np.hstack([logits, *beside]), single_groups(groups))
 
-    tuning = rows(held_out.labels, task.search.log_odds, held_out.groups)
-    test = rows(task.test.labels, task.test_log_odds, task.test.groups)
+    tuning = rows(held_out.labels, task.log_odds, held_out.groups, 0)
+    test = rows(task.test.labels, task.test_log_odds, task.test.groups, 1)
     fpr, recall = (held_out.baseline.rate(rate)[OVERALL] for rate in ("fpr", "recall"))
-    caps = {
-        "overall FPR capped": [(metrics.false_pos_rate, fpr, "<")],
-        "each group protected": _group_limits(task),
-    }
+    constraints = dict(
+        zip(CAPS, ([(metrics.false_pos_rate, fpr, "<")], _group_limits(task)), strict=True)
+    )
     equality = metrics.false_pos_rate
-    for name, limits in caps.items():
-        predictor = FairPredictor(None, tuning)
+    for name, limits in ((name, constraints[name]) for name in caps):
+        predictor = FairPredictor(
+            lambda rows: rows[:, :2].copy(),
+            tuning,
+            inferred_groups=(lambda rows: rows[:, 2:]) if task.inferred else False,
+            # A further group for uncertain rows would make its grid 14 to 30 times as large.
+            threshold=0,
+        )
         for at, share in enumerate((0.95, 0.97)):
             title = f"OxonFair, {name}, recall floor {share}"
             try:
@@ -118,14 +132,14 @@ def oxonfair(task: Task) -> Predictions:
                 )
             except IndexError:
                 # Its grid holds no point within the limits, so a user would keep the baseline.
-                yield title, (task.test_log_odds > 0).astype(int)
+                yield title, None
             else:
                 yield title, np.asarray(predictor.predict(test))
 
 
 def _group_limits(task: Task) -> list[tuple[object, float, str]]:
     """Our own limits on each group's FPR and recall, as OxonFair constraints."""
-    held_out = task.search.held_out
+    held_out = task.held_out
     groups = single_groups(held_out.groups)
 
     def baseline_flags(label: int, sizes: Floats) -> Floats:
@@ -157,9 +171,9 @@ class _OnRows(ClassifierMixin, BaseEstimator):
         return self.solver_.predict(self.features[X[:, 0]])
 
 
-def exponentiated_gradient(task: Task) -> Predictions:
+def exponentiated_gradient(task: Task, search: LinearSearch) -> Predictions:
     """It equalises rates on the training rows, which a stronger penalty makes more telling."""
-    search, train = task.search, task.search.problem.train
+    train = search.problem.train
     test_features = search.baseline.fixed_features(task.test.texts)
     features = sparse.vstack([search.rows.features, test_features], format="csr")
     numbers = np.arange(features.shape[0])[:, None]

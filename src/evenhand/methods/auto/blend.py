@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 from evenhand.arrays import Bools, Floats
 from evenhand.data.membership import Membership
 from evenhand.methods.auto.held_out import ROUNDING, HeldOut, Smoothing, decisions_of
-from evenhand.metrics.counts import GROUPS, ConfusionCounts, defined_mean
+from evenhand.metrics.counts import GROUPS, MIN_ROWS, ConfusionCounts, defined_mean
 
 MARGIN_FACTORS = (1.0, 1.5)
 """A mix is also tried further inside the limits, where the optimiser may find a safer path."""
@@ -30,7 +30,7 @@ _HEADROOM = 0.1
 _BLURS = (4, 2)
 _ROUNDS = 6
 # What passing a limit costs, against the same amount of gap.
-_OVERSHOOT_PRICE = 10.0
+_OVERSHOOT_PRICE, _SMALL_PRICE = 10.0, 0.3
 # Enough to leave the threshold where it was, once the gap is closed.
 _OFFSET_PENALTY = 0.02
 _FINITE_DIFFERENCE = 1e-4
@@ -78,21 +78,32 @@ def blend(
         counted = held_out.excesses(held_out.confusion(held_out.mass(predictions)))
         return held_out.errors(predictions), counted, rates.values(amounts.ravel())[1:]
 
+    # A small group's limit holds unless it is broken beyond noise. The optimiser still aims to keep
+    # it, where that costs little.
+    prices = np.where(
+        rules.rows >= MIN_ROWS, _OVERSHOOT_PRICE, _SMALL_PRICE * rules.rows / MIN_ROWS
+    )
+
+    def aimed(errors: Floats) -> Floats:
+        return np.where(rules.rows >= MIN_ROWS, rules.margins(errors, margin), margin * errors)
+
     for blur in _BLURS:
         rates = _SmoothRates(smoothing, blur, log_odds, basis, penalties)
-        amounts = rates.solve(amounts, lowest, rules.margins(standing(rates)[0], margin))
+        amounts = rates.solve(amounts, lowest, aimed(standing(rates)[0]), prices)
     rates = _SmoothRates(smoothing, 1, log_odds, basis, penalties)
     errors = standing(rates)[0]
-    required = rules.margins(errors, margin) + _HEADROOM * errors
+    required = aimed(errors) + _HEADROOM * errors
     for _ in range(_ROUNDS):
         # The margins depend on the solution, and so does how far the counts are from smooth rates.
-        amounts = rates.solve(amounts, lowest, required)
+        amounts = rates.solve(amounts, lowest, required, prices)
         errors, counted, smooth = standing(rates)
         past = np.maximum(*held_out.past_limits(counted, smooth, errors, margin))
         if past.max() <= ROUNDING:
             break
-        tighter = np.maximum(required, -smooth) + past + _HEADROOM * errors
-        required = np.where(past > ROUNDING, tighter, required)
+        is_missed, is_dear = past > ROUNDING, prices == _OVERSHOOT_PRICE
+        reached = np.where(is_dear, np.maximum(required, -smooth), -smooth)
+        required = np.where(is_missed, reached + past + _HEADROOM * errors, required)
+        prices = np.where(is_missed, _OVERSHOOT_PRICE, prices)
     slopes = (amounts[:-1].T / spreads).T * log_odds.std()
     return np.concatenate([slopes, [amounts[-1] * log_odds.std() - centres @ slopes]])
 
@@ -108,7 +119,7 @@ class _SmoothRates:
         self.unit = max(float(held_out.gaps(held_out.baseline)), _SOFT_RATE)
         self._last: tuple[bytes, Floats, Floats] = (b"", np.empty(0), np.empty(0))
 
-    def solve(self, start: Floats, lowest: Floats, required: Floats) -> Floats:
+    def solve(self, start: Floats, lowest: Floats, required: Floats, prices: Floats) -> Floats:
         """Each limit has a slack at a price, since SLSQP goes astray if no step keeps them all."""
         size, limits = start.size, len(required)
 
@@ -121,9 +132,9 @@ class _SmoothRates:
             "jac": lambda x: np.hstack([-self.slopes(x[:size])[1:] / self.unit, np.eye(limits)]),
         }
         found = minimize(
-            lambda x: self.values(x[:size])[0] + _OVERSHOOT_PRICE * x[size:].sum(),
+            lambda x: self.values(x[:size])[0] + prices @ x[size:],
             np.append(start, overshoot(start.ravel()).clip(min=0)),
-            jac=lambda x: np.append(self.slopes(x[:size])[0], [_OVERSHOOT_PRICE] * limits),
+            jac=lambda x: np.append(self.slopes(x[:size])[0], prices),
             method="SLSQP",
             bounds=[(low, _MAX_AMOUNT) for low in lowest.ravel()] + [(0, None)] * limits,
             constraints=kept,

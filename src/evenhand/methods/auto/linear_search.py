@@ -26,6 +26,8 @@ _BY_GROUP = ("reweigh", "reweigh", "min-diff")
 _SWAP, _RESCALE = "swap", "rescale"
 # What a change as large as the baseline's own log-odds costs, as a share of its gap.
 _CHANGE_PENALTY = 0.15
+# The directions that ship come from one more fit than those that were tuned, so a mix aims wider.
+_REFIT_ALLOWANCE = 1.3
 
 
 class LinearSearch:
@@ -61,7 +63,11 @@ class LinearSearch:
 
         def tried(name: str, columns: Bools, wanted: float) -> Trial[MethodResult]:
             amounts = blend(
-                self.smoothing, self.log_odds, changes[:, columns], wanted, _CHANGE_PENALTY
+                self.smoothing,
+                self.log_odds,
+                changes[:, columns],
+                _REFIT_ALLOWANCE * wanted,
+                _CHANGE_PENALTY,
             )
             change = directions[:, columns] @ amounts[:-1]
             change[-1] += amounts[-1]

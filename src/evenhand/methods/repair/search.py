@@ -232,7 +232,10 @@ class CrossFitting:
             for part in parts:
                 fits.append(self._fit_without(part))
                 advance(1)
-        return self._search(parts, frozenset(), self.aim), Fit.mean(fits)
+        return self.whole_search().choice(), Fit.mean(fits)
+
+    def whole_search(self) -> MixSearch:
+        return self._search(_parts(self._cells, _FOLDS), frozenset(), self.aim)
 
     def inputs_of(self, fit: Fit, features: Features, base: Floats) -> Inputs:
         """For other rows than the data's."""
@@ -250,16 +253,16 @@ class CrossFitting:
                 each = [self._signals_of(fold, fold | part) for part in parts]
                 mean = Signals(*(np.mean(same, axis=0) for same in zip(*each, strict=True)))
                 inputs = Inputs.of(self.base[rows], mean, self.is_linear)
-                found.append((rows, self._search(parts, fold, aim), inputs))
+                found.append((rows, self._search(parts, fold, aim).choice(), inputs))
                 advance(1)
         return found
 
-    def _search(self, parts: list[frozenset[int]], fold: frozenset[int], aim: Aim) -> Choice:
+    def _search(self, parts: list[frozenset[int]], fold: frozenset[int], aim: Aim) -> MixSearch:
         rows = np.concatenate([self._rows(part) for part in parts])
         each = [self._signals_of(part, fold | part) for part in parts]
         signals = Signals(*(np.concatenate(same) for same in zip(*each, strict=True)))
         inputs = Inputs.of(self.base[rows], signals, self.is_linear)
-        return MixSearch(self.data.take(rows), inputs, self._learner.members[rows], aim).choice()
+        return MixSearch(self.data.take(rows), inputs, self._learner.members[rows], aim)
 
     def _fit_without(self, cells: frozenset[int]) -> Fit:
         fit = self._learner.fit(self._rows(frozenset(self._cells) - cells))

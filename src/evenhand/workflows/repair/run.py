@@ -122,6 +122,12 @@ def run_repair(experiment: ExperimentData, settings: Settings, folds: int | None
         require_two_groups(experiment.test.groups)
         require_every_class(experiment.test, "test")
     fitted = fit_repair(experiment, settings, folds or DEFAULT_FOLDS)
+    return judge_repair(experiment, settings, fitted)
+
+
+def judge_repair(experiment: ExperimentData, settings: Settings, fitted: Fitted) -> RepairRun:
+    """On the test rows or, without any, on every row in folds."""
+    folds = fitted.fitting.folds if experiment.test is None else None
     subject, result = fitted.subject, fitted.result
     test, scores, warnings = subject.data, subject.scores, list[str]()
     if experiment.test is None:
