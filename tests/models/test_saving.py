@@ -100,7 +100,8 @@ def test_file_cut_short_is_named(tmp_path, name):
 
 
 def test_run_folder_points_to_the_models_in_it(tmp_path):
-    save_model(fitted("linear"), tmp_path / "model")
+    for name in ("model", "baseline"):
+        save_model(fitted("linear"), tmp_path / name)
     with pytest.raises(InputError, match=r"Pass .*model or .*baseline"):
         load_model(tmp_path)
 
