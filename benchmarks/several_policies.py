@@ -4,7 +4,7 @@ Times are CPU seconds of the whole process, the least of some repeats. ToLD-Br h
 votes but no scores or groups, so its scores are seeded noise around the votes, and its groups come
 from the terms below. It is read from EVENHAND_DATA. The other logs are synthetic.
 
-Run: python benchmarks/several_policies.py [--rows 100000 1000000] [--repeats 3] [--runs 300]
+Run: python benchmarks/several_policies.py [--rows 100000 1000000] [--repeats 3] [--runs 200]
 """
 
 import argparse
@@ -95,7 +95,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="*", default=[100_000, 1_000_000])
     parser.add_argument("--repeats", type=int, default=3, help="0 skips the timings")
-    parser.add_argument("--runs", type=int, default=300, help="0 skips the simulation")
+    parser.add_argument("--runs", type=int, default=200, help="0 skips the simulation")
     arguments, random = parser.parse_args(), np.random.default_rng(0)
     if arguments.repeats:
         compare("ToLD-Br, 21,000 rows", told_br(random), arguments.repeats)

@@ -12,7 +12,7 @@ import evenhand as api
 from evenhand.io import reader as chunks
 from evenhand.io.reader import read_table
 from evenhand.metrics import counts
-from evenhand.workflows import counting, tally
+from evenhand.workflows import tally, totals
 
 
 def log_of(seed, rows=600):
@@ -205,7 +205,7 @@ def test_members_are_counted_across_shards_that_spell_them_differently(evenhand,
     log[:200].write_parquet("parts/0.parquet")
     log[200:400].with_columns(pl.col("^m.$") == 1).write_parquet("parts/1.parquet")
     log[400:].with_columns(pl.col("^m.$").replace(0, None)).write_parquet("parts/2.parquet")
-    monkeypatch.setattr(counting, "MAX_PATTERNS", 64)
+    monkeypatch.setattr(totals, "MAX_PATTERNS", 64)
     found = audited(evenhand, "parts", "--score=score", "--members", members)["groups"]
     false_positives = log.filter(pl.col("label") == 0, pl.col("score") > 0.5)
     expected = false_positives.select("^m.$").sum().row(0, named=True)
@@ -216,6 +216,6 @@ def test_too_many_combinations_of_members_are_refused_before_the_end(evenhand, m
     log, members = members_log(6000)
     Path("log.csv").write_text(log.write_csv() + '"unclosed\n')
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 20_000)
-    monkeypatch.setattr(counting, "MAX_PATTERNS", 63)
+    monkeypatch.setattr(totals, "MAX_PATTERNS", 63)
     refused = evenhand("audit", "log.csv", "--score=score", "--members", members, status=2)
     assert "6 member columns occur in more than 63 combinations" in refused.err

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from evenhand.arrays import Ints
 from evenhand.data.labels import is_placeholder, label_key
 from evenhand.errors import InputError, counted, shorten
-from evenhand.io.table import Column, visible
+from evenhand.io.table import Column, Table, visible
 from evenhand.options import option
 
 Days = NDArray[np.datetime64]
@@ -214,6 +214,9 @@ class Calendar:
         for flag, (value, (first, second, last)) in choices.items():
             if value not in (None, first, second, last):
                 raise InputError(f'{option(flag)} is "{value}". Pass {first}, {second} or {last}.')
+
+    def keys(self, chunk: Table) -> pl.Series:
+        return day_keys(chunk.column(self.column, "--time"))
 
     def periods(self, keys: Column) -> tuple[Days, str, list[str]]:
         """From a whole column's `day_keys`: each row's period, their length, and any warnings.

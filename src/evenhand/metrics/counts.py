@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from evenhand.arrays import Bools, Floats, Ints
+from evenhand.arrays import Bools, Floats, Ints, sums_by
 from evenhand.data.labels import LabelScheme
 from evenhand.metrics.design import Design
 from evenhand.metrics.effective import EffectiveRates, Question
@@ -134,8 +134,7 @@ class ContingencyTable:
         elif rows.counts is None:
             cells, counts = np.unique(keys, return_counts=True)
         else:
-            cells, codes = np.unique(keys, return_inverse=True)
-            counts = np.bincount(codes, rows.counts)
+            cells, counts = _merged(keys, rows.counts)
         patterns, cell_labels, *predicted = np.unravel_index(cells, shape)
         members = with_totals(groups.padded_patterns[patterns])
         return cls(
@@ -307,6 +306,15 @@ class ContingencyTable:
             np.vstack([self.predictions, *map(np.column_stack, outcomes)]),
             np.pad(self.counts, (0, len(labels) * len(outcomes)), constant_values=_PRIOR_ROWS),
         )
+
+
+def _merged(keys: Ints, counts: Ints) -> tuple[Ints, Floats]:
+    """The distinct keys, and their sums. Rows with scores are many, and their keys mostly few."""
+    if keys.max(initial=0) > len(keys):
+        cells, codes = np.unique(keys, return_inverse=True)
+        return cells, sums_by(codes, counts)
+    cells = np.flatnonzero(np.bincount(keys))
+    return cells, sums_by(keys, counts)[cells]
 
 
 def _unknown_cells(models: Sequence[Predictions]) -> ContingencyTable | None:

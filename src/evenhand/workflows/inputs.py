@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -24,7 +24,6 @@ from evenhand.data.labels import (
 )
 from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource
-from evenhand.data.times import Calendar
 from evenhand.errors import InputError, listing
 from evenhand.groups.grouping import Grouping, are_marks
 from evenhand.io.files import refuse_overwriting
@@ -45,6 +44,9 @@ from evenhand.metrics.gaps import Gap
 from evenhand.options import option
 from evenhand.workflows.design import DesignColumns
 from evenhand.workflows.votes import Votes
+
+if TYPE_CHECKING:
+    from evenhand.data.times import Calendar
 
 TEXT, LABEL = "text", "label"
 
@@ -67,7 +69,7 @@ class Columns:
     """Makes a label of a share of votes: one of this or more means flagged."""
     design: DesignColumns = field(default_factory=DesignColumns)
     votes: Votes | None = None
-    calendar: Calendar | None = None
+    calendar: "Calendar | None" = None
     label_flag: str = "--label"
     """The option that names the labels' column."""
 

@@ -1,28 +1,26 @@
 """`evenhand.audit` and its result.
 
-Starting up is much of an audit's time, so models, causes and the page are imported only if used.
+Starting up is much of an audit's time, so what only some audits use is imported then.
 """
 
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 from rich.console import RenderableType
 
-from evenhand.data.times import Calendar
 from evenhand.errors import InputError
 from evenhand.io.reader import TextFormat
 from evenhand.metrics.agreement import VoteCheck, check_votes
 from evenhand.metrics.audit import Audit, measure
 from evenhand.metrics.next_steps import trend_steps
 from evenhand.metrics.sample_design import queue_warnings
-from evenhand.metrics.trend import Trend, measure_trend
 from evenhand.options import keywords, one_of, option
 from evenhand.scoring.calls import UnansweredError
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, Predictions
 from evenhand.scoring.sources import DecisionColumn, ModelSource, PredictionSource, ScoreColumn
-from evenhand.workflows.audit.policies import PoliciesResult
 from evenhand.workflows.audit.report import audit_view
 from evenhand.workflows.counting import Counted, count_policies
 from evenhand.workflows.inputs import TEXT, Columns, Inputs, gather, several
@@ -37,9 +35,12 @@ from evenhand.workflows.provenance import Provenance, digest_of
 from evenhand.workflows.result import ReportedResult, rates_frame
 
 if TYPE_CHECKING:
+    from evenhand.data.times import Calendar
+    from evenhand.metrics.trend import Trend
     from evenhand.metrics.unanswered import Unanswered
     from evenhand.models.references import ModelReference
     from evenhand.workflows.audit.causes import Diagnosis
+    from evenhand.workflows.audit.policies import PoliciesResult
 
 _UNPROBED = (
     "The model gave no answer for some of the texts that the search for causes made, so the "
@@ -115,7 +116,7 @@ class AuditResult(Audit, ReportedResult):
     sample: Predictions | None = None
     why: "Diagnosis | None" = None
     votes: VoteCheck | None = None
-    trend: Trend | None = None
+    trend: "Trend | None" = None
     unanswered: "Unanswered | None" = None
 
     __repr__ = ReportedResult.__repr__
@@ -183,7 +184,7 @@ def audit(
     date_order: str | None = None,
     max_calls: int | None = None,
     refresh: bool = False,
-) -> AuditResult | PoliciesResult:
+) -> "AuditResult | PoliciesResult":
     """Measure how a classifier treats each group, and look for the causes.
 
     Give the classifier as one of `y_pred`, `scores` and `model`, and the groups as one of
@@ -310,6 +311,8 @@ def audit(
         for each, own in zip(counted, columns, strict=True)
     ]
     if asked:
+        from evenhand.workflows.audit.policies import PoliciesResult
+
         return PoliciesResult.of({p.label: each for p, each in zip(asked, audits, strict=True)})
     return _with_causes(audits[0], counted[0].sources[0], columns[0]) if why else audits[0]
 
@@ -328,11 +331,15 @@ def _require_one_classifier(
         raise InputError("policies names columns. Pass data= with a table that has them.")
 
 
-def _calendar(column: str | None, every: str | None, order: str | None) -> Calendar | None:
+def _calendar(column: str | None, every: str | None, order: str | None) -> "Calendar | None":
     if column is None and (every or order):
         flag = option("--every" if every else "--date-order")
         raise InputError(f"{flag} needs a column of dates. Pass {option('--time')} with it.")
-    return None if column is None else Calendar(column, every, order)
+    if column is None:
+        return None
+    from evenhand.data.times import Calendar
+
+    return Calendar(column, every, order)
 
 
 def _source(
@@ -349,11 +356,6 @@ def _source(
 def _audited(counted: Counted, name: str, columns: Columns, policies: int) -> AuditResult:
     (predictions,), (source,) = counted.predictions, counted.sources
     gap = columns.gap_for(predictions.scheme, predictions.groups)
-    if counted.dated and not predictions.scheme.positive:
-        raise InputError(
-            f"{option('--time')} follows false positive rates and recalls, and no label means "
-            f"flagged. Name one with {option('--positive')}."
-        )
     found = measure(predictions, gap, minority_is_fixed=bool(gap.minority)).warned(counted.warnings)
     found = found if found.fault else found.warned(queue_warnings(found.overall))
     digest = digest_of(gap.table(predictions).unweighted())
@@ -363,9 +365,24 @@ def _audited(counted: Counted, name: str, columns: Columns, policies: int) -> Au
         predictions=predictions,
         sample=counted.sample,
         votes=check_votes(predictions, found) if columns.votes else None,
-        trend=measure_trend(counted.dated, counted.every, policies) if counted.dated else None,
+        trend=_trend(counted.dated, counted.every, policies) if counted.dated else None,
         unanswered=counted.unanswered,
     )
+
+
+def _trend(dated: Predictions, every: str, policies: int) -> "Trend":
+    from evenhand.metrics.trend import measure_trend
+
+    if not dated.scheme.positive:
+        raise InputError(
+            f"{option('--time')} follows false positive rates and recalls, and no label means "
+            f"flagged. Name one with {option('--positive')}."
+        )
+    if dated.times is None or np.isnat(dated.times).all():
+        raise InputError(
+            f"No labelled row has a date. Pass {option('--time')} with another column."
+        )
+    return measure_trend(dated, every, policies)
 
 
 def _with_causes(result: AuditResult, source: PredictionSource, columns: Columns) -> AuditResult:

@@ -37,7 +37,6 @@ from evenhand.render.rates import (
 )
 from evenhand.render.table import ReportTable, sentences
 from evenhand.render.terminal import MAX_TERMINAL_ROWS, tables_and_verdict
-from evenhand.workflows.audit.trend import GETTING_WORSE, trend_table, with_trend
 from evenhand.workflows.audit.votes import votes_tables, with_votes
 
 if TYPE_CHECKING:
@@ -55,16 +54,23 @@ def audit_view(audit: "AuditResult") -> RenderableType:
             replace(class_gaps_table({"TPR gap": audit}, _MAX_TERMINAL_CLASSES), title="")
         )
     tables += votes_tables(audit)
-    tables += [trend_table(audit.trend, MAX_TERMINAL_ROWS)] if audit.trend else []
-    causes = brief_causes(audit.why) if audit.why else []
-    finding = result_finding(audit)
-    whole = finding.reasons[:1] if finding.label == GETTING_WORSE else []
-    return tables_and_verdict(tables, finding, [*whole, *causes])
+    finding, details = result_finding(audit), brief_causes(audit.why) if audit.why else []
+    if audit.trend:
+        from evenhand.workflows.audit.trend import GETTING_WORSE, trend_table
+
+        tables.append(trend_table(audit.trend, MAX_TERMINAL_ROWS))
+        # What holds for all the periods together has then moved to the first reason.
+        details[:0] = finding.reasons[:1] if finding.label == GETTING_WORSE else []
+    return tables_and_verdict(tables, finding, details)
 
 
 def result_finding(audit: "AuditResult") -> Finding:
     finding = with_votes(audit_finding(audit), audit)
-    return with_trend(finding, audit.trend) if audit.trend and not audit.fault else finding
+    if audit.fault or not audit.trend:
+        return finding
+    from evenhand.workflows.audit.trend import with_trend
+
+    return with_trend(finding, audit.trend)
 
 
 def audit_finding(audit: Audit) -> Finding:

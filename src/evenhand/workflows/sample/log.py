@@ -23,7 +23,7 @@ from evenhand.io.table import Column, Table
 from evenhand.options import option
 from evenhand.progress import step
 from evenhand.scoring.sources import DecisionColumn, Outputs, PredictionSource
-from evenhand.workflows import counting, tally
+from evenhand.workflows import tally, totals
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ class _Keys:
         )
         flagged = _flags(decisions, self.positive)
         groups = self.grouping.of_keys(columns, len(rows))
-        counting._refuse_many_patterns(groups)
+        totals.refuse_many_patterns(groups)
         return groups, flagged
 
     def _look_up(self, hashes: pl.Series) -> pl.Series:

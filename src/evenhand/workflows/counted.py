@@ -1,0 +1,222 @@
+"""What a pass over the data gives: its tallies, read as predictions with their design."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Bools
+from evenhand.data.duplicates import duplicate_warnings
+from evenhand.errors import merged
+from evenhand.scoring.predictions import Predictions
+from evenhand.scoring.sources import MergedRows, PredictionSource
+from evenhand.workflows.design import (
+    CLUSTER,
+    STRATUM,
+    WEIGHT,
+    blank_warnings,
+    stand_in_factors,
+    strata_of,
+    strata_of_log,
+    weight_warnings,
+)
+from evenhand.workflows.inputs import Columns
+from evenhand.workflows.tally import (
+    COUNT,
+    LABEL,
+    MAX_SCORES,
+    MAX_WITH_DESIGN,
+    SCORE,
+    SQUARES,
+    TEXT,
+    stacked,
+)
+from evenhand.workflows.totals import DAY, DECISION, REASON, VOTES, Total
+
+if TYPE_CHECKING:
+    from evenhand.data.times import Calendar
+    from evenhand.metrics.unanswered import Unanswered
+
+_PERIOD = "period"
+_ROUNDED = (
+    f"There are more than {MAX_SCORES:,} different scores, so the AUCs and the curve use them "
+    "rounded to three digits. The counts and rates are exact."
+)
+_ROUNDED_WITH_DESIGN = (
+    f"There are more than {MAX_WITH_DESIGN:,} different rows, so the AUCs and the curve use "
+    "scores rounded to two digits, with any weights as they were given and no strata or "
+    "clusters. The rates, their intervals and the tests allow for the whole design."
+)
+
+
+@dataclass(frozen=True)
+class Counted:
+    predictions: list[Predictions]
+    """Each source's, with its scores. Their rows are merged separately, and do not line up."""
+    paired: list[Predictions]
+    """Each source's, without scores, on the same rows."""
+    sample: Predictions | None
+    """The first source's on single rows with their texts, if texts were asked for and found."""
+    warnings: list[str]
+    sources: Sequence[PredictionSource]
+    """As prepared for these labels."""
+    unanswered: "Unanswered | None" = None
+    """With a hosted model: the rows that it gave no answer for, which are in nothing else here."""
+    dated: Predictions | None = None
+    """With a calendar: the first source's, without scores, and with each row's period."""
+    every: str = ""
+    """The length of those periods."""
+    duplicates: list[str] = field(default_factory=list)
+    """The warning of duplicate texts, if any, which holds whatever the labels are."""
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """Turns the tallies' frames into predictions."""
+
+    total: Total
+    columns: Columns
+    sources: Sequence[PredictionSource]
+    has_label: Callable[[pl.DataFrame], Bools]
+
+    def kept(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Unlabelled rows are of use only where labelled ones can stand for them."""
+        is_all = self.columns.design.allows_blank_labels
+        return frame if is_all else frame.filter(self.has_label(frame))
+
+    def labelled(self, frame: pl.DataFrame, at: int) -> Predictions:
+        found, is_labelled = self.every_row(frame, at), self.has_label(frame)
+        if is_labelled.all():
+            return found
+        unlabelled = found.take(np.flatnonzero(~is_labelled))
+        return replace(found.take(np.flatnonzero(is_labelled)), unlabelled=unlabelled)
+
+    def every_row(self, frame: pl.DataFrame, at: int) -> Predictions:
+        """With the design. An unlabelled row is given some label, which means nothing."""
+        design, is_labelled = self.columns.design, self.has_label(frame)
+        if not is_labelled.all():
+            places = np.where(is_labelled, np.arange(frame.height), is_labelled.argmax())
+            frame = frame.with_columns(frame[LABEL].gather(places))
+        found = self._decided(frame, at)
+        if self.columns.votes:
+            found = replace(found, votes=frame.select(VOTES).to_numpy())
+        if _PERIOD in frame.columns:
+            found = replace(found, times=frame[_PERIOD].to_numpy())
+        if design.cluster:
+            found = replace(found, clusters=frame[CLUSTER].to_numpy())
+        if not (design.weight or design.allows_blank_labels):
+            return found
+        weights = squares = np.ones(frame.height)
+        if design.weight:
+            rows = np.maximum(frame[COUNT].to_numpy(), 1)
+            weights, squares = (frame[key].to_numpy() / rows for key in (WEIGHT, SQUARES))
+        found = replace(found, weights=weights, squared_weights=squares)
+        if design.strata:
+            _, strata = strata_of(self.total.column(frame, STRATUM))
+        elif design.partly_labelled:
+            models = [self._decided(frame, each) for each in range(len(self.sources))]
+            strata = strata_of_log(models, is_labelled)
+            if found.times is not None:
+                # The share that gets a label changes with the team, and with the queue's length.
+                periods = np.unique(found.times, return_inverse=True)[1]
+                strata = np.unique(strata * (periods.max() + 1) + periods, return_inverse=True)[1]
+        else:
+            return found
+        factors = stand_in_factors(strata, found.mass, is_labelled)
+        # Labelled rows of no weight stand for nothing, so their stratum's others go apart.
+        is_known = np.bincount(strata, found.mass * is_labelled) > 0
+        return replace(
+            found,
+            weights=weights * factors,
+            squared_weights=squares * factors**2,
+            strata=np.where(is_labelled | is_known[strata], strata, -1 - strata),
+            is_partly_labelled=design.partly_labelled,
+        )
+
+    def warnings(self, frame: pl.DataFrame, found: Predictions) -> list[str]:
+        """About the design and the votes. `found` is the labelled rows of `frame`."""
+        design, warnings, rows = self.columns.design, [], frame[COUNT].to_numpy()
+        is_labelled = self.has_label(frame)
+        if design.weight:
+            sums = found.mass.sum(), found.squared_mass.sum()
+            warnings += weight_warnings(int(rows[is_labelled].sum()), *sums, self.total.heaviest)
+        if design.strata:
+            mass = frame[WEIGHT if design.weight else COUNT].to_numpy()
+            names, strata = strata_of(self.total.column(frame, STRATUM))
+            warnings += blank_warnings(names, strata, rows, mass, is_labelled)
+        if (votes := self.columns.votes) and found.votes is not None:
+            warnings += votes.warnings(found.votes, rows[is_labelled])
+        return warnings
+
+    def sample(self, frame: pl.DataFrame) -> tuple[Predictions | None, list[str]]:
+        """The rows that kept their texts, and warnings of duplicates. `frame` has all the rows."""
+        kept = self.total.sample
+        if kept.rows is None or not self.has_label(kept.rows).any():
+            return None, []
+        sampled = kept.rows.filter(self.has_label(kept.rows))
+        # Read beside the merged rows, with a count of 0, the sample gets their classes and groups.
+        uncounted = sampled.select(frame.columns).with_columns(pl.col(COUNT) * 0)
+        both = self.every_row(stacked(frame, uncounted), 0)
+        sample = both.take(np.arange(frame.height, len(both)))
+        texts, copies = sampled[TEXT].to_list(), sampled[COUNT].to_list()
+        scope = "" if kept.highest_hash is None else f", in a sample of {sum(copies):,} rows"
+        warnings = duplicate_warnings(texts, sample.labels.tolist(), copies, scope)
+        return replace(sample, texts=texts, counts=None), warnings
+
+    def dated(self, calendar: "Calendar") -> tuple[Predictions, str, list[str]]:
+        """The labelled rows with their periods, the length of those, and any warnings."""
+        frame = self.total.dated.frame()
+        periods, every, warnings = calendar.periods(self.total.column(frame, DAY))
+        frame = self.kept(frame.with_columns(pl.Series(_PERIOD, periods)))
+        return self.labelled(frame, 0), every, warnings
+
+    def _decided(self, frame: pl.DataFrame, at: int) -> Predictions:
+        labels, decisions = (self.total.column(frame, key) for key in (LABEL, f"{DECISION} {at}"))
+        scores = frame[SCORE].to_numpy() if SCORE in frame.columns else None
+        groups = self.total.groups(frame, self.columns.grouping)
+        return self.sources[at].predictions(
+            MergedRows(labels, self.columns.positive, groups, decisions, scores)
+        )
+
+
+def counted_from(
+    total: Total, columns: Columns, sources: Sequence[PredictionSource], warnings: list[str]
+) -> Counted:
+    unanswered = None
+    if total.asked.pieces:
+        from evenhand.metrics.unanswered import Unanswered
+
+        asked = total.asked.frame()
+        groups = total.groups(asked, columns.grouping)
+        unanswered = Unanswered.of(total.column(asked, REASON), groups)
+        warnings = [*unanswered.warnings, *warnings]
+    frames = [each.frame() for each in total.own]
+    joint = total.joint.frame() if total.has_own_joint else frames[0]
+    has_label, label_warnings = total.labelled(joint, columns, sources)
+    reading = _Reading(total, columns, sources, has_label)
+    frames, joint = [reading.kept(frame) for frame in frames], reading.kept(joint)
+    own = paired = [reading.labelled(frame, at) for at, frame in enumerate(frames)]
+    if total.has_own_joint:
+        paired = [reading.labelled(joint, at) for at in range(len(sources))]
+    warnings = [*warnings, *(note for each in total.notes.values() for note in merged(each))]
+    warnings += [*label_warnings, *reading.warnings(joint, paired[0])]
+    for at, tally in enumerate(total.own):
+        if tally.is_rounded and SCORE in frames[at].columns:
+            warnings.append(_ROUNDED_WITH_DESIGN if columns.design.names else _ROUNDED)
+            if columns.design.has_keys:
+                own[at] = _with_weights_alone(own[at], paired[at])
+    # Only the joint tally is sure to have kept the strata, which give the sample its weights.
+    beside = frames[0]
+    if total.own[0].is_rounded and columns.design.strata and SCORE in beside.columns:
+        beside = joint.with_columns(pl.lit(0.0).alias(SCORE)).select(beside.columns)
+    sample, duplicates = reading.sample(beside)
+    dated, every, doubts = reading.dated(columns.calendar) if columns.calendar else (None, "", [])
+    warnings += [*duplicates, *doubts]
+    return Counted(own, paired, sample, warnings, sources, unanswered, dated, every, duplicates[:1])
+
+
+def _with_weights_alone(scored: Predictions, by_cluster: Predictions) -> Predictions:
+    unlabelled = scored.unlabelled and replace(scored.unlabelled, clusters=None)
+    return replace(scored, clusters=None, unlabelled=unlabelled, by_cluster=by_cluster)
