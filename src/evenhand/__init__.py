@@ -13,11 +13,13 @@ if TYPE_CHECKING:
     from evenhand.scoring.model import Model
     from evenhand.workflows.annotate import GroupsResult, PredictResult, assign_groups, predict
     from evenhand.workflows.audit.api import AuditResult, audit
+    from evenhand.workflows.audit.policies import PoliciesResult
     from evenhand.workflows.compare.api import ComparisonResult, compare
     from evenhand.workflows.debias.api import DebiasResult, debias
     from evenhand.workflows.debias.estimator import Debiaser
     from evenhand.workflows.explain import ExplainResult, explain
-    from evenhand.workflows.gate import GateResult, gate
+    from evenhand.workflows.gate.api import gate
+    from evenhand.workflows.gate.results import GateResult, PolicyGateResult, UnlabelledGateResult
     from evenhand.workflows.loading import load
     from evenhand.workflows.repair.api import RepairResult, repair
     from evenhand.workflows.repair.estimator import Repairer
@@ -34,11 +36,13 @@ _HOMES = {
     "scoring.model": ("Model",),
     "workflows.annotate": ("GroupsResult", "PredictResult", "assign_groups", "predict"),
     "workflows.audit.api": ("AuditResult", "audit"),
+    "workflows.audit.policies": ("PoliciesResult",),
     "workflows.compare.api": ("ComparisonResult", "compare"),
     "workflows.debias.api": ("DebiasResult", "debias"),
     "workflows.debias.estimator": ("Debiaser",),
     "workflows.explain": ("ExplainResult", "explain"),
-    "workflows.gate": ("GateResult", "gate"),
+    "workflows.gate.api": ("gate",),
+    "workflows.gate.results": ("GateResult", "PolicyGateResult", "UnlabelledGateResult"),
     "workflows.loading": ("load",),
     "workflows.repair.api": ("RepairResult", "repair"),
     "workflows.repair.estimator": ("Repairer",),
@@ -56,11 +60,14 @@ __all__ = [
     "InputError",
     "Method",
     "Model",
+    "PoliciesResult",
+    "PolicyGateResult",
     "PredictResult",
     "RepairResult",
     "Repairer",
     "SampleResult",
     "SweepResult",
+    "UnlabelledGateResult",
     "__version__",
     "assign_groups",
     "audit",

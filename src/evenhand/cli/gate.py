@@ -19,7 +19,20 @@ FAILED = 1
     Option("--after after_model", "REF", "The new model."),
     Option("--before-pred before", "COL", "The old model's predictions."),
     Option("--after-pred after", "COL", "The new model's predictions."),
+    Option("--before-score before_scores", "COL", "The old model's scores."),
+    Option("--after-score after_scores", "COL", "The new model's scores."),
+    Option("--before-threshold", "X", "The old model flags a score above this.", type=float),
+    Option("--after-threshold", "X", "The new model flags a score above this.", type=float),
+    Option("--match", "recall|flag-rate", "Find the new threshold that keeps this overall rate."),
+    Option("--unlabelled", None, "Need no labels, and judge nothing.", is_flag=True),
+    Option(
+        "--policy policies",
+        "LABEL=OLD[@X],NEW[@X]",
+        "A column of labels, and each side's score column or category. Repeatable.",
+        multiple=True,
+    ),
     *o.EXTERNAL_MODEL,
+    *o.HOSTED,
     Option("--before-positive", "CLASS", "As --model-positive, for the old model.", multiple=True),
     Option("--after-positive", "CLASS", "As --model-positive, for the new model.", multiple=True),
     o.JSON,
@@ -45,5 +58,5 @@ def gate(json: Path | None, **arguments: Any) -> None:
         write_report(json, result.to_dict())
     warn(result.warnings)
     print(result, end="")
-    if not result.passed:
+    if result.passed is False:
         raise click.exceptions.Exit(FAILED)

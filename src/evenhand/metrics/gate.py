@@ -1,15 +1,26 @@
 """Whether a new model is worse than the old one beyond noise, or past an absolute limit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from statistics import NormalDist
 
 import numpy as np
 
+from evenhand.arrays import Floats
 from evenhand.errors import InputError
 from evenhand.metrics.audit import Audit
-from evenhand.metrics.counts import MIN_ROWS
+from evenhand.metrics.counts import MIN_ROWS, ConfusionCounts
 from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import ROUNDING, Check, Limits, Subject, harm_checks, require_shares
+from evenhand.metrics.harm import (
+    ROUNDING,
+    Check,
+    HarmRules,
+    Limits,
+    Subject,
+    harm_checks,
+    require_shares,
+)
 from evenhand.metrics.intervals import Estimate, from_draws
+from evenhand.metrics.matching import Match
 from evenhand.options import option
 from evenhand.scoring.predictions import Predictions
 
@@ -36,6 +47,8 @@ class GateDecision:
     """Before and after, with one minority for both."""
     gap_rise: Estimate | None
     checks: list[Check]
+    threshold_noise: list[str] = field(default_factory=list)
+    """Clear regressions at a matched threshold, which the noise of the matching could explain."""
 
     @property
     def passed(self) -> bool:
@@ -47,23 +60,56 @@ class GateDecision:
         return self.within_noise
 
 
-def decide(before: Predictions, after: Predictions, gap: Gap, limits: Limits) -> GateDecision:
-    """Whether the new model is worse than the old one beyond noise."""
+def decide(
+    before: Predictions,
+    after: Predictions,
+    gap: Gap,
+    limits: Limits,
+    match: Match | None = None,
+    policies: int = 1,
+) -> GateDecision:
+    """Whether the new model is worse than the old one beyond noise.
+
+    `policies` is how many such decisions share the chance of a false alarm.
+    """
     pair = gap.table(before, after)
     # The minority comes from both models' mistakes together, so that it favours neither.
     gap = gap.with_rule_minority(pair, steady=True)
     observed, drawn = pair.confusion(), pair.bootstrap()
-    checks = harm_checks(pair, gap.kind, limits, drawn)
-    old, new = (gap.size(each, pair.names) for each in observed)
-    old_draws, new_draws = map(gap.size_draws, observed, drawn, [pair.names] * 2)
-    failures = [_moved(check) for check in checks if check.beyond_noise]
+    checks = harm_checks(pair, gap.kind, limits, drawn, policies)
+    old, new = (float(gap.size(each, pair.names)) for each in observed)
+
+    def rises(draws: list[ConfusionCounts]) -> Floats:
+        old_draws, new_draws = map(gap.size_draws, observed, draws, [pair.names] * 2)
+        return new_draws - old_draws
+
+    def has_grown(draws: Floats) -> bool:
+        return bool(new > old + ROUNDING and np.quantile(draws, _GAP_TAIL / policies) > 0)
+
+    growth = f"The gap grew from {100 * old:.1f} to {100 * new:.1f} points."
+
+    def regressions(checks: list[Check], is_wider: bool) -> list[str]:
+        return [_moved(check) for check in checks if check.beyond_noise] + [growth] * is_wider
+
+    rise = rises(drawn)
+    failures = as_cut = regressions(checks, is_wider := has_grown(rise))
+    if match:
+        drawn = match.in_each_draw(drawn, pair.scheme)
+        rules = HarmRules(pair.names, pair.scheme.classes, gap.kind, limits, observed[0], pair)
+        checks, rise = [*map(_rematched, checks, rules.excesses(*drawn).T)], rises(drawn)
+        failures = regressions(checks, is_wider := is_wider and has_grown(rise))
     within_noise = [_moved(check) for check in checks if check.is_broken and not check.beyond_noise]
-    if new > old + ROUNDING:
-        is_clear = np.quantile(new_draws - old_draws, _GAP_TAIL) > 0
-        growth = f"The gap grew from {100 * old:.1f} to {100 * new:.1f} points."
-        (failures if is_clear else within_noise).append(growth)
-    rise = from_draws(float(new - old), new_draws - old_draws)
-    return GateDecision(failures, within_noise, (float(old), float(new)), rise, checks)
+    within_noise += [growth] * (new > old + ROUNDING and not is_wider)
+    excused = [reason for reason in as_cut if reason not in failures]
+    change = from_draws(new - old, rise)
+    return GateDecision(failures, within_noise, (old, new), change, checks, excused)
+
+
+def _rematched(check: Check, excesses: Floats) -> Check:
+    """A threshold's noise is far from normal, so the draws' own tail must clear the limit too."""
+    is_clear = np.quantile(excesses, NormalDist().cdf(-check.critical_z)) > ROUNDING
+    error = max(check.standard_error, float(excesses.std()))
+    return replace(check, beyond_noise=check.beyond_noise and bool(is_clear), standard_error=error)
 
 
 def past_absolute_limits(

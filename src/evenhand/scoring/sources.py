@@ -100,6 +100,11 @@ class PredictionSource(ABC):
         return None
 
     @property
+    def applied_threshold(self) -> float | None:
+        """Where its scores are cut. None if its decisions are its own."""
+        return None
+
+    @property
     def remote(self) -> Remote | None:
         """Set for a hosted model, whose calls cost money and whose answers may be missing."""
         return None
@@ -168,6 +173,10 @@ class ScoreColumn(PredictionSource):
 
     def describe(self) -> dict[str, object]:
         return {"name": f'the scores in "{self.column}"', "threshold": self.threshold}
+
+    @property
+    def applied_threshold(self) -> float:
+        return self.threshold
 
     def outputs(self, chunk: Table) -> Outputs:
         scores = scores_in(chunk.column(self.column, self.flag), self.threshold)
@@ -241,6 +250,11 @@ class ModelSource(PredictionSource):
         settings = getattr(self.handle.model, "settings", {})
         usage = self.remote.usage() if self.remote else {}
         return {"name": self.handle.name, "threshold": self.cut, **settings, **usage}
+
+    @property
+    def applied_threshold(self) -> float | None:
+        has_own_rule = self.threshold is None and isinstance(self.handle.model, OwnRuleModel)
+        return None if has_own_rule or not self.match.scheme.positive else self.cut
 
     @property
     def remote(self) -> Remote | None:

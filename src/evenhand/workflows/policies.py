@@ -94,8 +94,10 @@ def _output(text: str, policy: str) -> Output:
     return Output(name.strip(), threshold)
 
 
-def policy_arguments(policies: Sequence[Policy]) -> dict[str, str]:
+def policy_arguments(policies: Sequence[Policy], data: Any) -> dict[str, str]:
     """For `gather`, which reads only the columns of a frame that some argument names."""
+    if policies and data is None:
+        raise InputError("policies names columns. Pass data= with a table that has them.")
     names = [name for each in policies for name in (each.label, *(o.name for o in each.outputs))]
     return {f"policy {at}": name for at, name in enumerate(names)}
 

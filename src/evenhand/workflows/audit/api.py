@@ -279,9 +279,10 @@ def audit(
     (0.3, 0.0, True)
     """
     asked = parse_policies(policies)
-    _require_one_classifier(y_pred, scores, model, bool(asked), data is not None)
+    _require_one_classifier(y_pred, scores, model, bool(asked))
     rows = {"y_true": y_true, "y_pred": y_pred, "scores": scores, "texts": texts, "times": times}
-    rows |= {"weights": weights, "strata": strata, "clusters": clusters} | policy_arguments(asked)
+    rows |= {"weights": weights, "strata": strata, "clusters": clusters}
+    rows |= policy_arguments(asked, data)
     text_format = TextFormat(encoding, delimiter)
     inputs = gather(data, rows, groups, members, infer, terms, text_format, votes=votes)
     calendar = _calendar(inputs.names.get("times"), every, date_order)
@@ -317,9 +318,7 @@ def audit(
     return _with_causes(audits[0], counted[0].sources[0], columns[0]) if why else audits[0]
 
 
-def _require_one_classifier(
-    y_pred: Any, scores: Any, model: Any, has_policies: bool, has_data: bool
-) -> None:
+def _require_one_classifier(y_pred: Any, scores: Any, model: Any, has_policies: bool) -> None:
     given = sum(source is not None for source in (y_pred, scores, model))
     if not has_policies and given != 1:
         choices = one_of("--pred COLUMN", "--score COLUMN", "--model REF")
@@ -327,8 +326,6 @@ def _require_one_classifier(
     if has_policies and given > (model is not None):
         flag = "--score" if y_pred is None else "--pred"
         raise InputError(f"{option('--policy')} names the outputs. Leave out {option(flag)}.")
-    if has_policies and not has_data:
-        raise InputError("policies names columns. Pass data= with a table that has them.")
 
 
 def _calendar(column: str | None, every: str | None, order: str | None) -> "Calendar | None":
