@@ -80,3 +80,39 @@ def test_several_policies_are_read_from_one_call(run, rows, server):
         flags = sum(score(text, category) > CUT_OFF for text in rows.filter(label=0)["text"])
         assert report["policies"][label]["after"]["overall"]["fp"] == flags
     assert sorted(server.answered) == sorted([*rows["text"]] * 2)
+
+
+def test_the_share_without_an_answer_follows_the_weights_and_clusters(run, rows, evenhand):
+    is_refused = pl.col("text").str.contains("odd")
+    weighted = rows.with_columns(weight=1 + 3 * is_refused, refused=is_refused)
+    weighted.with_columns(author=pl.int_range(pl.len()) // 12, none=0).write_csv("rows.csv")
+    design = "--weight weight --cluster author"
+    missing = run("audit", f"--model {JUDGE} {design} --html page.html")[1]["unanswered"]
+    north = missing["groups"]["north"]
+    assert (north["rows"], north["of"]) == (20, 60)
+    assert north["share"]["value"] == pytest.approx(80 / 120)
+    as_flags = run("audit", f"--label none --pred refused {design}")[1]
+    assert north["share"] == pytest.approx(as_flags["groups"]["north"]["fpr"])
+    assert missing["p_value"] == pytest.approx(as_flags["gap_p_value"])
+    assert "Whose texts get no answer?" in Path("page.html").read_text(encoding="utf-8")
+    options = f"--group town --before-score old --after {JUDGE} {design}"
+    assert (
+        "| north | 20 of 60 | 66.7% | refused: 20 |"
+        in evenhand("gate", "rows.csv", *options.split()).out
+    )
+
+
+@pytest.mark.parametrize("command", ["audit --model", "gate --before openai:mistral --after"])
+def test_policies_share_the_cap_the_cache_and_the_missing_rows(run, rows, server, command):
+    server.longest = len("plain text 99")
+    name, _, flags = command.partition(" ")
+    options = f"{flags} openai:omni --policy label=hate --policy threat=harassment"
+    assert "--max-calls 1" in run(name, f"{options} --max-calls 1", status=2)[0]
+    assert len(server.requests) == 1
+    too_long = rows.filter(pl.col("text").str.len_chars() > server.longest, town="south").height
+    for each in run(name, options)[1]["policies"].values():
+        assert each["unanswered"]["groups"]["south"]["reasons"] == {"too long": too_long}
+    paid = len(server.answered)
+    run(name, f"{options} --max-calls 0")
+    run(name, f"{options} --refresh")
+    assert len(server.answered) == 2 * paid

@@ -13,7 +13,8 @@ from evenhand.errors import InputError, counted, listing, shorten
 from evenhand.io.table import Column
 from evenhand.metrics.counts import ContingencyTable
 from evenhand.metrics.equality import Outcomes, equal_rates_p_value
-from evenhand.metrics.intervals import ALPHA, Estimate, as_json, proportion
+from evenhand.metrics.intervals import ALPHA, Estimate, as_json
+from evenhand.metrics.rates import group_rates
 from evenhand.scoring.calls import reasons_in_words
 from evenhand.scoring.predictions import Predictions
 
@@ -25,14 +26,12 @@ class Missing:
     reasons: Counter[str]
     asked: int
     """All the rows, answered or not."""
+    share: Estimate | None
+    """Unlike the counts, it follows any weights and clusters."""
 
     @property
     def rows(self) -> int:
         return self.reasons.total()
-
-    @property
-    def share(self) -> Estimate | None:
-        return proportion(self.rows, self.asked)
 
     def to_dict(self) -> dict[str, Any]:
         share, reasons = as_json(self.share), dict(self.reasons.most_common())
@@ -48,32 +47,39 @@ class Unanswered:
     """How often groups that are refused equally would differ this much by chance."""
 
     @classmethod
-    def of(cls, reasons: Column, groups: Membership) -> Self:
-        """`reasons` covers all the rows, and is empty where there is an answer."""
+    def of(cls, reasons: Column, groups: Membership, **design: Any) -> Self:
+        """`reasons` covers all the rows, and is empty where there is an answer.
+
+        `design` is their weights and clusters, as `Predictions` takes them.
+        """
         names, codes = reasons.distinct()
         counts = np.ones(len(codes), np.int64) if reasons.counts is None else reasons.counts
 
-        def among(chosen: Bools) -> Missing:
+        def among(chosen: Bools, share: Estimate | None) -> Missing:
             sizes = np.bincount(codes[chosen] + 1, counts[chosen], len(names) + 1).astype(int)
             found = +Counter(dict(zip(names, sizes[1:].tolist(), strict=True)))
-            return Missing(found, int(sizes.sum()))
+            return Missing(found, int(sizes.sum()), share)
 
-        overall = among(np.ones(len(codes), dtype=bool))
+        # With every row as harmless and a missing answer as a flag, the share is an FPR.
+        labels, is_missing = np.zeros_like(codes), (codes >= 0).astype(np.int64)
+        scheme = LabelScheme((0, 1), (1,))
+        table = ContingencyTable.of(
+            Predictions(scheme, labels, is_missing, groups, counts=counts, **design)
+        )
+        *shares, of_no_group, of_all = (each.fpr for each in group_rates(table, table))
+        overall = among(np.ones(len(codes), dtype=bool), of_all)
         if overall.rows == overall.asked:
             raise InputError(
                 f"The model answered none of the {counted(overall.asked, 'row')} "
                 f"({reasons_in_words(overall.reasons)}). A judge needs ,policy=FILE, and one that "
                 "reasons first needs more room, such as ,max_tokens=2000."
             )
-        # With every row as harmless and a missing answer as a flag, the test of FPRs applies.
-        labels, is_missing = np.zeros_like(codes), (codes >= 0).astype(np.int64)
-        rows = Predictions(LabelScheme((0, 1), (1,)), labels, is_missing, groups, counts=counts)
-        outcomes = Outcomes.false_positives(ContingencyTable.of(rows))
+        named = zip(groups.names, shares, strict=True)
         return cls(
             overall,
-            {name: among(groups.in_any([name])) for name in groups.names},
-            among(~groups.in_any(groups.names)),
-            equal_rates_p_value([outcomes]) if overall.rows else None,
+            {name: among(groups.in_any([name]), share) for name, share in named},
+            among(~groups.in_any(groups.names), of_no_group),
+            equal_rates_p_value([Outcomes.false_positives(table)]) if overall.rows else None,
         )
 
     @property
@@ -96,8 +102,7 @@ class Unanswered:
             f"There is no answer for {overall.rows:,} of {counted(overall.asked, 'row')} "
             f"({reasons_in_words(overall.reasons)}). Those rows count as neither harmless nor "
             f"flagged, and are left out of every rate{f': {where}' if where else ''}."
-            + uneven
-            * self.is_uneven
+            + (uneven if self.is_uneven else "")
         ]
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The tables of groups' rates that several reports share."""
 
 from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from evenhand.errors import listing, shorten
 from evenhand.groups.grouping import NOTICES
@@ -12,6 +13,10 @@ from evenhand.metrics.next_steps import ROWS_OF
 from evenhand.metrics.rates import GroupRates
 from evenhand.render.formats import SHORT_RATE_TITLES, TOO_SMALL, UNDEFINED, percent, rate_cell
 from evenhand.render.table import ReportTable, sentences
+from evenhand.scoring.calls import reasons_in_words
+
+if TYPE_CHECKING:
+    from evenhand.metrics.unanswered import Unanswered
 
 ALL_ROWS, IN_NO_GROUP = "All rows", "In no group"
 INTERVALS = "Brackets hold 95% intervals."
@@ -182,3 +187,28 @@ def terms_in_words(audit: Audit) -> str:
     return sentences(
         f"A text should be flagged if its label is {labels}.", minority if audit.minority else ""
     )
+
+
+def unanswered_tables(found: "Unanswered | None", limit: int) -> list[ReportTable]:
+    """One table, with the most refused group first, if a hosted model left any row unanswered."""
+    if not (found and found.overall.rows):
+        return []
+    by_share = sorted(found.groups.items(), key=lambda pair: -pair[1].rows / max(pair[1].asked, 1))
+    titled = by_share[:limit]
+    titled += [(IN_NO_GROUP, found.in_no_group)] * bool(found.groups and found.in_no_group.asked)
+    rows = [
+        [
+            title,
+            f"{each.rows:,} of {each.asked:,}",
+            UNDEFINED if each.share is None else percent(each.share.value),
+            reasons_in_words(each.reasons),
+        ]
+        for title, each in (*titled, (ALL_ROWS, found.overall))
+    ]
+    note = sentences(
+        "These rows are in no other figure.",
+        "The groups differ beyond noise." * found.is_uneven,
+        left_out(len(by_share[:limit]), len(by_share)),
+    )
+    header = ["Group", "No answer", "Share", "Reasons"]
+    return [ReportTable("Rows without an answer", header, rows, note)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -104,15 +104,13 @@ class _Reading:
             found = replace(found, votes=frame.select(VOTES).to_numpy())
         if _PERIOD in frame.columns:
             found = replace(found, times=frame[_PERIOD].to_numpy())
-        if design.cluster:
-            found = replace(found, clusters=frame[CLUSTER].to_numpy())
+        found = replace(found, **_design_of(frame))
         if not (design.weight or design.allows_blank_labels):
             return found
-        weights = squares = np.ones(frame.height)
-        if design.weight:
-            rows = np.maximum(frame[COUNT].to_numpy(), 1)
-            weights, squares = (frame[key].to_numpy() / rows for key in (WEIGHT, SQUARES))
-        found = replace(found, weights=weights, squared_weights=squares)
+        weights, squares = found.weights, found.squared_weights
+        if weights is None or squares is None:
+            weights = squares = np.ones(frame.height)
+            found = replace(found, weights=weights, squared_weights=squares)
         if design.strata:
             _, strata = strata_of(self.total.column(frame, STRATUM))
         elif design.partly_labelled:
@@ -189,8 +187,8 @@ def counted_from(
         from evenhand.metrics.unanswered import Unanswered
 
         asked = total.asked.frame()
-        groups = total.groups(asked, columns.grouping)
-        unanswered = Unanswered.of(total.column(asked, REASON), groups)
+        groups, design = total.groups(asked, columns.grouping), _design_of(asked)
+        unanswered = Unanswered.of(total.column(asked, REASON), groups, **design)
         warnings = [*unanswered.warnings, *warnings]
     frames = [each.frame() for each in total.own]
     joint = total.joint.frame() if total.has_own_joint else frames[0]
@@ -215,6 +213,17 @@ def counted_from(
     dated, every, doubts = reading.dated(columns.calendar) if columns.calendar else (None, "", [])
     warnings += [*duplicates, *doubts]
     return Counted(own, paired, sample, warnings, sources, unanswered, dated, every, duplicates[:1])
+
+
+def _design_of(frame: pl.DataFrame) -> dict[str, Any]:
+    """A tally's clusters and mean weights, as `Predictions` takes them."""
+    found = {"clusters": frame[CLUSTER].to_numpy()} if CLUSTER in frame.columns else {}
+    if WEIGHT in frame.columns:
+        rows = np.maximum(frame[COUNT].to_numpy(), 1)
+        found["weights"], found["squared_weights"] = (
+            frame[key].to_numpy() / rows for key in (WEIGHT, SQUARES)
+        )
+    return found
 
 
 def _with_weights_alone(scored: Predictions, by_cluster: Predictions) -> Predictions:

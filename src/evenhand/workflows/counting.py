@@ -132,7 +132,9 @@ class _Counter:
             rows = rows.drop(rows.select(members).columns).with_columns(pattern)
             total.check_patterns(columns.grouping)
         if REASON in shared:
-            total.asked.add(rows.drop(LABEL, DAY, strict=False))
+            design = self._design(chunk)[0]
+            design.pop(STRATUM, None)
+            total.asked.add(rows.drop(LABEL, DAY, strict=False).with_columns(**design))
             answered = np.flatnonzero(shared[REASON].is_null())
             chunk, rows = chunk.take(answered), rows.drop(REASON)[answered]
         if len(chunk):
@@ -165,13 +167,18 @@ class _Counter:
             total.dated.add(rows.with_columns(days, **decisions))
         total.names = {key: each.name for key, each in (decisions | about).items()} | total.names
 
+    def _design(self, chunk: Table) -> tuple[dict[str, pl.Series], list[str]]:
+        found, warnings = self.columns.design.read(chunk)
+        if WEIGHT in found:
+            found[SQUARES] = found[WEIGHT] * found[WEIGHT]
+        return found, warnings
+
     def _about_rows(self, chunk: Table, total: Total) -> dict[str, pl.Series]:
         """The design of the sample, and the votes."""
         design, votes = self.columns.design, self.columns.votes
-        found, warnings = design.read(chunk)
+        found, warnings = self._design(chunk)
         total.notes[None] += warnings
         if WEIGHT in found:
-            found[SQUARES] = found[WEIGHT] * found[WEIGHT]
             total.weigh(design.heaviest(chunk, found[WEIGHT]))
         if votes:
             found |= dict(zip(VOTES, map(pl.Series, votes.counts(chunk)), strict=True))

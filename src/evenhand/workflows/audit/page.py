@@ -24,6 +24,7 @@ from evenhand.render.rates import (
     rate_notes,
     terms_in_words,
     too_small_note,
+    unanswered_tables,
     without_notice,
     worst_first,
 )
@@ -55,7 +56,7 @@ if TYPE_CHECKING:
     from evenhand.workflows.audit.api import AuditResult
     from evenhand.workflows.audit.causes import Diagnosis
 
-_MAX_CLASSES = 100
+_MAX_CLASSES = _MAX_UNANSWERED = 100
 _PRECISION = (
     "Precision is the share of flagged texts that should have been flagged. The flag rate is the "
     "share of all texts that are flagged."
@@ -81,6 +82,7 @@ def audit_page(audit: "AuditResult") -> str:
         *(trend_sections(audit.trend) if audit.trend else []),
         _rate(audit, main, terms_in_words(audit), design_note(audit), notice),
         _rate(audit, second),
+        unanswered_section(audit),
         votes_section(audit),
         class_gaps_section({"TPR gap": audit}),
         _trade_off(audit, curve(Gap(audit.gap_kind, audit.minority), audit.predictions)),
@@ -105,6 +107,16 @@ def audit_page(audit: "AuditResult") -> str:
             without_notice(audit.warnings),
         )
     )
+
+
+def unanswered_section(audit: "AuditResult") -> Section | None:
+    about = (
+        "A text that the model refuses, or cannot read, is neither harmless nor flagged. If your "
+        "filter lets such texts through, its recall is lower than this report shows. If it holds "
+        "them back, its false positive rate is higher."
+    )
+    tables = unanswered_tables(audit.unanswered, _MAX_UNANSWERED)
+    return Section("Whose texts get no answer?", [about], tables=[*tables]) if tables else None
 
 
 def class_gaps_section(audits: dict[str, Audit]) -> Section | None:

@@ -27,6 +27,7 @@ from evenhand.render.rates import (
     in_view,
     left_out,
     rate_notes,
+    unanswered_tables,
     without_notice,
 )
 from evenhand.render.table import ReportTable, sentences
@@ -115,6 +116,8 @@ class PoliciesResult(ReportedResult):
 
     def __rich__(self) -> RenderableType:
         tables = [_against_groups(self.policies, rate, MAX_TERMINAL_ROWS, False) for rate in _TESTS]
+        first = next(iter(self.policies.values()))
+        tables += unanswered_tables(first.unanswered, MAX_TERMINAL_ROWS)
         return tables_and_verdict([*tables, _findings_table(self)], _finding(self))
 
 
@@ -262,6 +265,7 @@ def _against_groups(
 
 def _page(result: PoliciesResult) -> Page:
     from evenhand.render.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, rate_figure
+    from evenhand.workflows.audit.page import unanswered_section
 
     audits = [*result.policies.items()]
     fitting = [
@@ -276,7 +280,8 @@ def _page(result: PoliciesResult) -> Page:
         for rate in _TESTS
     ]
     findings = _findings_table(result)
-    sections.append(Section(findings.title, tables=[findings]))
+    first = audits[0][1]
+    sections += [Section(findings.title, tables=[findings]), unanswered_section(first)]
     for name, audit in audits:
         figures = [rate_figure({name: audit}, rate, in_view(audit, MAX_CHARTED)) for rate in _TESTS]
         sections.append(
@@ -284,10 +289,9 @@ def _page(result: PoliciesResult) -> Page:
         )
         sections.append(Section("", figures=figures[1:]))
         sections += trend_sections(audit.trend, name) if audit.trend else []
-    first = audits[0][1]
     made = provenance_table(replace(first.provenance, model={}, data_sha256=""))
     rows = [
-        [name, str(own.model["name"]), str(own.model["threshold"]), own.data_sha256]
+        [name, str(own.model["name"]), _threshold(own.model["threshold"]), own.data_sha256]
         for name, own in ((name, audit.provenance) for name, audit in audits)
     ]
     each_policy = ReportTable("", ["Policy", "Model", "Threshold", "Data SHA-256"], rows)
@@ -298,3 +302,7 @@ def _page(result: PoliciesResult) -> Page:
     )
     title = "Does each policy treat groups alike?"
     return Page(title, subtitle, sections, _finding(result), without_notice(result.warnings))
+
+
+def _threshold(value: object) -> str:
+    return "its own decision" if value is None else str(value)

@@ -34,6 +34,7 @@ from evenhand.render.rates import (
     minority_in_words,
     rate_notes,
     side_by_side,
+    unanswered_tables,
 )
 from evenhand.render.table import ReportTable, sentences
 from evenhand.render.terminal import MAX_TERMINAL_ROWS, tables_and_verdict
@@ -53,7 +54,7 @@ def audit_view(audit: "AuditResult") -> RenderableType:
         tables.append(
             replace(class_gaps_table({"TPR gap": audit}, _MAX_TERMINAL_CLASSES), title="")
         )
-    tables += votes_tables(audit)
+    tables += [*unanswered_tables(audit.unanswered, MAX_TERMINAL_ROWS), *votes_tables(audit)]
     finding, details = result_finding(audit), brief_causes(audit.why) if audit.why else []
     if audit.trend:
         from evenhand.workflows.audit.trend import GETTING_WORSE, trend_table

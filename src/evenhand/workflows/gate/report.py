@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain, zip_longest
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,13 @@ from evenhand.metrics.flips import NEWLY, NO_LONGER, Example, FlipCounts, Flips
 from evenhand.metrics.intervals import Estimate
 from evenhand.render.formats import UNDEFINED, interval, percent, points, points_cell
 from evenhand.render.markdown import blocks, bullets, escaped, next_steps_markdown, table_markdown
-from evenhand.render.rates import ALL_ROWS, IN_NO_GROUP, brief_change_table, left_out
+from evenhand.render.rates import (
+    ALL_ROWS,
+    IN_NO_GROUP,
+    brief_change_table,
+    left_out,
+    unanswered_tables,
+)
 from evenhand.render.table import ReportTable, sentences
 
 if TYPE_CHECKING:
@@ -46,12 +53,13 @@ _CANNOT_TELL = (
 def judged(result: GateResult) -> str:
     heading = f"## Fairness gate: {_outcome(result)}"
     steps = next_steps_markdown(result.next_steps)
-    return blocks([heading, *_decision(result), *_notes(result.warnings), steps])
+    return blocks([heading, *_decision(result), *_notes(result, result.warnings), steps])
 
 
 def unjudged(result: UnlabelledGateResult) -> str:
     heading, steps = f"## Fairness gate: {_OUTCOMES[None]}", next_steps_markdown(result.next_steps)
-    return blocks([heading, _CANNOT_TELL, *_flag_rates(result), *_notes(result.warnings), steps])
+    notes = _notes(result, result.warnings)
+    return blocks([heading, _CANNOT_TELL, *_flag_rates(result), *notes, steps])
 
 
 def of_policies(result: PolicyGateResult) -> str:
@@ -73,7 +81,7 @@ def of_policies(result: PolicyGateResult) -> str:
         else:
             parts += [f"### {escaped(name)}: {_outcome(each)}", *_decision(each, passed="")]
     steps = next_steps_markdown(policies[in_order[0]].next_steps)
-    return blocks([*parts, *_notes(result.warnings), steps])
+    return blocks([*parts, *_notes(policies[in_order[0]], result.warnings), steps])
 
 
 def _outcome(result: GateResult) -> str:
@@ -207,8 +215,12 @@ def _example(example: Example) -> str:
     )
 
 
-def _notes(warnings: Sequence[str]) -> list[str]:
-    return ["Notes:", _listed([*warnings])] if warnings else []
+def _notes(result: Change, warnings: Sequence[str]) -> list[str]:
+    missing = [
+        replace(each, title="") for each in unanswered_tables(result.unanswered, _MAX_GROUPS)
+    ]
+    notes = ["Notes:", _listed([*warnings])] if warnings else []
+    return [*(table_markdown(each).rstrip() for each in missing), *notes]
 
 
 def _listed(items: list[str]) -> str:
