@@ -15,6 +15,7 @@ import numpy as np
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
+from evenhand.scoring.calls import CallLimit
 from evenhand.scoring.model import Model
 
 if TYPE_CHECKING:
@@ -119,9 +120,18 @@ class FixedFeatureModel(Protocol):
 
 @runtime_checkable
 class CallsHosted(Protocol):
-    """A saved model that may stand on a hosted one."""
+    """A hosted model, or one that may stand on a hosted one."""
 
-    def with_calls(self, max_calls: Any, refresh: bool) -> Model: ...
+    def with_calls(self, limit: CallLimit, refresh: bool) -> Model: ...
+
+
+@runtime_checkable
+class OpenHosted(CallsHosted, Protocol):
+    """A hosted model itself, with what it takes to open it again."""
+
+    reference: str
+    positive: Sequence[str]
+    saved: dict[str, str]
 
 
 @runtime_checkable

@@ -11,14 +11,16 @@ import numpy as np
 
 from evenhand.arrays import Floats
 from evenhand.data.labels import LabelScheme
-from evenhand.errors import InputError, listing
+from evenhand.errors import InputError, listing, shorten
 from evenhand.io.table import as_column
-from evenhand.models.base import TrainedModel
+from evenhand.models.base import OpenHosted, TrainedModel
 from evenhand.models.references import ModelReference
 from evenhand.models.store import save_model
 from evenhand.options import option
+from evenhand.scoring.calls import CallLimit
 from evenhand.scoring.external import import_attribute
-from evenhand.scoring.model import Model, classify
+from evenhand.scoring.model import Model, OwnRuleModel, classify, flagged_scores
+from evenhand.scoring.predictions import is_flagged
 from evenhand.scoring.sources import ModelSource
 from evenhand.specs import Spec
 
@@ -39,6 +41,8 @@ class FrozenModel:
     """Texts whose scores tell this model from another."""
     versions: Sequence[str] = ()
     """Of a hosted model: what its replies called it at the time of the repair."""
+    own_cut: float | None = None
+    """Of a hosted model that decides: the score that best divides its decisions."""
 
     @property
     def model(self) -> Model:
@@ -53,7 +57,9 @@ class FrozenModel:
         scheme, labels = self.scheme, as_column(list(self.scheme.classes), "labels")
         # Of two classes that are equals, the score is the second one's.
         positive = scheme.positive or (scheme.classes[1:] if self.is_two_sided else ())
-        source = ModelSource("", self.reference, self.threshold, labels, positive)
+        source = ModelSource(
+            "", self.reference, self.threshold, labels, positive, own_cut=self.own_cut
+        )
         if not scheme.positive and source.match.labels is None:
             raise InputError(
                 f"The model's classes ({listing(self.model.classes)}) are not the labels "
@@ -83,25 +89,53 @@ class FrozenModel:
         return [each for each in known if each is not None]
 
     def caveats(self, texts: Sequence[str]) -> list[str]:
-        if not (new := sorted(set(self.answered_by) - set(self.versions))) or not self.versions:
-            return self.model.caveats(texts)
-        changed = (
-            f"{self.reference.name} now answers as {listing(new)}, and was "
-            f"{listing(self.versions)} when it was repaired. Run `evenhand repair` again."
-        )
-        return [changed, *self.model.caveats(texts)]
+        """First, any sign that a hosted model is not the one that was repaired."""
+        name, model, notes = self.reference.name, self.model, []
+        then = (self.reference.saved or {}).get("endpoint")
+        if then and isinstance(model, OpenHosted) and (now := model.saved["endpoint"]) != then:
+            notes.append(
+                f"{name} was repaired at {shorten(then, 200)}, and is now called at {now}. If "
+                "that is another model, run `evenhand repair` again."
+            )
+        if self.versions and (new := sorted(set(self.answered_by) - set(self.versions))):
+            notes.append(
+                f"{name} now answers as {listing(new)}, and was {listing(self.versions)} when it "
+                "was repaired. Run `evenhand repair` again."
+            )
+        return [*notes, *model.caveats(texts)]
 
     @property
     def answered_by(self) -> list[str]:
         names: Any = remote.usage()["answered_by"] if (remote := self.model.remote) else []
         return list(names)
 
-    def with_calls(self, max_calls: Any, refresh: bool) -> Self:
-        if not self.reference.is_hosted:
+    def with_calls(self, limit: CallLimit, refresh: bool) -> Self:
+        if not self.model.remote:
             return self
-        return replace(
-            self, reference=replace(self.reference, max_calls=max_calls, refresh=refresh)
-        )
+        return replace(self, reference=replace(self.reference, max_calls=limit, refresh=refresh))
+
+    def with_own_cut(self, texts: list[str]) -> Self:
+        """Find where a vendor's decision turns, since that is seldom 0.5 and it does not say.
+
+        Scores on the wrong side of the cut are moved to it, and so lose their order.
+        """
+        model = self.model
+        if not (self.decides_remotely and model.gives_scores and self.is_two_sided):
+            return self
+        probabilities, decisions = classify(model, texts)
+        flagged = self.source.match.flagged
+        scores, flags = flagged_scores(model, probabilities, flagged), flagged[decisions]
+        distinct, codes = np.unique(scores, return_inverse=True)
+        if len(distinct) < 2 or (flags == is_flagged(scores)).all():
+            return self
+        # For a cut just above each score: the unflagged rows below it, less the flagged ones.
+        at = int(np.bincount(codes, np.where(flags, -1, 1)).cumsum()[:-1].argmax())
+        return replace(self, own_cut=float(distinct[at : at + 2].mean()))
+
+    @property
+    def decides_remotely(self) -> bool:
+        model = self.model
+        return self.threshold is None and isinstance(model, OwnRuleModel) and bool(model.remote)
 
     def write(self, folder: Path) -> dict[str, Any] | None:
         """None for a model that has no name to be found by, and cannot be copied."""
@@ -118,14 +152,16 @@ class FrozenModel:
             )
             return None
         probes = [] if self.model.remote else list(self.probes)
-        return place | {
+        return {
             "model_positive": [str(label) for label in self.reference.positive],
+            **place,
             "classes": self.scheme.classes,
             "positive": self.scheme.positive,
             "threshold": self.threshold,
             "probes": probes,
             "probe_scores": self._fingerprint(probes).tolist(),
             "versions": list(self.versions),
+            "own_cut": self.own_cut,
         }
 
     @classmethod
@@ -141,7 +177,10 @@ class FrozenModel:
         reference = ModelReference(name, saved["model_positive"], trust, saved=hosted)
         scheme = LabelScheme(tuple(saved["classes"]), tuple(saved["positive"]))
         frozen = cls(reference, scheme, saved["threshold"], saved["probes"], saved["versions"])
+        frozen = replace(frozen, own_cut=saved.get("own_cut"))
         try:
+            # Opening a hosted model makes no call, and shows at once whether it may be used.
+            _ = frozen.model
             now, then = frozen._fingerprint(saved["probes"]), np.array(saved["probe_scores"])
         except InputError as error:
             raise InputError(f"{folder} corrects {name}, which cannot be used. {error}") from error
@@ -161,8 +200,9 @@ class FrozenModel:
 
     def _place(self, folder: Path) -> dict[str, Any] | None:
         given, model = self.reference.given, self.model
-        if self.reference.is_hosted:
-            return {"name": given, "hosted": getattr(model, "saved", {})}
+        if isinstance(model, OpenHosted):
+            own = {"model_positive": list(model.positive)}
+            return {"name": model.reference, "hosted": model.saved, **own}
         if isinstance(given, str | Path):
             return _named(str(given), getattr(model, "settings", {}).get("revision"))
         if isinstance(given, TrainedModel):

@@ -11,7 +11,7 @@ from typing import Any
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError, listing
 from evenhand.extras import require_extra, require_neural
-from evenhand.models.base import CallsHosted, ExternalTrainer, Trainer
+from evenhand.models.base import CallsHosted, ExternalTrainer, OpenHosted, Trainer
 from evenhand.models.store import is_model_folder, load_model
 from evenhand.options import option
 from evenhand.scoring.calls import HOSTED, CallLimit
@@ -49,6 +49,8 @@ class ModelReference:
     def name(self) -> str:
         if isinstance(self.given, str | Path):
             return str(self.given)
+        if isinstance(self.given, OpenHosted):
+            return str(self.given.reference)
         return getattr(self.given, "__name__", type(self.given).__name__)
 
     @property
@@ -68,20 +70,23 @@ class ModelReference:
             require_extra(f"A model such as {self.given.partition(':')[0]}:", "hosted", ["httpx2"])
             from evenhand.scoring.hosted.model import open_hosted
 
-            limit = self.max_calls
-            limit = limit if isinstance(limit, CallLimit) else CallLimit(limit)
             positive = [str(label) for label in self.positive]
-            return open_hosted(self.given, positive, limit, self.refresh, self.saved)
+            return open_hosted(self.given, positive, self._limit, self.refresh, self.saved)
         if isinstance(self.given, str | Path):
             model = open_model(self.given, [str(label) for label in self.positive], self.trust)
-            return (
-                model.with_calls(self.max_calls, self.refresh)
-                if isinstance(model, CallsHosted)
-                else model
-            )
-        if isinstance(self.given, Model):
-            return self.given
-        return external_model(self.given, self.name, self.positive)
+        elif isinstance(self.given, Model):
+            model = self.given
+        else:
+            return external_model(self.given, self.name, self.positive)
+        # An open model keeps the cap that it was opened with, unless this run sets its own.
+        if (self._limit.most is not None or self.refresh) and isinstance(model, CallsHosted):
+            return model.with_calls(self._limit, self.refresh)
+        return model
+
+    @cached_property
+    def _limit(self) -> CallLimit:
+        limit = self.max_calls
+        return limit if isinstance(limit, CallLimit) else CallLimit(limit)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         opened = self.given if isinstance(self.given, Model) else vars(self).get("model")

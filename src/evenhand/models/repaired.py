@@ -17,7 +17,7 @@ from evenhand.models.base import TrainedModel
 from evenhand.models.correction import Correction, ScoreScale
 from evenhand.models.frozen import FrozenModel
 from evenhand.options import option
-from evenhand.scoring.calls import Remote
+from evenhand.scoring.calls import CallLimit, Remote
 from evenhand.scoring.model import Model, record_training, softmax
 from evenhand.scoring.sources import scores_in
 
@@ -76,8 +76,8 @@ class RepairedModel(TrainedModel):
     def shifted(self, log_odds: float) -> Self:
         return self._with(shift=self.shift + log_odds)
 
-    def with_calls(self, max_calls: Any, refresh: bool) -> Self:
-        return self._with(base=self.base and self.base.with_calls(max_calls, refresh))
+    def with_calls(self, limit: CallLimit, refresh: bool) -> Self:
+        return self._with(base=self.base and self.base.with_calls(limit, refresh))
 
     def probabilities_from(self, base: Floats, texts: Sequence[str]) -> Floats:
         """`base` is the frozen model's log-odds, with a column for each output."""

@@ -237,6 +237,8 @@ class ModelSource(PredictionSource):
     labels: Column | None = field(default=None, repr=False)
     positive: Sequence[object] = ()
     threshold_flag: str = "--threshold"
+    own_cut: float | None = None
+    """Where the model's own decision was seen to turn."""
 
     def __post_init__(self) -> None:
         is_past = self.threshold is not None and not 0 <= self.threshold <= 1
@@ -249,7 +251,8 @@ class ModelSource(PredictionSource):
     def describe(self) -> dict[str, object]:
         settings = getattr(self.handle.model, "settings", {})
         usage = self.remote.usage() if self.remote else {}
-        return {"name": self.handle.name, "threshold": self.cut, **settings, **usage}
+        cut = self.applied_threshold if self.remote else self.cut
+        return {"name": self.handle.name, "threshold": cut, **settings, **usage}
 
     @property
     def applied_threshold(self) -> float | None:
@@ -320,6 +323,8 @@ class ModelSource(PredictionSource):
         """The threshold that was given, or else the model's own."""
         if self.threshold is not None:
             return self.threshold
+        if self.own_cut is not None:
+            return self.own_cut
         model = self.handle.model
         if isinstance(model, OwnRuleModel) and self.match.scheme.positive:
             return model.own_threshold(self.match.flagged)

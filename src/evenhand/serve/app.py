@@ -30,6 +30,7 @@ from evenhand.data.labels import Label
 from evenhand.errors import InputError, counted, first_line
 from evenhand.io.records import mend_surrogates
 from evenhand.io.table import MAX_NESTING, MAX_TEXT, as_column, is_too_deep
+from evenhand.scoring.calls import UnansweredError
 from evenhand.scoring.model import Model
 from evenhand.workflows.annotate import Answers
 from evenhand.workflows.explain import Token, explain
@@ -66,7 +67,8 @@ class Predictions(BaseModel):
     )
     unanswered: list[str | None] | None = Field(None, description="A hosted model's reasons.")
     warnings: list[str] | None = Field(
-        None, description="Set if the scores seem to be on another scale."
+        None,
+        description="Set if the scores seem to be on another scale, or a hosted model changed.",
     )
 
 
@@ -144,8 +146,8 @@ def _refusal(error: ValidationError, kind: type[BaseModel]) -> HTTPException:
 class _Calls:
     """One at a time: a tokenizer, or a user's own model, need not be safe across threads."""
 
-    def __init__(self) -> None:
-        self._turn = CapacityLimiter(1)
+    def __init__(self, is_hosted: bool) -> None:
+        self._turn, self._is_hosted = CapacityLimiter(1), is_hosted
         self._started: float | None = None
 
     @property
@@ -163,6 +165,10 @@ class _Calls:
             return work()
         except BaseException as error:  # its message or traceback could quote the text
             _log.error("The model raised %s.", type(error).__name__)
+            if self._is_hosted and isinstance(error, InputError):
+                # The cause has no key in it, and any text in it is this caller's own.
+                status = 422 if isinstance(error, UnansweredError) else 502
+                raise HTTPException(status, str(error)) from None
             raise HTTPException(500, f"The model raised {type(error).__name__}.") from None
         finally:
             self._started = None
@@ -173,7 +179,7 @@ def create_app(model: Model, token: str | None, stuck_after: float) -> FastAPI:
     # FastAPI's documentation pages load their scripts from another site.
     app = FastAPI(title="evenhand", version=__version__, docs_url=None, redoc_url=None)
     html, policy = page(bool(token), model.needs_scores)
-    calls = _Calls()
+    calls = _Calls(is_hosted=bool(model.remote))
 
     @app.get("/", include_in_schema=False)
     async def home() -> HTMLResponse:
@@ -208,15 +214,15 @@ def _model_routes(model: Model, calls: _Calls) -> APIRouter:
         """A prediction and a score for each text, in order."""
         body = await read_body(request, Texts)
         scored = _with_scores(model, body.scores, len(body.texts), "scores")
-        found = await calls.make(lambda: Answers.of(scored, body.texts))
+        has_notes = model.needs_scores or model.remote
+        found, notes = await calls.make(
+            lambda: (Answers.of(scored, body.texts), has_notes and scored.caveats([]))
+        )
         answer = {
             "predictions": found.spread(model.scheme.decode(found.decisions)),
             "scores": found.spread(found.scores.tolist()),
         }
-        more = {
-            "unanswered": model.remote and found.reasons,
-            "warnings": model.needs_scores and scored.caveats([]),
-        }
+        more = {"unanswered": model.remote and found.reasons, "warnings": notes}
         return Predictions.model_validate(
             answer | {key: each for key, each in more.items() if each}
         )

@@ -3,9 +3,9 @@
 import hashlib
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -46,6 +46,7 @@ class HostedModel(Model):
     """Opening one makes no call. Its classes come from an answer, when they are first needed."""
 
     service: Service
+    reference: str
     positive: Sequence[str]
     settings: dict[str, str]
     """What a report records. It holds no secret."""
@@ -59,6 +60,9 @@ class HostedModel(Model):
     @property
     def remote(self) -> Service:
         return self.service
+
+    def with_calls(self, limit: CallLimit, refresh: bool) -> Self:
+        return replace(self, service=self.service.with_calls(limit, refresh))
 
     def unanswered(self, texts: Sequence[str]) -> list[str | None]:
         return [
@@ -200,7 +204,7 @@ def open_hosted(
         client = Client(endpoint, limit, options.timeout, options.retries)
         return Service(spec.name, api, client, options.concurrency, batch, refresh, options.probe)
 
-    shared = (positive, settings, to_save)
+    shared = (reference, positive, settings, to_save)
     if kind == "openai":
         return ModerationModel(service(Moderation(target), options.batch), *shared)
     if kind == "tei":

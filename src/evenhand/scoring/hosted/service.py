@@ -17,7 +17,7 @@ from itertools import islice
 from evenhand.errors import InputError, counted, listing, shorten
 from evenhand.options import both_spellings, option
 from evenhand.progress import step
-from evenhand.scoring.calls import reasons_in_words
+from evenhand.scoring.calls import CallLimit, reasons_in_words
 from evenhand.scoring.hosted import apis
 from evenhand.scoring.hosted.apis import Api
 from evenhand.scoring.hosted.cache import Answer, AnswerCache, text_hash
@@ -69,6 +69,13 @@ class Service:
         self._example: Answer | None = None
         self._is_announced = self._is_prepared = self._takes_requests = False
         self._turn, self._lock = threading.RLock(), threading.Lock()
+
+    def with_calls(self, limit: CallLimit, refresh: bool) -> "Service":
+        """The same model for another run, with a record of its own."""
+        old = self.client
+        client = Client(old.endpoint, limit, old.timeout, old.retries)
+        sizes = self._concurrency, self._batch_size
+        return Service(self.name, self.api, client, *sizes, refresh, self.may_probe)
 
     def announce(self, texts: Iterable[str]) -> None:
         seen: set[bytes] = set()

@@ -284,4 +284,5 @@ def _described(experiment: ExperimentData, settings: Settings, subject: Subject)
     if subject.base is None or settings.reference is None:
         name = str(experiment.scores[0].values.name)
         return ScoreColumn(name, subject.threshold).describe() | own
+    own["threshold"] = None if subject.base.decides_remotely else own["threshold"]
     return subject.base.source.describe() | {"name": settings.reference.name} | own

@@ -149,6 +149,7 @@ def subject_of_model(data: Dataset, base: FrozenModel, features: str | None) -> 
             kind = LastLayer
             base = replace(base, reference=replace(base.reference, given=classifier))
     with step("Scoring the texts with your model"):
+        base = base.with_own_cut(data.texts)
         scores = base.scores(data.texts)
     return kind(data, scores, base.source.cut, base, features or NGRAMS)
 
