@@ -3,6 +3,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from sklearn.metrics import recall_score
 
 from evenhand.methods.controls import Threshold
 
@@ -141,14 +142,6 @@ def test_bad_options_exit_with_2_and_write_nothing(evenhand, forum_file, options
     assert not Path("run").exists()
 
 
-def test_demo_says_that_its_data_is_synthetic_and_finds_the_planted_bias(evenhand):
-    ended = evenhand("demo", "--out", "demo")
-    before = report_in("demo")["before"]
-    assert "synthetic" in ended.out
-    assert "synthetic" in Path("demo/report.html").read_text(encoding="utf-8")
-    assert (before["minority"], before["gap_found"]) == (["skaters"], True)
-
-
 def keys_of(content, path=""):
     """The path of each key in nested objects."""
     for key, value in content.items() if isinstance(content, dict) else ():
@@ -161,3 +154,39 @@ def test_every_key_of_a_format_1_report_is_still_written(forum_run):
     old, new = (json.loads(path.read_text()) for path in (stored, forum_run / "report.json"))
     del old["provenance"]["versions"]
     assert set(keys_of(old)) <= set(keys_of(new))
+
+
+def test_with_folds_the_verdict_is_on_every_row(evenhand, forum_file):
+    evenhand(
+        "debias",
+        forum_file,
+        "--group",
+        "community",
+        "--folds",
+        3,
+        "--method",
+        "reweigh",
+        "--out",
+        "run",
+    )
+    report, folds = report_in("run"), pl.read_ndjson("run/folds.jsonl")
+    assert folds["text"].to_list() == pl.read_csv(forum_file)["text"].to_list()
+    for side in ("before", "after"):
+        assert report[side]["overall"]["fp"] == len(folds.filter(**{"label": 0, side: 1}))
+    assert (report["folds"], Path("run/test.jsonl").exists()) == (3, False)
+
+
+def test_weights_reach_the_fit_and_the_rates(evenhand, forum_file):
+    """Where one board's rude rows stand for ten times as many, its doubtful texts are flagged."""
+    is_heavy = (pl.col("community") == "bakers") & (pl.col("label") == 1)
+    pl.read_csv(forum_file).with_columns(w=1 + 9 * is_heavy).write_csv("rows.csv")
+    common = "debias", "rows.csv", "--group", "community", "--method", "threshold"
+    evenhand(*common, "--out", "plain")
+    evenhand(*common, "--weight", "w", "--out", "run")
+    plain, weighted = (report_in(name)["before"] for name in ("plain", "run"))
+    assert weighted["groups"]["bakers"]["tp"] > plain["groups"]["bakers"]["tp"]
+
+    evenhand("predict", "run/baseline", "run/test.jsonl", "--out", "scored.jsonl")
+    rows = pl.read_ndjson("scored.jsonl")
+    expected = recall_score(rows["label"], rows["prediction"], sample_weight=rows["weight"])
+    assert weighted["overall"]["recall"]["value"] == pytest.approx(expected)

@@ -95,3 +95,17 @@ def test_the_token_guards_the_model_and_no_text_is_logged(served, tmp_path, monk
 def test_a_port_in_use_is_named(evenhand, url, forum_run):
     port = url.rpartition(":")[2]
     assert "another --port" in evenhand("serve", forum_run / "model", "--port", port, status=2).err
+
+
+def test_a_model_that_was_repaired_from_scores_takes_them(served):
+    folder = Path(__file__).parents[1] / "fixtures" / "format-1" / "repaired"
+    recorded = pl.read_json(folder / "recorded.json")
+    texts, scores = recorded["text"].to_list(), recorded["score"].to_list()
+    with served(folder) as server, httpx.Client(base_url=server.url, trust_env=False) as client:
+        answer = client.post("/predict", json={"texts": texts, "scores": scores}).json()
+        assert answer["scores"] == pytest.approx(recorded["repaired"].to_list(), abs=1e-6)
+        why = client.post("/explain", json={"text": texts[0], "score": scores[0]}).json()
+        assert why["score"] == pytest.approx(answer["scores"][0])
+        for wrong in ({}, {"scores": scores[1:]}, {"scores": [80] * len(texts)}):
+            refused = client.post("/predict", json={"texts": texts} | wrong)
+            assert (refused.status_code, "score" in refused.json()["detail"]) == (422, True)

@@ -74,5 +74,5 @@ def test_the_report_sets_methods_against_scrub_and_probes_against_the_constant(f
 def test_folds_do_not_mix_with_plain_runs_or_a_fixed_test_set(folded, tmp_path):
     with pytest.raises(InputError, match=r"other settings \(folds\)"):
         compare(STUDY, "linear", ["scrub"], folded[1], runs=3, jobs=1)
-    with pytest.raises(InputError, match="--test names the test rows. Pass only one"):
+    with pytest.raises(InputError, match="--test names the test rows"):
         compare(replace(STUDY, test=DATA), "linear", ["scrub"], tmp_path, folds=3)

@@ -20,6 +20,7 @@ from evenhand.cli.options import Argument, Option, command
 from evenhand.errors import InputError
 from evenhand.extras import require_extra
 from evenhand.io.files import refuse_overwriting
+from evenhand.render.text import printable
 
 TOKEN = "EVENHAND_TOKEN"
 _BASE_SCORES = "For a model that was repaired from scores: the frozen model's score."
@@ -27,17 +28,27 @@ _BASE_SCORES = "For a model that was repaired from scores: the frozen model's sc
 
 @command(Option("--out", "DIR", "The folder to write.", type=Path, default="evenhand-demo"))
 def demo(out: Path) -> None:
-    """Audit and debias a classifier on a synthetic forum, offline and in seconds."""
+    """Audit, repair and gate a classifier of a synthetic forum, offline and in seconds."""
     from rich.text import Text
 
-    from evenhand.workflows.debias.demo import NOTICE, SAMPLE, run_demo
+    from evenhand.workflows.demo import LABELLED, LIVE_MODEL, NEWER, NOTICE, run_demo
 
-    result = run_demo(out)
-    show(Text(f"{NOTICE}\n"))
-    show(result)
-    say(f"The report is {out / 'report.html'}. To run the same steps yourself:")
-    say(f"  evenhand debias {out / SAMPLE} --group community --out run")
-    say(f"  evenhand audit {out / 'test.jsonl'} --group group --model {out / 'baseline'}")
+    done, live = run_demo(out), out / LIVE_MODEL
+    labelled = f"{out / LABELLED} --group community --model {live}"
+    steps = {
+        "1. Audit the model that is in use": (f"audit {labelled}", done.audit),
+        "2. Repair it": (f"repair {labelled} --out repaired", done.repair),
+        "3. Gate the repair on newer rows": (
+            f"gate {out / NEWER} --group group --before {live} --after {out / 'model'}",
+            done.gate,
+        ),
+    }
+    show(Text(NOTICE))
+    for title, (arguments, result) in steps.items():
+        # Not wrapped, so that the command can be copied.
+        click.echo(f"\n{title}:\n{printable(f'evenhand {arguments}')}\n")
+        show(result)
+    say(f"The report is {out / 'report.html'}.")
 
 
 @command(

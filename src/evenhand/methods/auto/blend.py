@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import logsumexp
 
 from evenhand.arrays import Bools, Floats
 from evenhand.data.membership import Membership
@@ -172,14 +171,15 @@ def _smooth_gap(held_out: HeldOut, confusion: ConfusionCounts) -> Floats:
     if gap.kind == "tpr":
         recalls = np.swapaxes(confusion.class_recalls()[..., GROUPS, :], -1, -2)
         return np.sqrt(defined_mean(_smooth_range(recalls) ** 2))
-    bias = gap.bias(confusion, held_out.groups.names)
-    if np.isnan(bias).any():
+    if not gap.minority or np.isnan(bias := gap.bias(confusion, held_out.groups.names)).any():
         return _smooth_range(confusion.rate("fpr")[..., GROUPS])
     return np.asarray(np.hypot(bias, _SOFT_RATE))
 
 
 def _smooth_range(rates: Floats) -> Floats:
-    ends = (
-        logsumexp(np.nan_to_num(sign * rates / _SOFT_RATE, nan=-1e9), axis=-1) for sign in (1, -1)
+    is_known = ~np.isnan(rates)
+    highest, lowest = (
+        np.logaddexp.reduce(np.where(is_known, sign * rates / _SOFT_RATE, -1e9), axis=-1)
+        for sign in (1, -1)
     )
-    return np.where((~np.isnan(rates)).sum(axis=-1) >= 2, _SOFT_RATE * sum(ends), np.nan)
+    return np.where(is_known.sum(axis=-1) >= 2, _SOFT_RATE * (highest + lowest), np.nan)

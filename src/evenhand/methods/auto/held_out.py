@@ -7,7 +7,7 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, softmax
+from scipy.special import bdtr, expit, softmax
 
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.dataset import Dataset
@@ -15,10 +15,11 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.splits import assign_splits
 from evenhand.methods.base import Aim
 from evenhand.metrics.audit import measure
-from evenhand.metrics.counts import MIN_ROWS, OVERALL, ConfusionCounts, with_totals
+from evenhand.metrics.counts import GROUPS, MIN_ROWS, OVERALL, ConfusionCounts, with_totals
 from evenhand.metrics.design import Design
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import VIABLE_FALL, HarmRules
+from evenhand.metrics.intervals import ratio
 from evenhand.scoring.predictions import Predictions
 
 Built = TypeVar("Built")
@@ -33,6 +34,8 @@ _CUTS = 301
 ROUNDING = 1e-9
 # Gaps below this share of the baseline's are all but zero, and the safest of them wins.
 _CLOSED = 0.05
+# The chance that noise alone makes any small group's rate stand out, on one side.
+_STANDS_OUT = 0.01
 
 
 def positive_classes(scheme: LabelScheme, gap: Gap) -> Bools | None:
@@ -71,9 +74,9 @@ class HeldOut:
         self.weights = data.traffic
         self.sizes = np.bincount(self.strata, self.weights)
         self._before = replace(Predictions.on(data, before), scheme=self.scheme, labels=self.labels)
-        rows = self._truth * np.bincount(self.strata)[:, None]
-        self._is_large = self._members @ rows >= MIN_ROWS
         self.baseline = self.confusion(self.mass(before))
+        rows = self._members @ (self._truth * np.bincount(self.strata)[:, None])
+        self._in_gap = self._rates_in_gap(rows * aim.growth)
         names = data.scheme.decode(np.arange(self.classes) if side is None else np.argsort(side))
         table = self.gap.table(self._before) if self._before.has_design else None
         self.rules = HarmRules(
@@ -125,13 +128,23 @@ class HeldOut:
         return ConfusionCounts(flagged, *(self._members @ part for part in parts))
 
     def judged(self, confusion: ConfusionCounts) -> ConfusionCounts:
-        """Without the rates that rest on too few rows, unless no gap would be left."""
-        trial, names = self.baseline.only(self._is_large), self.groups.names
+        """With just the rates that the gap is measured on."""
+        return confusion if self._in_gap.all() else confusion.only(self._in_gap)
+
+    def _rates_in_gap(self, rows: Floats) -> Bools:
+        """Groups × labels. A rate on few rows is left out, unless it stands out beyond noise, or
+        no gap would be left without it."""
+        shares, sizes = ratio(self.baseline.correct, self.baseline.support), rows.astype(np.int64)
+        correct = np.round(np.nan_to_num(shares) * sizes).astype(np.int64)
+        usual = shares[OVERALL]
+        tails = np.fmin(bdtr(correct, sizes, usual), bdtr(sizes - correct, sizes, 1 - usual))
+        kept = (rows >= MIN_ROWS) | (tails < _STANDS_OUT / rows[GROUPS].size)
+        trial, names = self.baseline.only(kept), self.groups.names
         before, after = self.gap.bias(self.baseline, names), self.gap.bias(trial, names)
         loses_bias = np.isnan(after) > np.isnan(before)
         if np.isnan(self.gap.size(trial, names)) or (loses_bias and self.gap.kind == "fpr"):
-            return confusion
-        return confusion.only(self._is_large)
+            return np.ones_like(kept)
+        return np.asarray(kept)
 
     def gaps(self, confusion: ConfusionCounts) -> Floats:
         return self.gap.size(self.judged(confusion), self.groups.names)

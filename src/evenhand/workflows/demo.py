@@ -1,0 +1,62 @@
+"""The main job on a synthetic forum: audit a model that is already in use, repair it, gate it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from evenhand.data.dataset import Dataset
+from evenhand.data.labels import LabelScheme
+from evenhand.data.sample import scored_forum
+from evenhand.io.writers import write_table
+from evenhand.models.base import TrainedModel
+from evenhand.models.linear import LinearTrainer
+from evenhand.models.store import save_model
+from evenhand.workflows.audit.api import AuditResult, audit
+from evenhand.workflows.debias.api import run_folder
+from evenhand.workflows.gate import GateResult, gate
+from evenhand.workflows.repair.api import RepairResult, repair, write_repair
+
+LABELLED, NEWER, LIVE_MODEL = "synthetic-forum.csv", "test.jsonl", "baseline"
+NOTICE = (
+    "The data is synthetic: an invented forum, with a bias against its skaters planted in it. "
+    "The figures say nothing about any real community."
+)
+_OLD_ROWS, _LABELLED_ROWS, _NEWER_ROWS = 4000, 4000, 2400
+
+
+@dataclass(frozen=True)
+class Demo:
+    audit: AuditResult
+    repair: RepairResult
+    gate: GateResult
+
+
+def run_demo(out: Path) -> Demo:
+    """Write the live model and two files of its traffic into `out`, and beside them its repair."""
+    rows = scored_forum(_OLD_ROWS + _LABELLED_ROWS + _NEWER_ROWS + 500)
+    rows = rows.drop("score").unique("text", keep="first", maintain_order=True)
+    live = _trained_before_the_skaters_came(rows[:_OLD_ROWS])
+    labelled = rows.slice(_OLD_ROWS, _LABELLED_ROWS)
+    scores = live.scores(live.predict_proba(labelled["text"]))
+    newer = rows.tail(_NEWER_ROWS).rename({"community": "group"}).with_row_index("row", 1)
+    with run_folder(out) as draft:
+        save_model(live, draft / LIVE_MODEL)
+        write_table(labelled.with_columns(score=scores.round(4)), draft / LABELLED)
+        write_table(newer, draft / NEWER)
+        found = audit(data=labelled, groups="community", model=live)
+        run = repair(data=labelled, groups="community", model=live).run
+        model = run.provenance.model | {"name": LIVE_MODEL}
+        provenance = replace(run.provenance, source=LABELLED, model=model)
+        repaired = RepairResult(
+            replace(run, provenance=provenance, warnings=(NOTICE, *run.warnings))
+        )
+        write_repair(repaired, draft)
+    gated = gate(data=newer, groups="group", before_model=live, after_model=repaired.model)
+    return Demo(found, repaired, gated)
+
+
+def _trained_before_the_skaters_came(rows: pl.DataFrame) -> TrainedModel:
+    rows = rows.filter(pl.col("community") != "skaters")
+    data = Dataset.of(rows["text"].to_list(), rows["label"].to_numpy(), LabelScheme((0, 1), (1,)))
+    return LinearTrainer(balance="false").fit(data, data, seed=0)
