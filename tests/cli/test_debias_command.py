@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from sklearn.metrics import recall_score
 
+from evenhand import load
 from evenhand.methods.controls import Threshold
 
 QUICK = ("--group", "community", "--method", "threshold", "--out", "run")
@@ -180,13 +181,14 @@ def test_weights_reach_the_fit_and_the_rates(evenhand, forum_file):
     """Where one board's rude rows stand for ten times as many, its doubtful texts are flagged."""
     is_heavy = (pl.col("community") == "bakers") & (pl.col("label") == 1)
     pl.read_csv(forum_file).with_columns(w=1 + 9 * is_heavy).write_csv("rows.csv")
-    common = "debias", "rows.csv", "--group", "community", "--method", "threshold"
-    evenhand(*common, "--out", "plain")
-    evenhand(*common, "--weight", "w", "--out", "run")
-    plain, weighted = (report_in(name)["before"] for name in ("plain", "run"))
-    assert weighted["groups"]["bakers"]["tp"] > plain["groups"]["bakers"]["tp"]
+    options = "--group", "community", "--method", "threshold", "--model", "linear,balance=false"
+    evenhand("debias", "rows.csv", *options, "--out", "plain")
+    evenhand("debias", "rows.csv", *options, "--weight", "w", "--out", "run")
+    doubtful = ["That sourdough beside the oven today: bold choice."]
+    plain, weighted = (load(f"{name}/baseline").predict(doubtful) for name in ("plain", "run"))
+    assert (plain, weighted) == ([0], [1])
 
     evenhand("predict", "run/baseline", "run/test.jsonl", "--out", "scored.jsonl")
     rows = pl.read_ndjson("scored.jsonl")
     expected = recall_score(rows["label"], rows["prediction"], sample_weight=rows["weight"])
-    assert weighted["overall"]["recall"]["value"] == pytest.approx(expected)
+    assert report_in("run")["before"]["overall"]["recall"]["value"] == pytest.approx(expected)

@@ -63,6 +63,10 @@ def test_audit_and_gate_count_what_predict_gives(evenhand, model):
 def test_audit_says_that_the_scores_are_missing(evenhand, model):
     ended = evenhand("audit", "new.csv", "--group", "community", "--model", model, status=2)
     assert "--score" in ended.err
+    sides = "--before-pred", "label", "--after", model
+    assert (
+        "--after-score" in evenhand("gate", "new.csv", "--group", "community", *sides, status=2).err
+    )
 
 
 def test_an_audit_on_the_rows_that_were_repaired_on_is_warned_of(evenhand, model, forum):
@@ -70,7 +74,7 @@ def test_an_audit_on_the_rows_that_were_repaired_on_is_warned_of(evenhand, model
     ended = evenhand(
         "audit", "old.csv", "--group", "community", "--model", model, "--score", "score"
     )
-    assert "trained on" in ended.err
+    assert "trained or tuned on the texts of 3,000 rows" in ended.err
 
 
 def test_explain_holds_the_score_fixed(evenhand, model, repaired):
@@ -81,3 +85,11 @@ def test_explain_holds_the_score_fixed(evenhand, model, repaired):
         repaired[0].model.predict_proba([text], scores=[0.9])[0, 1]
     )
     assert {"kickflip", "ramp"} & {token["text"] for token in why["tokens"] if token["selected"]}
+
+
+def test_sample_flags_as_predict_does(evenhand, model):
+    evenhand("predict", model, "new.csv", "--score", "score", "--out", "out.csv")
+    common = "--group", "community", "--size", 200
+    evenhand("sample", "out.csv", *common, "--score", "evenhand_score", "--out", "expected.csv")
+    evenhand("sample", "new.csv", *common, "--model", model, "--score", "score", "--out", "a.csv")
+    assert pl.read_csv("a.csv")["text"].equals(pl.read_csv("expected.csv")["text"])

@@ -15,7 +15,9 @@ _TIME = "Over time"
 @command(
     o.DATA,
     Option("--pred y_pred", "COL", "Audit this column of predictions."),
-    Option("--score scores", "COL", "Audit this column of scores."),
+    Option(
+        "--score scores", "COL", "Audit this column of scores, or give it to a repaired --model."
+    ),
     Option("--model", "REF", f"Audit a model. {o.REF_HELP}"),
     Option(
         "--threshold",

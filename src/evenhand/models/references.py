@@ -61,6 +61,11 @@ class ModelReference:
         return isinstance(self.given, Model)
 
     @property
+    def needs_scores(self) -> bool:
+        """Whether it was repaired from a column of scores, and so reads them beside the texts."""
+        return self.is_ours and self.model.needs_scores
+
+    @property
     def is_hosted(self) -> bool:
         return isinstance(self.given, str) and self.given.startswith(HOSTED)
 

@@ -74,6 +74,11 @@ class PredictionSource(ABC):
     column: str
     """The column that it reads."""
 
+    @property
+    def columns(self) -> list[str]:
+        """All that it reads."""
+        return [self.column]
+
     @abstractmethod
     def describe(self) -> dict[str, object]:
         """Its `name` and settings, for a report."""
@@ -239,6 +244,8 @@ class ModelSource(PredictionSource):
     threshold_flag: str = "--threshold"
     own_cut: float | None = None
     """Where the model's own decision was seen to turn."""
+    base_scores: str | None = None
+    """For a model that was repaired from scores, the column of those scores."""
 
     def __post_init__(self) -> None:
         is_past = self.threshold is not None and not 0 <= self.threshold <= 1
@@ -247,6 +254,15 @@ class ModelSource(PredictionSource):
             raise InputError(
                 f"{option(self.threshold_flag)} is {self.threshold}. Pass a number from 0 to 1."
             )
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.column] if self.base_scores is None else [self.column, self.base_scores]
+
+    def model_for(self, chunk: Table) -> Model:
+        if self.base_scores is None:
+            return self.handle.model
+        return self.handle.model.given(chunk.column(self.base_scores, "--score"))
 
     def describe(self) -> dict[str, object]:
         settings = getattr(self.handle.model, "settings", {})
@@ -274,7 +290,7 @@ class ModelSource(PredictionSource):
         return replace(self, labels=read_labels(), positive=positive)
 
     def outputs(self, chunk: Table) -> Outputs:
-        model, texts = self.handle.model, self._texts(chunk)
+        model, texts = self.model_for(chunk), self._texts(chunk)
         probabilities, match = model.predict_proba(texts), self.match
         if self.threshold is not None and not model.gives_scores:
             raise InputError(

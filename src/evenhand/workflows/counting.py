@@ -88,7 +88,7 @@ class _Counter:
         labels, text, grouping = columns.label_names, columns.text, columns.grouping
         if not self.sources:
             return Wanted(labels, [text, *grouping.columns], keeps_others=False)
-        names = [*labels, *grouping.columns, *(source.column for source in self.sources)]
+        names = [*labels, *grouping.columns, *(name for s in self.sources for name in s.columns)]
         names += columns.design.names
         names += [columns.calendar.column] if columns.calendar else []
         names += columns.votes.columns if columns.votes and not columns.votes_decide else ()

@@ -14,7 +14,8 @@ from evenhand.models.linear import LinearTrainer
 from evenhand.models.store import save_model
 from evenhand.workflows.audit.api import AuditResult, audit
 from evenhand.workflows.debias.api import run_folder
-from evenhand.workflows.gate import GateResult, gate
+from evenhand.workflows.gate.api import gate
+from evenhand.workflows.gate.results import GateResult
 from evenhand.workflows.repair.api import RepairResult, repair, write_repair
 
 LABELLED, NEWER, LIVE_MODEL = "synthetic-forum.csv", "test.jsonl", "baseline"
@@ -53,6 +54,8 @@ def run_demo(out: Path) -> Demo:
         )
         write_repair(repaired, draft)
     gated = gate(data=newer, groups="group", before_model=live, after_model=repaired.model)
+    assert isinstance(found, AuditResult)
+    assert isinstance(gated, GateResult)
     return Demo(found, repaired, gated)
 
 

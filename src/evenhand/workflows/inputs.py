@@ -41,12 +41,13 @@ from evenhand.io.table import (
     table_in_memory,
 )
 from evenhand.metrics.gaps import Gap
-from evenhand.options import option
+from evenhand.options import one_of, option
 from evenhand.workflows.design import DesignColumns
 from evenhand.workflows.votes import Votes
 
 if TYPE_CHECKING:
     from evenhand.data.times import Calendar
+    from evenhand.models.references import ModelReference
 
 TEXT, LABEL = "text", "label"
 
@@ -368,3 +369,11 @@ def _unused(name: str, taken: Mapping[str, Any]) -> str:
 def _sized(values: Any) -> Any:
     """A generator as a list, so that its length can be checked."""
     return list(values) if isinstance(values, Iterator) else values
+
+
+def require_one_classifier(y_pred: Any, scores: Any, model: "ModelReference | None") -> None:
+    """A model that was repaired from scores counts as one with them."""
+    given = sum(source is not None for source in (y_pred, scores, model))
+    if given != 1 and not (y_pred is None and model and model.needs_scores):
+        choices = one_of("--pred COLUMN", "--score COLUMN", "--model REF")
+        raise InputError(f"Pass exactly one of {choices}.")

@@ -143,7 +143,7 @@ class HeldOut:
         before, after = self.gap.bias(self.baseline, names), self.gap.bias(trial, names)
         loses_bias = np.isnan(after) > np.isnan(before)
         if np.isnan(self.gap.size(trial, names)) or (loses_bias and self.gap.kind == "fpr"):
-            return np.ones_like(kept)
+            return np.ones(kept.shape, dtype=bool)
         return np.asarray(kept)
 
     def gaps(self, confusion: ConfusionCounts) -> Floats:

@@ -17,13 +17,13 @@ from evenhand.metrics.agreement import VoteCheck, check_votes
 from evenhand.metrics.audit import Audit, measure
 from evenhand.metrics.next_steps import trend_steps
 from evenhand.metrics.sample_design import queue_warnings
-from evenhand.options import keywords, one_of, option
+from evenhand.options import keywords, option
 from evenhand.scoring.calls import UnansweredError
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, Predictions
 from evenhand.scoring.sources import DecisionColumn, ModelSource, PredictionSource, ScoreColumn
 from evenhand.workflows.audit.report import audit_view
 from evenhand.workflows.counting import Counted, count_policies
-from evenhand.workflows.inputs import TEXT, Columns, Inputs, gather, several
+from evenhand.workflows.inputs import TEXT, Columns, Inputs, gather, require_one_classifier, several
 from evenhand.workflows.parallel import on_ray
 from evenhand.workflows.policies import (
     parse_policies,
@@ -203,7 +203,8 @@ def audit(
         A file, a folder or glob of files, "dataset:NAME", or a pandas or polars frame.
         A file is read a chunk at a time, so it can be of any size.
     scores : column
-        Scores on any scale, where higher means more likely to be flagged.
+        Scores on any scale, where higher means more likely to be flagged. Beside a `model` that
+        was repaired from scores, they are the scores that it corrects.
     model : Model, str, estimator or function
         A classifier to run on `texts`: whatever `load` takes or gives, a fitted scikit-learn
         or transformers pipeline, or a function from a list of texts to scores from 0 to 1.
@@ -279,7 +280,16 @@ def audit(
     (0.3, 0.0, True)
     """
     asked = parse_policies(policies)
-    _require_one_classifier(y_pred, scores, model, bool(asked))
+    reference = None
+    if model is not None:
+        from evenhand.models.references import ModelReference
+
+        reference = ModelReference(model, several(model_positive), trust, max_calls, refresh)
+    if not asked:
+        require_one_classifier(y_pred, scores, reference)
+    elif y_pred is not None or scores is not None:
+        flag = "--score" if y_pred is None else "--pred"
+        raise InputError(f"{option('--policy')} names the outputs. Leave out {option(flag)}.")
     rows = {"y_true": y_true, "y_pred": y_pred, "scores": scores, "texts": texts, "times": times}
     rows |= {"weights": weights, "strata": strata, "clusters": clusters}
     rows |= policy_arguments(asked, data)
@@ -291,11 +301,6 @@ def audit(
         columns = own.columns("y_true", positive, minority, gap, label_threshold, partly_labelled)
         return replace(columns, calendar=calendar)
 
-    reference = None
-    if model is not None:
-        from evenhand.models.references import ModelReference
-
-        reference = ModelReference(model, several(model_positive), trust, max_calls, refresh)
     # Texts cost far more to read than the other columns, so they are read only if of use.
     with_texts = inputs.has_texts and (why or any(x is not None for x in (texts, model, infer)))
     if asked:
@@ -318,16 +323,6 @@ def audit(
     return _with_causes(audits[0], counted[0].sources[0], columns[0]) if why else audits[0]
 
 
-def _require_one_classifier(y_pred: Any, scores: Any, model: Any, has_policies: bool) -> None:
-    given = sum(source is not None for source in (y_pred, scores, model))
-    if not has_policies and given != 1:
-        choices = one_of("--pred COLUMN", "--score COLUMN", "--model REF")
-        raise InputError(f"Pass exactly one of {choices}.")
-    if has_policies and given > (model is not None):
-        flag = "--score" if y_pred is None else "--pred"
-        raise InputError(f"{option('--policy')} names the outputs. Leave out {option(flag)}.")
-
-
 def _calendar(column: str | None, every: str | None, order: str | None) -> "Calendar | None":
     if column is None and (every or order):
         flag = option("--every" if every else "--date-order")
@@ -343,7 +338,7 @@ def _source(
     inputs: Inputs, model: "ModelReference | None", threshold: float | None
 ) -> PredictionSource:
     if model:
-        return ModelSource(inputs.text, model, threshold)
+        return ModelSource(inputs.text, model, threshold, base_scores=inputs.names.get("scores"))
     if "y_pred" in inputs.names:
         return DecisionColumn(inputs.names["y_pred"])
     cut = DEFAULT_THRESHOLD if threshold is None else threshold

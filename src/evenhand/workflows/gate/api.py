@@ -87,7 +87,8 @@ def gate(
     before_model, after_model : Model, str, estimator or function
         In place of `before` or `after`: a classifier to run on `texts`, as `audit` takes it.
     before_scores, after_scores : column
-        In place of `before` or `after`: scores on any scale.
+        In place of `before` or `after`: scores on any scale. A model that was repaired from scores
+        corrects those of its own side or, if that has none, of the other.
     before_threshold, after_threshold : float, optional
         Where each side's scores are cut. By default a model decides, and a column is cut at 0.5.
     match : {"recall", "flag-rate"}, optional
@@ -197,7 +198,9 @@ class _Side:
                 f"{option('--policy')} names the columns, as in LABEL=OLD,NEW. Leave out "
                 f"{option(scores if self.has_scores else decisions)}."
             )
-        if not has_policies and self.has_decisions + self.has_scores + bool(self.model) != 1:
+        corrects_them = self.has_scores and self.model and self.model.needs_scores
+        given = self.has_decisions + self.has_scores + bool(self.model and not corrects_them)
+        if not has_policies and given != 1:
             choices = one_of(f"--{self.name} REF", f"{decisions} COLUMN")
             raise InputError(f"Pass exactly one of {choices}, or else {option(scores)}.")
         if self.has_decisions and self.threshold is not None:
@@ -213,11 +216,26 @@ class _Side:
             outputs = [policy.outputs[self.name == "after"] for policy in policies]
             return policy_sources(outputs, inputs.text if self.model else "", self.model, threshold)
         if self.model:
-            return [ModelSource(inputs.text, self.model, threshold, threshold_flag=flag)]
+            base = self._base_scores(inputs) if self.model.needs_scores else None
+            return [
+                ModelSource(
+                    inputs.text, self.model, threshold, threshold_flag=flag, base_scores=base
+                )
+            ]
         if self.has_decisions:
             return [DecisionColumn(inputs.names[self.name], self.flag("pred"))]
         cut = DEFAULT_THRESHOLD if threshold is None else threshold
         return [ScoreColumn(inputs.names[f"{self.name}_scores"], cut, self.flag("score"), flag)]
+
+    def _base_scores(self, inputs: Inputs) -> str:
+        """The scores that a repaired model corrects: its own side's, or else the other's."""
+        for side in (self.name, "before", "after"):
+            if name := inputs.names.get(f"{side}_scores"):
+                return name
+        raise InputError(
+            f"The {option(f'--{self.name}')} model corrects another model's scores. Pass their "
+            f"column as {option(self.flag('score'))}."
+        )
 
 
 def _check_match(match: str | None, after: _Side, policies: list[Policy]) -> None:

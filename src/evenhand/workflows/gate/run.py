@@ -199,7 +199,8 @@ def _names(jobs: list[Job]) -> list[str]:
     return [
         name
         for columns, sources in jobs
-        for name in (*columns.label_names, *columns.grouping.columns, *(s.column for s in sources))
+        for names in (columns.label_names, columns.grouping.columns, *(s.columns for s in sources))
+        for name in names
     ]
 
 

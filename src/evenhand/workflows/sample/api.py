@@ -37,6 +37,7 @@ from evenhand.workflows.inputs import (
     as_seed,
     gather,
     refuse_clobbering,
+    require_one_classifier,
     several,
 )
 from evenhand.workflows.new_columns import beside
@@ -164,9 +165,14 @@ def sample(
     >>> result.groups["south"].fpr_margin < result.groups["south"].random_fpr_margin
     True
     """
-    if sum(source is not None for source in (y_pred, scores, model)) != 1:
-        choices = one_of("--pred COLUMN", "--score COLUMN", "--model REF")
-        raise InputError(f"Pass exactly one of {choices}.")
+    reference = None
+    if model is not None:
+        from evenhand.models.references import ModelReference
+
+        reference = ModelReference(model, several(model_positive), trust, max_calls, refresh)
+    elif several(model_positive):
+        raise _misplaced("--model-positive", option("--model"))
+    require_one_classifier(y_pred, scores, reference)
     seed = as_seed(seed)
     _check_options(size, favour, seed)
     refuse_clobbering([out], data, terms, model)
@@ -176,13 +182,6 @@ def sample(
     text_format = TextFormat(encoding, delimiter)
     inputs = gather(data, given, groups, members, infer, terms, text_format, keeps_others=True)
     inputs.grouping.require()
-    reference = None
-    if model is not None:
-        from evenhand.models.references import ModelReference
-
-        reference = ModelReference(model, several(model_positive), trust, max_calls, refresh)
-    elif several(model_positive):
-        raise _misplaced("--model-positive", option("--model"))
     classifier = _classifier(inputs, reference, threshold, several(positive))
     text = inputs.text if infer else TEXT
     with scratch_file(Path(out)) if out else tempfile.TemporaryFile() as scratch:
@@ -227,7 +226,7 @@ def _classifier(
         cut = DEFAULT_THRESHOLD if threshold is None else threshold
         source = ScoreColumn(inputs.names["scores"], cut)
         return Classifier(source, source.outputs)
-    source = ModelSource(inputs.text, model, threshold)
+    source = ModelSource(inputs.text, model, threshold, base_scores=inputs.names.get("scores"))
     return Classifier(source, partial(_model_outputs, source))
 
 
@@ -237,7 +236,7 @@ def _misplaced(flag: str, place: str) -> InputError:
 
 def _model_outputs(source: ModelSource, chunk: Table) -> Outputs:
     """There are no labels to match the model's classes to, so it must say which are flagged."""
-    model, texts = source.handle.model, chunk.column(source.column, "--text").texts()
+    model, texts = source.model_for(chunk), chunk.column(source.column, "--text").texts()
     if not model.scheme.positive:
         raise InputError(
             f"The model's classes are {listing(model.classes)}. Say which of them mean flagged, "

@@ -97,7 +97,7 @@ def count_log(
 ) -> Log:
     shards, warnings = data.shards()
     source = classifier.source
-    columns = [source.column, *grouping.columns, *([text] if grouping.infer else [])]
+    columns = [*source.columns, *grouping.columns, *([text] if grouping.infer else [])]
     if isinstance(shards[0], Shard) and not shards[0].is_file:
         # A pipe can be read only once.
         shards = [data.whole(columns)]
