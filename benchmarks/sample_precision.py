@@ -36,6 +36,7 @@ class Log:
     names: list[str]
     outcomes: Bools
     """Rows × groups × rates × (flagged, counted)."""
+    texts: list[str]
 
     def sample(self, size: int, seed: int, favour: str = "fpr") -> evenhand.SampleResult:
         options = {"size": size, "seed": seed, "favour": favour, **self.grouping}
@@ -71,12 +72,13 @@ def read(name: str) -> Log:
         grouping = {"groups": "group"}
         names = frame["group"].drop_nulls().unique().sort()
         members = frame.select(pl.col("group").eq_missing(each).alias(each) for each in names)
-    scores = predict_prob(frame["text"].fill_null("").to_list())
+    texts = frame["text"].fill_null("").to_list()
+    scores = predict_prob(texts)
     label, flagged = frame["label"].to_numpy() >= 0.5, scores > 0.5
     counted = members.to_numpy()[:, :, None] & np.column_stack([~label, label])[:, None]
     outcomes = np.stack([counted & flagged[:, None, None], counted], axis=-1)
     frame = frame.select(*grouping.values(), label=label * 1, score=scores)
-    return Log(frame, grouping, members.columns, outcomes)
+    return Log(frame, grouping, members.columns, outcomes, texts)
 
 
 def rates(counts: Floats) -> Floats:

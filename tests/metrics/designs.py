@@ -15,7 +15,6 @@ from evenhand.metrics.gaps import Gap
 from evenhand.metrics.gate import decide
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.intervals import ALPHA
-from evenhand.metrics.verdict import judge
 from evenhand.scoring.predictions import Predictions
 from evenhand.workflows.design import stand_in_factors, strata_of_log
 
@@ -66,7 +65,7 @@ class Sampler:
             flags = (random.random(rows) < chance).astype(np.int64)
             decided.append(Predictions(BINARY, labels.astype(np.int64), flags, groups))
         if self.kind in QUEUES:
-            return self._queued(decided)
+            return queued(decided, self.kind, (0.05, 0.5), random)
         if self.kind == "uneven weights":
             weights = random.lognormal(size=rows)
             return [replace(each, weights=weights) for each in decided]
@@ -74,20 +73,20 @@ class Sampler:
             [replace(e, clusters=clusters) for e in decided] if self.kind in CLUSTERS else decided
         )
 
-    def _queued(self, models):
-        decisions = models[0].decisions
-        chance = np.where(decisions, 0.5, 0.05)
-        is_labelled = self.random.random(len(chance)) < chance
-        labelled, others = np.flatnonzero(is_labelled), np.flatnonzero(~is_labelled)
-        if self.kind == "queue, weights":
-            return [replace(each, weights=1 / chance).take(labelled) for each in models]
-        is_log = self.kind == "queue, partly labelled"
-        strata = strata_of_log(models, is_labelled) if is_log else decisions
-        weights = stand_in_factors(strata, np.ones(len(strata)), is_labelled)
-        logs = (
-            replace(e, weights=weights, strata=strata, is_partly_labelled=is_log) for e in models
-        )
-        return [replace(each.take(labelled), unlabelled=each.take(others)) for each in logs]
+
+def queued(models, kind, chances, random):
+    """Label some rows of a log. `chances` are those of an unflagged row, and of a flagged one."""
+    decisions = models[0].decisions
+    chance = np.take(chances, decisions)
+    is_labelled = random.random(len(chance)) < chance
+    labelled, others = np.flatnonzero(is_labelled), np.flatnonzero(~is_labelled)
+    if kind == "queue, weights":
+        return [replace(each, weights=1 / chance).take(labelled) for each in models]
+    is_log = kind == "queue, partly labelled"
+    strata = strata_of_log(models, is_labelled) if is_log else decisions
+    weights = stand_in_factors(strata, np.ones(len(strata)), is_labelled)
+    logs = (replace(e, weights=weights, strata=strata, is_partly_labelled=is_log) for e in models)
+    return [replace(each.take(labelled), unlabelled=each.take(others)) for each in logs]
 
 
 def audit_rates(sampler, runs):
@@ -120,11 +119,3 @@ def gap_found(sampler, fpr, runs):
 def gate_passes(sampler, new_fpr, runs):
     pairs = (sampler.draw((FPR, FPR), (new_fpr, new_fpr)) for _ in range(runs))
     return np.mean([decide(*pair, Gap("fpr"), Limits()).passed for pair in pairs])
-
-
-def verdicts(sampler, runs):
-    """Of two models with the same real gap: how often the second seems to narrow it, or to harm."""
-    pairs = (sampler.draw(*[(2 * FPR, FPR)] * 2) for _ in range(runs))
-    found = [judge(*pair, Gap("fpr", MINORITY), Limits()) for pair in pairs]
-    falls = [each.gap_fall is not None and each.gap_fall.low > 0 for each in found]
-    return np.mean(falls), np.mean([each.outcome == "harmful" for each in found])

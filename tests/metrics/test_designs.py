@@ -5,13 +5,16 @@ import polars as pl
 import pytest
 from metrics import designs
 from metrics.designs import BINARY, FPR, Sampler
+from scipy import stats
 from sklearn import metrics
 
 import evenhand
 from evenhand.data.membership import Membership
 from evenhand.metrics.counts import GROUPS, ContingencyTable
 from evenhand.metrics.gaps import Gap
+from evenhand.metrics.gate import decide
 from evenhand.metrics.harm import Limits
+from evenhand.metrics.intervals import skewed_z
 from evenhand.metrics.verdict import judge
 from evenhand.scoring.predictions import Predictions
 
@@ -145,8 +148,39 @@ def test_intervals_cover_and_gaps_are_seldom_false(kind):
     assert (found["fpr gap"] + found["recall gap"]) / 2 <= 0.07
 
 
-def test_many_small_groups_in_a_queue_raise_no_false_gap():
-    assert designs.audit_rates(Sampler("queue, weights", 60), 30)["fpr gap"] <= 0.1
+@pytest.mark.parametrize("kind", ["queue, weights", "queue, partly labelled"])
+def test_many_small_groups_in_a_queue_raise_no_false_gap(kind):
+    assert designs.gap_found(Sampler(kind, 60), FPR, 30) <= 0.1
+
+
+@pytest.mark.parametrize("rows", [1, 3, 30])
+def test_the_critical_value_of_a_small_count_is_the_gamma_distributions(rows):
+    count = stats.gamma(rows)
+    draws = count.ppf((np.arange(20_000) + 0.5) / 20_000)[:, None] * [1, -1]
+    expected = np.abs(count.ppf([0.995, 0.005]) - count.mean()) / count.std()
+    assert skewed_z(np.full(2, stats.norm.isf(0.005)), draws) == pytest.approx(expected, 0.02)
+
+
+def test_a_few_labels_do_not_prove_their_stratum_harmless():
+    """Four harmless rows stand for 400 flagged ones, so Jeffreys' posterior is Beta(4.5, 0.5)."""
+    flags = np.repeat([1, 0, 0], [4, 900, 100])
+    labels, groups = np.repeat([0, 0, 1], [4, 900, 100]), Membership.exclusive("a", flags * 0)
+    sample = Predictions(BINARY, labels, flags, groups, weights=1 + 99.0 * flags, strata=flags)
+    (drawn,) = ContingencyTable.of(sample).bootstrap()
+    (seen,) = ContingencyTable.of(sample).confusion()
+    harmless = drawn.flags[:, 0, 0] / seen.flags[0, 0]
+    assert np.quantile(harmless, 0.05) == pytest.approx(stats.beta(4.5, 0.5).ppf(0.05), abs=0.07)
+
+
+def test_the_gate_allows_for_heavy_rows_that_a_queue_happens_to_lack():
+    """The new model loses 150 light rows, which three unseen rows of weight 50 would make up."""
+    old, new = np.repeat([[1, 1, 0], [0, 1, 0]], [150, 150, 100], axis=1)
+    labels, groups = old, Membership.exclusive("a", old * 0)
+    weights = np.where(old, 1.0, 50.0)
+    pair = [Predictions(BINARY, labels, each, groups, weights=weights) for each in (old, new)]
+    assert decide(*pair, Gap("fpr"), Limits()).passed
+    plain = [replace(each, weights=None) for each in pair]
+    assert not decide(*plain, Gap("fpr"), Limits()).passed
 
 
 def test_a_queue_still_shows_a_real_gap_and_a_regression():

@@ -1,6 +1,6 @@
 """Rows reduced to counts, from which every rate and interval follows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -198,16 +198,7 @@ class ContingencyTable:
                 random.standard_gamma(table.counts, (n, cells)) for n in batch_sizes(count, cells)
             )
         else:
-            prior = self._prior_weights(table)
-            batches = (
-                np.hstack(
-                    [
-                        self.design.draws(random, n),
-                        random.gamma(_PRIOR_ROWS, prior, (n, len(prior))),
-                    ]
-                )
-                for n in batch_sizes(count, size)
-            )
+            batches = self._design_draws(table, random, batch_sizes(count, size))
         models = range(self.predictions.shape[1])
         sums = [[table._sums(weights, model) for model in models] for weights in batches]
         return [self._confusion(np.concatenate(each)) for each in zip(*sums, strict=True)]
@@ -257,6 +248,38 @@ class ContingencyTable:
             return np.ones((self.members.shape[1], len(classes)), dtype=bool)
         unknown = [[self.effective(label, at).is_unknown for label in classes] for at in models]
         return np.asarray(~np.any(unknown, axis=0).T)
+
+    def _design_draws(
+        self, with_prior: "ContingencyTable", random: np.random.Generator, batches: list[int]
+    ) -> Iterator[Floats]:
+        """Batches of draws × the cells of `with_prior`.
+
+        Strata can fix how many of a group's rows have some decisions, and leave only their labels
+        to chance. There a row of the prior takes the place of others. If it were only added, two
+        harmless rows would all but prove that the hundred they stand for are harmless.
+        """
+        design, cells = self.design, len(self.counts)
+        assert design is not None
+        typical = self._prior_weights(with_prior)
+        displaced = []
+        if design.strata.any() and design.clusters is None:
+            for inside, priors in zip(self.members.T, with_prior.members[cells:].T, strict=True):
+                if not len(own := cells + np.flatnonzero(priors)):
+                    continue
+                decisions, labels = with_prior.predictions[own], with_prior.labels[own]
+                is_alike = (self.predictions[:, None] == decisions).all(axis=2) & inside[:, None]
+                is_same = is_alike & (self.labels[:, None] == labels)
+                together = (decisions[:, None] == decisions).all(axis=2) * 1.0
+                displaced.append((own, is_same, together, design.fixed_shares(is_alike)))
+        for count in batches:
+            seen = design.draws(random, count)
+            drawn = np.hstack([seen, random.gamma(_PRIOR_ROWS, typical, (count, len(typical)))])
+            for own, is_same, together, fixed in displaced:
+                rows, prior = seen @ is_same, drawn[:, own]
+                total = rows @ together
+                shrink = np.nan_to_num(ratio(total, total + fixed * (prior @ together)), nan=1)
+                drawn[:, own] = (rows + prior) * shrink - rows
+            yield drawn
 
     def _prior_weights(self, with_prior: "ContingencyTable") -> Floats:
         """A row of the prior weighs what its group's rows with the same decisions typically do.

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from evenhand.arrays import Bools, Floats, Ints, sums_by
+from evenhand.metrics.intervals import ratio
 from evenhand.scoring.predictions import Predictions
 
 _MAX_NUMBERS = 10_000_000
@@ -109,6 +110,11 @@ class Design:
             return np.asarray(self.by_cell(self.squares) @ members)
         sums = (sums_by(self.clusters, self.weights * each[self.cells]) for each in members.T)
         return np.array([each @ each for each in sums])
+
+    def fixed_shares(self, members: Bools) -> Floats:
+        """For each column of cells × sets: the share of its total's variance that strata remove."""
+        left = np.diag(self.covariance(members.astype(np.float64)))
+        return np.asarray(np.nan_to_num(1 - ratio(left, self.unit_squares(members))).clip(0, 1))
 
     def draws(self, random: np.random.Generator, count: int) -> Floats:
         """Draws × cells: each cell's weight in a Bayesian bootstrap that follows the design."""

@@ -50,8 +50,8 @@ class EffectiveRates:
     """2 × groups: the random sample that would give as tight a lower, and an upper, bound."""
     seen: Floats
     """2 × groups: how many independent events, and rows that are none, the rate rests on."""
-    typical: Floats
-    """2 × groups: what an event, and a row that is none, typically weighs."""
+    steps: Floats
+    """2 × groups: the steps in which chance moves the total of events, and of the other rows."""
     limits: Floats
     """2 × groups: where a rate cannot be known, the least and the most that it could be."""
 
@@ -87,9 +87,13 @@ class EffectiveRates:
             )
             clusters = ratio(total**2, design.unit_squares(inside))
             sizes = _with_few_clusters(sizes, unclustered, kish, clusters, seen.min(axis=0))
+        steps = np.array(typical)
+        if question.label_admits and design.strata.any():
+            # Strata can all but fix a total, however heavy its rows are.
+            steps *= [[_share_left_to_chance(design, each[:, :-1])] for each in parts]
         reach = _relabelled(question, mass, rates, typical)
         sizes = np.fmin(sizes, _size_to_reach(rates, reach))
-        return cls(rates, covariance, sizes, seen, np.array(typical), np.full_like(sizes, np.nan))
+        return cls(rates, covariance, sizes, seen, steps, np.full_like(sizes, np.nan))
 
     def beside_unknown(self, known: tuple[Question, Floats], rest: tuple[Question, Floats]) -> Self:
         """Allow for cells that no labelled row stands for. Each pair has its cells' weights.
@@ -145,7 +149,7 @@ class EffectiveRates:
 
     def take(self, groups: Ints) -> Self:
         covariance = self.covariance[np.ix_(groups, groups)]
-        pairs = (each[:, groups] for each in (self.sizes, self.seen, self.typical, self.limits))
+        pairs = (each[:, groups] for each in (self.sizes, self.seen, self.steps, self.limits))
         return type(self)(self.rates[groups], covariance, *pairs)
 
     def bounds(self, tail: float, few: int) -> Floats:
@@ -182,6 +186,13 @@ def _typical_weight(
     doubt = _ROWS_TO_TRUST * design.unevenness
     pull = doubt / np.maximum(doubt + question.total(rows, chosen), 1)
     return np.where(np.isnan(own), expected, own * np.maximum(expected / own, 1) ** pull)
+
+
+def _share_left_to_chance(design: Design, members: Bools) -> float:
+    """Of the variance in the groups' totals, all together: a small group's own is too noisy."""
+    left = np.trace(design.covariance(members.astype(np.float64)))
+    whole = (design.by_cell(design.squares) @ members).sum()
+    return float(np.clip(left / whole, 0.01, 1)) if whole else 1.0
 
 
 def discounted(sizes: Floats, clusters: Floats) -> Floats:

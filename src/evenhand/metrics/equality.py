@@ -200,7 +200,7 @@ def _simulated(effective: EffectiveRates, random: np.random.Generator) -> tuple[
     weighted rate of a few rows is biased, and their count is not. The draws are ordered to have the
     groups' correlation (Iman and Conover). In place of rates, it gives their shifts in log odds.
     """
-    rates, tilt = effective.rates, effective.typical[1] / effective.typical[0]
+    rates, tilt = effective.rates, effective.steps[1] / effective.steps[0]
 
     def as_sampled(rate: Floats | float) -> Floats:
         return np.asarray(tilt * rate / (1 - rate + tilt * rate))

@@ -80,23 +80,20 @@ class Gap:
             return self
         confusion = table.confusion()
         fprs = np.mean([each.rate("fpr")[GROUPS] for each in confusion], axis=0)
-        leads = table.effective_rows("fpr")[GROUPS] >= _ROWS_TO_LEAD
-        picked = minority_rule(fprs, leads if steady and leads.sum() >= 2 else None)
+        picked = minority_rule(fprs, _leaders(table) if steady else None)
         names = tuple(table.names[at] for at in np.flatnonzero(picked))
         return replace(self, minority=names, is_picked=True)
 
     def side_means(self, rates: Floats, names: Sequence[str]) -> tuple[Floats, Floats]:
         """Unweighted means of a rate over the minority's groups and over the majority's."""
-        in_minority = np.array([name in self.minority for name in names], dtype=bool)
-        by_group = rates[..., GROUPS]
-        return defined_mean(by_group[..., in_minority]), defined_mean(by_group[..., ~in_minority])
+        return _side_means(rates, self._in_minority(names))
 
     def bias(self, confusion: ConfusionCounts, names: Sequence[str]) -> Floats:
         minority, majority = self.side_means(confusion.rate("fpr"), names)
         return minority - majority
 
     def size(self, confusion: ConfusionCounts, names: Sequence[str]) -> Floats:
-        return self._size_of(self._rates(confusion)[0], names)
+        return self._size_of(self._rates(confusion)[0], self._in_minority(names))
 
     def size_draws(
         self, observed: ConfusionCounts, drawn: ConfusionCounts, names: Sequence[str]
@@ -105,9 +102,30 @@ class Gap:
 
         The prior then only widens an interval. It cannot move it, however many groups add up.
         """
-        (rates, rows), (draws, drawn_rows) = self._rates(observed), self._rates(drawn)
-        stretch = ratio(drawn_rows.mean(axis=0), rows)
-        return self._size_of(rates + stretch * (draws - draws.mean(axis=0)), names)
+        rates = self._rates(observed)[0] + self._noise(observed, drawn)
+        return self._size_of(rates, self._in_minority(names))
+
+    def rises_by_chance(self, pair: ContingencyTable, drawn: Sequence[ConfusionCounts]) -> Floats:
+        """How much the gap would seem to rise in each draw, if both models had the first's rates.
+
+        Noise alone makes a gap, and so does picking the minority from it. That cancels out between
+        equally noisy models, but a queue measures the model that filled it far better than another.
+        """
+        observed = pair.confusion()
+        rates = self._rates(observed[0])[0]
+        # A draw is what the truth may be, so the error of what was observed has the other sign.
+        old, new = (rates - noise for noise in map(self._noise, observed, drawn))
+        in_minority = self._in_minority(pair.names)
+        if self.is_picked and self.kind == "fpr":
+            in_minority = minority_rule((old + new)[:, GROUPS] / 2, _leaders(pair))
+        return self._size_of(new, in_minority) - self._size_of(old, in_minority)
+
+    def _in_minority(self, names: Sequence[str]) -> Bools:
+        return np.array([name in self.minority for name in names], dtype=bool)
+
+    def _noise(self, observed: ConfusionCounts, drawn: ConfusionCounts) -> Floats:
+        rows, (draws, drawn_rows) = self._rates(observed)[1], self._rates(drawn)
+        return np.asarray(ratio(drawn_rows.mean(axis=0), rows) * (draws - draws.mean(axis=0)))
 
     def _rates(self, confusion: ConfusionCounts) -> tuple[Floats, Floats]:
         """The rates, and the rows under them, with the groups on the last axis."""
@@ -115,23 +133,35 @@ class Gap:
             return confusion.class_recalls().swapaxes(-1, -2), confusion.support.swapaxes(-1, -2)
         return confusion.rate("fpr"), confusion.rows_under("fpr")
 
-    def _size_of(self, rates: Floats, names: Sequence[str]) -> Floats:
+    def _size_of(self, rates: Floats, in_minority: Bools) -> Floats:
         spread = defined_range(rates[..., GROUPS])
         if self.kind == "tpr":
             return np.sqrt(defined_mean(spread**2))
-        bias = np.subtract(*self.side_means(rates, names))
+        bias = np.subtract(*_side_means(rates, in_minority))
         return np.where(np.isnan(bias), spread, np.abs(bias))
 
 
 def minority_rule(fprs: Floats, leads: Bools | None = None) -> Bools:
     """Groups with 50% of the highest FPR, else 75%; none if neither leaves a majority."""
     defined = ~np.isnan(fprs) if leads is None else leads
-    for share in (0.5, 0.75):
+    highest = fprs.max(axis=-1, where=defined, initial=0, keepdims=True)
+    minority = np.zeros(fprs.shape, dtype=bool)
+    for share in (0.75, 0.5):
         # The tolerance keeps a rate that is exactly on the line, such as 0.3 against 0.4.
-        picked = fprs >= share * fprs.max(where=defined, initial=0) - 1e-12
-        if (defined & ~picked).any():
-            return np.asarray(picked)
-    return np.zeros(len(fprs), dtype=bool)
+        picked = fprs >= share * highest - 1e-12
+        minority = np.where((defined & ~picked).any(axis=-1, keepdims=True), picked, minority)
+    return minority
+
+
+def _leaders(table: ContingencyTable) -> Bools | None:
+    """The groups with enough rows to set the bar for the minority, if there are two."""
+    leads = table.effective_rows("fpr")[GROUPS] >= _ROWS_TO_LEAD
+    return leads if leads.sum() >= 2 else None
+
+
+def _side_means(rates: Floats, in_minority: Bools) -> tuple[Floats, Floats]:
+    first, second = (np.where(s, rates[..., GROUPS], np.nan) for s in (in_minority, ~in_minority))
+    return defined_mean(first), defined_mean(second)
 
 
 def _matched(minority: Sequence[str], names: Sequence[str]) -> tuple[str, ...]:

@@ -1,7 +1,6 @@
 """Whether a new model is worse than the old one beyond noise, or past an absolute limit."""
 
 from dataclasses import dataclass, field, replace
-from statistics import NormalDist
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from evenhand.metrics.harm import (
     HarmRules,
     Limits,
     Subject,
+    false_alarm_chances,
     harm_checks,
     require_shares,
 )
@@ -92,11 +92,16 @@ def decide(
         return [_moved(check) for check in checks if check.beyond_noise] + [growth] * is_wider
 
     rise = rises(drawn)
-    failures = as_cut = regressions(checks, is_wider := has_grown(rise))
+    is_wider = has_grown(rise)
+    if is_wider and pair.design:
+        by_chance = np.quantile(gap.rises_by_chance(pair, drawn), 1 - _GAP_TAIL / policies)
+        is_wider = bool(new - old > by_chance)
+    failures = as_cut = regressions(checks, is_wider)
     if match:
         drawn = match.in_each_draw(drawn, pair.scheme)
         rules = HarmRules(pair.names, pair.scheme.classes, gap.kind, limits, observed[0], pair)
-        checks, rise = [*map(_rematched, checks, rules.excesses(*drawn).T)], rises(drawn)
+        tails = [each / policies for each in false_alarm_chances(rules.subjects)]
+        checks, rise = [*map(_rematched, checks, rules.excesses(*drawn).T, tails)], rises(drawn)
         failures = regressions(checks, is_wider := is_wider and has_grown(rise))
     within_noise = [_moved(check) for check in checks if check.is_broken and not check.beyond_noise]
     within_noise += [growth] * (new > old + ROUNDING and not is_wider)
@@ -105,9 +110,9 @@ def decide(
     return GateDecision(failures, within_noise, (old, new), change, checks, excused)
 
 
-def _rematched(check: Check, excesses: Floats) -> Check:
+def _rematched(check: Check, excesses: Floats, tail: float) -> Check:
     """A threshold's noise is far from normal, so the draws' own tail must clear the limit too."""
-    is_clear = np.quantile(excesses, NormalDist().cdf(-check.critical_z)) > ROUNDING
+    is_clear = np.quantile(excesses, tail) > ROUNDING
     error = max(check.standard_error, float(excesses.std()))
     return replace(check, beyond_noise=check.beyond_noise and bool(is_clear), standard_error=error)
 

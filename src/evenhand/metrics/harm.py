@@ -20,7 +20,7 @@ from evenhand.metrics.counts import (
     defined_mean,
 )
 from evenhand.metrics.gaps import Gap, GapKind
-from evenhand.metrics.intervals import corrected_mean, z_value
+from evenhand.metrics.intervals import corrected_mean, skewed_z, z_value
 from evenhand.options import option
 
 RATE_NAMES = {"fpr": "false positive rate", "recall": "recall", "f1": "F1", "accuracy": "accuracy"}
@@ -199,7 +199,7 @@ def _rows_under(rate: str, counts: ConfusionCounts, table: ContingencyTable | No
     return np.asarray(counts.support[OVERALL]) if rate == _CLASS_RECALL else counts.rows_under(rate)
 
 
-def _tails(subjects: Sequence[Subject]) -> list[float]:
+def false_alarm_chances(subjects: Sequence[Subject]) -> list[float]:
     """Each limit's chance of a false alarm: its kind's, shared equally within the kind."""
     kinds = [_GROUPS_TAIL if each.scope != "overall" else _overall_tail(each) for each in subjects]
     sizes = Counter(kinds)
@@ -227,8 +227,11 @@ def harm_checks(
     draws = rules.excesses(*drawn) if drawn else np.zeros((1, len(excess)))
     error, z = (
         draws.std(axis=0),
-        np.array([z_value(t / comparisons) for t in _tails(rules.subjects)]),
+        np.array([z_value(t / comparisons) for t in false_alarm_chances(rules.subjects)]),
     )
+    if pair.design:
+        # A few heavy rows can stand against many light ones, so the noise is far from normal.
+        z = skewed_z(z, -draws)
     columns = {
         "rows": rules.rows.astype(int),
         "before": rules.rates(before),
@@ -251,7 +254,7 @@ def broken_across_runs(checks: Iterable[Check], test_over_train: float) -> dict[
     for check in checks:
         by_limit[Subject(check.rate, check.scope, check.group, check.label)].append(check)
     broken = {}
-    for runs, tail in zip(by_limit.values(), _tails(list(by_limit)), strict=True):
+    for runs, tail in zip(by_limit.values(), false_alarm_chances(list(by_limit)), strict=True):
         excesses, rows = [run.excess for run in runs], float(np.mean([run.rows for run in runs]))
         mean = corrected_mean(excesses, test_over_train, tail)
         # A tiny group can repeat the same one mistake in every run, which is no evidence.

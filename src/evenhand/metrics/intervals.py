@@ -15,6 +15,7 @@ POWER = 0.8
 """The chance with which a number of rows that we ask for would show an effect."""
 FEW_FOR_ONE_RATE = 3
 FEW_AMONG_MANY_RATES = 10
+_MOST_SKEW = 8**0.5
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,17 @@ def differ(higher: Estimate, lower: Estimate) -> bool:
 def z_value(tail: float) -> float:
     """The normal deviate that leaves `tail` above it."""
     return -NormalDist().inv_cdf(tail)
+
+
+def skewed_z(z: Floats, draws: Floats) -> Floats:
+    """How many standard errors above their mean the draws leave the tail that `z` does in a normal.
+
+    From their skewness, by Wilson and Hilferty's cube, since so far out there are too few to count.
+    """
+    skew = np.nan_to_num(ratio(((draws - draws.mean(axis=0)) ** 3).mean(axis=0), draws.std(0) ** 3))
+    # The cube fails for extreme skews, so they stop at that of half a row, which is the prior's.
+    skew = np.where(np.abs(skew) < 1e-6, 1e-6, skew.clip(-_MOST_SKEW, _MOST_SKEW))
+    return np.asarray(2 / skew * (np.maximum(1 + skew * z / 6 - skew**2 / 36, 0) ** 3 - 1))
 
 
 def wilson_bounds(successes: Floats, total: Floats, z: float) -> tuple[Floats, Floats]:
