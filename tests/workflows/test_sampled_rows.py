@@ -212,6 +212,24 @@ def test_votes_tell_disputed_labels_from_a_biased_model(evenhand, tmp_path):
     assert "the same however" in audited("ok")[1]
 
 
+def test_a_gap_that_only_loses_rows_is_not_blamed_on_the_labels():
+    """A third of the north's harmless rows are flagged, disputed or not, and few are undisputed."""
+    rows = [("north", 1, 1, 30), ("north", 0, 1, 60), ("north", 1, 0, 1), ("north", 0, 0, 2)]
+    rows = cells(*rows, ("south", 1, 0, 10), ("south", 0, 0, 90))
+    votes = [[0, 0, dissent] for dissent in rows["label"]]
+    found = package.audit(y_pred=rows["pred"], groups=rows["town"], votes=votes)
+    assert found.gap_found
+    assert (found.votes.holds["unanimous"], found.votes.too_few_rows["unanimous"]) == (False, True)
+    assert "Too few rows are left" in found.to_html()
+    assert "disputed labels" not in found.to_html()
+
+
+def test_votes_without_groups_give_the_rates_under_each_rule():
+    found = package.audit(y_pred=[1, 1, 0, 0], votes=[[1, 1, 1], [1, 0, 0], [0, 0, 0], [0, 0, 0]])
+    votes = found.to_dict()["votes"]
+    assert [votes[rule]["overall"]["fpr"]["value"] for rule in ("any", "all")] == [0, 1 / 3]
+
+
 def test_votes_may_be_listed_and_a_named_label_still_decides():
     listed = [[1, 1, 0], [0, 0], [1, None, 0, 0], []]
     found = package.audit(y_pred=[1, 0, 1, 0], votes=listed)

@@ -9,6 +9,7 @@ from evenhand.arrays import Bools, Floats
 from evenhand.metrics.audit import Audit, measure
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.intervals import as_json
+from evenhand.metrics.rates import GroupRates
 from evenhand.scoring.predictions import Predictions
 
 
@@ -31,6 +32,8 @@ class VoteCheck:
     """The audit again: on "unanimous" rows, and flagging a row on "any" vote or only on "all"."""
     holds: dict[str, bool]
     """Whether each of those finds a gap, and in the same direction, just where the audit does."""
+    too_few_rows: dict[str, bool]
+    """Whether one fails only to confirm a gap: its interval still holds the audit's figure."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -39,7 +42,9 @@ class VoteCheck:
                 "groups": {name: asdict(each) for name, each in self.groups.items()},
             },
             **{
-                rule: audit and _summary(audit) | {"holds": self.holds[rule]}
+                rule: audit
+                and _summary(audit)
+                | {"holds": self.holds[rule], "too_few_rows": self.too_few_rows[rule]}
                 for rule, audit in self.audits.items()
             },
         }
@@ -64,6 +69,10 @@ def check_votes(predictions: Predictions, audit: Audit) -> VoteCheck | None:
         "any": audited(to_flag > 0, cast > 0),
         "all": audited(to_flag == cast, cast > 0),
     }
+    holds, may_hold = (
+        {rule: each is not None and _agree(audit, each, lenient) for rule, each in audits.items()}
+        for lenient in (False, True)
+    )
     return VoteCheck(
         _agreement(sample, cast > 1),
         {
@@ -71,7 +80,8 @@ def check_votes(predictions: Predictions, audit: Audit) -> VoteCheck | None:
             for name in audit.groups
         },
         audits,
-        {rule: each is not None and _agree(audit, each) for rule, each in audits.items()},
+        holds,
+        {rule: each is None or may_hold[rule] > holds[rule] for rule, each in audits.items()},
     )
 
 
@@ -89,9 +99,14 @@ def _agreement(sample: Predictions, among: Bools) -> Agreement:
     return Agreement(rows, unanimous, float(1 - observed / expected) if expected else None)
 
 
-def _agree(audit: Audit, other: Audit) -> bool:
-    for rate, found in ((audit.main_rate, "gap_found"), ("recall", "recall_gap_found")):
+def _agree(audit: Audit, other: Audit, is_lenient: bool) -> bool:
+    """If lenient, a gap that is no longer found may be there, unless it is clearly smaller."""
+    for rate, gap in ((audit.main_rate, "gap"), ("recall", "recall_gap")):
+        found = f"{gap}_found"
         if getattr(audit, found) != getattr(other, found):
+            size, left = getattr(audit, gap), getattr(other, gap)
+            if is_lenient and getattr(audit, found) and (left is None or left.high >= size.value):
+                continue
             return False
         if getattr(audit, found) and (pair := audit.extremes(rate)):
             ours, theirs = (
@@ -109,8 +124,10 @@ def _summary(audit: Audit) -> dict[str, Any]:
         "gap_found": audit.gap_found,
         "recall_gap": as_json(audit.recall_gap),
         "recall_gap_found": audit.recall_gap_found,
-        "groups": {
-            name: {"fpr": as_json(each.fpr), "recall": as_json(each.recall)}
-            for name, each in audit.groups.items()
-        },
+        "overall": _rates(audit.overall),
+        "groups": {name: _rates(each) for name, each in audit.groups.items()},
     }
+
+
+def _rates(group: GroupRates) -> dict[str, Any]:
+    return {"fpr": as_json(group.fpr), "recall": as_json(group.recall)}

@@ -194,7 +194,7 @@ class ContingencyTable:
         # A fixed stream: the same counts always get the same interval.
         random, cells = np.random.default_rng(0), len(table.counts)
         if self.design is None:
-            batches = (
+            batches: Iterator[Floats] = (
                 random.standard_gamma(table.counts, (n, cells)) for n in batch_sizes(count, cells)
             )
         else:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from evenhand.metrics.agreement import Agreement
 from evenhand.metrics.audit import Audit
-from evenhand.render.formats import UNDEFINED, percent, points_cell, yes_no
+from evenhand.render.formats import UNDEFINED, percent, points_cell, rate_cell, yes_no
 from evenhand.render.page import Finding, Section
 from evenhand.render.rates import ALL_ROWS, in_view, left_out
 from evenhand.render.table import ReportTable, sentences
@@ -28,13 +28,23 @@ _ABOUT = (
 def with_votes(finding: Finding, audit: "AuditResult") -> Finding:
     if not audit.votes or audit.fault or audit.gap is None:
         return finding
-    failed = [_RULES[rule][1] for rule, holds in audit.votes.holds.items() if not holds]
-    clause = (
-        f"The finding changes {', and '.join(failed)}, so it may rest on disputed labels"
-        if failed
-        else "The finding is the same however the annotators' votes are counted"
+    votes = audit.votes
+    changed, unclear = (
+        ", and ".join(
+            _RULES[rule][1]
+            for rule, holds in votes.holds.items()
+            if not holds and votes.too_few_rows[rule] == is_unclear
+        )
+        for is_unclear in (False, True)
     )
-    return replace(finding, clause=f"{finding.clause}. {clause}")
+    clauses = [finding.clause]
+    if changed:
+        clauses.append(f"The finding changes {changed}, so it may rest on disputed labels")
+    if unclear:
+        clauses.append(f"Too few rows are left to confirm it or rule it out {unclear}")
+    if not changed and not unclear:
+        clauses.append("The finding is the same however the annotators' votes are counted")
+    return replace(finding, clause=". ".join(clauses))
 
 
 def votes_section(audit: "AuditResult") -> Section | None:
@@ -61,13 +71,23 @@ def votes_tables(audit: "AuditResult", limit: int = MAX_TERMINAL_ROWS) -> list[R
         note,
     )
     audits = {"As audited": audit} | {_RULES[rule][0]: each for rule, each in votes.audits.items()}
+    overall = ReportTable(
+        "All rows under other ways to label",
+        ["Labels", "False positive rate", "Recall"],
+        [[title, *_overall_cells(each)] for title, each in audits.items()],
+    )
     findings = ReportTable(
         "The gaps under other ways to label",
         ["Labels", "Gap", "Found", "Recall gap", "Found"],
         [[title, *_gap_cells(each)] for title, each in audits.items()],
         "In percentage points.",
     )
-    return [agreement, findings]
+    has_gaps = any(each and (each.gap or each.recall_gap) for each in audits.values())
+    return [agreement, overall, findings] if has_gaps else [agreement, overall]
+
+
+def _overall_cells(audit: Audit | None) -> list[str]:
+    return [rate_cell(audit.overall, rate) if audit else UNDEFINED for rate in ("fpr", "recall")]
 
 
 def _agreement_cells(agreement: Agreement) -> list[str]:
