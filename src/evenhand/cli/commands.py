@@ -35,7 +35,7 @@ def demo(out: Path) -> None:
 
     done, live = run_demo(out), out / LIVE_MODEL
     labelled = f"{out / LABELLED} --group community --model {live}"
-    steps = {
+    steps: dict[str, tuple[str, Any]] = {
         "1. Audit the model that is in use": (f"audit {labelled}", done.audit),
         "2. Repair it": (f"repair {labelled} --out repaired", done.repair),
         "3. Gate the repair on newer rows": (

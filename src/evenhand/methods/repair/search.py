@@ -26,6 +26,7 @@ from evenhand.methods.auto.method import run_search
 from evenhand.methods.base import Aim
 from evenhand.methods.controls import cut_at_recall
 from evenhand.methods.repair.signals import Fit, Learner, Signals, targets_of
+from evenhand.metrics.counts import MIN_ROWS
 from evenhand.models.correction import group_scores, softened
 from evenhand.models.features import Features
 from evenhand.progress import step
@@ -37,6 +38,11 @@ _FOLDS = 5
 _MARGIN = 1.0
 # Few amounts are tuned, on many rows, so the step can be sharper and the penalty lower than auto's.
 _WIDTH, _CHANGE_PENALTY = 0.06, 0.02
+# A last layer cannot follow the frozen model for some texts and not for others, so every change
+# reaches every group. It is pulled harder towards its own weights, and aims further inside.
+_LINEAR_CHANGE_PENALTY, _LINEAR_ALLOWANCE = 0.5, 1.3
+# It starts from a fit to the labels only if that saves this share of the frozen model's mistakes.
+_WORTH_REFITTING = 0.05
 _FEWEST_UNGROUPED, _MOST_SPLIT_GROUPS = 5, 2
 # The frozen model always has a say, so a higher score never makes a text less likely to be flagged.
 _LEAST_BASE_WEIGHT = 0.05
@@ -118,6 +124,10 @@ class MixSearch:
 
         trials = [tried(THRESHOLD, self.frozen), tried(PLAIN, self.plain)]
         start = replace(self.plain.shifted(trials[-1].cut), trust=self._first_trust())
+        if self.inputs.is_linear:
+            margin *= _LINEAR_ALLOWANCE
+            if self._mistakes(self.plain) > (1 - _WORTH_REFITTING) * self._mistakes(self.frozen):
+                start = self.frozen
         for factor in MARGIN_FACTORS:
             name = GROUP_AWARE + (f", {factor:g} times the margin" if factor > 1 else "")
             trials.append(tried(name, self._blended(start, factor * margin), is_tuned=True))
@@ -131,6 +141,11 @@ class MixSearch:
             mix, at_recall(self.frozen), at_recall(self.plain), found.obstacle, found.facts
         )
 
+    def _mistakes(self, mix: Mix) -> float:
+        """At the frozen model's recall."""
+        decisions = decisions_of(self.inputs.log_odds(self._at_recall_of(self.frozen, mix)))
+        return float(self.data.weights @ (decisions != self.held_out.labels))
+
     def _first_trust(self) -> Floats:
         """Where the frozen model has no false positive, no count could show a margin on that
         limit, and there is nothing to repair. Texts like that group's start by following it."""
@@ -142,7 +157,8 @@ class MixSearch:
 
     def _blended(self, start: Mix, margin: float) -> Mix:
         inputs, log_odds = self.inputs, self.inputs.log_odds(start)
-        mixed = partial(blend, self.smoothing, log_odds, margin=margin, penalty=_CHANGE_PENALTY)
+        penalty = _LINEAR_CHANGE_PENALTY if inputs.is_linear else _CHANGE_PENALTY
+        mixed = partial(blend, self.smoothing, log_odds, margin=margin, penalty=penalty)
         if log_odds.ndim > 1:
             amounts = mixed(inputs.groups)
             return replace(start, groups=amounts[:-1], offsets=start.offsets + amounts[-1])
@@ -214,7 +230,9 @@ class CrossFitting:
         self.data, self.base, self.aim, self.folds = data, base, aim, folds
         self.is_linear = not features.ngrams.shape[1]
         members = leading_groups(data.groups, aim.gap.minority, _FEWEST_UNGROUPED)
-        if data.scheme.positive:
+        if data.scheme.positive and self.is_linear:
+            members = _large_enough(members, data, len(aim.gap.minority))
+        elif data.scheme.positive:
             # The best rule prices the minority's harmless texts and its flagged ones separately.
             minority = members[:, : min(len(aim.gap.minority), _MOST_SPLIT_GROUPS)]
             flagged = data.is_positive[:, None]
@@ -276,6 +294,13 @@ class CrossFitting:
 
     def _rows(self, cells: frozenset[int]) -> Ints:
         return np.flatnonzero(np.isin(self._cell_of, list(cells)))
+
+
+def _large_enough(members: Bools, data: Dataset, named: int) -> Bools:
+    """A direction for a small group is mostly noise. The named groups come first, and all stay."""
+    fewest = np.minimum(*(members[data.is_positive == side].sum(axis=0) for side in (True, False)))
+    is_kept = (fewest >= MIN_ROWS) | (np.arange(len(fewest)) < named)
+    return members[:, is_kept] if is_kept.any() else members
 
 
 def _parts(cells: list[int], count: int) -> list[frozenset[int]]:
