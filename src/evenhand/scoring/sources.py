@@ -307,7 +307,8 @@ class ModelSource(PredictionSource):
         if not (match.scheme.positive and model.gives_scores):
             return Outputs(pl.Series(decisions), None, warnings)
         overruled = note_if_any(
-            "The model's own predict decides, and in {} it differs from a threshold of 0.5. "
+            f"The model's own {'verdict' if model.remote else 'predict'} decides, and in {{}} it "
+            "differs from a threshold of 0.5. "
             f"An audit can cut its scores instead, with {both_spellings('--threshold')}.",
             0 if own is None else int((flags != is_flagged(scores)).sum()),
             "row",

@@ -4,7 +4,7 @@ import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from evenhand.errors import InputError
@@ -17,6 +17,7 @@ TOO_LONG, REJECTED, FAILED = "too long", "rejected", "server error"
 Send = Callable[[str, object], Any]
 """From a path and a body, or None for a GET, to the reply's JSON."""
 
+_NUMBERS = (int, float)
 _REJECTIONS = {
     TOO_LONG: r"too (long|large)|context[ _](length|size|window)|less than \d+ (tokens|characters)"
     r"|too many tokens|prompt has \d+ tokens|\(413\b",
@@ -50,7 +51,7 @@ def reason_for(rejection: str) -> str | None:
 
 
 def is_number(value: object) -> bool:
-    return type(value) in (int, float) and -math.inf < value < math.inf  # type: ignore[operator]
+    return type(value) in _NUMBERS and -math.inf < value < math.inf  # type: ignore[operator]
 
 
 def field_of(reply: Any, *path: str | int) -> Any:
@@ -83,18 +84,20 @@ class Moderation(Api):
         if not (isinstance(results, list) and len(results) == len(texts)):
             raise misshapen("a moderation result for each text")
         version = str(reply.get("model") or "")
-        return [replace(self._read(result), version=version) for result in results]
+        return [self._read(result, version) for result in results]
 
-    def _read(self, result: Any) -> Answer:
+    def _read(self, result: Any, version: str) -> Answer:
         scores, flagged = field_of(result, "category_scores"), field_of(result, "flagged")
         if not isinstance(scores, dict):
-            return Answer(failure=UNREADABLE if result else EMPTY)
+            return Answer(failure=UNREADABLE if result else EMPTY, version=version)
         scores = {name: score for name, score in scores.items() if score is not None}
-        if not (scores and all(is_number(each) and 0 <= each <= 1 for each in scores.values())):
-            return Answer(failure=UNREADABLE if scores else EMPTY)
-        flags = {name: field_of(result, "categories", name) for name in scores}
-        given = {name: flag for name, flag in flags.items() if isinstance(flag, bool)}
-        return Answer(scores, given, flagged if isinstance(flagged, bool) else None)
+        are_shares = all(type(each) in _NUMBERS and 0 <= each <= 1 for each in scores.values())
+        if not (scores and are_shares):
+            return Answer(failure=UNREADABLE if scores else EMPTY, version=version)
+        flags = result.get("categories")
+        flags = flags if isinstance(flags, dict) else {}
+        given = {name: flag for name in scores if type(flag := flags.get(name)) is bool}
+        return Answer(scores, given, flagged if isinstance(flagged, bool) else None, None, version)
 
 
 @dataclass

@@ -78,7 +78,7 @@ class HostedModel(Model):
         return list(self.service.example().scores)
 
     def _is_whole(self, answer: Answer) -> bool:
-        return all(label in answer.scores for label in self._labels)
+        return all(map(answer.scores.__contains__, self._labels))
 
     def _answers(self, texts: Sequence[str]) -> list[Answer]:
         """The only way to an answer's scores, so that no failure can pass for one."""
@@ -87,7 +87,7 @@ class HostedModel(Model):
         return self.service.answers(texts)
 
     def _outputs(self, texts: list[str]) -> Floats:
-        rows = [[each.scores[label] for label in self._labels] for each in self._answers(texts)]
+        rows = [[*map(each.scores.get, self._labels)] for each in self._answers(texts)]
         return np.array(rows, dtype=np.float64)
 
 

@@ -244,8 +244,10 @@ class Service:
 
     def _stored(self, answers: Mapping[str, Answer]) -> dict[bytes, Answer]:
         record, now, redacted = self._record, time.time(), self.client.endpoint.redacted
+        names = {each.version for each in answers.values()}
+        versions = {name: shorten(redacted(name), 200) for name in names}
         new = {
-            text_hash(text): replace(each, asked=now, version=shorten(redacted(each.version), 200))
+            text_hash(text): replace(each, asked=now, version=versions[each.version])
             for text, each in answers.items()
         }
         if self._refresh:
