@@ -80,10 +80,10 @@ def is_minority(audit: Audit, name: str) -> bool:
     return audit.gap_kind == "fpr" and name in audit.minority
 
 
-def left_out(shown: int, total: int, where: str = "the JSON report") -> str:
+def left_out(shown: int, total: int, where: str = "the JSON report", first: str = "worst") -> str:
     if shown >= total:
         return ""
-    return f"{shown} of the {total:,} groups are shown, the worst first; {where} has all."
+    return f"{shown} of the {total:,} groups are shown, the {first} first; {where} has all."
 
 
 def rate_notes(groups: Iterable[GroupRates], rates: Sequence[str]) -> str:

@@ -28,13 +28,14 @@ def period_charts(
     across = _PeriodScale(0, last, math.ceil(last / _MAX_TICKS))
     x = svg.Axis(every.capitalize(), across, lambda at: "".join(periods[int(at) : int(at) + 1]))
     # A period of a few rows has a band from floor to ceiling, which would flatten all the others.
-    shared = [
-        end
+    bands = [
+        (rows >= MIN_ROWS, end)
         for _, trend in trends
         for each, rows in zip(trend.by_period, trend.rows, strict=True)
-        if each and rows >= MIN_ROWS
+        if each
         for end in (each.low, each.high)
     ]
+    shared = [end for is_large, end in bands if is_large] or [end for _, end in bands]
     figures = []
     for title, trend in trends:
         ends = [*shared, *(each.value for each in trend.by_period if each)]

@@ -22,7 +22,8 @@ _QUESTIONS = {
 }
 _PLOTS = (
     "The bands hold 95% intervals, and a ring marks a rate that rests on fewer than "
-    f"{MIN_ROWS} rows. Periods without any rows are passed over."
+    f"{MIN_ROWS} rows. Periods without any rows are passed over. The plots share a scale, "
+    "unless one would not fit in it."
 )
 
 

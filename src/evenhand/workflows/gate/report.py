@@ -152,7 +152,7 @@ def _labelled_flips(flips: Flips) -> list[str]:
         [title, *(f"{getattr(counts, key):,}" for key in keys)]
         for title, counts in _titled(flips, names)
     ]
-    table = ReportTable("", header, rows, left_out(len(names), changed))
+    table = ReportTable("", header, rows, left_out(len(names), changed, first="most changed"))
     return [table_markdown(table).rstrip(), *_examples(flips.examples)]
 
 
@@ -184,7 +184,7 @@ def _flag_rates(result: UnlabelledGateResult) -> list[str]:
     ]
     note = sentences(
         "Brackets hold 95% intervals, each for one group alone.",
-        left_out(len(names), len(result.groups)),
+        left_out(len(names), len(result.groups), first="most changed"),
     )
     table = table_markdown(ReportTable("", header, rows, note)).rstrip()
     return [_matched(result), table, *_examples(result.flips.examples)]
