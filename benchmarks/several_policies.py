@@ -4,7 +4,7 @@ Times are CPU seconds of the whole process, the least of some repeats. ToLD-Br h
 votes but no scores or groups, so its scores are seeded noise around the votes, and its groups come
 from the terms below. It is read from EVENHAND_DATA. The other logs are synthetic.
 
-Run: python benchmarks/several_policies.py [--rows 100000 1000000] [--repeats 3] [--runs 200]
+Run: python benchmarks/several_policies.py [--rows 100000 1000000] [--repeats 2] [--runs 300]
 """
 
 import argparse
@@ -18,7 +18,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-import evenhand
+from evenhand.data.labels import LabelScheme
+from evenhand.data.membership import Membership
+from evenhand.metrics.counts import ContingencyTable
+from evenhand.metrics.equality import Outcomes, equal_rates_p_value
+from evenhand.metrics.intervals import ALPHA
+from evenhand.metrics.multiple import holm
+from evenhand.scoring.predictions import Predictions
 
 POLICIES = ("homophobia", "obscene", "insult", "racism", "misogyny", "xenophobia")
 TERMS = """\
@@ -79,14 +85,18 @@ def compare(name: str, log: pl.DataFrame, repeats: int) -> None:
 
 
 def false_gaps(groups: int, runs: int) -> None:
+    """Only the audit's test and its correction are run, since its intervals take far longer."""
     random, found = np.random.default_rng(0), []
-    policies = {name: f"{name}_score" for name in POLICIES}
     for _ in range(runs):
         log = synthetic(3000, groups, random)
-        result = evenhand.audit(data=log, groups="group", policies=policies)
-        corrected = any(each.gap_found for each in result.policies.values())
-        least = min(each["gap_p_value"] for each in result.uncorrected.values())
-        found.append([corrected, least <= 0.05])
+        names, codes = np.unique(log["group"].to_numpy(), return_inverse=True)
+        members, p_values = Membership.exclusive([*names], codes), []
+        for name in POLICIES:
+            flags = (log[f"{name}_score"] > 0.5).cast(int).to_numpy()
+            rows = Predictions(LabelScheme((0, 1), (1,)), log[name].to_numpy(), flags, members)
+            outcomes = Outcomes.false_positives(ContingencyTable.of(rows))
+            p_values.append(equal_rates_p_value([outcomes]))
+        found.append([min(holm(p_values)) <= ALPHA, min(p_values) <= ALPHA])
     corrected, uncorrected = np.mean(found, axis=0)
     print(f"{groups} groups: a false FPR gap in {corrected:.1%} ({uncorrected:.1%} uncorrected)")
 
@@ -94,8 +104,8 @@ def false_gaps(groups: int, runs: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="*", default=[100_000, 1_000_000])
-    parser.add_argument("--repeats", type=int, default=3, help="0 skips the timings")
-    parser.add_argument("--runs", type=int, default=200, help="0 skips the simulation")
+    parser.add_argument("--repeats", type=int, default=2, help="0 skips the timings")
+    parser.add_argument("--runs", type=int, default=300, help="0 skips the simulation")
     arguments, random = parser.parse_args(), np.random.default_rng(0)
     if arguments.repeats:
         compare("ToLD-Br, 21,000 rows", told_br(random), arguments.repeats)
