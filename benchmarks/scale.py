@@ -60,7 +60,7 @@ def write_sampled_log(name: str, rows: int) -> None:
         score=(flagged + random.random(rows)) / 2,
         weight=np.where(flagged, 5.0, 100.0),
         uneven=random.lognormal(size=rows),
-        stratum=random.integers(50, size=rows) * 2 + flagged,
+        part=random.integers(50, size=rows) * 2 + flagged,
         author=random.integers(10**6, size=rows),
         some=pl.when(is_labelled).then("label"),
     ).write_parquet(name)
@@ -115,7 +115,7 @@ def designs() -> None:
         for options in (
             "--weight=weight",
             "--weight=uneven",
-            "--weight=weight --strata=stratum",
+            "--weight=weight --strata=part",
             "--label=some --partly-labelled",
             "--cluster=author",
         ):

@@ -53,7 +53,9 @@ def test_both_routes_give_a_queues_true_rates(evenhand, tmp_path):
 def test_a_queue_without_weights_is_pointed_out():
     queue = LOG.drop_nulls().filter((pl.col("pred") == 1) | (pl.int_range(380) % 2 == 0))
     gate = package.gate(data=queue, before="pred", after="pred", groups="town")
-    for found in (package.audit(data=queue, **TOWNS), gate):
+    clustered = package.audit(data=queue.with_row_index(), **TOWNS, clusters="index")
+    stratified = package.audit(data=queue, **TOWNS, strata="pred")
+    for found in (package.audit(data=queue, **TOWNS), gate, clustered, stratified):
         assert has(found.warnings, "review queue")
         assert has(found.warnings, "--partly-labelled")
     assert not has(package.audit(data=LOG.fill_null(0), **TOWNS).warnings, "queue")

@@ -35,9 +35,10 @@ def audit_steps(audit: Audit) -> list[str]:
     steps = [audit.fault.remedy] if audit.fault else []
     if audit.gap_found:
         gap = " --gap tpr" if audit.gap_kind == "tpr" else ""
+        same = "groups, weights, strata and clusters," if audit.design else "groups"
         steps.append(
             f"To narrow the gap in this model, run `evenhand repair DATA{gap} --out run` on "
-            "labelled texts, with the same groups and its `--score` or `--model`. To train a new "
+            f"labelled texts, with the same {same} and its `--score` or `--model`. To train a new "
             "one, run `evenhand debias`. Check either with `evenhand gate`."
         )
         if audit.bias_exploratory and audit.gap_kind == "fpr":

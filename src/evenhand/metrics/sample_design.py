@@ -28,6 +28,10 @@ class SampleDesign:
     effective_rows: int
     """Kish's: what the weights alone leave of the labelled rows. Each rate has its own, too."""
 
+    def stands_for_more(self, rows: int) -> bool:
+        """Whether some labelled rows count for more than others, or the whole log was given."""
+        return self.partly_labelled or self.effective_rows < rows
+
     @classmethod
     def of(cls, sample: Predictions) -> Self | None:
         if not sample.has_design:
@@ -72,10 +76,10 @@ def unknown_warnings(
             )
 
 
-def queue_warnings(overall: GroupRates) -> list[str]:
+def queue_warnings(overall: GroupRates, design: SampleDesign | None) -> list[str]:
     """No model in use flags most of its traffic and a quarter of what is harmless."""
     flagged, fpr = overall.flag_rate, overall.fpr
-    if overall.effective_rows or not (flagged and fpr):
+    if (design and design.stands_for_more(overall.rows)) or not (flagged and fpr):
         return []
     if flagged.value <= _QUEUE_FLAG_RATE or fpr.low <= _QUEUE_FPR:
         return []

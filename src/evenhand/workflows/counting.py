@@ -21,7 +21,7 @@ from evenhand.progress import step
 from evenhand.scoring.sources import DecisionColumn, PredictionSource
 from evenhand.workflows.counted import Counted as Counted
 from evenhand.workflows.counted import counted_from
-from evenhand.workflows.design import CLUSTER, MAX_STRATA, STRATUM, WEIGHT, strata_of
+from evenhand.workflows.design import CLUSTER, MAX_STRATA, SAMPLE_STRATA, STRATUM, WEIGHT, strata_of
 from evenhand.workflows.inputs import Columns
 from evenhand.workflows.parallel import in_order
 from evenhand.workflows.tally import LABEL, ROW, SCORE, SQUARES, SUMS, Tally
@@ -93,7 +93,7 @@ class _Counter:
         names += [columns.calendar.column] if columns.calendar else []
         names += columns.votes.columns if columns.votes and not columns.votes_decide else ()
         names += [text] if grouping.infer else []
-        return Wanted(names, [text] if self.with_texts else [], keeps_others=False)
+        return Wanted(names, [*[text] * self.with_texts, *SAMPLE_STRATA], keeps_others=False)
 
     def start(self, source: str) -> Total:
         own = [Tally() for _ in self.sources]

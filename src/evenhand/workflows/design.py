@@ -1,5 +1,6 @@
 """From the columns that say how rows were sampled, to each row's weight, stratum and cluster."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,11 +12,13 @@ from evenhand.arrays import Bools, Floats, Ints, sums_by
 from evenhand.data.labels import filled, whole_number
 from evenhand.errors import InputError, counted, listing, note_if_any, shorten
 from evenhand.io.table import Column, Table
-from evenhand.options import option
+from evenhand.options import both_spellings, option
 from evenhand.scoring.predictions import Predictions
 
 WEIGHT, STRATUM, CLUSTER = "weight", "stratum", "cluster"
 MAX_STRATA = 10_000
+SAMPLE_STRATA = (STRATUM, f"evenhand_{STRATUM}")
+"""The columns in which `sample` may have named its strata."""
 
 _WEIGHT_RANGE = 1e-100, 1e100
 
@@ -72,7 +75,7 @@ class DesignColumns:
     def read(self, chunk: Table) -> tuple[dict[str, pl.Series], list[str]]:
         """A chunk's WEIGHT, STRATUM and CLUSTER, as far as they were named, and any warnings."""
         found: dict[str, pl.Series] = {}
-        warnings: list[str] = []
+        warnings = self.unweighted_warnings(chunk)
         if self.weight:
             found[WEIGHT] = pl.Series(_weights(chunk.column(self.weight, "--weight")))
         if self.strata:
@@ -80,6 +83,20 @@ class DesignColumns:
         if self.cluster:
             found[CLUSTER], warnings = _clusters(chunk.column(self.cluster, "--cluster"))
         return found, warnings
+
+    def unweighted_warnings(self, chunk: Table) -> list[str]:
+        """A file from `sample` is known by its strata's names, even if it looks like no queue."""
+        if self.weight or self.partly_labelled:
+            return []
+        for name in SAMPLE_STRATA:
+            if name in chunk.frame and re.fullmatch(r"s\d+", str(chunk.frame[name].first())):
+                return [
+                    "These rows seem to come from `sample`, which picks more flagged rows than "
+                    "their share, so the rates are not those of the log. Name the column of "
+                    f"weights ({both_spellings('--weight')}) and that of strata "
+                    f"({both_spellings('--strata')})."
+                ]
+        return []
 
     def heaviest(self, chunk: Table, weights: pl.Series) -> tuple[float, str]:
         """A chunk's greatest weight, and where it stands."""

@@ -193,7 +193,8 @@ def _labelled_data(
     table = columns.labelled(whole.take(places) if 0 < len(places) < len(whole) else whole)
     data = columns.dataset(table, scheme)
     if not columns.design:
-        return table, data
+        notes = columns.design.unweighted_warnings(table)
+        return replace(table, warnings=(*table.warnings, *notes)), data
     is_labelled = np.isin(whole.rows, table.rows)
     design = columns.design.of_table(whole, is_labelled)
     if design.weights is not None:

@@ -19,6 +19,7 @@ from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Check, Limits, harm_checks
 from evenhand.metrics.intervals import Estimate, as_json
 from evenhand.metrics.next_steps import debias_steps
+from evenhand.metrics.sample_design import queue_warnings
 from evenhand.metrics.verdict import Verdict, gap_fall, judge
 from evenhand.models.base import TrainedModel, Trainer
 from evenhand.progress import step
@@ -69,6 +70,7 @@ class Evaluation:
         # An audit's advice on a fault names options that only it has, so `faults` words it afresh.
         advice = self.after.fault and self.after.fault.warning
         own = [each for each in self.after.warnings if each != advice]
+        own += [] if self.before.fault else queue_warnings(self.before.overall, self.before.design)
         return tuple(dict.fromkeys(filter(None, chain(first, self.faults, *others, own))))
 
     @property

@@ -111,7 +111,10 @@ class Gate:
         past = past_absolute_limits(new, gap, after, self.absolute_limits)
         ruling = replace(ruling, failures=ruling.failures + past)
         warnings = [_NO_RECALL] * (after.gap_kind == "fpr" and after.overall.recall is None)
-        warnings += [*unknown, *([] if before.fault else queue_warnings(before.overall))]
+        warnings += [
+            *unknown,
+            *([] if before.fault else queue_warnings(before.overall, before.design)),
+        ]
         faults = faults_of({"The new model": after, "The old model": before})
         change = self._change(counted, faults, warnings, has_labels=True)
         return GateResult(before, after, ruling, self.limits, self.absolute_limits, **change)

@@ -12,6 +12,7 @@ from evenhand.data.membership import Membership
 from evenhand.metrics.counts import MIN_ROWS, ContingencyTable, with_totals
 from evenhand.metrics.intervals import Estimate, proportion
 from evenhand.render.formats import percent, points
+from evenhand.render.rates import ALL_ROWS, IN_NO_GROUP
 from evenhand.render.table import ReportTable, sentences
 from evenhand.render.terminal import MAX_TERMINAL_ROWS, table_view
 from evenhand.scoring.predictions import Predictions
@@ -82,7 +83,7 @@ def forecast_view(
     groups: dict[str, Forecast], in_no_group: Forecast | None, overall: Forecast
 ) -> RenderableType:
     shown = sorted(groups.items(), key=lambda item: -item[1].rows)[:MAX_TERMINAL_ROWS]
-    shown += [("(no group)", in_no_group)] if in_no_group else []
+    shown += [(IN_NO_GROUP, in_no_group)] if in_no_group else []
     rows = [
         [
             name,
@@ -92,7 +93,7 @@ def forecast_view(
             f"{points(each.fpr_margin)} ({points(each.random_fpr_margin)})",
             f"{points(each.recall_margin)} ({points(each.random_recall_margin)})",
         ]
-        for name, each in [*shown, ("(all)", overall)]
+        for name, each in [*shown, (ALL_ROWS, overall)]
     ]
     note = sentences(
         "± is half the likely width of the 95% interval, in points. In brackets is that of a "
