@@ -8,7 +8,7 @@ import os
 import statistics
 import tempfile
 
-from scale import EVENHAND, made, measured
+from scale import EVENHAND, cost, made
 
 ROWS = 10**7
 
@@ -24,14 +24,6 @@ def write_log(name: str, rows: int) -> None:
     log = {"id": np.arange(rows), "group": groups, "label": label * 1, "pred": (score > 0.5) * 1}
     frame = pl.DataFrame(log | {"score": score.round(4)})
     (frame.write_csv if name.endswith(".csv") else frame.write_parquet)(name)
-
-
-def cost(command: list[str]) -> tuple[float, float]:
-    """CPU seconds, which other work on the machine disturbs least, and peak megabytes."""
-    before = os.times()
-    _, memory = measured(*command)
-    after = os.times()
-    return sum(after[2:4]) - sum(before[2:4]), memory
 
 
 def main() -> None:

@@ -36,6 +36,14 @@ def measured(*command: str) -> tuple[float, float]:
     return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
 
 
+def cost(command: list[str]) -> tuple[float, float]:
+    """CPU seconds, which other work on the machine disturbs least, and peak megabytes."""
+    before = os.times()
+    _, memory = measured(*command)
+    after = os.times()
+    return sum(after[2:4]) - sum(before[2:4]), memory
+
+
 def write_log(name: str, rows: int) -> None:
     import numpy as np
     import polars as pl
@@ -110,19 +118,23 @@ def audit() -> None:
 
 def designs() -> None:
     log = made(write_sampled_log, "sampled.parquet", 10**7)
+    cases = (
+        "",
+        "--weight=weight",
+        "--weight=uneven",
+        "--weight=weight --strata=part",
+        "--label=some --partly-labelled",
+        "--cluster=author",
+    )
     for source in ("--pred=pred", "--score=score"):
         plain = [*EVENHAND, "audit", log, "--group=group", source]
-        for options in (
-            "--weight=weight",
-            "--weight=uneven",
-            "--weight=weight --strata=part",
-            "--label=some --partly-labelled",
-            "--cluster=author",
-        ):
-            pairs = [(*measured(*plain, *options.split()), *measured(*plain)) for _ in range(3)]
-            ours, memory, bare, _ = map(statistics.median, zip(*pairs, strict=True))
-            print(f"audit {source} {options}: {ours:.1f} s and {memory:.0f} MB, ", end="")
-            print(f"{ours / bare:.2f} times a plain audit ({bare:.1f} s)", flush=True)
+        rounds = [[cost([*plain, *options.split()]) for options in cases] for _ in range(3)]
+        costs = [
+            [*map(statistics.median, zip(*each, strict=True))] for each in zip(*rounds, strict=True)
+        ]
+        for options, (seconds, memory) in zip(cases, costs, strict=True):
+            print(f"audit {source} {options}: {seconds:.1f} CPU s and {memory:.0f} MB, ", end="")
+            print(f"{seconds / costs[0][0]:.2f} times a plain audit", flush=True)
 
 
 def members() -> None:

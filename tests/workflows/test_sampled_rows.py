@@ -5,13 +5,16 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from metrics.designs import BINARY
 
 import evenhand as package
 from evenhand import InputError
+from evenhand.data.membership import Membership
 from evenhand.io import reader
 from evenhand.io.table import table_in_memory
+from evenhand.scoring.predictions import Predictions
 from evenhand.workflows import tally
-from evenhand.workflows.design import DesignColumns
+from evenhand.workflows.design import DesignColumns, stand_in_factors, strata_of_log
 
 
 def cells(*rows):
@@ -89,6 +92,16 @@ def test_the_gate_weighs_a_log_by_both_models_decisions():
     assert not found.passed
     assert found.after.overall.flag_rate.value == pytest.approx(log["new"].mean())
     assert found.after.overall.fpr.value == pytest.approx((40 + 290) / 910, abs=0.01)
+
+
+def test_a_new_models_rare_flags_are_not_lost_in_a_thinly_labelled_log():
+    """In each of 200 towns it flags 10 of 500 rows that the old one passed. 4% get a label."""
+    at = np.arange(100_000)
+    groups, flags = Membership.exclusive([*map(str, range(200))], at // 500), at % 500 < 10
+    models = [Predictions(BINARY, at * 0, each * 1, groups) for each in (at < 0, flags)]
+    is_labelled = np.random.default_rng(0).random(len(at)) < 0.04
+    weights = stand_in_factors(strata_of_log(models, is_labelled), at * 0 + 1.0, is_labelled)
+    assert np.average(flags, weights=weights * is_labelled) == pytest.approx(0.02, abs=0.005)
 
 
 def test_blank_labels_reweight_their_stratum():

@@ -20,6 +20,7 @@ from evenhand.metrics.verdict import Verdict, rows_to_settle
 if TYPE_CHECKING:
     from evenhand.metrics.audit import Audit
     from evenhand.metrics.gate import GateDecision
+    from evenhand.metrics.sample_design import SampleDesign
     from evenhand.metrics.trend import Trend
 
 ROWS_OF = {"fpr": "harmless rows", "recall": "rows that should be flagged", "accuracy": "rows"}
@@ -35,11 +36,11 @@ def audit_steps(audit: Audit) -> list[str]:
     steps = [audit.fault.remedy] if audit.fault else []
     if audit.gap_found:
         gap = " --gap tpr" if audit.gap_kind == "tpr" else ""
-        same = "groups, weights, strata and clusters," if audit.design else "groups"
         steps.append(
             f"To narrow the gap in this model, run `evenhand repair DATA{gap} --out run` on "
-            f"labelled texts, with the same {same} and its `--score` or `--model`. To train a new "
+            f"labelled texts, with the same groups and its `--score` or `--model`. To train a new "
             "one, run `evenhand debias`. Check either with `evenhand gate`."
+            + _same_design(audit.design)
         )
         if audit.bias_exploratory and audit.gap_kind == "fpr":
             named = listing(map(_quoted, audit.minority), 3)
@@ -138,6 +139,17 @@ def debias_steps(
         "them with `--test`.",
         f"Without new labels, test on five times as many rows: {folds}.",
     ]
+
+
+def _same_design(design: SampleDesign | None) -> str:
+    if design is None:
+        return ""
+    if design.partly_labelled:
+        return (
+            " In place of `--partly-labelled`, give `repair` and `debias` `--strata` with a column "
+            "that joins each row's group and decision."
+        )
+    return " Give each the same `--weight`, `--strata` or `--cluster`."
 
 
 def repair_steps(

@@ -1,5 +1,6 @@
 """From the columns that say how rows were sampled, to each row's weight, stratum and cluster."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +22,9 @@ SAMPLE_STRATA = (STRATUM, f"evenhand_{STRATUM}")
 """The columns in which `sample` may have named its strata."""
 
 _WEIGHT_RANGE = 1e-100, 1e100
+_CLEAR_Z = 3.5
+_EMPTY_CHANCE = 0.01
+"""A part of a stratum that is likelier than this to get no label does not stand alone."""
 
 
 @dataclass(frozen=True)
@@ -171,18 +175,28 @@ def strata_of(column: Column) -> tuple[list[str], Ints]:
 def strata_of_log(models: Sequence[Predictions], is_labelled: Bools) -> Ints:
     """A stratum for each combination of groups and decisions.
 
-    A queue comes from the first model. Where some of a later model's decisions have no label,
-    the first one's alone must do.
+    A queue comes from the first model, so a later model's decisions only divide its strata, where
+    each part can expect some labels. To divide wherever a rare part happened to get one would
+    count that part in full or not at all, and so too little on the whole.
     """
     first = models[0]
-    classes = len(first.scheme.classes)
-    coarse = fine = (first.groups.codes + 1) * classes + first.decisions
-    for model in models[1:]:
-        fine = fine * len(model.scheme.classes) + model.decisions
-    if len(models) > 1:
-        lacking = np.isin(coarse, coarse[~np.isin(fine, fine[is_labelled])])
-        fine = np.where(lacking, -1 - coarse, fine)
-    return np.unique(fine, return_inverse=True)[1]
+    coarse = (first.groups.codes + 1) * len(first.scheme.classes) + first.decisions
+    coarse = np.unique(coarse, return_inverse=True)[1]
+    if len(models) == 1:
+        return coarse
+    shape = [len(each.scheme.classes) for each in models]
+    decisions = np.ravel_multi_index([each.decisions for each in models], shape)
+    fine = np.unique(coarse * math.prod(shape) + decisions, return_inverse=True)[1]
+    rows, labels = first.mass, first.mass * is_labelled
+    shares = (sums_by(coarse, labels) / sums_by(coarse, rows))[coarse]
+    is_thin = sums_by(fine, labels) == 0
+    # If the later models' decisions swayed the labelling too, even a rare part must stand apart.
+    surplus = sums_by(decisions, labels - rows * shares)
+    variance = sums_by(decisions, rows * shares * (1 - shares))
+    if (surplus**2 <= _CLEAR_Z**2 * (variance + 1)).all():
+        is_thin |= sums_by(fine, rows * np.log1p(-shares.clip(0, 0.999))) > math.log(_EMPTY_CHANCE)
+    is_whole = np.isin(coarse, coarse[is_thin[fine]])
+    return np.unique(np.where(is_whole, -1 - coarse, fine), return_inverse=True)[1]
 
 
 def stand_in_factors(strata: Ints, mass: Floats, is_labelled: Bools) -> Floats:

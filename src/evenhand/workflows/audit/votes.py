@@ -41,7 +41,7 @@ def with_votes(finding: Finding, audit: "AuditResult") -> Finding:
     if changed:
         clauses.append(f"The finding changes {changed}, so it may rest on disputed labels")
     if unclear:
-        clauses.append(f"Too few rows are left to confirm it or rule it out {unclear}")
+        clauses.append(f"Too few rows are left to tell whether the finding holds {unclear}")
     if not changed and not unclear:
         clauses.append("The finding is the same however the annotators' votes are counted")
     return replace(finding, clause=". ".join(clauses))
