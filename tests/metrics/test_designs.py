@@ -110,6 +110,16 @@ def test_the_scale_of_the_weights_changes_nothing(rows, scale):
     assert reports(rows.with_columns(pl.col("weights") * scale)) == pytest.approx(reports(rows))
 
 
+def test_the_digest_follows_the_weights_and_not_the_order(rows):
+    def digest(frame):
+        found = evenhand.audit(data=frame, y_pred="pred", groups="group", weights="weights")
+        return found.provenance.data_sha256
+
+    rows = rows.with_columns(pl.col("weights") / 7)
+    assert digest(rows) == digest(rows.reverse())
+    assert digest(rows) != digest(rows.with_columns(pl.col("weights") + pl.col("pred")))
+
+
 def test_a_log_that_is_all_labelled_gives_the_plain_intervals(rows):
     given = {"data": rows, "y_pred": "pred", "groups": "group"}
     plain, log = evenhand.audit(**given), evenhand.audit(**given, partly_labelled=True)

@@ -41,9 +41,12 @@ class Provenance:
 def digest_of(table: ContingencyTable) -> str:
     """A SHA-256 of what an audit counts, whatever the format and the order of its rows."""
     members = np.delete(table.members, UNGROUPED, axis=1)
-    columns = (members, table.labels, table.predictions, table.counts)
-    counted = sorted(np.column_stack(columns).astype(np.int64).tolist())
-    return hashlib.sha256(ascii((table.names, counted)).encode()).hexdigest()
+    columns = (members, table.labels, table.predictions, table.unweighted().counts)
+    counted = np.column_stack(columns).astype(np.int64).tolist()
+    if table.design:
+        # The last digits of a sum of weights depend on the order of the rows.
+        counted = [[*cell, f"{mass:.7g}"] for cell, mass in zip(counted, table.counts, strict=True)]
+    return hashlib.sha256(ascii((table.names, sorted(counted))).encode()).hexdigest()
 
 
 def provenance_table(provenance: Provenance) -> ReportTable:

@@ -350,7 +350,7 @@ def _audited(counted: Counted, name: str, columns: Columns, policies: int) -> Au
     gap = columns.gap_for(predictions.scheme, predictions.groups)
     found = measure(predictions, gap, minority_is_fixed=bool(gap.minority)).warned(counted.warnings)
     found = found if found.fault else found.warned(queue_warnings(found.overall, found.design))
-    digest = digest_of(gap.table(predictions).unweighted())
+    digest = digest_of(gap.table(predictions))
     return AuditResult(
         **vars(found),
         provenance=Provenance(name, digest, source.describe()),
