@@ -87,6 +87,6 @@ def queue_warnings(overall: GroupRates, design: SampleDesign | None) -> list[str
         f"These rows look like a review queue: {flagged.value:.0%} of them were flagged, and "
         f"{fpr.value:.0%} of the harmless ones. If flagged rows were likelier to get a label, "
         "the false positive rates and recalls here are far too high. Then say how many rows each "
-        f"stands for ({both_spellings('--weight')}), or give the whole log, with the other labels "
-        f"blank ({both_spellings('--partly-labelled')})."
+        f"stands for ({both_spellings('--weight')}), or audit or gate the whole log, with the "
+        f"other labels blank ({both_spellings('--partly-labelled')})."
     ]

@@ -115,7 +115,7 @@ class _Reading:
             _, strata = strata_of(self.total.column(frame, STRATUM))
         elif design.partly_labelled:
             models = [self._decided(frame, each) for each in range(len(self.sources))]
-            strata = strata_of_log([replace(e, counts=found.counts) for e in models], is_labelled)
+            strata = strata_of_log(models, is_labelled)
             if found.times is not None:
                 # The share that gets a label changes with the team, and with the queue's length.
                 periods = np.unique(found.times, return_inverse=True)[1]
