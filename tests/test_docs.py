@@ -3,9 +3,9 @@ import runpy
 import shlex
 from pathlib import Path
 
-import polars as pl
 import pytest
 
+from evenhand.data.sample import scored_forum
 from evenhand.methods.registry import METHODS
 
 ROOT = Path(__file__).parents[1]
@@ -77,9 +77,14 @@ def test_the_first_examples_of_the_guides_run(evenhand):
     assert Path("audit.html").is_file()
 
 
-def test_the_readmes_commands_run(evenhand, real_data, forum_file):
-    forum = pl.read_csv(forum_file)
-    forum.write_csv("comments.csv")
-    forum.with_columns(flagged=pl.col("label").shuffle(0)).write_csv("log.csv")
+def test_the_python_of_the_repair_guide_runs():
+    names = {}
+    exec(code_in(DOCS / "guides" / "repair.md", "python"), names)
+    assert names["flags"] == names["same"].tolist()
+
+
+def test_the_readmes_commands_run(evenhand, real_data):
+    for seed, name in enumerate(("labelled.csv", "newer.csv")):
+        scored_forum(2000, seed).write_csv(name)
     run_commands_in(ROOT / "README.md", evenhand)
     assert all(Path(name).is_file() for name in ("audit.html", "scored.csv", "run/report.html"))
