@@ -149,7 +149,10 @@ def _group_limits(task: Task) -> list[tuple[object, float, str]]:
         return np.interp(sizes, np.sort(known), flags[np.argsort(known)])
 
     rise = GroupMetric(lambda tp, fp, fn, tn: (fp - baseline_flags(0, fp + tn)) / (fp + tn), "rise")
-    kept = GroupMetric(lambda tp, fp, fn, tn: tp / baseline_flags(1, tp + fn), "recall kept")
+    # A group in which the baseline catches nothing has no recall to lose.
+    kept = GroupMetric(
+        lambda tp, fp, fn, tn: (tp + 1e-9) / (baseline_flags(1, tp + fn) + 1e-9), "recall kept"
+    )
     return [(rise.max, 1e-9, "<"), (kept.min, 0.9, ">")]
 
 

@@ -84,7 +84,7 @@ def table(experiment: ExperimentData, runs: list[Run]) -> str:
                 method,
                 *(change(method, key) for key in ("of means", "gap")),
                 *(f"{100 * fpr:.1f} / {100 * recall:.1f}" for fpr, recall in rates),
-                str(len(broken)) + (f" ({broken[0]})" if len(broken) == 1 else ""),
+                str(len(broken)) + (f" ({'; '.join(broken)})" if len(broken) in (1, 2) else ""),
                 f"{outcomes['improved']}, {outcomes['harmful']}",
             ]
         )

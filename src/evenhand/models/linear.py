@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 # Conjugate-gradient steps. A direction need only be rough, since the search sets its length.
 _CG_STEPS = 7
+_EMBEDDING_SCALE = 3.0
 
 # Below this share of flagged rows, balance=auto weighs flagged and harmless rows alike in all.
 RARE_SHARE = 1 / 3
@@ -79,8 +80,8 @@ class LinearRows:
             for rows in (self.is_positive, ~self.is_positive)
         )
         ratios = np.log(positive / positive.sum() * negative.sum() / negative)
-        # An embedding has a value in every row, so counting says nothing about it.
-        ratios[positive + negative - 2 == len(self.is_positive)] = 1
+        # An embedding has a value in every row, so it counts as a telling n-gram does.
+        ratios[positive + negative - 2 == len(self.is_positive)] = _EMBEDDING_SCALE
         scaled = self.features.copy()
         scaled.data *= ratios.astype(scaled.dtype)[scaled.indices]
         return np.asarray(replace(self, features=scaled).fit() * np.append(ratios, 1))

@@ -156,9 +156,12 @@ def brief_change_table(
 
 
 def side_by_side(audits: Sequence[Audit], names: list[str]) -> list[tuple[str, list[GroupRates]]]:
-    groups = [
-        (group_title(audits[0], name), [audit.groups[name] for audit in audits]) for name in names
-    ]
+    def title(name: str) -> str:
+        # A group that only the first model over-flags is no longer the one to look at.
+        is_still = all(is_minority(audit, name) for audit in audits)
+        return group_title(audits[0], name) if is_still else name
+
+    groups = [(title(name), [audit.groups[name] for audit in audits]) for name in names]
     if audits[0].groups and audits[0].ungrouped:
         groups.append((IN_NO_GROUP, [audit.in_no_group for audit in audits]))
     return [*groups, (ALL_ROWS, [audit.overall for audit in audits])]
