@@ -24,7 +24,7 @@ from evenhand.models.linear import LinearTrainer
 from evenhand.workflows.debias.run import run_debias
 from evenhand.workflows.repair.run import run_repair
 
-FIRST_SEED = 300
+FIRST_SEED = 310
 _LABELLED_ROWS, _TRAFFIC_ROWS = 1500, 20_000
 # The traffic is a sample too, so a limit counts as truly broken only past this.
 _TOLERANCE = 0.01

@@ -166,8 +166,8 @@ def repair_steps(
         live = "--before-score COL" if needs_scores else "--before LIVE"
         return [
             "Before it ships, check it on rows that it has not seen: "
-            f"`evenhand gate DATA {live} --after RUN/model`, with the same groups and your "
-            "`--before-threshold`."
+            f"`evenhand gate DATA {live} --after RUN/model`, with the same groups, any weights or "
+            "clusters, and your `--before-threshold`."
         ]
     if verdict.outcome == "harmful":
         worst = next(check for check in broken if check.beyond_noise)

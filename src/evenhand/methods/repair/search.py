@@ -47,6 +47,8 @@ _FEWEST_UNGROUPED, _MOST_SPLIT_GROUPS = 5, 2
 # The frozen model always has a say, so a higher score never makes a text less likely to be flagged.
 _LEAST_BASE_WEIGHT = 0.05
 _STACKING_PENALTY = 1.0
+# How much gap a wider margin is worth.
+_PRICE_OF_SAFETY = 0.01
 # In units of the frozen log-odds, once those have the spread of the corrected ones.
 _SPOTLESS_TRUST = 2.0
 
@@ -184,7 +186,11 @@ class MixSearch:
 
 
 def _simplest(trials: Sequence[Trial[Mix]], held_out: HeldOut) -> Trial[Mix] | None:
-    """A candidate that takes no notice of groups wins if it does as well."""
+    """A candidate that takes no notice of groups wins if it does as well.
+
+    So does the last, whose margin is widest: amounts that were tuned on these rows keep the limits
+    a little less well on others.
+    """
     if (best := choose(trials, held_out)) is None:
         return None
     blind = [
@@ -194,7 +200,10 @@ def _simplest(trials: Sequence[Trial[Mix]], held_out: HeldOut) -> Trial[Mix] | N
         and trial.is_usable
         and trial.gap <= best.gap + held_out.closed
     ]
-    return blind[-1] if blind else best
+    if blind:
+        return blind[-1]
+    widest = trials[-1]
+    return widest if widest.is_usable and widest.gap <= best.gap + _PRICE_OF_SAFETY else best
 
 
 def _stack(inputs: Inputs, targets: Bools, weights: Floats, frozen: Mix) -> Mix:
