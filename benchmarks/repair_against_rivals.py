@@ -17,7 +17,7 @@ from tables import Run, measured, resumed, table
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.dataset import Dataset
-from evenhand.methods.repair.search import Inputs, MixSearch
+from evenhand.methods.repair.search import Inputs, MixSearch, matching_cut
 from evenhand.models.linear import logistic_regression
 from evenhand.workflows.repair.run import Fitted, fit_repair
 
@@ -32,12 +32,11 @@ def one_split(case: Case, features: str | None, with_rivals: bool, seed: int) ->
     # The repair's decisions come from the model that ships, as a user would call it.
     model = fitted.result.model
     model = model.given(experiment.scores[1]) if model.needs_scores else model
-    decisions = {
-        "Baseline": (base[:, 0] > 0).astype(int),
-        "repair": model.scheme.flagged[model.decide(model.predict_proba(test.texts))],
-        "Threshold control": inputs.log_odds(fitted.choice.threshold) > 0,
-        "Retrained control": inputs.log_odds(fitted.choice.retrained) > 0,
-    }
+    flags = model.scheme.flagged[model.decide(model.predict_proba(test.texts))]
+    decisions = {"Baseline": (base[:, 0] > 0).astype(int), "repair": flags}
+    controls = {"Threshold": base[:, 0], "Retrained": inputs.log_odds(fitted.choice.retrained)}
+    for name, log_odds in controls.items():
+        decisions[f"{name} control"] = log_odds > matching_cut(test, log_odds, flags)
     if with_rivals:
         decisions |= _rivals(fitted, test, inputs, seed)
     return measured(test, decisions, experiment.gap, experiment.gap)

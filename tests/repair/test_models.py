@@ -138,6 +138,47 @@ def test_many_classes_are_repaired_under_the_tpr_gap(tmp_path):
     assert after.overall.accuracy.value > before.overall.accuracy.value
 
 
+def test_two_equal_classes_are_repaired_under_the_tpr_gap():
+    history, rows = (occupations(2400, seed).filter(pl.col("label") != "pilot") for seed in (0, 1))
+    history = history.filter(~pl.col("text").str.contains("bedside|suture"))
+    live = make_pipeline(TfidfVectorizer(min_df=2), logistic_regression(1))
+    live.fit(history["text"].to_list(), history["label"].to_list())
+    result = library.repair(data=rows, groups="gender", model=live, gap="tpr")
+    accuracy = live.score(rows["text"].to_list(), rows["label"].to_list())
+    assert result.before.overall.accuracy.value == pytest.approx(accuracy)
+    assert result.after.gap.value < result.before.gap.value / 2
+
+
+def test_a_repair_never_overwrites_what_it_rests_on(evenhand, files, forum_run):
+    shutil.copytree(forum_run / "model", "first/model")
+    evenhand("repair", *files[:-2], "--model", "first/model", "--out", "second")
+    ended = evenhand("repair", *files[:-2], "--model", "second/model", "--out", "first", status=2)
+    assert "first/model" in ended.err
+
+    evenhand("repair", *files[:-2], "--model", "second/model", "--out", "third")
+    shutil.rmtree("first")
+    Path("third").rename("first")
+    ended = evenhand("predict", "second/model", "new.csv", "--out", "scored.csv", status=2)
+    assert "leads back to this folder" in ended.err
+
+
+def test_a_project_that_is_moved_whole_keeps_working(evenhand, files, pipeline, monkeypatch):
+    Path("project/models").mkdir(parents=True)
+    skops.dump(pipeline, "project/models/live.skops")
+    with monkeypatch.context() as patch:
+        patch.chdir("project")
+        options = "--group", "community", "--test", "../new.csv", "--model", "models/live.skops"
+        evenhand("repair", "../old.csv", *options, "--out", "run")
+    Path("project").rename("moved")
+    evenhand("predict", "moved/run/model", "new.csv", "--out", "scored.csv")
+    assert len(pl.read_csv("scored.csv")) == 2000
+
+
+def test_a_repair_does_not_replace_a_debias_run(evenhand, files, forum_run):
+    shutil.copytree(forum_run, "run")
+    assert "holds a baseline" in evenhand("repair", *files, "--score", "score", status=2).err
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_a_folder_in_format_1_finds_its_base_and_gives_its_recorded_scores():
     recorded = pl.read_json(FORMAT_1 / "repaired-model" / "recorded.json")

@@ -251,3 +251,38 @@ def test_a_small_group_that_is_plainly_over_flagged_is_repaired(forum):
     result = library.repair(data=rows, test=rows, groups="community", scores="score")
     assert "fpr" in result.before.groups["skaters"].too_small
     assert result.after.gap.value < result.before.gap.value / 2
+
+
+@pytest.mark.parametrize("threshold", [0.3, 0.5])
+def test_a_text_unlike_the_labelled_ones_is_not_flagged_against_its_score(forum, threshold):
+    model = on_test_rows(forum, threshold=threshold)[0].model
+    texts = ["", "hello", "Good morning everyone", "The committee meets in May."]
+    assert model.predict(texts, scores=[0.01] * 4) == [0] * 4
+
+
+def test_the_controls_have_the_repairs_recall_on_the_rows_that_judge_it(forum):
+    result, _ = on_test_rows(forum)
+    assert {each.overall.tp for each in result.controls.values()} == {result.after.overall.tp}
+
+
+@pytest.mark.parametrize("words", [("no", "yes"), ("ok", "rude")])
+def test_decisions_may_be_words(forum, words):
+    names = dict(enumerate(("ok", "rude")))
+    decision = (pl.col("score") > 0.5).cast(int).replace_strict(dict(enumerate(words)))
+    named = [rows.with_columns(pl.col("label").replace_strict(names)) for rows in forum]
+    result, new = on_test_rows(named, decision, positive="rude")
+    expected = ["rude" if each > 0.5 else "ok" for each in forum[1]["score"]]
+    assert result.baseline.predict(new["text"], scores=new["score"]) == expected
+
+
+def test_scores_past_1_need_a_threshold(forum):
+    with pytest.raises(InputError, match=r"run from .* to 9\d.*Pass that score as threshold="):
+        on_test_rows(forum, 100 * pl.col("score"))
+
+
+def test_a_stray_group_is_named_as_what_leaves_the_gap_open(forum):
+    old, new = forum
+    stray = new.filter(label=0)[:1].with_columns(community=pl.lit("bakres"), text=pl.lit("hi"))
+    result, _ = on_test_rows((old, pl.concat([new, stray])))
+    assert result.verdict.outcome == "inconclusive"
+    assert '"bakres" leaves the gap open' in result.next_steps[0]

@@ -54,7 +54,7 @@ def demo(out: Path) -> None:
 @command(
     o.DATA,
     o.OUT_FOLDER,
-    Option("--score scores", "COL", "Repair this column of scores, or of decisions as 0 and 1."),
+    Option("--score scores", "COL", "Repair this column of scores, or of decisions."),
     Option("--model", "REF", f"Repair a model. {o.REF_HELP}"),
     Option(
         "--threshold",

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 ROWS_OF = {"fpr": "harmless rows", "recall": "rows that should be flagged", "accuracy": "rows"}
 
+_STRAY_ROWS = 10
+_GREW = "Do not ship this model: the gap grew, beyond noise."
 # A difference too small to be worth labelling for: it is bounded, and not chased.
 _NEGLIGIBLE = 0.02
 _MAX_STEPS = 4
@@ -130,6 +132,8 @@ def debias_steps(
             "Keep the baseline, or see what other methods cost with `evenhand compare DATA "
             "--method auto reweigh cda-swap --out DIR`.",
         ]
+    if _has_grown(verdict):
+        return [f"{_GREW} Try another `--method`."]
     if is_pooled:
         return _label_to_settle(verdict, before, "debias") or ["Try another `--method`."]
     if not verdict.more_rows:
@@ -175,6 +179,8 @@ def repair_steps(
             f"Do not ship this model: it breaks the limit on the {_plain(worst.name)}. Label more "
             "rows like those that judged it, and run `evenhand repair` again."
         ]
+    if _has_grown(verdict):
+        return [f"{_GREW} Keep your model as it is."]
     if verdict.outcome == "unchanged" and not before.gap_found:
         return [*_label_more(before, before.main_rate), "Keep your model as it is."]
     if verdict.outcome == "unchanged":
@@ -186,8 +192,20 @@ def repair_steps(
     return [*_label_to_settle(verdict, before, "repair"), *encoder] or ["Keep your model as it is."]
 
 
+def _has_grown(verdict: Verdict) -> bool:
+    return verdict.gap_fall is not None and verdict.gap_fall.high < 0
+
+
 def _label_to_settle(verdict: Verdict, before: Audit, command: str) -> list[str]:
     broken = [check for check in verdict.checks if check.is_broken]
+    rate = before.main_rate
+    stray = [name for name, group in before.groups.items() if group.rows_under(rate) < _STRAY_ROWS]
+    if stray and not (verdict.gap_fall and verdict.gap_fall.low > 0):
+        return [
+            f"With under {_STRAY_ROWS} {ROWS_OF[rate]}, {listing(map(_quoted, stray), 3)} leaves "
+            "the gap open, whatever the others do. Merge such a group with another, leave it "
+            f"blank, or label more of its rows. Then run `evenhand {command}` again."
+        ]
     if not verdict.more_rows:
         return []
     return [

@@ -1,7 +1,9 @@
 """The user's own model, as a repair reads it, records it, and finds it again."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +30,7 @@ _COPY = "base"
 # Another device, or half precision, moves a score by less. Any retraining moves it by more.
 _MEAN_TOLERANCE, _MAX_TOLERANCE = 0.005, 0.05
 _EDGE = 1e-12
+_BEING_OPENED: ContextVar[tuple[Path, ...]] = ContextVar("being opened", default=())
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +63,7 @@ class FrozenModel:
         source = ModelSource(
             "", self.reference, self.threshold, labels, positive, own_cut=self.own_cut
         )
-        if not scheme.positive and source.match.labels is None:
+        if not scheme.positive and None in map(scheme.index, self.model.classes):
             raise InputError(
                 f"The model's classes ({listing(self.model.classes)}) are not the labels "
                 f"({listing(scheme.classes)}). Give both the same names."
@@ -180,7 +183,8 @@ class FrozenModel:
         frozen = replace(frozen, own_cut=saved.get("own_cut"))
         try:
             # Opening a hosted model makes no call, and shows at once whether it may be used.
-            _ = frozen.model
+            with _opening(folder):
+                _ = frozen.model
             now, then = frozen._fingerprint(saved["probes"]), np.array(saved["probe_scores"])
         except InputError as error:
             raise InputError(f"{folder} corrects {name}, which cannot be used. {error}") from error
@@ -219,6 +223,17 @@ class FrozenModel:
         return _importable(given)
 
 
+@contextmanager
+def _opening(folder: Path) -> Iterator[None]:
+    if (place := folder.resolve()) in _BEING_OPENED.get():
+        raise InputError("That leads back to this folder. Restore the model that was there.")
+    token = _BEING_OPENED.set((*_BEING_OPENED.get(), place))
+    try:
+        yield
+    finally:
+        _BEING_OPENED.reset(token)
+
+
 def _named(name: str, revision: str | None) -> dict[str, Any]:
     """A path is recorded in full, and a hub model with its commit."""
     if name.startswith("python:"):
@@ -252,6 +267,7 @@ def _find(folder: Path, saved: dict[str, Any]) -> str:
         path,
         Path(saved["as_given"]),
         *(each / path.name for each in (folder, folder.parent)),
+        *(each / saved["as_given"] for each in folder.absolute().parents),
     ]
     for place in places:
         if place.exists() and place.resolve() != folder.resolve():

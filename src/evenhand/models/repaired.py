@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from evenhand.arrays import Floats
-from evenhand.data.labels import Label, LabelScheme
+from evenhand.data.labels import Label, LabelScheme, truth_values
 from evenhand.errors import InputError, counted
 from evenhand.io.table import Column, as_column
 from evenhand.models.base import TrainedModel
@@ -51,7 +51,7 @@ class RepairedModel(TrainedModel):
     def given(self, scores: Column) -> Model:
         if self.base is not None or self.scale is None:
             return super().given(scores)
-        numbers = scores_in(scores, self.scale.threshold)
+        numbers = scores_or_decisions(scores, self.scale.threshold, self.scheme)
         return self._with(base_scores=numbers, notes=self.scale.check(numbers, scores))
 
     def predict_proba(self, texts: Iterable[str | None], scores: Any = None) -> Floats:
@@ -131,6 +131,19 @@ class RepairedModel(TrainedModel):
             correction and Correction.read(folder, correction),
             float(settings["shift"]),
         )
+
+
+def scores_or_decisions(column: Column, threshold: float, scheme: LabelScheme) -> Floats:
+    """Decisions, as labels or as yes and no, become 0 and 1."""
+    try:
+        return scores_in(column, threshold)
+    except InputError:
+        spellings, codes = column.distinct()
+        known = [at for at in map(scheme.index, spellings) if at is not None]
+        flags = scheme.flagged[known] if len(known) == len(spellings) else truth_values(spellings)
+        if flags is None or (codes < 0).any():
+            raise
+        return np.array(flags, dtype=np.float64)[codes]
 
 
 def base_log_odds(scores: Floats, scale: ScoreScale | None) -> Floats:

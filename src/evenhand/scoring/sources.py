@@ -292,11 +292,6 @@ class ModelSource(PredictionSource):
     def outputs(self, chunk: Table) -> Outputs:
         model, texts = self.model_for(chunk), self._texts(chunk)
         probabilities, match = model.predict_proba(texts), self.match
-        if self.threshold is not None and not model.gives_scores:
-            raise InputError(
-                f"{self.handle.name} gives verdicts without log-probabilities, so there is no "
-                f"score to cut. Leave out {option(self.threshold_flag)}."
-            )
         scores, own = self._scores(probabilities), self._own_decisions(texts, probabilities)
         warnings = [*reading_warnings(model, texts), *training_row_warnings(model, texts)]
         flags = is_flagged(scores, self.cut) if own is None else match.flagged[own]
@@ -356,6 +351,11 @@ class ModelSource(PredictionSource):
 
     def _scores(self, probabilities: Floats) -> Floats:
         model, flagged = self.handle.model, self.match.flagged
+        if self.threshold is not None and not model.gives_scores:
+            raise InputError(
+                f"{self.handle.name} gives verdicts without log-probabilities, so there is no "
+                f"score to cut. Leave out {option(self.threshold_flag)}."
+            )
         if (flagged == model.scheme.flagged).all():
             return model.scores(probabilities)
         return flagged_scores(model, probabilities, flagged)

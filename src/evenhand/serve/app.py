@@ -243,11 +243,11 @@ def _with_scores(model: Model, scores: list[float] | None, texts: int, key: str)
     """Any other model passes over the key, as it does over every key that it has no use for."""
     if not model.needs_scores:
         return model
-    if scores is None or len(scores) != texts:
-        raise HTTPException(
-            422,
-            f'This model corrects another model\'s scores. Send "{key}" too: one for each text.',
-        )
+    if scores is None:
+        raise HTTPException(422, f'This model corrects another model\'s scores. Send "{key}" too.')
+    if len(scores) != texts:
+        sent = f"{counted(texts, 'text')} and {counted(len(scores), 'score')}"
+        raise HTTPException(422, f"The request has {sent}. Send one score for each text.")
     try:
         return model.given(as_column(scores, key))
     except InputError as error:

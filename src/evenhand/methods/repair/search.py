@@ -95,11 +95,10 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Choice:
-    """What a search gave, with the two controls at the same recall."""
+    """What a search gave, with the plain correction at the same recall."""
 
     mix: Mix | None
     """None keeps the frozen model."""
-    threshold: Mix
     retrained: Mix
     obstacle: str
     facts: dict[str, Any]
@@ -108,8 +107,12 @@ class Choice:
 class MixSearch:
     """On rows whose signals come from fits that have not seen them."""
 
-    def __init__(self, data: Dataset, inputs: Inputs, members: Bools, aim: Aim) -> None:
+    def __init__(
+        self, data: Dataset, inputs: Inputs, members: Bools, aim: Aim, unfamiliar: Floats | None
+    ) -> None:
+        """`unfamiliar` is the group scores of a text with no known word, where words are read."""
         self.data, self.inputs, self.members, self.fits = data, inputs, members, 0
+        self.unfamiliar = unfamiliar
         outputs, kinds = inputs.labels.shape[1:]
         no_groups = np.zeros((inputs.groups.shape[1], outputs))
         self.frozen = Mix(1.0, np.zeros(kinds), no_groups, no_groups[:, 0], np.zeros(outputs))
@@ -138,10 +141,8 @@ class MixSearch:
     def choice(self) -> Choice:
         found = run_search(self, _MARGIN, _simplest)
         mix = found.chosen.candidate.build(found.chosen.cut) if found.chosen else None
-        at_recall = partial(self._at_recall_of, mix or self.frozen)
-        return Choice(
-            mix, at_recall(self.frozen), at_recall(self.plain), found.obstacle, found.facts
-        )
+        retrained = self._at_recall_of(mix or self.frozen, self.plain)
+        return Choice(mix, retrained, found.obstacle, found.facts)
 
     def _mistakes(self, mix: Mix) -> float:
         """At the frozen model's recall."""
@@ -162,27 +163,32 @@ class MixSearch:
         penalty = _LINEAR_CHANGE_PENALTY if inputs.is_linear else _CHANGE_PENALTY
         mixed = partial(blend, self.smoothing, log_odds, margin=margin, penalty=penalty)
         if log_odds.ndim > 1:
-            amounts = mixed(inputs.groups)
+            amounts = mixed(inputs.groups, outlier=self.unfamiliar)
             return replace(start, groups=amounts[:-1], offsets=start.offsets + amounts[-1])
         # More of the frozen model means fewer changed decisions, which can keep a limit.
         count, trusts = len(start.trust), 0 if inputs.is_linear else len(start.trust)
         changes = np.hstack([inputs.groups, inputs.base, inputs.groups[:, :trusts] * inputs.base])
         least = np.array([-np.inf] * count + [_LEAST_BASE_WEIGHT - start.base] + [0] * trusts)
-        groups, (base,), trust, offset = np.split(
-            mixed(changes, least=least), [count, count + 1, -1]
-        )
+        outlier = None
+        if self.unfamiliar is not None:
+            outlier = np.append(self.unfamiliar, changes[:, count:].mean(axis=0))
+        amounts = mixed(changes, least=least, outlier=outlier)
+        groups, (base,), trust, offset = np.split(amounts, [count, count + 1, -1])
         trust = start.trust + np.pad(trust, (0, count - trusts))
         return Mix(start.base + base, start.labels, groups[:, None], trust, start.offsets + offset)
 
     def _at_recall_of(self, wanted: Mix, mix: Mix) -> Mix:
-        if not self.data.scheme.positive:
-            return mix
-        rows = self.data.is_positive
-        weights, log_odds = self.data.weights[rows], self.inputs.log_odds
-        recall = np.average(log_odds(wanted)[rows] > 0, weights=weights)
-        own = log_odds(mix)[rows]
-        reach = float(np.abs(own).max()) + 1
-        return mix.shifted(cut_at_recall(own, weights, recall, (-reach, reach)))
+        log_odds = self.inputs.log_odds
+        return mix.shifted(matching_cut(self.data, log_odds(mix), log_odds(wanted) > 0))
+
+
+def matching_cut(data: Dataset, log_odds: Floats, flags: Bools) -> float:
+    """The cut at which `log_odds` have the recall of `flags`. 0 if no class means flagged."""
+    if not data.scheme.positive:
+        return 0.0
+    own, weights = log_odds[data.is_positive], data.weights[data.is_positive]
+    recall, reach = np.average(flags[data.is_positive], weights=weights), np.abs(own).max() + 1
+    return cut_at_recall(own, weights, recall, (-reach, reach))
 
 
 def _simplest(trials: Sequence[Trial[Mix]], held_out: HeldOut) -> Trial[Mix] | None:
@@ -251,6 +257,7 @@ class CrossFitting:
         self._cells = list(range(folds if folds >= _FOLDS else folds * _FOLDS))
         self._cell_of = assign_splits(data, [1.0] * len(self._cells), seed)
         self._signals: dict[frozenset[int], Signals] = {}
+        self._wordless: dict[frozenset[int], Floats] = {}
 
     def shipped(self) -> tuple[Choice, Fit]:
         """The search on all rows, and the fit that its mixes apply to."""
@@ -289,11 +296,14 @@ class CrossFitting:
         each = [self._signals_of(part, fold | part) for part in parts]
         signals = Signals(*(np.concatenate(same) for same in zip(*each, strict=True)))
         inputs = Inputs.of(self.base[rows], signals, self.is_linear)
-        return MixSearch(self.data.take(rows), inputs, self._learner.members[rows], aim)
+        wordless = np.mean([self._wordless[fold | part] for part in parts], axis=0)
+        unfamiliar = None if self.is_linear else group_scores(wordless)
+        return MixSearch(self.data.take(rows), inputs, self._learner.members[rows], aim, unfamiliar)
 
     def _fit_without(self, cells: frozenset[int]) -> Fit:
         fit = self._learner.fit(self._rows(frozenset(self._cells) - cells))
         self._signals[cells] = fit.signals(self._learner.features.take(self._rows(cells)))
+        self._wordless[cells] = fit.groups.intercepts
         return fit
 
     def _signals_of(self, cells: frozenset[int], left_out: frozenset[int]) -> tuple[Floats, Floats]:

@@ -97,8 +97,9 @@ class Learner:
         else:
             assert self._dense is not None
             slopes, intercept = self._dense.fit(rows, target, weights, None)
-        is_mixed = target.any() and not target.all()
-        return slopes, intercept - logit(np.average(target, weights=weights)) if is_mixed else 0.0
+        if not _is_mixed(target, weights):
+            return slopes, 0.0
+        return slopes, intercept - logit(np.average(target, weights=weights))
 
 
 def targets_of(data: Dataset) -> Bools:
@@ -149,8 +150,12 @@ class _Whitened:
         return slopes, intercept - float(self.centre @ slopes)
 
 
+def _is_mixed(target: Bools, weights: Floats) -> bool:
+    return bool(weights[target].any() and weights[~target].any())
+
+
 def _solve(inputs: Any, target: Bools, weights: Floats, c: float) -> tuple[Floats, float]:
-    if target.all() or not target.any():
+    if not _is_mixed(target, weights):
         return np.zeros(inputs.shape[1]), 0.0
     # Dual coordinate descent takes a tenth of Newton's time here, and a rough fit ranks as well.
     solver = logistic_regression(c, solver="liblinear", dual=True, tol=1.0, random_state=0)

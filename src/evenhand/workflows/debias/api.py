@@ -12,6 +12,7 @@ from rich.console import RenderableType
 
 from evenhand.arrays import Floats
 from evenhand.data.dataset import Dataset
+from evenhand.errors import InputError
 from evenhand.io.files import refuse_replacing, staged_folder, write_json, write_text
 from evenhand.io.reader import TextFormat
 from evenhand.io.writers import write_table
@@ -23,6 +24,7 @@ from evenhand.metrics.verdict import Verdict
 from evenhand.models.base import TrainedModel
 from evenhand.models.references import make_trainer, require_savable, with_features
 from evenhand.models.store import is_model_folder, save_model
+from evenhand.options import option
 from evenhand.workflows.debias.report import debias_page, debias_view
 from evenhand.workflows.debias.run import DebiasRun, run_debias
 from evenhand.workflows.experiment import experiment_of, model_for, with_budget
@@ -231,6 +233,11 @@ def run_folder(
     Enter it before training, so that a folder that cannot be used is found out at once.
     """
     holds_a_run = _holds_a_run(folder)
+    if command == "repair" and is_model_folder(folder / "baseline"):
+        raise InputError(
+            f"{folder} holds a baseline, which a repair would not replace. Pass another "
+            f"{option('--out')}, or delete that run."
+        )
     for path in (folder / name for name in (*_MODELS, *_FILES)):
         is_ours = is_model_folder(path) if path.name in _MODELS else holds_a_run
         refuse_replacing(path, inputs, is_ours, command)

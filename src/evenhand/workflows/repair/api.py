@@ -60,9 +60,7 @@ class RepairResult(DebiasResult):
 
     def save(self, folder: str | Path) -> None:
         """Write the folder that `evenhand repair --out` writes."""
-        base = getattr(self.model, "base", None)
-        inputs = _files_of(base.reference.given) if base else []
-        with run_folder(Path(folder), inputs, "repair") as draft:
+        with run_folder(Path(folder), _files_under(self.model), "repair") as draft:
             write_repair(self, draft)
 
     def to_dict(self) -> dict[str, Any]:
@@ -127,12 +125,13 @@ def repair(
     groups, members, infer, terms
         Where the groups come from, as for `audit`. They may overlap, or be only partly known.
     scores : column
-        Your model's scores, on any scale, or its decisions as 0 and 1.
+        Your model's scores, on any scale, or its decisions.
     model : Model, str, estimator or function
         Your model, as `audit` takes it. A Hugging Face classifier gets a new last layer, and stays
         a checkpoint.
     threshold : float, optional
-        Where you cut its scores now. By default the model's own rule, or 0.5.
+        Where you cut its scores now. By default the model's own rule, or 0.5 for scores from 0
+        to 1.
     features : str, optional
         What the correction reads: "ngrams", or "hf:NAME" to add a frozen encoder's embeddings.
         By default n-grams or, for a Hugging Face classifier, what its last layer reads.
@@ -177,6 +176,7 @@ def repair(
     limits = Limits(recall_budget, group_recall_budget)
     settings = Settings(reference, threshold, features, limits, as_seed(seed))
     read = [*paths_among(data, test, terms), *_files_of(model), *_files_of(features)]
+    read += _files_under(reference.model) if reference and reference.is_ours else []
     with nullcontext() if out is None else run_folder(Path(out), read, "repair") as draft:
         rows = {"texts": texts, "labels": labels, "scores": scores, "split_by": split_by}
         rows |= {"weights": weights, "strata": strata, "clusters": clusters}
@@ -192,6 +192,12 @@ def write_repair(result: RepairResult, draft: Path) -> None:
     write_model_and_report(
         result.run, result.to_dict(), result.to_html(), draft, result.run.test_scores
     )
+
+
+def _files_under(model: Any) -> list[str]:
+    """The files of the model that it corrects, of the one that that corrects, and so on."""
+    base = getattr(model, "base", None)
+    return [*_files_of(base.reference.given), *_files_under(base.model)] if base else []
 
 
 def _files_of(reference: Any) -> list[str]:

@@ -21,7 +21,7 @@ _STEPS = {
     NEW_MODEL: "Repaired",
 }
 # A control whose recall is further than this from the repair's is no like-for-like comparison.
-_UNMATCHED = 0.05
+_UNMATCHED = 0.02
 
 
 def repair_view(run: RepairRun) -> RenderableType:
@@ -54,8 +54,9 @@ def credit(run: RepairRun) -> list[str]:
     if not (retrained and before.gap and retrained.audit.gap and evaluation.after.gap):
         return []
     at_recall = ", at the same recall," if control else ""
-    broken = listing((f"the {check.name}" for check in retrained.broken), 3)
-    harm = f"but break the limit on {broken}" if broken else "and break no limit"
+    broken = listing((check.name for check in retrained.broken), 3)
+    which = "the limit on the" if len(retrained.broken) == 1 else "these limits:"
+    harm = f"but break {which} {broken}" if broken else "and break no limit"
     labels = (
         f"Your labels, fitted with no regard to groups{at_recall or ','} would "
         f"{_effect(before, retrained.audit)}, {harm}."
@@ -71,10 +72,15 @@ def credit(run: RepairRun) -> list[str]:
     if chosen == PLAIN:
         return [
             *lines,
-            "That plain correction did as well inside the limits, so it is what ships: the "
-            "labels did the work.",
+            "That plain correction did as well inside the limits, so it is what ships"
+            f"{_to_the_labels(evaluation)}.",
         ]
     return [*lines, _attention(evaluation)]
+
+
+def _to_the_labels(evaluation: Evaluation) -> str:
+    fall = evaluation.verdict.gap_fall
+    return ": the labels did the work" if fall and fall.value > 0 else ""
 
 
 def _effect(before: Audit, other: Audit) -> str:
@@ -106,7 +112,7 @@ def _attention(evaluation: Evaluation) -> str:
     if lead and lead.low > 0:
         earned.append(f"cuts {points(lead.value)} points more (95% interval {interval(lead)})")
     if not earned:
-        return "Attending to groups is not shown to add anything to that: the labels did the work."
+        return f"Attending to groups is not shown to add to that{_to_the_labels(evaluation)}."
     price = (
         f", for a gap that is {points(-lead.value)} points wider" if lead and lead.high < 0 else ""
     )

@@ -16,20 +16,20 @@ from evenhand.groups.grouping import require_two_groups
 from evenhand.io.table import Column
 from evenhand.methods.auto.held_out import decisions_of
 from evenhand.methods.base import Aim, MethodResult
-from evenhand.methods.repair.search import Choice, CrossFitting, Inputs, Mix
+from evenhand.methods.repair.search import Choice, CrossFitting, Inputs, Mix, matching_cut
 from evenhand.methods.repair.signals import Fit
 from evenhand.metrics.harm import Limits
 from evenhand.metrics.next_steps import repair_steps
 from evenhand.metrics.unanswered import Unanswered
 from evenhand.models.base import TrainedModel
-from evenhand.models.features import NGRAMS
+from evenhand.models.features import NGRAMS, embedder_of
 from evenhand.models.frozen import FrozenModel
 from evenhand.models.references import ModelReference
-from evenhand.models.repaired import probabilities_of
+from evenhand.models.repaired import probabilities_of, scores_or_decisions
 from evenhand.options import option
 from evenhand.scoring.model import hashes_of, record_training, training_row_warnings
 from evenhand.scoring.predictions import DEFAULT_THRESHOLD, Predictions
-from evenhand.scoring.sources import ScoreColumn, scores_in
+from evenhand.scoring.sources import ScoreColumn
 from evenhand.workflows.debias.run import DebiasRun, judged, pooled
 from evenhand.workflows.evidence import wrongly_flagged
 from evenhand.workflows.experiment import ExperimentData, check_seed, leak_warnings
@@ -139,9 +139,15 @@ def judge_repair(experiment: ExperimentData, settings: Settings, fitted: Fitted)
         inputs = fitted.fitting.inputs_of(fitted.fit, features, base)
         parts = [(np.arange(len(test)), fitted.choice, inputs)]
     before = _predictions(test, subject.log_odds(scores))
-    after, control, retrained = (
-        _pooled(test, before, [(rows, getattr(choice, name), each) for rows, choice, each in parts])
-        for name in ("mix", "threshold", "retrained")
+    after = _pooled(test, before, [(rows, choice.mix, each) for rows, choice, each in parts])
+    plain = np.empty_like(subject.log_odds(scores))
+    for rows, choice, each in parts:
+        plain[rows] = each.log_odds(choice.retrained).reshape(len(rows), -1)
+    # A cut is one number, and setting it on these rows can only favour the controls.
+    flags = test.scheme.flagged[(before if result.kept else after).decisions]
+    control, retrained = (
+        _predictions(test, each - matching_cut(test, each[:, 0], flags))
+        for each in (subject.log_odds(scores), plain)
     )
     # The frozen model's own scores show whether it is on the scale that its threshold assumes.
     if subject.scale and test.scheme.positive:
@@ -152,7 +158,7 @@ def judge_repair(experiment: ExperimentData, settings: Settings, fitted: Fitted)
     if folds and not result.kept:
         chosen = [choice.facts.get("chosen", "your model, unchanged") for _, choice, _ in parts]
         result = replace(result, diagnostics=result.diagnostics | {"chosen_in_folds": chosen})
-    rows = {"train": len(subject.data), "test": len(test)}
+    sizes = {"train": len(subject.data), "test": len(test)}
     described = _described(experiment, settings, subject)
     remote = subject.base and subject.base.model.remote
     warnings += remote.warnings() if remote else []
@@ -163,7 +169,7 @@ def judge_repair(experiment: ExperimentData, settings: Settings, fitted: Fitted)
         evaluation,
         test,
         wrongly_flagged(*evaluation.predictions),
-        Provenance(experiment.source, experiment.digest(), described, settings.seed, rows),
+        Provenance(experiment.source, experiment.digest(), described, settings.seed, sizes),
         evaluation.warned([], experiment.warnings, merged([*result.warnings, *warnings])),
         columns=experiment.columns,
         folds=folds,
@@ -179,8 +185,15 @@ def _subject(
     if settings.reference is None:
         require_one_score(labels)
         cut = DEFAULT_THRESHOLD if settings.threshold is None else settings.threshold
-        scores = scores_in(experiment.scores[0], ScoreColumn("", cut).threshold)
+        scores = scores_or_decisions(experiment.scores[0], ScoreColumn("", cut).threshold, labels)
+        if settings.threshold is None and not (scores.min() >= 0 and scores.max() <= 1 + 1e-6):
+            raise InputError(
+                f"The scores run from {scores.min():g} to {scores.max():g}, so 0.5 is unlikely to "
+                f"be where you cut them. Pass that score as {option('--threshold')}."
+            )
         return Subject(data, scores, cut, None, settings.features or NGRAMS), ()
+    # An encoder that cannot be had is refused before a hosted model is paid.
+    embedder_of(settings.features or NGRAMS)
     base = FrozenModel(settings.reference, labels, settings.threshold)
     if base.model.needs_scores:
         raise InputError(
@@ -204,7 +217,8 @@ def _test_rows(experiment: ExperimentData, subject: Subject) -> tuple[Dataset, F
     leaks = leak_warnings(subject.data.texts, test.texts, "the repair")
     if subject.base is None:
         assert subject.scale is not None
-        scores = scores_in(column := experiment.scores[1], subject.threshold)
+        column = experiment.scores[1]
+        scores = scores_or_decisions(column, subject.threshold, experiment.data.scheme)
         return test, scores, [*leaks, *subject.scale.check(scores, column)]
     test, warnings = _answered(test, subject.base)
     warnings += training_row_warnings(subject.base.model, test.texts)
