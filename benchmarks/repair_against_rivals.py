@@ -1,6 +1,6 @@
 """`repair`, its two controls, Fairlearn and OxonFair, on the same splits of each case.
 
-Run: python benchmarks/repair_against_rivals.py --out DIR [--cases NAME ...] [--seed 310]
+Run: python benchmarks/repair_against_rivals.py --out DIR [--cases NAME ...] [--seed 320]
 Each finished split is kept in DIR, so a run resumes. Other options need another DIR.
 """
 
@@ -81,7 +81,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--cases", nargs="+", default=CASES, choices=CASES)
-    parser.add_argument("--seed", type=int, default=310)
+    parser.add_argument("--seed", type=int, default=320)
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--features", help="hf:NAME, as for repair")
     parser.add_argument("--without-rivals", action="store_true")

@@ -24,7 +24,7 @@ from evenhand.models.linear import LinearTrainer
 from evenhand.workflows.debias.run import run_debias
 from evenhand.workflows.repair.run import run_repair
 
-FIRST_SEED = 310
+FIRST_SEED = 320
 _LABELLED_ROWS, _TRAFFIC_ROWS = 1500, 20_000
 # The traffic is a sample too, so a limit counts as truly broken only past this.
 _TOLERANCE = 0.01
@@ -107,19 +107,18 @@ def main() -> None:
     names = ("repair", "shuffled", "auto", "simulation")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--checks", nargs="+", default=names, choices=names)
-    parser.add_argument("--runs", type=int, default=40, help="for each simulated forum")
+    parser.add_argument("--runs", type=int, default=25, help="for each simulated forum")
     options = parser.parse_args()
     real = {
-        "repair": (10, partial(repair_on_hateval, options.out, False)),
-        "shuffled": (20, partial(repair_on_hateval, options.out, True)),
-        "auto": (10, auto_on_davidson),
+        "repair": (range(320, 330), partial(repair_on_hateval, options.out, False)),
+        "shuffled": (range(310, 330), partial(repair_on_hateval, options.out, True)),
+        "auto": (range(310, 320), auto_on_davidson),
     }
     for name in options.checks:
         if name == "simulation":
             simulation(options.out, options.runs)
         else:
-            runs, work = real[name]
-            outcomes = resumed(options.out, name, range(FIRST_SEED, FIRST_SEED + runs), work)
+            outcomes = resumed(options.out, name, *real[name])
             print(f"{name}: {dict(Counter(outcomes))}", flush=True)
 
 

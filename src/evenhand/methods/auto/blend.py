@@ -5,7 +5,6 @@ two sides, and otherwise a matrix with a column for each class.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
@@ -24,9 +23,6 @@ _MAX_GROUPS = 8
 _SOFT_RATE = 0.005
 # The largest amount of one direction, in standard deviations of the log-odds.
 _MAX_AMOUNT = 2.0
-# Directions can cancel out on the rows at hand, and add up on others. This, in the same unit, is
-# how far they may move an outlier.
-_MAX_OUTLIER = 0.25
 # Extra margin, in standard errors, so that the solution does not sit exactly on a limit.
 _HEADROOM = 0.1
 # A sharp step leaves the optimiser in the nearest dip, so it starts with blurred ones.
@@ -36,6 +32,8 @@ _ROUNDS = 6
 _OVERSHOOT_PRICE, _SMALL_PRICE = 10.0, 0.3
 # Enough to leave the threshold where it was, once the gap is closed.
 _OFFSET_PENALTY = 0.02
+# Directions can cancel out on the rows at hand and add up on others, for next to no gain.
+_OUTLIER_PENALTY = 0.05
 _FINITE_DIFFERENCE = 1e-4
 
 
@@ -64,23 +62,20 @@ def blend(
 
     `penalty` is what a change as large as the log-odds costs, as a share of the baseline's gap.
     `least` bounds each column's amount from below. `outlier` is the changes of a text unlike these
-    rows, which may move only a little more than the average row does.
+    rows, which should move about as the average row does.
     """
     centres, spreads = changes.mean(axis=0), np.maximum(changes.std(axis=0), 1e-12)
     basis = np.column_stack([(changes - centres) / spreads, np.ones(len(changes))])
     basis *= log_odds.std()
     held_out, rules = smoothing.held_out, smoothing.held_out.rules
     amounts = np.zeros((basis.shape[1], *log_odds.shape[1:]))
-    penalties = np.full(amounts.shape, penalty)
-    penalties[-1] = _OFFSET_PENALTY
+    penalties = np.diag([penalty] * len(spreads) + [_OFFSET_PENALTY])
+    if outlier is not None:
+        far = np.append((outlier - centres) / spreads, 0)
+        penalties += _OUTLIER_PENALTY * np.outer(far, far)
     lowest = np.full(amounts.shape, -_MAX_AMOUNT)
     if least is not None:
         lowest[:-1] = np.maximum(least * spreads / log_odds.std(), -_MAX_AMOUNT)
-
-    far = (
-        np.zeros(basis.shape[1]) if outlier is None else np.append((outlier - centres) / spreads, 0)
-    )
-    bounds = _Bounds(lowest, np.kron(far, np.eye(amounts[0].size)))
 
     def standing(rates: _SmoothRates) -> tuple[Floats, Floats, Floats]:
         """Each limit's standard error, and its excess on the counts and on the smooth rates."""
@@ -99,13 +94,13 @@ def blend(
 
     for blur in _BLURS:
         rates = _SmoothRates(smoothing, blur, log_odds, basis, penalties)
-        amounts = rates.solve(amounts, bounds, aimed(standing(rates)[0]), prices)
+        amounts = rates.solve(amounts, lowest, aimed(standing(rates)[0]), prices)
     rates = _SmoothRates(smoothing, 1, log_odds, basis, penalties)
     errors = standing(rates)[0]
     required = aimed(errors) + _HEADROOM * errors
     for _ in range(_ROUNDS):
         # The margins depend on the solution, and so does how far the counts are from smooth rates.
-        amounts = rates.solve(amounts, bounds, required, prices)
+        amounts = rates.solve(amounts, lowest, required, prices)
         errors, counted, smooth = standing(rates)
         past = np.maximum(*held_out.past_limits(counted, smooth, errors, margin))
         if past.max() <= ROUNDING:
@@ -116,14 +111,6 @@ def blend(
         prices = np.where(is_missed, _OVERSHOOT_PRICE, prices)
     slopes = (amounts[:-1].T / spreads).T * log_odds.std()
     return np.concatenate([slopes, [amounts[-1] * log_odds.std() - centres @ slopes]])
-
-
-@dataclass(frozen=True)
-class _Bounds:
-    lowest: Floats
-    """For each amount."""
-    outlier: Floats
-    """Outputs × the flattened amounts: how each moves the outlier."""
 
 
 class _SmoothRates:
@@ -137,7 +124,7 @@ class _SmoothRates:
         self.unit = max(float(held_out.gaps(held_out.baseline)), _SOFT_RATE)
         self._last: tuple[bytes, Floats, Floats] = (b"", np.empty(0), np.empty(0))
 
-    def solve(self, start: Floats, bounds: _Bounds, required: Floats, prices: Floats) -> Floats:
+    def solve(self, start: Floats, lowest: Floats, required: Floats, prices: Floats) -> Floats:
         """Each limit has a slack at a price, since SLSQP goes astray if no step keeps them all."""
         size, limits = start.size, len(required)
 
@@ -149,19 +136,13 @@ class _SmoothRates:
             "fun": lambda x: x[size:] - overshoot(x[:size]),
             "jac": lambda x: np.hstack([-self.slopes(x[:size])[1:] / self.unit, np.eye(limits)]),
         }
-        either_way = np.pad(np.vstack([bounds.outlier, -bounds.outlier]), ((0, 0), (0, limits)))
-        near = {
-            "type": "ineq",
-            "fun": lambda x: _MAX_OUTLIER - either_way @ x,
-            "jac": lambda _: -either_way,
-        }
         found = minimize(
             lambda x: self.values(x[:size])[0] + prices @ x[size:],
             np.append(start, overshoot(start.ravel()).clip(min=0)),
             jac=lambda x: np.append(self.slopes(x[:size])[0], prices),
             method="SLSQP",
-            bounds=[(low, _MAX_AMOUNT) for low in bounds.lowest.ravel()] + [(0, None)] * limits,
-            constraints=[kept, near] if either_way.any() else kept,
+            bounds=[(low, _MAX_AMOUNT) for low in lowest.ravel()] + [(0, None)] * limits,
+            constraints=kept,
             options={"maxiter": 40, "ftol": 1e-4},
         )
         is_finite = np.isfinite(found.x).all()
@@ -176,13 +157,14 @@ class _SmoothRates:
     def _at(self, amounts: Floats) -> tuple[Floats, Floats]:
         if self._last[0] != amounts.tobytes():
             smoothing = self.smoothing
-            log_odds = self.log_odds + self.basis @ amounts.reshape(self.penalties.shape)
+            log_odds = self.log_odds + self.basis @ amounts.reshape(-1, *self.log_odds.shape[1:])
             nudges = _FINITE_DIFFERENCE * np.eye(len(amounts) + 1, len(amounts), -1)
             # Exact slopes as far as the strata, and finite differences for the few sums after.
             mass, slopes = smoothing.mass_with_slopes(log_odds / self.blur, self.basis)
             nudged = mass + np.tensordot(nudges / self.blur, slopes, 1)
             confusion = smoothing.held_out.confusion(nudged)
-            penalty = (amounts + nudges) ** 2 @ self.penalties.ravel()
+            moved = (amounts + nudges).reshape(len(nudges), len(self.penalties), -1)
+            penalty = (moved * (self.penalties @ moved)).sum(axis=(1, 2))
             objective = _smooth_gap(smoothing.held_out, confusion) / self.unit + penalty
             values = np.column_stack([objective, smoothing.excesses(confusion, self.blur)])
             differences = (values[1:] - values[0]).T / _FINITE_DIFFERENCE
