@@ -110,7 +110,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=25, help="for each simulated forum")
     options = parser.parse_args()
     real = {
-        "repair": (range(320, 330), partial(repair_on_hateval, options.out, False)),
+        "repair": (range(330, 340), partial(repair_on_hateval, options.out, False)),
         "shuffled": (range(310, 330), partial(repair_on_hateval, options.out, True)),
         "auto": (range(310, 320), auto_on_davidson),
     }

@@ -252,6 +252,7 @@ class CrossFitting:
             minority = members[:, : min(len(aim.gap.minority), _MOST_SPLIT_GROUPS)]
             flagged = data.is_positive[:, None]
             members = np.hstack([members, minority & ~flagged, minority & flagged])
+        self._is_a_group = members[data.groups.in_any(data.groups.names)].any(axis=0)
         self._learner = Learner(data, features, base, members)
         # With five folds, the fit without folds 1 and 2 serves the searches of both.
         self._cells = list(range(folds if folds >= _FOLDS else folds * _FOLDS))
@@ -296,8 +297,10 @@ class CrossFitting:
         each = [self._signals_of(part, fold | part) for part in parts]
         signals = Signals(*(np.concatenate(same) for same in zip(*each, strict=True)))
         inputs = Inputs.of(self.base[rows], signals, self.is_linear)
-        wordless = np.mean([self._wordless[fold | part] for part in parts], axis=0)
-        unfamiliar = None if self.is_linear else group_scores(wordless)
+        wordless = group_scores(np.mean([self._wordless[fold | part] for part in parts], axis=0))
+        # The term of the rows in no group is meant for such texts, and their own limits hold it.
+        wordless = np.where(self._is_a_group, wordless, inputs.groups.mean(axis=0))
+        unfamiliar = None if self.is_linear else wordless
         return MixSearch(self.data.take(rows), inputs, self._learner.members[rows], aim, unfamiliar)
 
     def _fit_without(self, cells: frozenset[int]) -> Fit:
