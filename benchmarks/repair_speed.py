@@ -74,7 +74,7 @@ def scoring(folder: Path) -> None:
             seconds(lambda: repairer.model_.predict_proba(texts, scores=scores)),
             seconds(lambda: linear.predict_proba(texts)),
         )
-        for _ in range(3)
+        for _ in range(7)
     ]
     ours, plain = map(min, zip(*pairs, strict=True))
     print(f"scoring: the correction {ours:.2f} s, linear {plain:.2f} s: {ours / plain:.2f} times")

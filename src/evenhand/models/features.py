@@ -104,7 +104,10 @@ class Featuriser:
 
     def transform(self, texts: Sequence[str], ngrams: sparse.csr_array | None = None) -> Features:
         """`ngrams` are the texts' own, if they are at hand."""
-        ngrams = self.ngrams.transform(texts) if ngrams is None else ngrams
+        if ngrams is None:
+            ngrams = self.ngrams.transform(texts)
+            # The matrix's own `astype` would also sort each row, which scoring has no use for.
+            ngrams.data = ngrams.data.astype(np.float32)
         dense = self.embedder.embed(texts) if self.embedder else np.empty((len(texts), 0), "f4")
         return Features(ngrams.astype(np.float32, copy=False), dense, len(self.ngrams.words.idf))
 
