@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 NEWEST := .venv/newest
-NEWEST_TESTS := tests/api tests/methods tests/models --ignore tests/models/neural
+NEWEST_TESTS := tests/api tests/methods tests/repair/test_scores.py tests/models --ignore tests/models/neural
 
 .PHONY: demo test test-newest lint docs
 

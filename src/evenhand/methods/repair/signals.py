@@ -157,8 +157,11 @@ def _is_mixed(target: Bools, weights: Floats) -> bool:
 def _solve(inputs: Any, target: Bools, weights: Floats, c: float) -> tuple[Floats, float]:
     if not _is_mixed(target, weights):
         return np.zeros(inputs.shape[1]), 0.0
-    # Dual coordinate descent takes a tenth of Newton's time here, and a rough fit ranks as well.
-    solver = logistic_regression(c, solver="liblinear", dual=True, tol=1.0, random_state=0)
+    # A rough fit ranks as well. Dual coordinate descent is the quickest, but scikit-learn retires
+    # it from version 1.10, which is also the first to have `alpha`.
+    solver = logistic_regression(c, solver="newton-cg", tol=1e-3)
+    if not hasattr(solver, "alpha"):
+        solver.set_params(solver="liblinear", dual=True, tol=1.0, random_state=0)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Liblinear failed to converge")
         solver.fit(inputs, target, weights / weights.mean())

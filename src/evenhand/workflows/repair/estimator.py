@@ -57,7 +57,7 @@ class Repairer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     --------
     >>> import evenhand
     >>> from evenhand.data.sample import scored_forum
-    >>> rows = scored_forum(2000)
+    >>> rows = scored_forum(2000).unique("text", maintain_order=True)
     >>> repairer = evenhand.Repairer().fit(rows["text", "score"], rows["label"], rows["community"])
     >>> repairer.predict([("That kickflip beside the ramp: well done.", 0.6)]).tolist()
     [0]
