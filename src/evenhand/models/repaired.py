@@ -79,11 +79,6 @@ class RepairedModel(TrainedModel):
     def with_calls(self, limit: CallLimit, refresh: bool) -> Self:
         return self._with(base=self.base and self.base.with_calls(limit, refresh))
 
-    def probabilities_from(self, base: Floats, texts: Sequence[str]) -> Floats:
-        """`base` is the frozen model's log-odds, with a column for each output."""
-        log_odds = self.correction.log_odds(base, texts) if self.correction else base
-        return probabilities_of(log_odds + self.shift, self.scheme)
-
     def _probabilities(self, texts: list[str]) -> Floats:
         if self.base is not None:
             scores = self.base.scores(texts)
@@ -94,7 +89,9 @@ class RepairedModel(TrainedModel):
                 f"This model corrects another model's {self.scale}, so it needs each text's score "
                 f"too. Pass it with {option('--score')}."
             )
-        return self.probabilities_from(base_log_odds(scores, self.scale), texts)
+        base = base_log_odds(scores, self.scale)
+        log_odds = self.correction.log_odds(base, texts) if self.correction else base
+        return probabilities_of(log_odds + self.shift, self.scheme)
 
     def _given_each(self, texts: list[str | None], scores: Any) -> Model:
         column = as_column(scores, "scores")

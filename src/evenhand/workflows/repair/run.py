@@ -138,16 +138,16 @@ def judge_repair(experiment: ExperimentData, settings: Settings, fitted: Fitted)
         features, base = subject.features_of(test.texts), subject.log_odds(scores)
         inputs = fitted.fitting.inputs_of(fitted.fit, features, base)
         parts = [(np.arange(len(test)), fitted.choice, inputs)]
-    before = _predictions(test, subject.log_odds(scores))
+    frozen = subject.log_odds(scores)
+    before = _predictions(test, frozen)
     after = _pooled(test, before, [(rows, choice.mix, each) for rows, choice, each in parts])
-    plain = np.empty_like(subject.log_odds(scores))
+    plain = np.empty_like(frozen)
     for rows, choice, each in parts:
         plain[rows] = each.log_odds(choice.retrained).reshape(len(rows), -1)
     # A cut is one number, and setting it on these rows can only favour the controls.
     flags = test.scheme.flagged[(before if result.kept else after).decisions]
     control, retrained = (
-        _predictions(test, each - matching_cut(test, each[:, 0], flags))
-        for each in (subject.log_odds(scores), plain)
+        _predictions(test, each - matching_cut(test, each[:, 0], flags)) for each in (frozen, plain)
     )
     # The frozen model's own scores show whether it is on the scale that its threshold assumes.
     if subject.scale and test.scheme.positive:
@@ -264,12 +264,11 @@ def _answered(data: Dataset, base: FrozenModel) -> tuple[Dataset, list[str]]:
 
 
 def _predictions(data: Dataset, log_odds: Floats) -> Predictions:
-    probabilities = probabilities_of(log_odds, data.scheme)
     if not data.scheme.positive:
         return Predictions.on(
             data, decisions_of(log_odds.squeeze(axis=1) if log_odds.shape[1] == 1 else log_odds)
         )
-    scores = probabilities[:, data.scheme.flagged][:, 0]
+    scores = probabilities_of(log_odds, data.scheme)[:, data.scheme.flagged][:, 0]
     return Predictions.on(data, data.scheme.stand_ins(log_odds[:, 0] > 0), scores=scores)
 
 
