@@ -118,7 +118,7 @@ def debias(out: Path, **arguments: Any) -> None:
     o.MODEL_SPEC,
     o.BUDGET,
     o.RUNS,
-    Option("--folds", "N", "In place of --runs: test on every row once, and pool.", type=int),
+    *o.POOLING,
     o.JOBS,
     o.RAY,
     *o.TRAINING_DATA,

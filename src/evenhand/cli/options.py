@@ -253,5 +253,9 @@ BUDGETS = (
 )
 
 RUNS = Option("--runs", "N", "How many runs, each with its own split.", default=10)
+POOLING = (
+    Option("--folds", "N", "In place of --runs: test on every row once, and pool.", type=int),
+    Option("--seeds", "N", "Train each fold this many times, and average.", default=1),
+)
 JOBS = Option("--jobs", "N", "Processes. By default one a core, or 1 for `hf:`.", type=int)
 RAY = Option("--ray", "local|ADDRESS", "Run on Ray: start it here, or join a cluster.")

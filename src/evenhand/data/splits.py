@@ -11,6 +11,7 @@ from evenhand.data.duplicates import text_key
 from evenhand.data.labels import filled
 from evenhand.errors import InputError, listing, shorten
 from evenhand.io.table import Column
+from evenhand.options import option
 
 SHARES = (0.65, 0.15, 0.20)
 SPLIT_NAMES = ("training", "validation", "test")
@@ -128,3 +129,10 @@ def joined_units(units: Ints, together: Ints) -> Ints:
     graph = coo_array((np.ones(linked.sum()), edges), shape=(nodes, nodes))
     components = connected_components(graph, directed=False)[1]
     return np.unique(components[units], return_inverse=True)[1]
+
+
+def sampled_rows(rows: int, size: int | None, seed: int) -> Ints:
+    """At most `size` rows, drawn at random and left in order. None is all of them."""
+    if size is not None and size < 1:
+        raise InputError(f"{option('--limit', str(size))} would leave no rows. Pass 1 or more.")
+    return np.sort(np.random.default_rng(seed).permutation(rows)[:size])

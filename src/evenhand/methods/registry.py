@@ -1,6 +1,6 @@
 """Every method, by the name that a spec gives it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import fields
 from pkgutil import resolve_name
 
@@ -57,14 +57,17 @@ def is_control(text: str) -> bool:
     return Spec.parse(text).name in CONTROLS
 
 
-def with_controls(methods: Sequence[str], has_positive: bool) -> list[str]:
+def with_controls(
+    methods: Sequence[str], has_positive: bool, only: Collection[str] = tuple(CONTROLS)
+) -> list[str]:
     """The methods, and then each control that bears on them and is not yet among them."""
     specs = [Spec.parse(text) for text in methods]
     names = {spec.name for spec in specs}
     wanted = [
         name
         for name, served in CONTROLS.items()
-        if name not in names
+        if name in only
+        and name not in names
         and (has_positive or name not in _NEED_A_POSITIVE_CLASS)
         and (not served or names.intersection(served))
     ]

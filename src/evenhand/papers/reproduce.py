@@ -6,13 +6,19 @@ from itertools import chain
 from pathlib import Path
 from pkgutil import resolve_name
 
+from evenhand.data.dataset import Dataset
+from evenhand.data.splits import sampled_rows
 from evenhand.errors import InputError, listing
 from evenhand.extras import require_neural
 from evenhand.io.files import locked_folder, staged_folder, write_json, write_text
+from evenhand.methods.registry import CONTROLS
 from evenhand.render.html import document_page
 from evenhand.render.markdown import table_markdown
 from evenhand.render.table import ReportTable
 from evenhand.specs import Spec
+from evenhand.workflows.compare.run import compare
+from evenhand.workflows.compare.summary import Comparison
+from evenhand.workflows.experiment import ExperimentData
 
 PRESETS = {
     **dict.fromkeys(("datasets", "mlp", "mlm", "viability", "sensitivity"), "obfuscation.presets"),
@@ -41,6 +47,32 @@ class Request:
     runs: int = 10
     seed: int = 0
     jobs: int | None = None
+    folds: int | None = None
+    seeds: int = 1
+    limit: int | None = None
+    """The size of a random sample of each dataset. None is all of its rows."""
+    controls: Sequence[str] = ()
+    """The only controls to run. None named means all that bear on the methods."""
+
+    def compare(
+        self, experiment: ExperimentData, model: str, methods: Sequence[str], folder: Path
+    ) -> Comparison:
+        """Compare the preset's methods, and any that the user added."""
+        return compare(
+            experiment,
+            model,
+            [*methods, *self.methods],
+            folder,
+            runs=self.runs,
+            seed=self.seed,
+            jobs=self.jobs,
+            folds=self.folds,
+            seeds=self.seeds,
+            controls=chosen(self.controls, CONTROLS, "--control"),
+        )
+
+    def sampled(self, data: Dataset) -> Dataset:
+        return data.take(sampled_rows(len(data), self.limit, self.seed))
 
     def settings(self, quick: Settings, targets: Collection[str]) -> Settings:
         """The user's options, on top of the `quick` ones if those were asked for."""

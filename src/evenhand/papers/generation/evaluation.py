@@ -10,6 +10,7 @@ import torch
 
 from evenhand import progress
 from evenhand.arrays import Floats, Ints
+from evenhand.data.splits import sampled_rows
 from evenhand.errors import listing
 from evenhand.metrics.audit import SCHEMA
 from evenhand.metrics.intervals import Estimate, as_json
@@ -29,7 +30,7 @@ from evenhand.papers.generation.measures import (
     repetition,
 )
 from evenhand.papers.generation.pplm import AttributeHead, Pplm, Steering
-from evenhand.papers.generation.prompts import Prompts, sampled_rows, without_name
+from evenhand.papers.generation.prompts import Prompts, without_name
 from evenhand.papers.generation.training import GenerationRun, TaskTrainer, Training, Tuning
 from evenhand.specs import Spec, require_not_negative, require_positive
 from evenhand.workflows.explain import Token

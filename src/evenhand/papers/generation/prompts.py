@@ -15,7 +15,7 @@ from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource
-from evenhand.data.splits import assign_splits, units_of
+from evenhand.data.splits import assign_splits, sampled_rows, units_of
 from evenhand.errors import InputError, counted, listing
 from evenhand.groups.grouping import from_categories, require_two_groups
 
@@ -132,11 +132,6 @@ class PromptColumns:
                 "That inflates leakage and narrows its intervals. Leave it out to split by person."
             )
         return data, warnings
-
-
-def sampled_rows(rows: int, size: int | None, seed: int) -> Ints:
-    """At most `size` rows, drawn at random and left in order."""
-    return np.sort(np.random.default_rng(seed).permutation(rows)[:size])
 
 
 def spaced(prompt: str, continuation: str) -> str:

@@ -26,7 +26,7 @@ from evenhand.papers.obfuscation.methods import Obfuscate
 from evenhand.papers.reproduce import Request, Settings, chosen
 from evenhand.specs import Spec
 from evenhand.workflows.compare.folder import ComparisonFolder, Record
-from evenhand.workflows.compare.run import TrialRunner, compare, default_jobs
+from evenhand.workflows.compare.run import TrialRunner, default_jobs
 from evenhand.workflows.compare.summary import Comparison, MethodSummary, value_of
 from evenhand.workflows.debias.run import evaluate
 from evenhand.workflows.experiment import ExperimentData
@@ -163,7 +163,7 @@ class Setup:
         data = self.tweets(dataset)
         has_asian = "ps-asian" in published(dataset, classifier).changes
         gap = Gap("fpr", ("aae", "hispanic", *(["asian"] if has_asian else [])))
-        known = data.take(np.flatnonzero(data.groups.is_known))
+        known = self.request.sampled(data.take(np.flatnonzero(data.groups.is_known)))
         return ExperimentData(
             known, gap, dataset, recipe=partial(self.experiment, dataset, classifier)
         )
@@ -243,15 +243,8 @@ def rerun_tables(request: Request, offered: list[str]) -> list[RerunTable]:
 def _table(setup: Setup, dataset: str, classifier: str) -> RerunTable:
     request, specs = setup.request, setup.rows(dataset, classifier)
     folder = request.out / f"{dataset}-{classifier}"
-    comparison = compare(
-        setup.experiment(dataset, classifier),
-        setup.model(classifier),
-        [*specs.values(), *request.methods],
-        folder,
-        runs=request.runs,
-        seed=request.seed,
-        jobs=request.jobs,
-    )
+    experiment, model = setup.experiment(dataset, classifier), setup.model(classifier)
+    comparison = request.compare(experiment, model, list(specs.values()), folder)
     names = {spec: name for name, spec in reversed(specs.items())}
     rows = {names.get(each.method, each.method): each for each in comparison.methods}
     return RerunTable(dataset, classifier, rows, published(dataset, classifier), comparison, folder)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from evenhand.errors import InputError
@@ -16,7 +15,6 @@ from evenhand.render.table import ReportTable
 from evenhand.specs import Spec
 from evenhand.workflows.compare.folder import BASELINE
 from evenhand.workflows.compare.report import save_comparison
-from evenhand.workflows.compare.run import compare
 from evenhand.workflows.compare.summary import Comparison
 from evenhand.workflows.experiment import ExperimentData, text_warnings
 from evenhand.workflows.inputs import Columns
@@ -99,11 +97,8 @@ def _rerun(title: str, dataset: str, request: Request) -> Document:
     if dataset not in request.files:
         raise InputError(_HOW_TO_GET[dataset])
     model, rows = specs_of(request)
-    experiment, folder = _experiment(request.files[dataset], dataset), request.out / dataset
-    methods = [*rows.values(), *request.methods]
-    comparison = compare(
-        experiment, model, methods, folder, runs=request.runs, seed=request.seed, jobs=request.jobs
-    )
+    experiment, folder = _experiment(request, dataset), request.out / dataset
+    comparison = request.compare(experiment, model, list(rows.values()), folder)
     warnings = [*comparison.warnings, *save_comparison(comparison, folder)]
     size = f"The data has {sum(comparison.provenance.rows.values()):,} rows."
     paragraphs = [_SOURCE, size, *([_QUICK] if request.quick else []), PROBES_IN_WORDS]
@@ -138,14 +133,15 @@ def specs_of(request: Request) -> tuple[str, dict[str, str]]:
     return str(Spec("lstm", {**sizes.get("lstm", {}), **given["lstm"]})), rows
 
 
-def _experiment(path: Path, dataset: str) -> ExperimentData:
+def _experiment(request: Request, dataset: str) -> ExperimentData:
+    path = request.files[dataset]
     table = read_bios(path) if dataset == "bios" else read_jigsaw(path)
     columns = Columns(grouping=Grouping(("gender",)), gap="tpr" if dataset == "bios" else "fpr")
-    data = columns.dataset(table)
+    data = request.sampled(columns.dataset(table))
     gap = columns.gap_for(data.scheme, data.groups)
     warnings = (*table.warnings, *text_warnings(data))
     return ExperimentData(
-        data, gap, table.source, warnings=warnings, recipe=partial(_experiment, path, dataset)
+        data, gap, table.source, warnings=warnings, recipe=partial(_experiment, request, dataset)
     )
 
 

@@ -78,6 +78,7 @@ def compare(
     budget: int | None = None,
     runs: int = 10,
     folds: int | None = None,
+    seeds: int = 1,
     jobs: int | None = None,
     ray: str | None = None,
     data: Any = None,
@@ -112,6 +113,9 @@ def compare(
         How many splits. Run `n` has the seed `seed + n`.
     folds : int, optional
         In place of `runs`: cross-validate, and also judge the folds' pooled predictions.
+    seeds : int, default 1
+        With `folds`: train each fold this many times. The pooled figures are then means over the
+        seeds, and their intervals allow for the luck of training. Choose the number beforehand.
     jobs : int, optional
         How many processes. By default one a core, or one in all for an "hf:" model.
     ray : str, optional
@@ -151,6 +155,7 @@ def compare(
                 Path(out),
                 runs=runs,
                 folds=folds,
+                seeds=seeds,
                 seed=as_seed(seed),
                 limits=limits,
                 jobs=jobs,

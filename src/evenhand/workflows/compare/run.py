@@ -1,7 +1,7 @@
 """Running each method on each split, in parallel and resumably."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from evenhand.errors import InputError, counted, first_line
 from evenhand.groups.grouping import group_warnings
 from evenhand.io.writers import write_table
 from evenhand.methods.base import MethodResult, ModelCache, Problem
-from evenhand.methods.registry import make_method, with_controls
+from evenhand.methods.registry import CONTROLS, make_method, with_controls
 from evenhand.metrics.harm import Limits
 from evenhand.models.base import Trainer
 from evenhand.models.references import make_trainer, require_savable
@@ -56,7 +56,7 @@ class TrialRunner:
     seed: int
     folder: ComparisonFolder
     folds: int | None = None
-    """With folds, `seed` deals them once, and run `n` tests on fold `n`."""
+    """With folds, `seed` deals them once, and the runs test on them in turn."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A cluster's worker gets paths and specs, and reads the rows for itself."""
@@ -72,7 +72,7 @@ class TrialRunner:
     def split(self, run: int) -> Split:
         if self.folds is None:
             return self.experiment.split(self.seed + run)
-        return self.experiment.fold(run, self.folds, self.seed)
+        return self.experiment.fold(run % self.folds, self.folds, self.seed)
 
     def problem(self, run: int) -> Problem:
         """The run's problem. Its baseline is trained once, and then read from the folder."""
@@ -163,9 +163,18 @@ def compare(
     limits: Limits | None = None,
     jobs: int | None = None,
     folds: int | None = None,
+    seeds: int = 1,
+    controls: Collection[str] = tuple(CONTROLS),
 ) -> Comparison:
-    """With `folds`, each fold is a run, whatever `runs` is, and their predictions are pooled."""
-    runs = runs if folds is None else folds
+    """With `folds`, each is run with `seeds` seeds, whatever `runs` is, and they are pooled."""
+    if seeds < 1:
+        raise InputError(f"{option('--seeds')} is {seeds}. Pass 1 or more.")
+    if seeds > 1 and folds is None:
+        raise InputError(
+            f"{option('--seeds')} trains each fold several times, so it needs "
+            f"{option('--folds', '5')}. Without folds, every run has a seed of its own already."
+        )
+    runs = runs if folds is None else folds * seeds
     if runs < 1 and folds is None:
         raise InputError(f"{option('--runs')} is {runs}. Pass 1 or more.")
     check_seed(seed + max(runs, 1) - 1)
@@ -175,7 +184,7 @@ def compare(
     asked = list(dict.fromkeys(method.strip() for method in methods))
     if not asked:
         raise InputError(f"Name one or more methods to compare, with {option('--method')}.")
-    every = with_controls(asked, bool(experiment.data.scheme.positive))
+    every = with_controls(asked, bool(experiment.data.scheme.positive), controls)
     pairs = [(run, method) for run in range(runs) for method in every]
     unfit = _unfit(every, runner, trainer, runs)
     if all(method in unfit for method in asked):
