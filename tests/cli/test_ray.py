@@ -1,4 +1,4 @@
-"""A real cluster of two nodes on this machine's loopback."""
+"""A real cluster of two nodes on this machine's loopback. One of them claims to have a GPU."""
 
 import json
 import os
@@ -19,7 +19,7 @@ import sys
 from ray.cluster_utils import Cluster
 sizes = {"num_cpus": 1, "object_store_memory": 10**8}
 cluster = Cluster(initialize_head=True, head_node_args={"include_dashboard": False, **sizes})
-cluster.add_node(**sizes)
+cluster.add_node(num_gpus=1, **sizes)
 cluster.wait_for_nodes()
 print("address", cluster.address, flush=True)
 sys.stdin.read()
@@ -39,6 +39,14 @@ def score(texts):
             if len(list(pathlib.Path().glob("node-*"))) < 2:
                 time.sleep(0.1)
     return [len(text) % 10 / 10 for text in texts]
+"""
+# Its score is the number of GPUs that its task holds.
+NETWORK = """
+import ray
+from evenhand.models.devices import wanted_device
+def score(texts):
+    wanted_device("{}")
+    return [float(len(ray.get_gpu_ids()))] * len(texts)
 """
 
 
@@ -104,6 +112,18 @@ def test_a_comparison_equals_the_local_one(evenhand, parts, on_cluster):
     assert on_cluster(*command, "remote").returncode == 0
     local, remote = (pl.read_csv(f"{name}/results.csv") for name in ("local", "remote"))
     assert remote.drop("seconds").equals(local.drop("seconds"))
+
+
+@pytest.mark.parametrize(("device", "gpus"), [("auto", 1), ("cpu", 0)])
+def test_a_task_gets_a_gpu_if_its_network_would_use_one(evenhand, on_cluster, device, gpus):
+    Path("parts").mkdir()
+    for at in range(2):
+        pl.DataFrame({"text": [f"row {at}"]}).write_parquet(f"parts/{at}.parquet")
+    Path(f"on_{device}.py").write_text(NETWORK.format(device))
+    ended = on_cluster("predict", f"python:on_{device}:score", "parts", "--out", "scored.csv")
+    assert ended.returncode == 0, ended.stderr
+    scored = pl.read_csv("scored.csv").select("text", "score").rows()
+    assert scored == [("row 0", gpus), ("row 1", gpus)]
 
 
 def test_a_workers_bad_input_is_one_clear_line(parts, on_cluster):

@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 from evenhand._version import __version__
 from evenhand.errors import InputError, exits_refused, first_line
 from evenhand.extras import require_extra
+from evenhand.models.devices import DEVICE_VARIABLE, GpuNeeded, gpu_is_elsewhere
 from evenhand.options import Keywords, called_from, current_caller, option
 from evenhand.progress import step
 
@@ -25,7 +26,7 @@ T = TypeVar("T")
 
 _RETRIES = 3
 _SECONDS_TO_ANSWER = 5
-_PASSED_ON = ("EVENHAND_DATA", "EVENHAND_CACHE")
+_PASSED_ON = ("EVENHAND_DATA", "EVENHAND_CACHE", DEVICE_VARIABLE)
 _PROXIES = ("http_proxy", "no_proxy")
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
@@ -41,7 +42,7 @@ class _Caller:
     variables: dict[str, str]
     keywords: Keywords
 
-    def call(self, task: bytes) -> Any:
+    def call(self, task: bytes, can_get_gpu: bool) -> Any:
         """The task is unpacked only once its paths mean here what they did to the caller."""
         if self.version != __version__:
             raise InputError(
@@ -52,9 +53,13 @@ class _Caller:
         # A node without this folder can still work from absolute paths.
         with suppress(OSError):
             os.chdir(self.folder)
-        with called_from(self.keywords), exits_refused():
-            function, arguments = pickle.loads(task)
-            return function(*arguments)
+        gpu_is_elsewhere.set(can_get_gpu)
+        try:
+            with called_from(self.keywords), exits_refused():
+                function, arguments = pickle.loads(task)
+                return function(*arguments)
+        except GpuNeeded as need:
+            return need
 
 
 @contextmanager
@@ -128,13 +133,29 @@ def in_order(function: Callable[..., T], tasks: Sequence[tuple[Any, ...]]) -> It
         return
     import ray
 
-    remote: Any = ray.remote(max_retries=_RETRIES)(_Caller.call)
-    waiting = [remote.remote(caller, pickle.dumps((function, task))) for task in tasks][::-1]
-    while waiting:
-        try:
-            yield ray.get(waiting.pop())
-        except ray.exceptions.RayError as error:
-            raise _explained(error) from error
+    try:
+        yield from _from_cluster(caller, [pickle.dumps((function, task)) for task in tasks])
+    except ray.exceptions.RayError as error:
+        raise _explained(error) from error
+
+
+def _from_cluster(caller: _Caller, tasks: Sequence[bytes]) -> Iterator[Any]:
+    """Tasks start without a GPU. One that comes to a network stops, and is sent again with one."""
+    import ray
+
+    plain, with_gpu = (
+        ray.remote(max_retries=_RETRIES, num_gpus=gpus)(_Caller.call) for gpus in (0, 1)
+    )
+    has_gpu = ray.cluster_resources().get("GPU", 0) >= 1
+    waiting = {at: plain.remote(caller, task, has_gpu) for at, task in enumerate(tasks)}
+    for at in range(len(tasks)):
+        if isinstance(result := ray.get(waiting[at]), GpuNeeded):
+            for later, first_try in waiting.items():
+                if isinstance(ray.get(first_try), GpuNeeded):
+                    waiting[later] = with_gpu.remote(caller, tasks[later], False)
+            result = ray.get(waiting[at])
+        del waiting[at]
+        yield result
 
 
 def _explained(error: Exception) -> InputError:

@@ -118,10 +118,12 @@ def test_folder_in_format_1_gives_its_recorded_scores(kind):
     np.testing.assert_allclose(scores, list(recorded.values()), atol=1e-5)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.skipif(
+    not (torch.cuda.is_available() or torch.mps.is_available()), reason="needs a GPU"
+)
 @every_kind
 def test_it_learns_and_saves_on_a_gpu(trainers, two_classes, tmp_path, kind):
     train, validation = two_classes
-    save_model(replace(trainers[kind], device="cuda").fit(train, validation, 0), tmp_path)
+    save_model(replace(trainers[kind], device="auto").fit(train, validation, 0), tmp_path)
     predicted = load_model(tmp_path).predict(validation.texts)
     assert np.mean(np.array(predicted) == train.scheme.decode(validation.labels)) > 0.9

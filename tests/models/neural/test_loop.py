@@ -84,7 +84,33 @@ def test_scoring_in_batches_keeps_the_order(pad):
     assert in_batches(lambda rows: rows, lengths, pad).tolist() == list(range(8))
 
 
-def test_asking_for_a_missing_gpu_is_refused(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+@pytest.mark.parametrize("kind", ["cuda", "mps"])
+def test_asking_for_a_missing_gpu_is_refused(monkeypatch, kind):
+    monkeypatch.setattr(getattr(torch, kind), "is_available", lambda: False)
     with pytest.raises(InputError, match="device=cpu"):
-        choose_device("cuda")
+        choose_device(kind)
+
+
+@pytest.mark.parametrize(
+    ("present", "variable", "choice", "expected"),
+    [
+        (["cuda", "mps"], "", "auto", "cuda"),
+        (["mps"], "", "auto", "mps"),
+        ([], "", "auto", "cpu"),
+        (["mps"], "cpu", "auto", "cpu"),
+        (["mps"], "cpu", "mps", "mps"),
+    ],
+)
+def test_auto_takes_the_best_device_unless_the_environment_names_one(
+    monkeypatch, present, variable, choice, expected
+):
+    for kind in ("cuda", "mps"):
+        monkeypatch.setattr(getattr(torch, kind), "is_available", lambda k=kind: k in present)
+    monkeypatch.setenv("EVENHAND_DEVICE", variable)
+    assert choose_device(choice).type == expected
+
+
+def test_a_mistyped_device_in_the_environment_is_named(monkeypatch):
+    monkeypatch.setenv("EVENHAND_DEVICE", "gpu")
+    with pytest.raises(InputError, match=r'EVENHAND_DEVICE is "gpu".*cuda'):
+        choose_device()

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -18,8 +18,9 @@ from evenhand.arrays import Floats
 from evenhand.data.dataset import Attribute, Dataset
 from evenhand.errors import InputError
 from evenhand.models.base import AdversaryPlan
+from evenhand.models.devices import Device as Device
+from evenhand.models.devices import wanted_device
 
-Device = Literal["auto", "cpu", "cuda"]
 Network = TypeVar("Network", bound=nn.Module)
 
 _FILE = "weights.safetensors"
@@ -34,9 +35,13 @@ _ADVERSARY_LR = 0.01
 
 
 def choose_device(choice: Device = "auto") -> torch.device:
-    if choice == "cuda" and not torch.cuda.is_available():
-        raise InputError("device=cuda was asked for, but torch finds no GPU. Use device=cpu.")
-    return torch.device("cuda" if choice != "cpu" and torch.cuda.is_available() else "cpu")
+    """`auto` is an NVIDIA GPU, or else Apple's, or else the CPU."""
+    found = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
+    if (wanted := wanted_device(choice)) == "auto":
+        return torch.device(next(name for name in found if found[name]))
+    if not found[wanted]:
+        raise InputError(f"device={wanted} was asked for, but torch finds no GPU. Use device=cpu.")
+    return torch.device(wanted)
 
 
 def device_of(network: torch.nn.Module) -> torch.device:
@@ -44,10 +49,11 @@ def device_of(network: torch.nn.Module) -> torch.device:
 
 
 def mixed_precision(device: torch.device, on_cpu: bool = False) -> torch.autocast:
-    """bfloat16 on a GPU that has it. Unlike float16, it needs no scaling of the loss."""
-    on_gpu = device.type == "cuda"
-    enabled = torch.cuda.is_bf16_supported(including_emulation=False) if on_gpu else on_cpu
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+    """bfloat16 on an NVIDIA GPU that has it. Unlike float16, it needs no scaling of the loss."""
+    if device.type == "cuda":
+        enabled = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.autocast("cuda", torch.bfloat16, enabled=enabled)
+    return torch.autocast("cpu", torch.bfloat16, enabled=on_cpu and device.type == "cpu")
 
 
 def scores_in_bfloat16() -> bool:
@@ -62,11 +68,11 @@ def scoring_precision() -> torch.autocast:
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch inside the block, and give the caller's random state back after it."""
-    on_gpu = device.type == "cuda"
-    with torch.random.fork_rng(devices=[device] if on_gpu else []):
+    gpus, kind = ([], "cuda") if device.type == "cpu" else ([device], device.type)
+    with torch.random.fork_rng(gpus, device_type=kind):
         torch.default_generator.manual_seed(seed)
-        if on_gpu:
-            torch.cuda.manual_seed(seed)
+        if gpus:
+            torch.get_device_module(kind).manual_seed(seed)
         yield
 
 

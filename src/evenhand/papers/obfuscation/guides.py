@@ -120,7 +120,7 @@ class Ensemble(nn.Module):
     def forward(self, ids: Tensor) -> Tensor:
         """The mean of the members' probabilities."""
         logits = torch.stack([member(ids) for member in self.members.values()])
-        return logits.double().sigmoid().mean(dim=0)
+        return logits.cpu().double().sigmoid().mean(dim=0)
 
 
 @dataclass(frozen=True, eq=False)

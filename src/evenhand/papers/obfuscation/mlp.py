@@ -159,8 +159,11 @@ class PenalisedAdam:
         if self._clip:
             norm = self._gradient.dot(self._gradient).sqrt() * unit
             divisor = ((norm + 1e-6) / self._clip).clamp(min=1)
-        # Fused Adam divides by this as it reads. It is how torch's own GradScaler unscales.
-        self._adam.grad_scale = divisor / unit  # type: ignore[attr-defined]
+        # Fused Adam divides by this as it reads, as for torch's own GradScaler, but not on MPS.
+        if self._gradient.is_mps:
+            self._gradient /= divisor / unit
+        else:
+            self._adam.grad_scale = divisor / unit  # type: ignore[attr-defined]
         self._adam.step()
 
 
