@@ -75,6 +75,11 @@ def assign_splits(data: Dataset, shares: Sequence[float], seed: int) -> Ints:
     return splits[units]
 
 
+def check_fold_count(folds: int) -> None:
+    if folds < 2:
+        raise InputError(f"{option('--folds')} is {folds}. Pass 2 or more.")
+
+
 def train_and_validation(data: Dataset, seed: int) -> tuple[Dataset, Dataset]:
     """Split rows that hold no test rows."""
     train, validation = splits_of(data, assign_splits(data, SHARES[:2], seed), 2)

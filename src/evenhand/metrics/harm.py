@@ -20,7 +20,7 @@ from evenhand.metrics.counts import (
     defined_mean,
 )
 from evenhand.metrics.gaps import Gap, GapKind
-from evenhand.metrics.intervals import corrected_mean, skewed_z, z_value
+from evenhand.metrics.intervals import Resampling, skewed_z, z_value
 from evenhand.options import option
 
 RATE_NAMES = {"fpr": "false positive rate", "recall": "recall", "f1": "F1", "accuracy": "accuracy"}
@@ -248,15 +248,19 @@ def harm_checks(
     ]
 
 
-def broken_across_runs(checks: Iterable[Check], test_over_train: float) -> dict[str, bool]:
+def broken_across_runs(
+    checks: Mapping[int, Iterable[Check]], resampling: Resampling
+) -> dict[str, bool]:
     """The limits that the mean rates of several runs break, and whether each is beyond noise."""
-    by_limit: dict[Subject, list[Check]] = defaultdict(list)
-    for check in checks:
-        by_limit[Subject(check.rate, check.scope, check.group, check.label)].append(check)
+    by_limit: dict[Subject, dict[int, Check]] = defaultdict(dict)
+    for at, own in checks.items():
+        for check in own:
+            by_limit[Subject(check.rate, check.scope, check.group, check.label)][at] = check
     broken = {}
-    for runs, tail in zip(by_limit.values(), false_alarm_chances(list(by_limit)), strict=True):
+    for by_run, tail in zip(by_limit.values(), false_alarm_chances(list(by_limit)), strict=True):
+        runs = list(by_run.values())
         excesses, rows = [run.excess for run in runs], float(np.mean([run.rows for run in runs]))
-        mean = corrected_mean(excesses, test_over_train, tail)
+        mean = resampling.mean(dict(zip(by_run, excesses, strict=True)), tail)
         # A tiny group can repeat the same one mistake in every run, which is no evidence.
         is_backed = rows >= MIN_ROWS or any(run.beyond_noise for run in runs)
         beyond_noise = mean is not None and mean.low > ROUNDING and is_backed

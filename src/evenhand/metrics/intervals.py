@@ -1,10 +1,11 @@
 """Estimates, and the ways to put an interval around one."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import lru_cache
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 
 import numpy as np
 
@@ -140,6 +141,22 @@ def corrected_mean(
     error = math.sqrt((1 / len(values) + test_over_train) * np.var(values, ddof=1))
     reach = float(stdtrit(len(values) - 1, 1 - tail)) * error
     return Estimate(mean, mean - reach, mean + reach)
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """How the runs of a comparison split the rows."""
+
+    test_over_train: float
+    folds: int | None = None
+    """With folds, run `n` tests on fold `n % folds`. Without, each run has a split of its own."""
+
+    def mean(self, by_run: Mapping[int, float], tail: float = ALPHA / 2) -> Estimate | None:
+        """More seeds on one split are not more splits, so each split's are averaged first."""
+        by_split: dict[int, list[float]] = defaultdict(list)
+        for run, value in by_run.items():
+            by_split[run % self.folds if self.folds else run].append(value)
+        return corrected_mean(list(map(fmean, by_split.values())), self.test_over_train, tail)
 
 
 def growth_to_settle(effect: float, error: float, z: float) -> float:

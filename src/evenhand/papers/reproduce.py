@@ -71,6 +71,20 @@ class Request:
             controls=chosen(self.controls, CONTROLS, "--control"),
         )
 
+    def refuse(self, preset: str, *flags: str) -> None:
+        """A flag that a preset has no use for must not seem to have had an effect."""
+        given = {
+            "--classifier": self.classifiers,
+            "--row": self.rows,
+            "--method": self.methods,
+            "--control": self.controls,
+            "--folds": self.folds is not None,
+            "--seeds": self.seeds != 1,
+            "--limit": self.limit is not None,
+        }
+        if unused := [flag for flag in flags if given[flag]]:
+            raise InputError(f"The preset {preset} has no use for {unused[0]}. Leave it out.")
+
     def sampled(self, data: Dataset) -> Dataset:
         return data.take(sampled_rows(len(data), self.limit, self.seed))
 

@@ -16,6 +16,7 @@ from evenhand.data.splits import (
     SHARES,
     Split,
     assign_splits,
+    check_fold_count,
     joined_units,
     own_splits,
     splits_of,
@@ -76,8 +77,7 @@ class ExperimentData:
         return Split(*train_and_validation(others, seed + fold), test)
 
     def check_folds(self, folds: int) -> None:
-        if folds < 2:
-            raise InputError(f"{option('--folds')} is {folds}. Pass 2 or more.")
+        check_fold_count(folds)
         if self.has_fixed_test:
             other = option("--split" if self.test is None else "--test")
             raise InputError(

@@ -16,11 +16,12 @@ from evenhand.papers.obfuscation import experiments
 from evenhand.papers.obfuscation.experiments import ENCODERS, GUIDE_ROWS, RerunTable
 from evenhand.papers.reproduce import Document, Request, chosen
 from evenhand.render.charts import svg
-from evenhand.render.formats import UNDEFINED, percent, points, yes_no
+from evenhand.render.formats import UNDEFINED, percent, points, points_cell, yes_no
 from evenhand.render.table import ReportTable
+from evenhand.workflows.compare.folder import BASELINE
 from evenhand.workflows.compare.report import save_comparison
 from evenhand.workflows.compare.summary import Change, MethodSummary
-from evenhand.workflows.compare.tables import difference_cell, reference
+from evenhand.workflows.compare.tables import difference_cell, pooled_note, reference
 
 _SOURCE = (
     "The paper is Shrestha and Srinivasan's, on debiasing by obfuscation. As there, texts are "
@@ -43,6 +44,7 @@ _FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', Arial,
 
 
 def datasets(request: Request) -> Document:
+    request.refuse("datasets", "--folds", "--seeds", "--control", "--limit")
     setup, rows = experiments.Setup.of(request), []
     for dataset in setup.datasets:
         data = setup.tweets(dataset)
@@ -74,6 +76,7 @@ def viability(request: Request) -> Document:
 
 
 def sensitivity(request: Request) -> Document:
+    request.refuse("sensitivity", "--folds", "--seeds", "--control")
     found = experiments.sensitivity_figures(request)
     figures = {
         f"sensitivity-{dataset}": sensitivity_chart(
@@ -94,7 +97,8 @@ def _results(title: str, classifiers: list[str], request: Request) -> Document:
     reruns = experiments.rerun_tables(request, classifiers)
     for rerun in reruns:
         save_comparison(rerun.comparison, rerun.folder)
-    shown = [view(rerun) for rerun in reruns for view in (bias_table, columns_table)]
+    views = bias_table, pooled_bias_table, columns_table
+    shown = [table for rerun in reruns for view in views if (table := view(rerun))]
     return Document(title, _introduction(request), shown, warnings=_warnings(reruns))
 
 
@@ -125,6 +129,31 @@ def bias_table(rerun: RerunTable) -> ReportTable:
     )
     header = ["Row", "Bias, %", "Bias, points", "Recall, %", "Viable", "Outcome"]
     return ReportTable(f"{rerun.classifier} on {rerun.dataset}: bias", header, rows, note)
+
+
+def pooled_bias_table(rerun: RerunTable) -> ReportTable | None:
+    """With folds, each row's bias less the baseline's, and less each control's."""
+    if (pooled := rerun.comparison.pooled) is None:
+        return None
+    titles = {each.method: _title(name, each) for name, each in rerun.rows.items()}
+    against = {name: each.against for name, each in pooled.methods.items() if name != BASELINE}
+    references = list(dict.fromkeys(name for each in against.values() for name in each))
+    rows = [
+        [
+            titles[method],
+            *(
+                points_cell(own[name].gap, signed=True) if name in own else ""
+                for name in references
+            ),
+        ]
+        for method, own in against.items()
+    ]
+    header = ["Row", *(f"Less {titles.get(name, 'the baseline')}" for name in references)]
+    note = (
+        f"The size of the bias in points, on the {counted(pooled.rows, 'test row')} of "
+        f"{pooled.folds} folds. {pooled_note(pooled)}"
+    )
+    return ReportTable(f"{rerun.classifier} on {rerun.dataset}: pooled bias", header, rows, note)
 
 
 def columns_table(rerun: RerunTable) -> ReportTable:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,7 @@ from evenhand.methods.base import MethodResult, ModelCache, Problem
 from evenhand.methods.registry import CONTROLS, make_method, with_controls
 from evenhand.metrics.harm import Limits
 from evenhand.models.base import Trainer
+from evenhand.models.devices import auto_meaning
 from evenhand.models.references import make_trainer, require_savable
 from evenhand.models.store import is_model_folder, load_model, save_model
 from evenhand.options import option
@@ -27,13 +29,8 @@ from evenhand.workflows.compare.folder import (
     Record,
     versions_of,
 )
-from evenhand.workflows.compare.summary import (
-    Comparison,
-    pool,
-    pooled_predictions,
-    predictions_frame,
-    summarise,
-)
+from evenhand.workflows.compare.pooling import out_of_fold, pool, predictions_frame, usual_minority
+from evenhand.workflows.compare.summary import Comparison, summarise
 from evenhand.workflows.debias.run import evaluate, fit_baseline, notice_of, provenance_of
 from evenhand.workflows.experiment import ExperimentData, check_seed
 from evenhand.workflows.parallel import in_parallel
@@ -79,7 +76,8 @@ class TrialRunner:
         split, path = self.split(run), self.folder.baseline(run)
         # Custom types in a saved baseline are those of the pipeline that the user just passed.
         is_own_code = not isinstance(self.model, str) or self.model.startswith("python:")
-        saved = load_model(path, trust=is_own_code) if is_model_folder(path) else None
+        with self._on_its_device():
+            saved = load_model(path, trust=is_own_code) if is_model_folder(path) else None
         trainer, gap = make_trainer(self.model), self.experiment.gap
         problem = fit_baseline(
             trainer, split.train, split.validation, gap, self.limits, self.seed + run, saved
@@ -97,7 +95,8 @@ class TrialRunner:
         record["versions"] = versions_of(method)
         try:
             chosen, test = make_method(method), self.split(run).test
-            result = chosen.apply(problem)
+            with self._on_its_device():
+                result = chosen.apply(problem)
             evaluation = evaluate(problem, result, test)
             record |= evaluation.to_dict()
             record |= {"diagnostics": result.diagnostics, "seconds": time.perf_counter() - started}
@@ -126,6 +125,9 @@ class TrialRunner:
                 "folds": self.folds,
             }
         )
+
+    def _on_its_device(self) -> AbstractContextManager[None]:
+        return auto_meaning(getattr(make_trainer(self.model), "device", "auto"))
 
     def _measures(self, run: int, problem: Problem, result: MethodResult, test: Dataset) -> Record:
         def measured(each: MethodResult) -> Record:
@@ -220,6 +222,7 @@ def compare(
         provenance_of(experiment, split, trainer, seed),
         tuple(dict.fromkeys(warnings)),
         test_is_fixed=experiment.has_fixed_test,
+        folds=folds,
     )
     comparison = replace(comparison, notice=notice)
     # Other runs share test rows, and pooling would count those rows twice.
@@ -234,10 +237,11 @@ def default_jobs(model: Any) -> int:
 
 def _with_pooled(comparison: Comparison, runner: TrialRunner, runs: int) -> Comparison:
     records, tests = comparison.records, [runner.split(run).test for run in range(runs)]
-    if not (predictions := pooled_predictions(records, tests)):
+    if not (predictions := out_of_fold(records, tests, runner.folds or 1)):
         return comparison
     write_table(predictions_frame(predictions), runner.folder.path / PREDICTIONS)
-    return replace(comparison, pooled=pool(predictions, records, runner.experiment.gap, runs))
+    gap = replace(runner.experiment.gap, minority=usual_minority(records))
+    return replace(comparison, pooled=pool(predictions, gap))
 
 
 def _unfit(

@@ -1,126 +1,34 @@
-"""What a comparison's trials say: as means over runs, and on the folds' pooled predictions."""
+"""What a comparison's trials say, as means over runs."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from evenhand.data.dataset import Dataset
 from evenhand.errors import listing
 from evenhand.methods.registry import is_control
-from evenhand.metrics.audit import SCHEMA, measure
-from evenhand.metrics.counts import OVERALL
+from evenhand.metrics.audit import SCHEMA
 from evenhand.metrics.faults import Fault
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import RATE_NAMES, Check, broken_across_runs, paper_faults, paper_means
-from evenhand.metrics.intervals import Estimate, corrected_mean, from_draws
-from evenhand.metrics.verdict import Outcome, gap_fall, rows_to_settle
-from evenhand.scoring.predictions import Predictions
+from evenhand.metrics.intervals import Estimate, Resampling
+from evenhand.metrics.verdict import Outcome, rows_to_settle
 from evenhand.workflows.compare.folder import BASELINE, Record
+from evenhand.workflows.compare.pooling import Pooled
 from evenhand.workflows.provenance import Provenance
+
+Audits = Mapping[int, tuple[Record, Record]]
+"""By run, some figures before a method and after it."""
 
 _ENOUGH_RUNS = 5
 _FIXED_TEST = (
     "Every run has the same test rows, so intervals across runs leave out the noise of the test "
     "set. A method is called improved or harmful only if most single runs agree."
 )
-
-
-@dataclass(frozen=True)
-class Scores:
-    accuracy: Estimate | None
-    f1: Estimate | None
-    gap: Estimate | None
-
-
-@dataclass(frozen=True)
-class PooledMethod:
-    scores: Scores
-    against: dict[str, Scores]
-    """Its scores less the baseline's, and less each control's, with paired intervals."""
-
-
-@dataclass(frozen=True)
-class Pooled:
-    """The intervals allow for which rows were drawn, and not for the luck of training."""
-
-    rows: int
-    folds: int
-    minority: tuple[str, ...]
-    methods: dict[str, PooledMethod]
-    """The baseline, and then each method that finished every fold."""
-
-
-def pooled_predictions(
-    records: Sequence[Record], tests: Sequence[Dataset]
-) -> dict[str, Predictions]:
-    """For the baseline and each method that finished every fold. `tests` has each fold's rows."""
-    folds: dict[str, dict[int, Predictions]] = defaultdict(dict)
-    for record in (record for record in records if "predictions" in record):
-        run = record["run"]
-        for method, side in ((BASELINE, "before"), (record["method"], "after")):
-            folds[method][run] = Predictions.on(tests[run], np.array(record["predictions"][side]))
-    return {
-        method: Predictions.pooled([runs[run] for run in range(len(tests))])
-        for method, runs in folds.items()
-        if len(runs) == len(tests)
-    }
-
-
-def predictions_frame(methods: Mapping[str, Predictions]) -> pl.DataFrame:
-    first = next(iter(methods.values()))
-    decode = first.scheme.decode
-    columns = {method: decode(each.decisions) for method, each in methods.items()}
-    return pl.DataFrame({"row": first.rows, "label": decode(first.labels), **columns}).sort("row")
-
-
-def pool(
-    methods: Mapping[str, Predictions], records: Sequence[Record], gap: Gap, folds: int
-) -> Pooled:
-    gap = replace(gap, minority=_usual_minority(records))
-    references = [BASELINE, *(name for name in methods if name != BASELINE and is_control(name))]
-    judged = {
-        method: PooledMethod(
-            _scores(own, gap),
-            {
-                other: _differences(own, methods[other], gap)
-                for other in references
-                if method not in (other, BASELINE)
-            },
-        )
-        for method, own in methods.items()
-    }
-    return Pooled(len(methods[BASELINE]), folds, gap.minority, judged)
-
-
-def _usual_minority(records: Sequence[Record]) -> tuple[str, ...]:
-    """Each fold picks a minority on its own validation rows. Take the one picked most."""
-    picks = {r["run"]: tuple(r["before"]["minority"]) for r in records if "error" not in r}
-    return Counter(picks.values()).most_common(1)[0][0]
-
-
-def _scores(predictions: Predictions, gap: Gap) -> Scores:
-    audit = measure(predictions, gap)
-    return Scores(audit.overall.accuracy, audit.overall.f1, audit.gap)
-
-
-def _differences(own: Predictions, other: Predictions, gap: Gap) -> Scores:
-    pair = gap.table(own, other)
-    observed, drawn = pair.confusion(), pair.bootstrap()
-
-    def difference(rate: str) -> Estimate | None:
-        value, draws = (
-            first.rate(rate)[..., OVERALL] - second.rate(rate)[..., OVERALL]
-            for first, second in (observed, drawn)
-        )
-        return from_draws(float(value), draws)
-
-    return Scores(difference("accuracy"), difference("f1"), gap_fall(pair, gap))
 
 
 @dataclass(frozen=True)
@@ -189,7 +97,7 @@ class Comparison:
         tried.sort(key=lambda each: (each.outcome != "improved", each.gap and each.gap.after))
         hopeful = [method for method in tried if method.outcome in ("improved", "inconclusive")]
         if hopeful:
-            return [_next_step_for(hopeful[0], sum(self.provenance.rows.values()))]
+            return [_next_step_for(hopeful[0], sum(self.provenance.rows.values()), self.pooled)]
         if any(method.method.startswith("auto") for method in done):
             return ["Keep the baseline, or compare these methods on another `--model`."]
         return ["Add `--method auto`, which searches within the limits. Finished runs are kept."]
@@ -206,7 +114,7 @@ class Comparison:
         }
 
 
-def _next_step_for(method: MethodSummary, rows: int) -> str:
+def _next_step_for(method: MethodSummary, rows: int, pooled: Pooled | None) -> str:
     if method.outcome == "improved":
         return (
             f"Train the method that improved most: `evenhand debias DATA --method {method.method} "
@@ -214,7 +122,7 @@ def _next_step_for(method: MethodSummary, rows: int) -> str:
         )
     change = method.gap.difference if method.gap else None
     more = rows_to_settle(rows, change, []) if change and change.value < 0 else None
-    if method.runs < _ENOUGH_RUNS:
+    if method.runs < _ENOUGH_RUNS and not (pooled and pooled.folds > 1):
         advice = "Run the same command with `--runs 10`. Finished runs are kept."
     elif more and not method.broken_limits:
         advice = f"About {more:,} more labelled rows would settle it."
@@ -226,13 +134,17 @@ def _next_step_for(method: MethodSummary, rows: int) -> str:
 
 
 def summarise(
-    records: list[Record], provenance: Provenance, warnings: tuple[str, ...], test_is_fixed: bool
+    records: list[Record],
+    provenance: Provenance,
+    warnings: tuple[str, ...],
+    test_is_fixed: bool,
+    folds: int | None = None,
 ) -> Comparison:
     by_method: dict[str, list[Record]] = defaultdict(list)
     for record in records:
         by_method[record["method"]].append(record)
-    overlap = provenance.rows["test"] / provenance.rows["train"]
-    methods = [_summary(name, own, overlap, test_is_fixed) for name, own in by_method.items()]
+    resampling = Resampling(provenance.rows["test"] / provenance.rows["train"], folds)
+    methods = [_summary(name, own, resampling, test_is_fixed) for name, own in by_method.items()]
     failures = [
         f"{method.method} failed in {len(method.errors)} of {method.runs + len(method.errors)} "
         f"runs: {next(iter(method.errors.values()))}"
@@ -251,7 +163,7 @@ def summarise(
         *dict.fromkeys(notes),
         *([_FIXED_TEST] if test_is_fixed else []),
     )
-    return Comparison(methods, records, provenance, warnings, mean_measures(records, overlap))
+    return Comparison(methods, records, provenance, warnings, mean_measures(records, resampling))
 
 
 def value_of(estimate: dict[str, float] | None) -> float:
@@ -260,19 +172,21 @@ def value_of(estimate: dict[str, float] | None) -> float:
 
 
 def _summary(
-    method: str, records: list[Record], overlap: float, test_is_fixed: bool
+    method: str, records: list[Record], resampling: Resampling, test_is_fixed: bool
 ) -> MethodSummary:
     errors = {record["run"]: record["error"] for record in records if "error" in record}
     done = [record for record in records if "error" not in record]
     if not done:
         return MethodSummary(method, is_control(method), 0, errors)
-    audits = [(record["before"], record["after"]) for record in done]
-    controlled = [
-        (r["controls"]["threshold"], r["after"]) for r in done if r["controls"]["threshold"]
-    ]
-    gap = _changes(audits, ["gap"], overlap).get("gap")
-    over_threshold = _changes(controlled, ["gap"], overlap).get("gap")
-    paper = _paper_changes(audits, overlap)
+    audits = {record["run"]: (record["before"], record["after"]) for record in done}
+    controlled = {
+        r["run"]: (r["controls"]["threshold"], r["after"])
+        for r in done
+        if r["controls"]["threshold"]
+    }
+    gap = _changes(audits, ["gap"], resampling).get("gap")
+    over_threshold = _changes(controlled, ["gap"], resampling).get("gap")
+    paper = _paper_changes(audits, resampling)
     sides = (
         {name: getattr(each, side) for name, each in paper.items()} for side in ("before", "after")
     )
@@ -280,8 +194,8 @@ def _summary(
 
     verdicts = [record["verdict"] for record in done]
     outcomes = Counter(verdict["outcome"] for verdict in verdicts)
-    checks = (Check.from_dict(each) for verdict in verdicts for each in verdict["checks"])
-    broken = broken_across_runs(checks, overlap)
+    checks = {r["run"]: map(Check.from_dict, r["verdict"]["checks"]) for r in done}
+    broken = broken_across_runs(checks, resampling)
     outcome: Outcome = "inconclusive"
     if len(done) == 1 or outcomes["unchanged"] == len(done):
         outcome = verdicts[0]["outcome"]
@@ -296,7 +210,7 @@ def _summary(
         wins = sum(bool(verdict["beats_threshold"]) for verdict in verdicts)
         beats = None if beats is None else 2 * wins > len(done)
 
-    names = dict.fromkeys(name for before, _ in audits for name in before["groups"])
+    names = dict.fromkeys(name for before, _ in audits.values() for name in before["groups"])
     return MethodSummary(
         method,
         is_control(method),
@@ -306,12 +220,19 @@ def _summary(
         dict(outcomes),
         list(broken),
         gap,
-        _changes([(old["overall"], new["overall"]) for old, new in audits], RATE_NAMES, overlap),
+        _changes(
+            {run: (old["overall"], new["overall"]) for run, (old, new) in audits.items()},
+            RATE_NAMES,
+            resampling,
+        ),
         {
             name: _changes(
-                [(old["groups"][name], new["groups"][name]) for old, new in audits],
+                {
+                    run: (old["groups"][name], new["groups"][name])
+                    for run, (old, new) in audits.items()
+                },
                 RATE_NAMES,
-                overlap,
+                resampling,
             )
             for name in names
         },
@@ -328,56 +249,61 @@ def _falls(change: Change | None) -> bool:
     return change is not None and change.difference is not None and change.difference.high < 0
 
 
-def _change(pairs: Iterable[tuple[float, float]], overlap: float) -> Change | None:
-    defined = [pair for pair in pairs if not math.isnan(sum(pair))]
+def _change(pairs: Mapping[int, tuple[float, float]], resampling: Resampling) -> Change | None:
+    defined = {run: pair for run, pair in pairs.items() if not math.isnan(sum(pair))}
     if not defined:
         return None
-    before, after = np.mean(defined, axis=0).tolist()
-    return Change(before, after, corrected_mean([new - old for old, new in defined], overlap))
+    before, after = np.mean(list(defined.values()), axis=0).tolist()
+    differences = {run: new - old for run, (old, new) in defined.items()}
+    return Change(before, after, resampling.mean(differences))
 
 
-def _changes(
-    pairs: Sequence[tuple[Record, Record]], keys: Iterable[str], overlap: float
-) -> dict[str, Change]:
-    found = {
-        key: _change([(value_of(old[key]), value_of(new[key])) for old, new in pairs], overlap)
-        for key in keys
-    }
-    return {key: change for key, change in found.items() if change}
+def _changes(pairs: Audits, keys: Iterable[str], resampling: Resampling) -> dict[str, Change]:
+    def values(key: str) -> dict[int, tuple[float, float]]:
+        return {run: (value_of(old[key]), value_of(new[key])) for run, (old, new) in pairs.items()}
+
+    return {key: change for key in keys if (change := _change(values(key), resampling))}
 
 
-def _paper_changes(audits: list[tuple[Record, Record]], overlap: float) -> dict[str, Change]:
+def _paper_changes(audits: Audits, resampling: Resampling) -> dict[str, Change]:
     def means(audit: Record) -> dict[str, float]:
         rows = [*audit["groups"].values(), audit["in_no_group"], audit["overall"]]
         fprs, f1s = (np.array([value_of(row[rate]) for row in rows]) for rate in ("fpr", "f1"))
         return paper_means(fprs, f1s, Gap("fpr", tuple(audit["minority"])), list(audit["groups"]))
 
-    pairs = [(means(old), means(new)) for old, new in audits if old["bias"]]
-    columns = pairs[0][0] if pairs else ()
-    found = {key: _change([(old[key], new[key]) for old, new in pairs], overlap) for key in columns}
+    pairs = {run: (means(old), means(new)) for run, (old, new) in audits.items() if old["bias"]}
+    found = {
+        key: _change({run: (old[key], new[key]) for run, (old, new) in pairs.items()}, resampling)
+        for key in next((old for old, _ in pairs.values()), {})
+    }
     return {key: change for key, change in found.items() if change}
 
 
-def mean_measures(records: Sequence[Record], overlap: float) -> dict[str, Record]:
+def mean_measures(records: Sequence[Record], resampling: Resampling) -> dict[str, Record]:
     """For the baseline and each probed method, the keys of `Measures.to_dict`."""
     by_method: dict[str, dict[int, Record]] = defaultdict(dict)
     for record in (record for record in records if record.get("measures")):
         by_method[BASELINE][record["run"]] = record["measures"]["before"]
         by_method[record["method"]][record["run"]] = record["measures"]["after"]
-    return {method: _mean(list(runs.values()), overlap) for method, runs in by_method.items()}
+    return {method: _mean(runs, resampling) for method, runs in by_method.items()}
 
 
-def _mean(values: Sequence[Any], overlap: float) -> Any:
+def _mean(values: Mapping[int, Any], resampling: Resampling) -> Any:
     """Of numbers, estimates, or dicts of those, over the runs in which each is defined."""
-    defined = [value for value in values if value is not None]
+    by_run = {run: value for run, value in values.items() if value is not None}
+    defined = list(by_run.values())
     if len(defined) < 2:
         return defined[0] if defined else None
     if not isinstance(defined[0], dict):
         return fmean(defined)
     is_estimate = isinstance(defined[0].get("value"), float)
     # Runs that agree exactly give no interval across runs, and so keep the mean of their own.
-    if is_estimate and (mean := corrected_mean([each["value"] for each in defined], overlap)):
+    if is_estimate and (
+        mean := resampling.mean({run: each["value"] for run, each in by_run.items()})
+    ):
         lowest = 0.0 if all(each["low"] >= 0 for each in defined) else -1.0
         return asdict(mean) | {"low": max(mean.low, lowest), "high": min(mean.high, 1.0)}
     keys = dict.fromkeys(key for each in defined for key in each)
-    return {key: _mean([each.get(key) for each in defined], overlap) for key in keys}
+    return {
+        key: _mean({run: each.get(key) for run, each in by_run.items()}, resampling) for key in keys
+    }

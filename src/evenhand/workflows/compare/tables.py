@@ -19,7 +19,8 @@ from evenhand.render.formats import (
 from evenhand.render.rates import left_out
 from evenhand.render.table import ReportTable, sentences
 from evenhand.workflows.compare.folder import BASELINE, Record
-from evenhand.workflows.compare.summary import Change, Comparison, MethodSummary, Pooled, value_of
+from evenhand.workflows.compare.pooling import Pooled
+from evenhand.workflows.compare.summary import Change, Comparison, MethodSummary, value_of
 
 _FAULT = "✗"
 _PAPER_COLUMNS = {
@@ -232,11 +233,22 @@ def pooled_table(pooled: Pooled) -> ReportTable:
     ]
     source = f"of {pooled.folds} folds, pooled" if pooled.folds > 1 else "of one split"
     note = sentences(
-        "The 95% intervals allow for which rows were drawn, and not for the luck of training.",
+        pooled_note(pooled),
         f"The gap sets {listing(pooled.minority)} against the rest." if pooled.minority else "",
     )
     header = ["Method", "Accuracy", "F1", "Gap, in points", "Change in the gap"]
     return ReportTable(f"On the {counted(pooled.rows, 'test row')} {source}", header, rows, note)
+
+
+def pooled_note(pooled: Pooled) -> str:
+    if pooled.seeds == 1:
+        return (
+            "The 95% intervals allow for which rows were drawn, and not for the luck of training."
+        )
+    return (
+        f"Each row's decision is averaged over {pooled.seeds} seeds. The 95% intervals allow for "
+        "which rows were drawn and for the seeds, and not for other training rows."
+    )
 
 
 def paired_table(pooled: Pooled, reference: str) -> ReportTable:
