@@ -19,8 +19,9 @@ from evenhand.models.neural.training import shuffled_batches
 from evenhand.models.neural.vocabulary import WordReader
 from evenhand.papers.rationales.abilities import TaskPlan
 from evenhand.papers.rationales.datasets import read_bios
-from evenhand.papers.rationales.gates import Constraint, Lagrangian, expected_selection
+from evenhand.papers.rationales.gates import Constraint
 from evenhand.papers.rationales.model import RationaleModel, RationaleNetwork, train_task_model
+from evenhand.papers.rationales.selection import RankController
 from evenhand.workflows.inputs import Columns
 
 TARGET = 2.0
@@ -56,7 +57,7 @@ def with_plain_loop(trainer: LstmTrainer, train: Dataset) -> None:
         for _ in range(3)
     )
     texts, labels = reader.rows(train.texts), torch.tensor(train.labels)
-    sparsity, constraint = Lagrangian.at_pace(0.7, "quick"), Constraint(0.7, PLAN.gamma)
+    sparsity, constraint = RankController(0.7), Constraint(0.7, PLAN.gamma)
     update = trainer.descent(task)
     for _ in range(trainer.epochs):
         for rows in shuffled_batches(len(train), trainer.batch):
@@ -68,7 +69,7 @@ def with_plain_loop(trainer: LstmTrainer, train: Dataset) -> None:
                 task.gated_logits(embedded, mask, gates), labels[rows]
             )
             loss = loss + constraint.penalties(drawn, energies, mask).mean()
-            update(loss + sparsity.step(expected_selection(drawn, mask)))
+            update(loss + sparsity.term(drawn, mask, training=True))
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from evenhand.data.dataset import Attribute, Dataset
 from evenhand.groups.sensitive_words import WordList, are_genders
 from evenhand.methods.base import Method, MethodResult, Problem, require_positive_class
 from evenhand.metrics.harm import harm_checks
-from evenhand.models.base import Trainer
+from evenhand.models.base import TrainedModel, Trainer
 from evenhand.models.scrubbed import ScrubbedModel
 from evenhand.progress import step
 from evenhand.scoring.model import Model
@@ -49,11 +49,26 @@ class Threshold(Method):
 
 def matching_threshold(problem: Problem, model: Model) -> float:
     """The baseline's threshold at which its validation recall is nearest to `model`'s."""
+    baseline, own, weights = _scores_of_positives(problem, model)
+    return _threshold_at_recall_of(own, baseline, weights)
+
+
+def at_baseline_recall(problem: Problem, model: TrainedModel) -> TrainedModel:
+    """`model`, with the threshold at which its validation recall is nearest to the baseline's."""
+    baseline, own, weights = _scores_of_positives(problem, model)
+    return model.with_threshold(_threshold_at_recall_of(baseline, own, weights))
+
+
+def _scores_of_positives(problem: Problem, model: Model) -> tuple[Floats, Floats, Floats]:
+    """On the positive validation rows: the baseline's scores, `model`'s, and the rows' weights."""
     positives = np.flatnonzero(problem.validation.is_positive)
     texts = [problem.validation.texts[index] for index in positives]
-    weights = problem.validation.traffic[positives]
-    recall = np.average(is_flagged(model.scores(model.predict_proba(texts))), weights=weights)
-    scores = problem.baseline.scores(problem.validation_probabilities[positives])
+    baseline = problem.baseline.scores(problem.validation_probabilities[positives])
+    return baseline, model.scores(model.predict_proba(texts)), problem.validation.traffic[positives]
+
+
+def _threshold_at_recall_of(reference: Floats, scores: Floats, weights: Floats) -> float:
+    recall = np.average(is_flagged(reference), weights=weights)
     return float(np.clip(cut_at_recall(scores, weights, recall, (0, 1)), _EDGE, 1 - _EDGE))
 
 

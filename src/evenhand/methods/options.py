@@ -1,7 +1,7 @@
 """Checking a method's options before training, and choosing its strength on validation rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,8 @@ from evenhand.scoring.model import Model
 
 LSTM = "lstm"
 ENCODERS = "lstm, hf:NAME_OR_FOLDER"
+
+_UNMOVED = 0.9
 
 
 def require_ability(trainer: Trainer, ability: Any, method: str, need: str, fit: str) -> None:
@@ -93,11 +95,48 @@ def choose(trials: Sequence[Trial], floor: float, slack: float = 0.0) -> Trial:
     return min(close, key=lambda trial: trial.strength)
 
 
+def search_strength(
+    attempt: Callable[[float], Trial], floor: float, slack: float, start: float, fits: int
+) -> list[Trial]:
+    """Look on a log scale for the strength of least cost that scores `floor` or more.
+
+    It moves by factors of ten until the floor lies between two strengths, and then tries their
+    geometric mean. It stops after `fits` attempts, or once more strength can gain only `slack`.
+    Costs run from 0 to 1, and two alike that are near 1 only show that the method has yet to act.
+    """
+    trials: list[Trial] = []
+    affordable: Trial | None = None
+    too_strong: Trial | None = None
+    strength = start
+    while len(trials) < fits:
+        trials.append(latest := attempt(strength))
+        is_level = affordable and affordable.cost - slack <= latest.cost < _UNMOVED
+        if latest.score < floor:
+            too_strong = latest
+        elif math.isnan(latest.cost) or latest.cost <= slack or (is_level and not too_strong):
+            break
+        else:
+            affordable = latest
+        if affordable and too_strong:
+            if affordable.cost - too_strong.cost <= slack:
+                break
+            strength = math.sqrt(affordable.strength * too_strong.strength)
+        else:
+            strength *= 10 if affordable else 0.1
+        # Two digits, so that the strength that a report shows trains the same model again.
+        strength = float(f"{strength:.2g}")
+    return sorted(trials, key=lambda trial: trial.strength)
+
+
+def lowest_score(problem: Problem, budget: float) -> float:
+    return (1 - budget) * score_and_gap(problem, problem.baseline)[0]
+
+
 def choose_within_budget(
     problem: Problem, trials: Sequence[Trial], budget: float, name: str, cost: str, slack: float = 0
 ) -> tuple[float, dict[str, Any]]:
     """The chosen strength, and diagnostics that call the strength `name` and the cost `cost`."""
-    floor = (1 - budget) * score_and_gap(problem, problem.baseline)[0]
+    floor = lowest_score(problem, budget)
     strength = choose(trials, floor, slack).strength
     tried = [
         {

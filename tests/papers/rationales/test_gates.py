@@ -1,6 +1,7 @@
 """HardKuma gates, the L0 term and the constraint, apart from any classifier."""
 
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -8,14 +9,11 @@ from scipy.integrate import quad
 from torch import nn
 
 from evenhand.models.neural.lstm_model import BiLstm
-from evenhand.papers.rationales.gates import (
-    Constraint,
-    Extractor,
-    HardKuma,
+from evenhand.papers.rationales.gates import Constraint, Extractor, HardKuma, energy, rerank
+from evenhand.papers.rationales.selection import (
     Lagrangian,
-    energy,
+    RankController,
     expected_selection,
-    rerank,
     saturation,
 )
 
@@ -115,16 +113,30 @@ def test_validation_leaves_the_multiplier_alone():
     assert sparsity == Lagrangian.at_pace(0.5, "quick")
 
 
-@pytest.mark.parametrize("target", [0.3, 0.7])
-def test_selection_reaches_its_target_against_a_loss_that_wants_every_token(target):
+def test_a_gates_margin_is_below_zero_just_where_it_is_decided_shut():
     torch.manual_seed(0)
-    extractor, sparsity = Extractor(4, 4, context=False), Lagrangian.at_pace(target, "quick")
+    gates = HardKuma(*(2 * torch.randn(2, 500)).exp())
+    assert (gates.margin < 0).equal(gates.decide() == 0)
+
+
+def test_the_rank_controller_pushes_only_the_least_open_gates_shut_however_wide_open():
+    a = torch.tensor([[30.0, 10, 40, 20, 5]], requires_grad=True)
+    mask = torch.tensor([[True] * 4 + [False]])
+    RankController(0.5).term(HardKuma(a, torch.ones(1, 5)), mask, training=True).backward()
+    assert (a.grad > 0.1).tolist() == [[False, True, False, True, False]]
+
+
+@pytest.mark.parametrize("target", [0.3, 0.7])
+@pytest.mark.parametrize("controller", [RankController, partial(Lagrangian.at_pace, pace="quick")])
+def test_selection_reaches_its_target_against_a_loss_that_wants_every_token(controller, target):
+    torch.manual_seed(0)
+    extractor, sparsity = Extractor(4, 4, context=False), controller(target)
     optimiser, mask = torch.optim.Adam(extractor.parameters(), 0.008), torch.ones(32, 6).bool()
     for _ in range(200):
         tokens = torch.randn(32, 6, 4)
         gates, distribution = extractor.gates(tokens, mask)
         lost = ((1 - gates) * tokens[..., 0].sigmoid()).mean()
-        (0.3 * lost + sparsity.step(expected_selection(distribution, mask))).backward()
+        (0.3 * lost + sparsity.term(distribution, mask, training=True)).backward()
         optimiser.step()
         optimiser.zero_grad()
     gates, _ = extractor.eval().gates(torch.randn(500, 6, 4), torch.ones(500, 6).bool())

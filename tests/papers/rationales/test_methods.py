@@ -1,3 +1,4 @@
+from contextvars import copy_context
 from dataclasses import replace
 
 import numpy as np
@@ -20,14 +21,18 @@ from evenhand import extras
 from evenhand.data.membership import Membership
 from evenhand.errors import InputError
 from evenhand.methods.base import ModelCache
-from evenhand.methods.options import Trial, choose
+from evenhand.methods.options import Trial, choose, search_strength
 from evenhand.methods.registry import make_method, with_controls
 from evenhand.metrics.gaps import Gap
 from evenhand.metrics.harm import Limits
+from evenhand.models.devices import GpuNeeded, gpu_is_elsewhere
 from evenhand.models.linear import LinearTrainer
 from evenhand.models.references import make_trainer
+from evenhand.workflows.compare.run import compare
 from evenhand.workflows.debias.run import fit_baseline
+from evenhand.workflows.experiment import ExperimentData
 from evenhand.workflows.explain import explain_text
+from evenhand.workflows.probing import probe
 
 CHOSEN = "rationale,gamma=0,0.01,1"
 NEURAL = ["rationale", "rationale-rerank", "rationale-probability", "adversarial", "hard-debias"]
@@ -131,6 +136,60 @@ def test_the_weakest_strength_that_does_as_well_within_the_budget_is_chosen(tria
     assert choose([Trial(*each) for each in trials], floor=0.9, slack=0.02).strength == strength
 
 
+@pytest.mark.parametrize(
+    ("most_affordable", "tried"),
+    [(0.0004, [0.0001, 0.00032, 0.00057, 0.001, 0.01]), (0.5, [0.01, 0.1, 0.32, 0.57, 1])],
+)
+def test_the_search_closes_in_on_the_budget_from_either_side(most_affordable, tried):
+    def attempt(strength):
+        return Trial(strength, float(strength <= most_affordable), 1 - np.log10(strength))
+
+    trials = search_strength(attempt, floor=0.5, slack=0.02, start=0.01, fits=5)
+    assert [trial.strength for trial in trials] == tried
+
+
+@pytest.mark.parametrize(
+    ("cost", "tried"), [(0.6, [0.01, 0.1]), (0.99, [0.01, 0.1, 1]), (np.nan, [0.01])]
+)
+def test_the_search_stops_on_a_plateau_only_if_the_method_has_acted(cost, tried):
+    trials = search_strength(lambda each: Trial(each, 1, cost), 0.5, 0.02, start=0.01, fits=3)
+    assert [trial.strength for trial in trials] == tried
+
+
+def test_the_search_goes_on_while_a_stronger_trial_shows_a_gain():
+    def attempt(strength):
+        return Trial(strength, float(strength < 0.008), 0.8 if strength < 0.004 else 0.6)
+
+    assert choose(search_strength(attempt, 0.5, 0.02, start=0.01, fits=5), 0.5).cost == 0.6
+
+
+@needs_torch
+def test_the_gated_model_gets_the_baselines_validation_recall():
+    data, trainer = bios(300), make_trainer(lstm(steps=1))
+    scheme = replace(data.scheme, positive=data.scheme.classes[1:])
+    # Some wrong labels, so that neither model is sure.
+    data = replace(data, scheme=scheme, labels=np.where(data.rows % 3, data.labels, data.rows % 2))
+    posed = fit_baseline(trainer, data.take(np.arange(40)), data, Gap("fpr"), Limits(), seed=0)
+    matched, unmatched = (
+        make_method(f"rationale-gamma-0,match_recall={each}").apply(posed).model
+        for each in ("true", "false")
+    )
+    texts = data.take(np.flatnonzero(data.is_positive)).texts
+    recalls = [
+        np.mean(model.scores(model.predict_proba(texts)) > 0.5)
+        for model in (posed.baseline, matched, unmatched)
+    ]
+    assert recalls[1] == pytest.approx(recalls[0], abs=0.01)
+    assert recalls[2] != pytest.approx(recalls[0], abs=0.05)
+
+
+@needs_torch
+def test_the_sensitive_words_tell_the_group_as_well_as_the_full_text():
+    check = probe(applied(CHOSEN), problem().train, bios(200, seed=2))["bias_check"]
+    sensitive, full = (check[view]["accuracy"]["value"] for view in ("sensitive", "full_text"))
+    assert sensitive >= full - 0.02 > 0.9
+
+
 def test_a_shelved_model_is_trained_once_across_processes(tmp_path):
     fits = []
 
@@ -141,6 +200,21 @@ def test_a_shelved_model_is_trained_once_across_processes(tmp_path):
     first, again, _ = (ModelCache(tmp_path).get(plan, fit) for plan in ("one", "one", "other"))
     assert len(fits) == 2
     np.testing.assert_array_equal(first.predict_proba(["film"]), again.predict_proba(["film"]))
+
+
+@needs_torch
+def test_a_comparison_on_the_cpu_asks_for_no_gpu_as_it_reads_its_models_back(tmp_path):
+    def compared(device):
+        gpu_is_elsewhere.set(True)
+        study, model = (
+            ExperimentData(bios(60), Gap("tpr")),
+            lstm(steps=1).replace("=cpu", f"={device}"),
+        )
+        return compare(study, model, ["scrub"], tmp_path / device, runs=1, jobs=1, controls=())
+
+    assert copy_context().run(compared, "cpu").methods[0].runs == 1
+    with pytest.raises(GpuNeeded):
+        copy_context().run(compared, "auto")
 
 
 @needs_torch

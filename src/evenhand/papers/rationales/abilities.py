@@ -14,7 +14,8 @@ Scale = Literal["energy", "probability"]
 Pace = Literal["quick", "paper"]
 
 
-# A plan's repr is hashed into the name of a stored model's folder, so renaming would orphan those.
+# A plan's repr is hashed into the name of a stored model's folder. Change it only if training
+# changes, since stored models are then trained again.
 @dataclass(frozen=True)
 class BiasPlan:
     """How to train the bias extractor."""
@@ -36,6 +37,7 @@ class TaskPlan:
     tolerance: float = 0.7
     gamma: float = 0.0
     scale: Scale = "energy"
+    warm_start: bool = False
 
 
 @runtime_checkable

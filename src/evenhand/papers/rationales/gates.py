@@ -1,30 +1,25 @@
-"""The gate on each token: its distribution, the network that sets it, and the penalties on it."""
+"""The gate on each token: its distribution, the network that sets it, and its energy."""
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from evenhand.models.neural.lstm_model import BiLstm
-from evenhand.papers.rationales.abilities import Pace, Scale
+from evenhand.papers.rationales.abilities import Scale
 
 # A gate is stretched to (−0.1, 1.1) before clipping, so that exactly 0 and exactly 1 can occur.
 _LOW, _WIDTH = -0.1, 1.2
 _LOG_SHUT = math.log(-_LOW / _WIDTH)
 _LOG_OPEN = math.log((1 - _LOW) / _WIDTH)
-# These four keep logarithms and their gradients finite.
+# These five keep logarithms and their gradients finite.
 _NOISE_MARGIN = 0.001
 _NEGLIGIBLE = -20.0
+_LEAST_PROBABILITY = 1e-6
 _SHAPE_RANGE = (1e-6, 100.0)
 _ENERGY_RANGE = (-math.log1p(-1e-6), -math.log(1e-6))
-# The multiplier changes by a factor, so it could never come back from zero.
-_LOWEST_MULTIPLIER = 1e-6
-_MISS_WEIGHT = 2.0
-# Saturation is penalised once the shut share falls below _FLOOR times its target.
-_SATURATION_WEIGHT, _FLOOR = 0.2, 0.5
 
 
 @dataclass(frozen=True)
@@ -50,6 +45,12 @@ class HardKuma:
     def p1(self) -> Tensor:
         return (self.b * _log1mexp(self.a * _LOG_OPEN)).exp()
 
+    @property
+    def margin(self) -> Tensor:
+        """The log-odds by which `decide` opens a gate. Below 0, it shuts it."""
+        p1 = self.p1
+        return p1.maximum(1 - self.p0 - p1).clamp(min=_LEAST_PROBABILITY).log() - self.log_p0
+
     def sample(self) -> Tensor:
         """Gates for training. Gradients reach a and b through them."""
         noise = torch.empty_like(self.a).uniform_(_NOISE_MARGIN, 1 - _NOISE_MARGIN)
@@ -63,9 +64,11 @@ class HardKuma:
 
     def _mean(self) -> Tensor:
         # Unstretched, as in the reference. The log-gammas are large and cancel, hence doubles.
-        first, b = 1 + 1 / self.a.double(), self.b.double()
+        # Apple's GPUs have none.
+        place = "cpu" if self.a.is_mps else self.a.device
+        first, b = 1 + 1 / self.a.to(place).double(), self.b.to(place).double()
         log_beta = first.lgamma() + b.lgamma() - (first + b).lgamma()
-        return (b * log_beta.exp()).to(self.a.dtype)
+        return (b * log_beta.exp()).to(self.a.dtype).to(self.a.device)
 
 
 def _log1mexp(x: Tensor) -> Tensor:
@@ -98,6 +101,18 @@ class Extractor(nn.Module):
         distribution: HardKuma = self(embedded, mask)
         gates = distribution.sample() if self.training else distribution.decide()
         return gates * mask, distribution
+
+    def energies(self, embedded: Tensor, mask: Tensor) -> Tensor:
+        return energy(self(embedded, mask)) * mask
+
+
+def with_marks(vectors: Tensor, is_sensitive: Tensor) -> Tensor:
+    """Token vectors with one more dimension, which says whether the token is sensitive.
+
+    An extractor that has to guess that from the vectors shuts every word that looks alike.
+    """
+    mark = vectors.norm(dim=-1, keepdim=True) * is_sensitive[..., None]
+    return torch.cat([vectors, mark], dim=-1)
 
 
 def energy(gates: HardKuma) -> Tensor:
@@ -132,64 +147,3 @@ def rerank(gates: Tensor, bias_energy: Tensor, mask: Tensor, budget: float) -> T
     order = bias_energy.masked_fill(gates == 0, math.inf).argsort(dim=1, stable=True)
     allowed = (budget * mask.sum(dim=1, keepdim=True)).round().clamp(min=1)
     return gates * (order.argsort(dim=1) < allowed)
-
-
-def expected_selection(gates: HardKuma, mask: Tensor) -> Tensor:
-    """The mean over texts of each one's expected share of open gates. Empty texts are skipped."""
-    lengths = mask.sum(dim=1)
-    shares = ((1 - gates.p0) * mask).sum(dim=1) / lengths.clamp(min=1)
-    return shares.sum() / (lengths > 0).sum().clamp(min=1)
-
-
-def saturation(gates: HardKuma, mask: Tensor, target: float) -> Tensor:
-    """A penalty on gates that are all wide open, and 0 anywhere near the selection target.
-
-    It acts on a logarithm, so it keeps its gradient where the expected selection has none.
-    """
-    log_shut = gates.log_p0[mask].logsumexp(dim=0) - mask.sum().log()
-    return _SATURATION_WEIGHT * (math.log(_FLOOR * (1 - target)) - log_shut).relu() ** 2
-
-
-@dataclass
-class Lagrangian:
-    """The L0 term of the loss, whose multiplier grows while selection is above the target.
-
-    The defaults are those of Bastings et al., which take thousands of steps: see `at_pace`.
-    """
-
-    target: float
-    rate: float = 0.01
-    memory: float = 0.99
-    multiplier: float = 1e-4
-    ceiling: float = 10.0
-    """Wide-open gates are slow to move. A multiplier that kept growing meanwhile would shut all."""
-    damping: float = 0.0
-    """The weight of a squared miss, which acts at once, and from below the target as well."""
-    warmup: int = 0
-    """The steps over which the target comes down from 1, while the reader learns what matters."""
-    average: float = 0.0
-    steps: int = 0
-
-    @classmethod
-    def at_pace(cls, target: float, pace: Pace) -> Self:
-        """The quick pace settles within two hundred steps or so."""
-        if pace == "paper":
-            return cls(target)
-        return cls(
-            target, rate=0.5, memory=0.8, multiplier=1e-2, ceiling=0.5, damping=2.0, warmup=100
-        )
-
-    def step(self, selection: Tensor) -> Tensor:
-        """Update the multiplier, and give the term. Call it once a training step, and only then."""
-        self.steps += 1
-        still_to_go = max(0.0, 1 - self.steps / self.warmup) if self.warmup else 0.0
-        excess = selection - (self.target + still_to_go * (1 - self.target))
-        self.average = self.memory * self.average + (1 - self.memory) * excess.item()
-        grown = self.multiplier * math.exp(self.rate * self.average)
-        self.multiplier = min(max(grown, _LOWEST_MULTIPLIER), self.ceiling)
-        smoothed = self.average + (excess - excess.detach())
-        return self.multiplier * smoothed + self.damping * excess**2
-
-    def miss(self, selection: Tensor) -> Tensor:
-        """The term for validation rows, which changes nothing: epochs off the target lose."""
-        return _MISS_WEIGHT * (selection - self.target) ** 2

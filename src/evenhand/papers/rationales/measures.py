@@ -215,7 +215,9 @@ class WordBag:
         words = dict.fromkeys(chain.from_iterable(map(words_of, texts)))
         return cls({word: column for column, word in enumerate(words)})
 
-    def matrix(self, texts: Sequence[str], gates: Sequence[Floats] | None) -> sparse.csr_array:
+    def matrix(
+        self, texts: Sequence[str], gates: Sequence[Floats | Bools] | None
+    ) -> sparse.csr_array:
         """Which words are read. A gate that is open at all counts: a faint word is still there."""
         rows = []
         for at, text in enumerate(texts):
@@ -260,6 +262,9 @@ class Measures:
     """The share of those that are in the rationale."""
     bias_accuracy: Estimate | None = None
     """How often the bias extractor's own classifier names the group."""
+    bias_check: dict[str, ProbeScore] = field(default_factory=dict)
+    """A probe on the `sensitive` words alone, and one on the `full_text`. If they do equally
+    well, the bias extractor has found what tells the group."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -285,6 +290,7 @@ def measure_reading(result: MethodResult, train: Dataset, held_out: Dataset) -> 
             sensitive_share=share_of_tokens(sensitive),
             sensitive_used=share_of_tokens(used),
             bias_accuracy=_bias_accuracy(model, probing) if probing else None,
+            bias_check=_bias_check(model, probing) if probing else {},
         )
 
 
@@ -317,6 +323,15 @@ def _features_of(model: Model) -> Callable[[Sequence[str]], Floats] | None:
 def _bias_accuracy(model: LearnedGates, probing: Probing) -> Estimate | None:
     truth = np.array(probing.names)[Attribute.of(probing.scored, probing.names).codes]
     return proportion(float(np.sum(truth == model.guess_groups(probing.scored.texts))), len(truth))
+
+
+def _bias_check(model: LearnedGates, probing: Probing) -> dict[str, ProbeScore]:
+    bag, sides = WordBag.of(probing.learned.texts), (probing.learned.texts, probing.scored.texts)
+    views = {
+        "sensitive": [bag.matrix(texts, model.sensitive(texts)) for texts in sides],
+        "full_text": [bag.matrix(texts, None) for texts in sides],
+    }
+    return {name: probing.frozen(*view).overall for name, view in views.items()}
 
 
 def faithfulness(model: LearnedGates, texts: Sequence[str], gates: Sequence[Floats]) -> Measures:

@@ -8,13 +8,16 @@ import numpy as np
 
 from evenhand.data.dataset import Dataset
 from evenhand.methods.base import Method, MethodResult, Problem
+from evenhand.methods.controls import at_baseline_recall
 from evenhand.methods.options import (
     LSTM,
     Trial,
     choose_within_budget,
+    lowest_score,
     require_ability,
     require_groups_to_learn,
     score_and_gap,
+    search_strength,
     strengths,
 )
 from evenhand.models.base import TrainedModel, Trainer
@@ -27,11 +30,21 @@ NEAR_THE_TARGET = 0.15
 # Leakage that differs by less than this is noise, and no reason to take more words away.
 _SLACK = 0.02
 
+SEARCH = "search"
+"""The value of `gamma` that asks for a search on a log scale."""
+_FIRST_GAMMA, _FITS = 0.01, 5
+
+
+def gammas(text: str) -> list[float]:
+    """The gammas that the option lists. A search lists none."""
+    return [] if text.strip().lower() == SEARCH else strengths("gamma", text)
+
 
 @dataclass(frozen=True)
 class RationaleMethod(Method):
     backbone: ClassVar[str] = LSTM
     probed: ClassVar[bool] = True
+    version: ClassVar[int] = 2
     name: ClassVar[str]
     scale: ClassVar[abilities.Scale] = "energy"
 
@@ -49,6 +62,12 @@ class RationaleMethod(Method):
     within_label: bool = True
     """Count as sensitive only what tells the group among texts with the same label."""
     pace: abilities.Pace = "quick"
+    warm_start: bool = True
+    """Read the baseline's word vectors, and leave them as they are. Under gates that are still
+    random, a model is slow to learn its own."""
+    match_recall: bool = True
+    """Move the gated model's threshold to the baseline's validation recall. A model that reads
+    less is less sure, and at the usual threshold it would flag little."""
 
     def __post_init__(self) -> None:
         require_share(self, "tolerance", "selection", "bias_selection")
@@ -66,11 +85,19 @@ class RationaleMethod(Method):
         bias_plan = abilities.BiasPlan(
             self.bias_selection, self.context, self.joint, self.within_label, self.pace
         )
-        # At gamma 0 the tolerance and the scale change nothing, so every method shares one model.
-        plan = abilities.TaskPlan(self.selection, self.context, self.pace)
+        # At gamma 0 the scale changes nothing, so the methods share one model.
+        plan = abilities.TaskPlan(
+            self.selection, self.context, self.pace, self.tolerance, warm_start=self.warm_start
+        )
         if gamma:
-            plan = replace(plan, tolerance=self.tolerance, gamma=gamma, scale=self.scale)
-        return train_both_stages(problem, bias_plan, plan).tolerating(self.tolerance)
+            plan = replace(plan, gamma=gamma, scale=self.scale)
+        model = train_both_stages(problem, bias_plan, plan).tolerating(self.tolerance)
+        return self.with_threshold_chosen(problem, model)
+
+    def with_threshold_chosen(self, problem: Problem, model: TrainedModel) -> TrainedModel:
+        if not (self.match_recall and problem.validation.is_positive.any()):
+            return model
+        return at_baseline_recall(problem, model)
 
     def result(self, problem: Problem, model: TrainedModel, **diagnostics: Any) -> MethodResult:
         """Return the result, with a warning if training did not reach the selection rate."""
@@ -89,25 +116,34 @@ class RationaleMethod(Method):
 class Rationale(RationaleMethod):
     name: ClassVar[str] = "rationale"
 
-    gamma: str = "0,0.01,0.1,1"
-    """The constraint's weight. Of several, the one that leaks least within the budget."""
-    budget: float = 0.05
+    gamma: str = SEARCH
+    """The constraint's weight. Of several, or in a search, the one that leaks least within the
+    budget."""
+    budget: float = 0.03
     """The share of the baseline's validation score that the choice of gamma may give up."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_share(self, "budget")
-        strengths("gamma", self.gamma)
+        gammas(self.gamma)
 
     def apply(self, problem: Problem) -> MethodResult:
-        models = {gamma: self.fit(problem, gamma) for gamma in strengths("gamma", self.gamma)}
-        if len(models) == 1:
-            ((gamma, model),) = models.items()
-            return self.result(problem, model, gamma=gamma)
-        trials = [
-            Trial(gamma, score_and_gap(problem, model)[0], validation_leakage(problem, model))
-            for gamma, model in models.items()
-        ]
+        listed = gammas(self.gamma)
+        if len(listed) == 1:
+            return self.result(problem, self.fit(problem, listed[0]), gamma=listed[0])
+        models: dict[float, TrainedModel] = {}
+
+        def attempt(gamma: float) -> Trial:
+            model = models[gamma] = self.fit(problem, gamma)
+            score = score_and_gap(problem, model)[0]
+            return Trial(gamma, score, validation_leakage(problem, model))
+
+        floor = lowest_score(problem, self.budget)
+        trials = [attempt(gamma) for gamma in listed] or search_strength(
+            attempt, floor, _SLACK, _FIRST_GAMMA, _FITS
+        )
+        if not listed and all(trial.score < floor for trial in trials):
+            trials.insert(0, attempt(0.0))
         gamma, how = choose_within_budget(problem, trials, self.budget, "gamma", "leakage", _SLACK)
         return self.result(problem, models[gamma], **how)
 
@@ -156,4 +192,5 @@ class RationaleRerank(RationaleMethod):
 
     def apply(self, problem: Problem) -> MethodResult:
         model = cast(abilities.LearnedGates, self.fit(problem, 0)).reranked(self.keep)
+        model = self.with_threshold_chosen(problem, model)
         return MethodResult(model, None, {"gamma": 0.0, "keep": self.keep})

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -15,7 +16,13 @@ from evenhand.data.dataset import Attribute, Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.methods.base import Problem
 from evenhand.models.base import TrainedModel
-from evenhand.models.neural.lstm_model import Examples, LstmNetwork, LstmTrainer, sizes_of
+from evenhand.models.neural.lstm_model import (
+    Examples,
+    LstmModel,
+    LstmNetwork,
+    LstmTrainer,
+    sizes_of,
+)
 from evenhand.models.neural.training import (
     choose_device,
     in_batches,
@@ -26,14 +33,8 @@ from evenhand.models.neural.training import (
 from evenhand.models.neural.vocabulary import Rows, Vocabulary, WordReader, padded_rows
 from evenhand.models.store import load_model, save_model
 from evenhand.papers.rationales.abilities import BiasPlan, TaskPlan
-from evenhand.papers.rationales.gates import (
-    Constraint,
-    Extractor,
-    Lagrangian,
-    energy,
-    expected_selection,
-    rerank,
-)
+from evenhand.papers.rationales.gates import Constraint, Extractor, energy, rerank, with_marks
+from evenhand.papers.rationales.selection import Controller, Lagrangian, RankController
 
 _BIAS = "bias"
 
@@ -42,6 +43,7 @@ _BIAS = "bias"
 _ENERGY_PENALTY = 0.001
 # Hiding selected tokens at random makes a second cue worth selecting beside the first.
 _HIDDEN_SHARE = 0.5
+_WARMUP_STEPS = 100
 
 
 class RationaleNetwork(LstmNetwork):
@@ -58,8 +60,7 @@ class RationaleNetwork(LstmNetwork):
         self.extractor = Extractor(vectors.shape[1], hidden, context)
 
     def energies(self, texts: Rows, rows: Tensor) -> Tensor:
-        embedded, mask = self.embed(texts, rows)
-        return energy(self.extractor(embedded, mask)) * mask
+        return self.extractor.energies(*self.embed(texts, rows))
 
     def gated_features(self, embedded: Tensor, mask: Tensor, gates: Tensor) -> Tensor:
         return self.classifier.features(embedded * gates[..., None].to(embedded), mask)
@@ -88,6 +89,11 @@ class RationaleModel(TrainedModel):
 
     def bias_energies(self, texts: Rows) -> list[Tensor]:
         return texts.per_token(lambda rows: self._bias.network.energies(texts, rows))
+
+    def word_energies(self) -> Tensor:
+        """Each known word's energy, for an extractor that reads a word alone."""
+        words = Rows([torch.arange(len(self.reader.vocabulary))])
+        return self.bias_energies(words)[0]
 
     def sees_context(self) -> bool:
         return self.network.extractor.context
@@ -175,8 +181,13 @@ def train_both_stages(problem: Problem, bias_plan: BiasPlan, plan: TaskPlan) -> 
     seed = problem.seed
     shared = problem.shared(bias_plan, lambda: train_bias_model(*given, bias_plan, seed))
     bias = cast(RationaleModel, shared)
-    model = problem.shared((bias_plan, plan), lambda: train_task_model(*given, bias, plan, seed))
-    return cast(RationaleModel, model)
+    baseline, start = problem.baseline, None
+    # A baseline that learned from other rows has its vectors under other words.
+    if plan.warm_start and isinstance(baseline, LstmModel):
+        is_alike = baseline.reader.vocabulary.words == bias.reader.vocabulary.words
+        start = baseline.network.vectors if is_alike else None
+    train = partial(train_task_model, *given, bias, plan, seed, start)
+    return cast(RationaleModel, problem.shared((bias_plan, plan), train))
 
 
 def train_bias_model(
@@ -211,8 +222,7 @@ def train_bias_network(
         total = examples.loss(network.gated_logits(embedded, mask, gates), rows)
         if sparsity is None:
             return total + _ENERGY_PENALTY * (energy(distribution) * mask).sum(dim=1).mean()
-        selection = expected_selection(distribution, mask)
-        return total + (sparsity.step if network.training else sparsity.miss)(selection)
+        return total + sparsity.term(distribution, mask, network.training)
 
     if not plan.joint:
         trainer.train(network, loss_under_random_gates, examples, "the group classifier")
@@ -228,10 +238,16 @@ def train_task_model(
     bias: RationaleModel,
     plan: TaskPlan,
     seed: int,
+    start: Tensor | None = None,
 ) -> RationaleModel:
+    """`start` is word vectors that have learned the task. They stay as they are."""
     reader, classes = bias.reader, len(train.scheme.classes)
     examples = Examples.of(train, reader), Examples.of(validation, reader)
-    sparsity = Lagrangian.at_pace(plan.selection, plan.pace)
+    sparsity: Controller = (
+        Lagrangian(plan.selection)
+        if plan.pace == "paper"
+        else RankController(plan.selection, _WARMUP_STEPS)
+    )
     constraint = Constraint(plan.tolerance, plan.gamma, plan.scale)
     # The bias model is frozen, so each token's energy is worked out once for all epochs.
     energies = {each: bias.bias_energies(each.rows) for each in examples if plan.gamma}
@@ -243,11 +259,14 @@ def train_task_model(
         if plan.gamma:
             bias_energy = padded_rows(energies[examples], rows).to(mask.device)
             total = total + constraint.penalties(distribution, bias_energy, mask).mean()
-        selection = expected_selection(distribution, mask)
-        return total + (sparsity.step if network.training else sparsity.miss)(selection)
+        return total + sparsity.term(distribution, mask, network.training)
 
     with seeded(seed, choose_device(trainer.device)):
-        network = _network(trainer, trainer.embeddings(reader), classes, plan.context)
+        vectors = trainer.embeddings(reader) if start is None else start.detach().cpu().clone()
+        if not bias.sees_context():
+            vectors = with_marks(vectors, constraint.is_sensitive(bias.word_energies()))
+        tune = trainer.tune and start is None
+        network = _network(replace(trainer, tune=tune), vectors, classes, plan.context)
         trainer.train(network, loss, examples, f"the rationale model, gamma {plan.gamma:g}")
     return RationaleModel(network, reader, train.scheme, bias, plan.tolerance)
 

@@ -86,8 +86,25 @@ def within_label_table(
     return _without_empty(ReportTable(title, ["Model", *PROBES.values()], rows, note), references=1)
 
 
+def bias_check_table(models: ByModel) -> ReportTable:
+    views = {"sensitive": "Sensitive words", "full_text": "Full text"}
+    cells = {"accuracy": ("accuracy", share_cell), "f1": ("F1", score_cell)}
+    header = [f"{view}: {title}" for view in views.values() for title, _ in cells.values()]
+    rows = [
+        [name, *(cell(check[view][key]) for view in views for key, (_, cell) in cells.items())]
+        for name, each in models.items()
+        if (check := each.get("bias_check"))
+    ]
+    note = (
+        "How well a probe tells the group from the words marked as sensitive, and from all words. "
+        "If the first is much lower, the bias extractor misses cues, and no gamma shuts those out."
+    )
+    return ReportTable("Does the bias extractor find the cues?", ["Model", *header], rows, note)
+
+
 def measure_tables(models: ByModel) -> list[ReportTable]:
-    tables = reading_table(models), leakage_table(models), within_label_table(models)
+    makers = reading_table, bias_check_table, leakage_table, within_label_table
+    tables = [make(models) for make in makers]
     return [table for table in tables if table.rows and len(table.header) > 1]
 
 
