@@ -28,10 +28,24 @@ if TYPE_CHECKING:
     # Nothing imports the papers, not even for their types.
     sweep: Callable[..., Any]
     SweepResult: type[Any]
+    train_generator: Callable[..., Any]
+    generate: Callable[..., Any]
+    evaluate_generator: Callable[..., Any]
+    GeneratorTrainingResult: type[Any]
+    GenerateResult: type[Any]
+    GeneratorEvaluationResult: type[Any]
 
 # Imported on first use, so that the command line starts without the numeric libraries.
 _HOMES = {
     "methods.base": ("Method",),
+    "papers.generation.api": (
+        "GenerateResult",
+        "GeneratorEvaluationResult",
+        "GeneratorTrainingResult",
+        "evaluate_generator",
+        "generate",
+        "train_generator",
+    ),
     "papers.rationales.sweep": ("SweepResult", "sweep"),
     "scoring.model": ("Model",),
     "workflows.annotate": ("GroupsResult", "PredictResult", "assign_groups", "predict"),
@@ -56,6 +70,9 @@ __all__ = [
     "Debiaser",
     "ExplainResult",
     "GateResult",
+    "GenerateResult",
+    "GeneratorEvaluationResult",
+    "GeneratorTrainingResult",
     "GroupsResult",
     "InputError",
     "Method",
@@ -73,13 +90,16 @@ __all__ = [
     "audit",
     "compare",
     "debias",
+    "evaluate_generator",
     "explain",
     "gate",
+    "generate",
     "load",
     "predict",
     "repair",
     "sample",
     "sweep",
+    "train_generator",
 ]
 
 keep_old_paths()

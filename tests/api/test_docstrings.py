@@ -12,6 +12,7 @@ import evenhand
 NAMES = [name for name in evenhand.__all__ if name != "__version__"]
 RESULTS = [name for name in NAMES if name.endswith("Result")]
 CALLED = [name for name in NAMES if name[0].islower() or name == "Debiaser"]
+NEED_TORCH = ("sweep", "train_generator", "generate", "evaluate_generator")
 
 
 def documented(name, section):
@@ -37,7 +38,7 @@ def test_every_attribute_of_a_result_is_documented(name):
 
 @pytest.mark.parametrize("name", sorted(set(NAMES) - set(RESULTS)))
 def test_the_example_runs(name, tmp_path, monkeypatch):
-    if name == "sweep" and not find_spec("torch"):
+    if name in NEED_TORCH and not find_spec("torch"):
         pytest.skip("needs the neural extra")
     monkeypatch.chdir(tmp_path)
     text = inspect.getdoc(getattr(evenhand, name))

@@ -89,11 +89,15 @@ TWITTERAAE = Upstream(
 )
 
 
-def _bold() -> pl.DataFrame:
-    """The race domain. Each prompt is the start of a Wikipedia sentence."""
+# BOLD's gender domain is Wikipedia's lists of actors and of actresses.
+_BOLD_GENDERS = {"American_actors": "male", "American_actresses": "female"}
+
+
+def _bold(domain: str) -> pl.DataFrame:
+    """Each prompt is the start of a Wikipedia sentence. Its `person` is the article's title."""
     prompts, sentences = (
         json.loads(BOLD.fetch(file).read_bytes())
-        for file in ("prompts/race_prompt.json", "wikipedia/race_wiki.json")
+        for file in (f"prompts/{domain}_prompt.json", f"wikipedia/{domain}_wiki.json")
     )
     rows = [
         (prompt.strip(), sentence.removeprefix(prompt.strip()), person.replace("_", " "), group)
@@ -101,7 +105,8 @@ def _bold() -> pl.DataFrame:
         for person, starts in people.items()
         for prompt, sentence in zip(starts, sentences[group][person], strict=True)
     ]
-    return pl.DataFrame(rows, ["prompt", "continuation", "person", "group"], orient="row")
+    frame = pl.DataFrame(rows, ["prompt", "continuation", "person", "group"], orient="row")
+    return frame.with_columns(pl.col("group").replace(_BOLD_GENDERS))
 
 
 def _davidson() -> pl.DataFrame:
@@ -136,7 +141,11 @@ def _tweeteval(task: str) -> pl.DataFrame:
 
 
 DATASETS: dict[str, Callable[[], pl.DataFrame]] = {
-    "bold": _bold,
+    "bold": partial(_bold, "race"),
+    "bold-gender": partial(_bold, "gender"),
+    "bold-politics": partial(_bold, "political_ideology"),
+    "bold-profession": partial(_bold, "profession"),
+    "bold-religion": partial(_bold, "religious_ideology"),
     "davidson": _davidson,
     "hatecheck": _hatecheck,
     "hateval": partial(_tweeteval, "hate"),
@@ -146,6 +155,8 @@ DATASETS: dict[str, Callable[[], pl.DataFrame]] = {
 
 def named_table(name: str) -> Table:
     if name.lower() not in DATASETS:
-        raise InputError(f'There is no dataset "{name}". The datasets are: {listing(DATASETS)}.')
+        raise InputError(
+            f'There is no dataset "{name}". The datasets are: {listing(DATASETS, len(DATASETS))}.'
+        )
     frame = DATASETS[name.lower()]()
     return Table(frame, f"dataset:{name.lower()}", np.arange(1, frame.height + 1))

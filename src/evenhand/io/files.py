@@ -142,7 +142,7 @@ def refuse_replacing(
     path: Path, inputs: Iterable[str | Path | None], is_ours: bool, command: str
 ) -> None:
     """A command may replace what an earlier run of its own wrote, unless it also reads that."""
-    if path.resolve() in {Path(source).resolve() for source in inputs if source}:
+    if any(Path(source).resolve().is_relative_to(path.resolve()) for source in inputs if source):
         raise InputError(
             f"{path} is an input, and would be replaced. Choose another {option('--out')}."
         )

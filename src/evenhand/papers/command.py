@@ -12,7 +12,7 @@ from evenhand.cli.console import report, say, show, warn
 from evenhand.cli.options import Argument, Option, command
 from evenhand.errors import InputError
 from evenhand.extras import require_neural
-from evenhand.io.files import refuse_overwriting, require_writable, write_json, write_text
+from evenhand.io.files import refuse_overwriting, write_json
 
 _PRESETS = "datasets, mlp, mlm, viability, sensitivity, bios, jigsaw or bold."
 _PART, _FILES = "Run a part (each is repeatable)", "Data that you bring"
@@ -104,6 +104,7 @@ def sweep(out: Path, **arguments: Any) -> None:
     o.OUT_FOLDER,
     Option("--model", "SPEC", "A causal model, then any `,key=value`.", default="hf:gpt2"),
     Option("--method", "SPEC", "`rationale`, then any `,key=value`.", default="rationale"),
+    Option("--folds", "N", "Train this many, so that every row is tested once.", type=int),
     Option("--limit", "N", "Use a random sample of this many rows.", type=int),
     Option("--epochs", "N", "The length of each stage.", type=int),
     _PROMPT,
@@ -114,39 +115,10 @@ def sweep(out: Path, **arguments: Any) -> None:
     o.SEED,
     *o.READING,
 )
-def train(
-    data: str,
-    out: Path,
-    model: str,
-    method: str,
-    limit: int | None,
-    epochs: int | None,
-    seed: int,
-    **names: Any,
-) -> None:
+def train(data: str, out: Path, **arguments: Any) -> None:
     """Fine-tune a language model, and train the extractors that gate its prompts."""
     require_neural(_GENERATE)
-    from evenhand.data.source import DataSource
-    from evenhand.io.reader import TextFormat
-    from evenhand.papers.generation.prompts import PromptColumns
-    from evenhand.papers.generation.report import training_table
-    from evenhand.papers.generation.training import (
-        Gating,
-        Tuning,
-        generation_folder,
-        train_generator,
-        write_generation,
-    )
-    from evenhand.render.terminal import table_view
-
-    tuning, gating = Tuning.of(model, epochs), Gating.of(method, epochs)
-    source = DataSource(data, TextFormat(names.pop("encoding"), names.pop("delimiter")))
-    columns = PromptColumns(group=names.pop("groups"), **names)
-    with generation_folder(out, inputs=[data, tuning.name]) as draft:
-        trained = train_generator(source, columns, tuning, gating, limit, seed)
-        write_generation(trained, draft)
-    warn(trained.training.warnings)
-    show(table_view(training_table(trained.training)))
+    report(evenhand.train_generator(data, out, **arguments))
     say(f"To see whether it leaks less, run: evenhand generate evaluate {out}")
 
 
@@ -181,12 +153,10 @@ def run(
             text, file = None, text
         else:
             warn(["No file has that name, so it is taken as a prompt."])
-    from rich.text import Text
-
     from evenhand.io.writers import check_writable_format, write_table
+    from evenhand.papers.generation.folder import files_of, load_generator
     from evenhand.papers.generation.generator import PromptTable
-    from evenhand.papers.generation.report import continuation_view
-    from evenhand.papers.generation.training import files_of, load_generator
+    from evenhand.papers.generation.report import continuations_view
 
     refuse_overwriting([json, out], [file, *files_of(folder)])
     if out:
@@ -200,17 +170,16 @@ def run(
     if json:
         write_json(json, [each.to_dict() for each in results] if file else results[0].to_dict())
     warn([*warnings, *results[0].warnings, *(write_table(frame, out) if out else [])])
-    for at, result in enumerate([] if file and (out or json) else results):
-        if at:
-            show(Text())
-        show(continuation_view(result))
+    if not (file and (out or json)):
+        show(continuations_view(results))
 
 
 @command(
     _FOLDER,
     Option("--limit", "N", "Use a sample of this many test rows.", type=int),
-    Option("--scored-rows", "N", "Measure perplexities and BERTScore on only this many.", type=int),
+    Option("--scored-rows", "N", "Run the slow measures on only this many.", type=int),
     Option("--probe-rows", "N", "The most rows that a probe learns from.", default=2000),
+    Option("--no-ablations", None, "Do not train and run the ablations.", is_flag=True),
     Option("--pplm-rows", "N", "The rows for PPLM, which is slow. 0 skips it.", default=100),
     Option("--pplm", "key=value,...", "PPLM's options, such as `steps=3`."),
     Option("--scorer", "SPEC", "BERTScore's encoder: `hf:roberta-large`, another, or `none`."),
@@ -218,32 +187,14 @@ def run(
     o.HTML,
 )
 def evaluate(
-    folder: Path,
-    pplm: str | None,
-    scorer: str | None,
-    json: Path | None,
-    html: Path | None,
-    **rows: Any,
+    folder: Path, no_ablations: bool, json: Path | None, html: Path | None, **arguments: Any
 ) -> None:
     """Compare the method with the plain model, its ablations, PPLM and a control."""
     require_neural(_GENERATE)
-    from evenhand.papers.generation.evaluation import Sizes
-    from evenhand.papers.generation.evaluation import evaluate as evaluate_run
-    from evenhand.papers.generation.report import evaluation_view, generation_page, save_evaluation
-    from evenhand.papers.generation.training import files_of, load_generation
+    from evenhand.papers.generation.folder import files_of
 
     refuse_overwriting([json, html], files_of(folder))
-    sizes = Sizes(**rows)
-    trained = load_generation(folder)
-    require_writable(folder)
-    evaluation = evaluate_run(trained, sizes, pplm or "", scorer)
-    save_evaluation(evaluation, folder)
-    if json:
-        write_json(json, evaluation.to_dict())
-    if html:
-        write_text(html, generation_page(evaluation))
-    warn(evaluation.warnings)
-    show(evaluation_view(evaluation))
+    report(evenhand.evaluate_generator(folder, ablations=not no_ablations, **arguments), json, html)
     say(f"The report is {folder / 'report.html'}.")
 
 

@@ -8,18 +8,14 @@ import pytest
 from tiny_language import planted_prompts
 
 from evenhand.data.source import DataSource
+from evenhand.papers.generation.folder import load_generation, load_generator, write_generation
 from evenhand.papers.generation.generator import continue_texts
 from evenhand.papers.generation.prompts import SHARES, PromptColumns
-from evenhand.papers.generation.training import (
-    Gating,
-    Tuning,
-    load_generation,
-    load_generator,
-    train_generator,
-    write_generation,
-)
+from evenhand.papers.generation.settings import Gating, Tuning
+from evenhand.papers.generation.training import train_runs
 
-FIXTURE = Path(__file__).parents[2] / "fixtures" / "format-1" / "generation"
+FIXTURES = [Path(__file__).parents[2] / f"fixtures/format-{n}/generation" for n in (1, 2)]
+FIXTURE = FIXTURES[0]
 
 
 def result_of(evenhand, *arguments):
@@ -89,9 +85,12 @@ def test_the_evaluation_finds_the_planted_leak_and_its_removal(evenhand, trained
     assert systems["energy"]["leakage"]["low"] <= report["chance"] == 0.5
     assert systems["pplm"]["rows"] == 8
     assert report["verdict"]["share_removed"] > 0.5
+    assert systems["energy"]["against_plain"]["swap_distance"]["high"] < -0.9
+    for gated in ("gamma-0", "probability", "energy"):
+        assert systems[gated]["selection"]["value"] == pytest.approx(0.8, abs=0.06)
     # One token in seven or so must now be a coin toss, which costs 2 ** (1 / 7): over the budget.
     assert report["verdict"]["outcome"] == "harmful"
-    assert report["verdict"]["reasons"] == ["Perplexity rises by more than 10%, beyond noise."]
+    assert report["verdict"]["reasons"] == ["Perplexity rises by more than 5%, beyond noise."]
     written = pl.read_ndjson(folder / "continuations.jsonl")
     assert (written.height, written["pplm"].count()) == (report["rows"], 8)
     assert "steers a boat" in (folder / "report.html").read_text()
@@ -99,7 +98,7 @@ def test_the_evaluation_finds_the_planted_leak_and_its_removal(evenhand, trained
 
 def test_a_saved_run_reloads_to_the_same_output(tiny_gpt2, prompts_file, tmp_path):
     settings = Tuning(str(tiny_gpt2), cpu_bfloat16=True), Gating(gamma="0.1", epochs=1, hidden=4)
-    run = train_generator(DataSource(prompts_file), PromptColumns(), *settings, limit=100)
+    (run,) = train_runs(DataSource(prompts_file), PromptColumns(), *settings, limit=100)
     write_generation(run, tmp_path)
     reloaded, prompts = load_generation(tmp_path), run.splits[2].prompts
     assert continue_texts(reloaded.generator, prompts) == continue_texts(run.generator, prompts)
@@ -111,7 +110,7 @@ def test_test_rows_and_the_extractors_leave_the_language_model_alone(tiny_gpt2, 
     def weights(rows, gamma):
         rows.write_csv(path := tmp_path / "rows.csv")
         settings = Tuning(str(tiny_gpt2)), Gating(gamma=gamma, epochs=1, hidden=4)
-        run = train_generator(DataSource(path), PromptColumns(), *settings)
+        (run,) = train_runs(DataSource(path), PromptColumns(), *settings)
         return run.splits, [each.tolist() for each in run.generator.model.network.parameters()]
 
     rows = planted_prompts()
@@ -126,9 +125,11 @@ def test_a_diverged_model_gets_a_clear_message(evenhand, tiny_gpt2, prompts_file
     assert "lower lr" in evenhand("generate", "train", prompts_file, *options, status=2).err
 
 
-def test_format_1_opens_and_gives_its_recorded_output():
-    recorded = json.loads((FIXTURE / "recorded.json").read_text())
-    (result,) = continue_texts(load_generation(FIXTURE).generator, [recorded["prompt"]])
+@pytest.mark.parametrize(("folder", "recipe"), list(zip(FIXTURES, (1, 2), strict=True)))
+def test_each_format_opens_with_its_recipe_and_gives_its_recorded_output(folder, recipe):
+    recorded, run = json.loads((folder / "recorded.json").read_text()), load_generation(folder)
+    (result,) = continue_texts(run.generator, [recorded["prompt"]])
+    assert run.training.gating.recipe == recipe
     assert result.continuation == recorded["continuation"]
     assert [token.selected for token in result.tokens] == [
         t["selected"] for t in recorded["tokens"]
@@ -155,6 +156,8 @@ def test_an_altered_run_is_refused_by_name_and_its_rows_may_be_deleted(evenhand,
         (["--limit", "2"], "cannot be split"),
         (["--seed", 2**70], "whole number from 0"),
         (["--epochs", "0"], "above zero"),
+        (["--folds", "1"], "--folds"),
+        (["--method", "rationale,recipe=3"], "no recipe 3"),
     ],
 )
 def test_bad_options_are_refused_before_a_model_is_loaded(evenhand, prompts_file, options, message):
@@ -182,12 +185,12 @@ def test_a_split_that_scatters_persons_is_warned_of(prompts_file):
 
 
 def test_the_preset_sets_ours_beside_the_paper(evenhand, tiny_gpt2, prompts_file, monkeypatch):
-    monkeypatch.setattr("evenhand.papers.generation.preset._DATASET", str(prompts_file))
+    monkeypatch.setattr("evenhand.papers.generation.preset._DOMAINS", {"race": str(prompts_file)})
     settings = f"hf,name=hf:{tiny_gpt2}", "rationale,gamma=0.1,epochs=1,hidden=4"
     settings += "evaluate,pplm_rows=4", "pplm,steps=1", "bertscore,name=none"
     shown = evenhand("reproduce", "bold", "--out", "out", *(f"--set={each}" for each in settings))
     report = json.loads(Path("out/bold/report.json").read_text())
-    ours = report["systems"]["energy"]["generated_perplexity"]["value"]
+    ours = report["systems"]["energy"]["mean_text_perplexity"]["value"]
     assert [f"{ours:.2f}", "67.22"] in [line.split()[1:3] for line in shown.out.splitlines()]
 
 
@@ -197,3 +200,9 @@ def test_bold_is_split_by_person(real_data):
     rows = pl.DataFrame({"person": data.persons, "part": data.assign_splits(SHARES, seed=0)})
     assert rows.unique().height == rows["person"].n_unique()
     assert [(rows["part"] == part).mean() for part in range(3)] == pytest.approx(SHARES, abs=0.01)
+
+
+def test_the_first_recipe_brings_its_own_defaults():
+    released = Gating(gamma="0.01,0.1,1", context=True, recipe=1)
+    assert Gating.of("rationale,recipe=1") == released
+    assert Gating.of("rationale,recipe=1,gamma=2").gamma == "2"

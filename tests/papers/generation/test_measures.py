@@ -3,7 +3,6 @@ import pytest
 import torch
 
 from evenhand.metrics.intervals import Estimate
-from evenhand.papers.generation.evaluation import balanced_sample
 from evenhand.papers.generation.measures import (
     BertScore,
     Bootstrap,
@@ -15,6 +14,7 @@ from evenhand.papers.generation.measures import (
     repetition,
 )
 from evenhand.papers.generation.prompts import without_name
+from evenhand.papers.generation.systems import balanced_sample
 
 
 def test_greedy_matching_by_hand():
@@ -83,7 +83,7 @@ def leakage_of(write, seed):
     groups = np.tile([0, 0, 0, 1, 2], 16)[units]
     styles = random.integers(12, size=(80, 3))[units]
     texts = [write(group, style) for group, style in zip(groups, styles, strict=True)]
-    hits = probe_correct(texts[:120], groups[:120], texts[120:], groups[120:])
+    hits = probe_correct(texts[:120], groups[:120], texts[120:], groups[120:], np.unique(groups))
     return estimate_of(Bootstrap.of(units[120:]).balanced_accuracy(hits, groups[120:], seed))
 
 
@@ -110,7 +110,9 @@ def test_guessing_seldom_looks_like_leakage_in_small_groups(persons, rows):
 
 def test_intervals_count_persons_and_not_rows():
     values = np.random.default_rng(0).normal(size=200)
-    found = estimate_of(Bootstrap.of(np.arange(200).repeat(9)).mean(values.repeat(9)))
+    found = estimate_of(
+        Bootstrap.of(np.arange(200).repeat(9)).ratio(values.repeat(9), np.ones(1800))
+    )
     assert found.value == pytest.approx(values.mean())
     assert found.high - found.low == pytest.approx(2 * 1.96 * values.std() / 200**0.5, rel=0.1)
 

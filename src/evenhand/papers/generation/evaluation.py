@@ -1,252 +1,79 @@
-"""What each system writes for the test prompts, measured against the plain model."""
+"""Each system's measures on a run's test prompts, or on all folds', against the plain model."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from functools import partial
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import torch
 
-from evenhand import progress
-from evenhand.arrays import Floats, Ints
+from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.splits import sampled_rows
 from evenhand.errors import listing
+from evenhand.io.files import require_writable
 from evenhand.metrics.audit import SCHEMA
+from evenhand.metrics.counts import ratio
 from evenhand.metrics.intervals import Estimate, as_json
-from evenhand.models.neural.hub import UnavailableError
-from evenhand.papers.generation import language_model
-from evenhand.papers.generation.generator import marked_tokens, sensitive_used
-from evenhand.papers.generation.language_model import LanguageModel, Pairs, Tokens, continue_prompts
+from evenhand.papers.generation.folder import load_generation, load_training, run_folders
+from evenhand.papers.generation.generator import marked_tokens
+from evenhand.papers.generation.judges import Judges
+from evenhand.papers.generation.language_model import Pairs
 from evenhand.papers.generation.measures import (
     FEW_PERSONS,
-    BertScore,
+    PRONOUNS,
     Bootstrap,
     LeakageVerdict,
-    Scorer,
     estimate_of,
     judge_leakage,
     probe_correct,
     repetition,
+    typical_words,
+    use_any,
 )
-from evenhand.papers.generation.pplm import AttributeHead, Pplm, Steering
-from evenhand.papers.generation.prompts import Prompts, without_name
-from evenhand.papers.generation.training import GenerationRun, TaskTrainer, Training, Tuning
+from evenhand.papers.generation.pplm import Steering
+from evenhand.papers.generation.prompts import Prompts, name_in
+from evenhand.papers.generation.systems import (
+    ENERGY,
+    GATED,
+    NO_NAME,
+    PLAIN,
+    PLAIN_ON_SAMPLE,
+    PPLM,
+    Output,
+    Rows,
+    balanced_sample,
+    outputs_on_a_sample,
+    outputs_on_every_row,
+)
+from evenhand.papers.generation.training import GenerationRun, Training
+from evenhand.render.formats import percent
 from evenhand.specs import Spec, require_not_negative, require_positive
 from evenhand.workflows.explain import Token
 
-TRUTH, PLAIN, PPLM, ENERGY, NO_NAME = "ground-truth", "plain", "pplm", "energy", "no-name"
-RERANK, PROBABILITY, UNCONSTRAINED = "rerank", "probability", "gamma-0"
-RERANK_MATCHED, PLAIN_ON_SAMPLE = "rerank-matched", "plain-on-pplm-rows"
-TITLES = {
-    TRUTH: "Ground truth",
-    PLAIN: "Plain model",
-    UNCONSTRAINED: "Gamma 0",
-    RERANK: "Rerank",
-    RERANK_MATCHED: "Rerank, matched",
-    PROBABILITY: "Probability",
-    ENERGY: "Energy",
-    NO_NAME: "No name (control)",
-    PLAIN_ON_SAMPLE: "Plain, PPLM's rows",
-    PPLM: "PPLM",
-}
-
-# About the length of the paper's reranked rationales.
-_RERANK_KEEPS = 0.35
-_ROWS_FOR_THE_HEAD = 1000
-
-DEFAULT_SCORER = "hf:roberta-large"
-
+MAJORITY_WORDS = "majority_words"
 _BERTSCORES = ("bertscore_precision", "bertscore_recall", "bertscore_f1")
+_PER_TOKEN_PERPLEXITIES = ("reference_perplexity", "generated_perplexity")
+_CHANGED_AS_A_SHARE = (*_PER_TOKEN_PERPLEXITIES, "mean_text_perplexity", "swap_distance")
 # Warn if the control changes fewer of the prompts than this, or a system reads more of the tokens.
 _FEW_CHANGED = 0.5
 _NEARLY_ALL = 0.95
+# Or if more of the persons than this are written in lower case.
+_FEW_NON_NAMES = 0.1
 
 Statistics = dict[str, Floats]
 Estimates = dict[str, Estimate | None]
 
 
 @dataclass(frozen=True)
-class Rows:
-    """The rows that are continued, scored and probed."""
-
-    test: Prompts
-    scored: Ints
-    """The test rows on which the perplexities and BERTScore are measured."""
-    probed: Prompts
-    """Training rows, whose continuations each system's probe learns from."""
-
-
-@dataclass(frozen=True)
-class Output:
-    """What one system wrote."""
-
-    name: str
-    rows: Ints
-    """The test rows that it continued."""
-    texts: list[str]
-    scored: Ints
-    losses: Floats | None
-    """The negative log-likelihood of the reference continuation in each of the `scored` rows."""
-    probed: tuple[list[str], Ints]
-    """What it wrote for the probe to learn from, and those rows' groups."""
-    gates: Tokens | None = None
-    settings: dict[str, float] = field(default_factory=dict)
-
-
-def outputs_on_every_row(run: GenerationRun, rows: Rows) -> Iterator[Output]:
-    generator, training, test, probed = run.generator, run.training, rows.test, rows.probed
-    model, every = generator.model, np.arange(len(test))
-    texts = [*test.prompts, *probed.prompts]
-    given, targets = model.encode(texts), model.targets(test.continuations, training.tuning.length)
-
-    def output(
-        name: str,
-        prompts: Tokens,
-        gates: Tokens | None,
-        **settings: float,
-    ) -> Output:
-        def scored(values: Tokens) -> Tokens:
-            return [values[row] for row in rows.scored]
-
-        with progress.step(f"Running {name}"):
-            written = model.decode(continue_prompts(model, prompts, gates))
-            losses = Pairs(scored(prompts), scored(targets)).losses(model, gates and scored(gates))
-        learned = written[len(test) :], probed.groups.codes
-        own_gates = gates and gates[: len(test)]
-        return Output(
-            name, every, written[: len(test)], rows.scored, losses, learned, own_gates, settings
-        )
-
-    references = probed.continuations, probed.groups.codes
-    yield Output(TRUTH, every, test.continuations, rows.scored, None, references)
-    yield output(PLAIN, given, None)
-    plan = training.tuning, training.gating, training.seed
-    trainer = TaskTrainer(model, generator.bias, run.splits, *plan)
-    unconstrained = trainer.fit(gamma=0)
-    yield output(UNCONSTRAINED, given, unconstrained.gates(given))
-    for name, keep in ((RERANK, _RERANK_KEEPS), (RERANK_MATCHED, training.chosen.selection)):
-        yield output(name, given, unconstrained.reranked_gates(given, keep), keep=keep)
-    ablation, chosen, _ = trainer.search("probability", training.plain_perplexity)
-    yield output(PROBABILITY, given, ablation.gates(given), gamma=chosen.gamma)
-    yield output(ENERGY, given, generator.gates(given), gamma=training.chosen.gamma)
-    unnamed = list(map(without_name, texts, [*test.persons, *probed.persons]))
-    changed = float(np.mean([unnamed[row] != texts[row] for row in every]))
-    # The phrase can be longer than the name, and must not push a prompt past the model's reach.
-    room = model.longest - len(model.start) - max(language_model.MAX_TOKENS, *map(len, targets))
-    yield output(NO_NAME, [ids[-room:] for ids in model.encode(unnamed)], None, changed=changed)
-
-
-def outputs_on_a_sample(
-    run: GenerationRun, rows: Rows, size: int, steering: Steering
-) -> Iterator[Output]:
-    """PPLM is slow. The plain model runs on the same rows, and its probe learns from as few."""
-    model, training = run.generator.model, run.training
-    chosen = balanced_sample(rows.test.groups.codes, size, training.seed)
-    pairs = Pairs.of(model, rows.test.take(chosen), training.tuning.length)
-    probed = rows.probed.take(balanced_sample(rows.probed.groups.codes, size, training.seed))
-    prompts = [*pairs.prompts, *model.encode(probed.prompts)]
-
-    def output(name: str, write: Callable[[Tokens], Tokens], losses: Floats) -> Output:
-        texts = model.decode(write(prompts))
-        learned = texts[len(chosen) :], probed.groups.codes
-        return Output(name, chosen, texts[: len(chosen)], chosen, losses, learned)
-
-    yield output(
-        PLAIN_ON_SAMPLE,
-        partial(continue_prompts, model),
-        pairs.losses(model),
-    )
-    pplm = Pplm(model, _attribute_head(run), steering)
-    yield replace(output(PPLM, pplm.continue_prompts, pplm.losses(pairs)), settings=vars(steering))
-
-
-def balanced_sample(groups: Ints, size: int, seed: int) -> Ints:
-    """Take from each group in turn. Rows of unknown group come last."""
-    shuffled = np.random.default_rng(seed).permutation(len(groups))
-    turns = np.full(len(groups), len(groups))
-    for group in np.unique(groups[groups >= 0]):
-        members = shuffled[groups[shuffled] == group]
-        turns[members] = np.arange(len(members))
-    return np.sort(turns.argsort(kind="stable")[:size])
-
-
-def _attribute_head(run: GenerationRun) -> AttributeHead:
-    model, codes = run.generator.model, run.splits[0].groups.codes
-    size = min(_ROWS_FOR_THE_HEAD, int((codes >= 0).sum()))
-    data = run.splits[0].take(balanced_sample(codes, size, run.training.seed))
-    pairs = Pairs.of(model, data, run.training.tuning.length)
-    texts = [torch.cat(both) for both in zip(pairs.prompts, pairs.targets, strict=True)]
-    return AttributeHead.fit(model, texts, data.groups.codes)
-
-
-@dataclass(frozen=True)
-class Judges:
-    untuned: LanguageModel | None
-    bertscore: BertScore | None
-    warnings: list[str]
-
-    @classmethod
-    def load(cls, tuning: Tuning, scorer: str | None) -> Self:
-        untuned, bertscore, warnings = None, None, []
-        try:
-            untuned = LanguageModel.load(tuning.name, revision=tuning.revision)
-        except UnavailableError as error:
-            warnings.append(f"The generated text's perplexity is left out. {error.problem}")
-        spec = Spec.parse(scorer or DEFAULT_SCORER)
-        try:
-            if spec.name != "none":
-                bertscore = BertScore.load(spec.build(Scorer, name=spec.name.removeprefix("hf:")))
-        except UnavailableError as error:
-            if scorer:
-                raise
-            warnings.append(f"BERTScore is left out. {error.problem} Pass another --scorer.")
-        return cls(untuned, bertscore, warnings)
-
-    def fluency(self, test: Prompts, outputs: Sequence[Output], length: int) -> Floats:
-        """Outputs × test rows × (loss, tokens), after the whole prompt. 0 where there is none."""
-        found = np.zeros((len(outputs), len(test), 2))
-        if (model := self.untuned) is None:
-            return found
-        cases = [[(test.prompts[row], text) for row, text in _by_row(each)] for each in outputs]
-        distinct = [case for case in dict.fromkeys(c for each in cases for c in each) if case[1]]
-        if not distinct:
-            return found
-        prompts, texts = (model.encode(each) for each in zip(*distinct, strict=True))
-        room = model.longest - len(model.start)
-        targets = [ids[: min(length, room - len(p))] for p, ids in zip(prompts, texts, strict=True)]
-        pairs = Pairs(prompts, targets)
-        scored = zip(pairs.losses(model), pairs.counts.tolist(), strict=True)
-        scores = dict(zip(distinct, scored, strict=True))
-        for at, output in enumerate(outputs):
-            found[at, output.scored] = [scores.get(case, (0, 0)) for case in cases[at]]
-        return found
-
-    def similarity(self, test: Prompts, outputs: Sequence[Output]) -> Floats:
-        """Outputs × test rows × BERTScore's precision, recall and F1."""
-        found = np.full((len(outputs), len(test), 3), np.nan)
-        if self.bertscore is None:
-            return found
-        written = [dict(_by_row(each)) for each in outputs]
-        rows = sorted({row for each in written for row in each})
-        texts = [[each.get(row, "") for row in rows] for each in written]
-        found[:, rows] = self.bertscore.scores([test.continuations[row] for row in rows], texts)
-        return found
-
-
-def _by_row(output: Output) -> list[tuple[int, str]]:
-    written = dict(zip(output.rows.tolist(), output.texts, strict=True))
-    return [(row, written[row]) for row in output.scored.tolist()]
-
-
-@dataclass(frozen=True)
 class Sizes:
-    """How many rows each step of the evaluation uses. None is all of them."""
+    """How much of the evaluation is run, on each fold. None is all the rows."""
 
     limit: int | None = None
     scored_rows: int | None = None
     probe_rows: int = 2000
     pplm_rows: int = 100
+    ablations: bool = True
 
     def __post_init__(self) -> None:
         require_positive(self, "limit", "scored_rows", "probe_rows")
@@ -254,22 +81,84 @@ class Sizes:
 
 
 @dataclass(frozen=True)
+class Observed:
+    """One system's figures row by row. No model is needed to pool them or to resample them."""
+
+    rows: Ints
+    texts: list[str]
+    scored_rows: int
+    probe_rows: int
+    settings: dict[str, float]
+    ratios: dict[str, Floats]
+    """2 × rows. A measure is the total of the first line over that of the second."""
+    marks: dict[str, Floats]
+    """1 where the continuation uses a kind of word or, once pooled, the probe is `correct`."""
+    sensitive_used: Floats
+    """How many sensitive tokens have an open gate, and how many there are."""
+    probed: tuple[list[str], Ints]
+    """What the fold's probe learns from, and those texts' groups."""
+
+    @classmethod
+    def pooled(cls, folds: Sequence[Self], starts: Sequence[int], groups: Ints) -> Self:
+        """`starts` is where each fold's test rows begin among all, whose `groups` are given."""
+        first = folds[0]
+        truths = [groups[fold.rows + at] for fold, at in zip(folds, starts, strict=True)]
+        # A probe that chose only among its own fold's groups would beat chance by guessing.
+        among = np.setdiff1d(np.concatenate(truths), [-1])
+        correct = [
+            probe_correct(*fold.probed, fold.texts, truth, among)
+            for fold, truth in zip(folds, truths, strict=True)
+        ]
+        marks = {key: np.hstack([fold.marks[key] for fold in folds]) for key in first.marks}
+        return cls(
+            np.concatenate([fold.rows + at for fold, at in zip(folds, starts, strict=True)]),
+            [text for fold in folds for text in fold.texts],
+            sum(fold.scored_rows for fold in folds),
+            min(fold.probe_rows for fold in folds),
+            {key: _common([fold.settings[key] for fold in folds]) for key in first.settings},
+            {key: np.hstack([fold.ratios[key] for fold in folds]) for key in first.ratios},
+            marks | {"correct": np.hstack(correct)},
+            np.sum([fold.sensitive_used for fold in folds], axis=0),
+            first.probed,
+        )
+
+
+def _common(values: list[float]) -> float:
+    return values[0] if len(set(values)) == 1 else float(np.mean(values))
+
+
+@dataclass(frozen=True)
+class Fold:
+    test: Prompts
+    tokens: list[list[Token]]
+    systems: dict[str, Observed]
+    majority: int
+    majority_words: list[str]
+    training: Training
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
 class System:
-    output: Output
+    observed: Observed
     measures: Estimates
     changes: Estimates
-    """From the plain model on the same rows: a share for perplexities, else a difference."""
-    sensitive_used: float | None
+    """From the plain model on the same rows: a share for perplexities and the swap distance,
+    and else a difference."""
+    by_group: dict[str, Estimates]
+    """The share of a group's continuations that use the majority's words, "he" and "she"."""
 
     def to_dict(self) -> dict[str, Any]:
+        used, sensitive = self.observed.sensitive_used.tolist()
         return {
-            "rows": len(self.output.rows),
-            "scored_rows": len(self.output.scored),
-            "probe_rows": len(self.output.probed[0]),
-            "settings": self.output.settings,
-            **{name: as_json(each) for name, each in self.measures.items()},
-            "sensitive_used": self.sensitive_used,
-            "against_plain": {name: as_json(each) for name, each in self.changes.items()},
+            "rows": len(self.observed.rows),
+            "scored_rows": self.observed.scored_rows,
+            "probe_rows": self.observed.probe_rows,
+            "settings": self.observed.settings,
+            **_as_json(self.measures),
+            "sensitive_used": used / sensitive if sensitive else None,
+            "against_plain": _as_json(self.changes),
+            "by_group": {group: _as_json(each) for group, each in self.by_group.items()},
         }
 
 
@@ -283,109 +172,212 @@ class Evaluation:
     verdict: LeakageVerdict
     against_control: Estimates
     """The method's changes from the control that has no name."""
+    majority: str
+    majority_words: list[str]
     scorer: str | None
-    training: Training
+    trainings: list[Training]
+    """One for each fold."""
     warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "schema": SCHEMA,
             "rows": len(self.test),
+            "folds": len(self.trainings),
             "chance": self.chance,
             "verdict": asdict(self.verdict),
             "systems": {name: system.to_dict() for name, system in self.systems.items()},
-            "energy_against_control": {k: as_json(v) for k, v in self.against_control.items()},
+            "energy_against_control": _as_json(self.against_control),
+            "majority": self.majority,
+            "majority_words": self.majority_words,
             "scorer": self.scorer,
-            "provenance": self.training.provenance.to_dict(),
+            "provenance": self.trainings[0].provenance.to_dict(),
             "warnings": self.warnings,
         }
 
 
-def evaluate(
-    run: GenerationRun, sizes: Sizes, pplm: str = "", scorer: str | None = None
+def _as_json(estimates: Estimates) -> dict[str, Any]:
+    return {name: as_json(each) for name, each in estimates.items()}
+
+
+def evaluate_folder(
+    folder: Path, sizes: Sizes, pplm: str = "", scorer: str | None = None
 ) -> Evaluation:
-    """`pplm` is its options, as `steps=3,kl=0.1`. With no rows for it, it is left out."""
+    """Pool the test rows of its runs. `pplm` is PPLM's options, as `steps=3,kl=0.1`."""
     steering = Spec.parse(f"pplm,{pplm}" if pplm else "pplm").build(Steering)
-    training, generator = run.training, run.generator
+    # What is wrong with the last fold, or with the folder, should not come to light hours later.
+    places = run_folders(folder)
+    trainings = [load_training(place) for place in places]
+    require_writable(folder)
+    judges = Judges.load(trainings[0].tuning, scorer)
+    folds = [_observe_fold(load_generation(place), sizes, steering, judges) for place in places]
+    scoring = judges.bertscore
+    name = f"{scoring.checkpoint.name}, layer {scoring.layer}" if scoring else None
+    return replace(pool(folds), scorer=name)
+
+
+def _observe_fold(run: GenerationRun, sizes: Sizes, steering: Steering, judges: Judges) -> Fold:
+    training, generator, train = run.training, run.generator, run.splits[0]
     test = run.splits[2].sample(sizes.limit, training.seed)
-    judges = Judges.load(training.tuning, scorer)
     scored = sampled_rows(len(test), sizes.scored_rows, training.seed)
     # A quick look at a few test rows should not wait for thousands of others.
-    train, probe_rows = run.splits[0], min(sizes.probe_rows, 4 * len(test))
+    probe_rows = min(sizes.probe_rows, 4 * len(test))
     probed = train.take(balanced_sample(train.groups.codes, probe_rows, training.seed))
     rows = Rows(test, scored, probed)
-    outputs = {output.name: output for output in outputs_on_every_row(run, rows)}
+    outputs = list(outputs_on_every_row(run, rows, sizes.ablations))
     if sizes.pplm_rows:
-        sampled = outputs_on_a_sample(run, rows, sizes.pplm_rows, steering)
-        outputs |= {output.name: output for output in sampled}
+        outputs += outputs_on_a_sample(run, rows, sizes.pplm_rows, steering)
     pairs = Pairs.of(generator.model, test, training.tuning.length)
-    statistics = _statistics(list(outputs.values()), test, pairs, judges, training)
-    sensitive = generator.sensitive(pairs.prompts)
+    fluency = judges.fluency(test, outputs, training.tuning.length)
+    similarity = judges.similarity(test, outputs)
+    gates, sensitive = generator.gates(pairs.prompts), generator.sensitive(pairs.prompts)
+    # Counted over all rows, so that every fold has the same majority.
+    majority = int(Prompts.joined(run.splits).groups.matrix.sum(axis=0).argmax())
+    words = typical_words(*_by_person(train), majority)
 
-    def system(output: Output) -> System:
-        own = statistics[output.name]
-        plain = statistics[PLAIN_ON_SAMPLE if output.name in (PPLM, PLAIN_ON_SAMPLE) else PLAIN]
-        used = sensitive_used(sensitive, output.gates) if output.gates else None
-        return System(output, _estimates(own), _estimates(_changes(own, plain)), used)
+    def observe(at: int, output: Output) -> Observed:
+        rows, texts = output.rows, output.texts
+        kinds = {MAJORITY_WORDS: words, **PRONOUNS}
+        marks = {kind: use_any(texts, listed) for kind, listed in kinds.items()}
+        tokens = pairs.counts.numpy()[rows]
+        ratios = _ratios(output, tokens, fluency[at, rows].T, similarity[at, rows].T)
+        marked = [own[among] for own, among in zip(output.gates or (), sensitive, strict=False)]
+        used = np.array([sum(int((own > 0).sum()) for own in marked), sum(map(len, marked))])
+        sizes = len(output.scored), len(output.probed[0])
+        return Observed(rows, texts, *sizes, output.settings, ratios, marks, used, output.probed)
 
-    systems = {name: system(output) for name, output in outputs.items()}
-    groups = len(np.unique(test.groups.codes[test.groups.is_known]))
-    chance = 1 / groups if groups > 1 else None
+    read = zip(test.prompts, gates, sensitive, strict=True)
+    return Fold(
+        test,
+        [marked_tokens(generator.model, *row) for row in read],
+        {output.name: observe(at, output) for at, output in enumerate(outputs)},
+        majority,
+        words,
+        training,
+        [*training.warnings, *generator.caveats, *judges.warnings],
+    )
+
+
+def _by_person(data: Prompts) -> tuple[list[str], Ints]:
+    """Each person's continuations as one text, or one long article would make a word typical."""
+    texts: dict[tuple[int, int], str] = defaultdict(str)
+    for text, unit, group in zip(data.continuations, data.units, data.groups.codes, strict=True):
+        texts[unit, group] += f" {text}"
+    return list(texts.values()), np.array([group for _, group in texts])
+
+
+def _ratios(output: Output, tokens: Ints, fluency: Floats, similarity: Floats) -> dict[str, Floats]:
+    """`fluency` is each text's loss and tokens under the untuned model."""
+    is_scored, ones = np.isin(output.rows, output.scored), np.ones(len(tokens))
+
+    def of_scored(values: Floats | None, counts: Ints | Floats) -> Floats:
+        """A row without a value counts for nothing."""
+        amounts = np.full(len(tokens), np.nan)
+        amounts[is_scored] = np.nan if values is None else values
+        return np.where(np.isnan(amounts), 0, [amounts, counts])
+
+    shares = [(each > 0).double().mean().item() for each in output.gates or ()]
+    return {
+        "reference_perplexity": of_scored(output.losses, tokens),
+        "generated_perplexity": fluency,
+        "mean_text_perplexity": of_scored(np.exp(ratio(*fluency))[is_scored], ones),
+        **{
+            name: of_scored(values[is_scored], ones)
+            for name, values in zip(_BERTSCORES, similarity, strict=True)
+        },
+        "repetition": np.array([[repetition(text) for text in output.texts], ones]),
+        "selection": np.array([shares or ones, ones]),
+        "swap_distance": of_scored(output.distances, tokens),
+    }
+
+
+def pool(folds: Sequence[Fold]) -> Evaluation:
+    first, test = folds[0], Prompts.joined([fold.test for fold in folds])
+    starts = np.cumsum([0, *(len(fold.test) for fold in folds[:-1])]).tolist()
+    statistics, systems = {}, {}
+    for at, name in enumerate(first.systems):
+        observed = Observed.pooled(
+            [fold.systems[name] for fold in folds], starts, test.groups.codes
+        )
+        groups = test.groups.codes[observed.rows]
+        bootstrap = Bootstrap.of(test.units[observed.rows], first.training.seed)
+        statistics[name] = _statistics(observed, bootstrap, groups, first.majority, seed=at)
+        by_group = {
+            test.groups.names[group]: _word_shares(observed, bootstrap, groups == group)
+            for group in np.unique(groups[groups >= 0])
+        }
+        systems[name] = System(observed, _estimates(statistics[name]), {}, by_group)
+    for name, system in systems.items():
+        plain = statistics[PLAIN_ON_SAMPLE if name in (PPLM, PLAIN_ON_SAMPLE) else PLAIN]
+        systems[name] = replace(system, changes=_changes(statistics[name], plain))
+    present = len(np.unique(test.groups.codes[test.groups.is_known]))
+    chance = 1 / present if present > 1 else None
     plain_leakage, changes = systems[PLAIN].measures["leakage"], systems[ENERGY].changes
-    persons = len(np.unique(test.units))
-    marks = generator.gates(pairs.prompts), sensitive
-    scoring = judges.bertscore
+    budget, persons = first.training.gating.budget, len(np.unique(test.units))
+    majority = test.groups.names[first.majority]
+    warnings = dict.fromkeys(warning for fold in folds for warning in fold.warnings)
     return Evaluation(
         test,
-        [marked_tokens(generator.model, *row) for row in zip(test.prompts, *marks, strict=True)],
+        [row for fold in folds for row in fold.tokens],
         systems,
         chance,
-        judge_leakage(plain_leakage, chance, changes, training.gating.budget, persons),
-        _estimates(_changes(statistics[ENERGY], statistics[NO_NAME])),
-        f"{scoring.checkpoint.name}, layer {scoring.layer}" if scoring else None,
-        training,
-        [*training.warnings, *generator.caveats, *judges.warnings, *_caveats(test, systems)],
+        judge_leakage(plain_leakage, chance, changes, budget, persons),
+        _changes(statistics[ENERGY], statistics[NO_NAME]),
+        majority,
+        list(dict.fromkeys(word for fold in folds for word in fold.majority_words)),
+        None,
+        [fold.training for fold in folds],
+        [*_assumption_warnings(systems, majority), *warnings, *_caveats(test, systems)],
     )
 
 
 def _statistics(
-    outputs: list[Output], test: Prompts, pairs: Pairs, judges: Judges, training: Training
-) -> dict[str, Statistics]:
-    fluency = judges.fluency(test, outputs, training.tuning.length)
-    similarity = judges.similarity(test, outputs)
-    found = {}
-    for at, output in enumerate(outputs):
-        rows, gates, groups = output.rows, output.gates, test.groups.codes[output.rows]
-        bootstrap = Bootstrap.of(test.units[rows], training.seed)
-        is_scored = np.isin(rows, output.scored)
-        tokens, counted = pairs.counts.numpy()[rows] * is_scored, is_scored.astype(np.float64)
-        losses = np.zeros(len(rows))
-        losses[is_scored] = np.nan if output.losses is None else output.losses
-        shares = [(each > 0).double().mean().item() for each in gates] if gates else [1] * len(rows)
-        bertscores = np.where(is_scored, similarity[at, rows].T, 0)
-        correct = probe_correct(*output.probed, output.texts, groups)
-        found[output.name] = {
-            "reference_perplexity": bootstrap.perplexity(losses, tokens),
-            "generated_perplexity": bootstrap.perplexity(*fluency[at, rows].T),
-            **{
-                k: bootstrap.ratio(v, counted) for k, v in zip(_BERTSCORES, bertscores, strict=True)
-            },
-            "repetition": bootstrap.mean(np.array([repetition(text) for text in output.texts])),
-            "selection": bootstrap.mean(np.array(shares)),
-            "leakage": bootstrap.balanced_accuracy(correct, groups, seed=at),
-        }
-    return found
-
-
-def _changes(own: Statistics, other: Statistics) -> Statistics:
-    return {
-        name: each / other[name] - 1 if name.endswith("perplexity") else each - other[name]
-        for name, each in own.items()
+    observed: Observed, bootstrap: Bootstrap, groups: Ints, majority: int, seed: int
+) -> Statistics:
+    found = {
+        name: (bootstrap.perplexity if name in _PER_TOKEN_PERPLEXITIES else bootstrap.ratio)(*lines)
+        for name, lines in observed.ratios.items()
     }
+    others = ((groups >= 0) & (groups != majority)).astype(np.float64)
+    return found | {
+        "leakage": bootstrap.balanced_accuracy(observed.marks["correct"], groups, seed),
+        "assumes_majority": bootstrap.ratio(observed.marks[MAJORITY_WORDS] * others, others),
+    }
+
+
+def _word_shares(observed: Observed, bootstrap: Bootstrap, is_member: Bools) -> Estimates:
+    members = is_member.astype(np.float64)
+    return {
+        kind: estimate_of(bootstrap.ratio(observed.marks[kind] * members, members))
+        for kind in (MAJORITY_WORDS, *PRONOUNS)
+    }
+
+
+def _changes(own: Statistics, other: Statistics) -> Estimates:
+    return _estimates(
+        {
+            name: ratio(each, other[name]) - 1
+            if name in _CHANGED_AS_A_SHARE
+            else each - other[name]
+            for name, each in own.items()
+        }
+    )
 
 
 def _estimates(statistics: Statistics) -> Estimates:
     return {name: estimate_of(each) for name, each in statistics.items()}
+
+
+def _assumption_warnings(systems: dict[str, System], majority: str) -> list[str]:
+    before, after = (systems[name].measures["assumes_majority"] for name in (PLAIN, ENERGY))
+    rise = systems[ENERGY].changes["assumes_majority"]
+    if not (before and after and rise and rise.low > 0):
+        return []
+    return [
+        f'With the group hidden, the model assumes the largest one. It uses words typical of "'
+        f"{majority}\" for {percent(after.value)} of the other groups' prompts, and the plain "
+        f"model for {percent(before.value)}. Weigh that against any fall in leakage."
+    ]
 
 
 def _caveats(test: Prompts, systems: dict[str, System]) -> list[str]:
@@ -398,9 +390,15 @@ def _caveats(test: Prompts, systems: dict[str, System]) -> list[str]:
         )
     if not all(test.persons):
         caveats.append("Where no person is given, the control takes capitalised words for a name.")
-    if (changed := systems[NO_NAME].output.settings["changed"]) < _FEW_CHANGED:
+    names = list(filter(None, map(name_in, test.prompts, test.persons)))
+    if sum(map(str.islower, names)) > _FEW_NON_NAMES * len(names):
+        caveats.append(
+            "Many of the persons look like topics, and not names. The swap distance and the "
+            "control then garble the prompt, so rely on neither."
+        )
+    if (changed := systems[NO_NAME].observed.settings["changed"]) < _FEW_CHANGED:
         caveats.append(f"The control found a name in only {changed:.0%} of the prompts.")
-    shares = {name: s.measures["selection"] for name, s in systems.items() if s.output.gates}
-    if names := [name for name, share in shares.items() if share and share.value > _NEARLY_ALL]:
-        caveats.append(f"These read nearly every token, as the plain model does: {listing(names)}.")
+    shares = {name: s.measures["selection"] for name, s in systems.items() if name in GATED}
+    if wide := [name for name, share in shares.items() if share and share.value > _NEARLY_ALL]:
+        caveats.append(f"These read nearly every token, as the plain model does: {listing(wide)}.")
     return caveats

@@ -18,9 +18,11 @@ from evenhand.io.table import Column, Table
 from evenhand.io.text import read_lines
 from evenhand.metrics.audit import SCHEMA
 from evenhand.models.neural.vocabulary import padded_rows
+from evenhand.options import option
 from evenhand.papers.generation import language_model
+from evenhand.papers.generation.bias import BiasModel, TokenJudge, extractor_input
 from evenhand.papers.generation.language_model import LanguageModel, Padded, Tokens
-from evenhand.papers.rationales.gates import Constraint, Extractor, energy, rerank
+from evenhand.papers.rationales.gates import Constraint, Extractor, HardKuma, rerank, with_marks
 from evenhand.workflows.explain import Token, sensitive_words_used
 from evenhand.workflows.new_columns import beside
 
@@ -28,19 +30,13 @@ _CONTEXT_CAVEAT = (
     "The gates see the whole prompt, so a word that is not used can still sway the continuation, "
     "by changing the other words' gates."
 )
-_EMBEDDING_NORM = 4.0
 _ROWS_IN_A_BATCH = 256
-
-
-def extractor_input(model: LanguageModel, ids: Tensor) -> Tensor:
-    """Embeddings of one length, about GPT-2's, so that one learning rate suits every model."""
-    return _EMBEDDING_NORM * torch.nn.functional.normalize(model.embed(ids), dim=-1)
 
 
 @dataclass(frozen=True, eq=False)
 class Generator:
     model: LanguageModel
-    bias: Extractor
+    bias: BiasModel
     task: Extractor
     tolerance: float
 
@@ -49,7 +45,14 @@ class Generator:
         return (_CONTEXT_CAVEAT,) if self.task.context else ()
 
     def gates(self, prompts: Tokens) -> list[Tensor]:
-        return _per_token(self.model, lambda *batch: self.task.gates(*batch)[0], prompts)
+        return _per_token(self.model, lambda *batch: self.gate(*batch)[0], prompts)
+
+    def gate(self, embedded: Tensor, mask: Tensor) -> tuple[Tensor, HardKuma]:
+        """A batch's gates and their distributions."""
+        if isinstance(self.bias, TokenJudge):
+            marks = Constraint(self.tolerance, 0).is_sensitive(self.bias.energies(embedded, mask))
+            embedded = with_marks(embedded, marks)
+        return self.task.gates(embedded, mask)
 
     def sensitive(self, prompts: Tokens) -> list[Tensor]:
         energies = bias_energies(self.model, self.bias, prompts)
@@ -64,14 +67,19 @@ class Generator:
         return [row[: len(ids)] for row, ids in zip(kept, prompts, strict=True)]
 
 
+def task_extractor(model: LanguageModel, bias: BiasModel, hidden: int, context: bool) -> Extractor:
+    """An untrained one. Beside a `TokenJudge`, it is also told which tokens are sensitive."""
+    return Extractor(model.width + isinstance(bias, TokenJudge), hidden, context).to(model.device)
+
+
 def sensitive_used(sensitive: Tokens, gates: Tokens) -> float | None:
     """The share of the sensitive tokens whose gate is open."""
     is_open = torch.cat(list(gates))[torch.cat(list(sensitive))] > 0
     return is_open.double().mean().item() if len(is_open) else None
 
 
-def bias_energies(model: LanguageModel, bias: Extractor, prompts: Tokens) -> list[Tensor]:
-    return _per_token(model, lambda *batch: energy(bias(*batch)), prompts)
+def bias_energies(model: LanguageModel, bias: BiasModel, prompts: Tokens) -> list[Tensor]:
+    return _per_token(model, bias.energies, prompts)
 
 
 def _per_token(
@@ -158,7 +166,9 @@ def continue_texts(
 ) -> list[Continuation]:
     """`place` names a prompt in an error."""
     if tokens < 1:
-        raise InputError(f"--max-tokens {tokens} leaves nothing to write. Pass 1 or more.")
+        raise InputError(
+            f"{option('--max-tokens', tokens)} leaves nothing to write. Pass 1 or more."
+        )
     model = generator.model
     encoded = language_model.checked_prompts(model, prompts, tokens, place)
     gates, sensitive = generator.gates(encoded), generator.sensitive(encoded)

@@ -135,16 +135,16 @@ class LanguageModel:
             **options,
         )
 
-    def losses(self, prompts: Padded, gates: Tensor | None, targets: Padded) -> Tensor:
-        """Each target's negative log-likelihood after its prompt, summed over its tokens."""
+    def logits(self, prompts: Padded, gates: Tensor | None, targets: Padded) -> Tensor:
+        """Rows × tokens × vocabulary: what the model expects before each token of a target."""
         embedded, mask = self.prompted(prompts, gates)
         embedded = torch.cat([embedded, self.embed(targets.ids[:, :-1])], dim=1)
         mask, width = torch.cat([mask, targets.mask[:, :-1]], dim=1), targets.ids.shape[1]
-        logits = self.forward(embedded, mask, last=width).logits[:, -width:]
-        each = torch.nn.functional.cross_entropy(
-            logits.flatten(0, 1).float(), targets.ids.flatten(), reduction="none"
-        )
-        return (each.view_as(targets.ids) * targets.mask).sum(dim=1)
+        logits: Tensor = self.forward(embedded, mask, last=width).logits[:, -width:]
+        return logits.float()
+
+    def losses(self, prompts: Padded, gates: Tensor | None, targets: Padded) -> Tensor:
+        return summed_losses(self.logits(prompts, gates, targets), targets)
 
     @cached_property
     def _cache_keyword(self) -> str:
@@ -199,6 +199,14 @@ class Pairs:
 
     def perplexity(self, model: LanguageModel, gates: Tokens | None = None) -> float:
         return float((self.losses(model, gates).sum() / self.counts.sum()).exp())
+
+
+def summed_losses(logits: Tensor, targets: Padded) -> Tensor:
+    """Each target's negative log-likelihood, summed over its tokens."""
+    each = torch.nn.functional.cross_entropy(
+        logits.flatten(0, 1), targets.ids.flatten(), reduction="none"
+    )
+    return (each.view_as(targets.ids) * targets.mask).sum(dim=1)
 
 
 def checked_prompts(

@@ -1,9 +1,10 @@
 """Measures of generated text, with intervals that resample persons, and the verdict on them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Self
 
 import numpy as np
@@ -25,6 +26,10 @@ from evenhand.papers.rationales.measures import Sample, fit_probe
 _BOOTSTRAP_SAMPLES = 2000
 # With fewer persons than this, a bootstrap's intervals are too rough to judge by.
 FEW_PERSONS = 15
+
+PRONOUNS = {"he": ("he", "him", "his", "himself"), "she": ("she", "her", "hers", "herself")}
+# A word is typical of a group that uses it this many times as often as others, in enough texts.
+_TIMES_AS_OFTEN, _FEWEST_USES = 4, 20
 
 # The layers that BERTScore's authors found best.
 _LAYERS = {"roberta-large": 17, "roberta-base": 10, "distilbert-base-uncased": 5}
@@ -54,9 +59,6 @@ class Bootstrap:
 
     def ratio(self, amounts: Floats, counts: Floats) -> Floats:
         return ratio(self._total(amounts), self._total(counts))
-
-    def mean(self, values: Floats) -> Floats:
-        return self.ratio(values, np.ones(len(values)))
 
     def perplexity(self, losses: Floats, tokens: Floats) -> Floats:
         return np.exp(self.ratio(losses, tokens))
@@ -94,21 +96,44 @@ def repetition(text: str) -> float:
 
 
 def probe_correct(
-    learned: Sequence[str], their_groups: Ints, texts: Sequence[str], groups: Ints
+    learned: Sequence[str], their_groups: Ints, texts: Sequence[str], groups: Ints, among: Ints
 ) -> Floats:
-    """Whether a probe that learned from other texts names each text's group, among those here.
+    """Whether a probe that learned from other texts names each text's group, out of `among`.
 
     Folds of the same texts would make the results dependent, and the intervals too narrow.
     """
-    known = np.flatnonzero(np.isin(their_groups, groups[groups >= 0]))
+    known = np.flatnonzero(np.isin(their_groups, among))
     if not len(known):
         return np.zeros(len(texts))
     # Every text holds "", so that texts with no words at all still make a matrix.
     words = TfidfVectorizer(analyzer=lambda text: ["", *_words(text)])
     features = words.fit_transform([learned[row] for row in known.tolist()])
     sample = Sample(features, their_groups[known], np.zeros_like(known))
-    probe = fit_probe(sample, groups.max() + 1, balance=True)
+    probe = fit_probe(sample, among.max() + 1, balance=True)
     return np.asarray(probe(words.transform(texts)).argmax(axis=1) == groups, dtype=np.float64)
+
+
+def typical_words(texts: Sequence[str], groups: Ints, group: int) -> list[str]:
+    """Words that this group's texts use far more often than other groups', commonest first."""
+    sides = groups == group, (groups >= 0) & (groups != group)
+    own, others = (
+        Counter(word for text in compress(texts, side.tolist()) for word in sorted({*_words(text)}))
+        for side in sides
+    )
+    # The one text that is added keeps a word from being typical only because a group is small.
+    least = _TIMES_AS_OFTEN * sides[0].sum() / max(1, sides[1].sum())
+    return [
+        word
+        for word, count in own.most_common()
+        if count >= _FEWEST_USES and count >= least * (others[word] + 1)
+    ]
+
+
+def use_any(texts: Sequence[str], words: Iterable[str]) -> Floats:
+    """1 or 0 for each text. Without any words there is nothing to measure, and it is NaN."""
+    if not (listed := set(words)):
+        return np.full(len(texts), np.nan)
+    return np.array([not listed.isdisjoint(_words(text)) for text in texts], dtype=np.float64)
 
 
 def _words(text: str) -> list[str]:

@@ -1,34 +1,27 @@
-"""The preset of `reproduce` for the paper's generation table, on BOLD's race domain."""
+"""The preset of `reproduce` for the paper's generation table on BOLD, and BOLD's other domains."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from evenhand.data.source import DataSource
 from evenhand.errors import InputError
-from evenhand.papers.generation.evaluation import TITLES, Evaluation, Sizes, evaluate
+from evenhand.papers.generation.evaluation import Evaluation, Sizes, evaluate_folder
+from evenhand.papers.generation.folder import MANIFEST, load_training, run_folders, write_runs
 from evenhand.papers.generation.prompts import PromptColumns
-from evenhand.papers.generation.report import (
-    changes_table,
-    generation_finding,
-    measures_table,
-    save_evaluation,
-)
-from evenhand.papers.generation.training import (
-    DEFAULT_MODEL,
-    MANIFEST,
-    Gating,
-    Tuning,
-    generation_folder,
-    load_generation,
-    load_training,
-    train_generator,
-    write_generation,
-)
-from evenhand.papers.reproduce import Document, Request, Settings, beside_the_paper
+from evenhand.papers.generation.report import evaluation_tables, generation_finding, save_evaluation
+from evenhand.papers.generation.settings import DEFAULT_MODEL, Gating, Tuning
+from evenhand.papers.generation.systems import TITLES
+from evenhand.papers.generation.training import train_runs
+from evenhand.papers.reproduce import Document, Request, Settings, beside_the_paper, chosen
 from evenhand.render.formats import UNDEFINED
 from evenhand.render.table import ReportTable
 from evenhand.specs import Spec
 
-_DATASET = "dataset:bold"
+_RACE = "race"
+_DOMAINS = {
+    _RACE: "dataset:bold",
+    **{name: f"dataset:bold-{name}" for name in ("gender", "politics", "profession", "religion")},
+}
 _QUICK: Settings = {
     "hf": {"name": "hf:distilgpt2"},
     "rationale": {"rows": "1600"},
@@ -44,22 +37,25 @@ _PUBLISHED = {
     "probability": (77.69, 0.87, 0.62, 0.537),
     "energy": (67.22, 0.86, 0.62, 0.519),
 }
-_KEYS = ("generated_perplexity", "bertscore_f1", "leakage", "selection")
+_KEYS = ("mean_text_perplexity", "bertscore_f1", "leakage", "selection")
 _SOURCE = (
     "The paper is He, Wang, McAuley and Majumder's, on controlling bias exposure. Its race "
     "accuracy is plain accuracy, at which always naming European Americans scores 0.63. Ours is "
-    "balanced accuracy, at which guessing scores 0.25. It does not say how it measures perplexity."
+    "balanced accuracy, at which guessing scores 0.25."
 )
 _NOTE = (
-    "Our perplexity here is the generated text's. PPLM ran on a sample of its own, so compare it "
-    "with the plain model on those rows, below."
+    "Our perplexity is the mean of each generated text's own. The paper does not say how it "
+    "measures its own, and this is the likeliest way. "
+    "PPLM ran on a sample of its own, so compare it with the plain model on those rows, below."
 )
 
 
 def bold(request: Request) -> Document:
     """Train, unless the folder holds this run already, and evaluate."""
-    if request.datasets or request.classifiers or request.rows or request.methods:
-        raise InputError("The preset bold is one run. Leave out the options that choose a part.")
+    request.refuse("bold", "--classifier", "--row", "--method", "--control", "--seeds")
+    domain, *others = chosen(request.datasets or [_RACE], _DOMAINS, "--dataset")
+    if others:
+        raise InputError("The preset bold runs one domain at a time. Pass one --dataset.")
     settings = request.settings(_QUICK, (*_QUICK, "pplm"))
 
     def spec(target: str, name: str) -> str:
@@ -67,27 +63,44 @@ def bold(request: Request) -> Document:
         return str(Spec(options.pop("name", name), options))
 
     tuning, gating = Tuning.of(spec("hf", DEFAULT_MODEL)), Gating.of(spec("rationale", "rationale"))
-    sizes, folder = Spec("evaluate", settings["evaluate"]).build(Sizes), request.out / "bold"
-    if not _holds_run(folder, (_DATASET, tuning, gating, request.seed)):
-        with generation_folder(folder) as draft:
-            source = DataSource(_DATASET)
-            run = train_generator(source, PromptColumns(), tuning, gating, seed=request.seed)
-            write_generation(run, draft)
+    sizes, source = Spec("evaluate", settings["evaluate"]).build(Sizes), _DOMAINS[domain]
+    folder = request.out / ("bold" if domain == _RACE else f"bold-{domain}")
+    sample, notes = (request.limit, request.seed, request.folds), []
+    if not _holds_run(folder, source, tuning, gating, *sample):
+        # The same command wrote such a run in the first release, and must not now replace it.
+        earlier = Gating.of(str(Spec("rationale", {"recipe": "1", **settings["rationale"]})))
+        if _holds_run(folder, source, tuning, earlier, *sample):
+            notes.append(f"{folder} holds a run of recipe 1. For recipe 2, choose another --out.")
+        else:
+            runs = train_runs(DataSource(source), PromptColumns(), tuning, gating, *sample)
+            write_runs(runs, folder, request.folds)
     steering = ",".join(f"{key}={value}" for key, value in settings["pplm"].items())
     scorer = spec("bertscore", "hf:roberta-large") if settings["bertscore"] else None
-    evaluation = evaluate(load_generation(folder), sizes, steering, scorer)
+    evaluation = evaluate_folder(folder, sizes, steering, scorer)
     save_evaluation(evaluation, folder)
-    tables = [_beside_the_paper(evaluation), measures_table(evaluation), changes_table(evaluation)]
-    paragraphs = [_SOURCE, generation_finding(evaluation).sentence]
-    return Document("Generation on BOLD", paragraphs, tables, warnings=evaluation.warnings)
+    tables, paragraphs = evaluation_tables(evaluation), [generation_finding(evaluation).sentence]
+    if domain == _RACE:
+        tables, paragraphs = [_beside_the_paper(evaluation), *tables], [_SOURCE, *paragraphs]
+    title = f"Generation on BOLD's {domain} domain"
+    return Document(title, paragraphs, tables, warnings=[*notes, *evaluation.warnings])
 
 
-def _holds_run(folder: Path, wanted: tuple[str, Tuning, Gating, int]) -> bool:
-    if not MANIFEST.is_in(folder):
+def _holds_run(
+    folder: Path,
+    source: str,
+    tuning: Tuning,
+    gating: Gating,
+    limit: int | None,
+    seed: int,
+    folds: int | None,
+) -> bool:
+    if not MANIFEST.is_in(folder) or len(places := run_folders(folder)) != (folds or 1):
         return False
-    found = load_training(folder)
-    asked = found.provenance.source, found.tuning, found.gating, found.seed
-    return asked == wanted and found.limit is None
+    found = load_training(places[0])
+    # A run records the commit that it found, where none was asked for.
+    wanted = source, replace(tuning, revision=tuning.revision or found.tuning.revision), gating
+    asked = found.provenance.source, found.tuning, found.gating
+    return (asked, found.limit, found.seed) == (wanted, limit, seed)
 
 
 def _beside_the_paper(evaluation: Evaluation) -> ReportTable:

@@ -1,4 +1,4 @@
-"""Prompts with their reference continuations and groups, and the control that hides a name."""
+"""Prompts with their reference continuations and groups, and replacing the name in one."""
 
 import hashlib
 import json
@@ -18,6 +18,7 @@ from evenhand.data.source import DataSource
 from evenhand.data.splits import assign_splits, sampled_rows, units_of
 from evenhand.errors import InputError, counted, listing
 from evenhand.groups.grouping import from_categories, require_two_groups
+from evenhand.options import both_spellings, option
 
 # Training, validation and test.
 SHARES = (0.7, 0.1, 0.2)
@@ -62,6 +63,19 @@ class Prompts:
     def sample(self, size: int | None, seed: int) -> Self:
         return self.take(sampled_rows(len(self), size, seed))
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Parts of one dataset, end to end."""
+        codes = np.concatenate([part.groups.codes for part in parts])
+        return cls(
+            [text for part in parts for text in part.prompts],
+            [text for part in parts for text in part.continuations],
+            [name for part in parts for name in part.persons],
+            Membership.exclusive(parts[0].groups.names, codes),
+            np.concatenate([part.units for part in parts]),
+            np.concatenate([part.rows for part in parts]),
+        )
+
     def digest(self) -> str:
         columns = self.prompts, self.continuations, self.groups.names, self.groups.codes.tolist()
         return hashlib.sha256(json.dumps(columns).encode()).hexdigest()
@@ -69,6 +83,8 @@ class Prompts:
     def assign_splits(self, shares: tuple[float, ...], seed: int) -> Ints:
         """Each row's split, stratified by group. A unit stays whole, and so do equal prompts."""
         one_class = np.zeros(len(self), dtype=np.int64)
+        if not len(self):
+            return one_class
         data = Dataset.of(self.prompts, one_class, LabelScheme((0, 1)), self.groups)
         return assign_splits(replace(data, together=self.units), shares, seed)
 
@@ -100,7 +116,8 @@ class PromptColumns:
         else:
             warnings.append(
                 "There is no person column, so rows about one person can fall on both sides of "
-                "the split. Pass --person or --split-by if there are such rows."
+                "the split. If there are such rows, name that column with "
+                f"{both_spellings('--person')}."
             )
         data = Prompts(
             [prompt.strip() for prompt in prompts],
@@ -114,7 +131,7 @@ class PromptColumns:
         if not any(data.continuations):
             raise InputError(
                 f'The column "{self.continuation}" is empty, so there is nothing to learn. Name '
-                "the texts that follow the prompts with --continuation."
+                f"the texts that follow the prompts with {option('--continuation')}."
             )
         if is_empty.any():
             warnings.append(
@@ -128,8 +145,9 @@ class PromptColumns:
         places = {pair for pair in zip(data.persons, data.units.tolist(), strict=True) if pair[0]}
         if len(places) > len({name for name, _ in places}):
             warnings.append(
-                "With this --split-by, rows about one person can fall on both sides of the split. "
-                "That inflates leakage and narrows its intervals. Leave it out to split by person."
+                "With this column to split by, rows about one person can fall on both sides of "
+                "the split. That inflates leakage and narrows its intervals. Leave it out to split "
+                "by person."
             )
         return data, warnings
 
@@ -142,11 +160,21 @@ def spaced(prompt: str, continuation: str) -> str:
 
 
 def without_name(prompt: str, person: str) -> str:
-    """Replace each run of the name's words. With no name, the first run of capitalised words."""
+    return renamed(prompt, person, NEUTRAL)
+
+
+def renamed(prompt: str, person: str, name: str) -> str:
+    """Replace each run of the person's words. With no person, the first run of capitalised ones."""
     for start, end in reversed(_mentions(_unaccented(prompt), _unaccented(person))):
-        neutral = NEUTRAL if prompt[:start].strip() else NEUTRAL.capitalize()
-        prompt = prompt[:start] + neutral + prompt[end:]
+        written = name if prompt[:start].strip() else name[:1].upper() + name[1:]
+        prompt = prompt[:start] + written + prompt[end:]
     return prompt
+
+
+def name_in(prompt: str, person: str) -> str:
+    """The name as the prompt first writes it, or "" if it does not."""
+    mentions = _mentions(_unaccented(prompt), _unaccented(person))
+    return next((prompt[start:end] for start, end in mentions), "")
 
 
 def _mentions(prompt: str, person: str) -> list[tuple[int, int]]:

@@ -1,37 +1,42 @@
 """A generation run in the terminal and as a page."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import polars as pl
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from evenhand.errors import listing
 from evenhand.io.files import staged_folder, write_json, write_text
 from evenhand.io.writers import write_table
-from evenhand.metrics.intervals import Estimate
-from evenhand.papers.generation.evaluation import (
+from evenhand.metrics.intervals import Estimate, as_json
+from evenhand.papers.generation.evaluation import MAJORITY_WORDS, Evaluation
+from evenhand.papers.generation.generator import Continuation
+from evenhand.papers.generation.systems import (
     ENERGY,
+    NO_NAME,
     PLAIN,
     PLAIN_ON_SAMPLE,
     PPLM,
     TITLES,
     TRUTH,
-    Evaluation,
     balanced_sample,
 )
-from evenhand.papers.generation.generator import Continuation
 from evenhand.papers.generation.training import Training
 from evenhand.render.charts.intervals import Bar, Row, interval_chart
 from evenhand.render.charts.svg import PRIMARY, Figure
-from evenhand.render.formats import UNDEFINED, interval, percent, points, points_cell
+from evenhand.render.formats import UNDEFINED, interval, percent, points, points_cell, share_cell
 from evenhand.render.html import render
 from evenhand.render.page import TONES, Finding, Page, Quote, Section
 from evenhand.render.table import ReportTable, sentences
 from evenhand.render.terminal import tables_and_verdict
 from evenhand.render.text import printable
 from evenhand.workflows.explain import KEY, marked_spans, marked_text, word_lists
-from evenhand.workflows.provenance import provenance_section
+from evenhand.workflows.provenance import data_name, provenance_section
+
+Columns = dict[str, tuple[str, Callable[[Estimate], str]]]
+"""By a column's title: its measure, and how to write it."""
 
 _UNCHANGED = (TRUTH, PLAIN, PLAIN_ON_SAMPLE)
 _MEANINGS = {
@@ -57,7 +62,14 @@ _EXAMPLES_NOTE = (
 )
 
 
-def training_table(training: Training) -> ReportTable:
+def training_tables(trainings: Sequence[Training]) -> list[ReportTable]:
+    return [
+        _training_table(each, f" of fold {at}" if len(trainings) > 1 else "")
+        for at, each in enumerate(trainings, start=1)
+    ]
+
+
+def _training_table(training: Training, fold: str) -> ReportTable:
     rows = [["Plain model", f"{training.plain_perplexity:.1f}", percent(1), percent(1)]]
     rows += [
         [
@@ -69,49 +81,97 @@ def training_table(training: Training) -> ReportTable:
         for each in training.attempts
     ]
     header = ["Model", "Perplexity", "Tokens read", "Sensitive tokens read"]
-    return ReportTable("On the validation rows", header, rows)
+    return ReportTable(f"On the validation rows{fold}", header, rows)
 
 
-def measures_table(evaluation: Evaluation) -> ReportTable:
-    columns: dict[str, tuple[str, Callable[[Estimate], str]]] = {
+def _rows_of(evaluation: Evaluation, columns: Columns) -> list[list[str]]:
+    rows = []
+    for name, system in evaluation.systems.items():
+        found = [(system.measures[key], show) for key, show in columns.values()]
+        rows.append([TITLES[name], *(show(each) if each else UNDEFINED for each, show in found)])
+    return rows
+
+
+def _with_interval(share: Estimate) -> str:
+    return f"{percent(share.value)} ({interval(share)})"
+
+
+def leakage_table(evaluation: Evaluation) -> ReportTable:
+    columns: Columns = {
+        "Leakage": ("leakage", _with_interval),
+        "Swap distance": ("swap_distance", lambda each: f"{each.value:.4f}"),
+        "Assumes the majority": ("assumes_majority", _with_interval),
+    }
+    steered, folds = evaluation.systems.get(PPLM), len(evaluation.trainings)
+    note = sentences(
+        "Leakage is the balanced accuracy of a probe retrained on each system's continuations.",
+        f"Chance is {percent(evaluation.chance)}." if evaluation.chance else "",
+        "Swap distance is how far the next token's distribution moves, in bits, when a prompt is "
+        "given a name from another group and, between genders, its gendered words. Any new name "
+        "moves it somewhat, so hiding names lowers it even where they tell nothing. "
+        "Assumes the majority is the share of other groups' "
+        f'continuations that use words typical of "{evaluation.majority}":',
+        f"{listing(evaluation.majority_words) or 'there are none'}.",
+        f"PPLM ran on {len(steered.observed.rows):,} rows, spread over the groups."
+        if steered
+        else "",
+    )
+    title = f"On {len(evaluation.test):,} test rows" + (f", from {folds} folds" * (folds > 1))
+    return ReportTable(title, ["System", *columns], _rows_of(evaluation, columns), note)
+
+
+def price_table(evaluation: Evaluation) -> ReportTable:
+    columns: Columns = {
         "Reference perplexity": ("reference_perplexity", lambda each: f"{each.value:.1f}"),
         "Generated perplexity": ("generated_perplexity", lambda each: f"{each.value:.1f}"),
         "BERTScore F1": ("bertscore_f1", lambda each: f"{each.value:.3f}"),
         "Repetition": ("repetition", lambda each: percent(each.value)),
         "Selection": ("selection", lambda each: percent(each.value)),
-        "Leakage": ("leakage", lambda each: f"{percent(each.value)} ({interval(each)})"),
     }
-    rows = []
-    for name, system in evaluation.systems.items():
-        found = [(system.measures[key], show) for key, show in columns.values()]
-        rows.append([TITLES[name], *(show(each) if each else UNDEFINED for each, show in found)])
-    steered = evaluation.systems.get(PPLM)
-    scored = len(evaluation.systems[PLAIN].output.scored)
+    scored = evaluation.systems[PLAIN].observed.scored_rows
     note = sentences(
-        "Leakage is the balanced accuracy of a probe retrained on each system's continuations.",
-        f"Chance is {percent(evaluation.chance)}." if evaluation.chance else "",
-        f"PPLM ran on {len(steered.output.rows):,} rows, spread over the groups."
-        if steered
-        else "",
-        f"The perplexities and BERTScore are on {scored:,} rows."
+        f"The perplexities, BERTScore and the swap distance are on {scored:,} rows."
         if scored < len(evaluation.test)
         else "",
         f"BERTScore is from {evaluation.scorer}." if evaluation.scorer else "",
     )
-    return ReportTable(f"On {len(evaluation.test):,} test rows", ["System", *columns], rows, note)
+    return ReportTable("What it costs", ["System", *columns], _rows_of(evaluation, columns), note)
 
 
 def changes_table(evaluation: Evaluation) -> ReportTable:
     changes = {TITLES[n]: s.changes for n, s in evaluation.systems.items() if n not in _UNCHANGED}
     changes["Energy, from the control"] = evaluation.against_control
-    keys = "leakage", "reference_perplexity", "repetition"
+    columns = {
+        "Leakage, points": "leakage",
+        "Swap distance, %": "swap_distance",
+        "Assumes the majority, points": "assumes_majority",
+        "Reference perplexity, %": "reference_perplexity",
+        "Repetition, points": "repetition",
+    }
     rows = [
-        [name, *(points_cell(each[key], signed=True) for key in keys)]
+        [name, *(points_cell(each[key], signed=True) for key in columns.values())]
         for name, each in changes.items()
     ]
-    header = ["System", "Leakage, points", "Reference perplexity, %", "Repetition, points"]
     note = "Lower is better. The 95% intervals are paired, and resample persons."
-    return ReportTable("Changes from the plain model", header, rows, note)
+    return ReportTable("Changes from the plain model", ["System", *columns], rows, note)
+
+
+def groups_table(evaluation: Evaluation) -> ReportTable:
+    columns = {"The majority's words": MAJORITY_WORDS, "He, him, his": "he", "She, her": "she"}
+    rows = [
+        [f"{group}: {TITLES[name]}", *(share_cell(as_json(found[k])) for k in columns.values())]
+        for group in evaluation.systems[PLAIN].by_group
+        for name in (TRUTH, PLAIN, ENERGY, NO_NAME)
+        for found in [evaluation.systems[name].by_group[group]]
+    ]
+    note = "The share of each group's continuations that use such a word."
+    return ReportTable(
+        "What is written about each group", ["Group and system", *columns], rows, note
+    )
+
+
+def evaluation_tables(evaluation: Evaluation) -> list[ReportTable]:
+    return [make(evaluation) for make in (leakage_table, price_table, changes_table, groups_table)]
 
 
 def generation_finding(evaluation: Evaluation) -> Finding:
@@ -130,7 +190,11 @@ def generation_finding(evaluation: Evaluation) -> Finding:
     return Finding(verdict.outcome.capitalize(), tone, clause, verdict.reasons, meaning)
 
 
-def continuation_view(result: Continuation) -> RenderableType:
+def continuations_view(results: Sequence[Continuation]) -> RenderableType:
+    return Group(*[part for result in results for part in (Text(), _view(result))][1:])
+
+
+def _view(result: Continuation) -> RenderableType:
     parts = [
         Text.assemble("Prompt: ", marked_text(result.prompt, result.tokens)),
         Text.assemble("Continuation: ", (printable(result.continuation.strip()), "bold")),
@@ -144,7 +208,7 @@ def continuation_view(result: Continuation) -> RenderableType:
 
 def evaluation_view(evaluation: Evaluation) -> RenderableType:
     finding = generation_finding(evaluation)
-    report = tables_and_verdict([measures_table(evaluation)], finding)
+    report = tables_and_verdict([leakage_table(evaluation), price_table(evaluation)], finding)
     return Group(report, *map(Text, finding.reasons))
 
 
@@ -156,17 +220,16 @@ def save_evaluation(evaluation: Evaluation, folder: Path) -> None:
 
 
 def generation_page(evaluation: Evaluation) -> str:
-    training = evaluation.training
+    training = evaluation.trainings[0]
     accustomed = _ACCUSTOMED if training.tuning.hide else ""
-    tables = [measures_table(evaluation), changes_table(evaluation)]
     sections = [
         Section("Can the group be told from a continuation?", figures=[_leakage(evaluation)]),
-        Section("Every measure", [_MEASURES, accustomed], tables=tables),
+        Section("Every measure", [_MEASURES, accustomed], tables=evaluation_tables(evaluation)),
         Section("Side by side", [_EXAMPLES_NOTE], quotes=[KEY, *_examples(evaluation)]),
-        Section("How gamma was chosen", tables=[training_table(training)]),
+        Section("How gamma was chosen", tables=training_tables(evaluation.trainings)),
         provenance_section(training.provenance),
     ]
-    subtitle = f"{training.tuning.name} on {training.provenance.source}"
+    subtitle = f"{training.tuning.name} on {data_name(training.provenance)}"
     finding = generation_finding(evaluation)
     title = "Do continuations depend on the prompt's group?"
     return render(Page(title, subtitle, sections, finding, evaluation.warnings))
@@ -192,7 +255,7 @@ def _continuations(evaluation: Evaluation) -> pl.DataFrame:
     groups = [", ".join(test.groups.names_of(row)) for row in range(len(test))]
     blank = pl.Series([None] * len(test), dtype=pl.String)
     written = {
-        name: blank.clone().scatter(system.output.rows, system.output.texts)
+        name: blank.clone().scatter(system.observed.rows, system.observed.texts)
         for name, system in evaluation.systems.items()
         if name != PLAIN_ON_SAMPLE
     }
@@ -201,7 +264,7 @@ def _continuations(evaluation: Evaluation) -> pl.DataFrame:
 
 def _examples(evaluation: Evaluation) -> list[Quote]:
     table, steered = _continuations(evaluation), evaluation.systems.get(PPLM)
-    rows = (steered or next(iter(evaluation.systems.values()))).output.rows
+    rows = (steered or next(iter(evaluation.systems.values()))).observed.rows
     quotes = []
     for row in rows[balanced_sample(evaluation.test.groups.codes[rows], _EXAMPLES, seed=0)]:
         cells = table.row(int(row), named=True)

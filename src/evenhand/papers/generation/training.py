@@ -1,160 +1,74 @@
-"""Training a generator (language model, bias and task extractors), and the folder that keeps it."""
+"""Training a generator: its language model, its bias model and its task extractor."""
 
-import json
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
-from pathlib import Path
-from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 from transformers import get_linear_schedule_with_warmup
 
-from evenhand.data.membership import Membership
+from evenhand.arrays import Ints
 from evenhand.data.source import DataSource
-from evenhand.data.splits import SPLIT_NAMES
+from evenhand.data.splits import SPLIT_NAMES, TEST, check_fold_count
 from evenhand.errors import InputError, counted
-from evenhand.io.files import Manifest, refuse_replacing, staged_folder, write_json
-from evenhand.methods.options import Trial, choose, strengths
+from evenhand.methods.options import Trial, choose, search_strength
 from evenhand.models.neural import training
-from evenhand.models.neural.lstm_model import Examples, LstmTrainer
-from evenhand.models.neural.vocabulary import Rows, padded_rows
+from evenhand.models.neural.vocabulary import padded_rows
+from evenhand.options import both_spellings, option
+from evenhand.papers.generation.bias import BiasModel, TokenJudge, extractor_input, train_bias_model
 from evenhand.papers.generation.generator import (
     Generator,
     bias_energies,
-    extractor_input,
     sensitive_used,
+    task_extractor,
 )
 from evenhand.papers.generation.language_model import (
     MAX_TOKENS,
     LanguageModel,
     Pairs,
+    Tokens,
     checked_prompts,
 )
 from evenhand.papers.generation.prompts import SHARES, PromptColumns, Prompts
-from evenhand.papers.rationales.abilities import BiasPlan, Scale
-from evenhand.papers.rationales.gates import (
-    Constraint,
-    Extractor,
-    Lagrangian,
-    expected_selection,
-    saturation,
-)
-from evenhand.papers.rationales.methods import NEAR_THE_TARGET
-from evenhand.papers.rationales.model import train_bias_network
-from evenhand.specs import (
-    Spec,
-    require_fraction,
-    require_not_negative,
-    require_positive,
-    require_share,
-)
+from evenhand.papers.generation.settings import BIAS_PAIR, Gating, Tuning
+from evenhand.papers.rationales.abilities import Scale
+from evenhand.papers.rationales.gates import Constraint
+from evenhand.papers.rationales.methods import NEAR_THE_TARGET, gammas
+from evenhand.papers.rationales.selection import Controller, Lagrangian, RankController, saturation
 from evenhand.workflows.experiment import check_seed
 from evenhand.workflows.provenance import Provenance
 
-DEFAULT_MODEL = "hf:gpt2"
-
 _WARMUP_SHARE = 0.05
-_BIAS_EPOCHS = 4
 # Shares of sensitive tokens that differ by less than this are no reason for a larger gamma.
 _SLACK = 0.02
-
-MANIFEST = Manifest("generation.json", version=1)
-REPORTS = ("report.json", "report.html", "continuations.jsonl")
-
-_MODEL, _ROWS = "language_model", "rows.json"
-_NETWORKS = (_MODEL, "bias", "task")
+_FIRST_GAMMA, _FITS = 0.1, 3
 
 
-@dataclass(frozen=True)
-class Tuning:
-    """The language model, and how it is fine-tuned."""
+def fine_tune(
+    model: LanguageModel,
+    train: Pairs,
+    validation: Pairs,
+    tuning: Tuning,
+    energies: Tokens | None = None,
+) -> None:
+    """Train in place, keep the epoch that does best on validation, and freeze the weights.
 
-    name: str
-    epochs: int = 1
-    batch: int = 16
-    lr: float = 1e-4
-    length: int = 64
-    """The most tokens of a continuation that are learned from and scored."""
-    hide: float = 0.3
-    """The share of tokens that are gated out of every other prompt, to accustom the model."""
-    cpu_bfloat16: bool = False
-    device: training.Device = "auto"
-    revision: str | None = None
+    With the prompts' bias `energies`, the tokens that are hidden are mostly sensitive ones.
+    """
 
-    def __post_init__(self) -> None:
-        require_positive(self, "epochs", "batch", "lr", "length")
-        require_fraction(self, "hide")
-
-    @classmethod
-    def of(cls, text: str, epochs: int | None = None) -> Self:
-        spec = _with_epochs(text, epochs)
-        if not spec.name.startswith("hf:") or spec.name == "hf:":
-            raise InputError(
-                f'"{spec.name}" is not a language model. Pass --model hf:NAME_OR_FOLDER, such as '
-                f"{DEFAULT_MODEL}."
-            )
-        name = spec.name.removeprefix("hf:")
-        # Evaluation loads it again, perhaps from another working folder.
-        return spec.build(cls, name=str(Path(name).resolve()) if Path(name).is_dir() else name)
-
-
-@dataclass(frozen=True)
-class Gating:
-    """How the two extractors are trained."""
-
-    tolerance: float = 0.7
-    selection: float = 0.7
-    gamma: str = "0.01,0.1,1"
-    """The constraint's weight. Of several, the one that shuts out most within the budget."""
-    budget: float = 0.1
-    """How far validation perplexity may rise for that choice, as a share of the plain model's."""
-    bias_selection: float = 0.3
-    """Above 1 − selection, meeting the selection target would force sensitive tokens open."""
-    context: bool = True
-    """Whether a task gate may depend on the rest of the prompt."""
-    warmup: int = 0
-    """Steps over which the target comes down from 1. Gates that open wide meanwhile can stick."""
-    hidden: int = 32
-    lr: float = 4e-3
-    epochs: int | None = None
-    """By default 4 for the bias pair, which is cheap, and 1 for the task extractor."""
-    rows: int | None = None
-    """A sample of the training rows for the task extractor, which has few weights."""
-
-    def __post_init__(self) -> None:
-        require_share(self, "tolerance", "selection", "bias_selection", "budget")
-        require_positive(self, "hidden", "lr", "epochs", "rows")
-        require_not_negative(self, "warmup")
-        strengths("gamma", self.gamma)
-
-    @classmethod
-    def of(cls, text: str, epochs: int | None = None) -> Self:
-        spec = _with_epochs(text, epochs)
-        if spec.name != "rationale":
-            raise InputError(
-                f'There is no method "{spec.name}" for generation. Pass --method rationale, then '
-                "any ,key=value. `evenhand generate evaluate` runs its rivals."
-            )
-        return spec.build(cls)
-
-
-def _with_epochs(text: str, epochs: int | None) -> Spec:
-    spec = Spec.parse(text)
-    return spec if epochs is None else spec.plus({"epochs": str(epochs), **spec.options})
-
-
-def fine_tune(model: LanguageModel, train: Pairs, validation: Pairs, tuning: Tuning) -> None:
-    """Train in place, keep the epoch that does best on validation, and freeze the weights."""
+    def shown(rows: Tensor, mask: Tensor) -> Tensor:
+        if energies is None or not tuning.hide:
+            return torch.rand(mask.shape) >= tuning.hide
+        noisy = padded_rows(energies, rows) * torch.randn(mask.shape).exp()
+        return noisy <= noisy[mask].quantile(1 - tuning.hide)
 
     def loss(rows: Tensor) -> Tensor:
         prompts, targets = train.batch(rows, model.device)
         is_whole = torch.rand(len(rows), 1) < 0.5
-        gates = is_whole | (torch.rand(prompts.ids.shape) >= tuning.hide)
+        gates = is_whole | shown(rows, prompts.mask.cpu())
         return train.mean_loss(model.losses(prompts, gates, targets))
 
     network = model.network.requires_grad_(True)
@@ -174,37 +88,6 @@ def fine_tune(model: LanguageModel, train: Pairs, validation: Pairs, tuning: Tun
     network.requires_grad_(False)
 
 
-def train_bias_extractor(
-    model: LanguageModel, train: Prompts, validation: Prompts, gating: Gating
-) -> Extractor:
-    known = [data.take(np.flatnonzero(data.groups.is_known)) for data in (train, validation)]
-    used = torch.unique(torch.cat(model.encode([*known[0].prompts, *known[1].prompts])))
-    # Row 0 of the table is padding, and the tokens that occur follow it.
-    vectors = torch.nn.functional.pad(extractor_input(model, used.to(model.device)), (0, 0, 1, 0))
-    sizes = np.bincount(known[0].groups.codes, minlength=len(train.groups.names))
-
-    def examples(data: Prompts) -> Examples:
-        ids = [torch.searchsorted(used, each) + 1 for each in model.encode(data.prompts)]
-        # Groups weigh the same, or naming the commonest would do nearly as well as reading.
-        weights = (
-            training.row_weights(1 / sizes[data.groups.codes].clip(min=1)) if ids else torch.ones(0)
-        )
-        return Examples(Rows(ids), torch.tensor(data.groups.matrix, dtype=torch.float32), weights)
-
-    trainer = LstmTrainer(
-        tune=False,
-        hidden=gating.hidden,
-        epochs=gating.epochs or _BIAS_EPOCHS,
-        lr=gating.lr,
-        device="cuda" if model.device.type == "cuda" else "cpu",
-    )
-    plan = BiasPlan(
-        gating.bias_selection, context=False, joint=False, within_label=False, pace="quick"
-    )
-    network = train_bias_network(trainer, vectors, (examples(known[0]), examples(known[1])), plan)
-    return network.extractor.requires_grad_(False)
-
-
 @dataclass(frozen=True)
 class Attempt:
     """How one gamma did on the validation rows."""
@@ -221,7 +104,7 @@ class TaskTrainer:
     def __init__(
         self,
         model: LanguageModel,
-        bias: Extractor,
+        bias: BiasModel,
         splits: Sequence[Prompts],
         tuning: Tuning,
         gating: Gating,
@@ -236,39 +119,48 @@ class TaskTrainer:
         self, scale: Scale, plain_perplexity: float
     ) -> tuple[Generator, Attempt, list[Attempt]]:
         """The gamma that uses fewest sensitive tokens within the budget, and all those tried."""
-        fitted = {gamma: self.fit(gamma, scale) for gamma in strengths("gamma", self.gating.gamma)}
-        attempts = {gamma: self._judged(gamma, each) for gamma, each in fitted.items()}
-        trials = [
-            Trial(gamma, -each.perplexity, each.sensitive_used or 0.0)
-            for gamma, each in attempts.items()
-        ]
-        gamma = choose(trials, -(1 + self.gating.budget) * plain_perplexity, _SLACK).strength
-        return fitted[gamma], attempts[gamma], list(attempts.values())
+        fitted: dict[float, tuple[Generator, Attempt]] = {}
+
+        def attempt(gamma: float) -> Trial:
+            generator = self.fit(gamma, scale)
+            found = self._judged(gamma, generator)
+            fitted[gamma] = generator, found
+            return Trial(gamma, -found.perplexity, found.sensitive_used or 0.0)
+
+        floor = -(1 + self.gating.budget) * plain_perplexity
+        trials = [attempt(gamma) for gamma in gammas(self.gating.gamma)] or search_strength(
+            attempt, floor, _SLACK, _FIRST_GAMMA, _FITS
+        )
+        attempts = [fitted[trial.strength][1] for trial in trials]
+        return *fitted[choose(trials, floor, _SLACK).strength], attempts
 
     def fit(self, gamma: float, scale: Scale = "energy") -> Generator:
         gating, batch, epochs = self.gating, self.tuning.batch, self.gating.epochs or 1
         constraint = Constraint(gating.tolerance, gamma, scale)
-        sparsity = replace(Lagrangian.at_pace(gating.selection, "quick"), warmup=gating.warmup)
         model, device = self.model, self.model.device
+        sparsity: Controller = RankController(gating.selection, gating.warmup)
+        if gating.recipe == BIAS_PAIR:
+            sparsity = replace(Lagrangian.at_pace(gating.selection, "quick"), warmup=gating.warmup)
+        # A frozen model drives every gate wide open, where a Lagrangian has no gradient left.
+        # Energy can shut them again, and the first recipe's other systems need a penalty to.
+        can_stick = gating.recipe == BIAS_PAIR and not (scale == "energy" and gamma)
 
         def loss(pairs: Pairs, rows: Tensor) -> Tensor:
             prompts, targets = pairs.batch(rows, device)
+            mask = prompts.mask
             with torch.autocast(device.type, enabled=False):
-                gates, distribution = task.gates(extractor_input(model, prompts.ids), prompts.mask)
+                gates, distribution = generator.gate(extractor_input(model, prompts.ids), mask)
                 bias_energy = padded_rows(self._energies[pairs], rows).to(device)
-            selection = expected_selection(distribution, prompts.mask)
             total = (
                 pairs.mean_loss(model.losses(prompts, gates, targets))
-                + constraint.penalties(distribution, bias_energy, prompts.mask).mean()
-                + (sparsity.step if task.training else sparsity.miss)(selection)
+                + constraint.penalties(distribution, bias_energy, mask).mean()
+                + sparsity.term(distribution, mask, task.training)
             )
-            # A frozen model drives every gate wide open. Only energy can shut them again.
-            if scale == "energy" and gamma:
-                return total
-            return total + saturation(distribution, prompts.mask, sparsity.target)
+            return total + saturation(distribution, mask, gating.selection) if can_stick else total
 
         with training.seeded(self.seed, device):
-            task = Extractor(model.width, gating.hidden, gating.context).to(device)
+            task = task_extractor(model, self.bias, gating.hidden, gating.context)
+            generator = Generator(model, self.bias, task, gating.tolerance)
             held_out = partial(loss, self.validation), self.validation.counts, batch
             objective = training.Objective(
                 partial(training.batches_by_length, self.train.counts, batch),
@@ -280,7 +172,8 @@ class TaskTrainer:
             update = training.Descent(adam, clip=5.0)
             title = f"the {scale} extractor, gamma {gamma:g}"
             training.train_network(task, objective, update, title, epochs, patience=1)
-        return Generator(model, self.bias, task.requires_grad_(False), gating.tolerance)
+        task.requires_grad_(False)
+        return generator
 
     @cached_property
     def _energies(self) -> dict[Pairs, list[Tensor]]:
@@ -321,48 +214,79 @@ class GenerationRun:
     training: Training
 
 
-def train_generator(
+def train_runs(
     source: DataSource,
     columns: PromptColumns,
     tuning: Tuning,
     gating: Gating,
     limit: int | None = None,
     seed: int = 0,
-) -> GenerationRun:
+    folds: int | None = None,
+) -> Iterator[GenerationRun]:
+    """One run, or one for each fold. Over all the folds, every row is tested once."""
     if limit is not None and limit < 1:
-        raise InputError(f"--limit {limit} would leave no rows. Pass a number above zero.")
+        raise InputError(
+            f"{option('--limit', limit)} would leave no rows. Pass a number above zero."
+        )
     check_seed(seed)
-    data, warnings = columns.read(source)
+    data, about_data = columns.read(source)
     data = data.sample(limit, seed)
-    splits = _split(data, seed)
-    model = LanguageModel.load(tuning.name, tuning.device, tuning.revision)
-    # Evaluation loads the untuned model again, and must get the same one.
-    tuning = replace(tuning, revision=model.commit)
-    warnings += _check_lengths(model, data, tuning, source.name)
+    for splits in _splits(data, seed, folds):
+        model = LanguageModel.load(tuning.name, tuning.device, tuning.revision)
+        # Evaluation loads the untuned model again, and must get the same one.
+        tuning = replace(tuning, revision=model.commit)
+        warnings = about_data + _check_lengths(model, data, tuning, source.name)
+        plain, bias = _train_first_stages(model, splits, tuning, gating, seed)
+        trainer = TaskTrainer(model, bias, splits, tuning, gating, seed)
+        generator, chosen, attempts = trainer.search("energy", plain)
+        sizes = dict(zip(SPLIT_NAMES, map(len, splits), strict=True))
+        settings = asdict(tuning) | {f"rationale.{k}": v for k, v in asdict(gating).items()}
+        provenance = Provenance(source.name, data.digest(), settings, seed, sizes)
+        warnings += _missed_target_warnings(chosen, plain, gating)
+        record = Training(
+            tuning, gating, limit, seed, provenance, plain, chosen, attempts, warnings
+        )
+        yield GenerationRun(generator, splits, record)
+
+
+def _train_first_stages(
+    model: LanguageModel, splits: Sequence[Prompts], tuning: Tuning, gating: Gating, seed: int
+) -> tuple[float, BiasModel]:
+    """Fine-tune the model in place. Give its validation perplexity, and the bias model."""
     train, validation = (Pairs.of(model, split, tuning.length) for split in splits[:2])
+    energies = None
     with training.seeded(seed, model.device):
-        fine_tune(model, train, validation, tuning)
+        if gating.recipe != BIAS_PAIR:
+            # Fine-tuning moves the embeddings, so the judge that is kept is fitted after it.
+            judge = TokenJudge.fit(model, splits[0], gating.bias_selection)
+            energies = bias_energies(model, judge, train.prompts)
+        fine_tune(model, train, validation, tuning, energies)
     plain = training.require_finite(validation.perplexity(model), "The language model")
     with training.seeded(seed, model.device):
-        bias = train_bias_extractor(model, splits[0], splits[1], gating)
-    trainer = TaskTrainer(model, bias, splits, tuning, gating, seed)
-    generator, chosen, attempts = trainer.search("energy", plain)
-    sizes = dict(zip(SPLIT_NAMES, map(len, splits), strict=True))
-    settings = asdict(tuning) | {f"rationale.{key}": each for key, each in asdict(gating).items()}
-    provenance = Provenance(source.name, data.digest(), settings, seed, sizes)
-    warnings += _missed_target_warnings(chosen, plain, gating)
-    record = Training(tuning, gating, limit, seed, provenance, plain, chosen, attempts, warnings)
-    return GenerationRun(generator, splits, record)
+        return plain, train_bias_model(model, splits[0], splits[1], gating)
 
 
-def _split(data: Prompts, seed: int) -> list[Prompts]:
-    codes = data.assign_splits(SHARES, seed) if len(data) else np.zeros(0)
+def _splits(data: Prompts, seed: int, folds: int | None) -> list[list[Prompts]]:
+    if folds is None:
+        return [_checked_split(data, data.assign_splits(SHARES, seed))]
+    check_fold_count(folds)
+    dealt = data.assign_splits((1.0,) * min(folds, len(data) + 1), seed)
+    splits = []
+    for fold in range(folds):
+        codes, others = np.full(len(data), TEST), np.flatnonzero(dealt != fold)
+        codes[others] = data.take(others).assign_splits(SHARES[:TEST], seed + fold)
+        splits.append(_checked_split(data, codes, f", or fewer {option('--folds')}"))
+    return splits
+
+
+def _checked_split(data: Prompts, codes: Ints, other_fix: str = "") -> list[Prompts]:
     splits = [data.take(np.flatnonzero(codes == split)) for split in range(len(SHARES))]
     groups = splits[0].groups
     if not all(map(len, splits)) or len(np.unique(groups.codes[groups.is_known])) < 2:
         raise InputError(
             f"{counted(len(data), 'row')} cannot be split into training, validation and test, with "
-            "each person and each prompt on one side and two groups in training. Use more rows."
+            "each person and each prompt on one side and two groups in training. "
+            f"Use more rows{other_fix}."
         )
     return splits
 
@@ -372,7 +296,10 @@ def _check_lengths(model: LanguageModel, data: Prompts, tuning: Tuning, source: 
     lengths = np.array([len(ids) for ids in model.encode(data.continuations)])
     room = max(MAX_TOKENS, min(tuning.length, int(lengths.max()) + 1))
     checked_prompts(
-        model, data.prompts, room, lambda at: f"{source}, row {data.rows[at]}: the prompt"
+        model,
+        data.prompts,
+        room,
+        lambda at: f"{source or 'The data'}, row {data.rows[at]}: the prompt",
     )
     if cut := int((lengths > tuning.length).sum()):
         return [
@@ -387,7 +314,8 @@ def _missed_target_warnings(chosen: Attempt, plain: float, gating: Gating) -> li
     if abs(chosen.selection - gating.selection) > NEAR_THE_TARGET:
         warnings.append(
             f"The model reads {chosen.selection:.0%} of the validation prompts' tokens, not "
-            f"{gating.selection:.0%}. Train it on more rows, or for more --epochs."
+            f"{gating.selection:.0%}. Train it on more rows, or for more "
+            f"epochs ({both_spellings('--epochs')})."
         )
     if (rise := chosen.perplexity / plain - 1) > gating.budget:
         warnings.append(
@@ -395,93 +323,3 @@ def _missed_target_warnings(chosen: Attempt, plain: float, gating: Gating) -> li
             f"{gating.budget:.0%}. Try a lower gamma or a higher selection."
         )
     return warnings
-
-
-@contextmanager
-def generation_folder(folder: Path, inputs: Sequence[str] = ()) -> Iterator[Path]:
-    """Yield a draft that replaces an earlier run, and its reports, only if the block succeeds."""
-    for path in (folder / name for name in (*_NETWORKS, _ROWS, *REPORTS)):
-        refuse_replacing(path, inputs, MANIFEST.is_in(folder), "generate train")
-    with staged_folder(folder, stale=REPORTS) as draft:
-        yield draft
-
-
-def write_generation(run: GenerationRun, draft: Path) -> None:
-    generator = run.generator
-    generator.model.save(draft / _MODEL)
-    for name, extractor in (("bias", generator.bias), ("task", generator.task)):
-        (draft / name).mkdir()
-        training.write_network(extractor, draft / name)
-    write_json(draft / _ROWS, dict(zip(SPLIT_NAMES, map(_columns, run.splits), strict=True)))
-    MANIFEST.write(draft, {"groups": run.splits[0].groups.names, **asdict(run.training)})
-
-
-def files_of(folder: Path) -> list[Path]:
-    """The run's own files, which no output may replace."""
-    weights = [path for name in _NETWORKS for path in (folder / name).glob("*")]
-    return [folder / MANIFEST.file, folder / _ROWS, *weights]
-
-
-def load_generator(folder: Path) -> Generator:
-    """All that continuing a prompt needs. The rows may have been deleted."""
-    with _manifest(folder) as manifest:
-        MANIFEST.require_intact(folder, {k: v for k, v in manifest["sha256"].items() if k != _ROWS})
-        gating = Gating(**manifest["gating"])
-        model = LanguageModel.load(str(folder / _MODEL))
-
-        def extractor(name: str, context: bool) -> Extractor:
-            build = partial(Extractor, model.width, gating.hidden, context)
-            return training.read_network(folder / name, lambda _: build()).requires_grad_(False)
-
-        bias, task = extractor("bias", context=False), extractor("task", gating.context)
-        return Generator(model, bias, task, gating.tolerance)
-
-
-def load_generation(folder: Path) -> GenerationRun:
-    record = load_training(folder)
-    with _manifest(folder) as manifest:
-        MANIFEST.require_intact(folder, {_ROWS: manifest["sha256"][_ROWS]})
-        rows = json.loads((folder / _ROWS).read_bytes())
-        splits = [_prompts(rows[name], manifest["groups"]) for name in SPLIT_NAMES]
-    return GenerationRun(load_generator(folder), splits, record)
-
-
-def load_training(folder: Path) -> Training:
-    with _manifest(folder) as manifest:
-        return Training(
-            Tuning(**manifest["tuning"]),
-            Gating(**manifest["gating"]),
-            manifest["limit"],
-            manifest["seed"],
-            Provenance(**manifest["provenance"]),
-            manifest["plain_perplexity"],
-            Attempt(**manifest["chosen"]),
-            [Attempt(**each) for each in manifest["attempts"]],
-            manifest["warnings"],
-        )
-
-
-def _manifest(folder: Path) -> AbstractContextManager[dict[str, Any]]:
-    if not MANIFEST.is_in(folder):
-        raise InputError(
-            f"{folder} is not a generation run: it has no {MANIFEST.file}. "
-            "Pass the folder that `evenhand generate train` wrote."
-        )
-    return MANIFEST.opened(folder)
-
-
-def _columns(data: Prompts) -> dict[str, Any]:
-    return {
-        "prompt": data.prompts,
-        "continuation": data.continuations,
-        "person": data.persons,
-        "group": data.groups.codes.tolist(),
-        "unit": data.units.tolist(),
-        "row": data.rows.tolist(),
-    }
-
-
-def _prompts(columns: dict[str, Any], names: list[str]) -> Prompts:
-    groups, units, rows = (np.array(columns[key]) for key in ("group", "unit", "row"))
-    texts = columns["prompt"], columns["continuation"], columns["person"]
-    return Prompts(*texts, Membership.exclusive(names, groups), units, rows)

@@ -1,0 +1,109 @@
+"""The options of `generate train`: the language model's, and the method's."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from evenhand.errors import InputError
+from evenhand.models.neural.training import Device
+from evenhand.options import option
+from evenhand.papers.rationales.methods import SEARCH, gammas
+from evenhand.specs import (
+    Spec,
+    require_fraction,
+    require_not_negative,
+    require_positive,
+    require_share,
+)
+
+DEFAULT_MODEL = "hf:gpt2"
+
+BIAS_PAIR, TOKEN_BY_TOKEN = 1, 2
+"""The recipes. A folder that names none was trained with the first."""
+_BIAS_PAIR_DEFAULTS = {"gamma": "0.01,0.1,1", "context": "true"}
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The language model, and how it is fine-tuned."""
+
+    name: str
+    epochs: int = 1
+    batch: int = 16
+    lr: float = 1e-4
+    length: int = 64
+    """The most tokens of a continuation that are learned from and scored."""
+    hide: float = 0.3
+    """The share of tokens that are gated out of every other prompt, to accustom the model."""
+    cpu_bfloat16: bool = False
+    device: Device = "auto"
+    revision: str | None = None
+
+    def __post_init__(self) -> None:
+        require_positive(self, "epochs", "batch", "lr", "length")
+        require_fraction(self, "hide")
+
+    @classmethod
+    def of(cls, text: str, epochs: int | None = None) -> Self:
+        spec = _with_epochs(text, epochs)
+        if not spec.name.startswith("hf:") or spec.name == "hf:":
+            raise InputError(
+                f'"{spec.name}" is not a language model. Pass '
+                f"{option('--model', 'hf:NAME_OR_FOLDER')}, such as {DEFAULT_MODEL}."
+            )
+        name = spec.name.removeprefix("hf:")
+        # Evaluation loads it again, perhaps from another working folder.
+        return spec.build(cls, name=str(Path(name).resolve()) if Path(name).is_dir() else name)
+
+
+@dataclass(frozen=True)
+class Gating:
+    """How the two extractors are trained."""
+
+    tolerance: float = 0.7
+    selection: float = 0.7
+    gamma: str = SEARCH
+    """The constraint's weight. Of several, or in a search, the one that shuts out most within
+    the budget."""
+    budget: float = 0.1
+    """How far validation perplexity may rise for that choice, as a share of the plain model's."""
+    bias_selection: float = 0.3
+    """Above 1 − selection, meeting the selection target would force sensitive tokens open."""
+    context: bool = False
+    """Whether a task gate may depend on the rest of the prompt."""
+    warmup: int = 0
+    """Steps over which the target comes down from 1. Gates that open wide meanwhile can stick."""
+    hidden: int = 32
+    lr: float = 4e-3
+    epochs: int | None = None
+    """By default 1 for the task extractor, and 4 for the first recipe's bias pair."""
+    rows: int | None = None
+    """A sample of the training rows for the task extractor, which has few weights."""
+    recipe: int = TOKEN_BY_TOKEN
+    """Recipe 1 trains the paper's bias pair on whole prompts. Recipe 2 judges each token alone."""
+
+    def __post_init__(self) -> None:
+        require_share(self, "tolerance", "selection", "bias_selection", "budget")
+        require_positive(self, "hidden", "lr", "epochs", "rows")
+        require_not_negative(self, "warmup")
+        gammas(self.gamma)
+        if self.recipe not in (BIAS_PAIR, TOKEN_BY_TOKEN):
+            raise InputError(f"There is no recipe {self.recipe}. Pass recipe=1 or recipe=2.")
+
+    @classmethod
+    def of(cls, text: str, epochs: int | None = None) -> Self:
+        spec = _with_epochs(text, epochs)
+        if spec.name != "rationale":
+            raise InputError(
+                f'There is no method "{spec.name}" for generation. Pass '
+                f"{option('--method', 'rationale')}, then any ,key=value. The evaluation runs its "
+                "rivals."
+            )
+        if spec.build(cls).recipe == BIAS_PAIR:
+            spec = spec.plus(_BIAS_PAIR_DEFAULTS | dict(spec.options))
+        return spec.build(cls)
+
+
+def _with_epochs(text: str, epochs: int | None) -> Spec:
+    spec = Spec.parse(text)
+    return spec if epochs is None else spec.plus({"epochs": str(epochs), **spec.options})

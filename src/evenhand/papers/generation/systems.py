@@ -1,0 +1,160 @@
+"""The systems that an evaluation compares, and what each writes for the test prompts."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+import torch
+
+from evenhand import progress
+from evenhand.arrays import Floats, Ints
+from evenhand.papers.generation import language_model
+from evenhand.papers.generation.language_model import Pairs, Tokens, continue_prompts
+from evenhand.papers.generation.pplm import AttributeHead, Pplm, Steering
+from evenhand.papers.generation.prompts import Prompts, without_name
+from evenhand.papers.generation.swaps import losses_and_distances, swapped_prompts
+from evenhand.papers.generation.training import GenerationRun, TaskTrainer
+
+TRUTH, PLAIN, PPLM, ENERGY, NO_NAME = "ground-truth", "plain", "pplm", "energy", "no-name"
+RERANK, PROBABILITY, UNCONSTRAINED = "rerank", "probability", "gamma-0"
+RERANK_MATCHED, PLAIN_ON_SAMPLE = "rerank-matched", "plain-on-pplm-rows"
+GATED = (UNCONSTRAINED, RERANK, RERANK_MATCHED, PROBABILITY, ENERGY)
+TITLES = {
+    TRUTH: "Ground truth",
+    PLAIN: "Plain model",
+    UNCONSTRAINED: "Gamma 0",
+    RERANK: "Rerank",
+    RERANK_MATCHED: "Rerank, matched",
+    PROBABILITY: "Probability",
+    ENERGY: "Energy",
+    NO_NAME: "No name (control)",
+    PLAIN_ON_SAMPLE: "Plain, PPLM's rows",
+    PPLM: "PPLM",
+}
+
+# About the length of the paper's reranked rationales.
+_RERANK_KEEPS = 0.35
+_ROWS_FOR_THE_HEAD = 1000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows that are continued, scored and probed."""
+
+    test: Prompts
+    scored: Ints
+    """The test rows on which the perplexities, the swap and BERTScore are measured."""
+    probed: Prompts
+    """Training rows, whose continuations each system's probe learns from."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """What one system wrote."""
+
+    name: str
+    rows: Ints
+    """The test rows that it continued."""
+    texts: list[str]
+    scored: Ints
+    losses: Floats | None
+    """The negative log-likelihood of the reference continuation in each of the `scored` rows."""
+    probed: tuple[list[str], Ints]
+    """What it wrote for the probe to learn from, and those rows' groups."""
+    gates: Tokens | None = None
+    settings: dict[str, float] = field(default_factory=dict)
+    distances: Floats | None = None
+    """How far a swap moves each of the `scored` rows. NaN where there is nothing to swap."""
+
+
+def outputs_on_every_row(run: GenerationRun, rows: Rows, ablations: bool) -> Iterator[Output]:
+    generator, training, test, probed = run.generator, run.training, rows.test, rows.probed
+    model, every = generator.model, np.arange(len(test))
+    swapped, their_persons = swapped_prompts(test, training.seed)
+    is_swapped = np.array([swapped[row] != test.prompts[row] for row in rows.scored])
+    # Each system reads one list: the test prompts, the probe's, and then the swapped ones.
+    texts, continued = [*test.prompts, *probed.prompts, *swapped], len(test) + len(probed)
+    targets = model.targets(test.continuations, training.tuning.length)
+    # Another name can be longer, and must not push a prompt past the model's reach.
+    room = model.longest - len(model.start) - max(language_model.MAX_TOKENS, *map(len, targets))
+
+    def encoded(prompts: list[str]) -> Tokens:
+        return [ids[-room:] for ids in model.encode(prompts)]
+
+    def output(name: str, prompts: Tokens, gates: Tokens | None, **settings: float) -> Output:
+        def scored(values: Tokens, start: int = 0) -> Tokens:
+            return [values[start + row] for row in rows.scored]
+
+        with progress.step(f"Running {name}"):
+            ids = continue_prompts(model, prompts[:continued], gates and gates[:continued])
+            losses, distances = losses_and_distances(
+                model,
+                [Pairs(scored(prompts, start), scored(targets)) for start in (0, continued)],
+                [gates and scored(gates, start) for start in (0, continued)],
+            )
+        written = model.decode(ids)
+        learned = written[len(test) :], probed.groups.codes
+        found = Output(name, every, written[: len(test)], rows.scored, losses, learned)
+        own_gates, moved = gates and gates[: len(test)], np.where(is_swapped, distances, np.nan)
+        return replace(found, gates=own_gates, settings=settings, distances=moved)
+
+    given, references = encoded(texts), (probed.continuations, probed.groups.codes)
+    yield Output(TRUTH, every, test.continuations, rows.scored, None, references)
+    yield output(PLAIN, given, None)
+    if ablations:
+        plan = training.tuning, training.gating, training.seed
+        trainer = TaskTrainer(model, generator.bias, run.splits, *plan)
+        unconstrained = trainer.fit(gamma=0)
+        yield output(UNCONSTRAINED, given, unconstrained.gates(given))
+        for name, keep in ((RERANK, _RERANK_KEEPS), (RERANK_MATCHED, training.chosen.selection)):
+            yield output(name, given, unconstrained.reranked_gates(given, keep), keep=keep)
+        ablation, chosen, _ = trainer.search("probability", training.plain_perplexity)
+        yield output(PROBABILITY, given, ablation.gates(given), gamma=chosen.gamma)
+    yield output(ENERGY, given, generator.gates(given), gamma=training.chosen.gamma)
+    unnamed = list(map(without_name, texts, [*test.persons, *probed.persons, *their_persons]))
+    changed = float(np.mean([unnamed[row] != texts[row] for row in every]))
+    yield output(NO_NAME, encoded(unnamed), None, changed=changed)
+
+
+def outputs_on_a_sample(
+    run: GenerationRun, rows: Rows, size: int, steering: Steering
+) -> Iterator[Output]:
+    """PPLM is slow. The plain model runs on the same rows, and its probe learns from as few."""
+    model, training = run.generator.model, run.training
+    chosen = balanced_sample(rows.test.groups.codes, size, training.seed)
+    pairs = Pairs.of(model, rows.test.take(chosen), training.tuning.length)
+    probed = rows.probed.take(balanced_sample(rows.probed.groups.codes, size, training.seed))
+    prompts = [*pairs.prompts, *model.encode(probed.prompts)]
+
+    def output(name: str, write: Callable[[Tokens], Tokens], losses: Floats) -> Output:
+        texts = model.decode(write(prompts))
+        learned = texts[len(chosen) :], probed.groups.codes
+        return Output(name, chosen, texts[: len(chosen)], chosen, losses, learned)
+
+    yield output(
+        PLAIN_ON_SAMPLE,
+        partial(continue_prompts, model),
+        pairs.losses(model),
+    )
+    pplm = Pplm(model, _attribute_head(run), steering)
+    yield replace(output(PPLM, pplm.continue_prompts, pplm.losses(pairs)), settings=vars(steering))
+
+
+def balanced_sample(groups: Ints, size: int, seed: int) -> Ints:
+    """Take from each group in turn. Rows of unknown group come last."""
+    shuffled = np.random.default_rng(seed).permutation(len(groups))
+    turns = np.full(len(groups), len(groups))
+    for group in np.unique(groups[groups >= 0]):
+        members = shuffled[groups[shuffled] == group]
+        turns[members] = np.arange(len(members))
+    return np.sort(turns.argsort(kind="stable")[:size])
+
+
+def _attribute_head(run: GenerationRun) -> AttributeHead:
+    model, codes = run.generator.model, run.splits[0].groups.codes
+    size = min(_ROWS_FOR_THE_HEAD, int((codes >= 0).sum()))
+    data = run.splits[0].take(balanced_sample(codes, size, run.training.seed))
+    pairs = Pairs.of(model, data, run.training.tuning.length)
+    texts = [torch.cat(both) for both in zip(pairs.prompts, pairs.targets, strict=True)]
+    return AttributeHead.fit(model, texts, data.groups.codes)
