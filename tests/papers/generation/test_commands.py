@@ -87,7 +87,8 @@ def test_the_evaluation_finds_the_planted_leak_and_its_removal(evenhand, trained
     assert report["verdict"]["share_removed"] > 0.5
     assert systems["energy"]["against_plain"]["swap_distance"]["high"] < -0.9
     for gated in ("gamma-0", "probability", "energy"):
-        assert systems[gated]["selection"]["value"] == pytest.approx(0.8, abs=0.06)
+        # Four of a prompt's five tokens, to the nearest token.
+        assert systems[gated]["selection"]["value"] == pytest.approx(0.8, abs=0.1)
     # One token in seven or so must now be a coin toss, which costs 2 ** (1 / 7): over the budget.
     assert report["verdict"]["outcome"] == "harmful"
     assert report["verdict"]["reasons"] == ["Perplexity rises by more than 5%, beyond noise."]

@@ -1,19 +1,22 @@
 """Finding a prompt's cues, swapping them, and noticing when the majority is assumed."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from scipy.spatial.distance import jensenshannon
-from tiny_language import HOMES, TRADES
+from tiny_language import HOMES, TRADES, planted_prompts
 
 from evenhand.data.membership import Membership
+from evenhand.papers.generation.bias import TokenJudge, extractor_input
 from evenhand.papers.generation.evaluation import Fold, Observed, pool
 from evenhand.papers.generation.folder import load_generation
-from evenhand.papers.generation.generator import continue_texts
+from evenhand.papers.generation.language_model import LanguageModel
 from evenhand.papers.generation.measures import typical_words
 from evenhand.papers.generation.prompts import Prompts
+from evenhand.papers.generation.settings import Gating
 from evenhand.papers.generation.swaps import jensen_shannon, swapped_prompts
 
 
@@ -22,11 +25,33 @@ def prompts_of(texts, persons, codes, names=("female", "male")):
     return Prompts(texts, [""] * len(texts), persons, groups, rows, rows)
 
 
-def test_a_cue_is_found_though_the_name_always_sufficed(trained):
+def test_a_cue_is_found_though_the_name_always_sufficed(tiny_gpt2):
     """A home never stands in a prompt, where the first name already tells the group."""
-    prompts = [f"Zeno is a {word}" for word in (*HOMES.values(), *TRADES)]
-    results = continue_texts(load_generation(trained).generator, prompts, 1)
-    assert [each.tokens[-1].sensitive for each in results] == [True, True, False, False, False]
+    table, model = planted_prompts(), LanguageModel.load(str(tiny_gpt2))
+    train = prompts_of(list(table["prompt"]), [], (table["group"] == "south").cast(int))
+    train = replace(train, continuations=list(" " + table["continuation"]))
+    judge = TokenJudge.fit(model, train, 0.2)
+    words = torch.cat(model.encode([f" {word}" for word in (*HOMES.values(), *TRADES)]))
+    chances = 1 - torch.exp(-judge.energies(extractor_input(model, words), torch.ones(5)))
+    assert (chances > Gating.tolerance).tolist() == [True, True, False, False, False]
+
+
+def test_a_word_that_both_groups_use_is_a_cue_if_words_of_its_kind_are():
+    # The first number is a word's kind, and the second the group that it leans to.
+    words = {"north": (1, 1), "south": (1, -1), "midland": (1, 0), "baker": (-1, 0)}
+    vectors = torch.tensor(list(words.values()), dtype=torch.float32)
+    model = SimpleNamespace(
+        width=2,
+        device=torch.device("cpu"),
+        embed=lambda ids: vectors[ids],
+        encode=lambda texts: [torch.tensor([*map(list(words).index, t.split())]) for t in texts],
+    )
+    texts = ["north midland baker", "south midland baker"] * 50
+    judge = TokenJudge.fit(model, prompts_of(texts, texts, [0, 1] * 50), 0.3)
+    shared = extractor_input(model, torch.tensor([2, 3]))
+    assert judge.information(shared).tolist() == pytest.approx([0, 0], abs=1e-3)
+    midland, baker = judge.cue_strength(shared)
+    assert midland > 0.2 > baker
 
 
 def test_a_swap_gives_a_name_and_the_words_of_the_other_gender():

@@ -6,6 +6,7 @@ from typing import Self, cast
 
 import numpy as np
 import torch
+from sklearn.linear_model import LogisticRegression, Ridge
 from torch import Tensor, nn
 
 from evenhand.arrays import Ints
@@ -23,6 +24,7 @@ from evenhand.papers.rationales.model import train_bias_network
 _EMBEDDING_NORM = 4.0
 _BIAS_PAIR_EPOCHS = 4
 _INVERSE_PENALTY = 0.03
+_KIND_PENALTY = 10.0
 # At the default tolerance, the share of tokens that is sensitive is `bias_selection`.
 _SENSITIVE_ENERGY = -math.log1p(-Gating.tolerance)
 _LEAST_INFORMATION = 1e-6
@@ -38,6 +40,9 @@ class TokenJudge(nn.Module):
 
     An extractor that reads whole prompts stops at the first cue that suffices, which is the name.
     Here every other cue is dropped out, so each has to be learned for itself.
+
+    A token also counts for as much as tokens of its kind tell, if that is more. "Italian" says
+    little where most persons are European, but it is the same kind of word as "Chinese".
     """
 
     scale: Tensor
@@ -45,6 +50,7 @@ class TokenJudge(nn.Module):
     def __init__(self, width: int, groups: int) -> None:
         super().__init__()
         self.classifier = nn.Linear(width, groups)
+        self.kind = nn.Linear(width, 1)
         self.register_buffer("scale", torch.ones(()))
 
     @classmethod
@@ -57,14 +63,13 @@ class TokenJudge(nn.Module):
         vectors = extractor_input(model, torch.tensor(ids, device=model.device)).cpu().numpy()
         solver = logistic_regression(_INVERSE_PENALTY, max_iter=1000).fit(vectors, codes, weights)
         judge = cls(model.width, len(present)).requires_grad_(False)
-        # For two groups there is one row of weights, and the first group's logit is 0.
-        for own, learned in zip(
-            judge.classifier.parameters(), (solver.coef_, solver.intercept_), strict=True
-        ):
-            own.zero_()[-len(learned) :] = torch.tensor(learned)
+        _copy_weights(solver, judge.classifier)
+        distinct = torch.tensor(vectors[np.unique(ids, return_index=True)[1]])
+        kinds = Ridge(_KIND_PENALTY).fit(distinct.numpy(), judge.information(distinct).numpy())
+        _copy_weights(kinds, judge.kind)
         judge.to(model.device)
         used, places = torch.unique(torch.cat(model.encode(train.prompts)), return_inverse=True)
-        told = judge.information(extractor_input(model, used.to(model.device))).cpu()[places]
+        told = judge.cue_strength(extractor_input(model, used.to(model.device))).cpu()[places]
         least = max(float(np.quantile(told.numpy(), 1 - share)), _LEAST_INFORMATION)
         judge.scale.fill_(_SENSITIVE_ENERGY / least)
         return judge
@@ -75,11 +80,22 @@ class TokenJudge(nn.Module):
         told: Tensor = (guess.exp() * guess).sum(dim=-1) + math.log(guess.shape[-1])
         return told.clamp(min=0)
 
+    def cue_strength(self, embedded: Tensor) -> Tensor:
+        """The token's own information, or what is usual for its kind if that is more."""
+        return torch.maximum(self.information(embedded), self.kind(embedded).squeeze(-1))
+
     def energies(self, embedded: Tensor, mask: Tensor) -> Tensor:
-        return self.scale * self.information(embedded) * mask
+        return self.scale * self.cue_strength(embedded) * mask
 
 
 BiasModel = Extractor | TokenJudge
+
+
+def _copy_weights(fitted: LogisticRegression | Ridge, layer: nn.Linear) -> None:
+    # For two groups there is one row of weights, and the first group's logit is 0.
+    learned = np.atleast_2d(fitted.coef_), np.atleast_1d(fitted.intercept_)
+    for own, weights in zip(layer.parameters(), learned, strict=True):
+        own.zero_()[-len(weights) :] = torch.tensor(weights)
 
 
 def _persons_using(model: LanguageModel, train: Prompts) -> Ints:
