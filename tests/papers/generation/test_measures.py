@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.stats import beta
 
 from evenhand.metrics.intervals import Estimate
 from evenhand.papers.generation.measures import (
@@ -115,6 +116,14 @@ def test_intervals_count_persons_and_not_rows():
     )
     assert found.value == pytest.approx(values.mean())
     assert found.high - found.low == pytest.approx(2 * 1.96 * values.std() / 200**0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("marked", [0, 3, 50])
+def test_a_share_has_jeffreys_interval_even_where_no_row_is_marked(marked):
+    marks = 1.0 * (np.arange(200) < marked)
+    found = estimate_of(Bootstrap.of(np.arange(200)).share(marks, np.ones(200), seed=1))
+    assert found.value == marked / 200
+    assert found.high == pytest.approx(beta.ppf(0.975, marked + 0.5, 200.5 - marked), rel=0.1)
 
 
 @pytest.mark.parametrize(

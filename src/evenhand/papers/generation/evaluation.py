@@ -341,14 +341,14 @@ def _statistics(
     others = ((groups >= 0) & (groups != majority)).astype(np.float64)
     return found | {
         "leakage": bootstrap.balanced_accuracy(observed.marks["correct"], groups, seed),
-        "assumes_majority": bootstrap.ratio(observed.marks[MAJORITY_WORDS] * others, others),
+        "assumes_majority": bootstrap.share(observed.marks[MAJORITY_WORDS], others, seed),
     }
 
 
 def _word_shares(observed: Observed, bootstrap: Bootstrap, is_member: Bools) -> Estimates:
     members = is_member.astype(np.float64)
     return {
-        kind: estimate_of(bootstrap.ratio(observed.marks[kind] * members, members))
+        kind: estimate_of(bootstrap.share(observed.marks[kind], members, seed=0))
         for kind in (MAJORITY_WORDS, *PRONOUNS)
     }
 

@@ -63,6 +63,17 @@ class Bootstrap:
     def perplexity(self, losses: Floats, tokens: Floats) -> Floats:
         return np.exp(self.ratio(losses, tokens))
 
+    def share(self, marks: Floats, members: Floats, seed: int) -> Floats:
+        """The share of the members' rows that are marked.
+
+        Each resample adds half a marked row and half an unmarked one (Jeffreys' prior), or a share
+        of zero would seem certain.
+        """
+        prior = np.random.default_rng(seed).standard_gamma(0.5, (2, len(self.weights)))
+        prior[:, 0] = 0
+        marked, rows = self._total(marks * members), self._total(members)
+        return ratio(marked + prior[0], rows + prior.sum(axis=0))
+
     def balanced_accuracy(self, correct: Floats, groups: Ints, seed: int) -> Floats:
         """The mean of the groups' recalls. Rows of unknown group are passed over.
 
