@@ -17,7 +17,8 @@ from evenhand.scoring.model import Model
 LSTM = "lstm"
 ENCODERS = "lstm, hf:NAME_OR_FOLDER"
 
-_UNMOVED = 0.9
+UNMOVED = 0.9
+"""A cost this near to 1 shows that a method has yet to act."""
 
 
 def require_ability(trainer: Trainer, ability: Any, method: str, need: str, fit: str) -> None:
@@ -110,7 +111,7 @@ def search_strength(
     strength = start
     while len(trials) < fits:
         trials.append(latest := attempt(strength))
-        is_level = affordable and affordable.cost - slack <= latest.cost < _UNMOVED
+        is_level = affordable and affordable.cost - slack <= latest.cost < UNMOVED
         if latest.score < floor:
             too_strong = latest
         elif math.isnan(latest.cost) or latest.cost <= slack or (is_level and not too_strong):
@@ -132,11 +133,21 @@ def lowest_score(problem: Problem, budget: float) -> float:
     return (1 - budget) * score_and_gap(problem, problem.baseline)[0]
 
 
+def allowing_for_noise(trials: Sequence[Trial], floor: float, rows: int) -> float:
+    """The floor, or one standard error less if only that lets in a trial where the method acts.
+
+    A method can go from doing nothing to doing everything in one step. Where that step lands near
+    the floor, a single validation row would otherwise decide between the two.
+    """
+    lowered = floor - math.sqrt(floor * (1 - floor) / rows)
+    best = max((trial.score for trial in trials if trial.cost < UNMOVED), default=floor)
+    return lowered if lowered <= best < floor else floor
+
+
 def choose_within_budget(
-    problem: Problem, trials: Sequence[Trial], budget: float, name: str, cost: str, slack: float = 0
+    trials: Sequence[Trial], floor: float, name: str, cost: str, slack: float = 0
 ) -> tuple[float, dict[str, Any]]:
     """The chosen strength, and diagnostics that call the strength `name` and the cost `cost`."""
-    floor = lowest_score(problem, budget)
     strength = choose(trials, floor, slack).strength
     tried = [
         {

@@ -22,6 +22,7 @@ from evenhand.methods.options import (
     LSTM,
     Trial,
     choose_within_budget,
+    lowest_score,
     require_ability,
     require_groups_to_learn,
     score_and_gap,
@@ -287,5 +288,6 @@ class Adversarial(Method):
             plan = AdversaryPlan(each, self.epochs, self.within_label)
             models[each] = fit(problem.train, problem.baseline, plan, problem.seed)
         trials = [Trial(weight, *score_and_gap(problem, model)) for weight, model in models.items()]
-        weight, diagnostics = choose_within_budget(problem, trials, self.budget, "weight", "gap")
+        floor = lowest_score(problem, self.budget)
+        weight, diagnostics = choose_within_budget(trials, floor, "weight", "gap")
         return MethodResult(models[weight], None, diagnostics)

@@ -1,5 +1,6 @@
 from contextvars import copy_context
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,7 +21,7 @@ from planted_bios import (
 from evenhand import extras
 from evenhand.data.membership import Membership
 from evenhand.errors import InputError
-from evenhand.methods.base import ModelCache
+from evenhand.methods.base import MethodResult, ModelCache
 from evenhand.methods.options import Trial, choose, search_strength
 from evenhand.methods.registry import make_method, with_controls
 from evenhand.metrics.gaps import Gap
@@ -28,6 +29,7 @@ from evenhand.metrics.harm import Limits
 from evenhand.models.devices import GpuNeeded, gpu_is_elsewhere
 from evenhand.models.linear import LinearTrainer
 from evenhand.models.references import make_trainer
+from evenhand.papers.rationales import methods
 from evenhand.workflows.compare.run import compare
 from evenhand.workflows.debias.run import fit_baseline
 from evenhand.workflows.experiment import ExperimentData
@@ -161,6 +163,33 @@ def test_the_search_goes_on_while_a_stronger_trial_shows_a_gain():
         return Trial(strength, float(strength < 0.008), 0.8 if strength < 0.004 else 0.6)
 
     assert choose(search_strength(attempt, 0.5, 0.02, start=0.01, fits=5), 0.5).cost == 0.6
+
+
+@pytest.mark.parametrize(
+    ("spec", "hiding_score", "hides"),
+    [
+        # The floor is 0.9, and its standard error on 900 rows is 0.01.
+        ("rationale", 0.891, True),
+        ("rationale", 0.889, False),
+        ("rationale,budget=0.03", 0.891, False),
+        ("rationale,gamma=0.001,0.01", 0.891, False),
+    ],
+)
+def test_only_the_default_search_overruns_by_noise_and_a_model_that_hides_nothing_is_warned_of(
+    monkeypatch, spec, hiding_score, hides
+):
+    def at_a_step(below, above):
+        return lambda _, gamma: below if gamma < 0.005 else above
+
+    # A gamma stands in for the model that it trains.
+    monkeypatch.setattr(methods.Rationale, "fit", lambda self, posed, gamma: gamma)
+    monkeypatch.setattr(methods.Rationale, "result", lambda _, posed, g, **how: MethodResult(g))
+    monkeypatch.setattr(methods, "lowest_score", lambda posed, budget: 0.9)
+    monkeypatch.setattr(methods, "score_and_gap", at_a_step((0.92, 0), (hiding_score, 0)))
+    monkeypatch.setattr(methods, "validation_leakage", at_a_step(0.99, 0.6))
+    result = make_method(spec).apply(SimpleNamespace(validation=range(900)))
+    assert (result.model > 0.005) == hides
+    assert any("To accept that, set gamma=" in each for each in result.warnings) != hides
 
 
 @needs_torch

@@ -1,6 +1,7 @@
 """The rationale method, its ablations and its control."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, cast
 
@@ -11,7 +12,9 @@ from evenhand.methods.base import Method, MethodResult, Problem
 from evenhand.methods.controls import at_baseline_recall
 from evenhand.methods.options import (
     LSTM,
+    UNMOVED,
     Trial,
+    allowing_for_noise,
     choose_within_budget,
     lowest_score,
     require_ability,
@@ -33,6 +36,7 @@ _SLACK = 0.02
 SEARCH = "search"
 """The value of `gamma` that asks for a search on a log scale."""
 _FIRST_GAMMA, _FITS = 0.01, 5
+_DEFAULT_BUDGET = 0.03
 
 
 def gammas(text: str) -> list[float]:
@@ -119,8 +123,9 @@ class Rationale(RationaleMethod):
     gamma: str = SEARCH
     """The constraint's weight. Of several, or in a search, the one that leaks least within the
     budget."""
-    budget: float = 0.03
-    """The share of the baseline's validation score that the choice of gamma may give up."""
+    budget: float | None = None
+    """The share of the baseline's validation score that the choice of gamma may give up. By default
+    it is 0.03, which a search may overrun by a standard error if nothing else hides the group."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -138,14 +143,17 @@ class Rationale(RationaleMethod):
             score = score_and_gap(problem, model)[0]
             return Trial(gamma, score, validation_leakage(problem, model))
 
-        floor = lowest_score(problem, self.budget)
+        floor = lowest_score(problem, self.budget or _DEFAULT_BUDGET)
         trials = [attempt(gamma) for gamma in listed] or search_strength(
             attempt, floor, _SLACK, _FIRST_GAMMA, _FITS
         )
+        if not listed and self.budget is None:
+            floor = allowing_for_noise(trials, floor, len(problem.validation))
         if not listed and all(trial.score < floor for trial in trials):
             trials.insert(0, attempt(0.0))
-        gamma, how = choose_within_budget(problem, trials, self.budget, "gamma", "leakage", _SLACK)
-        return self.result(problem, models[gamma], **how)
+        gamma, how = choose_within_budget(trials, floor, "gamma", "leakage", _SLACK)
+        result = self.result(problem, models[gamma], **how)
+        return replace(result, warnings=(*result.warnings, *unhidden_warnings(trials, gamma)))
 
 
 @dataclass(frozen=True)
@@ -154,6 +162,21 @@ class RationaleProbability(Rationale):
 
     name: ClassVar[str] = "rationale-probability"
     scale: ClassVar[abilities.Scale] = "probability"
+
+
+def unhidden_warnings(trials: Sequence[Trial], gamma: float) -> list[str]:
+    """If the budget left a model that hides nothing, say what hiding the group would cost."""
+    kept = next(trial for trial in trials if trial.strength == gamma)
+    hiding = [trial for trial in trials if trial.cost < min(UNMOVED, kept.cost - _SLACK)]
+    if kept.cost < UNMOVED or not hiding:
+        return []
+    cheapest = max(hiding, key=lambda trial: trial.score)
+    return [
+        f"No gamma within the budget hides the group: at gamma {gamma:g}, which was kept, the "
+        f"validation leakage is {kept.cost:.2f}. At gamma {cheapest.strength:g} it is "
+        f"{cheapest.cost:.2f}, and the validation score is {cheapest.score:.1%} in place of "
+        f"{kept.score:.1%}. To accept that, set gamma={cheapest.strength:g} or raise budget=."
+    ]
 
 
 def validation_leakage(problem: Problem, model: TrainedModel) -> float:
