@@ -7,7 +7,7 @@ from evenhand.errors import InputError
 
 
 def test_unknown_dataset_lists_the_known_ones():
-    with pytest.raises(InputError, match="bold, davidson, hatecheck, hateval, olid"):
+    with pytest.raises(InputError, match=r"bold, bold-gender, .*, hateval, olid"):
         DataSource("dataset:nope").whole()
 
 

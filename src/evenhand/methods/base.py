@@ -97,10 +97,13 @@ class ModelCache:
 
     def get(self, plan: object, train: Callable[[], TrainedModel]) -> TrainedModel:
         """Return the cached model, or else call `train`. The repr of `plan` is the key."""
-        key = hashlib.sha256(repr(plan).encode()).hexdigest()[:16]
+        key = self.key(repr(plan))
         if key not in self.held:
             self.held[key] = self._load_or_train(key, train)
         return self.held[key]
+
+    def key(self, plan: str) -> str:
+        return hashlib.sha256(plan.encode()).hexdigest()[:16]
 
     def _load_or_train(self, key: str, train: Callable[[], TrainedModel]) -> TrainedModel:
         if self.folder is None:

@@ -5,7 +5,7 @@ Everything is measured on the validation rows. The test rows stay unseen, to jud
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -23,6 +23,7 @@ from evenhand.metrics.harm import SCORE_BUDGET, Limits
 from evenhand.metrics.intervals import Estimate, as_json
 from evenhand.models.base import TrainedModel, Trainer
 from evenhand.models.references import make_trainer
+from evenhand.models.store import is_model_folder
 from evenhand.options import option
 from evenhand.papers.rationales.abilities import LearnedGates
 from evenhand.papers.rationales.measures import Measures, measure_reading
@@ -60,6 +61,11 @@ _ABOUT = (
     "from the words read, among texts with the same label."
 )
 _CAPTION = "Lower, and further right, is better. The table gives intervals, which often overlap."
+
+_FORMER_MODELS = (
+    "This sweep reuses models that an earlier release trained in another way, so `debias` would "
+    "not give the same ones. To train them again, sweep into a new folder."
+)
 
 
 @dataclass(frozen=True)
@@ -117,6 +123,21 @@ class Sweep:
         }
 
 
+@dataclass(frozen=True)
+class _SweepModels(ModelCache):
+    """Also finds the task models of version 1 of the method, whose plans had no `warm_start`."""
+
+    of_version_1: list[str] = field(default_factory=list)
+    """A key for each time that such a model was asked for."""
+
+    def key(self, plan: str) -> str:
+        key, former = super().key(plan), super().key(plan.replace(", warm_start=True", ""))
+        if former == key or not (self.folder and is_model_folder(self.folder / former)):
+            return key
+        self.of_version_1.append(former)
+        return former
+
+
 def run_sweep(
     experiment: ExperimentData,
     trainer: Trainer,
@@ -128,7 +149,7 @@ def run_sweep(
 ) -> Sweep:
     """The models are kept in `keep_in`, so that a stopped or widened sweep trains none twice."""
     specs = _specs(method, tolerances, selections)
-    split, cache = experiment.split(seed), ModelCache(keep_in)
+    split, cache = experiment.split(seed), _SweepModels(keep_in)
     make_method(method).check(trainer, split.train)
     data = split.train, split.validation
     key = split.train.digest(split.validation), trainer.describe(), seed
@@ -139,7 +160,12 @@ def run_sweep(
     points, models = [_point("baseline", problem, MethodResult(baseline), rate)], {}
     with step("Sweeping", len(specs) + 1) as advance:
         for spec in ("scrub", *specs):
+            found = len(cache.of_version_1)
             result = make_method(spec).apply(problem)
+            if len(cache.of_version_1) > found:
+                # Version 1 left the threshold alone, and a stored sweep keeps its figures.
+                as_stored = Spec.parse(spec).plus({"match_recall": "false"})
+                result = make_method(str(as_stored)).apply(problem)
             points.append(_point(spec, problem, result, rate))
             models[spec] = result.model
             advance(1)
@@ -149,7 +175,8 @@ def run_sweep(
     free = cast(LearnedGates, models[before.method]).tolerating(cast(float, shown.tolerance))
     examples = _examples(problem, free, models[shown.method])
     provenance = provenance_of(experiment, split, trainer, seed)
-    return Sweep(rate, points, shown.method, examples, provenance, experiment.warnings)
+    warnings = (*experiment.warnings, *([_FORMER_MODELS] if cache.of_version_1 else []))
+    return Sweep(rate, points, shown.method, examples, provenance, warnings)
 
 
 def _specs(method: str, tolerances: Sequence[float], selections: Sequence[float]) -> list[str]:
