@@ -7,7 +7,8 @@ from evenhand.errors import InputError
 
 
 def test_unknown_dataset_lists_the_known_ones():
-    with pytest.raises(InputError, match=r"bold, bold-gender, .*, hateval, olid"):
+    bold = "bold, bold-gender, bold-politics, bold-profession, bold-religion"
+    with pytest.raises(InputError, match=f"{bold}, davidson, hatecheck, hateval, olid"):
         DataSource("dataset:nope").whole()
 
 
