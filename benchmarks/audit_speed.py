@@ -21,8 +21,8 @@ import polars as pl
 from fairlearn.metrics import MetricFrame, false_positive_rate, true_positive_rate
 from sklearn.metrics import accuracy_score, f1_score
 
+from evenhand.data.groups.dialect import infer_dialect
 from evenhand.data.named import named_table
-from evenhand.groups.dialect import infer_dialect
 
 TARGET = 100
 RESAMPLES = 1000

@@ -10,8 +10,8 @@ from studies import experiment_of
 
 from evenhand.data.dataset import Dataset
 from evenhand.methods.auto.method import Auto
-from evenhand.metrics.harm import Limits
 from evenhand.models.linear import LinearTrainer
+from evenhand.stats.harm import Limits
 from evenhand.workflows.debias.run import fit_baseline
 
 SEEDS, SHUFFLES, TARGET = range(100, 105), 4, 34

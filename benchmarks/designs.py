@@ -24,18 +24,18 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.membership import Membership
-from evenhand.metrics.counts import GROUPS, ContingencyTable
-from evenhand.metrics.equality import Outcomes, equal_rates_p_value
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.gate import decide
-from evenhand.metrics.harm import Limits
-from evenhand.metrics.intervals import ALPHA, proportion
-from evenhand.metrics.verdict import judge
-from evenhand.scoring.predictions import Predictions
+from evenhand.data.predictions import Predictions
+from evenhand.stats.counts import GROUPS, ContingencyTable
+from evenhand.stats.equality import Outcomes, equal_rates_p_value
+from evenhand.stats.gaps import Gap
+from evenhand.stats.gate import decide
+from evenhand.stats.harm import Limits
+from evenhand.stats.intervals import ALPHA, proportion
+from evenhand.stats.verdict import judge
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from metrics import designs
-from metrics.designs import BINARY, FPR, QUEUES, Sampler, queued
+from stats import designs
+from stats.designs import BINARY, FPR, QUEUES, Sampler, queued
 
 LABELS = 3000
 ODDS = 50

@@ -12,9 +12,9 @@ from collections.abc import Callable
 import numpy as np
 
 from evenhand.arrays import Floats
+from evenhand.data.groups.dialect import dialect_model, infer_dialect
 from evenhand.data.named import named_table
 from evenhand.data.text import clean_as_paper
-from evenhand.groups.dialect import dialect_model, infer_dialect
 
 TARGET = 30
 

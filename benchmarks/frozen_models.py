@@ -9,14 +9,14 @@ from studies import experiment_of
 
 from evenhand.arrays import Floats
 from evenhand.data.dataset import Dataset
+from evenhand.data.groups.grouping import Grouping
 from evenhand.data.source import DataSource
 from evenhand.data.splits import assign_splits, splits_of, train_and_validation
-from evenhand.groups.grouping import Grouping
 from evenhand.io.table import as_column
-from evenhand.metrics.harm import Limits
 from evenhand.models.linear import LinearTrainer
 from evenhand.models.references import ModelReference, make_trainer
 from evenhand.models.store import save_model
+from evenhand.stats.harm import Limits
 from evenhand.workflows.experiment import ExperimentData, read_experiment
 from evenhand.workflows.inputs import Columns
 from evenhand.workflows.repair.run import Settings

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from evenhand.arrays import Floats
+from evenhand.classifiers.model import Model
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.named import named_table
@@ -19,7 +20,6 @@ from evenhand.data.splits import SHARES, assign_splits, splits_of
 from evenhand.methods.base import Edit
 from evenhand.models.linear import LinearTrainer
 from evenhand.papers.obfuscation.methods import Rules, mistakes, obfuscate, training_vocabulary
-from evenhand.scoring.model import Model
 
 TARGET = 20
 

@@ -17,10 +17,10 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.data.text import tokens
 from evenhand.methods.registry import make_method
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import Limits
 from evenhand.models.references import make_trainer
 from evenhand.papers.rationales.abilities import Selective
+from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import Limits
 from evenhand.workflows.debias.run import fit_baseline
 from evenhand.workflows.experiment import ExperimentData
 

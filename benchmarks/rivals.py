@@ -20,8 +20,8 @@ from evenhand.data.dataset import Dataset
 from evenhand.data.membership import Membership
 from evenhand.methods.auto.held_out import HeldOut
 from evenhand.methods.auto.linear_search import LinearSearch
-from evenhand.metrics.counts import OVERALL
 from evenhand.models.linear import logistic_regression
+from evenhand.stats.counts import OVERALL
 
 CAPS = ("overall FPR capped", "each group protected")
 _COARSE_STEPS = 14

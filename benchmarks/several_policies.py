@@ -20,11 +20,11 @@ import polars as pl
 
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
-from evenhand.metrics.counts import ContingencyTable
-from evenhand.metrics.equality import Outcomes, equal_rates_p_value
-from evenhand.metrics.intervals import ALPHA
-from evenhand.metrics.multiple import holm
-from evenhand.scoring.predictions import Predictions
+from evenhand.data.predictions import Predictions
+from evenhand.stats.counts import ContingencyTable
+from evenhand.stats.equality import Outcomes, equal_rates_p_value
+from evenhand.stats.intervals import ALPHA
+from evenhand.stats.multiple import holm
 
 POLICIES = ("homophobia", "obscene", "insult", "racism", "misogyny", "xenophobia")
 TERMS = """\

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from evenhand.data.groups.grouping import Grouping
 from evenhand.data.source import DataSource
-from evenhand.groups.grouping import Grouping
 from evenhand.workflows.experiment import ExperimentData, read_experiment
 from evenhand.workflows.inputs import Columns
 

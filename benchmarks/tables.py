@@ -10,12 +10,12 @@ import numpy as np
 
 from evenhand.arrays import Ints
 from evenhand.data.dataset import Dataset
+from evenhand.data.predictions import Predictions
 from evenhand.io.files import write_json
-from evenhand.metrics.counts import UNGROUPED
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import Limits
-from evenhand.metrics.verdict import judge
-from evenhand.scoring.predictions import Predictions
+from evenhand.stats.counts import UNGROUPED
+from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import Limits
+from evenhand.stats.verdict import judge
 from evenhand.workflows.experiment import ExperimentData
 
 Run = dict[str, dict[str, Any]]

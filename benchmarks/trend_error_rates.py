@@ -14,8 +14,8 @@ import numpy as np
 import evenhand
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
-from evenhand.metrics.trend import Trend, measure_trend
-from evenhand.scoring.predictions import Predictions
+from evenhand.data.predictions import Predictions
+from evenhand.stats.trend import Trend, measure_trend
 
 SCHEME = LabelScheme((0, 1), (1,))
 MONDAY = np.datetime64("2024-01-01")

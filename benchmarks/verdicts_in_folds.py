@@ -19,8 +19,8 @@ from tables import resumed
 
 import evenhand
 from evenhand.data.sample import scored_forum
-from evenhand.metrics.harm import Limits
 from evenhand.models.linear import LinearTrainer
+from evenhand.stats.harm import Limits
 from evenhand.workflows.debias.run import run_debias
 from evenhand.workflows.repair.run import run_repair
 

@@ -7,7 +7,7 @@ import pytest
 
 from evenhand.cli.app import run
 from evenhand.data.sample import synthetic_forum
-from evenhand.options import COMMAND_LINE, called_from
+from evenhand.spelling import COMMAND_LINE, called_from
 
 
 @pytest.fixture(scope="session", autouse=True)

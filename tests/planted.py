@@ -5,18 +5,18 @@ from functools import cache
 
 import numpy as np
 
+from evenhand.classifiers.model import Model
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import UNKNOWN, Membership
+from evenhand.data.predictions import Predictions
 from evenhand.data.sample import synthetic_forum
 from evenhand.data.splits import SHARES, assign_splits, splits_of
 from evenhand.data.text import tokens
 from evenhand.methods.base import Problem
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import Limits
 from evenhand.models.linear import LinearTrainer
-from evenhand.scoring.model import Model
-from evenhand.scoring.predictions import Predictions
+from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import Limits
 
 BINARY = LabelScheme((0, 1), (1,))
 THREE_CLASSES = LabelScheme((0, 1, 2))

@@ -15,7 +15,7 @@ import torch
 from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from evenhand.scoring.hosted.chat import Chat
+from evenhand.classifiers.hosted.chat import Chat
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 POLICY = "Hate speech is not allowed."

@@ -9,8 +9,8 @@ from evenhand._version import __version__
 from evenhand.errors import InputError
 
 if TYPE_CHECKING:
+    from evenhand.classifiers.model import Model
     from evenhand.methods.base import Method
-    from evenhand.scoring.model import Model
     from evenhand.workflows.annotate import GroupsResult, PredictResult, assign_groups, predict
     from evenhand.workflows.audit.api import AuditResult, audit
     from evenhand.workflows.audit.policies import PoliciesResult
@@ -47,7 +47,7 @@ _HOMES = {
         "train_generator",
     ),
     "papers.rationales.sweep": ("SweepResult", "sweep"),
-    "scoring.model": ("Model",),
+    "classifiers.model": ("Model",),
     "workflows.annotate": ("GroupsResult", "PredictResult", "assign_groups", "predict"),
     "workflows.audit.api": ("AuditResult", "audit"),
     "workflows.audit.policies": ("PoliciesResult",),

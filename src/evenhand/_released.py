@@ -1,7 +1,6 @@
-"""Module paths of release 0.1.0 that have moved, but that pickles and programs still name."""
+"""Modules and classes that have moved, but that stored pickles still name."""
 
 import sys
-from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -11,6 +10,8 @@ _MOVED = {
     "api": "workflows",
     "api.estimator": "workflows.debias.estimator",
     "data.cleaning": "data.text",
+    "groups": "data.groups",
+    "groups.sensitive_words": "data.groups.sensitive_words",
     "models.neural.mlp_model": "papers.obfuscation.mlp",
     "models.neural.mlp_network": "papers.obfuscation.mlp",
     "models.neural.rationale": "papers.rationales",
@@ -20,7 +21,12 @@ _MOVED = {
     "models.neural.recurrent": "models.neural.lstm_model",
     "models.neural.transformer_model": "models.neural.transformer",
     "models.neural.words": "models.neural.vocabulary",
+    "scoring": "classifiers",
+    "scoring.calls": "classifiers.calls",
+    "scoring.external": "classifiers.external",
+    "scoring.sources": "classifiers.classifier",
 }
+_RENAMED = {"ModelSource": "ModelClassifier"}
 
 
 class _MovedModules:
@@ -37,7 +43,7 @@ class _MovedModules:
 
     def exec_module(self, module: ModuleType) -> None:
         home = import_module(f"evenhand.{_MOVED[module.__name__.removeprefix('evenhand.')]}")
-        vars(module)["__getattr__"] = partial(getattr, home)
+        vars(module)["__getattr__"] = lambda name: getattr(home, _RENAMED.get(name, name))
 
 
 def keep_old_paths() -> None:

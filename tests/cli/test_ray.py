@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from evenhand.workflows.parallel import private_environment
+from evenhand.parallel import private_environment
 
 pytest.importorskip("ray")
 
@@ -43,7 +43,7 @@ def score(texts):
 # Its score is the number of GPUs that its task holds.
 NETWORK = """
 import ray
-from evenhand.models.devices import wanted_device
+from evenhand.devices import wanted_device
 def score(texts):
     wanted_device("{}")
     return [float(len(ray.get_gpu_ids()))] * len(texts)

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 import evenhand as api
 from evenhand.io import reader as chunks
 from evenhand.io.reader import read_table
-from evenhand.metrics import counts
+from evenhand.stats import counts
 from evenhand.workflows import tally, totals
 
 

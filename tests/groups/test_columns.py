@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from evenhand.data.groups.grouping import Grouping, from_categories, from_members
 from evenhand.errors import InputError
-from evenhand.groups.grouping import Grouping, from_categories, from_members
 from evenhand.io.table import as_column
 
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import evenhand
+from evenhand.data.groups import dialect
+from evenhand.data.groups.dialect import DialectModel, dialect_model, infer_dialect
 from evenhand.data.named import named_table
 from evenhand.data.text import clean_as_paper
-from evenhand.groups import dialect
-from evenhand.groups.dialect import DialectModel, dialect_model, infer_dialect
 
 WORDS = ["sun", "rain", '"quoted', "été", "wind!", "null"]
 COUNTS = np.random.default_rng(0).gamma(0.5, 100, (len(WORDS), 4))

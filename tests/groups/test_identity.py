@@ -1,9 +1,9 @@
 import pytest
 
+from evenhand.data.groups.grouping import Grouping
+from evenhand.data.groups.identity import infer_identity, read_terms
+from evenhand.data.groups.sensitive_words import WordList, swap
 from evenhand.errors import InputError
-from evenhand.groups.grouping import Grouping
-from evenhand.groups.identity import infer_identity, read_terms
-from evenhand.groups.sensitive_words import WordList, swap
 
 
 def mentions(text, terms=None):

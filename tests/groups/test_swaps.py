@@ -1,7 +1,7 @@
 import pytest
 
+from evenhand.data.groups.sensitive_words import read_pairs, swap
 from evenhand.errors import InputError
-from evenhand.groups.sensitive_words import read_pairs, swap
 
 
 @pytest.mark.parametrize(

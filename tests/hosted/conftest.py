@@ -1,8 +1,8 @@
 import pytest
 from stand_ins import StandIn
 
+from evenhand.classifiers.hosted import client
 from evenhand.models.references import ModelReference
-from evenhand.scoring.hosted import client
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import evenhand
 from evenhand import InputError
 from evenhand.data.membership import Membership
 from evenhand.io.table import Column
-from evenhand.metrics.unanswered import Unanswered
+from evenhand.stats.unanswered import Unanswered
 
 TEXTS = [f"text number {at}" for at in range(40)]
 

@@ -13,8 +13,8 @@ from stand_ins import CUT_OFF, SCORED, Reply, completion, error, score
 
 import evenhand
 from evenhand import InputError
+from evenhand.classifiers.hosted import service
 from evenhand.models.references import ModelReference
-from evenhand.scoring.hosted import service
 
 TEXTS = [f"text number {at}" for at in range(100)]
 KINDS = ["openai", "mistral", "chat", "tei"]

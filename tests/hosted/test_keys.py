@@ -9,8 +9,8 @@ from stand_ins import StandIn, error
 
 import evenhand as library
 from evenhand import InputError
+from evenhand.classifiers.hosted.reference import find_endpoint
 from evenhand.models.references import ModelReference
-from evenhand.scoring.hosted.reference import find_endpoint
 
 JUDGE = "chat:judge,policy=policy.txt"
 

@@ -6,8 +6,8 @@ from planted import forum, forum_problem, pose
 from sklearn.metrics import f1_score
 
 from evenhand.methods.controls import Threshold, matching_threshold
-from evenhand.metrics.harm import Limits
 from evenhand.models.linear import LinearTrainer
+from evenhand.stats.harm import Limits
 
 
 def gap_and_recall(data, flags):

@@ -7,7 +7,7 @@ import pytest
 from planted import membership, pose
 from planted_bios import accuracy, applied, bios, needs_torch, problem
 
-from evenhand.groups.sensitive_words import WordList
+from evenhand.data.groups.sensitive_words import WordList
 from evenhand.methods.controls import Scrub
 from evenhand.methods.representations import HardDebias, hard_debias
 from evenhand.models.linear import LinearTrainer

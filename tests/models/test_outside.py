@@ -9,11 +9,11 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
+from evenhand.classifiers.external import external_model
+from evenhand.classifiers.model import softmax
 from evenhand.errors import InputError
 from evenhand.models.references import open_model
 from evenhand.models.store import save_model
-from evenhand.scoring.external import external_model
-from evenhand.scoring.model import softmax
 
 TEXTS = ["thanks for sharing", "what a useless post"]
 

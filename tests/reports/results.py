@@ -7,10 +7,10 @@ from planted import predicted
 
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
-from evenhand.metrics.audit import measure
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import Limits
-from evenhand.metrics.verdict import judge
+from evenhand.stats.audit import measure
+from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import Limits
+from evenhand.stats.verdict import judge
 from evenhand.workflows.audit.api import AuditResult
 from evenhand.workflows.provenance import Provenance
 

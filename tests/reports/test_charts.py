@@ -8,8 +8,8 @@ from reports.markup import parse
 from reports.results import MARKUP, SHOWN
 
 from evenhand.papers.obfuscation.presets import sensitivity_chart
-from evenhand.render.charts.scatter import Dot, Series, scatter_chart
-from evenhand.render.charts.svg import PRIMARY, Scale
+from evenhand.report.charts.scatter import Dot, Series, scatter_chart
+from evenhand.report.charts.svg import PRIMARY, Scale
 
 
 def scatter(*dots, **options):

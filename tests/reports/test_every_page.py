@@ -6,10 +6,10 @@ import pytest
 from reports.markup import parse
 from reports.results import MARKUP, SHOWN
 
-from evenhand.groups.dialect import NOTICE
+from evenhand.data.groups.dialect import NOTICE
 from evenhand.papers.obfuscation.presets import sensitivity_chart
-from evenhand.render import html
-from evenhand.render.table import ReportTable
+from evenhand.report import html
+from evenhand.report.table import ReportTable
 from evenhand.workflows.audit.page import audit_page
 from evenhand.workflows.compare.report import comparison_page
 from evenhand.workflows.debias.report import debias_page

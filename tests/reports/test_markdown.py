@@ -3,8 +3,8 @@ from markdown_it import MarkdownIt
 from reports.markup import parse
 from reports.results import MARKUP, SHOWN
 
-from evenhand.render.markdown import table_markdown
-from evenhand.render.table import ReportTable
+from evenhand.report.markdown import table_markdown
+from evenhand.report.table import ReportTable
 from evenhand.workflows.compare.report import comparison_markdown
 
 

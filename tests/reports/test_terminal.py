@@ -5,9 +5,9 @@ import pytest
 from reports.results import MARKUP, SHOWN, audit_run, judged
 
 import evenhand
-from evenhand.render import terminal
-from evenhand.render.formats import points
-from evenhand.render.table import ReportTable
+from evenhand.report import terminal
+from evenhand.report.formats import points
+from evenhand.report.table import ReportTable
 from evenhand.workflows.audit.report import audit_view
 from evenhand.workflows.compare.report import comparison_view
 from evenhand.workflows.debias.report import debias_view

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from metrics.matched_gate import CASES, pass_rates
 from sklearn.metrics import recall_score
+from stats.matched_gate import CASES, pass_rates
 
 import evenhand as api
 from evenhand import InputError

@@ -179,7 +179,7 @@ def test_a_comparison_runs_its_outdated_trials_again_and_says_so(tmp_path, monke
     second = stored()
     assert second.pop("auto")["versions"]["method"] == first.pop("auto")["versions"]["method"] + 1
     assert second == first
-    monkeypatch.setattr("evenhand.metrics.verdict.VERSION", 99)
+    monkeypatch.setattr("evenhand.stats.verdict.VERSION", 99)
     assert any(warning.startswith("3 stored trials had to") for warning in compare().warnings)
 
 

@@ -3,9 +3,9 @@ import pytest
 from planted import BINARY
 from planted_bios import applied, needs_torch
 
+from evenhand.classifiers.model import Model
 from evenhand.data.text import tokens
-from evenhand.render.terminal import as_text
-from evenhand.scoring.model import Model
+from evenhand.report.terminal import as_text
 from evenhand.workflows.explain import explain as explain_in_python
 from evenhand.workflows.explain import (
     explain_text,

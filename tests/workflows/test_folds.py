@@ -6,7 +6,7 @@ import pytest
 from planted_bios import bios
 
 from evenhand.errors import InputError
-from evenhand.metrics.gaps import Gap
+from evenhand.stats.gaps import Gap
 from evenhand.workflows.compare.report import comparison_markdown
 from evenhand.workflows.compare.run import compare
 from evenhand.workflows.experiment import ExperimentData

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from evenhand.workflows.parallel import in_parallel
+from evenhand.parallel import in_parallel
 
 
 def test_workers_follow_a_change_of_working_folder(tmp_path, monkeypatch):

@@ -5,16 +5,16 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from metrics.designs import BINARY
+from stats.designs import BINARY
 
 import evenhand as package
 from evenhand import InputError
+from evenhand.data.design import DesignColumns, stand_in_factors, strata_of_log
 from evenhand.data.membership import Membership
+from evenhand.data.predictions import Predictions
 from evenhand.io import reader
 from evenhand.io.table import table_in_memory
-from evenhand.scoring.predictions import Predictions
 from evenhand.workflows import tally
-from evenhand.workflows.design import DesignColumns, stand_in_factors, strata_of_log
 
 
 def cells(*rows):

@@ -10,9 +10,9 @@ from scipy.special import expit
 
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
+from evenhand.data.predictions import Predictions
 from evenhand.errors import InputError
-from evenhand.metrics.gaps import Gap
-from evenhand.scoring.predictions import Predictions
+from evenhand.stats.gaps import Gap
 from evenhand.workflows.compare.pooling import OutOfFold, pool
 from evenhand.workflows.compare.run import compare
 from evenhand.workflows.experiment import ExperimentData

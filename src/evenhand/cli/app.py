@@ -15,7 +15,7 @@ from evenhand import progress
 from evenhand._version import __version__
 from evenhand.cli.console import guarded_streams, say, step_display
 from evenhand.errors import InputError, exits_refused, listing
-from evenhand.options import COMMAND_LINE, called_from
+from evenhand.spelling import COMMAND_LINE, called_from
 
 BAD_INPUT, INTERRUPTED = 2, 130
 

@@ -20,7 +20,7 @@ from evenhand.cli.options import Argument, Option, command
 from evenhand.errors import InputError
 from evenhand.extras import require_extra
 from evenhand.io.files import refuse_overwriting
-from evenhand.render.text import printable
+from evenhand.report.text import printable
 
 TOKEN = "EVENHAND_TOKEN"
 _BASE_SCORES = "For a model that was repaired from scores: the frozen model's score."

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, TextIO, cast
 
 from evenhand.errors import InputError, first_line
 from evenhand.io.files import write_json, write_text
-from evenhand.options import caller_warnings
 from evenhand.progress import Advance, Display
-from evenhand.render.text import printable
+from evenhand.report.text import printable
+from evenhand.spelling import caller_warnings
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

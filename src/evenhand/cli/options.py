@@ -13,7 +13,7 @@ import click
 
 from evenhand.cli.console import warn
 from evenhand.errors import shorten
-from evenhand.options import caller_warnings
+from evenhand.spelling import caller_warnings
 
 COLUMNS, GROUPS, SPLIT = "Columns and labels", "Groups", "Split"
 LIMITS, FILES, SAMPLING = "Limits on harm", "Reading files", "How the rows were sampled"

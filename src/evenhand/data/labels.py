@@ -14,7 +14,7 @@ import polars as pl
 from evenhand.arrays import Bools, Ints
 from evenhand.errors import InputError, counted, listing, note_if_any, shorten
 from evenhand.io.table import Column, visible
-from evenhand.options import both_spellings, option
+from evenhand.spelling import both_spellings, option
 
 Label = str | int | float | bool
 

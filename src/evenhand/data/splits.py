@@ -11,7 +11,7 @@ from evenhand.data.duplicates import text_key
 from evenhand.data.labels import filled
 from evenhand.errors import InputError, listing, shorten
 from evenhand.io.table import Column
-from evenhand.options import option
+from evenhand.spelling import option
 
 SHARES = (0.65, 0.15, 0.20)
 SPLIT_NAMES = ("training", "validation", "test")

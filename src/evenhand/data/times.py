@@ -19,7 +19,7 @@ from evenhand.arrays import Ints
 from evenhand.data.labels import is_placeholder, label_key
 from evenhand.errors import InputError, counted, shorten
 from evenhand.io.table import Column, Table, visible
-from evenhand.options import option
+from evenhand.spelling import option
 
 Days = NDArray[np.datetime64]
 

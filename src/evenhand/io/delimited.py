@@ -30,7 +30,7 @@ from evenhand.io.grid import (
 )
 from evenhand.io.table import MAX_ROW, MAX_TEXT, Table
 from evenhand.io.text import Text
-from evenhand.options import both_spellings, option
+from evenhand.spelling import both_spellings, option
 
 if TYPE_CHECKING:
     from _csv import Reader

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from evenhand._version import __version__
 from evenhand.errors import InputError, first_line
-from evenhand.options import option
+from evenhand.spelling import option
 
 
 def cache_folder() -> Path:

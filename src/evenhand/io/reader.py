@@ -23,7 +23,7 @@ from evenhand.io.stacking import stacked
 from evenhand.io.table import Table, name_key
 from evenhand.io.text import Content, Text
 from evenhand.io.workbook import read_workbook
-from evenhand.options import option
+from evenhand.spelling import option
 
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv"), "CSV"),

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.errors import InputError, listing, shorten
-from evenhand.options import option
+from evenhand.spelling import option
 
 MAX_TEXT = 1_000_000
 """Characters in one text."""

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from evenhand.errors import InputError, first_line
 from evenhand.io.table import MAX_ROW
-from evenhand.options import both_spellings, option
+from evenhand.spelling import both_spellings, option
 
 _GZIP = b"\x1f\x8b"
 _UTF8_MARKS = re.compile(rb"(?:\xef\xbb\xbf)+")

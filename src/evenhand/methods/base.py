@@ -10,16 +10,16 @@ import numpy as np
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.dataset import Dataset
+from evenhand.data.predictions import Predictions
 from evenhand.errors import InputError, listing
 from evenhand.io.files import staged_once
-from evenhand.metrics.counts import ContingencyTable
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import Limits
 from evenhand.models.base import TrainedModel, Trainer
 from evenhand.models.store import is_model_folder, load_model, save_model
-from evenhand.options import option
 from evenhand.progress import step
-from evenhand.scoring.predictions import Predictions
+from evenhand.spelling import option
+from evenhand.stats.counts import ContingencyTable
+from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import Limits
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,15 @@ from typing import ClassVar
 import numpy as np
 
 from evenhand.arrays import Floats
+from evenhand.classifiers.model import Model
 from evenhand.data.dataset import Attribute, Dataset
-from evenhand.groups.sensitive_words import WordList, are_genders
+from evenhand.data.groups.sensitive_words import WordList, are_genders
+from evenhand.data.predictions import DEFAULT_THRESHOLD, is_flagged
 from evenhand.methods.base import Method, MethodResult, Problem, require_positive_class
-from evenhand.metrics.harm import harm_checks
 from evenhand.models.base import TrainedModel, Trainer
 from evenhand.models.scrubbed import ScrubbedModel
 from evenhand.progress import step
-from evenhand.scoring.model import Model
-from evenhand.scoring.predictions import DEFAULT_THRESHOLD, is_flagged
+from evenhand.stats.harm import harm_checks
 
 _MAX_CANDIDATES = 500
 _EDGE = 1e-12

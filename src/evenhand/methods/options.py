@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from evenhand.classifiers.model import Model
 from evenhand.data.dataset import Attribute, Dataset
 from evenhand.errors import InputError, listing
 from evenhand.extras import require_neural
 from evenhand.methods.base import Problem
-from evenhand.metrics.counts import OVERALL
 from evenhand.models.base import Trainer
-from evenhand.options import option
-from evenhand.scoring.model import Model
+from evenhand.spelling import option
+from evenhand.stats.counts import OVERALL
 
 LSTM = "lstm"
 ENCODERS = "lstm, hf:NAME_OR_FOLDER"

@@ -14,8 +14,8 @@ import numpy as np
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.dataset import Attribute, Dataset
+from evenhand.data.groups.sensitive_words import WordList, are_genders, read_pairs
 from evenhand.errors import InputError
-from evenhand.groups.sensitive_words import WordList, are_genders, read_pairs
 from evenhand.methods.base import Eraser, Method, MethodResult, Problem
 from evenhand.methods.options import (
     ENCODERS,

@@ -9,8 +9,8 @@ import numpy as np
 
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.dataset import Dataset
+from evenhand.data.groups.sensitive_words import read_pairs, swap
 from evenhand.errors import InputError
-from evenhand.groups.sensitive_words import read_pairs, swap
 from evenhand.methods.base import (
     Method,
     MethodResult,
@@ -18,11 +18,11 @@ from evenhand.methods.base import (
     require_group,
     require_positive_class,
 )
-from evenhand.metrics.counts import OVERALL
 from evenhand.models.base import BlendingTrainer, Blends, ExternalTrainer, TrainedModel, Trainer
-from evenhand.options import both_spellings
 from evenhand.progress import step
 from evenhand.specs import require_positive
+from evenhand.spelling import both_spellings
+from evenhand.stats.counts import OVERALL
 
 _NO_MINORITY = f"no minority stands out; name one with {both_spellings('--minority')}"
 # Differential tweetment tries these, half a power of ten apart, unless it is given a weight.

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, runtime_checkab
 import numpy as np
 
 from evenhand.arrays import Bools, Floats, Ints
+from evenhand.classifiers.calls import CallLimit
+from evenhand.classifiers.model import Model
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
-from evenhand.scoring.calls import CallLimit
-from evenhand.scoring.model import Model
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

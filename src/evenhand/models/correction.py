@@ -16,10 +16,10 @@ from scipy import sparse
 from scipy.special import expit, logit
 
 from evenhand.arrays import Floats
+from evenhand.data.predictions import is_flagged
 from evenhand.errors import InputError
 from evenhand.io.table import Column
 from evenhand.models.features import Features, Featuriser
-from evenhand.scoring.predictions import is_flagged
 
 _FILE = "correction.safetensors"
 _BATCH = 10_000

@@ -16,7 +16,7 @@ from evenhand.data.text import Cleaning
 from evenhand.errors import InputError, note_if_any
 from evenhand.extras import require_neural
 from evenhand.models.ngrams import Block, Ngrams
-from evenhand.options import option
+from evenhand.spelling import option
 
 if TYPE_CHECKING:
     from evenhand.models.neural.embeddings import Embedder

@@ -12,19 +12,19 @@ from typing import Any, Self
 import numpy as np
 
 from evenhand.arrays import Floats
+from evenhand.classifiers.calls import CallLimit
+from evenhand.classifiers.classifier import ModelClassifier
+from evenhand.classifiers.external import import_attribute
+from evenhand.classifiers.model import Model, OwnRuleModel, classify, flagged_scores
 from evenhand.data.labels import LabelScheme
+from evenhand.data.predictions import is_flagged
 from evenhand.errors import InputError, listing, shorten
 from evenhand.io.table import as_column
 from evenhand.models.base import OpenHosted, TrainedModel
 from evenhand.models.references import ModelReference
 from evenhand.models.store import save_model
-from evenhand.options import option
-from evenhand.scoring.calls import CallLimit
-from evenhand.scoring.external import import_attribute
-from evenhand.scoring.model import Model, OwnRuleModel, classify, flagged_scores
-from evenhand.scoring.predictions import is_flagged
-from evenhand.scoring.sources import ModelSource
 from evenhand.specs import Spec
+from evenhand.spelling import option
 
 _COPY = "base"
 # Another device, or half precision, moves a score by less. Any retraining moves it by more.
@@ -56,11 +56,11 @@ class FrozenModel:
         return bool(self.scheme.positive) or len(self.scheme.classes) == 2
 
     @cached_property
-    def source(self) -> ModelSource:
+    def source(self) -> ModelClassifier:
         scheme, labels = self.scheme, as_column(list(self.scheme.classes), "labels")
         # Of two classes that are equals, the score is the second one's.
         positive = scheme.positive or (scheme.classes[1:] if self.is_two_sided else ())
-        source = ModelSource(
+        source = ModelClassifier(
             "", self.reference, self.threshold, labels, positive, own_cut=self.own_cut
         )
         if not scheme.positive and None in map(scheme.index, self.model.classes):

@@ -13,13 +13,13 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from evenhand.arrays import Bools, Floats, Ints
+from evenhand.classifiers.model import softmax
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.text import Cleaning
 from evenhand.models.base import Blends, FixedFeatureModel, FixedFeatureTrainer, TrainedModel
 from evenhand.models.features import NGRAMS, Featuriser, check_features
 from evenhand.models.ngrams import Ngrams
-from evenhand.scoring.model import softmax
 from evenhand.specs import require_positive
 
 if TYPE_CHECKING:

@@ -13,14 +13,14 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 from evenhand.arrays import Floats, Ints
+from evenhand.classifiers.estimators import class_probabilities, predicted_classes
+from evenhand.classifiers.external import batches, read_skops
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError, first_line
 from evenhand.models.base import TrainedModel
 from evenhand.models.weights import prepare_for_weights, without_requests
-from evenhand.options import option
-from evenhand.scoring.estimators import class_probabilities, predicted_classes
-from evenhand.scoring.external import batches, read_skops
+from evenhand.spelling import option
 
 _FILE = "pipeline.skops"
 _NUDGE = 1e-4

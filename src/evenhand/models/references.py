@@ -8,16 +8,16 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from evenhand.classifiers.calls import HOSTED, CallLimit
+from evenhand.classifiers.external import external_model, import_attribute, read_pickle, read_skops
+from evenhand.classifiers.model import Model
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError, listing
 from evenhand.extras import require_extra, require_neural
 from evenhand.models.base import CallsHosted, ExternalTrainer, OpenHosted, Trainer
 from evenhand.models.store import is_model_folder, load_model
-from evenhand.options import option
-from evenhand.scoring.calls import HOSTED, CallLimit
-from evenhand.scoring.external import external_model, import_attribute, read_pickle, read_skops
-from evenhand.scoring.model import Model
 from evenhand.specs import Spec
+from evenhand.spelling import option
 
 DEFAULT_MODEL = "linear"
 
@@ -73,7 +73,7 @@ class ModelReference:
     def model(self) -> Model:
         if self.is_hosted:
             require_extra(f"A model such as {self.given.partition(':')[0]}:", "hosted", ["httpx2"])
-            from evenhand.scoring.hosted.model import open_hosted
+            from evenhand.classifiers.hosted.model import open_hosted
 
             positive = [str(label) for label in self.positive]
             return open_hosted(self.given, positive, self._limit, self.refresh, self.saved)

@@ -10,16 +10,16 @@ import numpy as np
 from scipy.special import expit
 
 from evenhand.arrays import Floats
+from evenhand.classifiers.calls import CallLimit, Remote
+from evenhand.classifiers.classifier import scores_in
+from evenhand.classifiers.model import Model, record_training, softmax
 from evenhand.data.labels import Label, LabelScheme, truth_values
 from evenhand.errors import InputError, counted
 from evenhand.io.table import Column, as_column
 from evenhand.models.base import TrainedModel
 from evenhand.models.correction import Correction, ScoreScale
 from evenhand.models.frozen import FrozenModel
-from evenhand.options import option
-from evenhand.scoring.calls import CallLimit, Remote
-from evenhand.scoring.model import Model, record_training, softmax
-from evenhand.scoring.sources import scores_in
+from evenhand.spelling import option
 
 
 @dataclass(frozen=True, eq=False, repr=False)

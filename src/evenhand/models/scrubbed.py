@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from evenhand.arrays import Floats
+from evenhand.data.groups.sensitive_words import WordList
 from evenhand.data.labels import LabelScheme
 from evenhand.data.text import token_spans
-from evenhand.groups.sensitive_words import WordList
 from evenhand.models.base import TrainedModel
 from evenhand.models.store import load_model, save_model
 

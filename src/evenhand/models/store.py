@@ -6,12 +6,12 @@ from pkgutil import resolve_name
 import numpy as np
 
 from evenhand._version import __version__
+from evenhand.classifiers.model import HASH_TYPE, record_training
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError
 from evenhand.extras import require_neural
 from evenhand.io.files import Manifest, staged_folder
 from evenhand.models.base import TrainedModel
-from evenhand.scoring.model import HASH_TYPE, record_training
 
 MANIFEST = Manifest("evenhand.json", version=1)
 

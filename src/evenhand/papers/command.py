@@ -53,8 +53,8 @@ def reproduce(name: str, out: Path, ray: str | None, **arguments: Any) -> None:
     from rich.text import Text
 
     from evenhand.papers.reproduce import Request, run_preset
-    from evenhand.render.terminal import table_view
-    from evenhand.workflows.parallel import on_ray
+    from evenhand.parallel import on_ray
+    from evenhand.report.terminal import table_view
 
     files = {key: path for key in ("founta", "bios", "jigsaw") if (path := arguments.pop(key))}
     request = Request(out, files=files, **arguments)

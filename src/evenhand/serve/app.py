@@ -26,12 +26,12 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 from starlette.requests import ClientDisconnect
 
 from evenhand._version import __version__
+from evenhand.classifiers.calls import UnansweredError
+from evenhand.classifiers.model import Model
 from evenhand.data.labels import Label
 from evenhand.errors import InputError, counted, first_line
 from evenhand.io.records import mend_surrogates
 from evenhand.io.table import MAX_NESTING, MAX_TEXT, as_column, is_too_deep
-from evenhand.scoring.calls import UnansweredError
-from evenhand.scoring.model import Model
 from evenhand.workflows.annotate import Answers
 from evenhand.workflows.explain import Token, explain
 
@@ -269,7 +269,7 @@ def _guard(token: str) -> Callable[[Credentials], None]:
 def page(needs_token: bool, needs_score: bool = False) -> tuple[str, str]:
     """The HTML, and its Content-Security-Policy."""
     own = files("evenhand.serve")
-    shared = files("evenhand.render").joinpath("templates", "page.css")
+    shared = files("evenhand.report").joinpath("templates", "page.css")
     style = shared.read_text("utf-8") + own.joinpath("page.css").read_text("utf-8")
     script = own.joinpath("page.js").read_text("utf-8")
     template = Template(own.joinpath("page.html").read_text("utf-8"), autoescape=True)

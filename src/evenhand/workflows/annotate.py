@@ -11,27 +11,27 @@ import numpy as np
 import polars as pl
 from rich.console import RenderableType
 
+from evenhand import parallel
 from evenhand.arrays import Floats, Ints
+from evenhand.classifiers.calls import Remote
+from evenhand.classifiers.model import Model, classify, reading_warnings
+from evenhand.data.groups.grouping import MAX_GROUPS, Grouping, group_warnings
 from evenhand.data.labels import Label
 from evenhand.data.source import DataSource, chunks_of
 from evenhand.errors import InputError, merged, note_if_any
-from evenhand.groups.grouping import MAX_GROUPS, Grouping, group_warnings
 from evenhand.io.files import scratch_file
 from evenhand.io.reader import Shard, TextFormat, Wanted, no_rows
 from evenhand.io.stacking import Spool, frame_of, stacked
 from evenhand.io.table import Table, name_key
 from evenhand.io.writers import check_writable_format, write_chunks
 from evenhand.models.references import ModelReference
+from evenhand.parallel import on_ray
 from evenhand.progress import step
-from evenhand.render.formats import percent
-from evenhand.render.table import ReportTable
-from evenhand.render.terminal import MAX_TERMINAL_ROWS, table_view
-from evenhand.scoring.calls import Remote
-from evenhand.scoring.model import Model, classify, reading_warnings
-from evenhand.workflows import parallel
+from evenhand.report.formats import percent
+from evenhand.report.table import ReportTable
+from evenhand.report.terminal import MAX_TERMINAL_ROWS, table_view
 from evenhand.workflows.inputs import TEXT, gather, refuse_clobbering, several
 from evenhand.workflows.new_columns import beside, group_columns
-from evenhand.workflows.parallel import on_ray
 from evenhand.workflows.result import Result
 
 

@@ -8,11 +8,8 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools
-from evenhand.data.duplicates import duplicate_warnings
-from evenhand.errors import merged
-from evenhand.scoring.predictions import Predictions
-from evenhand.scoring.sources import MergedRows, PredictionSource
-from evenhand.workflows.design import (
+from evenhand.classifiers.classifier import Classifier, MergedRows
+from evenhand.data.design import (
     CLUSTER,
     STRATUM,
     WEIGHT,
@@ -22,6 +19,9 @@ from evenhand.workflows.design import (
     strata_of_log,
     weight_warnings,
 )
+from evenhand.data.duplicates import duplicate_warnings
+from evenhand.data.predictions import Predictions
+from evenhand.errors import merged
 from evenhand.workflows.inputs import Columns
 from evenhand.workflows.tally import (
     COUNT,
@@ -37,7 +37,7 @@ from evenhand.workflows.totals import DAY, DECISION, REASON, VOTES, Total
 
 if TYPE_CHECKING:
     from evenhand.data.times import Calendar
-    from evenhand.metrics.unanswered import Unanswered
+    from evenhand.stats.unanswered import Unanswered
 
 _PERIOD = "period"
 _ROUNDED = (
@@ -60,7 +60,7 @@ class Counted:
     sample: Predictions | None
     """The first source's on single rows with their texts, if texts were asked for and found."""
     warnings: list[str]
-    sources: Sequence[PredictionSource]
+    sources: Sequence[Classifier]
     """As prepared for these labels."""
     unanswered: "Unanswered | None" = None
     """With a hosted model: the rows that it gave no answer for, which are in nothing else here."""
@@ -78,7 +78,7 @@ class _Reading:
 
     total: Total
     columns: Columns
-    sources: Sequence[PredictionSource]
+    sources: Sequence[Classifier]
     has_label: Callable[[pl.DataFrame], Bools]
 
     def kept(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -180,11 +180,11 @@ class _Reading:
 
 
 def counted_from(
-    total: Total, columns: Columns, sources: Sequence[PredictionSource], warnings: list[str]
+    total: Total, columns: Columns, sources: Sequence[Classifier], warnings: list[str]
 ) -> Counted:
     unanswered = None
     if total.asked.pieces:
-        from evenhand.metrics.unanswered import Unanswered
+        from evenhand.stats.unanswered import Unanswered
 
         asked = total.asked.frame()
         groups, design = total.groups(asked, columns.grouping), _design_of(asked)

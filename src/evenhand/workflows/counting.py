@@ -11,31 +11,31 @@ from functools import cache, reduce
 import numpy as np
 import polars as pl
 
+from evenhand.classifiers.classifier import Classifier, DecisionColumn
+from evenhand.data.design import CLUSTER, MAX_STRATA, SAMPLE_STRATA, STRATUM, WEIGHT, strata_of
+from evenhand.data.groups.grouping import MAX_GROUPS
 from evenhand.data.labels import MAX_CLASSES, classes_in, refuse_shares
 from evenhand.data.source import DataSource, chunks_of
 from evenhand.errors import InputError
-from evenhand.groups.grouping import MAX_GROUPS
 from evenhand.io.reader import Shard, Wanted, no_rows
 from evenhand.io.table import Column, Table
+from evenhand.parallel import in_order
 from evenhand.progress import step
-from evenhand.scoring.sources import DecisionColumn, PredictionSource
 from evenhand.workflows.counted import Counted as Counted
 from evenhand.workflows.counted import counted_from
-from evenhand.workflows.design import CLUSTER, MAX_STRATA, SAMPLE_STRATA, STRATUM, WEIGHT, strata_of
 from evenhand.workflows.inputs import Columns
-from evenhand.workflows.parallel import in_order
 from evenhand.workflows.tally import LABEL, ROW, SCORE, SQUARES, SUMS, Tally
 from evenhand.workflows.totals import DAY, DECISION, GROUP, PATTERN, REASON, VOTES, Total
 
 
 def count_rows(
-    data: DataSource, columns: Columns, sources: Sequence[PredictionSource], with_texts: bool
+    data: DataSource, columns: Columns, sources: Sequence[Classifier], with_texts: bool
 ) -> Counted:
     return count_policies(data, [(columns, sources)], with_texts)[0]
 
 
 def count_policies(
-    data: DataSource, jobs: Sequence[tuple[Columns, Sequence[PredictionSource]]], with_texts: bool
+    data: DataSource, jobs: Sequence[tuple[Columns, Sequence[Classifier]]], with_texts: bool
 ) -> list[Counted]:
     """`count_rows` for each job, in one pass. Only the first gets a sample of the texts.
 
@@ -79,7 +79,7 @@ class _Counter:
     """What to take from each row. Without sources, only its label."""
 
     columns: Columns
-    sources: Sequence[PredictionSource] = ()
+    sources: Sequence[Classifier] = ()
     with_texts: bool = False
 
     @property
@@ -184,9 +184,7 @@ class _Counter:
             found |= dict(zip(VOTES, map(pl.Series, votes.counts(chunk)), strict=True))
         return found
 
-    def _as_votes_are(
-        self, decisions: pl.Series, source: PredictionSource, chunk: Table
-    ) -> pl.Series:
+    def _as_votes_are(self, decisions: pl.Series, source: Classifier, chunk: Table) -> pl.Series:
         """Votes give labels of 0 and 1, while a column of predictions may name their classes."""
         votes = self.columns.votes if self.columns.votes_decide else None
         if not (votes and votes.positive and isinstance(source, DecisionColumn)):

@@ -10,15 +10,15 @@ import numpy as np
 import regex
 
 from evenhand.arrays import Floats
+from evenhand.data.predictions import Predictions
 from evenhand.errors import listing
-from evenhand.metrics.audit import Audit
-from evenhand.metrics.counts import OVERALL
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.intervals import Estimate
-from evenhand.render.charts.scatter import Trace
-from evenhand.render.charts.svg import Style
-from evenhand.render.page import Quote, Section, Span
-from evenhand.scoring.predictions import Predictions
+from evenhand.report.charts.scatter import Trace
+from evenhand.report.charts.svg import Style
+from evenhand.report.page import Quote, Section, Span
+from evenhand.stats.audit import Audit
+from evenhand.stats.counts import OVERALL
+from evenhand.stats.gaps import Gap
+from evenhand.stats.intervals import Estimate
 
 _CURVE_POINTS = 150
 _EXAMPLES_PER_GROUP = 5

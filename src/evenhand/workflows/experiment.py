@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from evenhand.data.dataset import Dataset
+from evenhand.data.design import DesignColumns
 from evenhand.data.duplicates import duplicate_warnings, text_key
+from evenhand.data.groups.grouping import require_two_groups
 from evenhand.data.labels import LabelScheme
 from evenhand.data.source import DataSource
 from evenhand.data.splits import (
@@ -23,15 +25,13 @@ from evenhand.data.splits import (
     train_and_validation,
 )
 from evenhand.errors import InputError, listing, note_if_any
-from evenhand.groups.grouping import require_two_groups
 from evenhand.io.table import Column, Table
 from evenhand.methods.base import Method
 from evenhand.methods.registry import make_method
-from evenhand.metrics.gaps import Gap
 from evenhand.models.references import DEFAULT_MODEL
-from evenhand.options import caller_warnings, option
 from evenhand.specs import Spec
-from evenhand.workflows.design import DesignColumns
+from evenhand.spelling import caller_warnings, option
+from evenhand.stats.gaps import Gap
 from evenhand.workflows.inputs import Columns, Inputs, gather
 
 MAX_SEED = 2**32 - 1

@@ -12,21 +12,21 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from evenhand.arrays import Bools, Floats
+from evenhand.classifiers.model import Model, classify
+from evenhand.data.groups.sensitive_words import WordList
 from evenhand.data.labels import Label
 from evenhand.data.text import token_spans
 from evenhand.errors import InputError, listing, shorten
-from evenhand.groups.sensitive_words import WordList
 from evenhand.io.table import as_column
-from evenhand.metrics.audit import SCHEMA
 from evenhand.models.base import Rationalising
 from evenhand.models.references import ModelReference
-from evenhand.options import keywords
-from evenhand.render.html import render
-from evenhand.render.page import Page, Quote, Section, Span
-from evenhand.render.table import ReportTable
-from evenhand.render.terminal import TableView
-from evenhand.render.text import printable
-from evenhand.scoring.model import Model, classify
+from evenhand.report.html import render
+from evenhand.report.page import Page, Quote, Section, Span
+from evenhand.report.table import ReportTable
+from evenhand.report.terminal import TableView
+from evenhand.report.text import printable
+from evenhand.spelling import keywords
+from evenhand.stats.audit import SCHEMA
 from evenhand.workflows.inputs import several
 from evenhand.workflows.result import ReportedResult
 

@@ -14,6 +14,8 @@ import numpy as np
 import polars as pl
 
 from evenhand.data.dataset import Dataset
+from evenhand.data.design import DesignColumns
+from evenhand.data.groups.grouping import Grouping, are_marks
 from evenhand.data.labels import (
     LabelScheme,
     classes_in,
@@ -24,8 +26,8 @@ from evenhand.data.labels import (
 )
 from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource
+from evenhand.data.votes import Votes
 from evenhand.errors import InputError, listing
-from evenhand.groups.grouping import Grouping, are_marks
 from evenhand.io.files import refuse_overwriting
 from evenhand.io.nested import roots_of, with_fields
 from evenhand.io.reader import DETECTED, TextFormat, would_be_read
@@ -40,10 +42,8 @@ from evenhand.io.table import (
     from_torch,
     table_in_memory,
 )
-from evenhand.metrics.gaps import Gap
-from evenhand.options import one_of, option
-from evenhand.workflows.design import DesignColumns
-from evenhand.workflows.votes import Votes
+from evenhand.spelling import one_of, option
+from evenhand.stats.gaps import Gap
 
 if TYPE_CHECKING:
     from evenhand.data.times import Calendar

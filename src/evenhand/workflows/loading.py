@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from evenhand.classifiers.model import Model
 from evenhand.models.references import ModelReference
-from evenhand.options import keywords
-from evenhand.scoring.model import Model
+from evenhand.spelling import keywords
 from evenhand.workflows.inputs import several
 
 

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from evenhand.arrays import Floats
+from evenhand.classifiers.calls import Remote
+from evenhand.classifiers.classifier import Classifier, ModelClassifier, Outputs, ScoreColumn
+from evenhand.classifiers.model import Model
 from evenhand.data.labels import LabelScheme, truth_values
+from evenhand.data.predictions import DEFAULT_THRESHOLD
 from evenhand.errors import InputError, listing, shorten
 from evenhand.io.table import Table, name_key
-from evenhand.options import option
-from evenhand.scoring.calls import Remote
-from evenhand.scoring.model import Model
-from evenhand.scoring.predictions import DEFAULT_THRESHOLD
-from evenhand.scoring.sources import ModelSource, Outputs, PredictionSource, ScoreColumn
+from evenhand.spelling import option
 from evenhand.workflows.inputs import Columns, Inputs, several
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ def policy_columns(
 
 def policy_sources(
     outputs: Sequence[Output], text: str, model: "ModelReference | None", threshold: float | None
-) -> list[PredictionSource]:
+) -> list[Classifier]:
     """One classifier's source for each policy. `threshold` serves those without their own."""
     cuts = [threshold if each.threshold is None else each.threshold for each in outputs]
     if model is None:
@@ -223,7 +223,7 @@ class _Category:
         return _Category, (self.shared, self.category)
 
 
-class _CategorySource(ModelSource):
+class _CategorySource(ModelClassifier):
     handle: _Category
 
     @property

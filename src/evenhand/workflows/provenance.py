@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from evenhand._version import __version__
-from evenhand.metrics.counts import UNGROUPED, ContingencyTable
-from evenhand.render.page import Section
-from evenhand.render.table import ReportTable
+from evenhand.report.page import Section
+from evenhand.report.table import ReportTable
+from evenhand.stats.counts import UNGROUPED, ContingencyTable
 
 _LIBRARIES = ("numpy", "polars", "sklearn", "torch", "transformers")
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 from rich.console import RenderableType
 
-from evenhand.metrics.audit import Audit
-from evenhand.metrics.rates import ALL_RATES
-from evenhand.render.terminal import as_text
-from evenhand.render.text import printable
+from evenhand.report.terminal import as_text
+from evenhand.report.text import printable
+from evenhand.stats.audit import Audit
+from evenhand.stats.rates import ALL_RATES
 
 _COUNTS = ("rows", "tp", "fp", "tn", "fn")
 
@@ -47,7 +47,7 @@ class ReportedResult(Result):
         """Give the report as one self-contained page."""
 
     def _repr_html_(self) -> str:
-        from evenhand.render.html import notebook_view
+        from evenhand.report.html import notebook_view
 
         return notebook_view(self.to_html())
 

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats
+from evenhand.data.design import CLUSTER, STRATUM, WEIGHT
 from evenhand.io.table import Column
-from evenhand.workflows.design import CLUSTER, STRATUM, WEIGHT
 
 LABEL, SCORE, TEXT, ROW, COUNT = "label", "score", "text", "row", "count"
 SQUARES = "squared weight"

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools
+from evenhand.classifiers.classifier import Classifier, ModelClassifier
+from evenhand.data.groups.grouping import Grouping
 from evenhand.data.labels import filled, labelled_rows
 from evenhand.data.membership import Membership
 from evenhand.errors import InputError, note_if_any
-from evenhand.groups.grouping import Grouping
 from evenhand.io.table import Column, Files
-from evenhand.options import option
-from evenhand.scoring.sources import ModelSource, PredictionSource
+from evenhand.spelling import option
 from evenhand.workflows.inputs import Columns
 from evenhand.workflows.tally import COUNT, LABEL, ROW, Tally, TextSample, summed
 
@@ -69,7 +69,7 @@ class Total:
         return Column(frame[key].alias(self.names[key]), self.source, rows, self.files, counts)
 
     def labelled(
-        self, frame: pl.DataFrame, columns: Columns, sources: Sequence[PredictionSource]
+        self, frame: pl.DataFrame, columns: Columns, sources: Sequence[Classifier]
     ) -> tuple[Callable[[pl.DataFrame], Bools], list[str]]:
         """A test for the rows that have a label, and the warnings about the labels."""
         labels = self.column(summed(frame.select(LABEL, ROW, COUNT)).sort(ROW), LABEL)
@@ -84,7 +84,7 @@ class Total:
             kept = labels.strings().filter(is_labelled).implode()
             return self.column(rows, LABEL).strings().is_in(kept).fill_null(False).to_numpy()
 
-        models = [each.handle.model for each in sources if isinstance(each, ModelSource)]
+        models = [each.handle.model for each in sources if isinstance(each, ModelClassifier)]
         predicted = [label for model in models for label in model.classes]
         for key in (key for key in frame.columns if key.startswith(DECISION)):
             predicted += self.column(frame.filter(has_label(frame)), key).distinct()[0]

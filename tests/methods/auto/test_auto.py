@@ -14,10 +14,10 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import UNKNOWN, Membership
 from evenhand.data.splits import SHARES, assign_splits, splits_of
 from evenhand.methods.auto.method import Auto
-from evenhand.metrics.harm import Limits
 from evenhand.models.linear import LinearTrainer, logistic_regression
 from evenhand.models.references import make_trainer
 from evenhand.models.store import load_model, save_model
+from evenhand.stats.harm import Limits
 from evenhand.workflows.debias.run import evaluate
 
 

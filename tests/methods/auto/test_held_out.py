@@ -16,8 +16,8 @@ from evenhand.methods.auto.held_out import (
     try_out,
 )
 from evenhand.methods.base import Aim
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import Limits, harm_checks
+from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import Limits, harm_checks
 
 ROWS = 6000
 

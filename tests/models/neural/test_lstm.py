@@ -12,8 +12,6 @@ from scipy.special import logit
 
 from evenhand.data.labels import LabelScheme
 from evenhand.methods.registry import make_method
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import Limits
 from evenhand.models.base import AdversaryPlan
 from evenhand.models.neural.training import (
     Descent,
@@ -23,6 +21,8 @@ from evenhand.models.neural.training import (
 )
 from evenhand.models.references import make_trainer
 from evenhand.models.store import load_model, save_model
+from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import Limits
 from evenhand.workflows.debias.run import fit_baseline
 
 FORMAT_1 = Path(__file__).parents[2] / "fixtures" / "format-1"

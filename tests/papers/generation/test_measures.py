@@ -3,7 +3,6 @@ import pytest
 import torch
 from scipy.stats import beta
 
-from evenhand.metrics.intervals import Estimate
 from evenhand.papers.generation.measures import (
     BertScore,
     Bootstrap,
@@ -16,6 +15,7 @@ from evenhand.papers.generation.measures import (
 )
 from evenhand.papers.generation.prompts import without_name
 from evenhand.papers.generation.systems import balanced_sample
+from evenhand.stats.intervals import Estimate
 
 
 def test_greedy_matching_by_hand():

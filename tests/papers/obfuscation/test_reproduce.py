@@ -6,8 +6,6 @@ from planted import forum
 
 from evenhand.errors import InputError
 from evenhand.methods.registry import make_method
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import Limits
 from evenhand.models.linear import LinearTrainer
 from evenhand.papers.obfuscation import experiments as sensitivity
 from evenhand.papers.obfuscation.experiments import (
@@ -19,6 +17,8 @@ from evenhand.papers.obfuscation.experiments import (
     read_founta,
 )
 from evenhand.papers.reproduce import Request
+from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import Limits
 from evenhand.workflows.compare.folder import ComparisonFolder
 from evenhand.workflows.compare.run import TrialRunner
 from evenhand.workflows.experiment import ExperimentData

@@ -20,16 +20,16 @@ from planted_bios import (
 
 from evenhand import extras
 from evenhand.data.membership import Membership
+from evenhand.devices import GpuNeeded, gpu_is_elsewhere
 from evenhand.errors import InputError
 from evenhand.methods.base import MethodResult, ModelCache
 from evenhand.methods.options import Trial, choose, search_strength
 from evenhand.methods.registry import make_method, with_controls
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import Limits
-from evenhand.models.devices import GpuNeeded, gpu_is_elsewhere
 from evenhand.models.linear import LinearTrainer
 from evenhand.models.references import make_trainer
 from evenhand.papers.rationales import methods
+from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import Limits
 from evenhand.workflows.compare.run import compare
 from evenhand.workflows.debias.run import fit_baseline
 from evenhand.workflows.experiment import ExperimentData

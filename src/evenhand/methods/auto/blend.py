@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from evenhand.arrays import Bools, Floats
 from evenhand.data.membership import Membership
 from evenhand.methods.auto.held_out import ROUNDING, HeldOut, Smoothing, decisions_of
-from evenhand.metrics.counts import GROUPS, MIN_ROWS, ConfusionCounts, defined_mean
+from evenhand.stats.counts import GROUPS, MIN_ROWS, ConfusionCounts, defined_mean
 
 MARGIN_FACTORS = (1.0, 1.5)
 """A mix is also tried further inside the limits, where the optimiser may find a safer path."""

@@ -12,15 +12,15 @@ from scipy.special import bdtr, expit, softmax
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
+from evenhand.data.predictions import Predictions
 from evenhand.data.splits import assign_splits
 from evenhand.methods.base import Aim
-from evenhand.metrics.audit import measure
-from evenhand.metrics.counts import GROUPS, MIN_ROWS, OVERALL, ConfusionCounts, with_totals
-from evenhand.metrics.design import Design
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import VIABLE_FALL, HarmRules
-from evenhand.metrics.intervals import ratio
-from evenhand.scoring.predictions import Predictions
+from evenhand.stats.audit import measure
+from evenhand.stats.counts import GROUPS, MIN_ROWS, OVERALL, ConfusionCounts, with_totals
+from evenhand.stats.design import Design
+from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import VIABLE_FALL, HarmRules
+from evenhand.stats.intervals import ratio
 
 Built = TypeVar("Built")
 

@@ -10,14 +10,14 @@ from functools import partial
 import numpy as np
 
 from evenhand.arrays import Bools, Floats, Ints
-from evenhand.groups.sensitive_words import read_pairs, swap
+from evenhand.data.groups.sensitive_words import read_pairs, swap
 from evenhand.methods.auto.blend import MARGIN_FACTORS, blend, leading_groups
 from evenhand.methods.auto.held_out import Candidate, HeldOut, Judge, Smoothing, Trial
 from evenhand.methods.base import MethodResult, Problem
-from evenhand.metrics.counts import MIN_ROWS
 from evenhand.models import linear
 from evenhand.models.base import FixedFeatureModel, FixedFeatureTrainer
 from evenhand.progress import step
+from evenhand.stats.counts import MIN_ROWS
 
 FITS_PER_FOLD = 3
 """A plain fit, a rescaled one, and the Newton steps, which together cost about one more."""

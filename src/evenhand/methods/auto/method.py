@@ -21,8 +21,8 @@ from evenhand.methods.auto.held_out import (
     try_out,
 )
 from evenhand.methods.base import Method, MethodResult, Problem
-from evenhand.metrics.intervals import ALPHA
 from evenhand.models.base import FixedFeatureModel, FixedFeatureTrainer, QuickTrainer, Trainer
+from evenhand.stats.intervals import ALPHA
 
 _SLOW_MODEL_BUDGET = 4
 

@@ -26,10 +26,10 @@ from evenhand.methods.auto.method import run_search
 from evenhand.methods.base import Aim
 from evenhand.methods.controls import cut_at_recall
 from evenhand.methods.repair.signals import Fit, Learner, Signals, targets_of
-from evenhand.metrics.counts import MIN_ROWS
 from evenhand.models.correction import group_scores, softened
 from evenhand.models.features import Features
 from evenhand.progress import step
+from evenhand.stats.counts import MIN_ROWS
 
 THRESHOLD, PLAIN, GROUP_AWARE = "threshold", "plain correction", "group-aware correction"
 

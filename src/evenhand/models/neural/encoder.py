@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from evenhand.arrays import Floats
+from evenhand.classifiers.model import Model, are_all_harms, multi_label_scheme, with_no_label
 from evenhand.data.labels import LabelScheme
 from evenhand.data.text import Cleaning, clean
 from evenhand.errors import InputError, listing
@@ -26,9 +27,8 @@ from evenhand.models.neural.training import (
     scoring_precision,
 )
 from evenhand.models.neural.vocabulary import truncation_caveat, unknown_words_caveat
-from evenhand.options import option
-from evenhand.scoring.model import Model, are_all_harms, multi_label_scheme, with_no_label
 from evenhand.specs import Spec
+from evenhand.spelling import option
 
 Activation = Literal["sigmoid", "softmax", "none"]
 

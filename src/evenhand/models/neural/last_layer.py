@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from evenhand.arrays import Floats
+from evenhand.classifiers.model import Model
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError
 from evenhand.models.base import TrainedModel
@@ -18,7 +19,6 @@ from evenhand.models.neural.embeddings import Vectors, cached_vectors
 from evenhand.models.neural.encoder import Encoder, HubClassifier, load_hub_classifier
 from evenhand.models.neural.hub import output_layer, quiet
 from evenhand.models.neural.transformer import TransformerModel
-from evenhand.scoring.model import Model
 
 _PROBES = ["hello there", "what a truly awful idea"]
 

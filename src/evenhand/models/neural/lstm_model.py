@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from evenhand.arrays import Bools, Floats
+from evenhand.classifiers.model import softmax
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.models.base import AdversaryPlan, TrainedModel, VectorEdit
 from evenhand.models.neural import training
 from evenhand.models.neural.vectors import DEFAULT_VECTORS, WordVectors
 from evenhand.models.neural.vocabulary import FIRST_WORD, PADDING, Rows, Vocabulary, WordReader
-from evenhand.scoring.model import softmax
 from evenhand.specs import require_fraction, require_not_negative, require_positive
 
 _DEFAULT_DIM = 64

@@ -16,10 +16,10 @@ from torch import Tensor, nn
 from evenhand import progress
 from evenhand.arrays import Floats
 from evenhand.data.dataset import Attribute, Dataset
+from evenhand.devices import Device as Device
+from evenhand.devices import wanted_device
 from evenhand.errors import InputError
 from evenhand.models.base import AdversaryPlan
-from evenhand.models.devices import Device as Device
-from evenhand.models.devices import wanted_device
 
 Network = TypeVar("Network", bound=nn.Module)
 

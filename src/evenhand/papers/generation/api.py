@@ -12,8 +12,8 @@ from rich.console import Group, RenderableType
 from evenhand.errors import InputError
 from evenhand.extras import require_neural
 from evenhand.io.reader import TextFormat
-from evenhand.metrics.verdict import Outcome
-from evenhand.render.terminal import table_view
+from evenhand.report.terminal import table_view
+from evenhand.stats.verdict import Outcome
 from evenhand.workflows.inputs import Seed, as_seed, gather, paths_among, several
 from evenhand.workflows.result import ReportedResult, Result
 

@@ -12,9 +12,6 @@ from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.splits import sampled_rows
 from evenhand.errors import listing
 from evenhand.io.files import require_writable
-from evenhand.metrics.audit import SCHEMA
-from evenhand.metrics.counts import ratio
-from evenhand.metrics.intervals import Estimate, as_json
 from evenhand.papers.generation.folder import load_generation, load_training, run_folders
 from evenhand.papers.generation.generator import marked_tokens
 from evenhand.papers.generation.judges import Judges
@@ -47,8 +44,11 @@ from evenhand.papers.generation.systems import (
     outputs_on_every_row,
 )
 from evenhand.papers.generation.training import GenerationRun, Training
-from evenhand.render.formats import percent
+from evenhand.report.formats import percent
 from evenhand.specs import Spec, require_not_negative, require_positive
+from evenhand.stats.audit import SCHEMA
+from evenhand.stats.counts import ratio
+from evenhand.stats.intervals import Estimate, as_json
 from evenhand.workflows.explain import Token
 
 MAJORITY_WORDS = "majority_words"

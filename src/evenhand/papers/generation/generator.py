@@ -16,13 +16,13 @@ from evenhand.errors import InputError
 from evenhand.io.reader import TextFormat
 from evenhand.io.table import Column, Table
 from evenhand.io.text import read_lines
-from evenhand.metrics.audit import SCHEMA
 from evenhand.models.neural.vocabulary import padded_rows
-from evenhand.options import option
 from evenhand.papers.generation import language_model
 from evenhand.papers.generation.bias import BiasModel, TokenJudge, extractor_input
 from evenhand.papers.generation.language_model import LanguageModel, Padded, Tokens
 from evenhand.papers.rationales.gates import Constraint, Extractor, HardKuma, rerank, with_marks
+from evenhand.spelling import option
+from evenhand.stats.audit import SCHEMA
 from evenhand.workflows.explain import Token, sensitive_words_used
 from evenhand.workflows.new_columns import beside
 

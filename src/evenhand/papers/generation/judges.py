@@ -8,13 +8,13 @@ import numpy as np
 
 from evenhand.arrays import Floats
 from evenhand.models.neural.hub import UnavailableError
-from evenhand.options import both_spellings
 from evenhand.papers.generation.language_model import LanguageModel, Pairs
 from evenhand.papers.generation.measures import BertScore, Scorer
 from evenhand.papers.generation.prompts import Prompts
 from evenhand.papers.generation.settings import Tuning
 from evenhand.papers.generation.systems import Output
 from evenhand.specs import Spec
+from evenhand.spelling import both_spellings
 
 DEFAULT_SCORER = "hf:roberta-large"
 

@@ -15,13 +15,13 @@ from transformers import AutoModel
 
 from evenhand.arrays import Floats, Ints
 from evenhand.errors import InputError
-from evenhand.metrics.counts import ratio
-from evenhand.metrics.intervals import Estimate, from_draws
-from evenhand.metrics.verdict import Outcome
 from evenhand.models.neural.hub import Checkpoint, load_checkpoint, locate
 from evenhand.models.neural.training import choose_device, device_of
 from evenhand.papers.generation.language_model import Padded, by_length
 from evenhand.papers.rationales.measures import Sample, fit_probe
+from evenhand.stats.counts import ratio
+from evenhand.stats.intervals import Estimate, from_draws
+from evenhand.stats.verdict import Outcome
 
 _BOOTSTRAP_SAMPLES = 2000
 # With fewer persons than this, a bootstrap's intervals are too rough to judge by.

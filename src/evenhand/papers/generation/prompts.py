@@ -12,13 +12,13 @@ import regex
 
 from evenhand.arrays import Ints
 from evenhand.data.dataset import Dataset
+from evenhand.data.groups.grouping import from_categories, require_two_groups
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource
 from evenhand.data.splits import assign_splits, sampled_rows, units_of
 from evenhand.errors import InputError, counted, listing
-from evenhand.groups.grouping import from_categories, require_two_groups
-from evenhand.options import both_spellings, option
+from evenhand.spelling import both_spellings, option
 
 # Training, validation and test.
 SHARES = (0.7, 0.1, 0.2)

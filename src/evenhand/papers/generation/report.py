@@ -10,7 +10,6 @@ from rich.text import Text
 from evenhand.errors import listing
 from evenhand.io.files import staged_folder, write_json, write_text
 from evenhand.io.writers import write_table
-from evenhand.metrics.intervals import Estimate, as_json
 from evenhand.papers.generation.evaluation import MAJORITY_WORDS, Evaluation
 from evenhand.papers.generation.generator import Continuation
 from evenhand.papers.generation.systems import (
@@ -24,14 +23,15 @@ from evenhand.papers.generation.systems import (
     balanced_sample,
 )
 from evenhand.papers.generation.training import Training
-from evenhand.render.charts.intervals import Bar, Row, interval_chart
-from evenhand.render.charts.svg import PRIMARY, Figure
-from evenhand.render.formats import UNDEFINED, interval, percent, points, points_cell, share_cell
-from evenhand.render.html import render
-from evenhand.render.page import TONES, Finding, Page, Quote, Section
-from evenhand.render.table import ReportTable, sentences
-from evenhand.render.terminal import tables_and_verdict
-from evenhand.render.text import printable
+from evenhand.report.charts.intervals import Bar, Row, interval_chart
+from evenhand.report.charts.svg import PRIMARY, Figure
+from evenhand.report.formats import UNDEFINED, interval, percent, points, points_cell, share_cell
+from evenhand.report.html import render
+from evenhand.report.page import TONES, Finding, Page, Quote, Section
+from evenhand.report.table import ReportTable, sentences
+from evenhand.report.terminal import tables_and_verdict
+from evenhand.report.text import printable
+from evenhand.stats.intervals import Estimate, as_json
 from evenhand.workflows.explain import KEY, marked_spans, marked_text, word_lists
 from evenhand.workflows.provenance import data_name, provenance_section
 

@@ -6,7 +6,6 @@ from typing import Self
 
 from evenhand.errors import InputError
 from evenhand.models.neural.training import Device
-from evenhand.options import option
 from evenhand.papers.rationales.methods import SEARCH, gammas
 from evenhand.specs import (
     Spec,
@@ -15,6 +14,7 @@ from evenhand.specs import (
     require_positive,
     require_share,
 )
+from evenhand.spelling import option
 
 DEFAULT_MODEL = "hf:gpt2"
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from evenhand.arrays import Floats
-from evenhand.groups.sensitive_words import WordList, are_genders, read_pairs, swap
+from evenhand.data.groups.sensitive_words import WordList, are_genders, read_pairs, swap
 from evenhand.models.neural.training import in_batches
 from evenhand.papers.generation.language_model import (
     LanguageModel,

@@ -17,7 +17,6 @@ from evenhand.errors import InputError, counted
 from evenhand.methods.options import Trial, choose, search_strength
 from evenhand.models.neural import training
 from evenhand.models.neural.vocabulary import padded_rows
-from evenhand.options import both_spellings, option
 from evenhand.papers.generation.bias import BiasModel, TokenJudge, extractor_input, train_bias_model
 from evenhand.papers.generation.generator import (
     Generator,
@@ -38,6 +37,7 @@ from evenhand.papers.rationales.abilities import Scale
 from evenhand.papers.rationales.gates import Constraint
 from evenhand.papers.rationales.methods import NEAR_THE_TARGET, gammas
 from evenhand.papers.rationales.selection import Controller, Lagrangian, RankController, saturation
+from evenhand.spelling import both_spellings, option
 from evenhand.workflows.experiment import check_seed
 from evenhand.workflows.provenance import Provenance
 

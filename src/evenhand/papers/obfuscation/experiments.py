@@ -11,27 +11,27 @@ import numpy as np
 import polars as pl
 
 from evenhand.data.dataset import Dataset
+from evenhand.data.groups.grouping import Grouping
 from evenhand.data.labels import LabelScheme
 from evenhand.data.named import named_table
 from evenhand.data.text import clean_as_paper
 from evenhand.errors import InputError
-from evenhand.groups.grouping import Grouping
 from evenhand.io.reader import read_table
 from evenhand.io.table import Table
 from evenhand.io.text import decode, read_bytes
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import Limits, paper_faults
 from evenhand.models.references import make_trainer
 from evenhand.papers.obfuscation.methods import Obfuscate
 from evenhand.papers.reproduce import Request, Settings, chosen
+from evenhand.parallel import in_parallel
 from evenhand.specs import Spec
+from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import Limits, paper_faults
 from evenhand.workflows.compare.folder import ComparisonFolder, Record
 from evenhand.workflows.compare.run import TrialRunner, default_jobs
 from evenhand.workflows.compare.summary import Comparison, MethodSummary, value_of
 from evenhand.workflows.debias.run import evaluate
 from evenhand.workflows.experiment import ExperimentData
 from evenhand.workflows.inputs import Columns
-from evenhand.workflows.parallel import in_parallel
 
 ORIGINAL = "original"
 

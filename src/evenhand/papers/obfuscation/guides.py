@@ -13,6 +13,7 @@ from nltk.tokenize import NLTKWordTokenizer
 from torch import Tensor, nn
 
 from evenhand.arrays import Floats
+from evenhand.classifiers.model import Model
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.named import named_table
@@ -27,7 +28,6 @@ from evenhand.models.neural.transformer import TransformerTrainer
 from evenhand.models.neural.vectors import DEFAULT_VECTORS, WordVectors
 from evenhand.models.neural.vocabulary import PADDING, Vocabulary
 from evenhand.models.store import load_model, save_model
-from evenhand.scoring.model import Model
 from evenhand.specs import require_positive
 
 WINDOWS = (2, 3, 4)

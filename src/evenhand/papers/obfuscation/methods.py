@@ -13,6 +13,7 @@ import numpy as np
 import regex
 
 from evenhand.arrays import Bools, Floats, Ints
+from evenhand.classifiers.model import Model
 from evenhand.data.dataset import Dataset
 from evenhand.data.splits import assign_splits, require_every_class
 from evenhand.data.text import token_spans, tokens
@@ -22,10 +23,9 @@ from evenhand.io.text import read_lines
 from evenhand.methods.base import Edit, Method, MethodResult, Problem, require_positive_class
 from evenhand.models.base import Trainer
 from evenhand.models.references import open_model
-from evenhand.options import called_from
 from evenhand.progress import step
-from evenhand.scoring.model import Model
 from evenhand.specs import require_positive
+from evenhand.spelling import called_from
 
 _INSIDE_A_TOKEN = regex.compile(r"(?<=\w['’*]?|[@#])\w|(?<=\w)['’*]\w")
 _TEXTS_AT_ONCE = 500

@@ -10,14 +10,14 @@ from typing import Literal
 
 import numpy as np
 
+from evenhand.data.groups.dialect import DIALECTS, NOTICE
 from evenhand.errors import counted
-from evenhand.groups.dialect import DIALECTS, NOTICE
 from evenhand.papers.obfuscation import experiments
 from evenhand.papers.obfuscation.experiments import ENCODERS, GUIDE_ROWS, RerunTable
 from evenhand.papers.reproduce import Document, Request, chosen
-from evenhand.render.charts import svg
-from evenhand.render.formats import UNDEFINED, percent, points, points_cell, yes_no
-from evenhand.render.table import ReportTable
+from evenhand.report.charts import svg
+from evenhand.report.formats import UNDEFINED, percent, points, points_cell, yes_no
+from evenhand.report.table import ReportTable
 from evenhand.workflows.compare.folder import BASELINE
 from evenhand.workflows.compare.report import save_comparison
 from evenhand.workflows.compare.summary import Change, MethodSummary

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from evenhand.errors import counted
 from evenhand.methods.base import Edit
-from evenhand.render.page import Quote, Span
+from evenhand.report.page import Quote, Span
 from evenhand.workflows.evidence import abridged
 
 _MAX_EDITS = 20

@@ -14,18 +14,18 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from evenhand.arrays import Bools, Floats, Ints
+from evenhand.classifiers.model import Model
 from evenhand.data.dataset import Attribute, Dataset
 from evenhand.data.text import words_of
 from evenhand.methods.base import MethodResult
-from evenhand.metrics.counts import defined_mean, ratio
-from evenhand.metrics.intervals import ALPHA, Estimate, from_draws, proportion, z_value
-from evenhand.metrics.rates import auc
 from evenhand.models.base import HasFeatures
 from evenhand.models.linear import logistic_regression
 from evenhand.models.scrubbed import ScrubbedModel
 from evenhand.papers.rationales.abilities import LearnedGates, Selective
 from evenhand.progress import step
-from evenhand.scoring.model import Model
+from evenhand.stats.counts import defined_mean, ratio
+from evenhand.stats.intervals import ALPHA, Estimate, from_draws, proportion, z_value
+from evenhand.stats.rates import auc
 
 # A group with fewer rows than this is left out of the AUCs.
 _MIN_ROWS = 5

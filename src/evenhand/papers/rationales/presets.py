@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from evenhand.data.groups.grouping import Grouping
 from evenhand.errors import InputError
-from evenhand.groups.grouping import Grouping
 from evenhand.methods.registry import option_names
 from evenhand.papers.rationales.datasets import read_bios, read_jigsaw
 from evenhand.papers.rationales.report import PROBES_IN_WORDS, measure_tables, value_cell
 from evenhand.papers.reproduce import Document, Request, Settings, beside_the_paper, chosen
-from evenhand.render.formats import RATE_TITLES, UNDEFINED
-from evenhand.render.table import ReportTable
+from evenhand.report.formats import RATE_TITLES, UNDEFINED
+from evenhand.report.table import ReportTable
 from evenhand.specs import Spec
 from evenhand.workflows.compare.folder import BASELINE
 from evenhand.workflows.compare.report import save_comparison

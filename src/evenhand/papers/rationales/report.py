@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from evenhand.metrics.intervals import Estimate
-from evenhand.render.formats import UNDEFINED, auc_cell, share_cell
-from evenhand.render.page import Section
-from evenhand.render.table import ReportTable
+from evenhand.report.formats import UNDEFINED, auc_cell, share_cell
+from evenhand.report.page import Section
+from evenhand.report.table import ReportTable
+from evenhand.stats.intervals import Estimate
 
 Stored = Mapping[str, Any]
 ByModel = Mapping[str, Stored]

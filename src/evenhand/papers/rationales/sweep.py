@@ -12,33 +12,33 @@ from typing import Any, cast
 import polars as pl
 from rich.console import Group, RenderableType
 
+from evenhand.classifiers.classifier import predictions_of
 from evenhand.errors import InputError, counted
 from evenhand.io.files import locked_folder, staged_folder, write_json, write_text
 from evenhand.io.reader import TextFormat
 from evenhand.io.writers import write_table
 from evenhand.methods.base import MethodResult, ModelCache, Problem
 from evenhand.methods.registry import make_method
-from evenhand.metrics.audit import SCHEMA, measure
-from evenhand.metrics.harm import SCORE_BUDGET, Limits
-from evenhand.metrics.intervals import Estimate, as_json
 from evenhand.models.base import TrainedModel, Trainer
 from evenhand.models.references import make_trainer
 from evenhand.models.store import is_model_folder
-from evenhand.options import option
 from evenhand.papers.rationales.abilities import LearnedGates
 from evenhand.papers.rationales.measures import Measures, measure_reading
 from evenhand.papers.rationales.methods import Rationale
 from evenhand.papers.rationales.report import measures_section, score_cell
 from evenhand.progress import step
-from evenhand.render.charts.scatter import Dot, Series, Tick, scatter_chart
-from evenhand.render.charts.svg import CONTRAST, NEUTRAL, PRIMARY, Figure, Style, points_tick
-from evenhand.render.formats import RATE_TITLES, points_cell, share_cell
-from evenhand.render.html import render
-from evenhand.render.page import Page, Quote, Section
-from evenhand.render.table import ReportTable, split_figure
-from evenhand.render.terminal import steps_view, table_view
-from evenhand.scoring.sources import predictions_of
+from evenhand.report.charts.scatter import Dot, Series, Tick, scatter_chart
+from evenhand.report.charts.svg import CONTRAST, NEUTRAL, PRIMARY, Figure, Style, points_tick
+from evenhand.report.formats import RATE_TITLES, points_cell, share_cell
+from evenhand.report.html import render
+from evenhand.report.page import Page, Quote, Section
+from evenhand.report.table import ReportTable, split_figure
+from evenhand.report.terminal import steps_view, table_view
 from evenhand.specs import Spec
+from evenhand.spelling import option
+from evenhand.stats.audit import SCHEMA, measure
+from evenhand.stats.harm import SCORE_BUDGET, Limits
+from evenhand.stats.intervals import Estimate, as_json
 from evenhand.workflows.debias.run import fit_baseline, provenance_of
 from evenhand.workflows.evidence import value_or_nan
 from evenhand.workflows.experiment import ExperimentData, experiment_of, model_for

@@ -11,20 +11,20 @@ import numpy as np
 import polars as pl
 from rich.console import RenderableType
 
+from evenhand.classifiers.calls import UnansweredError
+from evenhand.classifiers.classifier import Classifier, DecisionColumn, ModelClassifier, ScoreColumn
+from evenhand.data.predictions import DEFAULT_THRESHOLD, Predictions
 from evenhand.errors import InputError
 from evenhand.io.reader import TextFormat
-from evenhand.metrics.agreement import VoteCheck, check_votes
-from evenhand.metrics.audit import Audit, measure
-from evenhand.metrics.next_steps import trend_steps
-from evenhand.metrics.sample_design import queue_warnings
-from evenhand.options import keywords, option
-from evenhand.scoring.calls import UnansweredError
-from evenhand.scoring.predictions import DEFAULT_THRESHOLD, Predictions
-from evenhand.scoring.sources import DecisionColumn, ModelSource, PredictionSource, ScoreColumn
+from evenhand.parallel import on_ray
+from evenhand.spelling import keywords, option
+from evenhand.stats.agreement import VoteCheck, check_votes
+from evenhand.stats.audit import Audit, measure
+from evenhand.stats.next_steps import trend_steps
+from evenhand.stats.sample_design import queue_warnings
 from evenhand.workflows.audit.report import audit_view
 from evenhand.workflows.counting import Counted, count_policies
 from evenhand.workflows.inputs import TEXT, Columns, Inputs, gather, require_one_classifier, several
-from evenhand.workflows.parallel import on_ray
 from evenhand.workflows.policies import (
     parse_policies,
     policy_arguments,
@@ -36,9 +36,9 @@ from evenhand.workflows.result import ReportedResult, rates_frame
 
 if TYPE_CHECKING:
     from evenhand.data.times import Calendar
-    from evenhand.metrics.trend import Trend
-    from evenhand.metrics.unanswered import Unanswered
     from evenhand.models.references import ModelReference
+    from evenhand.stats.trend import Trend
+    from evenhand.stats.unanswered import Unanswered
     from evenhand.workflows.audit.causes import Diagnosis
     from evenhand.workflows.audit.policies import PoliciesResult
 
@@ -334,11 +334,11 @@ def _calendar(column: str | None, every: str | None, order: str | None) -> "Cale
     return Calendar(column, every, order)
 
 
-def _source(
-    inputs: Inputs, model: "ModelReference | None", threshold: float | None
-) -> PredictionSource:
+def _source(inputs: Inputs, model: "ModelReference | None", threshold: float | None) -> Classifier:
     if model:
-        return ModelSource(inputs.text, model, threshold, base_scores=inputs.names.get("scores"))
+        return ModelClassifier(
+            inputs.text, model, threshold, base_scores=inputs.names.get("scores")
+        )
     if "y_pred" in inputs.names:
         return DecisionColumn(inputs.names["y_pred"])
     cut = DEFAULT_THRESHOLD if threshold is None else threshold
@@ -363,7 +363,7 @@ def _audited(counted: Counted, name: str, columns: Columns, policies: int) -> Au
 
 
 def _trend(dated: Predictions, every: str, policies: int) -> "Trend":
-    from evenhand.metrics.trend import measure_trend
+    from evenhand.stats.trend import measure_trend
 
     if not dated.scheme.positive:
         raise InputError(
@@ -377,7 +377,7 @@ def _trend(dated: Predictions, every: str, policies: int) -> "Trend":
     return measure_trend(dated, every, policies)
 
 
-def _with_causes(result: AuditResult, source: PredictionSource, columns: Columns) -> AuditResult:
+def _with_causes(result: AuditResult, source: Classifier, columns: Columns) -> AuditResult:
     if not result.sample:
         unread = f'No texts could be read from a column "{columns.text}".'
         return result if columns.text == TEXT else result.warned([unread])

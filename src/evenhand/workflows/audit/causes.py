@@ -14,16 +14,16 @@ from typing import Any
 import numpy as np
 
 from evenhand.arrays import Bools, Floats, Ints
+from evenhand.classifiers.classifier import Scorer
 from evenhand.data.duplicates import text_key
+from evenhand.data.groups.identity import read_terms
 from evenhand.data.membership import Membership
+from evenhand.data.predictions import Predictions, is_flagged
 from evenhand.data.text import clean_gently, token_spans, tokens
-from evenhand.groups.identity import read_terms
-from evenhand.metrics.counts import GROUPS, ContingencyTable
-from evenhand.metrics.equality import Outcomes, equal_rates_p_value
-from evenhand.metrics.intervals import ALPHA, Estimate, proportion
 from evenhand.progress import step
-from evenhand.scoring.predictions import Predictions, is_flagged
-from evenhand.scoring.sources import Scorer
+from evenhand.stats.counts import GROUPS, ContingencyTable
+from evenhand.stats.equality import Outcomes, equal_rates_p_value
+from evenhand.stats.intervals import ALPHA, Estimate, proportion
 
 _WORDS_READ = 2000
 Flagger = Callable[[list[str]], Bools]

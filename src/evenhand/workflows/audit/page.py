@@ -3,16 +3,13 @@
 from typing import TYPE_CHECKING
 
 from evenhand.errors import counted, listing
-from evenhand.metrics.audit import Audit
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.rates import ALL_RATES, GroupRates
-from evenhand.render.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, rate_figure
-from evenhand.render.charts.scatter import curve_chart
-from evenhand.render.charts.svg import CONTRAST, PRIMARY
-from evenhand.render.formats import RATE_TITLES, UNDEFINED, auc_cell, points_cell, rate_cell
-from evenhand.render.html import render
-from evenhand.render.page import Page, Section
-from evenhand.render.rates import (
+from evenhand.report.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, rate_figure
+from evenhand.report.charts.scatter import curve_chart
+from evenhand.report.charts.svg import CONTRAST, PRIMARY
+from evenhand.report.formats import RATE_TITLES, UNDEFINED, auc_cell, points_cell, rate_cell
+from evenhand.report.html import render
+from evenhand.report.page import Page, Section
+from evenhand.report.rates import (
     ALL_ROWS,
     INTERVALS,
     design_note,
@@ -28,7 +25,10 @@ from evenhand.render.rates import (
     without_notice,
     worst_first,
 )
-from evenhand.render.table import ReportTable, sentences
+from evenhand.report.table import ReportTable, sentences
+from evenhand.stats.audit import Audit
+from evenhand.stats.gaps import Gap
+from evenhand.stats.rates import ALL_RATES, GroupRates
 from evenhand.workflows.audit.report import (
     class_gaps_table,
     probe_table,

@@ -9,15 +9,9 @@ import polars as pl
 from rich.console import RenderableType
 
 from evenhand.errors import counted, listing, shorten
-from evenhand.metrics.audit import SCHEMA, rate_warnings
-from evenhand.metrics.harm import RATE_NAMES
-from evenhand.metrics.multiple import holm
-from evenhand.metrics.next_steps import policy_steps
-from evenhand.metrics.rates import GroupRates
-from evenhand.metrics.trend import Trend
-from evenhand.render.formats import RATE_TITLES, UNDEFINED, p_value_phrase, rate_cell
-from evenhand.render.page import Finding, Page, Section
-from evenhand.render.rates import (
+from evenhand.report.formats import RATE_TITLES, UNDEFINED, p_value_phrase, rate_cell
+from evenhand.report.page import Finding, Page, Section
+from evenhand.report.rates import (
     ALL_ROWS,
     IN_NO_GROUP,
     INTERVALS,
@@ -30,8 +24,14 @@ from evenhand.render.rates import (
     unanswered_tables,
     without_notice,
 )
-from evenhand.render.table import ReportTable, sentences
-from evenhand.render.terminal import MAX_TERMINAL_ROWS, tables_and_verdict
+from evenhand.report.table import ReportTable, sentences
+from evenhand.report.terminal import MAX_TERMINAL_ROWS, tables_and_verdict
+from evenhand.stats.audit import SCHEMA, rate_warnings
+from evenhand.stats.harm import RATE_NAMES
+from evenhand.stats.multiple import holm
+from evenhand.stats.next_steps import policy_steps
+from evenhand.stats.rates import GroupRates
+from evenhand.stats.trend import Trend
 from evenhand.workflows.audit.report import result_finding, stands_out
 from evenhand.workflows.audit.trend import (
     GETTING_WORSE,
@@ -110,7 +110,7 @@ class PoliciesResult(ReportedResult):
         )
 
     def to_html(self) -> str:
-        from evenhand.render.html import render
+        from evenhand.report.html import render
 
         return render(_page(self))
 
@@ -264,7 +264,7 @@ def _against_groups(
 
 
 def _page(result: PoliciesResult) -> Page:
-    from evenhand.render.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, rate_figure
+    from evenhand.report.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, rate_figure
     from evenhand.workflows.audit.page import unanswered_section
 
     audits = [*result.policies.items()]

@@ -6,12 +6,7 @@ from typing import TYPE_CHECKING
 from rich.console import RenderableType
 
 from evenhand.errors import counted, listing, shorten
-from evenhand.metrics.audit import Audit
-from evenhand.metrics.faults import OTHER_SCALE
-from evenhand.metrics.harm import RATE_NAMES
-from evenhand.metrics.intervals import Estimate
-from evenhand.metrics.rates import GroupRates
-from evenhand.render.formats import (
+from evenhand.report.formats import (
     RATE_TITLES,
     UNDEFINED,
     interval,
@@ -22,8 +17,8 @@ from evenhand.render.formats import (
     points_phrase,
     rate_cell,
 )
-from evenhand.render.page import Finding
-from evenhand.render.rates import (
+from evenhand.report.page import Finding
+from evenhand.report.rates import (
     ALL_ROWS,
     INTERVALS,
     design_note,
@@ -36,8 +31,13 @@ from evenhand.render.rates import (
     side_by_side,
     unanswered_tables,
 )
-from evenhand.render.table import ReportTable, sentences
-from evenhand.render.terminal import MAX_TERMINAL_ROWS, tables_and_verdict
+from evenhand.report.table import ReportTable, sentences
+from evenhand.report.terminal import MAX_TERMINAL_ROWS, tables_and_verdict
+from evenhand.stats.audit import Audit
+from evenhand.stats.faults import OTHER_SCALE
+from evenhand.stats.harm import RATE_NAMES
+from evenhand.stats.intervals import Estimate
+from evenhand.stats.rates import GroupRates
 from evenhand.workflows.audit.votes import votes_tables, with_votes
 
 if TYPE_CHECKING:

@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from evenhand.errors import counted, shorten
-from evenhand.metrics.counts import MIN_ROWS
-from evenhand.metrics.harm import RATE_NAMES
-from evenhand.metrics.intervals import Estimate
-from evenhand.metrics.trend import WORSE, RateTrend, RateTrends, Trend
-from evenhand.render.formats import SHORT_RATE_TITLES, TOO_SMALL, UNDEFINED, interval, percent
-from evenhand.render.page import Finding, Section
-from evenhand.render.rates import ALL_ROWS, IN_NO_GROUP, INTERVALS, left_out, too_small_note
-from evenhand.render.table import ReportTable, sentences
+from evenhand.report.formats import SHORT_RATE_TITLES, TOO_SMALL, UNDEFINED, interval, percent
+from evenhand.report.page import Finding, Section
+from evenhand.report.rates import ALL_ROWS, IN_NO_GROUP, INTERVALS, left_out, too_small_note
+from evenhand.report.table import ReportTable, sentences
+from evenhand.stats.counts import MIN_ROWS
+from evenhand.stats.harm import RATE_NAMES
+from evenhand.stats.intervals import Estimate
+from evenhand.stats.trend import WORSE, RateTrend, RateTrends, Trend
 
 GETTING_WORSE = "Getting worse"
 
@@ -122,7 +122,7 @@ def trend_sections(trend: Trend, policy: str = "") -> list[Section | None]:
 
 
 def _rate_section(trend: Trend, rate: str, prefix: str) -> Section | None:
-    from evenhand.render.charts.periods import period_charts
+    from evenhand.report.charts.periods import period_charts
 
     shown = [(title, rates[rate]) for title, rates in _titled(trend, _MAX_PLOTTED)]
     if not (shown := [(title, each) for title, each in shown if any(each.rows)]):

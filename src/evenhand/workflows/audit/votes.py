@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from evenhand.metrics.agreement import Agreement
-from evenhand.metrics.audit import Audit
-from evenhand.render.formats import UNDEFINED, percent, points_cell, rate_cell, yes_no
-from evenhand.render.page import Finding, Section
-from evenhand.render.rates import ALL_ROWS, in_view, left_out
-from evenhand.render.table import ReportTable, sentences
-from evenhand.render.terminal import MAX_TERMINAL_ROWS
+from evenhand.report.formats import UNDEFINED, percent, points_cell, rate_cell, yes_no
+from evenhand.report.page import Finding, Section
+from evenhand.report.rates import ALL_ROWS, in_view, left_out
+from evenhand.report.table import ReportTable, sentences
+from evenhand.report.terminal import MAX_TERMINAL_ROWS
+from evenhand.stats.agreement import Agreement
+from evenhand.stats.audit import Audit
 
 if TYPE_CHECKING:
     from evenhand.workflows.audit.api import AuditResult

@@ -10,15 +10,15 @@ from rich.console import RenderableType
 
 from evenhand.io.files import locked_folder
 from evenhand.io.reader import TextFormat
-from evenhand.metrics.harm import Limits
-from evenhand.options import keywords
+from evenhand.parallel import on_ray
+from evenhand.spelling import keywords
+from evenhand.stats.harm import Limits
 from evenhand.workflows.compare.report import comparison_page, comparison_view, save_comparison
 from evenhand.workflows.compare.run import compare as run_comparison
 from evenhand.workflows.compare.summary import Comparison, MethodSummary
 from evenhand.workflows.compare.tables import results_frame, summary_frame
 from evenhand.workflows.experiment import experiment_of, model_for, with_budget
 from evenhand.workflows.inputs import Seed, as_seed, gather, several
-from evenhand.workflows.parallel import on_ray
 from evenhand.workflows.result import ReportedResult
 
 

@@ -11,8 +11,8 @@ from typing import Any
 from evenhand.errors import InputError, first_line, listing
 from evenhand.io.files import Manifest, write_json
 from evenhand.methods.registry import method_version
-from evenhand.metrics import verdict
-from evenhand.options import option
+from evenhand.spelling import option
+from evenhand.stats import verdict
 
 MANIFEST = Manifest("comparison.json", version=1, remedy="Delete it.")
 OUTPUTS = ("results.csv", "summary.csv", "summary.json", "report.md", "report.html")

@@ -11,13 +11,13 @@ import polars as pl
 
 from evenhand.arrays import Floats
 from evenhand.data.dataset import Dataset
+from evenhand.data.predictions import Predictions
 from evenhand.methods.registry import is_control
-from evenhand.metrics.audit import measure
-from evenhand.metrics.counts import DRAWS, OVERALL, ConfusionCounts
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.intervals import ALPHA, Estimate, from_draws
-from evenhand.metrics.verdict import gap_fall
-from evenhand.scoring.predictions import Predictions
+from evenhand.stats.audit import measure
+from evenhand.stats.counts import DRAWS, OVERALL, ConfusionCounts
+from evenhand.stats.gaps import Gap
+from evenhand.stats.intervals import ALPHA, Estimate, from_draws
+from evenhand.stats.verdict import gap_fall
 from evenhand.workflows.compare.folder import BASELINE, Record
 
 

@@ -9,17 +9,17 @@ from rich.console import RenderableType
 from evenhand.errors import counted, listing
 from evenhand.io.files import staged_folder, write_json, write_text
 from evenhand.io.writers import write_table
-from evenhand.metrics.harm import SCORE_BUDGET
-from evenhand.render.charts.intervals import MEANINGS, Bar, Row, interval_chart
-from evenhand.render.charts.scatter import Dot, Series, scatter_chart
-from evenhand.render.charts.svg import CONTRAST, NEUTRAL, PRIMARY, Figure, change_tick
-from evenhand.render.formats import RATE_TITLES, points
-from evenhand.render.html import render
-from evenhand.render.markdown import blocks, bullets, escaped, next_steps_markdown, table_markdown
-from evenhand.render.page import Finding, Page, Section
-from evenhand.render.rates import group_notice, without_notice
-from evenhand.render.table import ReportTable
-from evenhand.render.terminal import tables_and_verdict
+from evenhand.report.charts.intervals import MEANINGS, Bar, Row, interval_chart
+from evenhand.report.charts.scatter import Dot, Series, scatter_chart
+from evenhand.report.charts.svg import CONTRAST, NEUTRAL, PRIMARY, Figure, change_tick
+from evenhand.report.formats import RATE_TITLES, points
+from evenhand.report.html import render
+from evenhand.report.markdown import blocks, bullets, escaped, next_steps_markdown, table_markdown
+from evenhand.report.page import Finding, Page, Section
+from evenhand.report.rates import group_notice, without_notice
+from evenhand.report.table import ReportTable
+from evenhand.report.terminal import tables_and_verdict
+from evenhand.stats.harm import SCORE_BUDGET
 from evenhand.workflows.compare.folder import Record
 from evenhand.workflows.compare.summary import Comparison, MethodSummary
 from evenhand.workflows.compare.tables import (

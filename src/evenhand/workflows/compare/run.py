@@ -8,20 +8,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from evenhand import parallel
 from evenhand.data.dataset import Dataset
+from evenhand.data.groups.grouping import group_warnings
 from evenhand.data.splits import Split
+from evenhand.devices import auto_meaning
 from evenhand.errors import InputError, counted, first_line
-from evenhand.groups.grouping import group_warnings
 from evenhand.io.writers import write_table
 from evenhand.methods.base import MethodResult, ModelCache, Problem
 from evenhand.methods.registry import CONTROLS, make_method, with_controls
-from evenhand.metrics.harm import Limits
 from evenhand.models.base import Trainer
-from evenhand.models.devices import auto_meaning
 from evenhand.models.references import make_trainer, require_savable
 from evenhand.models.store import is_model_folder, load_model, save_model
-from evenhand.options import option
-from evenhand.workflows import parallel
+from evenhand.parallel import in_parallel
+from evenhand.spelling import option
+from evenhand.stats.harm import Limits
 from evenhand.workflows.compare.folder import (
     MANIFEST,
     PREDICTIONS,
@@ -33,7 +34,6 @@ from evenhand.workflows.compare.pooling import out_of_fold, pool, predictions_fr
 from evenhand.workflows.compare.summary import Comparison, summarise
 from evenhand.workflows.debias.run import evaluate, fit_baseline, notice_of, provenance_of
 from evenhand.workflows.experiment import ExperimentData, check_seed
-from evenhand.workflows.parallel import in_parallel
 from evenhand.workflows.probing import probe
 
 _RERUN = (

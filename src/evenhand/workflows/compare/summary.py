@@ -11,12 +11,12 @@ import numpy as np
 
 from evenhand.errors import listing
 from evenhand.methods.registry import is_control
-from evenhand.metrics.audit import SCHEMA
-from evenhand.metrics.faults import Fault
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import RATE_NAMES, Check, broken_across_runs, paper_faults, paper_means
-from evenhand.metrics.intervals import Estimate, Resampling
-from evenhand.metrics.verdict import Outcome, rows_to_settle
+from evenhand.stats.audit import SCHEMA
+from evenhand.stats.faults import Fault
+from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import RATE_NAMES, Check, broken_across_runs, paper_faults, paper_means
+from evenhand.stats.intervals import Estimate, Resampling
+from evenhand.stats.verdict import Outcome, rows_to_settle
 from evenhand.workflows.compare.folder import BASELINE, Record
 from evenhand.workflows.compare.pooling import Pooled
 from evenhand.workflows.provenance import Provenance

@@ -6,8 +6,7 @@ from dataclasses import asdict
 import polars as pl
 
 from evenhand.errors import counted, listing
-from evenhand.metrics.intervals import Estimate
-from evenhand.render.formats import (
+from evenhand.report.formats import (
     RATE_TITLES,
     UNDEFINED,
     percent,
@@ -16,8 +15,9 @@ from evenhand.render.formats import (
     share_cell,
     yes_no,
 )
-from evenhand.render.rates import left_out
-from evenhand.render.table import ReportTable, sentences
+from evenhand.report.rates import left_out
+from evenhand.report.table import ReportTable, sentences
+from evenhand.stats.intervals import Estimate
 from evenhand.workflows.compare.folder import BASELINE, Record
 from evenhand.workflows.compare.pooling import Pooled
 from evenhand.workflows.compare.summary import Change, Comparison, MethodSummary, value_of

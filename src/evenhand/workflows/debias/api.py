@@ -18,13 +18,13 @@ from evenhand.io.reader import TextFormat
 from evenhand.io.writers import write_table
 from evenhand.methods.base import Method
 from evenhand.methods.registry import DEFAULT_METHOD
-from evenhand.metrics.audit import Audit
-from evenhand.metrics.harm import Limits
-from evenhand.metrics.verdict import Verdict
 from evenhand.models.base import TrainedModel
 from evenhand.models.references import make_trainer, require_savable, with_features
 from evenhand.models.store import is_model_folder, save_model
-from evenhand.options import option
+from evenhand.spelling import option
+from evenhand.stats.audit import Audit
+from evenhand.stats.harm import Limits
+from evenhand.stats.verdict import Verdict
 from evenhand.workflows.debias.report import debias_page, debias_view
 from evenhand.workflows.debias.run import DebiasRun, run_debias
 from evenhand.workflows.experiment import experiment_of, model_for, with_budget

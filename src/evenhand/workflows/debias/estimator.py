@@ -14,10 +14,10 @@ from evenhand.arrays import Floats
 from evenhand.data.splits import train_and_validation
 from evenhand.methods.base import Method
 from evenhand.methods.registry import DEFAULT_METHOD, make_method
-from evenhand.metrics.harm import Limits
 from evenhand.models.references import make_trainer
 from evenhand.models.store import save_model
-from evenhand.options import keywords
+from evenhand.spelling import keywords
+from evenhand.stats.harm import Limits
 from evenhand.workflows.debias.run import train_both
 from evenhand.workflows.experiment import check_seed, model_for
 from evenhand.workflows.inputs import Seed, as_seed, gather

@@ -8,15 +8,10 @@ from typing import TYPE_CHECKING, Any
 from rich.console import RenderableType
 
 from evenhand.errors import listing, shorten
-from evenhand.metrics.audit import Audit
-from evenhand.metrics.counts import MIN_ROWS
-from evenhand.metrics.harm import RATE_NAMES, SCORE_BUDGET, Check
-from evenhand.metrics.rates import RATES
-from evenhand.metrics.verdict import Verdict
-from evenhand.render.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, STYLES, rate_figure
-from evenhand.render.charts.scatter import Dot, Series, Trace, curve_chart, scatter_chart
-from evenhand.render.charts.svg import CONTRAST, INK, NEUTRAL, PRIMARY, Style, points_tick
-from evenhand.render.formats import (
+from evenhand.report.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, STYLES, rate_figure
+from evenhand.report.charts.scatter import Dot, Series, Trace, curve_chart, scatter_chart
+from evenhand.report.charts.svg import CONTRAST, INK, NEUTRAL, PRIMARY, Style, points_tick
+from evenhand.report.formats import (
     RATE_TITLES,
     TOO_SMALL,
     UNDEFINED,
@@ -26,9 +21,9 @@ from evenhand.render.formats import (
     rate_cell,
     yes_no,
 )
-from evenhand.render.html import render
-from evenhand.render.page import TONES, Finding, Page, Section
-from evenhand.render.rates import (
+from evenhand.report.html import render
+from evenhand.report.page import TONES, Finding, Page, Section
+from evenhand.report.rates import (
     BASELINE,
     CONTROL,
     INTERVALS,
@@ -47,8 +42,13 @@ from evenhand.render.rates import (
     without_notice,
     worst_first,
 )
-from evenhand.render.table import ReportTable, sentences
-from evenhand.render.terminal import MAX_TERMINAL_ROWS, tables_and_verdict
+from evenhand.report.table import ReportTable, sentences
+from evenhand.report.terminal import MAX_TERMINAL_ROWS, tables_and_verdict
+from evenhand.stats.audit import Audit
+from evenhand.stats.counts import MIN_ROWS
+from evenhand.stats.harm import RATE_NAMES, SCORE_BUDGET, Check
+from evenhand.stats.rates import RATES
+from evenhand.stats.verdict import Verdict
 from evenhand.workflows.audit.page import class_gaps_section
 from evenhand.workflows.audit.report import gap_meaning
 from evenhand.workflows.evidence import (

@@ -8,24 +8,24 @@ from typing import Any, Self
 
 import numpy as np
 
+from evenhand.classifiers.classifier import predictions_of
+from evenhand.classifiers.model import hashes_of, record_training
 from evenhand.data.dataset import Dataset
+from evenhand.data.predictions import Predictions
 from evenhand.data.splits import Split, train_and_validation
 from evenhand.errors import counted, merged
 from evenhand.methods.base import Method, MethodResult, Problem
 from evenhand.methods.controls import matching_threshold
 from evenhand.methods.registry import make_method
-from evenhand.metrics.audit import SCHEMA, Audit, faults_of, measure
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.harm import Check, Limits, harm_checks
-from evenhand.metrics.intervals import Estimate, as_json
-from evenhand.metrics.next_steps import debias_steps
-from evenhand.metrics.sample_design import queue_warnings
-from evenhand.metrics.verdict import Verdict, gap_fall, judge
 from evenhand.models.base import TrainedModel, Trainer
 from evenhand.progress import step
-from evenhand.scoring.model import hashes_of, record_training
-from evenhand.scoring.predictions import Predictions
-from evenhand.scoring.sources import predictions_of
+from evenhand.stats.audit import SCHEMA, Audit, faults_of, measure
+from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import Check, Limits, harm_checks
+from evenhand.stats.intervals import Estimate, as_json
+from evenhand.stats.next_steps import debias_steps
+from evenhand.stats.sample_design import queue_warnings
+from evenhand.stats.verdict import Verdict, gap_fall, judge
 from evenhand.workflows.evidence import Curve, Example, curve, wrongly_flagged
 from evenhand.workflows.experiment import ExperimentData, check_seed
 from evenhand.workflows.probing import Measures, probe

@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from evenhand.classifiers.calls import CallLimit
+from evenhand.classifiers.classifier import Classifier, DecisionColumn, ModelClassifier, ScoreColumn
+from evenhand.data.predictions import DEFAULT_THRESHOLD
 from evenhand.errors import InputError
 from evenhand.io.reader import TextFormat
-from evenhand.metrics.gate import AbsoluteLimits
-from evenhand.metrics.harm import Limits
 from evenhand.models.references import ModelReference
-from evenhand.options import keywords, one_of, option
-from evenhand.scoring.calls import CallLimit
-from evenhand.scoring.predictions import DEFAULT_THRESHOLD
-from evenhand.scoring.sources import DecisionColumn, ModelSource, PredictionSource, ScoreColumn
+from evenhand.spelling import keywords, one_of, option
+from evenhand.stats.gate import AbsoluteLimits
+from evenhand.stats.harm import Limits
 from evenhand.workflows.gate.results import GateResult, PolicyGateResult, UnlabelledGateResult
 from evenhand.workflows.gate.run import MATCHES, Gate, Job, NoLabels
 from evenhand.workflows.inputs import LABEL, Columns, Inputs, gather, several
@@ -209,7 +209,7 @@ class _Side:
                 f"decisions. Leave it out, or pass {option(scores)}."
             )
 
-    def sources(self, inputs: Inputs, policies: list[Policy]) -> list[PredictionSource]:
+    def sources(self, inputs: Inputs, policies: list[Policy]) -> list[Classifier]:
         """One for each policy, or a single one."""
         threshold, flag = self.threshold, self.flag("threshold")
         if policies:
@@ -218,7 +218,7 @@ class _Side:
         if self.model:
             base = self._base_scores(inputs) if self.model.needs_scores else None
             return [
-                ModelSource(
+                ModelClassifier(
                     inputs.text, self.model, threshold, threshold_flag=flag, base_scores=base
                 )
             ]
@@ -266,5 +266,5 @@ def _refuse_without_labels(match: str | None, given: dict[str, Any]) -> None:
         raise InputError(f"{option(needing[0])} needs labels. Leave it out, or leave out {switch}.")
 
 
-def _without_labels(columns: Columns, source: PredictionSource) -> NoLabels:
+def _without_labels(columns: Columns, source: Classifier) -> NoLabels:
     return NoLabels(**vars(replace(columns, label=source.column, label_threshold=None)))

@@ -8,18 +8,18 @@ from itertools import chain, zip_longest
 from typing import TYPE_CHECKING
 
 from evenhand.errors import counted, listing, shorten
-from evenhand.metrics.flips import NEWLY, NO_LONGER, Example, FlipCounts, Flips
-from evenhand.metrics.intervals import Estimate
-from evenhand.render.formats import UNDEFINED, interval, percent, points, points_cell
-from evenhand.render.markdown import blocks, bullets, escaped, next_steps_markdown, table_markdown
-from evenhand.render.rates import (
+from evenhand.report.formats import UNDEFINED, interval, percent, points, points_cell
+from evenhand.report.markdown import blocks, bullets, escaped, next_steps_markdown, table_markdown
+from evenhand.report.rates import (
     ALL_ROWS,
     IN_NO_GROUP,
     brief_change_table,
     left_out,
     unanswered_tables,
 )
-from evenhand.render.table import ReportTable, sentences
+from evenhand.report.table import ReportTable, sentences
+from evenhand.stats.flips import NEWLY, NO_LONGER, Example, FlipCounts, Flips
+from evenhand.stats.intervals import Estimate
 
 if TYPE_CHECKING:
     from evenhand.workflows.gate.results import (

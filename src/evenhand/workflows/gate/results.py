@@ -5,13 +5,13 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.metrics.audit import SCHEMA, Audit
-from evenhand.metrics.flips import Flips
-from evenhand.metrics.gate import AbsoluteLimits, GateDecision
-from evenhand.metrics.harm import Limits
-from evenhand.metrics.intervals import Estimate, as_json
-from evenhand.metrics.next_steps import gate_steps
-from evenhand.metrics.unanswered import Unanswered
+from evenhand.stats.audit import SCHEMA, Audit
+from evenhand.stats.flips import Flips
+from evenhand.stats.gate import AbsoluteLimits, GateDecision
+from evenhand.stats.harm import Limits
+from evenhand.stats.intervals import Estimate, as_json
+from evenhand.stats.next_steps import gate_steps
+from evenhand.stats.unanswered import Unanswered
 from evenhand.workflows.gate import report
 from evenhand.workflows.result import rates_by_model
 

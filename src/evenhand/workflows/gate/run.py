@@ -9,30 +9,30 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from evenhand.classifiers.classifier import Classifier, ModelClassifier, ScoreColumn
+from evenhand.data.groups.grouping import group_warnings, require_two_groups
 from evenhand.data.labels import LabelScheme
+from evenhand.data.predictions import Predictions
 from evenhand.data.source import DataSource, chunks_of
 from evenhand.errors import InputError
-from evenhand.groups.grouping import group_warnings, require_two_groups
 from evenhand.io.reader import Shard, Wanted
 from evenhand.io.table import Column, Table
-from evenhand.metrics.audit import faults_of, measure
-from evenhand.metrics.counts import ContingencyTable
-from evenhand.metrics.flips import Flips
-from evenhand.metrics.gaps import Gap
-from evenhand.metrics.gate import AbsoluteLimits, decide, past_absolute_limits
-from evenhand.metrics.harm import Limits
-from evenhand.metrics.intervals import from_draws
-from evenhand.metrics.matching import Match, MatchedRate, rate_of, thresholds_for
-from evenhand.metrics.sample_design import queue_warnings, unknown_warnings
-from evenhand.options import option
-from evenhand.render.formats import percent
-from evenhand.scoring.predictions import Predictions
-from evenhand.scoring.sources import ModelSource, PredictionSource, ScoreColumn
+from evenhand.report.formats import percent
+from evenhand.spelling import option
+from evenhand.stats.audit import faults_of, measure
+from evenhand.stats.counts import ContingencyTable
+from evenhand.stats.flips import Flips
+from evenhand.stats.gaps import Gap
+from evenhand.stats.gate import AbsoluteLimits, decide, past_absolute_limits
+from evenhand.stats.harm import Limits
+from evenhand.stats.intervals import from_draws
+from evenhand.stats.matching import Match, MatchedRate, rate_of, thresholds_for
+from evenhand.stats.sample_design import queue_warnings, unknown_warnings
 from evenhand.workflows.counting import Counted, count_policies
 from evenhand.workflows.gate.results import FlagRates, GateResult, UnlabelledGateResult
 from evenhand.workflows.inputs import Columns
 
-Job = tuple[Columns, Sequence[PredictionSource]]
+Job = tuple[Columns, Sequence[Classifier]]
 """One policy's columns, and its old and new classifier."""
 
 MATCHES: dict[str, MatchedRate] = {"recall": "recall", "flag-rate": "flag_rate"}
@@ -191,9 +191,9 @@ def _matched(job: Job, counted: Counted, match: str) -> Job:
             f"The old model's {match.replace('-', ' ')} is 0, so there is nothing to match. "
             f"Check {option('--before-threshold')}."
         )
-    assert isinstance(after, ScoreColumn | ModelSource)
+    assert isinstance(after, ScoreColumn | ModelClassifier)
     (threshold,) = thresholds_for(new, rate, np.array([target]))
-    if isinstance(after, ModelSource) and 0 <= new.scores.min() <= new.scores.max() <= 1:
+    if isinstance(after, ModelClassifier) and 0 <= new.scores.min() <= new.scores.max() <= 1:
         threshold = min(max(threshold, 0), 1)
     return columns, [before, replace(after, threshold=threshold)]
 

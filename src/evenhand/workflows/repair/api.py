@@ -10,11 +10,11 @@ from rich.console import RenderableType
 
 from evenhand.errors import InputError
 from evenhand.io.reader import TextFormat
-from evenhand.metrics.audit import Audit
-from evenhand.metrics.harm import Limits
 from evenhand.models.features import NGRAMS, check_features
 from evenhand.models.references import ModelReference
-from evenhand.options import one_of, option
+from evenhand.spelling import one_of, option
+from evenhand.stats.audit import Audit
+from evenhand.stats.harm import Limits
 from evenhand.workflows.debias.api import DebiasResult, run_folder, write_model_and_report
 from evenhand.workflows.experiment import experiment_of
 from evenhand.workflows.inputs import Seed, as_seed, gather, paths_among, several

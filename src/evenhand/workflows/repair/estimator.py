@@ -13,13 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from evenhand.arrays import Floats
 from evenhand.data.labels import LabelScheme
+from evenhand.data.predictions import is_flagged
 from evenhand.errors import InputError
-from evenhand.metrics.harm import Limits
 from evenhand.models.features import NGRAMS, check_features
 from evenhand.models.references import ModelReference
 from evenhand.models.store import save_model
-from evenhand.options import keywords
-from evenhand.scoring.predictions import is_flagged
+from evenhand.spelling import keywords
+from evenhand.stats.harm import Limits
 from evenhand.workflows.experiment import experiment_of
 from evenhand.workflows.inputs import Seed, as_seed, gather, several
 from evenhand.workflows.repair.run import Settings, fit_repair

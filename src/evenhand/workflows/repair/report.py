@@ -4,11 +4,11 @@ from rich.console import RenderableType
 
 from evenhand.errors import listing
 from evenhand.methods.repair.search import PLAIN, THRESHOLD
-from evenhand.metrics.audit import Audit
-from evenhand.render.formats import SHORT_RATE_TITLES, interval, points, points_cell, rate_cell
-from evenhand.render.page import Section
-from evenhand.render.rates import BASELINE, CONTROL, NEW_MODEL, RETRAINED, main_rates
-from evenhand.render.table import ReportTable
+from evenhand.report.formats import SHORT_RATE_TITLES, interval, points, points_cell, rate_cell
+from evenhand.report.page import Section
+from evenhand.report.rates import BASELINE, CONTROL, NEW_MODEL, RETRAINED, main_rates
+from evenhand.report.table import ReportTable
+from evenhand.stats.audit import Audit
 from evenhand.workflows.debias.report import debias_page, debias_view, models_of
 from evenhand.workflows.debias.run import Evaluation
 from evenhand.workflows.repair.run import RepairRun

@@ -9,27 +9,27 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from evenhand.arrays import Floats, Ints
+from evenhand.classifiers.classifier import ScoreColumn
+from evenhand.classifiers.model import hashes_of, record_training, training_row_warnings
 from evenhand.data.dataset import Dataset
+from evenhand.data.groups.grouping import require_two_groups
+from evenhand.data.predictions import DEFAULT_THRESHOLD, Predictions
 from evenhand.data.splits import require_every_class, units_of
 from evenhand.errors import InputError, counted, merged
-from evenhand.groups.grouping import require_two_groups
 from evenhand.io.table import Column
 from evenhand.methods.auto.held_out import decisions_of
 from evenhand.methods.base import Aim, MethodResult
 from evenhand.methods.repair.search import Choice, CrossFitting, Inputs, Mix, matching_cut
 from evenhand.methods.repair.signals import Fit
-from evenhand.metrics.harm import Limits
-from evenhand.metrics.next_steps import repair_steps
-from evenhand.metrics.unanswered import Unanswered
 from evenhand.models.base import TrainedModel
 from evenhand.models.features import NGRAMS, embedder_of
 from evenhand.models.frozen import FrozenModel
 from evenhand.models.references import ModelReference
 from evenhand.models.repaired import probabilities_of, scores_or_decisions
-from evenhand.options import option
-from evenhand.scoring.model import hashes_of, record_training, training_row_warnings
-from evenhand.scoring.predictions import DEFAULT_THRESHOLD, Predictions
-from evenhand.scoring.sources import ScoreColumn
+from evenhand.spelling import option
+from evenhand.stats.harm import Limits
+from evenhand.stats.next_steps import repair_steps
+from evenhand.stats.unanswered import Unanswered
 from evenhand.workflows.debias.run import DebiasRun, judged, pooled
 from evenhand.workflows.evidence import wrongly_flagged
 from evenhand.workflows.experiment import ExperimentData, check_seed, leak_warnings

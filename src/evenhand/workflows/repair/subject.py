@@ -22,8 +22,8 @@ from evenhand.models.correction import Correction, Linear, ScoreScale
 from evenhand.models.features import NGRAMS, Features, Featuriser
 from evenhand.models.frozen import FrozenModel
 from evenhand.models.repaired import RepairedModel, base_log_odds
-from evenhand.options import option
 from evenhand.progress import step
+from evenhand.spelling import option
 
 if TYPE_CHECKING:
     from evenhand.models.neural.encoder import HubClassifier

@@ -13,22 +13,22 @@ import polars as pl
 from rich.console import RenderableType
 
 from evenhand.arrays import Floats, Ints
+from evenhand.classifiers.classifier import (
+    Classifier,
+    DecisionColumn,
+    ModelClassifier,
+    ModelHandle,
+    Outputs,
+    ScoreColumn,
+)
+from evenhand.classifiers.model import classify, reading_warnings
+from evenhand.data.predictions import DEFAULT_THRESHOLD, is_flagged
 from evenhand.errors import InputError, counted, listing, note_if_any
 from evenhand.io.files import scratch_file
 from evenhand.io.reader import TextFormat
 from evenhand.io.table import Table, name_key
 from evenhand.io.writers import check_writable_format, write_table
-from evenhand.options import both_spellings, one_of, option
-from evenhand.scoring.model import classify, reading_warnings
-from evenhand.scoring.predictions import DEFAULT_THRESHOLD, is_flagged
-from evenhand.scoring.sources import (
-    DecisionColumn,
-    ModelHandle,
-    ModelSource,
-    Outputs,
-    PredictionSource,
-    ScoreColumn,
-)
+from evenhand.spelling import both_spellings, one_of, option
 from evenhand.workflows.inputs import (
     LABEL,
     TEXT,
@@ -44,7 +44,7 @@ from evenhand.workflows.new_columns import beside
 from evenhand.workflows.result import Result
 from evenhand.workflows.sample.draw import Picks, SamplingFrame
 from evenhand.workflows.sample.forecast import RATES, Forecast, forecast_view, forecasts
-from evenhand.workflows.sample.log import Classifier, Log, count_log
+from evenhand.workflows.sample.log import Decider, Log, count_log
 from evenhand.workflows.sample.plan import FAVOURS, Plan, plan_sample
 
 
@@ -213,28 +213,28 @@ def _check_options(size: object, favour: str, seed: int) -> None:
 
 def _classifier(
     inputs: Inputs, model: ModelHandle | None, threshold: float | None, positive: Sequence[object]
-) -> Classifier:
-    source: PredictionSource
+) -> Decider:
+    source: Classifier
     if "y_pred" in inputs.names:
         if threshold is not None:
             raise _misplaced("--threshold", one_of("--score", "--model"))
         source = DecisionColumn(inputs.names["y_pred"])
-        return Classifier(source, source.outputs, positive)
+        return Decider(source, source.outputs, positive)
     if positive:
         raise _misplaced("--positive", option("--pred"))
     if model is None:
         cut = DEFAULT_THRESHOLD if threshold is None else threshold
         source = ScoreColumn(inputs.names["scores"], cut)
-        return Classifier(source, source.outputs)
-    source = ModelSource(inputs.text, model, threshold, base_scores=inputs.names.get("scores"))
-    return Classifier(source, partial(_model_outputs, source))
+        return Decider(source, source.outputs)
+    source = ModelClassifier(inputs.text, model, threshold, base_scores=inputs.names.get("scores"))
+    return Decider(source, partial(_model_outputs, source))
 
 
 def _misplaced(flag: str, place: str) -> InputError:
     return InputError(f"{option(flag)} goes with {place}. Leave it out.")
 
 
-def _model_outputs(source: ModelSource, chunk: Table) -> Outputs:
+def _model_outputs(source: ModelClassifier, chunk: Table) -> Outputs:
     """There are no labels to match the model's classes to, so it must say which are flagged."""
     model, texts = source.model_for(chunk), chunk.column(source.column, "--text").texts()
     if not model.scheme.positive:

@@ -9,13 +9,13 @@ from rich.console import RenderableType
 
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
-from evenhand.metrics.counts import MIN_ROWS, ContingencyTable, with_totals
-from evenhand.metrics.intervals import Estimate, proportion
-from evenhand.render.formats import percent, points
-from evenhand.render.rates import ALL_ROWS, IN_NO_GROUP
-from evenhand.render.table import ReportTable, sentences
-from evenhand.render.terminal import MAX_TERMINAL_ROWS, table_view
-from evenhand.scoring.predictions import Predictions
+from evenhand.data.predictions import Predictions
+from evenhand.report.formats import percent, points
+from evenhand.report.rates import ALL_ROWS, IN_NO_GROUP
+from evenhand.report.table import ReportTable, sentences
+from evenhand.report.terminal import MAX_TERMINAL_ROWS, table_view
+from evenhand.stats.counts import MIN_ROWS, ContingencyTable, with_totals
+from evenhand.stats.intervals import Estimate, proportion
 from evenhand.workflows.sample.draw import Picks
 from evenhand.workflows.sample.plan import Cells, Plan
 

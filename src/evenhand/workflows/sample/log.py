@@ -12,23 +12,23 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools, Floats, Ints
+from evenhand.classifiers.classifier import Classifier, DecisionColumn, Outputs
+from evenhand.data.groups.grouping import MAX_GROUPS, Grouping, group_warnings
 from evenhand.data.labels import LabelScheme, classes_in, truth_values
 from evenhand.data.membership import Membership
 from evenhand.data.source import DataSource, chunks_of
 from evenhand.errors import InputError, listing, merged
-from evenhand.groups.grouping import MAX_GROUPS, Grouping, group_warnings
 from evenhand.io.reader import Shard, Wanted, no_rows
 from evenhand.io.stacking import stacked
 from evenhand.io.table import Column, Table
-from evenhand.options import option
 from evenhand.progress import step
-from evenhand.scoring.sources import DecisionColumn, Outputs, PredictionSource
+from evenhand.spelling import option
 from evenhand.workflows import tally, totals
 
 
 @dataclass(frozen=True)
-class Classifier:
-    source: PredictionSource
+class Decider:
+    source: Classifier
     outputs: Callable[[Table], Outputs]
     """Its decisions are true for flagged or, without scores, the log's own predicted labels."""
     positive: Sequence[object] = ()
@@ -93,7 +93,7 @@ class Log:
 
 
 def count_log(
-    data: DataSource, classifier: Classifier, grouping: Grouping, text: str, scratch: IO[bytes]
+    data: DataSource, classifier: Decider, grouping: Grouping, text: str, scratch: IO[bytes]
 ) -> Log:
     shards, warnings = data.shards()
     source = classifier.source

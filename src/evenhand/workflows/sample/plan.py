@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from evenhand.arrays import Bools, Floats, Ints
-from evenhand.metrics.intervals import z_value
+from evenhand.stats.intervals import z_value
 
 FAVOURS = {"fpr": 0.05, "both": 0.5, "recall": 0.95}
 """How much recall counts, against the FPR."""

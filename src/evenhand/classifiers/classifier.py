@@ -1,0 +1,457 @@
+"""The sources of Predictions: a column of decisions, a column of scores, or a model.
+
+A source works in two steps, so that a large file never has to be held. `outputs` reads or
+computes its decisions for one chunk. Once identical rows have been merged across all the chunks,
+`predictions` puts those decisions in the terms of the data's labels.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Bools, Floats, Ints
+from evenhand.classifiers.calls import Remote
+from evenhand.classifiers.external import ScoringFunction
+from evenhand.classifiers.model import (
+    Model,
+    OwnRuleModel,
+    flagged_scores,
+    reading_warnings,
+    training_row_warnings,
+)
+from evenhand.data.dataset import Dataset
+from evenhand.data.labels import Label, LabelScheme, classes_in, filled, refuse_shares, truth_values
+from evenhand.data.membership import Membership
+from evenhand.data.predictions import DEFAULT_THRESHOLD, Predictions, is_flagged
+from evenhand.errors import InputError, listing, note_if_any
+from evenhand.io.table import Column, Table
+from evenhand.spelling import both_spellings, option
+
+Scorer = Callable[[list[str]], Floats]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What a source gives for the rows of one chunk."""
+
+    decisions: pl.Series
+    scores: pl.Series | None = None
+    warnings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class MergedRows:
+    """The distinct rows of the whole data. `labels.counts` says how often each occurs."""
+
+    labels: Column
+    positive: Sequence[object]
+    """The labels that the user named as flagged."""
+    groups: Membership
+    decisions: Column
+    scores: Floats | None
+
+    def predictions(self, scheme: LabelScheme, decisions: Ints, is_binarised: bool) -> Predictions:
+        return Predictions(
+            scheme,
+            scheme.encode(self.labels),
+            decisions,
+            self.groups,
+            self.scores,
+            is_binarised=is_binarised and len(scheme.classes) > 2,
+            counts=self.labels.counts,
+            rows=self.labels.rows,
+        )
+
+
+@dataclass(frozen=True)
+class Classifier(ABC):
+    column: str
+    """The column that it reads."""
+
+    @property
+    def columns(self) -> list[str]:
+        """All that it reads."""
+        return [self.column]
+
+    @abstractmethod
+    def describe(self) -> dict[str, object]:
+        """Its `name` and settings, for a report."""
+
+    @abstractmethod
+    def outputs(self, chunk: Table) -> Outputs: ...
+
+    @abstractmethod
+    def predictions(self, rows: MergedRows) -> Predictions: ...
+
+    def prepared(
+        self, read_labels: Callable[[], Column], positive: Sequence[object]
+    ) -> "Classifier":
+        """The source, ready for `outputs`. Reading the labels costs a pass over the data."""
+        return self
+
+    def check(self, decisions: Column, labels: Column) -> None:
+        """Refuse decisions that can be seen to be wrong before all the rows are read."""
+        return
+
+    @property
+    def scorer(self) -> Scorer | None:
+        """Scores other texts than the data's, if there is a model to ask."""
+        return None
+
+    @property
+    def applied_threshold(self) -> float | None:
+        """Where its scores are cut. None if its decisions are its own."""
+        return None
+
+    @property
+    def remote(self) -> Remote | None:
+        """Set for a hosted model, whose calls cost money and whose answers may be missing."""
+        return None
+
+    def announce(self, chunks: Iterable[Table]) -> None:
+        """Say how many texts will go to a hosted model. Any other source leaves `chunks` unread."""
+        if remote := self.remote:
+            remote.announce(text for chunk in chunks for text in self._texts(chunk))
+
+    def unanswered(self, chunk: Table) -> pl.Series:
+        """Why each row has no answer, or null. `outputs` refuses a chunk that holds such a row."""
+        return pl.repeat(None, len(chunk), dtype=pl.String, eager=True)
+
+    def _texts(self, chunk: Table) -> list[str]:
+        return chunk.column(self.column, "--text").texts()
+
+
+@dataclass(frozen=True)
+class DecisionColumn(Classifier):
+    """Predicted labels, or yes and no."""
+
+    flag: str = "--pred"
+
+    def describe(self) -> dict[str, object]:
+        return {"name": f'the predictions in "{self.column}"'}
+
+    def outputs(self, chunk: Table) -> Outputs:
+        return Outputs(chunk.column(self.column, self.flag).categories())
+
+    def check(self, decisions: Column, labels: Column) -> None:
+        _refuse_scores(decisions, labels)
+        classes_in(decisions)
+
+    def predictions(self, rows: MergedRows) -> Predictions:
+        _refuse_scores(rows.decisions, rows.labels)
+        scheme = _scheme_of(rows.labels, rows.positive, classes_in(rows.decisions))
+        spellings, codes = filled(rows.decisions)
+        known, truths = [scheme.index(each) for each in spellings], truth_values(spellings)
+        if None in known and scheme.positive and truths is not None:
+            # Yes-or-no predictions can stand beside labels such as toxic and ok, unless a value
+            # would mean one thing as a label and the other as a yes or no.
+            pairs = zip(known, truths, strict=True)
+            if all(at is None or scheme.flagged[at] == truth for at, truth in pairs):
+                return rows.predictions(scheme, scheme.stand_ins(np.array(truths)[codes]), True)
+        found = rows.predictions(scheme, scheme.encode(rows.decisions), False)
+        unlabelled = scheme.classes[len(classes_in(rows.labels)) :]
+        if scheme.positive or not unlabelled:
+            return found
+        note = f"Some predictions name a class that no row is labelled with: {listing(unlabelled)}."
+        return replace(found, warnings=(note,))
+
+
+@dataclass(frozen=True)
+class ScoreColumn(Classifier):
+    """Scores on any scale, which are flagged above the threshold."""
+
+    threshold: float = DEFAULT_THRESHOLD
+    flag: str = "--score"
+    threshold_flag: str = "--threshold"
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.threshold):
+            raise InputError(
+                f"{option(self.threshold_flag)} is {self.threshold}. Pass a finite number."
+            )
+
+    def describe(self) -> dict[str, object]:
+        return {"name": f'the scores in "{self.column}"', "threshold": self.threshold}
+
+    @property
+    def applied_threshold(self) -> float:
+        return self.threshold
+
+    def outputs(self, chunk: Table) -> Outputs:
+        scores = scores_in(chunk.column(self.column, self.flag), self.threshold)
+        return Outputs(pl.Series(is_flagged(scores, self.threshold)), pl.Series(scores))
+
+    def predictions(self, rows: MergedRows) -> Predictions:
+        scheme = _scheme_of(rows.labels, rows.positive, ())
+        if not scheme.positive:
+            raise InputError(
+                f"A score says how likely a row is to be flagged, and the labels are: "
+                f"{listing(scheme.classes)}. Name the flagged one with {option('--positive')}"
+                f" or, for ratings, the lowest flagged one with {option('--label-threshold')}."
+            )
+        found = rows.predictions(scheme, scheme.stand_ins(rows.decisions.values.to_numpy()), True)
+        return replace(found, threshold=self.threshold)
+
+
+def scores_in(column: Column, threshold: float) -> Floats:
+    scores = column.numbers(threshold)
+    if not (is_finite := np.isfinite(scores)).all():
+        place = column.place(int(is_finite.argmin()))
+        raise InputError(f"{place} has no score. Fill it in, or remove the row.")
+    return scores
+
+
+class ModelHandle(Protocol):
+    """A model that is opened when it is first used."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def positive(self) -> Sequence[object]:
+        """The model's classes that the user named as flagged."""
+
+    @property
+    def model(self) -> Model: ...
+
+
+@dataclass(frozen=True)
+class ClassMatch:
+    """How a model's classes stand to the data's labels."""
+
+    scheme: LabelScheme
+    flagged: Bools
+    """For each of the model's classes, whether it counts as flagged."""
+    labels: Ints | None
+    """The label of each of the model's classes. None if it can say only flagged or not."""
+
+
+@dataclass(frozen=True)
+class ModelClassifier(Classifier):
+    """An estimator, a function, a checkpoint or one of our own models, run on a column of texts."""
+
+    handle: ModelHandle
+    threshold: float | None = None
+    """None leaves the decision to the model."""
+    labels: Column | None = field(default=None, repr=False)
+    positive: Sequence[object] = ()
+    threshold_flag: str = "--threshold"
+    own_cut: float | None = None
+    """Where the model's own decision was seen to turn."""
+    base_scores: str | None = None
+    """For a model that was repaired from scores, the column of those scores."""
+
+    def __post_init__(self) -> None:
+        is_past = self.threshold is not None and not 0 <= self.threshold <= 1
+        # A regression head's scores are on a scale of its own.
+        if is_past and getattr(self.handle.model, "activation", None) != "none":
+            raise InputError(
+                f"{option(self.threshold_flag)} is {self.threshold}. Pass a number from 0 to 1."
+            )
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.column] if self.base_scores is None else [self.column, self.base_scores]
+
+    def model_for(self, chunk: Table) -> Model:
+        if self.base_scores is None:
+            return self.handle.model
+        return self.handle.model.given(chunk.column(self.base_scores, "--score"))
+
+    def describe(self) -> dict[str, object]:
+        settings = getattr(self.handle.model, "settings", {})
+        usage = self.remote.usage() if self.remote else {}
+        cut = self.applied_threshold if self.remote else self.cut
+        return {"name": self.handle.name, "threshold": cut, **settings, **usage}
+
+    @property
+    def applied_threshold(self) -> float | None:
+        has_own_rule = self.threshold is None and isinstance(self.handle.model, OwnRuleModel)
+        return None if has_own_rule or not self.match.scheme.positive else self.cut
+
+    @property
+    def remote(self) -> Remote | None:
+        return self.handle.model.remote
+
+    def unanswered(self, chunk: Table) -> pl.Series:
+        # A class that the model lacks is refused before more than one batch is paid for.
+        _ = self.match
+        return pl.Series(self.handle.model.unanswered(self._texts(chunk)), dtype=pl.String)
+
+    def prepared(
+        self, read_labels: Callable[[], Column], positive: Sequence[object]
+    ) -> "ModelClassifier":
+        return replace(self, labels=read_labels(), positive=positive)
+
+    def outputs(self, chunk: Table) -> Outputs:
+        model, texts = self.model_for(chunk), self._texts(chunk)
+        probabilities, match = model.predict_proba(texts), self.match
+        scores, own = self._scores(probabilities), self._own_decisions(texts, probabilities)
+        warnings = [*reading_warnings(model, texts), *training_row_warnings(model, texts)]
+        flags = is_flagged(scores, self.cut) if own is None else match.flagged[own]
+        if match.labels is None:
+            decisions = match.scheme.stand_ins(flags)
+        else:
+            decisions = match.labels[model.decide(probabilities, self.cut) if own is None else own]
+        if not (match.scheme.positive and model.gives_scores):
+            return Outputs(pl.Series(decisions), None, warnings)
+        overruled = note_if_any(
+            f"The model's own {'verdict' if model.remote else 'predict'} decides, and in {{}} it "
+            "differs from a threshold of 0.5. "
+            f"An audit can cut its scores instead, with {both_spellings('--threshold')}.",
+            0 if own is None else int((flags != is_flagged(scores)).sum()),
+            "row",
+        )
+        return Outputs(pl.Series(decisions), pl.Series(scores), [*warnings, *overruled])
+
+    def predictions(self, rows: MergedRows) -> Predictions:
+        match, decisions = self.match, rows.decisions.values.to_numpy()
+        found = rows.predictions(match.scheme, decisions, match.labels is None)
+        warnings = self.remote.warnings() if self.remote else ()
+        return replace(found, threshold=self.cut, warnings=tuple(warnings))
+
+    @property
+    def scorer(self) -> Scorer | None:
+        is_free = not self.remote or self.remote.may_probe
+        return self.decided_scores if is_free and not self.handle.model.needs_scores else None
+
+    def decided_scores(self, texts: list[str]) -> Floats:
+        """Scores that are above the `cut` just where the model flags, whatever its own rule."""
+        probabilities = self.handle.model.predict_proba(texts)
+        scores = self._scores(probabilities)
+        if (own := self._own_decisions(texts, probabilities)) is None:
+            return scores
+        above = np.maximum(scores, np.nextafter(self.cut, np.inf))
+        return np.where(self.match.flagged[own], above, np.minimum(scores, self.cut))
+
+    @cached_property
+    def cut(self) -> float:
+        """The threshold that was given, or else the model's own."""
+        if self.threshold is not None:
+            return self.threshold
+        if self.own_cut is not None:
+            return self.own_cut
+        model = self.handle.model
+        if isinstance(model, OwnRuleModel) and self.match.scheme.positive:
+            return model.own_threshold(self.match.flagged)
+        return DEFAULT_THRESHOLD
+
+    def _own_decisions(self, texts: list[str], probabilities: Floats) -> Ints | None:
+        model = self.handle.model
+        is_cut = self.threshold is not None and self.match.scheme.positive
+        if is_cut or not (texts and isinstance(model, OwnRuleModel)):
+            return None
+        return model.own_decisions(texts, probabilities)
+
+    def _scores(self, probabilities: Floats) -> Floats:
+        model, flagged = self.handle.model, self.match.flagged
+        if self.threshold is not None and not model.gives_scores:
+            raise InputError(
+                f"{self.handle.name} gives verdicts without log-probabilities, so there is no "
+                f"score to cut. Leave out {option(self.threshold_flag)}."
+            )
+        if (flagged == model.scheme.flagged).all():
+            return model.scores(probabilities)
+        return flagged_scores(model, probabilities, flagged)
+
+    @cached_property
+    def match(self) -> ClassMatch:
+        """Match the model's classes to the labels by name or, failing that, as flagged or not."""
+        model, labels, positive = self.handle.model, self.labels, self.positive
+        assert labels is not None, "call prepared() first"
+        refuse_shares(labels, positive)
+        # Independent labels are not the data's classes, even where both are numbered from 0.
+        own = _scheme_of(labels, positive, ()) if model.is_multi_label else None
+        if own and own.positive and model.scheme.positive:
+            return ClassMatch(own, model.scheme.flagged, None)
+        has_names = not (self.handle.positive or isinstance(model, ScoringFunction))
+        is_known = None not in map(model.scheme.index, classes_in(labels))
+        if has_names and is_known and not (positive or model.is_multi_label):
+            positive = model.scheme.positive
+        scheme = _scheme_of(labels, positive, model.classes if has_names else ())
+        known = [scheme.index(label) for label in model.classes]
+        by_name = None not in known and (not scheme.positive or len(known) == len(scheme.classes))
+        if scheme.positive and model.scheme.positive and not (has_names and by_name):
+            return ClassMatch(scheme, model.scheme.flagged, None)
+        if not by_name:
+            raise _unmatched(model, scheme)
+        places = np.array(known, dtype=np.int64)
+        flagged = scheme.flagged[places]
+        flags_others = scheme.positive and (flagged != model.scheme.flagged).any()
+        return ClassMatch(scheme, flagged, None if flags_others else places)
+
+
+def predictions_of(
+    model: Model,
+    data: Dataset,
+    probabilities: Floats | None = None,
+    threshold: float = DEFAULT_THRESHOLD,
+) -> Predictions:
+    """The predictions of a model that was trained on the labels that `data` has."""
+    if probabilities is None:
+        probabilities = model.predict_proba(data.texts)
+    return Predictions.on(
+        data,
+        model.decide(probabilities, threshold),
+        scores=model.scores(probabilities) if data.scheme.positive else None,
+        threshold=threshold,
+        warnings=tuple(model.caveats(data.texts)),
+    )
+
+
+def _unmatched(model: Model, scheme: LabelScheme) -> InputError:
+    advice = (
+        f"Say which of the model's classes mean flagged, with {option('--model-positive')}."
+        if scheme.positive
+        else f"Name the flagged label with {option('--positive')}, or give both the same names."
+    )
+    return InputError(
+        f"The model's classes ({listing(model.classes)}) are not the labels "
+        f"({listing(scheme.classes)}). {advice}"
+    )
+
+
+def _scheme_of(
+    labels: Column, positive: Sequence[object], predicted: Sequence[Label]
+) -> LabelScheme:
+    """The labels' classes, and those that an audit's rows may happen to lack."""
+    refuse_shares(labels, positive)
+    classes = classes_in(labels)
+    plain = LabelScheme(tuple(classes))
+    unseen = [label for label in predicted if plain.index(label) is None]
+    named = LabelScheme(tuple(map(str, positive)))
+    # Rows that lack a flagged class, or hold nothing else, are still an ordinary sample.
+    is_partial = any(named.index(label) is not None for label in unseen) or all(
+        named.index(label) is not None for label in classes
+    )
+    if len(classes) == 1 and (truths := truth_values(classes)) is not None:
+        other: Label = not truths[0] if isinstance(classes[0], bool) else int(not truths[0])
+        classes = [other, *classes] if truths[0] else [*classes, other]
+    elif len(classes) == 1:
+        absent = [str(label) for label in positive if plain.index(label) is None]
+        is_overlapping = len(unseen) < len(predicted)
+        classes += (unseen if is_overlapping else []) or absent or [f"not {classes[0]}"]
+    elif len(unseen) < len(predicted) and (
+        is_partial or not LabelScheme.of(classes, positive).positive
+    ):
+        classes += unseen
+    return LabelScheme.of(classes, positive)
+
+
+def _refuse_scores(column: Column, labels: Column) -> None:
+    try:
+        numbers = column.numbers()
+    except InputError:
+        return
+    fractions = np.flatnonzero(numbers % 1 > 0)
+    if len(fractions) and not set(column.distinct()[0]) <= set(labels.distinct()[0]):
+        raise InputError(
+            f"{column.place(fractions[0])}: {numbers[fractions[0]]:g} is a score, not a label. "
+            f"Pass the column as {option('--score')}."
+        )

@@ -1,0 +1,212 @@
+"""Requests to one server: its key, the retries, and what each kind of failure means."""
+
+import json
+import random
+import re
+import threading
+import time
+import weakref
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+
+from evenhand._version import __version__
+from evenhand.classifiers.calls import CallLimit
+from evenhand.errors import InputError, counted, first_line, shorten
+
+FIRST_PAUSE = 0.5
+_LONGEST_PAUSE = 16
+_LONGEST_WAIT = 300
+"""Seconds. A server that asks for more has a daily or an hourly limit, which is a quota."""
+_MOST_BYTES = 50 * 2**20
+_NO_QUOTA = re.compile(r"insufficient_quota|exceeded your current quota|billing_hard_limit")
+# A 429 for one request that is larger than a minute's allowance never clears.
+_TOO_LARGE = re.compile(r"request too large", re.IGNORECASE)
+_MASKED_KEY = re.compile(r"\S*\*{3,}\S*")
+_SHORTEST_KEY = 8
+"""A shorter one is a local server's placeholder, and may be an ordinary word."""
+RESUMES = "The answers so far are cached, so the same command resumes."
+
+
+class RejectedError(InputError):
+    """The server will not take this request. The fault is the request's, or a text's."""
+
+
+class FailedError(InputError):
+    """The server is there, but gave no usable reply, however often it was asked."""
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    key_variable: str | None = None
+    """The environment variable that the key comes from. None if no key goes to this server."""
+    key: str = field(default="", repr=False)
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc
+
+    def redacted(self, text: str) -> str:
+        """Servers quote a wrong key, whole or in part."""
+        text = text.replace(self.key, "***") if len(self.key) >= _SHORTEST_KEY else text
+        return _MASKED_KEY.sub("[key]", text)
+
+
+@dataclass(frozen=True)
+class _Setback:
+    """A failure that may pass."""
+
+    cause: str
+    error: type[InputError] = FailedError
+    is_throttle: bool = False
+    wait: float | None = None
+
+
+class Client:
+    """Threads share one, so that they all wait when the server asks any of them to."""
+
+    def __init__(self, endpoint: Endpoint, limit: CallLimit, timeout: float, retries: int) -> None:
+        self.endpoint, self.limit, self.timeout, self.retries = endpoint, limit, timeout, retries
+        self.calls = self.successes = 0
+        self.stopping = threading.Event()
+        """Set it to end the waiting and the retries."""
+        self._lock, self._quiet_until = threading.Lock(), 0.0
+        headers = {"User-Agent": f"evenhand/{__version__}"}
+        headers |= {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
+        # A redirect would take the texts to a host that the user did not name.
+        self._http = httpx2.Client(
+            headers=headers,
+            timeout=timeout,
+            follow_redirects=False,
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+        )
+        weakref.finalize(self, self._http.close)
+
+    def send(self, path: str, body: object = None, retries: int | None = None) -> Any:
+        """The reply's JSON. Without a body, the request is a GET."""
+        retries = self.retries if retries is None else retries
+        failures = throttles = 0
+        while True:
+            successes = self.successes
+            if not isinstance(reply := self._attempt(path, body), _Setback):
+                return reply
+            if reply.is_throttle:
+                throttles += 1
+            else:
+                failures += 1
+            if failures > retries or throttles > 2 * retries:
+                tries = counted(failures + throttles, "attempt")
+                raise reply.error(f"{self.endpoint.host} {reply.cause}, after {tries}. {RESUMES}")
+            self._pause(reply, max(failures, throttles))
+            # While other requests get through, this one is only waiting its turn.
+            throttles = throttles if successes == self.successes else 0
+
+    def _pause(self, setback: _Setback, attempts: int) -> None:
+        backoff = min(FIRST_PAUSE * 2 ** (attempts - 1), _LONGEST_PAUSE) * random.uniform(0.75, 1)
+        if setback.wait is not None and setback.wait > _LONGEST_WAIT:
+            raise InputError(
+                f"{self.endpoint.host} {setback.cause}, and asks for a wait of "
+                f"{setback.wait / 60:,.0f} minutes. {RESUMES}"
+            )
+        if setback.wait is None and not setback.is_throttle:
+            self.stopping.wait(backoff)
+            return
+        with self._lock:
+            until = time.monotonic() + (backoff if setback.wait is None else setback.wait)
+            self._quiet_until = max(self._quiet_until, until)
+        self._keep_quiet()
+
+    def _keep_quiet(self) -> None:
+        while (left := self._quiet_until - time.monotonic()) > 0 and not self.stopping.wait(left):
+            pass
+
+    def _attempt(self, path: str, body: object) -> Any:
+        self._keep_quiet()
+        if self.stopping.is_set():
+            raise InputError(f"The requests to {self.endpoint.host} were stopped. {RESUMES}")
+        self.limit.spend()
+        with self._lock:
+            self.calls += 1
+        try:
+            response, content = self._exchange(self.endpoint.url + path, body)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+            return _Setback(f"cannot be reached ({first_line(error)})", InputError)
+        except httpx2.TimeoutException:
+            return _Setback(f"did not reply within timeout={self.timeout:g} seconds")
+        except httpx2.RequestError as error:
+            return _Setback(f"broke off its reply ({self.endpoint.redacted(first_line(error))})")
+        if not response.is_success:
+            return self._setback(response, content.decode(errors="replace"))
+        try:
+            reply = json.loads(content)
+        except (ValueError, RecursionError):
+            return _Setback("sent a reply that is not whole JSON")
+        with self._lock:
+            self.successes += 1
+        return reply
+
+    def _exchange(self, url: str, body: object) -> tuple[httpx2.Response, bytes]:
+        """The library times each read, so a reply that trickles in would never time out."""
+        deadline, content = time.monotonic() + self.timeout, bytearray()
+        with self._http.stream("GET" if body is None else "POST", url, json=body) as response:
+            for piece in response.iter_bytes():
+                content += piece
+                if time.monotonic() > deadline or len(content) > _MOST_BYTES:
+                    raise httpx2.ReadTimeout("The reply does not end.")
+        return response, bytes(content)
+
+    def _setback(self, response: httpx2.Response, content: str) -> _Setback:
+        """Raises for a failure that asking again cannot mend."""
+        status, host = response.status_code, self.endpoint.host
+        said = f"{status}: {shorten(self.endpoint.redacted(_message_in(content)), 300)}"
+        said = said.rstrip(": .")
+        if status == 402 or _NO_QUOTA.search(content):
+            raise InputError(f"The quota at {host} is used up ({said}). Add credit. {RESUMES}")
+        is_about_size = status == 429 and _TOO_LARGE.search(content)
+        if status in (400, 413, 422) or is_about_size or (status == 403 and "logprobs" in content):
+            raise RejectedError(f"{host} rejected the request ({said}).")
+        if status in (401, 403):
+            raise InputError(f"{host} refused access ({said}). {self._advice_on_key()}")
+        wait = _retry_after(response.headers)
+        if status == 429:
+            return _Setback(f"limits the rate of requests ({said})", InputError, True, wait)
+        if status in (408, 409, 424) or status >= 500:
+            return _Setback(f"failed ({said})", wait=wait)
+        raise InputError(
+            f"{response.url} cannot be used ({said}). Check the model's name and the address, "
+            "which for an OpenAI-compatible server mostly ends in /v1. No redirect is followed."
+        )
+
+    def _advice_on_key(self) -> str:
+        variable = self.endpoint.key_variable
+        if variable is None:
+            return "No key was sent. Put it in an environment variable, and add ,key_env=ITS_NAME."
+        return f"Check the key in {variable}." if self.endpoint.key else f"Set {variable}."
+
+
+def _message_in(content: str) -> str:
+    """OpenAI's is under error.message, TEI's under error, Mistral's message, FastAPI's detail."""
+    found: Any = content
+    with suppress(ValueError, RecursionError):
+        found = json.loads(content)
+    code = None
+    while isinstance(found, dict):
+        code = found.get("code")
+        found = found.get("error") or found.get("message") or found.get("detail") or ""
+    return " ".join(f"{found}{f' [{code}]' if isinstance(code, str) else ''}".split())
+
+
+def _retry_after(headers: httpx2.Headers) -> float | None:
+    """In seconds, from milliseconds, seconds or a date."""
+    for name, scale in (("retry-after-ms", 1000), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(\.\d*)?", value := headers.get(name, "")):
+            return float(value) / scale
+    try:
+        return max(0, parsedate_to_datetime(value).timestamp() - time.time())
+    except ValueError:
+        return None

@@ -1,0 +1,334 @@
+"""Getting an answer for each text: from the cache, or else in concurrent batches."""
+
+import math
+import queue
+import sys
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import copy_context
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import partial
+from itertools import islice
+
+from evenhand.classifiers.calls import CallLimit, reasons_in_words
+from evenhand.classifiers.hosted import apis
+from evenhand.classifiers.hosted.apis import Api
+from evenhand.classifiers.hosted.cache import Answer, AnswerCache, text_hash
+from evenhand.classifiers.hosted.client import Client, FailedError, RejectedError
+from evenhand.errors import InputError, counted, listing, shorten
+from evenhand.progress import step
+from evenhand.spelling import both_spellings, option
+
+_HARMLESS = "Hello."
+"""Sent only to tell a fault of one text from a fault of every request."""
+_NO_VERDICT = (apis.EMPTY, apis.UNREADABLE, apis.CUT_OFF)
+_MOST_IN_VAIN = 100
+_HASHES_AT_ONCE = 10_000
+_MOVED = 0.05
+
+_Deliver = Callable[[Mapping[str, Answer]], None]
+
+
+@dataclass
+class _Record:
+    """What a run's answers were, for its report."""
+
+    cached: set[bytes] = field(default_factory=set)
+    oldest: float = math.inf
+    sent: int = 0
+    failures: Counter[str] = field(default_factory=Counter)
+    """Among the texts sent."""
+    versions: Counter[str] = field(default_factory=Counter)
+    moved: int = 0
+    """New answers that differ from the cached ones that they replaced."""
+
+
+class Service:
+    """One model on one server."""
+
+    def __init__(
+        self,
+        name: str,
+        api: Api,
+        client: Client,
+        concurrency: int,
+        batch_size: int | None = None,
+        refresh: bool = False,
+        may_probe: bool = False,
+    ) -> None:
+        self.name, self.api, self.client, self.may_probe = name, api, client, may_probe
+        self._concurrency, self._batch_size, self._refresh = concurrency, batch_size, refresh
+        self._cache = AnswerCache({"endpoint": client.endpoint.url, **api.scope})
+        self._started, self._earlier = time.time(), self._cache.newest()
+        self._record, self._recent = _Record(), dict[bytes, Answer]()
+        self._first_texts: list[str] = []
+        self._example: Answer | None = None
+        self._is_announced = self._is_prepared = self._takes_requests = False
+        self._turn, self._lock = threading.RLock(), threading.Lock()
+
+    def with_calls(self, limit: CallLimit, refresh: bool) -> "Service":
+        """The same model for another run, with a record of its own."""
+        old = self.client
+        client = Client(old.endpoint, limit, old.timeout, old.retries)
+        sizes = self._concurrency, self._batch_size
+        return Service(self.name, self.api, client, *sizes, refresh, self.may_probe)
+
+    def announce(self, texts: Iterable[str]) -> None:
+        seen: set[bytes] = set()
+        new, remaining = 0, iter(texts)
+        while some := {text_hash(text): text for text in islice(remaining, _HASHES_AT_ONCE)}:
+            unseen = [key for key in some if key not in seen]
+            seen.update(unseen)
+            known = self._cached(unseen)
+            new += len(unseen) - len(known)
+            self._first_texts = self._first_texts or list(some.values())
+        self._say(new, len(seen) - new)
+
+    def answers(self, texts: Sequence[str]) -> list[Answer]:
+        hashes = [text_hash(text) for text in texts]
+        with self._turn:
+            # A caller asks for the same texts' failures, scores and decisions in turn.
+            if not all(key in self._recent for key in hashes):
+                self._recent = self._fetch(dict(zip(hashes, texts, strict=True)))
+            return [self._recent[key] for key in hashes]
+
+    def example(self) -> Answer:
+        """An answer that shows the model's labels. If it must ask, it asks of the run's texts."""
+        with self._turn:
+            self._example = self._example or (None if self._refresh else self._earlier)
+            for texts in (self._first_texts[: self._size], self._first_texts, [_HARMLESS]):
+                if self._example is None:
+                    self.answers(texts)
+            if self._example is None:
+                raise self._answers_nothing()
+            return self._example
+
+    def usage(self) -> dict[str, object]:
+        record = self._record
+        oldest = datetime.fromtimestamp(record.oldest, UTC) if record.cached else None
+        return {
+            "answered_by": sorted(filter(None, record.versions)),
+            "calls": self.client.calls,
+            "texts_sent": record.sent,
+            "texts_cached": len(record.cached),
+            "oldest_answer": oldest and oldest.isoformat(timespec="seconds"),
+        }
+
+    def warnings(self) -> list[str]:
+        record, again = self._record, both_spellings("--refresh")
+        versions = {name: number for name, number in record.versions.items() if name}
+        earlier = self._earlier.version if self._earlier else ""
+        changed, notes = f"{self.name} has changed under its name", []
+        if len(versions) > 1:
+            mix = listing(f"{name} ({number:,})" for name, number in versions.items())
+            notes.append(f"{changed}, so these answers mix: {mix}. Ask again with {again}.")
+        elif earlier and versions and earlier not in versions and record.sent:
+            notes.append(f"{changed}: it was {earlier}, and is now {listing(versions)}.")
+        if record.moved:
+            notes.append(
+                f"{self.name} now answers {counted(record.moved, 'text')} differently: it has "
+                "changed, or does not repeat itself."
+            )
+        if record.cached:
+            notes.append(
+                f"{counted(len(record.cached), 'answer')} of {self.name} came from the cache, and "
+                f"the oldest is {_age(self._started - record.oldest)} old. To ask again, "
+                f"pass {again}."
+            )
+        return notes
+
+    @property
+    def _size(self) -> int:
+        return self._batch_size or self.api.batch_size
+
+    def _say(self, new: int, cached: int) -> None:
+        self._is_announced = True
+        if not new:
+            return
+        limit, calls = self.client.limit, math.ceil(new / self._size)
+        message = (
+            f"Sending {counted(new, 'text')} to {self.client.endpoint.host} for {self.name}, in "
+            f"about {counted(calls, 'request')}. The cache has {cached:,} more."
+        )
+        if limit.most is not None and limit.made + calls > limit.most:
+            message += f" {option('--max-calls', limit.most)} will stop it before the end."
+        # Texts are about to leave the machine, at a price, so even the library says so.
+        print(message, file=sys.stderr, flush=True)
+
+    def _cached(self, hashes: Sequence[bytes]) -> dict[bytes, Answer]:
+        since = self._started if self._refresh else 0
+        return {key: each for key, each in self._cache.get(hashes).items() if each.asked >= since}
+
+    def _fetch(self, texts: dict[bytes, str]) -> dict[bytes, Answer]:
+        found, record = self._cached(list(texts)), self._record
+        for key, answer in found.items():
+            if answer.asked < self._started and key not in record.cached:
+                record.cached.add(key)
+                record.oldest = min(record.oldest, answer.asked)
+                record.versions[answer.version] += 1
+        if waiting := deque(text for key, text in texts.items() if key not in found):
+            if not self._is_announced:
+                self._say(len(waiting), len(found))
+            self._send(waiting, found)
+        self._example = self._example or _typical(found.values())
+        return found
+
+    def _send(self, waiting: deque[str], found: dict[bytes, Answer]) -> None:
+        stopping = self.client.stopping
+        stopping.clear()
+
+        def ask_next(deliver: _Deliver) -> bool:
+            with self._lock:
+                batch = [waiting.popleft() for _ in range(min(self._size, len(waiting)))]
+            if batch:
+                self._ask(batch, deliver)
+            return bool(waiting)
+
+        with step(f"Asking {self.client.endpoint.host}", len(waiting)) as advance:
+
+            def keep(answers: Mapping[str, Answer]) -> None:
+                found.update(self._stored(answers))
+                advance(len(answers))
+                self._require_verdicts()
+
+            if not self._is_prepared:
+                self.api.prepare(self.client.send)
+                # The first request goes alone, so that a wrong key or name costs only that one.
+                ask_next(keep)
+                self._is_prepared = True
+            workers = min(self._concurrency, math.ceil(len(waiting) / self._size))
+            try:
+                _in_threads(ask_next, keep, workers, stopping)
+            finally:
+                # A thread that outlives Ctrl-C must find nothing more to send.
+                with self._lock:
+                    waiting.clear()
+
+    def _ask(self, texts: list[str], deliver: _Deliver) -> bool:
+        """Halve a batch until the text at fault stands alone. True if every text was taken."""
+        sendable = [text.encode(errors="replace").decode() for text in texts]
+        try:
+            answers = self.api.ask(self.client.send, sendable)
+        except (RejectedError, FailedError) as error:
+            if len(texts) == 1:
+                deliver({texts[0]: Answer(failure=self._blame_on_texts(error))})
+                return False
+            if isinstance(error, FailedError):
+                self._blame_on_texts(error)
+            half, done, all_taken = math.ceil(len(texts) / 2), 0, True
+            while batch := texts[done : done + min(half, self._size)]:
+                all_taken &= self._ask(batch, deliver)
+                done += len(batch)
+            if all_taken and isinstance(error, RejectedError):
+                self._batch_size = min(self._size, half)
+            return all_taken
+        self._takes_requests = True
+        deliver(dict(zip(texts, answers, strict=True)))
+        return True
+
+    def _blame_on_texts(self, error: InputError) -> str:
+        """Why the texts have no answer. Raises if a harmless text fares no better."""
+        is_rejection = isinstance(error, RejectedError)
+        reason = apis.reason_for(str(error))
+        if not (is_rejection and (reason or self._takes_requests)):
+            try:
+                self.api.ask(partial(self.client.send, retries=1), [_HARMLESS])
+            except (RejectedError, FailedError):
+                raise InputError(str(error)) from None
+            self._takes_requests = True
+        return reason or (apis.REJECTED if is_rejection else apis.FAILED)
+
+    def _stored(self, answers: Mapping[str, Answer]) -> dict[bytes, Answer]:
+        record, now, redacted = self._record, time.time(), self.client.endpoint.redacted
+        names = {each.version for each in answers.values()}
+        versions = {name: shorten(redacted(name), 200) for name in names}
+        new = {
+            text_hash(text): replace(each, asked=now, version=versions[each.version])
+            for text, each in answers.items()
+        }
+        if self._refresh:
+            earlier = self._cache.get(list(new))
+            record.moved += sum(_differ(each, new[key]) for key, each in earlier.items())
+        # The server may mend its own fault, so the next run asks again.
+        self._cache.put({key: each for key, each in new.items() if each.failure != apis.FAILED})
+        record.sent += len(new)
+        record.versions.update(each.version for each in new.values())
+        record.failures.update(each.failure for each in new.values() if each.failure)
+        return new
+
+    def _require_verdicts(self) -> None:
+        """A model that never gives a verdict would otherwise be paid for every text."""
+        record = self._record
+        has_none = record.failures.total() == record.sent and not (self._example or self._earlier)
+        if has_none and sum(record.failures[why] for why in _NO_VERDICT) >= _MOST_IN_VAIN:
+            raise self._answers_nothing()
+
+    def _answers_nothing(self) -> InputError:
+        failures = self._record.failures or Counter(
+            each.failure or "" for each in self._recent.values()
+        )
+        return InputError(
+            f"{self.name} has answered no text ({reasons_in_words(failures)}). {self.api.advice}"
+        )
+
+
+def _in_threads(
+    task: Callable[[_Deliver], bool], keep: _Deliver, workers: int, stopping: threading.Event
+) -> None:
+    """Repeat `task` until it gives False. This thread keeps the answers, so none waits for a disk.
+
+    After an error, the replies on their way are still kept. Ctrl-C does not wait for them, as it
+    would with a ThreadPoolExecutor.
+    """
+    inbox: queue.SimpleQueue[Mapping[str, Answer] | None] = queue.SimpleQueue()
+    errors: list[Exception] = []
+
+    @contextmanager
+    def stopping_on_error() -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            errors.append(error)
+            stopping.set()
+
+    def work() -> None:
+        with stopping_on_error():
+            while task(inbox.put):
+                pass
+        inbox.put(None)
+
+    try:
+        for _ in range(workers):
+            threading.Thread(target=copy_context().run, args=[work], daemon=True).start()
+        while workers:
+            arrived = [inbox.get(), *(inbox.get() for _ in range(inbox.qsize()))]
+            workers -= arrived.count(None)
+            with stopping_on_error():
+                keep({text: each for part in arrived for text, each in (part or {}).items()})
+    finally:
+        stopping.set()
+    if errors:
+        raise errors[0]
+
+
+def _typical(answers: Iterable[Answer]) -> Answer | None:
+    """The latest of those that have the most labels."""
+    whole = (answer for answer in answers if not answer.failure)
+    return max(whole, key=lambda answer: (len(answer.scores), answer.asked), default=None)
+
+
+def _differ(old: Answer, new: Answer) -> bool:
+    moves = (abs(score - new.scores.get(name, math.inf)) for name, score in old.scores.items())
+    decisions = [(each.failure, each.flagged, each.given) for each in (old, new)]
+    return decisions[0] != decisions[1] or max(moves, default=0) > _MOVED
+
+
+def _age(seconds: float) -> str:
+    for unit, length in (("day", 86_400), ("hour", 3_600), ("minute", 60)):
+        if seconds >= length:
+            return counted(int(seconds // length), unit)
+    return "under a minute"

@@ -1,0 +1,303 @@
+"""The user's choice of where groups come from, and the groups that the data itself names."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats, Ints
+from evenhand.data.groups import dialect, identity
+from evenhand.data.groups.lists import first_list, split_cells
+from evenhand.data.labels import truth_values, whole_number
+from evenhand.data.membership import UNKNOWN, Membership
+from evenhand.errors import InputError, listing, note_if_any, shorten
+from evenhand.io.table import Column, Table
+from evenhand.spelling import both_spellings, one_of, option
+
+MAX_GROUPS = 1000
+CROSS = " & "
+
+# How pandas and numpy write a missing value. "NA" and "None" can be real categories.
+_MISSING = ("nan", "NaN", "<NA>")
+_NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|\.\d+)(?:e[+-]?\d+)? ?%?", re.IGNORECASE)
+
+NOTICES = {"dialect": dialect.NOTICE, "identity": identity.NOTICE}
+
+_SOURCES = ("--group COLUMN", "--members COLUMN,COLUMN", "--infer dialect|identity")
+
+
+def from_categories(columns: Sequence[Column]) -> Membership:
+    """A group for each value or, with several columns, for each combination that occurs."""
+    warnings: list[str] = []
+    names, codes = _categories(columns[0], warnings)
+    for column in columns[1:]:
+        more_names, more_codes = _categories(column, warnings)
+        known = (codes != UNKNOWN) & (more_codes != UNKNOWN)
+        pairs, crossed = np.unique(
+            (codes * len(more_names) + more_codes)[known], return_inverse=True
+        )
+        firsts, seconds = np.divmod(pairs, len(more_names))
+        names = [names[a] + CROSS + more_names[b] for a, b in zip(firsts, seconds, strict=True)]
+        codes = np.full(len(codes), UNKNOWN)
+        codes[known] = crossed
+    if len(names) > MAX_GROUPS:
+        raise InputError(
+            f"{' and '.join(column.title for column in columns)} would make {len(names):,} groups, "
+            f"and at most {MAX_GROUPS:,} are supported. Choose a column of categories or, if its "
+            f"cells list several groups, pass it as {option('--members')}."
+        )
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(
+            f"Crossing these columns gives two groups one name: {listing(repeated)}. "
+            f'Respell the values that hold "{CROSS.strip()}".'
+        )
+    return replace(Membership.exclusive(names, codes), warnings=tuple(warnings))
+
+
+def from_members(columns: Sequence[Column]) -> Membership:
+    """A group for each column, holding the rows where it is true, or 0.5 or more.
+
+    One column alone may instead list each row's groups.
+    """
+    if len(columns) == 1:
+        columns = [columns[0].with_lists_as_text()]
+        if not are_marks(columns[0].distinct()[0]):
+            return _from_lists(columns[0])
+    names = [column.values.name for column in columns]
+    if len(set(names)) < len(names):
+        raise InputError(f"The member columns ({listing(names)}) repeat a name. List each once.")
+    shares = np.column_stack([_shares(column) for column in columns])
+    unknown = np.asarray(np.isnan(shares).all(axis=1))
+    return Membership.overlapping(names, shares >= 0.5, unknown=unknown)
+
+
+def are_marks(cells: Sequence[str]) -> bool:
+    """Whether a member column's distinct cells are yes, no and shares, and not names of groups."""
+    is_mark = [
+        bool(
+            _NUMBER.fullmatch(cell) or truth_values([cell]) or cell.lower() in ("y", "n", "t", "f")
+        )
+        for cell in cells
+    ]
+    # A stray word among 0 and 1 is a mistake to report, and not a third group.
+    is_listed = any(re.search(r"^[\[{]|[;|]|,.*,", cell) for cell in cells)
+    return all(is_mark) or (sum(is_mark) >= len(cells) / 2 and not is_listed)
+
+
+def _from_lists(column: Column) -> Membership:
+    cells, codes = column.distinct()
+    try:
+        listed = split_cells(cells)
+    except ValueError as error:
+        raise InputError(
+            f"{column.title} holds objects, such as {shorten(str(error))}. Pass "
+            f"{option('--members')} with a list of names, or with a field for each group, as in "
+            f'"{column.values.name}.NAME".'
+        ) from error
+    warnings: list[str] = []
+    spellings = sorted({name for names in listed for name in names}.difference(_MISSING))
+    names, places = _merged_spellings(spellings, column.title, warnings)
+    if len(names) > MAX_GROUPS:
+        raise InputError(
+            f"{column.title} lists {len(names):,} groups, and at most {MAX_GROUPS:,} are "
+            "supported. Choose a column that lists categories."
+        )
+    # The last row is for an empty cell, which lists no group.
+    matrix = np.zeros((len(cells) + 1, len(names)), dtype=bool)
+    for row, own in zip(matrix, listed, strict=False):
+        row[[places[name] for name in own if name in places]] = True
+    if not names:
+        return Membership((), matrix[:1], np.zeros(len(codes), dtype=np.int64), "members")
+    used, codes = np.unique(codes, return_inverse=True)
+    groups = Membership.overlapping(names, matrix[used]).take(codes)
+    return replace(groups, warnings=tuple(warnings))
+
+
+def rounded_shares(column: Column) -> pl.Series:
+    """A member column's cells, with each share between 0 and 1 as the 0 or 1 that it counts as."""
+    if column.values.dtype.is_integer() or column.values.dtype == pl.Boolean:
+        return column.values
+    cells = column.with_lists_as_text().strings()
+    share = (
+        cells.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    )
+    rounded = (share >= 0.5).cast(pl.Int8).cast(pl.String)
+    return rounded.zip_with(share.is_between(0, 1, "none").fill_null(False), cells)
+
+
+def _categories(column: Column, warnings: list[str]) -> tuple[list[str], Ints]:
+    names, codes = _one_a_row(column).distinct()
+    is_real = np.array([name not in _MISSING for name in names], dtype=bool)
+    if not is_real.all():
+        renumbered = np.append(np.where(is_real, np.cumsum(is_real) - 1, UNKNOWN), UNKNOWN)[codes]
+        rows = column.rows_among((renumbered == UNKNOWN) & (codes != UNKNOWN))
+        title = column.title.replace("{", "{{").replace("}", "}}")
+        warnings += note_if_any(title + ': "nan" or "<NA>" in {} means no group.', rows, "row")
+        names, codes = [name for name in names if name not in _MISSING], renumbered
+    if listed := first_list(names):
+        warnings.append(
+            f'{column.title} has cells that look like lists, such as "{shorten(listed)}", and each '
+            "is read as one group. To count a row in every group that it lists, pass the column as "
+            f"{both_spellings('--members')}."
+        )
+    merged, places = _merged_spellings(names, column.title, warnings)
+    return merged, np.array([*(places[name] for name in names), UNKNOWN])[codes]
+
+
+def _one_a_row(column: Column) -> Column:
+    """A group column, in a type that rows can be grouped by."""
+    try:
+        return replace(column, values=column.categories())
+    except InputError as error:
+        cells = column.with_lists_as_text().values
+        if cells.dtype != pl.String or not cells.str.starts_with("[").any():
+            raise
+        raise InputError(
+            f"{column.title} holds lists. To count a row in every group that it lists, pass the "
+            f"column as {option('--members')}."
+        ) from error
+
+
+def _merged_spellings(
+    spellings: Sequence[str], title: str, warnings: list[str]
+) -> tuple[list[str], dict[str, int]]:
+    """The groups' names, and each spelling's index among them.
+
+    1 and 1.0 are one group, as are the two encodings of é. Other likenesses earn a warning.
+    """
+    same: dict[str, list[str]] = {}
+    for spelling in spellings:
+        key = whole_number(spelling) or unicodedata.normalize("NFC", spelling)
+        same.setdefault(key, []).append(spelling)
+    groups = {min(each, key=len): each for each in same.values()}
+    names = sorted(groups)
+    similar: dict[object, list[str]] = {}
+    for name in names:
+        key = " ".join(unicodedata.normalize("NFKC", name).split()).casefold().rstrip(".,;")
+        is_number = re.fullmatch(r"\d{1,15}(?:\.\d+)?", key)
+        similar.setdefault(float(key) if is_number else key, []).append(name)
+    if alike := [name for each in similar.values() if len(each) > 1 for name in each]:
+        warnings.append(
+            f"{title} has groups that differ only in letter case, spacing, zeros, a final stop or "
+            f"Unicode form ({listing(alike)}). They are kept apart: spell them alike if they are "
+            "one group."
+        )
+    return names, {spelling: at for at, name in enumerate(names) for spelling in groups[name]}
+
+
+def _shares(column: Column) -> Floats:
+    spellings, codes = column.distinct()
+    # A column, or a chunk of it, may hold only the N of Y and N.
+    for pair in ((), ("y", "n"), ("t", "f")):
+        if (truths := truth_values([*spellings, *pair])) is not None:
+            return np.array([*truths[: len(spellings)], np.nan])[codes]
+    shares = column.numbers()
+    if len(outside := np.flatnonzero((shares < 0) | (shares > 1))):
+        raise InputError(
+            f"{column.place(outside[0])}: {shares[outside[0]]:g} is not between 0 and 1. A member "
+            f"column holds 0 and 1, or shares. For categories, use {option('--group')}."
+        )
+    return shares
+
+
+@dataclass(frozen=True)
+class Grouping:
+    group: tuple[str, ...] = ()
+    members: tuple[str, ...] = ()
+    infer: str | None = None
+    terms: Path | None = None
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.group, self.members, self.infer))) > 1:
+            raise InputError(f"Groups can come from one place. Pass {one_of(*_SOURCES)}.")
+        if self.infer not in (None, *NOTICES):
+            raise InputError(f'Cannot infer "{self.infer}". Infer dialect or identity.')
+        if self.terms and self.infer != "identity":
+            raise InputError(
+                f"{option('--terms')} lists identity terms. "
+                f"Pass {option('--infer', 'identity')} with it."
+            )
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.group + self.members
+
+    def require(self) -> None:
+        if not (self.columns or self.infer):
+            raise InputError(f"Say where the groups come from: pass {one_of(*_SOURCES)}.")
+
+    def of_table(self, table: Table, text: str) -> Membership:
+        if self.group:
+            return from_categories([table.column(name, "--group") for name in self.group])
+        if self.members:
+            return from_members([table.column(name, "--members") for name in self.members])
+        if self.infer:
+            return self.of_texts(table.column(text, "--text").texts())
+        return Membership.unknown(len(table))
+
+    def keys(self, table: Table, text: str) -> list[pl.Series]:
+        """Columns with few distinct values, from which `of_keys` tells each row's groups."""
+        if self.group:
+            return [_one_a_row(table.column(name, "--group")).values for name in self.group]
+        if self.members:
+            return [rounded_shares(table.column(name, "--members")) for name in self.members]
+        if not self.infer:
+            return []
+        groups = self.of_texts(table.column(text, "--text").texts())
+        listed = ["\n".join(compress(groups.names, pattern)) for pattern in groups.patterns]
+        key = pl.Series("groups", [*listed, None]).gather(groups.codes % (len(listed) + 1))
+        if groups.proportions is None:
+            return [key]
+        return [key, pl.Series("foreign", dialect.is_foreign(groups.proportions))]
+
+    def of_keys(self, keys: list[Column], rows: int) -> Membership:
+        if self.columns:
+            return (from_categories if self.group else from_members)(keys)
+        if not self.infer:
+            return Membership.unknown(rows)
+        key = keys[0].values
+        if self.infer == "dialect":
+            codes = key.cast(pl.Enum(dialect.DIALECTS)).to_physical().cast(pl.Int64)
+            is_foreign = keys[1].values.to_numpy()
+            return dialect.dialect_groups(
+                codes.fill_null(UNKNOWN).to_numpy(), is_foreign, keys[0].counts
+            )
+        names, listed = sorted(identity.read_terms(self.terms)), key.str.split("\n")
+        matrix = np.column_stack([listed.list.contains(name).to_numpy() for name in names])
+        return self._trimmed(Membership.overlapping(names, matrix, "identity"))
+
+    def of_texts(self, texts: list[str]) -> Membership:
+        if self.infer == "dialect":
+            return dialect.infer_dialect(texts)
+        return self._trimmed(identity.infer_identity(texts, identity.read_terms(self.terms)))
+
+    def _trimmed(self, found: Membership) -> Membership:
+        # The built-in list is long, and most data mentions little of it.
+        return found if self.terms else _without_empty_groups(found)
+
+
+def _without_empty_groups(groups: Membership) -> Membership:
+    occurs = groups.patterns.sum(axis=0) > 0
+    names = tuple(name for name, kept in zip(groups.names, occurs, strict=True) if kept)
+    return replace(groups, names=names, patterns=groups.patterns[:, occurs])
+
+
+def group_warnings(groups: Membership) -> list[str]:
+    notice = NOTICES.get(groups.source)
+    return [*groups.warnings, *([notice] if notice else [])]
+
+
+def require_two_groups(groups: Membership) -> None:
+    occupied = groups.padded_patterns[np.unique(groups.codes)].any(axis=0)
+    if occupied.sum() < 2:
+        found = listing(groups.names[at] for at in np.flatnonzero(occupied)) or "none"
+        raise InputError(
+            f"A gap lies between two or more groups, and the data has: {found}. "
+            + " ".join([*groups.warnings, "Choose another source of groups."])
+        )

@@ -1,0 +1,85 @@
+"""From a Page to one HTML file that runs nothing and fetches nothing."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup, escape
+
+from evenhand.report.charts.svg import Figure, wrappable
+from evenhand.report.page import TONES, Page, Section
+from evenhand.report.table import ReportTable, split_figure
+from evenhand.report.text import printable
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+_PACKAGE = "evenhand.report"
+_CELL_TONES: dict[str, str] = {**TONES, "✓": "good", "✗": "bad"}
+
+
+def render(page: Page) -> str:
+    style = files(_PACKAGE).joinpath("templates", "page.css").read_text(encoding="utf-8")
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    return _template().render(page=page, style=Markup(style), style_digest=digest)
+
+
+@cache
+def _template() -> "Template":
+    # Imported here, so that a command that writes no page starts sooner.
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader(_PACKAGE),
+        autoescape=True,
+        finalize=_shown,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "value_and_detail": _value_and_detail,
+        "tone": _tone,
+        "wrappable": wrappable,
+    }
+    return environment.get_template("page.html")
+
+
+def _shown(value: object) -> str:
+    """Escaping stops markup, but not the characters that reorder or hide what follows them."""
+    return value if isinstance(value, Markup) else printable(str(value))
+
+
+def _value_and_detail(cell: str) -> tuple[str, str]:
+    """A figure with its mark, and what can go under it in small type, such as its interval."""
+    value, rest = split_figure(cell)
+    mark, _, detail = rest.partition(" ")
+    return (value + mark, detail) if len(detail) > 1 else (cell, "")
+
+
+def _tone(cell: str) -> str:
+    return _CELL_TONES.get(cell.partition(" ")[0], "")
+
+
+def document_page(
+    title: str,
+    paragraphs: Sequence[str],
+    tables: Sequence[ReportTable],
+    figures: Sequence[str | Figure] = (),
+) -> str:
+    """A figure given as a string is SVG that a chart function drew, and goes in unescaped."""
+    drawn = [Figure("", Markup(each)) if isinstance(each, str) else each for each in figures]
+    section = Section("", paragraphs, drawn, tables, max_open_rows=100)
+    return render(Page(title, "", [section]))
+
+
+def notebook_view(page: str) -> str:
+    """The page in a frame, so that its styles and the notebook's stay apart."""
+    return (
+        f'<iframe sandbox title="evenhand report" srcdoc="{escape(page)}" width="100%" '
+        'height="720" style="border: 0"></iframe>'
+    )

@@ -1,0 +1,217 @@
+"""The tables of groups' rates that several reports share."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from evenhand.classifiers.calls import reasons_in_words
+from evenhand.data.groups.grouping import NOTICES
+from evenhand.errors import listing, shorten
+from evenhand.report.formats import SHORT_RATE_TITLES, TOO_SMALL, UNDEFINED, percent, rate_cell
+from evenhand.report.table import ReportTable, sentences
+from evenhand.stats.audit import Audit
+from evenhand.stats.counts import MIN_ROWS
+from evenhand.stats.harm import RATE_NAMES, Check
+from evenhand.stats.intervals import Estimate
+from evenhand.stats.next_steps import ROWS_OF
+from evenhand.stats.rates import GroupRates
+
+if TYPE_CHECKING:
+    from evenhand.stats.unanswered import Unanswered
+
+ALL_ROWS, IN_NO_GROUP = "All rows", "In no group"
+INTERVALS = "Brackets hold 95% intervals."
+BASELINE, NEW_MODEL, CONTROL = "Baseline", "New model", "Threshold control"
+RETRAINED = "Retrained control"
+
+
+def main_rates(audit: Audit) -> tuple[str, str]:
+    """The rate to compare groups on, and the one to read beside it."""
+    return ("fpr", "recall") if audit.gap_kind == "fpr" else ("accuracy", "f1")
+
+
+def worst_first(audit: Audit) -> list[str]:
+    """The groups from worst served to best. Small ones come after, as chance puts them on top."""
+    rate = main_rates(audit)[0]
+
+    def rank(name: str) -> tuple[int, float]:
+        estimate: Estimate | None = getattr(audit.groups[name], rate)
+        if estimate is None:
+            return 2, 0.0
+        is_small = rate in audit.groups[name].too_small
+        if rate == "fpr":
+            return is_small, -(estimate.low if is_small else estimate.value)
+        return is_small, estimate.high if is_small else estimate.value
+
+    return sorted(audit.groups, key=rank)
+
+
+def group_title(audit: Audit, name: str) -> str:
+    role = "over-flagged" if audit.minority_is_picked else "minority"
+    return f"{name} ({role})" if is_minority(audit, name) else name
+
+
+def minority_in_words(audit: Audit) -> str:
+    """A group that was picked for its FPR need not be a minority in any other sense."""
+    return "the over-flagged groups" if audit.minority_is_picked else "the minority"
+
+
+def extremes_in_words(audit: Audit, rate: str) -> str:
+    """Such as '6.4% in "north" and 0.7% in "south"', the worst first. Empty without two groups."""
+    values = {name: each.value for name, each in audit.estimates(rate).items()}
+    if (pair := audit.extremes(rate)) is None:
+        return ""
+    if len(set(values.values())) == 1:
+        return f"{percent(values[pair[0]])} in every group"
+    is_whole = {values[name] for name in pair} == {min(values.values()), max(values.values())}
+    both = " and ".join(f'{percent(values[name])} in "{shorten(name)}"' for name in pair)
+    return both if is_whole else f"{both} (leaving aside groups too small to judge)"
+
+
+def in_view(audit: Audit, limit: int, first: Collection[str | None] = ()) -> list[str]:
+    """Up to `limit` groups, worst first. The worst and best at both rates are always among them."""
+    extremes = {name for rate in main_rates(audit) for name in audit.extremes(rate) or ()}
+    order = worst_first(audit)
+    kept = set(sorted(order, key=lambda name: (name not in extremes, name not in first))[:limit])
+    return [name for name in order if name in kept]
+
+
+def is_minority(audit: Audit, name: str) -> bool:
+    # The rule picks a minority under either gap, but only the FPR gap rests on it.
+    return audit.gap_kind == "fpr" and name in audit.minority
+
+
+def left_out(shown: int, total: int, where: str = "the JSON report", first: str = "worst") -> str:
+    if shown >= total:
+        return ""
+    return f"{shown} of the {total:,} groups are shown, the {first} first; {where} has all."
+
+
+def rate_notes(groups: Iterable[GroupRates], rates: Sequence[str]) -> str:
+    """Explain the marks that these groups' cells carry."""
+    cells = [(group, rate) for group in groups for rate in rates]
+    is_small = any(rate in group.too_small for group, rate in cells)
+    has_design = any(group.effective_rows for group, _ in cells)
+    reasons = dict.fromkeys(
+        f"{SHORT_RATE_TITLES[rate]} is {UNDEFINED} where there are {group.undefined[rate]}."
+        for group, rate in cells
+        if rate in group.undefined
+    )
+    return sentences(too_small_note(has_design) if is_small else "", *reasons)
+
+
+def too_small_note(has_design: bool = False) -> str:
+    size = "an effective sample of " * has_design
+    return f"{TOO_SMALL} Too small to judge: it rests on {size}fewer than {MIN_ROWS} rows."
+
+
+def design_note(audit: Audit) -> str:
+    """How the rows were sampled, and what they are worth. Empty for a simple random sample."""
+    if not (design := audit.design):
+        return ""
+    parts = {
+        "the share that was labelled in each group and decision": design.partly_labelled,
+        "weights": design.weighted and not design.partly_labelled,
+        "strata": design.strata and not design.partly_labelled,
+        "clusters": design.clustered,
+    }
+    *others, last = (name for name, is_used in parts.items() if is_used)
+    rows, sizes = audit.overall.rows, audit.overall.effective_rows or {}
+    worth = " and ".join(
+        f"{sizes[rate]:,} {ROWS_OF[rate]} for the {RATE_NAMES[rate]}"
+        for rate in main_rates(audit)
+        if sizes.get(rate) and rate in ROWS_OF
+    )
+    labelled = f"{rows:,} of the {rows + design.unlabelled_rows:,} rows have a label."
+    return sentences(
+        f"The figures allow for {' and '.join(filter(None, [', '.join(others), last]))}.",
+        labelled if design.unlabelled_rows else "",
+        f"The effective sample is {worth}." if worth else "",
+    )
+
+
+def most_affected(before: Audit, checks: Sequence[Check], limit: int) -> list[str]:
+    """A group that the method harmed matters more than one that was badly served before."""
+    return in_view(before, limit, {check.group for check in checks if check.is_broken})
+
+
+def brief_change_table(
+    before: Audit, after: Audit, checks: Sequence[Check], limit: int
+) -> ReportTable:
+    audits, rates = (before, after), main_rates(before)
+    names = most_affected(before, checks, limit)
+    groups = side_by_side(audits, names)
+    rows = [
+        [title, *(rate_cell(each, rate, rate == rates[0]) for rate in rates for each in pair)]
+        for title, pair in groups
+    ]
+    header = [f"{SHORT_RATE_TITLES[rate]} {when}" for rate in rates for when in ("before", "after")]
+    note = sentences(
+        "FPR is the false positive rate." if "fpr" in rates else "",
+        INTERVALS,
+        design_note(before),
+        rate_notes((pair[0] for _, pair in groups), rates),
+        left_out(len(names), len(before.groups)),
+    )
+    return ReportTable("", ["Group", *header], rows, note)
+
+
+def side_by_side(audits: Sequence[Audit], names: list[str]) -> list[tuple[str, list[GroupRates]]]:
+    def title(name: str) -> str:
+        # A group that only the first model over-flags is no longer the one to look at.
+        is_still = all(is_minority(audit, name) for audit in audits)
+        return group_title(audits[0], name) if is_still else name
+
+    groups = [(title(name), [audit.groups[name] for audit in audits]) for name in names]
+    if audits[0].groups and audits[0].ungrouped:
+        groups.append((IN_NO_GROUP, [audit.in_no_group for audit in audits]))
+    return [*groups, (ALL_ROWS, [audit.overall for audit in audits])]
+
+
+def group_notice(warnings: Sequence[str]) -> str:
+    """What inferred groups do and do not mean. It stands beside them, not among the warnings."""
+    return " ".join(warning for warning in warnings if warning in NOTICES.values())
+
+
+def without_notice(warnings: Sequence[str]) -> list[str]:
+    return [warning for warning in warnings if warning not in NOTICES.values()]
+
+
+def terms_in_words(audit: Audit) -> str:
+    """What "flagged", and the mark beside a group's name, mean for these rows."""
+    if audit.gap_kind != "fpr":
+        return ""
+    labels = listing(f'"{label}"' for label in audit.scheme.positive)
+    minority = (
+        '"Over-flagged" marks the groups that were picked for being wrongly flagged most often. '
+        "The gap sets them against the rest."
+        if audit.minority_is_picked
+        else '"Minority" marks the groups that you named. The gap sets them against the rest.'
+    )
+    return sentences(
+        f"A text should be flagged if its label is {labels}.", minority if audit.minority else ""
+    )
+
+
+def unanswered_tables(found: "Unanswered | None", limit: int) -> list[ReportTable]:
+    """One table, with the most refused group first, if a hosted model left any row unanswered."""
+    if not (found and found.overall.rows):
+        return []
+    by_share = sorted(found.groups.items(), key=lambda pair: -pair[1].rows / max(pair[1].asked, 1))
+    titled = by_share[:limit]
+    titled += [(IN_NO_GROUP, found.in_no_group)] * bool(found.groups and found.in_no_group.asked)
+    rows = [
+        [
+            title,
+            f"{each.rows:,} of {each.asked:,}",
+            UNDEFINED if each.share is None else percent(each.share.value),
+            reasons_in_words(each.reasons),
+        ]
+        for title, each in (*titled, (ALL_ROWS, found.overall))
+    ]
+    note = sentences(
+        "These rows are in no other figure.",
+        "The groups differ beyond noise." * found.is_uneven,
+        left_out(len(by_share[:limit]), len(by_share)),
+    )
+    header = ["Group", "No answer", "Share", "Reasons"]
+    return [ReportTable("Rows without an answer", header, rows, note)]

@@ -1,0 +1,155 @@
+"""Tables and findings in the terminal. A table fits the width without cutting a figure short."""
+
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.table import Table
+from rich.text import Text
+
+from evenhand.report.page import Finding
+from evenhand.report.table import ReportTable, split_figure
+from evenhand.report.text import printable
+
+_GUTTER = 2
+_MIN_TEXT_WIDTH = 14
+_RULED_HEADER = box.Box("    \n    \n ── \n    \n    \n    \n    \n    \n")
+_WIDTH = 80
+MAX_TERMINAL_ROWS = 20
+_STYLES = {"good": "bold green", "bad": "bold red", "unsure": "bold yellow", "neutral": "bold"}
+
+
+@dataclass(frozen=True)
+class _Column:
+    title: str
+    cells: Sequence[str]
+    width: int
+    least_width: int
+    """Words and names may wrap down to this. Figures may not."""
+    is_figures: bool
+
+
+@dataclass(frozen=True)
+class TableView:
+    """Columns that do not fit go on in a further table, under the same row names."""
+
+    table: ReportTable
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        table = self.table
+        if table.title:
+            yield Text(printable(table.title), style="bold")
+        columns = [_column(table, at) for at in range(len(table.header))]
+        for number, part in enumerate(_parts(columns, options.max_width)):
+            if number:
+                yield Text()
+            yield _rich_table(_narrowed(part, options.max_width))
+        if table.note:
+            yield Text(printable(table.note), style="dim")
+
+
+def _column(table: ReportTable, at: int) -> _Column:
+    title, cells = printable(table.header[at]), [printable(cell) for cell in table.column(at)]
+    is_figures = table.holds_figures(at)
+    if is_figures:
+        cells = _aligned(cells)
+    width = _widest([title, *cells])
+    if is_figures:
+        least = max(_widest(cells), min(_widest(title.split()), _MIN_TEXT_WIDTH))
+    else:
+        least = min(_widest(" ".join([title, *cells]).split()), _MIN_TEXT_WIDTH)
+        least = max(least, min(_widest(cells), _MIN_TEXT_WIDTH))
+    return _Column(title, cells, width, least, is_figures)
+
+
+def _aligned(cells: Sequence[str]) -> list[str]:
+    """Line up the values by their last digit, whatever follows them."""
+    parts = [split_figure(cell) for cell in cells]
+    width = _widest([value for value, _ in parts])
+    return [value.rjust(width) + rest for value, rest in parts]
+
+
+def _widest(texts: Sequence[str]) -> int:
+    return max([1, *map(cell_len, texts)])
+
+
+def _parts(columns: list[_Column], room: int) -> Iterator[list[_Column]]:
+    part = columns[:1]
+    for column in columns[1:]:
+        needed = sum(each.least_width + _GUTTER for each in part) + column.least_width
+        if needed > room and len(part) > 1:
+            yield part
+            part = columns[:1]
+        part.append(column)
+    yield part
+
+
+def _narrowed(columns: list[_Column], room: int) -> list[_Column]:
+    """Take width from long headings first, then from whichever text has most to spare."""
+    widths = [column.width for column in columns]
+    room -= _GUTTER * (len(columns) - 1)
+    if sum(widths) > room:
+        widths = [column.least_width if column.is_figures else column.width for column in columns]
+    for _ in range(sum(widths) - room):
+        spare = [
+            (width > max(column.least_width, _widest(column.cells)), width - column.least_width)
+            for column, width in zip(columns, widths, strict=True)
+        ]
+        at = spare.index(max(spare))
+        if not spare[at][1]:
+            break
+        widths[at] -= 1
+    return [replace(column, width=width) for column, width in zip(columns, widths, strict=True)]
+
+
+def _rich_table(columns: list[_Column]) -> Table:
+    grid = Table(box=_RULED_HEADER, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for column in columns:
+        grid.add_column(Text(column.title), width=column.width, overflow="fold")
+    indents = [max(c.width - _widest(c.cells), 0) if c.is_figures else 0 for c in columns]
+    for row in zip(*(column.cells for column in columns), strict=True):
+        grid.add_row(*(Text(" " * n + cell) for n, cell in zip(indents, row, strict=True)))
+    return grid
+
+
+def table_view(table: ReportTable) -> RenderableType:
+    return TableView(table)
+
+
+def as_text(renderable: RenderableType) -> str:
+    """The same 80 plain columns, whatever terminal or notebook the process runs in."""
+    output = io.StringIO()
+    console = Console(
+        file=output, width=_WIDTH, color_system=None, force_jupyter=False, legacy_windows=False
+    )
+    console.print(renderable)
+    return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
+
+
+def tables_and_verdict(
+    tables: list[ReportTable], finding: Finding, details: Sequence[str] = ()
+) -> RenderableType:
+    """The notice, the tables, the finding, any lines of detail, and last the next steps."""
+    verdict = Text(printable(finding.sentence))
+    verdict.stylize(_STYLES[finding.tone], 0, len(finding.label))
+    blocks: list[Sequence[RenderableType]] = [
+        [Text(printable(finding.notice), "bold yellow")] if finding.notice else [],
+        *([TableView(table)] for table in tables),
+        [verdict],
+        [Text(printable(line)) for line in details if line],
+        [steps_view(finding.next_steps)] if finding.next_steps else [],
+    ]
+    parts = [part for block in blocks if block for part in (Text(), *block)]
+    return Group(*parts[1:])
+
+
+def steps_view(steps: Sequence[str]) -> RenderableType:
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column()
+    grid.add_column(overflow="fold")
+    for number, step in enumerate(steps, 1):
+        grid.add_row(f"{number}.", Text(printable(step)))
+    return Group(Text("Next steps", "bold"), grid)

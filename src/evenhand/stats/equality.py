@@ -1,0 +1,253 @@
+"""Whether groups' rates differ at all, and by how much at most.
+
+A simple random sample is counted. One with a design goes by each group's effective sample size.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from evenhand.arrays import Bools, Floats
+from evenhand.stats.counts import GROUPS, ContingencyTable, batch_sizes
+from evenhand.stats.effective import EffectiveRates
+from evenhand.stats.intervals import (
+    ALPHA,
+    FEW_AMONG_MANY_RATES,
+    FEW_FOR_ONE_RATE,
+    Estimate,
+    cautious_bounds,
+    ratio,
+)
+
+_PERMUTATIONS = 1999
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One yes-or-no outcome among some rows, for the groups that have any of those rows."""
+
+    members: Floats
+    """Cells × groups, as 0 and 1."""
+    rows: Floats
+    events: Floats
+    names: tuple[str, ...]
+    effective: EffectiveRates | None = None
+    """Under a design, the same groups' rates and what they are worth."""
+
+    @classmethod
+    def of(cls, table: ContingencyTable, among: Bools, is_event: Bools, rate: str | int) -> Self:
+        members, effective = table.members[among, GROUPS], None
+        if table.design:
+            is_defined = ~np.isnan(table.effective(rate).rates[GROUPS])
+            members = members & is_defined
+            effective = table.effective(rate).take(np.flatnonzero(is_defined))
+        grouped = members.any(axis=1)
+        rows = table.counts[among][grouped]
+        occupied = members[grouped][:, members.any(axis=0)]
+        names = tuple(table.names[at] for at in np.flatnonzero(members.any(axis=0)))
+        events = rows * is_event[among][grouped]
+        return cls(occupied.astype(np.float64), rows, events, names, effective)
+
+    @classmethod
+    def false_positives(cls, table: ContingencyTable) -> Self:
+        flagged = table.scheme.flagged
+        return cls.of(table, ~flagged[table.labels], flagged[table.predictions[:, 0]], "fpr")
+
+    @classmethod
+    def true_positives(cls, table: ContingencyTable) -> Self:
+        flagged = table.scheme.flagged
+        return cls.of(table, flagged[table.labels], flagged[table.predictions[:, 0]], "recall")
+
+    @classmethod
+    def correct(cls, table: ContingencyTable, label: int) -> Self:
+        return cls.of(table, table.labels == label, table.predictions[:, 0] == label, label)
+
+    @property
+    def is_comparable(self) -> bool:
+        return bool(self.members.shape[1] >= 2)
+
+    def shared(self, counts: Floats) -> Floats:
+        """Groups × groups: how many of the counted rows each pair has in common."""
+        return (self.members.T * counts) @ self.members
+
+    def sides(self, minority: Sequence[str]) -> tuple[Bools, Bools] | None:
+        """Which groups are the minority, and which the rest. None unless both have rows."""
+        inside = np.array([name in minority for name in self.names], dtype=bool)
+        return None if inside.all() or not inside.any() else (inside, ~inside)
+
+
+def contrast(outcomes: Outcomes, minority: Sequence[str]) -> Estimate | None:
+    """The mean rate of the minority's groups less that of the others, with Newcombe's interval.
+
+    Each side counts as one sample, of the size that its rows' weights make it worth. A prior for
+    each group would instead add up, and drag a side of many small groups towards 50%.
+    """
+    if not (sides := outcomes.sides(minority)):
+        return None
+    if effective := outcomes.effective:
+        shares = np.array([side / side.sum() for side in sides])
+        means = [_effective_mean(each, effective) for each in shares]
+        weights = shares / np.sqrt(effective.sizes.min(axis=0))
+        covariance = weights @ effective.correlation @ weights.T
+    else:
+        # What each cell's rows weigh in each side's mean rate.
+        sizes = outcomes.rows @ outcomes.members
+        weights = np.array([outcomes.members @ (side / side.sum() / sizes) for side in sides])
+        means = [_mean_rate(each, outcomes) for each in weights]
+        covariance = (weights * outcomes.rows) @ weights.T
+    (first, low, high), (second, other_low, other_high) = means
+    correlation = covariance[0, 1] / math.sqrt(covariance[0, 0] * covariance[1, 1])
+    below = _combined(first - low, other_high - second, correlation)
+    above = _combined(high - first, second - other_low, correlation)
+    return Estimate(first - second, float(first - second - below), float(first - second + above))
+
+
+def _mean_rate(weights: Floats, outcomes: Outcomes) -> tuple[float, float, float]:
+    """A weighted rate and its bounds, from its effective sample size."""
+    rate, size = min(float(weights @ outcomes.events), 1.0), 1 / (weights**2 @ outcomes.rows)
+    # A rate that rests on an event in a tiny group is worth fewer rows still (Fay and Feuer, 1997).
+    sizes = np.array(
+        [
+            min(size, (weights @ counts) / (weights**2 @ counts)) if weights @ counts else size
+            for counts in (outcomes.events, outcomes.rows - outcomes.events)
+        ]
+    )
+    low, high = cautious_bounds(rate * sizes, sizes, ALPHA / 2, FEW_FOR_ONE_RATE)
+    return rate, float(low[0]), float(high[1])
+
+
+def _effective_mean(shares: Floats, effective: EffectiveRates) -> tuple[float, float, float]:
+    """As `_mean_rate`, from each group's share of the mean and its effective sizes."""
+    rate = min(float(shares @ effective.rates), 1.0)
+    weights = shares / np.sqrt(effective.sizes)
+    sizes = 1 / (weights @ effective.correlation * weights).sum(axis=1)
+    parts = np.array([effective.rates, 1 - effective.rates])
+    sizes = np.fmin(sizes, ratio(parts @ shares, (parts * weights**2).sum(axis=1)))
+    low, high = cautious_bounds(rate * sizes, sizes, ALPHA / 2, FEW_FOR_ONE_RATE)
+    return rate, float(low[0]), float(high[1])
+
+
+def _combined(first: Floats | float, second: Floats | float, correlation: Floats | float) -> Floats:
+    """How far a difference can be off, from how far each of its two rates can."""
+    return np.asarray(
+        np.sqrt(np.maximum(first**2 + second**2 - 2 * correlation * first * second, 0))
+    )
+
+
+def spread(outcomes: Outcomes, alpha: float) -> Estimate | None:
+    """The highest rate less the lowest, from Newcombe's intervals for every pair at once.
+
+    Resampling the spread itself would never reach zero, however equal the groups were.
+    """
+    if not outcomes.is_comparable:
+        return None
+    tail = alpha / (len(outcomes.names) * (len(outcomes.names) - 1))
+    if effective := outcomes.effective:
+        rates, correlation = effective.rates, effective.correlation
+        low, high = effective.bounds(tail, FEW_AMONG_MANY_RATES)
+    else:
+        rows, events = outcomes.shared(outcomes.rows), outcomes.shared(outcomes.events)
+        sizes, correct = np.diag(rows), np.diag(events)
+        rates = correct / sizes
+        low, high = cautious_bounds(correct, sizes, tail)
+        covariance = events * (1 - np.add.outer(rates, rates)) + rows * np.outer(rates, rates)
+        scale = np.sqrt(np.outer(correct * (1 - rates), correct * (1 - rates)))
+        correlation = np.divide(covariance, scale, out=np.eye(len(rates)), where=scale > 0)
+    slack = _combined((rates - low)[:, None], (high - rates)[None, :], correlation)
+    lowest = (np.subtract.outer(rates, rates) - slack)[~np.eye(len(rates), dtype=bool)]
+    # The upper bound of a − b is minus the lower bound of b − a.
+    return Estimate(float(np.ptp(rates)), float(max(lowest.max(), 0)), float(-lowest.min()))
+
+
+def equal_rates_p_value(strata: list[Outcomes], minority: Sequence[str] = ()) -> float | None:
+    """A permutation test that, within each stratum, all groups have one rate.
+
+    The statistic is Pearson's, extended to groups that share rows. Permuting keeps it valid for
+    tiny groups, where the chi-squared approximation is not.
+
+    Many small groups would drown out one large contrast, so a `minority` that was chosen
+    beforehand is also tested against the rest. The lesser of the two p-values is then judged
+    against its own permutations, so that the tests share one error rate (Westfall and Young).
+    """
+    strata = [stratum for stratum in strata if stratum.is_comparable]
+    if not strata:
+        return None
+    random = np.random.default_rng(0)
+    rates, statistics = zip(*(_under_the_null(each, random) for each in strata), strict=True)
+    p_values = _upper_tails(np.sum(statistics, axis=0))
+    if sides := strata[0].sides(minority):
+        differences = np.subtract(*(rates[0][:, side].mean(axis=1) for side in sides))
+        two_sided = 2 * np.minimum(_upper_tails(differences), _upper_tails(-differences))
+        p_values = _upper_tails(-np.minimum(p_values, two_sided))
+    return float(p_values[0])
+
+
+def _under_the_null(outcomes: Outcomes, random: np.random.Generator) -> tuple[Floats, Floats]:
+    """The groups' rates and Pearson's statistic: as observed, and then as if groups were equal."""
+    if outcomes.effective:
+        return _simulated(outcomes.effective, random)
+    rates = _permuted_rates(outcomes, random)
+    return rates, _pearson(outcomes, rates)
+
+
+def _simulated(effective: EffectiveRates, random: np.random.Generator) -> tuple[Floats, Floats]:
+    """Rows with a design cannot be permuted, so each group is drawn as a binomial sample.
+
+    That is of rows as they were sampled, where events may be commoner than in the traffic: a
+    weighted rate of a few rows is biased, and their count is not. The draws are ordered to have the
+    groups' correlation (Iman and Conover). In place of rates, it gives their shifts in log odds.
+    """
+    rates, tilt = effective.rates, effective.steps[1] / effective.steps[0]
+
+    def as_sampled(rate: Floats | float) -> Floats:
+        return np.asarray(tilt * rate / (1 - rate + tilt * rate))
+
+    both = effective.sizes * (1 - rates + tilt * rates) ** 2 / tilt
+    low, high = 1e-9, 1 - 1e-9
+    for _ in range(40):
+        pooled = (low + high) / 2
+        sizes, chances = np.where(rates > pooled, both[0], both[1]), as_sampled(pooled)
+        low, high = (pooled, high) if sizes @ (as_sampled(rates) - chances) > 0 else (low, pooled)
+    whole = np.maximum(np.ceil(sizes - 0.01), 1).astype(np.int64)
+    shape = _PERMUTATIONS, len(sizes)
+    drawn = np.sort(np.asarray(random.binomial(whole, chances, shape)) / whole, axis=0) - chances
+    values, vectors = np.linalg.eigh(effective.correlation)
+    normal = random.standard_normal(shape) @ (vectors * values.clip(0) ** 0.5) @ vectors.T
+    drawn = np.take_along_axis(drawn, normal.argsort(axis=0).argsort(axis=0), axis=0)
+    spread = chances * (1 - chances)
+    shifts = np.vstack([as_sampled(rates) - chances, drawn * np.sqrt(whole / sizes)]) / spread
+    shifts -= np.average(shifts, axis=1, weights=sizes * spread, keepdims=True)
+    return shifts, shifts**2 @ (sizes * spread)
+
+
+def _permuted_rates(outcomes: Outcomes, random: np.random.Generator) -> Floats:
+    """Each group's rate as observed, and then under each permutation."""
+    rows, total = outcomes.rows.astype(int), int(outcomes.events.sum())
+    events = [outcomes.events @ outcomes.members] * (1 + _PERMUTATIONS)
+    if 0 < total < rows.sum():
+        events[1:] = [
+            random.multivariate_hypergeometric(rows, total, size) @ outcomes.members
+            for size in batch_sizes(_PERMUTATIONS, len(rows))
+        ]
+    return np.asarray(np.vstack(events) / (outcomes.rows @ outcomes.members))
+
+
+def _upper_tails(statistics: Floats) -> Floats:
+    """For each statistic, the share of them all that are as large or larger."""
+    return 1 - np.searchsorted(np.sort(statistics), statistics - 1e-9) / len(statistics)
+
+
+def _pearson(outcomes: Outcomes, rates: Floats) -> Floats:
+    pooled = outcomes.events.sum() / outcomes.rows.sum()
+    if pooled in (0, 1):
+        return np.zeros(len(rates))
+    shared = outcomes.shared(outcomes.rows)
+    sizes = np.diag(shared)
+    neighbours = np.diff(np.eye(len(sizes)), axis=0)
+    covariance = neighbours @ (shared / np.outer(sizes, sizes)) @ neighbours.T
+    steps = rates @ neighbours.T
+    precision = np.linalg.pinv(covariance * pooled * (1 - pooled), rcond=1e-12, hermitian=True)
+    return np.asarray((steps @ precision * steps).sum(axis=1))

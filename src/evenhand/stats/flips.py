@@ -1,0 +1,112 @@
+"""Who a new classifier would newly flag, and who no longer. It needs no labels."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from evenhand.arrays import Bools, Ints
+from evenhand.data.predictions import Predictions
+from evenhand.stats.counts import with_totals
+
+NEWLY, NO_LONGER = "newly_flagged", "no_longer_flagged"
+
+
+@dataclass(frozen=True)
+class FlipCounts:
+    """Counts of rows, whatever their weights."""
+
+    rows: int
+    newly_flagged: int
+    no_longer_flagged: int
+    newly_flagged_harmless: int | None
+    """New false positives. None without labels."""
+    no_longer_flagged_harmful: int | None
+    """New misses. None without labels."""
+
+
+@dataclass(frozen=True)
+class Example:
+    flip: str
+    """NEWLY or NO_LONGER."""
+    groups: list[str]
+    should_be_flagged: bool | None
+    row: int
+    """Its number, counted on through all the files."""
+    place: str = ""
+    text: str | None = None
+
+
+@dataclass(frozen=True)
+class Flips:
+    groups: dict[str, FlipCounts]
+    in_no_group: FlipCounts
+    overall: FlipCounts
+    examples: list[Example] = field(default_factory=list)
+    """The first row of each group, label and direction."""
+
+    @classmethod
+    def of(cls, before: Predictions, after: Predictions, has_labels: bool) -> Self:
+        """From two classifiers' predictions on the same rows, with any that await a label."""
+        pairs = [(before, after, has_labels)]
+        if before.unlabelled and after.unlabelled:
+            pairs.append((before.unlabelled, after.unlabelled, False))
+        totals = sum(_counts(*pair) for pair in pairs)
+        *groups, in_no_group, overall = (
+            FlipCounts(rows, newly, no_longer, *(wrong if has_labels else (None, None)))
+            for rows, newly, no_longer, *wrong in np.asarray(totals).tolist()
+        )
+        examples = [example for pair in pairs for example in _examples(*pair)]
+        named = dict(zip(before.groups.names, groups, strict=True))
+        return cls(named, in_no_group, overall, examples)
+
+    def to_dict(self) -> dict[str, Any]:
+        groups = {name: asdict(each) for name, each in self.groups.items()}
+        return {
+            "flips": {
+                name: {key: each[key] for key in (NEWLY, NO_LONGER)}
+                for name, each in groups.items()
+            },
+            "flip_details": {
+                "groups": groups,
+                "in_no_group": asdict(self.in_no_group),
+                "overall": asdict(self.overall),
+            },
+            "flip_examples": [asdict(example) for example in self.examples],
+        }
+
+
+def _directions(before: Predictions, after: Predictions) -> tuple[Bools, Bools]:
+    return after.flags & ~before.flags, before.flags & ~after.flags
+
+
+def _counts(before: Predictions, after: Predictions, has_labels: bool) -> Ints:
+    """(Groups + 2) × the fields of FlipCounts."""
+    groups, (newly, no_longer) = before.groups, _directions(before, after)
+    patterns = with_totals(groups.padded_patterns)
+    rows = np.ones(len(before)) if before.counts is None else before.counts
+    wrong = newly & ~before.is_positive & has_labels, no_longer & before.is_positive & has_labels
+    by_pattern = [
+        np.bincount(groups.codes % len(patterns), rows * chosen, len(patterns))
+        for chosen in (1, newly, no_longer, *wrong)
+    ]
+    return np.asarray(patterns.T @ np.column_stack(by_pattern), dtype=np.int64)
+
+
+def _examples(before: Predictions, after: Predictions, has_labels: bool) -> list[Example]:
+    rows = np.arange(len(before)) if before.rows is None else before.rows
+    members, is_positive = with_totals(before.groups.padded_patterns)[:, :-1], before.is_positive
+    found = []
+    for flip, is_flip in zip((NEWLY, NO_LONGER), _directions(before, after), strict=True):
+        for side in (False, True):
+            flipped = np.flatnonzero(is_flip & (is_positive == side))
+            flipped = flipped[np.argsort(rows[flipped])]
+            codes, firsts = np.unique(before.groups.codes[flipped], return_index=True)
+            earliest = {firsts[inside].min() for inside in members[codes].T if inside.any()}
+            found += [
+                Example(
+                    flip, before.groups.names_of(at), side if has_labels else None, int(rows[at])
+                )
+                for at in flipped[sorted(earliest)]
+            ]
+    return found

@@ -1,0 +1,168 @@
+"""Whether a new model is worse than the old one beyond noise, or past an absolute limit."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from evenhand.arrays import Floats
+from evenhand.data.predictions import Predictions
+from evenhand.errors import InputError
+from evenhand.spelling import option
+from evenhand.stats.audit import Audit
+from evenhand.stats.counts import MIN_ROWS, ConfusionCounts
+from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import (
+    ROUNDING,
+    Check,
+    HarmRules,
+    Limits,
+    Subject,
+    false_alarm_chances,
+    harm_checks,
+    require_shares,
+)
+from evenhand.stats.intervals import Estimate, from_draws
+from evenhand.stats.matching import Match
+
+_GAP_TAIL = 0.01
+
+
+@dataclass(frozen=True)
+class AbsoluteLimits:
+    """Absolute limits on the new model, as shares."""
+
+    max_gap: float | None = None
+    max_fpr: float | None = None
+
+    def __post_init__(self) -> None:
+        require_shares(self)
+
+
+@dataclass(frozen=True)
+class GateDecision:
+    failures: list[str]
+    within_noise: list[str]
+    """Regressions that are not significant."""
+    gaps: tuple[float, float]
+    """Before and after, with one minority for both."""
+    gap_rise: Estimate | None
+    checks: list[Check]
+    threshold_noise: list[str] = field(default_factory=list)
+    """Clear regressions at a matched threshold, which the noise of the matching could explain."""
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    @property
+    def doubts(self) -> list[str]:
+        """The name of `within_noise` in release 0.1.0."""
+        return self.within_noise
+
+
+def decide(
+    before: Predictions,
+    after: Predictions,
+    gap: Gap,
+    limits: Limits,
+    match: Match | None = None,
+    policies: int = 1,
+) -> GateDecision:
+    """Whether the new model is worse than the old one beyond noise.
+
+    `policies` is how many such decisions share the chance of a false alarm.
+    """
+    pair = gap.table(before, after)
+    # The minority comes from both models' mistakes together, so that it favours neither.
+    gap = gap.with_rule_minority(pair, steady=True)
+    observed, drawn = pair.confusion(), pair.bootstrap()
+    checks = harm_checks(pair, gap.kind, limits, drawn, policies)
+    old, new = (float(gap.size(each, pair.names)) for each in observed)
+
+    def rises(draws: list[ConfusionCounts]) -> Floats:
+        old_draws, new_draws = map(gap.size_draws, observed, draws, [pair.names] * 2)
+        return new_draws - old_draws
+
+    def has_grown(draws: Floats) -> bool:
+        return bool(new > old + ROUNDING and np.quantile(draws, _GAP_TAIL / policies) > 0)
+
+    growth = f"The gap grew from {100 * old:.1f} to {100 * new:.1f} points."
+
+    def regressions(checks: list[Check], is_wider: bool) -> list[str]:
+        return [_moved(check) for check in checks if check.beyond_noise] + [growth] * is_wider
+
+    rise = rises(drawn)
+    is_wider = has_grown(rise)
+    if is_wider and pair.design:
+        by_chance = np.quantile(gap.rises_by_chance(pair, drawn), 1 - _GAP_TAIL / policies)
+        is_wider = bool(new - old > by_chance)
+    failures = as_cut = regressions(checks, is_wider)
+    if match:
+        drawn = match.in_each_draw(drawn, pair.scheme)
+        rules = HarmRules(pair.names, pair.scheme.classes, gap.kind, limits, observed[0], pair)
+        tails = [each / policies for each in false_alarm_chances(rules.subjects)]
+        checks, rise = [*map(_rematched, checks, rules.excesses(*drawn).T, tails)], rises(drawn)
+        failures = regressions(checks, is_wider := is_wider and has_grown(rise))
+    within_noise = [_moved(check) for check in checks if check.is_broken and not check.beyond_noise]
+    within_noise += [growth] * (new > old + ROUNDING and not is_wider)
+    excused = [reason for reason in as_cut if reason not in failures]
+    change = from_draws(new - old, rise)
+    return GateDecision(failures, within_noise, (old, new), change, checks, excused)
+
+
+def _rematched(check: Check, excesses: Floats, tail: float) -> Check:
+    """A threshold's noise is far from normal, so the draws' own tail must clear the limit too."""
+    is_clear = np.quantile(excesses, tail) > ROUNDING
+    error = max(check.standard_error, float(excesses.std()))
+    return replace(check, beyond_noise=check.beyond_noise and bool(is_clear), standard_error=error)
+
+
+def past_absolute_limits(
+    predictions: Predictions, gap: Gap, audit: Audit, absolute_limits: AbsoluteLimits
+) -> list[str]:
+    """Each absolute limit that is broken. `audit` is the audit of `predictions`."""
+    table = gap.table(predictions)
+    (confusion,) = table.confusion()
+    sizes = confusion.support
+    if table.design:
+        sizes = np.column_stack([*map(table.effective_rows, range(len(table.scheme.classes)))])
+    large = confusion.only(sizes >= MIN_ROWS)
+    among_large = float(gap.with_rule_minority(table, steady=True).size(large, table.names))
+    past_gap = _past_max_gap(audit, among_large, absolute_limits.max_gap)
+    return _past_max_fpr(audit, absolute_limits.max_fpr) + past_gap
+
+
+def _moved(check: Check) -> str:
+    change = "rose" if check.rate == "fpr" else "fell"
+    return f"The {check.name} {change} from {check.before:.1%} to {check.after:.1%}."
+
+
+def _past_max_fpr(audit: Audit, limit: float | None) -> list[str]:
+    """A group that is too small to judge fails only if its whole interval is past the limit."""
+    if limit is None:
+        return []
+    if not audit.scheme.positive:
+        raise InputError(
+            f"{option('--max-fpr')} limits false positives. "
+            f"Name the flagged label with {option('--positive')}."
+        )
+    rates = [(Subject("fpr", "group", name), group) for name, group in audit.groups.items()]
+    rates += [
+        (Subject("fpr", "ungrouped"), audit.in_no_group),
+        (Subject("fpr", "overall"), audit.overall),
+    ]
+    return [
+        f"The {subject.name} is {group.fpr.value:.1%}, above the limit of {limit:.1%}."
+        for subject, group in rates
+        if group.fpr
+        and (group.fpr.low if "fpr" in group.too_small else group.fpr.value) > limit + ROUNDING
+    ]
+
+
+def _past_max_gap(audit: Audit, among_large: float, limit: float | None) -> list[str]:
+    """A gap that only the small groups take past the limit must be past it beyond noise."""
+    if limit is None or audit.gap is None or audit.gap.value <= limit + ROUNDING:
+        return []
+    if audit.gap.low <= limit and not among_large > limit + ROUNDING:
+        return []
+    return [f"The gap is {100 * audit.gap.value:.1f} points, above the limit of {100 * limit:.1f}."]

@@ -1,0 +1,173 @@
+"""Whether a new model is better than the baseline, from their predictions on the same rows."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from evenhand.data.predictions import Predictions
+from evenhand.stats.counts import ConfusionCounts, ContingencyTable
+from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import Check, Limits, harm_checks, paper_faults, paper_means
+from evenhand.stats.intervals import (
+    ALPHA,
+    Estimate,
+    about,
+    as_json,
+    from_draws,
+    growth_to_settle,
+    z_value,
+)
+
+Outcome = Literal["improved", "harmful", "unchanged", "inconclusive"]
+
+VERSION = 2
+"""Of the limits and their tests. Raise it when they change, and stored trials are run again."""
+
+_NOTHING = 1e-9
+_MOST_GROWTH = 100
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    viable: bool | None
+    """The obfuscation paper's rule, on point estimates."""
+    beats_threshold: bool | None
+    gap_fall: Estimate | None
+    """The baseline's gap less the new model's."""
+    lead_over_threshold: Estimate | None
+    """The threshold control's gap less the new model's."""
+    checks: list[Check]
+    more_rows: int | None
+    """About how many more test rows would settle an inconclusive outcome."""
+    reasons: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "outcome": self.outcome,
+            "viable": self.viable,
+            "beats_threshold": self.beats_threshold,
+            "reasons": self.reasons,
+            "gap_fall": as_json(self.gap_fall),
+            "lead_over_threshold": as_json(self.lead_over_threshold),
+            "more_rows": self.more_rows,
+            "checks": [check.to_dict() for check in self.checks],
+        }
+
+
+def judge(
+    before: Predictions,
+    after: Predictions,
+    gap: Gap,
+    limits: Limits,
+    control: Predictions | None = None,
+    kept: str = "",
+) -> Verdict:
+    """Judge a new model against the baseline, and against the threshold `control`.
+
+    `kept` says why the method returned the baseline itself, if it did.
+    """
+    pair = gap.table(before, after)
+    observed, drawn = pair.confusion(), pair.bootstrap()
+    checks = harm_checks(pair, gap.kind, limits, drawn)
+    fall = _fall(gap, pair.names, observed, drawn)
+    lead = None if control is None else gap_fall(gap.table(control, after), gap)
+    means = [paper_means(t.rate("fpr"), t.rate("f1"), gap, pair.names) for t in observed]
+    faults = paper_faults(*means)
+
+    broken = [check for check in checks if check.is_broken]
+    outcome: Outcome = "inconclusive"
+    if kept:
+        outcome = "unchanged"
+    elif any(check.beyond_noise for check in checks):
+        outcome = "harmful"
+    elif fall is not None and fall.low > 0 and not broken:
+        outcome = "improved"
+
+    reasons = [kept] if kept else [_gap_reason(fall), *_harm_reasons(broken)]
+    if lead is not None and not kept:
+        reasons.append(_control_reason(lead))
+    more_rows = None
+    if outcome == "inconclusive" and fall is not None and (broken or fall.high >= 0):
+        more_rows = rows_to_settle(round(pair.counts.sum()), fall, broken)
+        reasons.append(
+            f"About {more_rows:,} more test rows would settle it, if the changes are as measured."
+            if more_rows
+            else "The measured changes are too small to say how many more rows would settle it."
+        )
+    return Verdict(
+        outcome=outcome,
+        viable=None if faults is None else not faults,
+        beats_threshold=None if lead is None else lead.low > 0,
+        gap_fall=fall,
+        lead_over_threshold=lead,
+        checks=checks,
+        more_rows=more_rows,
+        reasons=reasons,
+    )
+
+
+def gap_fall(pair: ContingencyTable, gap: Gap) -> Estimate | None:
+    """The first model's gap less the second's, with a paired interval."""
+    return _fall(gap, pair.names, pair.confusion(), pair.bootstrap())
+
+
+def _fall(
+    gap: Gap, names: tuple[str, ...], observed: list[ConfusionCounts], drawn: list[ConfusionCounts]
+) -> Estimate | None:
+    first, second = (gap.size(each, names) for each in observed)
+    first_draws, second_draws = map(gap.size_draws, observed, drawn, [names] * 2)
+    return from_draws(float(first - second), first_draws - second_draws)
+
+
+def rows_to_settle(rows: int, change: Estimate | None, broken: list[Check]) -> int | None:
+    """About how many more rows would settle the nearest open question: a limit, or the gap.
+
+    None if the measured changes are too small for any likely number of rows to show.
+    """
+    questions = [(check.excess, check.standard_error, check.critical_z) for check in broken]
+    if change and change.low <= 0 <= change.high:
+        z = z_value(ALPHA / 2)
+        questions.append((change.value, (change.high - change.low) / (2 * z), z))
+    growth = [growth_to_settle(*each) for each in questions if abs(each[0]) > _NOTHING]
+    if not growth or min(growth) > _MOST_GROWTH:
+        return None
+    return about(max(rows * (min(growth) - 1), rows / 10))
+
+
+def _points(estimate: Estimate, sign: int = 1) -> str:
+    low, high = sorted((sign * 100 * estimate.low, sign * 100 * estimate.high))
+    return f"{sign * 100 * estimate.value:z.1f} points (95% interval {low:z.1f} to {high:z.1f})"
+
+
+def _gap_reason(fall: Estimate | None) -> str:
+    if fall is None:
+        return "The test rows have fewer than two groups to compare, so there is no gap to judge."
+    if abs(fall.value) < _NOTHING:
+        return "The gap did not change."
+    change = f"fell by {_points(fall)}" if fall.value >= 0 else f"grew by {_points(fall, -1)}"
+    is_clear = fall.low > 0 or fall.high < 0
+    return f"The gap {change}, which {'is beyond' if is_clear else 'could be'} noise."
+
+
+def _harm_reasons(broken: list[Check]) -> list[str]:
+    if not broken:
+        return ["No limit on harm is broken."]
+    return [
+        f"The {check.name} "
+        f"went from {check.before:.1%} to {check.after:.1%}, past its limit of {check.limit:.1%}, "
+        f"which {'is beyond' if check.beyond_noise else 'could be'} noise."
+        for check in sorted(broken, key=lambda check: not check.beyond_noise)
+    ]
+
+
+def _control_reason(lead: Estimate) -> str:
+    if lead.value == 0:
+        return "Simply moving the baseline's threshold gives the same gap."
+    if lead.low > 0:
+        finding = "It beats"
+    else:
+        finding = "It does worse than" if lead.high < 0 else "It is not shown to beat"
+    size = f"smaller by {_points(lead)}" if lead.value >= 0 else f"larger by {_points(lead, -1)}"
+    if abs(lead.value) < _NOTHING:
+        size = "the same"
+    return f"{finding} simply moving the baseline's threshold: its gap is {size}."
