@@ -9,7 +9,6 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import evenhand as api
-from evenhand.io import reader as chunks
 from evenhand.io.reader import read_table
 from evenhand.stats import counts
 from evenhand.workflows import tally, totals
@@ -52,7 +51,7 @@ def test_an_audit_ignores_row_order_and_chunking(evenhand, monkeypatch, seed, op
     log = log_of(seed)
     log.write_csv("whole.csv")
     whole = audited(evenhand, "whole.csv", *options.split())
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 3000)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "3000")
     assert audited(evenhand, "whole.csv", *options.split()) == whole
     shuffled = log.sample(fraction=1, shuffle=True, seed=seed)
     Path("parts").mkdir()
@@ -63,7 +62,7 @@ def test_an_audit_ignores_row_order_and_chunking(evenhand, monkeypatch, seed, op
 
 
 def test_a_streamed_audit_of_a_model_equals_the_one_in_memory(evenhand, monkeypatch, forum_run):
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 3000)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "3000")
     rows, model = pl.read_ndjson(forum_run / "test.jsonl"), forum_run / "model"
     streamed = audited(evenhand, forum_run / "test.jsonl", "--model", model, "--group", "group")
     held = api.audit(rows["label"], groups=rows["group"], model=model, texts=rows["text"])
@@ -88,7 +87,7 @@ def test_the_sample_of_texts_ignores_chunking(evenhand, monkeypatch):
     log_of(0).write_csv("log.csv")
     monkeypatch.setattr(tally, "MAX_TEXTS", 200)
     whole = audited(evenhand, "log.csv", "--pred", "pred")
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 3000)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "3000")
     assert audited(evenhand, "log.csv", "--pred", "pred") == whole
     assert 60 < whole["why"]["harmless_texts"] < 140
 
@@ -108,7 +107,7 @@ def test_groups_and_predict_ignore_chunking(evenhand, monkeypatch, forum_run, su
         return ended, [table.to_dicts() for table in tables]
 
     whole = results()
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 3000)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "3000")
     assert results() == whole
 
 
@@ -141,12 +140,12 @@ def test_a_column_of_ids_is_refused_before_a_late_fault_is_reached(
     evenhand, monkeypatch, options, message
 ):
     Path("log.csv").write_text(log_of(0, 6000).write_csv() + '"unclosed\n')
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 50_000)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "50000")
     assert message in evenhand("audit", "log.csv", *options.split(), status=2).err
 
 
 def test_groups_of_chunks_that_mention_nobody_or_hold_no_member(evenhand, monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 200)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "200")
     Path("log.csv").write_text("text,deaf\n" + "hello,N\n" * 99 + "a muslim,Y\n")
     evenhand("groups", "log.csv", "--infer", "identity", "--out", "found.csv")
     evenhand("groups", "log.csv", "--members", "deaf", "--out", "named.csv")
@@ -168,7 +167,7 @@ def test_a_part_without_the_group_key_is_ungrouped_and_a_nested_key_is_no_column
 
 
 def test_types_that_only_a_late_chunk_settles(evenhand, monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 200)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "200")
     early, late = '{"g": "a", "share": 0, "ids": []}\n', '{"g": "b", "share": 0.5, "ids": [1]}\n'
     Path("log.jsonl").write_text(early * 30 + late * 30)
     evenhand("groups", "log.jsonl", "--group", "g", "--out", "out.parquet")
@@ -215,7 +214,7 @@ def test_members_are_counted_across_shards_that_spell_them_differently(evenhand,
 def test_too_many_combinations_of_members_are_refused_before_the_end(evenhand, monkeypatch):
     log, members = members_log(6000)
     Path("log.csv").write_text(log.write_csv() + '"unclosed\n')
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 20_000)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "20000")
     monkeypatch.setattr(totals, "MAX_PATTERNS", 63)
     refused = evenhand("audit", "log.csv", "--score=score", "--members", members, status=2)
     assert "6 member columns occur in more than 63 combinations" in refused.err

@@ -7,8 +7,6 @@ import polars as pl
 import pytest
 from stand_ins import CUT_OFF, Reply, completion, score
 
-from evenhand.io import reader
-
 JUDGE = "chat:judge,policy=policy.txt"
 
 
@@ -36,7 +34,7 @@ def run(evenhand, rows):
 
 
 def test_an_audit_leaves_refusals_out_and_reports_them_by_group(run, rows, server, monkeypatch):
-    monkeypatch.setattr(reader, "CHUNK_BYTES", 1000)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "1000")
     said, report = run("audit", f"--model {JUDGE}")
     harmless = rows.filter(~pl.col("text").str.contains("odd"), town="north", label=0)
     north, flags = report["groups"]["north"], harmless["old"] > 0.5

@@ -14,7 +14,6 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from evenhand.errors import InputError, merged
-from evenhand.io import reader as chunks
 from evenhand.io.reader import Shard, Wanted, read_chunks, read_table
 from evenhand.io.stacking import stacked
 from evenhand.io.table import MAX_NESTING, MAX_TEXT
@@ -36,7 +35,7 @@ TEXTS = st.lists(
 
 @pytest.fixture(autouse=True)
 def _small_chunks(monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 200)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "200")
 
 
 def in_chunks(path):
@@ -185,7 +184,7 @@ def test_the_chunk_size_changes_nothing(tmp_path, monkeypatch, write, seed):
     wanted = Wanted(["label"], draw.choice([[], ["text"]]), keeps_others=draw.random() < 0.5)
     outcomes = []
     for size in (2**20, draw.randint(20, 60), draw.randint(61, 300)):
-        monkeypatch.setattr(chunks, "CHUNK_BYTES", size)
+        monkeypatch.setenv("EVENHAND_CHUNK_BYTES", str(size))
         outcomes.append(outcome(path, wanted))
     assert outcomes[0] == outcomes[1] == outcomes[2]
 
@@ -220,7 +219,7 @@ def test_a_row_is_kept_for_a_cell_in_a_column_that_is_not_read(tmp_path):
 
 
 def test_a_large_quoted_file_matches_the_csv_module(tmp_path, monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 700_000)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "700000")
     draw = random.Random(0)
     rows = [("".join(draw.choices(PIECES, k=20)), str(number)) for number in range(20_000)]
     with (path := tmp_path / "rows.csv").open("w", newline="", encoding="utf-8") as file:

@@ -10,7 +10,6 @@ import pytest
 import xlsxwriter
 
 from evenhand.errors import InputError
-from evenhand.io import reader
 from evenhand.io.reader import read_table
 from evenhand.io.table import as_frame
 
@@ -18,7 +17,7 @@ from evenhand.io.table import as_frame
 @pytest.mark.parametrize("size", [16, 2**20])
 @pytest.mark.parametrize("delimiter", ",\t")
 def test_backslash_escapes_are_read(tmp_path, monkeypatch, size, delimiter):
-    monkeypatch.setattr(reader, "CHUNK_BYTES", size)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", str(size))
     cells = [r'"x,\\"', r"C:\\new", r'"a \"b\", c"', '"long first line\n\\"two\\"\nthree"', '""']
     lines = [f"text{delimiter}label", *(f"{cell}{delimiter}1" for cell in cells)]
     (path := tmp_path / "part-0.csv").write_text("\n".join(lines))

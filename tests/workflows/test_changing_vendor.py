@@ -11,7 +11,6 @@ from stats.matched_gate import CASES, pass_rates
 
 import evenhand as api
 from evenhand import InputError
-from evenhand.io import reader
 
 SCORES = {"before_scores": "old", "after_scores": "new", "before_threshold": 0.7}
 
@@ -96,7 +95,7 @@ def test_a_model_is_matched_as_its_scores_are(log):
 
 
 def test_shards_and_chunks_give_the_same_result_and_the_right_examples(evenhand, log, monkeypatch):
-    monkeypatch.setattr(reader, "CHUNK_BYTES", 8000)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "8000")
     Path("log").mkdir()
     parts = {"log/1.csv": log[:40], "log/2.csv": log[40:]}
     for name, part in parts.items():

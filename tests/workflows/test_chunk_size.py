@@ -6,7 +6,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import evenhand
-from evenhand.io import reader
 from evenhand.workflows import tally
 
 ROW = st.fixed_dictionaries(
@@ -47,5 +46,5 @@ def test_any_chunk_size_gives_the_same_reports(tmp_path, suffix, rows, size, mos
         patch.setattr(tally, "MAX_SCORES", most_kept)
         patch.setattr(tally, "MAX_TEXTS", most_kept)
         whole = reports(path)
-        patch.setattr(reader, "CHUNK_BYTES", size)
+        patch.setenv("EVENHAND_CHUNK_BYTES", str(size))
         assert reports(path) == whole

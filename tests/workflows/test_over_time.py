@@ -9,7 +9,6 @@ from reports.markup import parse
 
 import evenhand
 from evenhand.errors import InputError
-from evenhand.io import reader
 
 OPTIONS = {"y_pred": "flagged", "groups": "town", "times": "day"}
 WEEKS = ["2024-01-01", "2024-01-08", "2024-01-15", "2024-01-22", "2024-01-29", "2024-02-05"]
@@ -80,7 +79,7 @@ def test_a_falling_rate_is_no_alarm(log):
 def test_the_command_settles_day_and_month_across_chunks_and_files(
     evenhand, log, audited, monkeypatch
 ):
-    monkeypatch.setattr(reader, "CHUNK_BYTES", 20_000)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "20000")
     written = log.with_columns(pl.col("day").dt.strftime("%d/%m/%Y"))
     Path("logs").mkdir()
     for (week,), rows in written.group_by("week"):

@@ -10,7 +10,6 @@ from stand_ins import StandIn
 
 import evenhand
 from evenhand.errors import InputError
-from evenhand.io import reader
 from evenhand.models.references import ModelReference
 from evenhand.workflows.policies import Output, policy_sources
 
@@ -47,7 +46,7 @@ def figures(audit):
 @pytest.mark.parametrize("design", [{}, {"weights": "weight", "clusters": "author"}])
 def test_each_policy_has_the_figures_of_its_own_audit(log, design, tmp_path, monkeypatch):
     log.write_csv(tmp_path / "log.csv")
-    monkeypatch.setattr(reader, "CHUNK_BYTES", 30_000)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "30000")
     shared = {"data": tmp_path / "log.csv", "groups": "town", "why": False, **design}
     together = evenhand.audit(policies=POLICIES, **shared)
     for name, threshold in zip(NAMES, (0.5, 0.7, 0.5), strict=True):

@@ -5,7 +5,6 @@ import polars as pl
 import pytest
 
 import evenhand
-from evenhand.io import reader
 
 TOWNS = {"north": 0.7, "south": 0.2, "east": 0.05, None: 0.05}
 
@@ -136,7 +135,7 @@ def test_any_format_and_chunks_give_the_same_sample(name, tmp_path, monkeypatch)
             part.cast({"town": towns}).write_parquet(path / f"{at}.parquet")
     else:
         getattr(LOG, f"write_{path.suffix[1:].replace('jsonl', 'ndjson')}")(path)
-    monkeypatch.setattr(reader, "CHUNK_BYTES", 9000)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "9000")
     monkeypatch.setattr("evenhand.workflows.sample.draw._SCORES_RANKED", 600)
     found, expected = draw(data=path), draw()
     assert found.rows["id"].cast(int).to_list() == expected.rows["id"].to_list()

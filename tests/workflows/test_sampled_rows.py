@@ -12,7 +12,6 @@ from evenhand import InputError
 from evenhand.data.design import DesignColumns, stand_in_factors, strata_of_log
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
-from evenhand.io import reader
 from evenhand.io.table import table_in_memory
 from evenhand.workflows import tally
 
@@ -179,7 +178,7 @@ def sampled(tmp_path):
 )
 def test_a_large_file_gives_the_rates_of_a_small_one(sampled, design, monkeypatch):
     whole = package.audit(**sampled, **design)
-    monkeypatch.setattr(reader, "CHUNK_BYTES", 8000)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "8000")
     monkeypatch.setattr(tally, "MAX_WITH_DESIGN", 300)
     streamed = package.audit(**sampled, **design)
     assert streamed.design == whole.design

@@ -125,7 +125,7 @@ def listed(kind, folder):
 
 @pytest.mark.parametrize("kind", ["parquet", "ndjson", "clone", "to_pandas", "to_arrow"])
 def test_column_of_lists_is_read_by_members(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(reader, "CHUNK_BYTES", 60)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "60")
     data, expected = listed(kind, tmp_path), audit(CLEAN, groups=None, members=MARKS)
     assert counts(audit(data, groups=None, members="tags")) == counts(expected)
     assert [*map(experiment(data, members="tags").data.groups.names_of, range(24))] == LISTS
@@ -176,14 +176,14 @@ def test_late_change_of_case_or_type_is_the_same_at_any_size(tmp_path, monkeypat
     sizes = {name: sum(each) for name, each in counts(whole).items()}
     assert sizes == {"overall": 35, "1": 12, "2": 11, "3": 10, "2.5": 1, "other": 1}
     for size in (50, 200, 900):
-        monkeypatch.setattr(reader, "CHUNK_BYTES", size)
+        monkeypatch.setenv("EVENHAND_CHUNK_BYTES", str(size))
         assert audit(path) == whole
         assert reader.read_table(path).column("town", "--group").texts() == groups
 
 
 @pytest.mark.parametrize("kind", ["parquet", "ndjson", "json", "clone", "to_pandas", "to_arrow"])
 def test_any_column_may_be_a_nested_field(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(reader, "CHUNK_BYTES", 200)
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "200")
     flat = CLEAN.with_columns(town=pl.when(pl.int_range(24) > 5).then("town"))
     data = flat.select(
         post=pl.struct("text", "label"),

@@ -35,8 +35,7 @@ TABLE_SUFFIXES = tuple(_FORMATS)
 _WILDCARD = re.compile(r"[*?[]")
 _NO_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
-CHUNK_BYTES = 4 * 2**20
-
+_CHUNK_BYTES = 4 * 2**20
 _PARQUET_START = b"PAR1"
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
@@ -236,7 +235,7 @@ def read_table(
 
 
 def read_chunks(shard: Shard, wanted: Wanted) -> Iterator[Table]:
-    """The shard's rows in order, in chunks of about `CHUNK_BYTES`. No chunk is empty.
+    """The shard's rows in order, in chunks of about `chunk_bytes()`. No chunk is empty.
 
     The last chunk holds the shard's warnings. xlsx and plain JSON come as one chunk.
     """
@@ -257,6 +256,16 @@ def read_chunks(shard: Shard, wanted: Wanted) -> Iterator[Table]:
     if held is not None:
         warnings += [_lacks(shard.source, absent)] if absent else []
         yield replace(held, warnings=tuple(warnings))
+
+
+def chunk_bytes() -> int:
+    """How much of a file is read at a time. Smaller chunks need less memory, and more time."""
+    chosen = os.environ.get("EVENHAND_CHUNK_BYTES") or str(_CHUNK_BYTES)
+    if not (chosen.isdecimal() and int(chosen)):
+        raise InputError(
+            f'EVENHAND_CHUNK_BYTES is "{chosen}". Set it to a number of bytes, such as 1000000.'
+        )
+    return int(chosen)
 
 
 def no_rows(source: str | Path) -> InputError:
@@ -296,7 +305,7 @@ def _parsed(shard: Shard, wanted: Wanted) -> Iterator[Table]:
     elif start in _WORKBOOK_STARTS:
         yield read_workbook(content.whole(), shard.source, wanted.names)
     else:
-        text = Text(content, shard.text_format.encoding, CHUNK_BYTES, has_option=True)
+        text = Text(content, shard.text_format.encoding, chunk_bytes(), has_option=True)
         yield warnings_only(shard.source, text.warnings)
         yield from _text_chunks(text, shard, wanted)
 
@@ -345,7 +354,7 @@ def _parquet_chunks(content: Content, wanted: Wanted) -> Iterator[Table]:
         row_bytes = head.estimated_size() / max(1, head.height)
         # A text costs many times its size to work on. A category or a number is only counted.
         row_cost = row_bytes / 4 if row_bytes < _NARROW_ROW_BYTES else row_bytes
-        rows, done = max(1, int(CHUNK_BYTES / max(1, row_cost))), 0
+        rows, done = max(1, int(chunk_bytes() / max(1, row_cost))), 0
         for frame in scan.collect_batches(chunk_size=rows) if head.height else []:
             yield Table(frame, content.source, np.arange(done + 1, done + frame.height + 1))
             done += frame.height
