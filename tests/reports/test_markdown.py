@@ -31,7 +31,7 @@ def test_markup_stays_text_in_every_part_of_a_table(text):
     page = rendered(table_markdown(ReportTable(text, [text], [[text]], text)))
     leaves = [node for node in page.all() if not node.all()]
     assert [(node.tag, node.text) for node in leaves] == [
-        (tag, text) for tag in ("h2", "th", "td", "p")
+        (tag, text) for tag in ("h3", "th", "td", "p")
     ]
 
 

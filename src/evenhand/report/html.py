@@ -1,4 +1,4 @@
-"""From a Page to one HTML file that runs nothing and fetches nothing."""
+"""A Report as one HTML file that runs nothing and fetches nothing."""
 
 import base64
 import hashlib
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from markupsafe import Markup, escape
 
 from evenhand.report.charts.svg import Figure, wrappable
-from evenhand.report.page import TONES, Page, Section
+from evenhand.report.document import TONES, Report, Section
 from evenhand.report.table import ReportTable, split_figure
 from evenhand.report.text import printable
 
@@ -21,10 +21,10 @@ _PACKAGE = "evenhand.report"
 _CELL_TONES: dict[str, str] = {**TONES, "✓": "good", "✗": "bad"}
 
 
-def render(page: Page) -> str:
+def render_html(report: Report) -> str:
     style = files(_PACKAGE).joinpath("templates", "page.css").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    return _template().render(page=page, style=Markup(style), style_digest=digest)
+    return _template().render(report=report, style=Markup(style), style_digest=digest)
 
 
 @cache
@@ -65,6 +65,9 @@ def _tone(cell: str) -> str:
     return _CELL_TONES.get(cell.partition(" ")[0], "")
 
 
+render = render_html
+
+
 def document_page(
     title: str,
     paragraphs: Sequence[str],
@@ -74,7 +77,7 @@ def document_page(
     """A figure given as a string is SVG that a chart function drew, and goes in unescaped."""
     drawn = [Figure("", Markup(each)) if isinstance(each, str) else each for each in figures]
     section = Section("", paragraphs, drawn, tables, max_open_rows=100)
-    return render(Page(title, "", [section]))
+    return render(Report(title, "", [section]))
 
 
 def notebook_view(page: str) -> str:

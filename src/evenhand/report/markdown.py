@@ -1,8 +1,10 @@
-"""Tables and lists as GitHub-flavoured Markdown."""
+"""A Report as GitHub-flavoured Markdown, such as for a pull request. It has no charts."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
+from evenhand.report.document import Quote, Report, Section
 from evenhand.report.table import ReportTable
 from evenhand.report.text import printable
 
@@ -13,13 +15,52 @@ _MARKUP = re.compile(
 )
 _BLOCK_START = re.compile(r"^(\d*)((?<!\d)[#+=-](?!\d)|(?<=\d)[.)](?= |$))")
 _COMMAND = re.compile(r"\\`((?:evenhand |--)[\w =,./-]+)\\`")
+# Tags, because asterisks and tildes do not mark a span that starts or ends in punctuation.
+_SPAN_TAGS = {"removed": "del", "dropped": "del", "added": "ins", "used": "b", "needed": "mark"}
+
+
+def render_markdown(report: Report) -> str:
+    parts = [
+        f"## {escaped(report.headline)}",
+        _paragraph(report.subtitle),
+        _paragraph(report.notice),
+    ]
+    if finding := report.finding:
+        parts += [_paragraph(finding.statement), bullets(finding.reasons)]
+    for section in report.body:
+        parts += _section(section)
+    if warnings := report.other_warnings:
+        parts += ["Notes:", bullets(warnings)]
+    return blocks([*parts, next_steps_markdown(report.next_steps)])
+
+
+def _section(section: Section) -> Iterator[str]:
+    if heading := section.plain_heading:
+        yield f"### {escaped(heading)}"
+    yield from map(_paragraph, section.paragraphs)
+    yield bullets(section.items)
+    for table in section.filled_tables:
+        yield table_markdown(replace(table, title="") if table.title == heading else table).rstrip()
+    if section.quotes and section.folds_quotes:
+        yield "Examples, which may be offensive:"
+    yield "\n".join(map(_quote, section.quotes))
+
+
+def _quote(quote: Quote) -> str:
+    text = "".join(
+        f"<{tag}>{escaped(span)}</{tag}>" if (tag := _SPAN_TAGS.get(kind)) else escaped(span)
+        for kind, span in quote.spans
+    )
+    line = ": ".join(filter(None, [_paragraph("; ".join(quote.facts)), text and f'"{text}"']))
+    beside = (f'  - {_paragraph(name)}: "{escaped(other)}"' for name, other in quote.beside)
+    return "\n".join([f"- {line}", *beside])
 
 
 def table_markdown(table: ReportTable) -> str:
     rules = ["--:" if table.holds_figures(at) else ":--" for at in range(len(table.header))]
     lines = [_row(map(escaped, table.header)), _row(rules)]
     lines += [_row(map(escaped, row)) for row in table.rows]
-    title = f"## {escaped(table.title)}" if table.title else ""
+    title = f"### {escaped(table.title)}" if table.title else ""
     return blocks([title, "\n".join(lines), _paragraph(table.note)])
 
 

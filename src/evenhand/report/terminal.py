@@ -1,7 +1,7 @@
-"""Tables and findings in the terminal. A table fits the width without cutting a figure short."""
+"""A Report in the terminal. A table fits the width without cutting a figure short."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rich import box
@@ -10,7 +10,8 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Table
 from rich.text import Text
 
-from evenhand.report.page import Finding
+from evenhand.report.document import Finding, Quote, Report, Section
+from evenhand.report.page import Finding as OldFinding
 from evenhand.report.table import ReportTable, split_figure
 from evenhand.report.text import printable
 
@@ -20,6 +21,67 @@ _RULED_HEADER = box.Box("    \n    \n ── \n    \n    \n    \n    \n    \n")
 _WIDTH = 80
 MAX_TERMINAL_ROWS = 20
 _STYLES = {"good": "bold green", "bad": "bold red", "unsure": "bold yellow", "neutral": "bold"}
+_SPAN_STYLES = {
+    "used": "bold blue",
+    "dropped": "red strike",
+    "needed": "bold black on yellow",
+    "removed": "red strike",
+    "added": "underline",
+    "skipped": "dim",
+}
+Block = Sequence[RenderableType]
+"""Lines that stand together, between blank ones."""
+
+
+def render_terminal(report: Report) -> RenderableType:
+    """It leaves out the charts, and the warnings, which a command prints to stderr.
+
+    A reader sees the end of the output first, so the finding comes after the last table.
+    """
+    body, finding = report.body, report.finding
+    end = max((at + 1 for at, each in enumerate(body) if each.filled_tables), default=0)
+    blocks = [
+        _lines([report.notice], "bold yellow"),
+        [] if finding else _lines([report.subtitle], "bold"),
+        *(block for section in body[:end] for block in _section(section)),
+        _finding(finding) if finding else [],
+        *(block for section in body[end:] for block in _section(section)),
+        [steps_view(report.next_steps)] if report.next_steps else [],
+    ]
+    parts = [part for block in blocks if block for part in (Text(), *block)]
+    return Group(*parts[1:])
+
+
+def _lines(texts: Iterable[str], style: str = "") -> Block:
+    return [Text(printable(text), style) for text in texts if text]
+
+
+def _finding(finding: Finding) -> Block:
+    sentence = Text(printable(finding.sentence))
+    sentence.stylize(_STYLES[finding.tone], 0, len(finding.label))
+    return [sentence, *_lines(f"- {each}" for each in finding.reasons if not finding.clause)]
+
+
+def _section(section: Section) -> Iterator[Block]:
+    heading = section.plain_heading
+    yield [
+        *_lines([heading], "bold"),
+        *_lines([*section.paragraphs, *(f"- {item}" for item in section.items)]),
+    ]
+    for table in section.filled_tables:
+        yield [TableView(replace(table, title="") if table.title == heading else table)]
+    if section.quotes and section.folds_quotes:
+        yield _lines(["Examples, which may be offensive:"])
+    yield from map(_quote, section.quotes)
+
+
+def _quote(quote: Quote) -> Block:
+    spans = ((printable(span), _SPAN_STYLES.get(kind, "")) for kind, span in quote.spans)
+    return [
+        *_lines(["; ".join(quote.facts)], "dim"),
+        Text.assemble(*spans),
+        *_lines(f"{name}: {text}" for name, text in quote.beside),
+    ]
 
 
 @dataclass(frozen=True)
@@ -130,20 +192,12 @@ def as_text(renderable: RenderableType) -> str:
 
 
 def tables_and_verdict(
-    tables: list[ReportTable], finding: Finding, details: Sequence[str] = ()
+    tables: list[ReportTable], finding: OldFinding, details: Sequence[str] = ()
 ) -> RenderableType:
-    """The notice, the tables, the finding, any lines of detail, and last the next steps."""
-    verdict = Text(printable(finding.sentence))
-    verdict.stylize(_STYLES[finding.tone], 0, len(finding.label))
-    blocks: list[Sequence[RenderableType]] = [
-        [Text(printable(finding.notice), "bold yellow")] if finding.notice else [],
-        *([TableView(table)] for table in tables),
-        [verdict],
-        [Text(printable(line)) for line in details if line],
-        [steps_view(finding.next_steps)] if finding.next_steps else [],
-    ]
-    parts = [part for block in blocks if block for part in (Text(), *block)]
-    return Group(*parts[1:])
+    sections = [Section(tables=tables), Section(paragraphs=details)]
+    return render_terminal(
+        Report("", "", sections, finding, (), finding.next_steps, finding.notice)
+    )
 
 
 def steps_view(steps: Sequence[str]) -> RenderableType:

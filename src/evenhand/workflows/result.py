@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 from rich.console import RenderableType
 
-from evenhand.report.terminal import as_text
+from evenhand.report.document import Report
+from evenhand.report.terminal import as_text, render_terminal
 from evenhand.report.text import printable
 from evenhand.stats.audit import Audit
 from evenhand.stats.rates import ALL_RATES
@@ -16,7 +17,7 @@ _COUNTS = ("rows", "tp", "fp", "tn", "fn")
 
 
 class Result(ABC):
-    """It prints what its command prints."""
+    """It builds one Report, which the terminal, Markdown and the page all show."""
 
     if TYPE_CHECKING:
         # A field in some results, and a property in others.
@@ -27,29 +28,41 @@ class Result(ABC):
     def table(self) -> pl.DataFrame:
         """Give the main figures. Call `.to_pandas()` on them for pandas."""
 
-    @abstractmethod
-    def __rich__(self) -> RenderableType: ...
+    def _report(self, full: bool) -> Report:
+        """Charts, long tables and whatever else is slow to make go only in the `full` report."""
+        raise NotImplementedError
+
+    def to_markdown(self, full: bool = False) -> str:
+        """Give the report as Markdown. With `full`, it has all the tables of the page."""
+        from evenhand.report.markdown import render_markdown
+
+        return render_markdown(self._report(full))
+
+    def to_html(self) -> str:
+        """Give the report as one self-contained page."""
+        from evenhand.report.html import render_html
+
+        return render_html(self._report(full=True))
+
+    def __rich__(self) -> RenderableType:
+        return render_terminal(self._report(full=False))
 
     def __repr__(self) -> str:
         notes = (f"Note: {printable(warning)}" for warning in self.warnings)
         return "\n".join([as_text(self.__rich__()), *notes])
 
-
-class ReportedResult(Result):
-    """It also has a JSON report and a page, which a notebook shows."""
-
-    @abstractmethod
-    def to_dict(self) -> dict[str, Any]:
-        """Give what the command writes as JSON."""
-
-    @abstractmethod
-    def to_html(self) -> str:
-        """Give the report as one self-contained page."""
-
     def _repr_html_(self) -> str:
         from evenhand.report.html import notebook_view
 
         return notebook_view(self.to_html())
+
+
+class ReportedResult(Result):
+    """It also has a JSON report."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """Give what the command writes as JSON."""
 
 
 def rates_by_model(audits: Mapping[str, Audit | None]) -> pl.DataFrame:

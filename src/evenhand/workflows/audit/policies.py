@@ -9,6 +9,7 @@ import polars as pl
 from rich.console import RenderableType
 
 from evenhand.errors import counted, listing, shorten
+from evenhand.report.document import Report
 from evenhand.report.formats import RATE_TITLES, UNDEFINED, p_value_phrase, rate_cell
 from evenhand.report.page import Finding, Page, Section
 from evenhand.report.rates import (
@@ -263,7 +264,7 @@ def _against_groups(
     return ReportTable(RATE_TITLES[rate], ["Group", *audits], rows, note)
 
 
-def _page(result: PoliciesResult) -> Page:
+def _page(result: PoliciesResult) -> Report:
     from evenhand.report.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, rate_figure
     from evenhand.workflows.audit.page import unanswered_section
 

@@ -1,0 +1,141 @@
+"""The Report, which every result builds and each renderer can show.
+
+Every string in it is plain text, never markup. A result builds its report in one of two sizes:
+brief for the terminal and Markdown, or full for the page. So nothing is computed for a chart that
+will not be drawn.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from evenhand.report.table import ReportTable
+
+if TYPE_CHECKING:
+    from evenhand.report.charts.svg import Figure
+
+Tone = Literal["good", "bad", "unsure", "neutral"]
+TONES: dict[str, Tone] = {
+    "improved": "good",
+    "harmful": "bad",
+    "inconclusive": "unsure",
+    "unchanged": "neutral",
+}
+Span = tuple[Literal["kept", "removed", "added", "skipped", "used", "dropped", "needed"], str]
+
+BRIEF_ROWS, FULL_ROWS = 20, 100
+
+
+def row_limit(full: bool) -> int:
+    """How many groups a table may list, in a full report or a brief one."""
+    return FULL_ROWS if full else BRIEF_ROWS
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A report's headline, for someone who will read no more."""
+
+    label: str
+    """A word or three, such as "Inconclusive"."""
+    tone: Tone
+    clause: str
+    """Completes the label to one sentence, in lower case. Empty if the reasons say it all."""
+    reasons: Sequence[str] = ()
+    """The findings behind the headline. The terminal lists them only if there is no clause."""
+    meaning: str = ""
+    """A sentence without figures, which the page adds for a reader who is new to the terms."""
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.label}: {self.clause}." if self.clause else f"{self.label}."
+
+    @property
+    def statement(self) -> str:
+        """The clause as a sentence of its own, to stand under the label."""
+        return self.clause and f"{self.clause[0].upper()}{self.clause[1:]}."
+
+
+@dataclass(frozen=True)
+class Quote:
+    """A text from the user's data."""
+
+    spans: Sequence[Span]
+    facts: Sequence[str]
+    beside: Sequence[tuple[str, str]] = ()
+    """Named texts that go with it, shown side by side."""
+
+
+@dataclass(frozen=True)
+class Section:
+    """One part of a report. Empty strings, Nones and tables without rows are left out.
+
+    It is shown in this order: heading, about, paragraphs, items, figures, tables, quotes.
+    """
+
+    heading: str = ""
+    paragraphs: Sequence[str] = ()
+    figures: Sequence["Figure | None"] = ()
+    """Only the page can draw them."""
+    tables: Sequence[ReportTable | None] = ()
+    quotes: Sequence[Quote] = ()
+    about: str = field(default="", kw_only=True)
+    """Explains the terms to a new reader. Only the page shows it."""
+    items: Sequence[str] = field(default=(), kw_only=True)
+    """A bulleted list."""
+    max_open_rows: int = field(default=25, kw_only=True)
+    """The page folds a longer table away."""
+    folds_quotes: bool = field(default=True, kw_only=True)
+    """Whether a content warning comes before the quotes. False for a text that the user typed."""
+
+    @property
+    def filled_tables(self) -> list[ReportTable]:
+        return [table for table in self.tables if table and table.rows]
+
+    @property
+    def has_text(self) -> bool:
+        return any((*self.paragraphs, *self.items, *self.quotes))
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.has_text or self.filled_tables or any(self.figures))
+
+    @property
+    def plain_heading(self) -> str:
+        """The heading outside the page: none, where the tables' own titles say enough."""
+        is_needed = self.has_text or not all(table.title for table in self.filled_tables)
+        return self.heading if is_needed else ""
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    subtitle: str = ""
+    """What was measured, and on which rows."""
+    sections: Sequence[Section | None] = ()
+    finding: Finding | None = None
+    warnings: Sequence[str] = ()
+    next_steps: Sequence[str] = ()
+    """Backticks mark the commands and options in them."""
+    notice: str = ""
+    """What must be read before any figure."""
+
+    @property
+    def body(self) -> list[Section]:
+        """The sections to show. Every renderer takes them from here, for every report."""
+        return [section for section in self.sections if section and not section.is_empty]
+
+    @property
+    def headline(self) -> str:
+        """The title with the finding's label, as in "Fairness gate: failed"."""
+        if not self.finding:
+            return self.title
+        label = self.finding.label
+        if self.title.endswith("?"):
+            return f"{self.title} {label}"
+        return f"{self.title}: {label[0].lower()}{label[1:]}"
+
+    @property
+    def other_warnings(self) -> list[str]:
+        """The warnings that neither the notice nor a section's paragraphs already give."""
+        said = [self.notice, *(text for section in self.body for text in section.paragraphs)]
+        return [each for each in self.warnings if each not in said]
