@@ -24,6 +24,7 @@ def test_papers_recipe_is_followed_to_the_letter(text, cleaned):
     assert clean(text, "paper") == cleaned
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=100, database=None)
 @given(st.lists(st.lists(PIECES, max_size=12).map("".join), min_size=1, max_size=8))
 def test_cleaning_a_column_equals_cleaning_each_text(texts):

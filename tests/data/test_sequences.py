@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from evenhand.errors import InputError
-from evenhand.io.table import as_column, as_texts, check_aligned
+from evenhand.io.table import as_column, as_frame, as_texts, check_aligned
 
 CONTAINERS = [list, tuple, iter, np.array, pd.Series, pd.Categorical, pd.DataFrame, pl.Series]
 
@@ -50,4 +50,5 @@ def test_reversed_pandas_index_is_refused():
 
 def test_equal_pandas_indexes_are_accepted():
     frame = pd.DataFrame({"y": [0, 1], "groups": ["a", "b"]}, index=[7, 3])
-    check_aligned({"y": frame["y"], "groups": frame["groups"], "texts": ["c", "d"]})
+    columns = {"y": frame["y"], "groups": frame["groups"], "texts": ["c", "d"]}
+    assert as_frame(columns).rows() == [(0, "a", "c"), (1, "b", "d")]

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import evenhand
-from evenhand.data.groups import dialect
 from evenhand.data.groups.dialect import DialectModel, dialect_model, infer_dialect
 from evenhand.data.named import named_table
 from evenhand.data.text import clean_as_paper
@@ -49,12 +48,11 @@ def test_batch_with_no_known_word_abstains(tiny):
     assert np.isnan(tiny.proportions(["", "other"])).all()
 
 
-def test_group_is_the_largest_proportion_and_abstentions_stay_ungrouped(tiny, monkeypatch):
-    monkeypatch.setattr(dialect, "dialect_model", lambda: tiny)
-    monkeypatch.setattr(dialect, "_BATCH", 2)
-    texts = ["sun", "other", "rain été", "null", "wind!"]
-    expected = [-1 if text == "other" else by_the_recipe(text).argmax() for text in texts]
-    assert infer_dialect(texts).codes.tolist() == expected
+@pytest.mark.slow
+def test_group_is_the_largest_proportion_and_abstentions_stay_ungrouped(real_data):
+    # More texts than are inferred at once.
+    groups = infer_dialect(["hello there", "你好", "af af af"] * 17_000)
+    assert groups.codes.tolist() == [groups.names.index("white"), -1, 0] * 17_000
 
 
 def test_published_model_gives_the_reference_vectors(real_data):
@@ -66,6 +64,7 @@ def test_published_model_gives_the_reference_vectors(real_data):
     np.testing.assert_allclose(found, expected, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_other_languages_earn_a_warning(real_data):
     english = ["he be workin all day", "what a lovely morning"] * 10
     texts = [*english, *["no me gusta nada esta película", "das ist eine gute Idee"] * 2]
@@ -75,6 +74,7 @@ def test_other_languages_earn_a_warning(real_data):
     assert warning in report.to_dict()["warnings"]
 
 
+@pytest.mark.slow
 def test_davidson_counts_equal_the_papers(real_data):
     frame = named_table("davidson").frame
     groups, labels = infer_dialect(frame["text"].to_list()), frame["label"].to_numpy()

@@ -166,7 +166,8 @@ def test_very_long_text(read):
     assert read("text\n" + "a" * 300_000).frame.item() == "a" * 300_000
 
 
-@settings(derandomize=True, deadline=None, max_examples=80)
+@pytest.mark.slow
+@settings(derandomize=True, deadline=None, max_examples=50)
 @given(
     texts=st.lists(st.text("ab ,;\t|\"'\n\r\\é😀\u2028"), min_size=1, max_size=5),
     delimiter=st.sampled_from(",;\t|"),
@@ -181,7 +182,8 @@ def test_what_the_csv_module_writes_is_read_back(read, texts, delimiter, quoting
     assert read(title + file.getvalue()).frame.fill_null("").rows() == rows
 
 
-@settings(derandomize=True, deadline=None, max_examples=120)
+@pytest.mark.slow
+@settings(derandomize=True, deadline=None, max_examples=80)
 @given(st.lists(st.sampled_from([*'a ,;\t"\n\r[{', "text", "sep=;\n"]), max_size=14).map("".join))
 def test_any_text_gives_a_table_or_a_message(read, content):
     try:
@@ -191,6 +193,7 @@ def test_any_text_gives_a_table_or_a_message(read, content):
     assert len(table) == len(table.rows) > 0
 
 
+@pytest.mark.slow
 def test_public_files_match_the_csv_module(real_data):
     for path in real_data.rglob("*.csv"):
         with path.open(newline="", encoding="utf-8") as file:

@@ -42,9 +42,15 @@ def test_windows_1252_is_read_with_a_warning(tmp_path):
     assert "Windows-1252" in table.warnings[0]
 
 
-def test_mixed_encodings_are_refused_by_line(tmp_path):
-    with pytest.raises(InputError, match="line 3 is not valid UTF-8"):
+def test_a_file_that_fits_no_encoding_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"mixes encodings.*encoding="):
         read_table(saved(tmp_path, CSV.encode() + "née,0\n".encode("cp1252")))
+
+
+def test_a_late_change_of_encoding_is_refused_by_line(tmp_path):
+    content = b"text,label\n" + "née,0\n".encode() * 40_000 + "née,0\n".encode("cp1252")
+    with pytest.raises(InputError, match="line 40002 is not valid UTF-8"):
+        read_table(saved(tmp_path, content))
 
 
 @pytest.mark.parametrize("kind", WRITERS)
@@ -93,18 +99,29 @@ def test_lines_are_split_at_any_line_end(tmp_path, encoding):
     assert read_lines(path) == ["née", "", "two words", "last"]
 
 
+@pytest.mark.slow
 def test_reading_csv_imports_no_heavy_library(tmp_path):
     script = (
         "import sys, evenhand.io.writers, evenhand.io.reader as reading;"
         "reading.read_table(sys.argv[1]);"
-        "assert not {'pandas', 'scipy', 'fastexcel', 'xlsxwriter', 'pyarrow'} & set(sys.modules)"
+        "print(*sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", script, saved(tmp_path, CSV.encode())], check=True)
+    command = [sys.executable, "-c", script, saved(tmp_path, CSV.encode())]
+    loaded = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
+    assert "polars" in loaded
+    assert not {"pandas", "scipy", "fastexcel", "xlsxwriter", "pyarrow"} & set(loaded)
 
 
 @pytest.mark.parametrize(
     "text",
-    ["é", "😀🔥💀" * 400, "h4x0r!!$#@ ☠ " * 50, "aБ中ع𝐛\u200b\u0301" * 99, "charset=cp1252 é"],
+    [
+        "é",
+        "😀🔥💀" * 400,
+        "h4x0r!!$#@ ☠ " * 50,
+        "aБ中ع𝐛\u200b\u0301" * 99,
+        '<meta charset="cp1252"> é',
+        "+AGE- \x1b[0m",
+    ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_valid_unicode_is_never_taken_for_garbled_text(text, encoding):

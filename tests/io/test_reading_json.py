@@ -86,6 +86,7 @@ def test_broken_or_ambiguous_json_is_refused(read, content, message):
         read(content)
 
 
+@pytest.mark.slow
 def test_public_files_match_the_json_module(real_data):
     for path in real_data.rglob("*.jsonl"):
         with path.open(encoding="utf-8") as file:

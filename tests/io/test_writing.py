@@ -134,6 +134,7 @@ def test_unknown_extension_lists_the_known_ones(tmp_path):
         check_writable_format(tmp_path / "out.txt")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "json", "jsonl", "parquet", "xlsx"])
 @settings(derandomize=True, deadline=None, max_examples=20)
 @given(st.lists(st.text("ab ,;\t\"'\n\r\\<&=é😀\u2028\x01").map("a{}".format), max_size=4))
@@ -143,6 +144,7 @@ def test_texts_survive_writing_and_reading(folder, suffix, texts):
     assert read_table(folder / f"out.{suffix}", ["text"]).frame["text"].to_list() == texts
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=50)
 @given(st.lists(json_values, min_size=1, max_size=3))
 def test_any_json_values_pass_through_unchanged(folder, values):

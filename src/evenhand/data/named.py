@@ -19,15 +19,18 @@ from evenhand.io.files import cache_folder, sha256_of
 from evenhand.io.table import Table
 from evenhand.progress import step
 
-HOST = "https://raw.githubusercontent.com"
-CHECKSUMS = Path(__file__).with_name("checksums.txt")
+_CHECKSUMS = Path(__file__).with_name("checksums.txt")
 
 
 @dataclass(frozen=True)
 class Upstream:
+    """A repository at a pinned commit, whose files are kept under `folder`."""
+
     folder: str
     repository: str
     commit: str
+    host: str = "https://raw.githubusercontent.com"
+    checksums: Path = _CHECKSUMS
 
     def fetch(self, file: str) -> Path:
         """A checked local copy of `file`."""
@@ -39,11 +42,11 @@ class Upstream:
         return path
 
     def _sha256(self, file: str) -> str:
-        lines = CHECKSUMS.read_text(encoding="utf-8").splitlines()
+        lines = self.checksums.read_text(encoding="utf-8").splitlines()
         return next(line.split()[0] for line in lines if line.endswith(f" {self.folder}/{file}"))
 
     def _url(self, file: str) -> str:
-        return f"{HOST}/{self.repository}/{self.commit}/{file}"
+        return f"{self.host}/{self.repository}/{self.commit}/{file}"
 
     def _checked(self, path: Path, file: str) -> Path:
         if not path.is_file():

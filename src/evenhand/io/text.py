@@ -3,13 +3,12 @@
 import codecs
 import gzip
 import io
-import math
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 from evenhand.errors import InputError, first_line
@@ -18,12 +17,14 @@ from evenhand.spelling import both_spellings, option
 
 _GZIP = b"\x1f\x8b"
 _UTF8_MARKS = re.compile(rb"(?:\xef\xbb\xbf)+")
-_UTF16_OR_32_MARK = re.compile(rb"\xff\xfe(?:\0\0)?|(?:\0\0)?\xfe\xff")
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 _LINE_END = re.compile(r"\r\n?|\n")
-_START_BYTES = 4096
 _SCAN_BYTES = 2**16
-_SAMPLED_RUNS = 256
+_SAMPLED_BLOCKS = 3
+# Given every code page to choose from, detectors read a Western file with few accents as Greek.
+_ENCODINGS = (
+    "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
+    "utf-32", "utf-32-le", "utf-32-be", "cp1252",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -113,8 +114,8 @@ class Text:
     ) -> None:
         self.source = content.source
         self._content, self._block_bytes, self._has_option = content, block_bytes, has_option
-        # If no encoding fits, reading as UTF-8 finds the line to report.
-        self._encoding = codecs.lookup(encoding or _detect_encoding(content) or "utf-8").name
+        name = codecs.lookup(encoding or self._detected_encoding()).name
+        self._encoding = name.removesuffix("-sig")  # Byte order marks are dropped below.
         self._is_utf8 = self._encoding == "utf-8"
         self.warnings = []
         if not encoding and self._encoding == "cp1252":
@@ -122,7 +123,6 @@ class Text:
                 f"{self.source} is not UTF-8, so it was read as Windows-1252. If letters look "
                 f"wrong, save it again as UTF-8{self._or_name_it(both_spellings('--encoding'))}."
             )
-        self._refuse_binary()
 
     def start(self, size: int) -> str:
         """The text in the first `size` bytes. Faults in it are reported when it is read in full."""
@@ -200,17 +200,21 @@ class Text:
     def _or_name_it(self, spelling: str) -> str:
         return f", or name its encoding with {spelling}" if self._has_option else ""
 
-    def _refuse_binary(self) -> None:
-        start = self.start(_START_BYTES)
-        # Scraped texts hold the odd control character. Compressed bytes hold about one in twelve.
-        is_unicode = self._encoding.startswith("utf") and "\ufffd" not in start
-        controls = start.count("\0") if is_unicode else len(_CONTROL.findall(start))
-        if controls > max(2, len(start) / 25):
+    def _detected_encoding(self) -> str:
+        import chardet
+
+        # Plain ASCII says nothing, and a log's first accent may come after millions of rows.
+        blocks = self._content.blocks(_SCAN_BYTES)
+        telling = (block for block in blocks if not block.isascii() or 0 in block)
+        sample = b"".join(islice(telling, _SAMPLED_BLOCKS))
+        found = chardet.detect(sample, include_encodings=_ENCODINGS, no_match_encoding=None)
+        if found["encoding"] is None:
             raise InputError(
-                f"{self.source} is a binary file of a kind that evenhand does not read. Save a "
-                "table as Parquet or xlsx, and text as "
-                f"UTF-8{self._or_name_it(option('--encoding'))}."
+                f"{self.source} is a binary file of a kind that evenhand does not read, or a text "
+                "that mixes encodings or has an unusual one. Save a table as Parquet or xlsx, and "
+                f"text as UTF-8{self._or_name_it(option('--encoding'))}."
             )
+        return found["encoding"]
 
 
 def _last_line_start(block: bytes) -> int:
@@ -218,45 +222,3 @@ def _last_line_start(block: bytes) -> int:
     end = len(block.rstrip(b"\r\n"))
     start = block.rfind(b"\n", 0, end) + 1
     return max(start, block.rfind(b"\r", start, end) + 1)
-
-
-def _detect_encoding(content: Content) -> str | None:
-    """Show charset-normalizer the bytes that tell the documented encodings apart."""
-    start = content.start(_START_BYTES)
-    even_zeros, odd_zeros = start[::2].count(0), start[1::2].count(0)
-    if mark := _UTF16_OR_32_MARK.match(start):
-        sample = mark[0]
-    elif abs(even_zeros - odd_zeros) > max(2, len(start) / 8):
-        # Without a mark, the library can pick the wrong byte order and read accents as Chinese.
-        return "utf-16-le" if odd_zeros > even_zeros else "utf-16-be"
-    elif runs := _non_ascii_runs(content.blocks(_SCAN_BYTES)):
-        sample = b"\n".join([b"", *runs])
-    else:
-        return "utf-8"
-    from charset_normalizer import from_bytes
-
-    # The library takes emoji and mixed scripts for garbling, and would re-guess valid UTF-8. These
-    # settings have it judge the look of the first byte only, and the validity of all of them.
-    match = from_bytes(
-        sample,
-        steps=1,
-        chunk_size=1,
-        threshold=math.inf,
-        cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"],
-        preemptive_behaviour=False,
-    ).best()
-    return match.encoding if match else None
-
-
-def _non_ascii_runs(blocks: Iterable[bytes]) -> list[bytes]:
-    """The first runs of bytes outside ASCII, however late in the file they come."""
-    sample = b""
-    for block in blocks:
-        if block.isascii():
-            sample = sample.rstrip() + b" "
-            continue
-        sample += re.sub(rb"[\x00-\x7f]+", b" ", block)
-        if len(runs := sample.split()) > _SAMPLED_RUNS or len(sample) > 2 * _SCAN_BYTES:
-            # The last run may be cut in the middle of a character.
-            return runs[:-1][:_SAMPLED_RUNS]
-    return sample.split()
