@@ -9,7 +9,6 @@ from sklearn.metrics import f1_score
 from evenhand.data.named import named_table
 from evenhand.data.splits import SHARES, assign_splits, splits_of
 from evenhand.errors import InputError
-from evenhand.models import linear
 from evenhand.models.linear import LinearTrainer
 
 
@@ -49,12 +48,11 @@ def test_heavier_rows_win_a_disagreement():
     assert fit(data).predict_proba(["same words"])[0, 1] == pytest.approx(0.75, abs=1e-3)
 
 
-def test_scores_keep_their_order_and_do_not_depend_on_the_batch(monkeypatch):
+def test_scores_keep_their_order_and_do_not_depend_on_the_batch():
     model, short = forum_problem().baseline, forum()[2].texts[:80]
     long = (" ".join(short) * 40)[:100_000]
     alone = {text: model.predict_proba([text])[0] for text in [*short, long]}
     texts = [*short * 50, long, *short * 50]
-    monkeypatch.setattr(linear, "_BATCH", 3000)
     np.testing.assert_allclose(model.predict_proba(texts), [alone[t] for t in texts], atol=1e-12)
 
 

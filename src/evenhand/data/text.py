@@ -16,15 +16,15 @@ _LINK = re.compile(r"https?://\S+")
 _MENTION = re.compile(r"@(?<!\w@)\w+")
 _PAPER_DELETIONS = (re.compile(r"http\S+"), re.compile(r"#\w+ ?"), re.compile(r"@\S+"))
 _SPACES = re.compile(r"\s+")
+_LETTERS = r"[[\p{L}\p{N}_]--[\p{Han}\p{Hiragana}]][\w--[\p{Han}\p{Hiragana}]]*"
 _TOKEN = regex.compile(
-    r"""
+    rf"""
       https?://\S+
     | &\#?\w+;                               # an HTML escape
     | [#*0-9]\ufe0f?\u20e3                   # a keycap emoji starts like a word
-    | [\p{Han}\p{Hiragana}]\p{M}*            # scripts without spaces: a character at a time
-    | [@\#]?(?&letters)(?:['’*](?&letters))*
+    | [\p{{Han}}\p{{Hiragana}}]\p{{M}}*      # scripts without spaces: a character at a time
+    | [@\#]?{_LETTERS}(?:['’*]{_LETTERS})*
     | (?=\S)\X                               # anything else, a whole grapheme at a time
-    (?(DEFINE)(?<letters>[[\p{L}\p{N}_]--[\p{Han}\p{Hiragana}]][\w--[\p{Han}\p{Hiragana}]]*))
     """,
     regex.VERBOSE | regex.VERSION1,
 )
@@ -73,7 +73,12 @@ def token_spans(text: str) -> list[tuple[int, int]]:
 
 
 def tokens(text: str) -> list[str]:
-    return [match[0] for match in _TOKEN.finditer(text)]
+    return _TOKEN.findall(text)
+
+
+def tokens_of_word(word: str) -> list[str]:
+    """`tokens`, with a short cut for the commonest words, which are one token."""
+    return [word] if word.isascii() and word.isalnum() else _TOKEN.findall(word)
 
 
 def words_of(text: str) -> tuple[str, ...]:

@@ -22,7 +22,6 @@ from evenhand.io.table import Column
 from evenhand.models.features import Features, Featuriser
 
 _FILE = "correction.safetensors"
-_BATCH = 10_000
 _EDGE = 1e-12
 # A flagged row stays at least this far above zero, so that rounding cannot unflag it.
 _ABOVE = 1e-9
@@ -136,11 +135,11 @@ class Correction:
     """What each group adds to `base_weight`."""
 
     def log_odds(self, base: Floats, texts: Sequence[str]) -> Floats:
-        batches = (slice(start, start + _BATCH) for start in range(0, len(texts), _BATCH))
-        return np.vstack([self._corrected(base[rows], texts[rows]) for rows in batches])
+        return self.featuriser.apply(
+            texts, lambda rows, features: self._corrected(base[rows], features)
+        )
 
-    def _corrected(self, base: Floats, texts: Sequence[str]) -> Floats:
-        features = self.featuriser.transform(texts)
+    def _corrected(self, base: Floats, features: Features) -> Floats:
         groups = group_scores(self.groups(features.words_present()))
         weights = self.base_weight + groups @ self.group_trust[:, None]
         return np.asarray(

@@ -1,7 +1,7 @@
 """What a linear model reads: n-grams and, if asked for, a frozen encoder's embeddings."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -15,7 +15,7 @@ from evenhand.arrays import Floats, Ints
 from evenhand.data.text import Cleaning
 from evenhand.errors import InputError, note_if_any
 from evenhand.extras import require_neural
-from evenhand.models.ngrams import Block, Ngrams
+from evenhand.models.ngrams import Block, Counts, Ngrams
 from evenhand.spelling import option
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ NGRAMS = "ngrams"
 _BLOCKS = ("words", "characters")
 # Beside two blocks of n-grams of length 1, under one penalty.
 _EMBEDDING_LENGTH = 1.0
+_EMBEDDED_AT_ONCE = 10_000
 _VOCABULARY, _ENCODER = "vocabulary.json", "encoder"
 
 
@@ -105,11 +106,35 @@ class Featuriser:
     def transform(self, texts: Sequence[str], ngrams: sparse.csr_array | None = None) -> Features:
         """`ngrams` are the texts' own, if they are at hand."""
         if ngrams is None:
-            ngrams = self.ngrams.transform(texts)
-            # The matrix's own `astype` would also sort each row, which scoring has no use for.
-            ngrams.data = ngrams.data.astype(np.float32)
+            ngrams = _single_precision(self.ngrams.transform(texts))
         dense = self.embedder.embed(texts) if self.embedder else np.empty((len(texts), 0), "f4")
         return Features(ngrams.astype(np.float32, copy=False), dense, len(self.ngrams.words.idf))
+
+    def apply(self, texts: Sequence[str], function: Callable[[slice, Features], Floats]) -> Floats:
+        """As `Ngrams.apply`, but `function` is given each part's features."""
+        if self.embedder:
+            # An encoder uses every core already, and its tokeniser cannot be shared by threads.
+            parts = _parts(texts)
+            return np.concatenate([function(rows, self.transform(texts[rows])) for rows in parts])
+
+        def from_counts(rows: slice, counts: Counts) -> Floats:
+            ngrams = _single_precision(self.ngrams.weigh(counts))
+            return function(rows, self.transform(texts[rows], ngrams))
+
+        return self.ngrams.apply(texts, from_counts)
+
+    def product(self, texts: Sequence[str], weights: Floats) -> Floats:
+        """`matrix(texts) @ weights`, in bounded memory."""
+        if self.embedder:
+            return np.concatenate([self.matrix(texts[rows]) @ weights for rows in _parts(texts)])
+        words, characters = self.ngrams.words, self.ngrams.characters
+        of_words, of_characters = weights[: len(words.idf)], weights[len(words.idf) :]
+
+        def from_counts(rows: slice, counts: Counts) -> Floats:
+            from_words = words.weigh(counts.words) @ of_words
+            return np.asarray(from_words + characters.weigh(counts.characters) @ of_characters)
+
+        return self.ngrams.apply(texts, from_counts)
 
     def matrix(
         self, texts: Sequence[str], ngrams: sparse.csr_array | None = None
@@ -124,7 +149,7 @@ class Featuriser:
     def caveats(self, texts: Sequence[str], consequence: str) -> list[str]:
         if self.embedder:
             return self.embedder.encoder.caveats(texts)
-        unread = sum(not self.ngrams.knows_a_word_of(text) for text in texts)
+        unread = self.ngrams.count_unreadable(texts)
         note = f"The model knows none of the words in {{}}: {consequence}."
         return note_if_any(note, unread, "text")
 
@@ -154,3 +179,13 @@ class Featuriser:
         from evenhand.models.neural.embeddings import Embedder
 
         return cls(ngrams, Embedder.read(folder / _ENCODER, settings[_ENCODER]))
+
+
+def _parts(texts: Sequence[str]) -> list[slice]:
+    return [slice(at, at + _EMBEDDED_AT_ONCE) for at in range(0, len(texts), _EMBEDDED_AT_ONCE)]
+
+
+def _single_precision(matrix: sparse.csr_array) -> sparse.csr_array:
+    """In place, as the matrix's `astype` would also sort each row, which scoring has no use for."""
+    matrix.data = matrix.data.astype(np.float32)
+    return matrix

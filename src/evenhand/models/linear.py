@@ -31,7 +31,6 @@ _EMBEDDING_SCALE = 3.0
 
 # Below this share of flagged rows, balance=auto weighs flagged and harmless rows alike in all.
 RARE_SHARE = 1 / 3
-_BATCH = 10_000
 
 
 def logistic_regression(c: float, **settings: Any) -> Any:
@@ -134,9 +133,7 @@ class LinearModel(TrainedModel):
         return Featuriser(self.ngrams, self.embedder)
 
     def _probabilities(self, texts: list[str]) -> Floats:
-        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
-        logits = np.vstack([self.featuriser.matrix(batch) @ self.weights for batch in batches])
-        return softmax(logits + self.intercepts)
+        return softmax(self.featuriser.product(texts, self.weights) + self.intercepts)
 
     def caveats(self, texts: Sequence[str]) -> list[str]:
         return self.featuriser.caveats(texts, "it is guessing")

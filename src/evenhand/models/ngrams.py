@@ -1,22 +1,46 @@
-"""TF-IDF features over word and character n-grams."""
+"""Counts and TF-IDF features of word and character n-grams.
 
+Python touches each word once, to look it up. Each distinct word is split into tokens once, each
+distinct token is cut into n-grams once, and the rest is done on arrays.
+"""
+
+import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import chain, count, repeat
-from operator import itemgetter
-from typing import Self
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from itertools import chain, count, pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.text import Cleaning, clean, tokens
+from evenhand.data.text import Cleaning, clean, tokens_of_word
+from evenhand.models.ngram_index import (
+    UNKNOWN,
+    CharacterTrie,
+    PairIndex,
+    Vocabulary,
+    character_ngrams,
+    columns_of,
+    lengths_of,
+)
 
-_CHARACTER_SIZES = range(2, 6)
+# A large batch shares more of its words, and a small part of it fits in the processor's cache.
+_CHARACTERS_IN_BATCH = 4_000_000
+_TOKENS_IN_PART = 30_000
+_THREADS = min(os.cpu_count() or 1, 4)
 
-Vocabulary = dict[str, int]
+
+class Counts(NamedTuple):
+    """Texts × n-grams: how often each n-gram of the vocabulary occurs in each text."""
+
+    words: sparse.csr_array
+    """Words, and pairs of neighbouring words."""
+    characters: sparse.csr_array
 
 
 @dataclass(frozen=True)
@@ -28,19 +52,23 @@ class Block:
 
     @classmethod
     def fit(
-        cls, seen: Vocabulary, counts: sparse.csr_array, min_texts: int
+        cls, terms: Sequence[str], counts: sparse.csr_array, min_texts: int
     ) -> tuple[Self, sparse.csr_array]:
-        """Keep the n-grams that occur in `min_texts` texts. Return the block and their counts."""
-        text_counts = np.bincount(counts.indices, minlength=len(seen))
+        """Keep the terms that occur in `min_texts` texts. Return the block and their counts."""
+        text_counts = np.bincount(counts.indices, minlength=len(terms))
         kept = np.flatnonzero(text_counts >= min_texts)
-        terms = list(seen)
         idf = np.log((1 + counts.shape[0]) / (1 + text_counts[kept])) + 1
-        return cls({terms[old]: new for new, old in enumerate(kept)}, idf), counts[:, kept]
+        return cls({terms[old]: new for new, old in enumerate(kept.tolist())}, idf), counts[:, kept]
 
     def weigh(self, counts: sparse.csr_array) -> sparse.csr_array:
-        values = (1 + np.log(counts.data)) * self.idf[counts.indices]
-        rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
-        values /= np.sqrt(np.bincount(rows, values**2, counts.shape[0]))[rows]
+        """Sublinear TF-IDF, with each row scaled to a length of 1."""
+        frequencies = 1 + np.log(np.arange(counts.data.max(initial=0) + 1).clip(1))
+        values = frequencies.take(counts.data)
+        values *= self.idf.take(counts.indices)
+        # With every square in one column, a product adds up each row, faster than bincount does.
+        places = np.zeros_like(counts.indices), counts.indptr
+        squares = sparse.csr_array((values**2, *places), shape=(counts.shape[0], 1))
+        values /= np.sqrt(squares @ np.ones(1)).repeat(np.diff(counts.indptr))
         return sparse.csr_array((values, counts.indices, counts.indptr), shape=counts.shape)
 
 
@@ -55,88 +83,178 @@ class Ngrams:
         cls, texts: Sequence[str], cleaning: Cleaning, min_texts: int
     ) -> tuple[Self, sparse.csr_array]:
         """Learn the vocabulary, and give the texts' features."""
-        batch = _Batch.of(texts, cleaning)
-        blocks, features = [], []
-        for count_in in (batch.word_counts, batch.character_counts):
-            seen: Vocabulary = defaultdict(count().__next__)
-            block, counts = Block.fit(seen, count_in(seen), min_texts)
-            blocks.append(block)
-            features.append(block.weigh(counts))
-        return cls(cleaning, *blocks), sparse.hstack(features, format="csr")
+        batch = _Tokenised.of(texts, cleaning)
+        words, word_counts = Block.fit(*batch.all_words(), min_texts)
+        characters, character_counts = Block.fit(*batch.all_characters(), min_texts)
+        ngrams = cls(cleaning, words, characters)
+        return ngrams, ngrams.weigh(Counts(word_counts, character_counts))
+
+    def counts(self, texts: Sequence[str]) -> Counts:
+        batch = _Tokenised.of(texts, self.cleaning)
+        return self._counter(batch.tokens)(batch)
+
+    def weigh(self, counts: Counts) -> sparse.csr_array:
+        """The TF-IDF features: those of the words, and then those of the characters."""
+        blocks = [self.words.weigh(counts.words), self.characters.weigh(counts.characters)]
+        return sparse.hstack(blocks, format="csr")
 
     def transform(self, texts: Sequence[str]) -> sparse.csr_array:
-        batch = _Batch.of(texts, self.cleaning)
-        words = self.words.weigh(batch.word_counts(self.words.vocabulary))
-        characters = self.characters.weigh(batch.character_counts(self.characters.vocabulary))
-        return sparse.hstack([words, characters], format="csr")
+        return self.weigh(self.counts(texts))
 
-    def knows_a_word_of(self, text: str) -> bool:
-        return any(token in self.words.vocabulary for token in _cleaned_tokens(text, self.cleaning))
+    def apply(self, texts: Sequence[str], function: Callable[[slice, Counts], Floats]) -> Floats:
+        """Call `function` on the texts' counts a part at a time, and join the rows that it returns.
+
+        It is told which of the texts the part holds, and may be called from several threads at
+        once. Memory stays bounded, however many texts there are.
+        """
+        sizes = lengths_of(texts) + 1
+        batches = _slices(sizes, _CHARACTERS_IN_BATCH)
+        return np.concatenate([self._apply_to_batch(texts, rows, function) for rows in batches])
+
+    def count_unreadable(self, texts: Sequence[str]) -> int:
+        """How many of the texts have no word that is in the vocabulary."""
+        plain_words, vocabulary = self._plain_words, self.words.vocabulary.keys()
+        doubtful = (text for text in texts if plain_words.isdisjoint(text.split(" ", 8)))
+        return sum(
+            all(vocabulary.isdisjoint(tokens_of_word(word)) for word in _words(text, self.cleaning))
+            for text in doubtful
+        )
+
+    def _apply_to_batch(
+        self, texts: Sequence[str], rows: slice, function: Callable[[slice, Counts], Floats]
+    ) -> Floats:
+        batch = _Tokenised.of(texts[rows], self.cleaning)
+        count_in = self._counter(batch.tokens)
+
+        def apply_to(part: slice) -> Floats:
+            among_all = slice(rows.start + part.start, rows.start + part.stop)
+            return function(among_all, count_in(batch.take(part)))
+
+        parts = _slices(np.diff(batch.offsets) + 1, _TOKENS_IN_PART)
+        if len(parts) == 1:
+            return apply_to(parts[0])
+        # numpy and scipy let other threads run while they work.
+        with ThreadPoolExecutor(_THREADS) as pool:
+            return np.concatenate(list(pool.map(apply_to, parts)))
+
+    def _counter(self, tokens: list[str]) -> Callable[["_Tokenised"], Counts]:
+        """Look the tokens up once, and return a function that counts in any texts made of them."""
+        word_columns, pairs = columns_of(tokens, self.words.vocabulary), self._pairs
+        shape = len(tokens), len(self.characters.idf)
+        by_token = _count_matrix(*self._trie.find(tokens), shape)
+
+        def count_in(texts: _Tokenised) -> Counts:
+            singles, firsts = word_columns[texts.ids], texts.pair_starts
+            found, pair_columns = pairs.find(singles[firsts], singles[firsts + 1])
+            rows = np.concatenate([texts.rows, texts.rows[firsts[found]]])
+            columns = np.concatenate([singles, pair_columns])
+            words = _count_matrix(rows, columns, (len(texts), len(self.words.idf)))
+            return Counts(words, texts.token_counts() @ by_token)
+
+        return count_in
+
+    @cached_property
+    def _pairs(self) -> PairIndex:
+        return PairIndex.of(self.words.vocabulary)
+
+    @cached_property
+    def _trie(self) -> CharacterTrie:
+        return CharacterTrie.of(self.characters.vocabulary)
+
+    @cached_property
+    def _plain_words(self) -> frozenset[str]:
+        """Known words that cleaning leaves as they are, wherever they stand between spaces."""
+        # The paper's cleaning can delete a space, and so join two words.
+        words = () if self.cleaning == "paper" else self.words.vocabulary
+        return frozenset(word for word in words if word.isascii() and word.isalnum())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The indexes are quick to rebuild, and in a pickle they would become a stored format."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 @dataclass(frozen=True)
-class _Batch:
-    """Texts as ids of their distinct tokens, so that each token is cut into n-grams once."""
+class _Tokenised:
+    """Texts as a run of ids, which index their distinct tokens."""
 
-    size: int
-    distinct: list[str]
-    ids: Ints
-    rows: Ints
+    tokens: list[str]
+    ids: NDArray[np.int32]
+    offsets: NDArray[np.int32]
+    """Where each text starts among the ids and, last, where they end."""
 
     @classmethod
     def of(cls, texts: Sequence[str], cleaning: Cleaning) -> Self:
-        read = [_cleaned_tokens(text, cleaning) for text in texts]
-        seen: Vocabulary = defaultdict(count().__next__)
-        ids = _columns(chain.from_iterable(read), seen)
-        return cls(len(texts), list(seen), ids, _row_numbers(read))
+        word_id: Vocabulary = defaultdict(count().__next__)
+        said: list[int] = []
+        ends = [0]
+        for text in texts:
+            said += map(word_id.__getitem__, _words(text, cleaning))
+            ends.append(len(said))
+        spellings = list(map(tokens_of_word, word_id))
+        token_id: Vocabulary = defaultdict(count().__next__)
+        spelled = np.fromiter(map(token_id.__getitem__, chain.from_iterable(spellings)), np.int32)
+        # Each word that was said is replaced by its run of tokens in `spelled`.
+        sizes, words = lengths_of(spellings), np.fromiter(said, np.int64, len(said))
+        offsets = np.append(0, sizes[words].cumsum())
+        shifts = sizes.cumsum()[words] - offsets[1:]
+        ids = spelled[np.arange(offsets[-1]) + shifts.repeat(sizes[words])]
+        return cls(list(token_id), ids, offsets[ends].astype(np.int32))
 
-    def word_counts(self, vocabulary: Vocabulary) -> sparse.csr_array:
-        in_one_text = self.rows[1:] == self.rows[:-1]
-        codes = (self.ids[:-1] * len(self.distinct) + self.ids[1:])[in_one_text]
-        pairs, pair_ids = np.unique(codes, return_inverse=True)
-        firsts, seconds = (ids.tolist() for ids in np.divmod(pairs, max(len(self.distinct), 1)))
-        bigrams = (
-            f"{self.distinct[a]} {self.distinct[b]}" for a, b in zip(firsts, seconds, strict=True)
-        )
-        columns = np.concatenate(
-            [_columns(self.distinct, vocabulary)[self.ids], _columns(bigrams, vocabulary)[pair_ids]]
-        )
-        rows = np.concatenate([self.rows, self.rows[1:][in_one_text]])
-        return _count_matrix(rows, columns, (self.size, len(vocabulary)))
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
 
-    def character_counts(self, vocabulary: Vocabulary) -> sparse.csr_array:
-        grams = [_ngram_slicer(len(token) + 2)(f" {token} ") for token in self.distinct]
-        columns = _columns(chain.from_iterable(grams), vocabulary)
-        by_token = _count_matrix(_row_numbers(grams), columns, (len(grams), len(vocabulary)))
-        return _count_matrix(self.rows, self.ids, (self.size, len(grams))) @ by_token
+    def take(self, rows: slice) -> Self:
+        offsets = self.offsets[rows.start : rows.stop + 1]
+        return replace(self, ids=self.ids[offsets[0] : offsets[-1]], offsets=offsets - offsets[0])
+
+    @cached_property
+    def rows(self) -> Ints:
+        """The text that each id is in."""
+        return np.arange(len(self)).repeat(np.diff(self.offsets))
+
+    @property
+    def pair_starts(self) -> Ints:
+        """The places of the ids that have another after them in the same text."""
+        return np.flatnonzero(self.rows[1:] == self.rows[:-1])
+
+    def token_counts(self) -> sparse.csr_array:
+        arrays = np.ones(len(self.ids), np.int32), self.ids.copy(), self.offsets.copy()
+        counts = sparse.csr_array(arrays, shape=(len(self), len(self.tokens)))
+        counts.sum_duplicates()
+        return counts
+
+    def all_words(self) -> tuple[list[str], sparse.csr_array]:
+        """Every word and pair of words that occurs, and how often it does in each text."""
+        firsts, tokens = self.pair_starts, self.tokens
+        keys = self.ids[firsts].astype(np.int64) * len(tokens) + self.ids[firsts + 1]
+        pairs, pair_ids = np.unique(keys, return_inverse=True)
+        halves = (ids.tolist() for ids in np.divmod(pairs, max(len(tokens), 1)))
+        terms = tokens + [f"{tokens[a]} {tokens[b]}" for a, b in zip(*halves, strict=True)]
+        rows = np.concatenate([self.rows, self.rows[firsts]])
+        columns = np.concatenate([self.ids, len(tokens) + pair_ids])
+        return terms, _count_matrix(rows, columns, (len(self), len(terms)))
+
+    def all_characters(self) -> tuple[list[str], sparse.csr_array]:
+        """Every character n-gram that occurs, and how often it does in each text."""
+        terms, owners, columns = character_ngrams(self.tokens)
+        by_token = _count_matrix(owners, columns, (len(self.tokens), len(terms)))
+        return terms, self.token_counts() @ by_token
 
 
-def _cleaned_tokens(text: str, cleaning: Cleaning) -> list[str]:
-    return list(chain.from_iterable(map(_tokens_of, clean(text, cleaning).lower().split())))
+def _words(text: str, cleaning: Cleaning) -> list[str]:
+    return clean(text, cleaning).lower().split()
 
 
-_tokens_of = lru_cache(maxsize=1 << 16)(tokens)
-
-
-@lru_cache(maxsize=64)
-def _ngram_slicer(length: int) -> Callable[[str], Sequence[str]]:
-    """Cuts a string of this length, three or more, into all its n-grams in one call."""
-    cuts = [slice(at, at + n) for n in _CHARACTER_SIZES for at in range(length - n + 1)]
-    return itemgetter(*cuts)
-
-
-def _columns(terms: Iterable[str], vocabulary: Vocabulary) -> Ints:
-    """Each term's column. A defaultdict grows to hold new terms; a dict gives -1 for them."""
-    if isinstance(vocabulary, defaultdict):
-        return np.fromiter(map(vocabulary.__getitem__, terms), dtype=np.int64)
-    return np.fromiter(map(vocabulary.get, terms, repeat(-1)), dtype=np.int64)
-
-
-def _row_numbers(lists: Sequence[Sequence[str]]) -> Ints:
-    return np.repeat(np.arange(len(lists)), [len(items) for items in lists])
+def _slices(sizes: Ints, limit: int) -> list[slice]:
+    """Cut items into one or more runs, each with a total size of about `limit` at most."""
+    if (total := int(sizes.sum())) <= limit:
+        return [slice(0, len(sizes))]
+    evenly = np.linspace(0, total, total // limit + 2)
+    cuts = np.unique(sizes.cumsum().searchsorted(evenly, "right"))
+    return [slice(*ends) for ends in pairwise(cuts.tolist())]
 
 
 def _count_matrix(rows: Ints, columns: Ints, shape: tuple[int, int]) -> sparse.csr_array:
-    known = columns >= 0
+    known = columns != UNKNOWN
     places = (rows[known].astype(np.int32), columns[known].astype(np.int32))
-    return sparse.csr_array((np.ones(len(places[0])), places), shape=shape)
+    return sparse.csr_array((np.ones(len(places[0]), np.int32), places), shape=shape)
