@@ -1,49 +1,70 @@
-"""Modules and classes that have moved, but that stored pickles still name."""
+"""Names that have moved, but that stored pickles or a released guide still use."""
 
 import sys
-from importlib import import_module
+from functools import partial
 from importlib.machinery import ModuleSpec
+from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
+# Old "module:Name" to new. This serves modules that are gone. If the old module still exists,
+# it has to offer the name itself.
 _MOVED = {
-    "api": "workflows",
-    "api.estimator": "workflows.debias.estimator",
-    "data.cleaning": "data.text",
-    "groups": "data.groups",
-    "groups.sensitive_words": "data.groups.sensitive_words",
-    "models.neural.mlp_model": "papers.obfuscation.mlp",
-    "models.neural.mlp_network": "papers.obfuscation.mlp",
-    "models.neural.rationale": "papers.rationales",
-    "models.neural.rationale.extractor": "papers.rationales.gates",
-    "models.neural.rationale.model": "papers.rationales.model",
-    "models.neural.rationale.network": "papers.rationales.model",
-    "models.neural.recurrent": "models.neural.lstm_model",
-    "models.neural.transformer_model": "models.neural.transformer",
-    "models.neural.words": "models.neural.vocabulary",
-    "scoring": "classifiers",
-    "scoring.calls": "classifiers.calls",
-    "scoring.external": "classifiers.external",
-    "scoring.sources": "classifiers.classifier",
+    # The guide to neural models shows this path.
+    "data.cleaning:clean": "data.text:clean",
+    # In pickles from commit 3e29d9d.
+    "api.estimator:Debiaser": "workflows.debias.estimator:Debiaser",
+    "models.neural.mlp_model:MlpModel": "papers.obfuscation.mlp:MlpModel",
+    "models.neural.mlp_network:MlpNetwork": "papers.obfuscation.mlp:MlpNetwork",
+    "models.neural.rationale.extractor:Extractor": "papers.rationales.gates:Extractor",
+    "models.neural.rationale.model:RationaleModel": "papers.rationales.model:RationaleModel",
+    "models.neural.rationale.network:RationaleNetwork": "papers.rationales.model:RationaleNetwork",
+    "models.neural.recurrent:BiLstm": "models.neural.lstm_model:BiLstm",
+    "models.neural.recurrent:LstmClassifier": "models.neural.lstm_model:LstmClassifier",
+    "models.neural.transformer_model:TransformerModel": (
+        "models.neural.transformer:TransformerModel"
+    ),
+    "models.neural.words:WordReader": "models.neural.vocabulary:WordReader",
+    # In pickles from commit 05675aa.
+    "groups.sensitive_words:WordList": "data.groups.sensitive_words:WordList",
+    "scoring.estimators:class_probabilities": "classifiers.estimators:class_probabilities",
+    "scoring.estimators:label_probabilities": "classifiers.estimators:label_probabilities",
+    "scoring.external:EstimatorModel": "classifiers.external:EstimatorModel",
+    "scoring.external:ExternalModel": "classifiers.external:ExternalModel",
+    "scoring.external:MultiLabelEstimator": "classifiers.external:MultiLabelEstimator",
+    "scoring.external:MultiLabelFunction": "classifiers.external:MultiLabelFunction",
+    "scoring.external:ScoringFunction": "classifiers.external:ScoringFunction",
+    "scoring.external:TopLabelModel": "classifiers.external:TopLabelModel",
+    "scoring.external:_TextPipeline": "classifiers.external:_TextPipeline",
+    "scoring.sources:ClassMatch": "classifiers.classifier:ClassMatch",
+    "scoring.sources:ModelSource": "classifiers.classifier:ModelClassifier",
 }
-_RENAMED = {"ModelSource": "ModelClassifier"}
+
+
+class Discarded:
+    """Takes the place of a cached value in a pickle, where its class is gone."""
 
 
 class _MovedModules:
-    """Imports an old path as an empty module that passes every look-up on to the new one."""
+    """Imports a path that is gone as an empty package, which finds its old names on demand."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         # Not a subclass of importlib.abc.Loader, which takes long to import.
         loader: Any = self
-        is_moved = name.startswith("evenhand.") and name.removeprefix("evenhand.") in _MOVED
+        is_moved = any(f"evenhand.{old}".startswith((f"{name}.", f"{name}:")) for old in _MOVED)
         return ModuleSpec(name, loader, is_package=True) if is_moved else None
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        home = import_module(f"evenhand.{_MOVED[module.__name__.removeprefix('evenhand.')]}")
-        vars(module)["__getattr__"] = lambda name: getattr(home, _RENAMED.get(name, name))
+        vars(module)["__getattr__"] = partial(_find, module.__name__)
+
+
+def _find(module: str, name: str) -> object:
+    if (new := _MOVED.get(f"{module.removeprefix('evenhand.')}:{name}")) is None:
+        raise AttributeError(f"module '{module}' has no attribute '{name}'")
+    return resolve_name(f"evenhand.{new}")
 
 
 def keep_old_paths() -> None:

@@ -1,7 +1,8 @@
-"""What the tests of release 0.1.0 share with the script that wrote their fixtures.
+"""What the tests of the releases share with the scripts that wrote their fixtures.
 
-This folder uses the released surface alone, and never changes. A later release may add commands,
-flags, keys and columns, and may correct wording, intervals, verdicts and the choices of `auto`.
+This folder pins what the user docs of a release show, and what users stored with it. A later
+release may add commands, flags, keys and columns, and may correct wording, intervals, verdicts
+and the choices of `auto`.
 """
 
 import csv
@@ -18,11 +19,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 
 from evenhand.cli import main
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "release-0.1.0"
+SECOND_RELEASE = FIXTURES.parent / "release-05675aa"
 FORMAT_1 = FIXTURES.parent / "format-1"
 
 TEXTS = ["ollie ramp you bore", "she said THANKS for the loaf", "", "@al comet &amp; café ❤️ so so"]
@@ -94,6 +97,12 @@ def forum():
         [int(row["label"]) for row in rows],
         [row["community"] for row in rows],
     )
+
+
+def assert_scores(model, recorded, inputs=TEXTS, **scores):
+    found = model.predict_proba(inputs, **scores)
+    np.testing.assert_allclose(found, recorded["probabilities"], atol=1e-5)
+    assert list(model.predict(inputs, **scores)) == recorded["predictions"]
 
 
 def counts(audit):

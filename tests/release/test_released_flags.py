@@ -80,9 +80,10 @@ def counted(flagged, group="community"):
 @pytest.mark.parametrize("name", FLAGS)
 def test_command_accepts_every_released_flag(name):
     skip_without_its_extra(name)
-    command(f"{name} {FLAGS[name]} --help")
+    assert f"evenhand {name}" in command(f"{name} {FLAGS[name]} --help").out
     # Or the line above would show nothing.
-    command(f"{name} {FLAGS[name]} --never-released --help", status=2)
+    refused = command(f"{name} {FLAGS[name]} --never-released --help", status=2)
+    assert "--never-released" in refused.err
 
 
 @pytest.mark.parametrize("name", DEFAULTS)

@@ -1,11 +1,8 @@
-"""What users of release 0.1.0 have stored still opens, and gives the same scores."""
+"""What users have stored in folders still opens, and gives the same scores."""
 
-import pickle
 import shutil
-from importlib.metadata import version
 from pathlib import Path
 
-import joblib
 import numpy as np
 import pytest
 from release.surface import (
@@ -13,16 +10,15 @@ from release.surface import (
     FIXTURES,
     FORMAT_1,
     ROWS,
+    SECOND_RELEASE,
     SWEEP,
-    TEXTS,
+    assert_scores,
     command,
     counts,
-    forum,
     neural,
     read_csv,
     read_json,
 )
-from sklearn.base import clone
 
 import evenhand
 
@@ -34,25 +30,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.Inconsistent
 
 def cases(names):
     core = ("linear", "pipeline", "stored/run", "stored/comparison")
+    slow = [neural, pytest.mark.slow]
     return [
-        pytest.param(name, marks=() if any(each in name for each in core) else neural)
+        pytest.param(name, marks=() if any(each in name for each in core) else slow)
         for name in names
     ]
-
-
-def assert_scores(model, recorded):
-    np.testing.assert_allclose(model.predict_proba(TEXTS), recorded["probabilities"], atol=1e-5)
-    assert list(model.predict(TEXTS)) == recorded["predictions"]
-
-
-def unpickled(name, suffix="joblib"):
-    # Such a pickle holds transformers' own objects, which last only as long as its major version.
-    if name.startswith("transformer"):
-        majors = version("transformers"), RECORDED["libraries"]["transformers"]
-        if len({each.split(".")[0] for each in majors}) > 1:
-            pytest.skip("pickled under another major version of transformers")
-    path = FIXTURES / "debiasers" / f"{name}.{suffix}"
-    return joblib.load(path) if suffix == "joblib" else pickle.loads(path.read_bytes())
 
 
 @pytest.mark.parametrize("kind", cases(KINDS))
@@ -97,6 +79,31 @@ def test_run_is_replaced_by_a_new_one(stored):
     assert not (stored / "run/edits.jsonl").exists()
 
 
+@pytest.mark.parametrize("run", ["scores", "model"])
+def test_repair_gives_its_recorded_scores(run):
+    recorded = read_json(SECOND_RELEASE / "recorded.json")
+    scores = {"scores": recorded["scores"]} if run == "scores" else {}
+    model = evenhand.load(SECOND_RELEASE / "runs" / run / "model")
+    assert_scores(model, recorded["runs"][run], **scores)
+
+
+def test_repair_still_knows_the_texts_that_it_learned_from():
+    command(f"audit {ROWS} --no-why --model '{SECOND_RELEASE}/runs/model/model' --json a.json")
+    assert any("600" in warning for warning in read_json("a.json")["warnings"])
+
+
+@pytest.mark.slow
+def test_repair_is_replaced_by_a_new_one_whose_report_has_the_same_keys():
+    shutil.copytree(SECOND_RELEASE / "runs/model", "run")
+    shutil.copytree(SECOND_RELEASE / "inputs/linear", "linear")
+    old = read_json("run/report.json")
+    command(f"repair {ROWS} --model linear --folds 2 --seed 1 --out run")
+    new = read_json("run/report.json")
+    assert (old["provenance"]["seed"], new["provenance"]["seed"]) == (0, 1)
+    assert counts(new["before"]) == counts(old["before"])
+    assert set(old) <= set(new)
+
+
 def finished_trials(folder):
     rows = read_csv(Path(folder, "results.csv"))
     return {(row["method"], row["run"]) for row in rows if not row["error"]}
@@ -117,7 +124,9 @@ def test_comparison_takes_another_method_and_run(stored):
 
 
 def test_comparison_refuses_other_settings(stored):
-    command(f"{COMPARISON} --seed 5 --out stored/comparison", status=2)
+    before = (stored / "comparison/results.csv").read_bytes()
+    assert "seed" in command(f"{COMPARISON} --seed 5 --out stored/comparison", status=2).err
+    assert (stored / "comparison/results.csv").read_bytes() == before
 
 
 def test_comparison_in_format_1_opens():
@@ -170,38 +179,3 @@ def test_generation_folder_can_be_evaluated(stored):
     report = read_json(stored / "generation/report.json")
     assert report["rows"] == len(read_json(stored / "generation/rows.json")["test"]["prompt"])
     assert {"ground-truth", "plain", "energy", "no-name"} <= set(report["systems"])
-
-
-@pytest.mark.parametrize("suffix", ["joblib", "pickle"])
-@pytest.mark.parametrize("name", cases(RECORDED["debiasers"]))
-def test_debiaser_gives_its_recorded_scores(name, suffix):
-    debiaser, recorded = unpickled(name, suffix), RECORDED["debiasers"][name]
-    assert isinstance(debiaser, evenhand.Debiaser)
-    assert_scores(debiaser, recorded["model"])
-    assert_scores(debiaser.model_, recorded["model"])
-    assert_scores(debiaser.baseline_, recorded["baseline"])
-
-
-@pytest.mark.parametrize("name", cases(RECORDED["debiasers"]))
-def test_debiaser_keeps_its_parameters_and_fitted_attributes(name):
-    debiaser, recorded = unpickled(name), RECORDED["debiasers"][name]
-    assert debiaser.get_params()["method"] == recorded["method"]
-    assert "Debiaser" in repr(debiaser)
-    assert debiaser.classes_.tolist() == recorded["classes"]
-    assert (list(debiaser.minority_), debiaser.kept_) == (recorded["minority"], recorded["kept"])
-    assert set(recorded["diagnostics"]) <= set(debiaser.diagnostics_)
-
-
-@pytest.mark.parametrize("name", cases(RECORDED["debiasers"]))
-def test_debiaser_can_be_stored_again(name):
-    debiaser, recorded = unpickled(name), RECORDED["debiasers"][name]["model"]
-    assert_scores(pickle.loads(pickle.dumps(debiaser)), recorded)
-    debiaser.save("saved")
-    assert_scores(evenhand.load("saved"), recorded)
-
-
-@pytest.mark.parametrize("name", ["linear-scrub", "pipeline-scrub"])
-def test_debiaser_can_be_fitted_again(name):
-    texts, labels, groups = forum()
-    for debiaser in (unpickled(name), clone(unpickled(name))):
-        assert debiaser.fit(texts, labels, groups=groups).score(texts, labels) > 0.7

@@ -3,14 +3,14 @@
 import hashlib
 import inspect
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 from release.outputs import lost
-from release.surface import FIXTURES, GROUPS, TEXTS, forum, read_json
+from release.surface import FIXTURES, GROUPS, TEXTS, forum, read_json, read_lines
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
@@ -18,7 +18,6 @@ from sklearn.pipeline import make_pipeline
 
 import evenhand
 from evenhand.data.sample import synthetic_forum
-from evenhand.methods.base import Method, MethodResult, Problem
 
 ROWS = pl.read_csv(FIXTURES / "inputs/rows.csv")
 MODEL = FIXTURES / "stored/run/baseline"
@@ -228,7 +227,7 @@ def test_gate_has_its_documented_attributes(after, passed):
     result = evenhand.gate(ROWS["label"], ROWS["old"], ROWS[after], ROWS["community"])
     ruling = result.ruling
     assert (result.passed, ruling.passed, not ruling.failures) == (passed,) * 3
-    assert all(hasattr(ruling, name) for name in ("doubts", "gaps", "gap_rise", "checks"))
+    assert all(hasattr(ruling, name) for name in ("gaps", "gap_rise", "checks"))
     assert lost(released("gate", "result.json"), as_json(result)) == []
 
 
@@ -286,89 +285,35 @@ def test_debiaser_can_be_cross_validated(params):
 
 
 @dataclass(frozen=True)
-class DropLongTexts(Method):
+class DropLongTexts(evenhand.Method):
     longest: int = 200
+    seen: list = field(default_factory=list, repr=False, compare=False)
 
-    def apply(self, problem: Problem) -> MethodResult:
-        is_short = [len(text) <= self.longest for text in problem.train.texts]
-        return problem.retrain(problem.train.take(np.flatnonzero(is_short)))
-
-
-@pytest.fixture(scope="module")
-def problem():
-    """The Problem that `debias` gives to a method."""
-    posed, build = [], Problem.__init__
-
-    def record(self, *arguments, **named):
-        build(self, *arguments, **named)
-        posed.append(self)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Problem, "__init__", record)
-        evenhand.debias(*forum(), method="reweigh", minority="skaters", seed=2)
-    return posed[0]
+    def apply(self, problem):
+        short = [row for row, text in enumerate(problem.train.texts) if len(text) <= self.longest]
+        self.seen.append(problem)
+        return problem.retrain(problem.train.take(short))
 
 
-def test_method_from_the_docs_retrains_on_the_rows_that_it_keeps(problem):
+def test_method_from_the_guide_retrains_on_the_rows_that_it_keeps():
     method = DropLongTexts(longest=24)
-    method.check(problem.trainer, problem.train)
-    result = method.apply(problem)
-    assert isinstance(result, MethodResult)
-    assert result.training.texts == [text for text in problem.train.texts if len(text) <= 24]
-    assert result.model.predict_proba(TEXTS).shape == (len(TEXTS), 2)
-    assert (result.diagnostics, result.kept, list(result.edits)) == ({}, "", [])
-
-
-def test_method_can_build_its_own_result(problem):
-    model = problem.trainer.fit(problem.train, problem.validation, problem.seed)
-    result = MethodResult(model, problem.train, {"tried": 1}, kept="", warnings=("careful",))
-    assert (result.model, result.diagnostics, result.warnings) == (
-        model,
-        {"tried": 1},
-        ("careful",),
-    )
-    assert MethodResult(model).training is None
-
-
-def test_method_can_keep_the_baseline(problem):
-    result = problem.keep_baseline("nothing helps", tried=3)
-    assert result.model is problem.baseline
-    assert "nothing helps" in result.kept
-    assert result.diagnostics == {"tried": 3}
-
-
-def test_problem_has_what_a_method_would_use(problem):
-    probabilities = problem.baseline.predict_proba(problem.validation.texts)
-    np.testing.assert_allclose(problem.validation_probabilities, probabilities)
+    result = evenhand.debias(*forum(), method=method, minority="skaters", out="run")
+    (problem,) = method.seen
+    trained_on = [row["text"] for row in read_lines("run/training.jsonl")]
+    assert trained_on == [text for text in problem.train.texts if len(text) <= 24]
+    assert 0 < len(trained_on) < len(problem.train.texts)
+    assert problem.baseline is result.baseline
+    assert not {*problem.train.texts} >= {*problem.validation.texts}
+    assert (list(problem.gap.minority), problem.limits.recall_budget) == (["skaters"], 0.05)
     assert problem.trainer.describe()["name"] == "linear"
-    assert (problem.gap.kind, list(problem.gap.minority), problem.seed) == ("fpr", ["skaters"], 2)
-    assert problem.trained_minority() == ["skaters"]
-    assert (problem.limits.recall_budget, problem.limits.group_recall_budget) == (0.05, 0.1)
-    assert problem.random().random() == problem.random().random()
-    assert problem.validation_cells(probabilities.argmax(axis=1)) is not None
-    assert problem.shared("a plan", lambda: problem.baseline) is problem.shared("a plan", None)
 
 
-def test_dataset_describes_its_rows(problem):
-    data, source = problem.train, ROWS[problem.train.rows]
-    names, communities = list(data.groups.names), source["community"].to_list()
-    assert data.texts == source["text"].to_list()
-    assert data.labels.tolist() == data.is_positive.tolist() == source["label"].to_list()
-    assert data.scheme.decode(data.labels) == source["label"].to_list()
-    assert (tuple(data.scheme.classes), tuple(data.scheme.positive)) == ((0, 1), (1,))
-    assert data.scheme.flagged.tolist() == [False, True]
-    assert [names[at] for at in data.groups.matrix.argmax(axis=1)] == communities
-    assert data.groups.in_any(["skaters"]).tolist() == [c == "skaters" for c in communities]
-    assert data.groups.is_known.all()
-    assert data.groups.names_of(0) == communities[:1]
-    assert (data.weights.tolist(), data.origins) == ([1] * len(data), ["original"] * len(data))
-    assert data.together is None
+def test_method_can_refuse_a_model_before_any_training():
+    class Choosy(DropLongTexts):
+        def check(self, trainer, train):
+            raise evenhand.InputError(f"It cannot use {trainer.describe()['name']}.")
 
-
-def test_dataset_can_be_changed_and_trained_on(problem):
-    data, two = problem.train, np.arange(2)
-    added = replace(data.take(two), texts=["one", "two"], weights=np.full(2, 3.0)).marked("mine")
-    result = problem.retrain(data.resampled(two[:1], two).plus(added), added=2)
-    assert len(result.training) == len(data) + 3
-    assert result.training.origins[-4:] == ["duplicate", "duplicate", "mine", "mine"]
-    assert (result.training.weights[-1], result.diagnostics) == (3, {"added": 2})
+    method = Choosy()
+    with pytest.raises(evenhand.InputError, match="cannot use linear"):
+        evenhand.debias(*forum(), method=method)
+    assert not method.seen

@@ -6,7 +6,7 @@ An unknown option is refused before any training, by its name and with a list of
 import re
 
 import pytest
-from release.surface import ROWS, command, neural
+from release.surface import ROWS, command, neural, read_json, read_lines
 
 HARVEST = "harvest=cross-fit,folds=5"
 OBFUSCATE = (
@@ -116,11 +116,15 @@ def test_generation_accepts_its_released_options(stored, line, spec):
 
 def test_option_may_be_spelled_with_a_hyphen():
     command(f"debias {ROWS} --model linear,min-texts=9 --method threshold --out out")
+    assert read_json("out/report.json")["provenance"]["model"]["min_texts"] == 9
 
 
 @pytest.mark.parametrize("guide", ["self", "stored/run/baseline"])
 def test_obfuscation_takes_itself_or_a_model_as_its_guide(stored, guide):
     command(f"debias {ROWS} --method obfuscate,form=one-token,guide={guide} --out out")
+    edits = read_lines("out/edits.jsonl")
+    assert edits
+    assert guide in str(read_json("out/report.json")["diagnostics"])
 
 
 @neural
