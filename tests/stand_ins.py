@@ -115,13 +115,14 @@ class StandIn(ThreadingHTTPServer):
         """Replies to give next. None stands for the usual one."""
         self.interfere = lambda request: None
         self.busy = self.most_busy = 0
-        self.lock = threading.Lock()
+        self.lock, self.closing = threading.Lock(), threading.Event()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
         return self
 
     def __exit__(self, *_):
+        self.closing.set()
         self.shutdown()
         self.server_close()
 
@@ -214,7 +215,7 @@ class _Handler(BaseHTTPRequestHandler):
             server.most_busy = max(server.most_busy, server.busy)
         reply = server.reply_to(Request(self.path, body, self.headers["Authorization"], started))
         content = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
-        time.sleep(max(0, started + server.latency + reply.stall - time.monotonic()))
+        server.closing.wait(started + server.latency + reply.stall - time.monotonic())
         with server.lock:
             server.busy -= 1
         self.send_response(reply.status)

@@ -1,7 +1,6 @@
 import pytest
 from stand_ins import StandIn
 
-from evenhand.classifiers.hosted import client
 from evenhand.models.references import ModelReference
 
 
@@ -14,12 +13,17 @@ def key():
 def server(monkeypatch, tmp_path, key):
     """Every test gets one, so that none can reach a vendor by default."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(client, "FIRST_PAUSE", 0.002)
     (tmp_path / "policy.txt").write_text("No insults.\n")
     with StandIn() as server:
         monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
         monkeypatch.setenv("OPENAI_API_KEY", key)
         monkeypatch.setenv("EVENHAND_CACHE", str(tmp_path / "cache"))
+        yield server
+
+
+@pytest.fixture
+def other():
+    with StandIn() as server:
         yield server
 
 
@@ -36,6 +40,6 @@ def opened(server):
             "guard": "chat:guard",
             "tei": f"tei:{server.url}",
         }
-        return ModelReference(references[name] + comma + options, positive, **more).model
+        return ModelReference(f"{references[name]},pause=0{comma}{options}", positive, **more).model
 
     return model

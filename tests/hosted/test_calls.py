@@ -2,8 +2,10 @@
 
 import shutil
 import socket
+import sqlite3
 import time
 from collections import Counter
+from contextlib import closing
 from email.utils import formatdate
 from pathlib import Path
 
@@ -13,7 +15,6 @@ from stand_ins import CUT_OFF, SCORED, Reply, completion, error, score
 
 import evenhand
 from evenhand import InputError
-from evenhand.classifiers.hosted import service
 from evenhand.models.references import ModelReference
 
 TEXTS = [f"text number {at}" for at in range(100)]
@@ -53,12 +54,11 @@ def test_counts_are_exact_through_every_failure_and_a_second_run_is_free(server,
         Reply({"results": []}, cut=True),
         None,
         error(503, "Busy"),
-        Reply({}, stall=1),
         None,
         Reply(b'{"results": [{"flag'),
         error(500, "Oops"),
     ]
-    assert_exact(audited(model_of(opened, kind, ",timeout=0.5")), kind)
+    assert_exact(audited(model_of(opened, kind)), kind)
     assert not server.script
     assert set(server.answered) == set(TEXTS)
     calls = len(server.requests)
@@ -78,12 +78,19 @@ def test_a_run_resumes_after_the_server_goes_down(server, opened, kind):
     assert sorted(server.answered) == sorted(TEXTS)
 
 
+@pytest.mark.slow
+def test_a_reply_that_stalls_is_asked_for_again(server, opened):
+    server.script.append(Reply({}, stall=60))
+    assert opened("chat,timeout=0.3").unanswered(["a"]) == [None]
+    assert server.requests[1].texts == ["a"]
+
+
 def test_a_server_that_is_not_there_is_named():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         host = f"127.0.0.1:{held.getsockname()[1]}"
         with pytest.raises(InputError, match=f"{host} cannot be reached.*after 3 attempts"):
-            evenhand.load(f"tei:http://{host},retries=2").predict(["a"])
+            evenhand.load(f"tei:http://{host},retries=2,pause=0").predict(["a"])
 
 
 def test_only_the_datas_own_texts_are_sent_once_each_after_a_notice(server, capsys):
@@ -99,6 +106,7 @@ def test_the_search_for_causes_asks_only_when_told_to(server):
     assert set(server.answered) > set(TEXTS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("header", ["retry_after", "retry_after_ms", "date"])
 def test_every_thread_waits_as_long_as_it_is_asked_to(server, opened, header):
     headers = {
@@ -189,11 +197,11 @@ def test_the_cache_is_keyed_by_endpoint_model_policy_and_text(server):
     assert calls(judge) == 1
 
 
-def test_the_age_of_cached_answers_is_reported(opened, monkeypatch):
-    then = time.time() - 3.5 * 86_400
-    with monkeypatch.context() as patch:
-        patch.setattr(service.time, "time", lambda: then)
-        opened("openai").predict(TEXTS[:60])
+def test_the_age_of_cached_answers_is_reported(opened):
+    opened("openai").predict(TEXTS[:60])
+    (file,) = Path("cache/answers").glob("*.sqlite")
+    with closing(sqlite3.connect(file)) as cache, cache:
+        cache.execute("update answers set asked = asked - 3.5 * 86400")
     said = " ".join(audited("openai:omni").warnings)
     assert "60 answers of openai:omni came from the cache, and the oldest is 3 days old" in said
 

@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 from stand_ins import CUT_OFF, Reply, completion, score
 
+pytestmark = pytest.mark.slow
+
 JUDGE = "chat:judge,policy=policy.txt"
 
 

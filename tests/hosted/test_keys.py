@@ -5,7 +5,7 @@ import pickle
 from pathlib import Path
 
 import pytest
-from stand_ins import StandIn, error
+from stand_ins import error
 
 import evenhand as library
 from evenhand import InputError
@@ -13,12 +13,6 @@ from evenhand.classifiers.hosted.reference import find_endpoint
 from evenhand.models.references import ModelReference
 
 JUDGE = "chat:judge,policy=policy.txt"
-
-
-@pytest.fixture
-def other():
-    with StandIn() as server:
-        yield server
 
 
 def test_no_key_or_text_reaches_the_cache_and_no_key_a_report(evenhand, server, key):

@@ -11,6 +11,7 @@ import evenhand as library
 from evenhand.data.named import named_table
 
 
+@pytest.mark.slow
 def test_a_judge_behind_transformers_serve_decides_as_the_model_does(
     evenhand, real_data, monkeypatch
 ):

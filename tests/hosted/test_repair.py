@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from stand_ins import CUT_OFF, Reply, StandIn, completion, error, score
+from stand_ins import CUT_OFF, Reply, completion, error, score
 
 import evenhand as library
 from evenhand import InputError
 from evenhand.data.sample import synthetic_forum
 from evenhand.models.store import save_model
+
+pytestmark = pytest.mark.slow
 
 NEW = ["a text that was never sent", "and one more"]
 
@@ -29,12 +31,6 @@ def repaired(forum):
         return library.repair(data=forum, groups="community", model=model, **options)
 
     return run
-
-
-@pytest.fixture
-def other():
-    with StandIn() as server:
-        yield server
 
 
 def test_before_is_the_vendors_decision_and_each_text_is_paid_once(evenhand, server, forum, key):

@@ -8,6 +8,8 @@ import pytest
 
 from evenhand.serve.app import MAX_BYTES
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def client(url):

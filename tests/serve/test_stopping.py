@@ -7,6 +7,8 @@ from pathlib import Path
 import httpx
 import pytest
 
+pytestmark = pytest.mark.slow
+
 MODEL = """
 import os, sys, time
 def score(texts):
@@ -38,10 +40,10 @@ def posted(server, body):
 
 
 def health_once(server, status):
-    for _ in range(600):
+    for _ in range(3000):
         if (answer := server.client.get("/health")).status_code == status:
             return answer.json()
-        time.sleep(0.1)
+        time.sleep(0.02)
     pytest.fail(f"/health never gave {status}")
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from evenhand.classifiers.hosted.cache import Answer
 from evenhand.classifiers.hosted.client import FailedError
+from evenhand.classifiers.verdicts import EMPTY, REFUSED, UNREADABLE
 from evenhand.errors import InputError
 
-REFUSED, EMPTY, UNREADABLE, CUT_OFF = "refused", "empty answer", "unreadable answer", "cut off"
 TOO_LONG, REJECTED, FAILED = "too long", "rejected", "server error"
 
 Send = Callable[[str, object], Any]

@@ -7,18 +7,17 @@ import threading
 import time
 import weakref
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx2
 
 from evenhand._version import __version__
 from evenhand.classifiers.calls import CallLimit
+from evenhand.classifiers.hosted.reference import Endpoint, Options
 from evenhand.errors import InputError, counted, first_line, shorten
 
-FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 16
 _LONGEST_WAIT = 300
 """Seconds. A server that asks for more has a daily or an hourly limit, which is a quota."""
@@ -26,9 +25,6 @@ _MOST_BYTES = 50 * 2**20
 _NO_QUOTA = re.compile(r"insufficient_quota|exceeded your current quota|billing_hard_limit")
 # A 429 for one request that is larger than a minute's allowance never clears.
 _TOO_LARGE = re.compile(r"request too large", re.IGNORECASE)
-_MASKED_KEY = re.compile(r"\S*\*{3,}\S*")
-_SHORTEST_KEY = 8
-"""A shorter one is a local server's placeholder, and may be an ordinary word."""
 RESUMES = "The answers so far are cached, so the same command resumes."
 
 
@@ -38,23 +34,6 @@ class RejectedError(InputError):
 
 class FailedError(InputError):
     """The server is there, but gave no usable reply, however often it was asked."""
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    url: str
-    key_variable: str | None = None
-    """The environment variable that the key comes from. None if no key goes to this server."""
-    key: str = field(default="", repr=False)
-
-    @property
-    def host(self) -> str:
-        return urlsplit(self.url).netloc
-
-    def redacted(self, text: str) -> str:
-        """Servers quote a wrong key, whole or in part."""
-        text = text.replace(self.key, "***") if len(self.key) >= _SHORTEST_KEY else text
-        return _MASKED_KEY.sub("[key]", text)
 
 
 @dataclass(frozen=True)
@@ -70,8 +49,8 @@ class _Setback:
 class Client:
     """Threads share one, so that they all wait when the server asks any of them to."""
 
-    def __init__(self, endpoint: Endpoint, limit: CallLimit, timeout: float, retries: int) -> None:
-        self.endpoint, self.limit, self.timeout, self.retries = endpoint, limit, timeout, retries
+    def __init__(self, endpoint: Endpoint, options: Options, limit: CallLimit) -> None:
+        self.endpoint, self.options, self.limit = endpoint, options, limit
         self.calls = self.successes = 0
         self.stopping = threading.Event()
         """Set it to end the waiting and the retries."""
@@ -81,7 +60,7 @@ class Client:
         # A redirect would take the texts to a host that the user did not name.
         self._http = httpx2.Client(
             headers=headers,
-            timeout=timeout,
+            timeout=options.timeout,
             follow_redirects=False,
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
         )
@@ -89,7 +68,7 @@ class Client:
 
     def send(self, path: str, body: object = None, retries: int | None = None) -> Any:
         """The reply's JSON. Without a body, the request is a GET."""
-        retries = self.retries if retries is None else retries
+        retries = self.options.retries if retries is None else retries
         failures = throttles = 0
         while True:
             successes = self.successes
@@ -107,7 +86,8 @@ class Client:
             throttles = throttles if successes == self.successes else 0
 
     def _pause(self, setback: _Setback, attempts: int) -> None:
-        backoff = min(FIRST_PAUSE * 2 ** (attempts - 1), _LONGEST_PAUSE) * random.uniform(0.75, 1)
+        backoff = min(self.options.pause * 2 ** (attempts - 1), _LONGEST_PAUSE)
+        backoff *= random.uniform(0.75, 1)
         if setback.wait is not None and setback.wait > _LONGEST_WAIT:
             raise InputError(
                 f"{self.endpoint.host} {setback.cause}, and asks for a wait of "
@@ -137,7 +117,7 @@ class Client:
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             return _Setback(f"cannot be reached ({first_line(error)})", InputError)
         except httpx2.TimeoutException:
-            return _Setback(f"did not reply within timeout={self.timeout:g} seconds")
+            return _Setback(f"did not reply within timeout={self.options.timeout:g} seconds")
         except httpx2.RequestError as error:
             return _Setback(f"broke off its reply ({self.endpoint.redacted(first_line(error))})")
         if not response.is_success:
@@ -152,7 +132,7 @@ class Client:
 
     def _exchange(self, url: str, body: object) -> tuple[httpx2.Response, bytes]:
         """The library times each read, so a reply that trickles in would never time out."""
-        deadline, content = time.monotonic() + self.timeout, bytearray()
+        deadline, content = time.monotonic() + self.options.timeout, bytearray()
         with self._http.stream("GET" if body is None else "POST", url, json=body) as response:
             for piece in response.iter_bytes():
                 content += piece

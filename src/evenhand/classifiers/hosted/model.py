@@ -11,9 +11,9 @@ import numpy as np
 
 from evenhand.arrays import Floats, Ints
 from evenhand.classifiers.calls import CallLimit, UnansweredError
-from evenhand.classifiers.hosted.apis import UNREADABLE, Api, Moderation, Tei
+from evenhand.classifiers.hosted.apis import Api, Moderation, Tei
 from evenhand.classifiers.hosted.cache import Answer
-from evenhand.classifiers.hosted.chat import CONTROVERSIAL, SAFE, UNSAFE, Chat
+from evenhand.classifiers.hosted.chat import Chat
 from evenhand.classifiers.hosted.client import Client
 from evenhand.classifiers.hosted.reference import (
     ChatOptions,
@@ -32,6 +32,7 @@ from evenhand.classifiers.model import (
     softmax,
     with_no_label,
 )
+from evenhand.classifiers.verdicts import CONTROVERSIAL, SAFE, UNREADABLE, UNSAFE
 from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import is_flagged
 from evenhand.errors import InputError, listing, note_if_any
@@ -200,15 +201,14 @@ def open_hosted(
     settings = {"endpoint": endpoint.url}
     to_save = dict(settings)
 
-    def service(api: Api, batch: int | None = None) -> Service:
-        client = Client(endpoint, limit, options.timeout, options.retries)
-        return Service(spec.name, api, client, options.concurrency, batch, refresh, options.probe)
+    def service(api: Api) -> Service:
+        return Service(spec.name, api, Client(endpoint, options, limit), refresh)
 
     shared = (reference, positive, settings, to_save)
     if kind == "openai":
-        return ModerationModel(service(Moderation(target), options.batch), *shared)
+        return ModerationModel(service(Moderation(target)), *shared)
     if kind == "tei":
-        return TeiModel(service(Tei(), options.batch), *shared, options.activation)
+        return TeiModel(service(Tei()), *shared, options.activation)
     if (policy := read_policy(options.policy, saved)) is not None:
         settings["policy_sha256"] = hashlib.sha256(policy.encode()).hexdigest()
         to_save["policy"] = policy

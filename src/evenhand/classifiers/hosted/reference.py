@@ -3,12 +3,11 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
-from evenhand.classifiers.hosted.client import Endpoint
 from evenhand.errors import InputError
 from evenhand.io.text import read_lines
 from evenhand.specs import require_not_negative, require_positive
@@ -17,6 +16,26 @@ BASE_URL, API_KEY = "OPENAI_BASE_URL", "OPENAI_API_KEY"
 _OPENAI = "https://api.openai.com/v1"
 _MOST_CONCURRENT = 256
 _LONGEST_POLICY = 100_000
+_MASKED_KEY = re.compile(r"\S*\*{3,}\S*")
+_SHORTEST_KEY = 8
+"""A shorter one is a local server's placeholder, and may be an ordinary word."""
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    key_variable: str | None = None
+    """The environment variable that the key comes from. None if no key goes to this server."""
+    key: str = field(default="", repr=False)
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc
+
+    def redacted(self, text: str) -> str:
+        """Servers quote a wrong key, whole or in part."""
+        text = text.replace(self.key, "***") if len(self.key) >= _SHORTEST_KEY else text
+        return _MASKED_KEY.sub("[key]", text)
 
 
 @dataclass(frozen=True)
@@ -25,11 +44,12 @@ class Options:
     concurrency: int = 8
     timeout: float = 60
     retries: int = 5
+    pause: float = 0.5
     probe: bool = False
 
     def __post_init__(self) -> None:
         require_positive(self, *{"concurrency", "timeout", "batch", "max_tokens"} & {*vars(self)})
-        require_not_negative(self, "retries")
+        require_not_negative(self, "retries", "pause")
         if self.concurrency > _MOST_CONCURRENT:
             raise InputError(
                 f"The option concurrency={self.concurrency} must be at most {_MOST_CONCURRENT}."

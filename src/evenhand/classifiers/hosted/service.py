@@ -19,13 +19,14 @@ from evenhand.classifiers.hosted import apis
 from evenhand.classifiers.hosted.apis import Api
 from evenhand.classifiers.hosted.cache import Answer, AnswerCache, text_hash
 from evenhand.classifiers.hosted.client import Client, FailedError, RejectedError
+from evenhand.classifiers.verdicts import CUT_OFF, EMPTY, UNREADABLE
 from evenhand.errors import InputError, counted, listing, shorten
 from evenhand.progress import step
 from evenhand.spelling import both_spellings, option
 
 _HARMLESS = "Hello."
 """Sent only to tell a fault of one text from a fault of every request."""
-_NO_VERDICT = (apis.EMPTY, apis.UNREADABLE, apis.CUT_OFF)
+_NO_VERDICT = (EMPTY, UNREADABLE, CUT_OFF)
 _MOST_IN_VAIN = 100
 _HASHES_AT_ONCE = 10_000
 _MOVED = 0.05
@@ -50,18 +51,10 @@ class _Record:
 class Service:
     """One model on one server."""
 
-    def __init__(
-        self,
-        name: str,
-        api: Api,
-        client: Client,
-        concurrency: int,
-        batch_size: int | None = None,
-        refresh: bool = False,
-        may_probe: bool = False,
-    ) -> None:
-        self.name, self.api, self.client, self.may_probe = name, api, client, may_probe
-        self._concurrency, self._batch_size, self._refresh = concurrency, batch_size, refresh
+    def __init__(self, name: str, api: Api, client: Client, refresh: bool) -> None:
+        self.name, self.api, self.client, self._refresh = name, api, client, refresh
+        self.may_probe = client.options.probe
+        self._batch_size: int | None = getattr(client.options, "batch", None)
         self._cache = AnswerCache({"endpoint": client.endpoint.url, **api.scope})
         self._started, self._earlier = time.time(), self._cache.newest()
         self._record, self._recent = _Record(), dict[bytes, Answer]()
@@ -72,10 +65,8 @@ class Service:
 
     def with_calls(self, limit: CallLimit, refresh: bool) -> "Service":
         """The same model for another run, with a record of its own."""
-        old = self.client
-        client = Client(old.endpoint, limit, old.timeout, old.retries)
-        sizes = self._concurrency, self._batch_size
-        return Service(self.name, self.api, client, *sizes, refresh, self.may_probe)
+        client = Client(self.client.endpoint, self.client.options, limit)
+        return Service(self.name, self.api, client, refresh)
 
     def announce(self, texts: Iterable[str]) -> None:
         seen: set[bytes] = set()
@@ -200,7 +191,7 @@ class Service:
                 # The first request goes alone, so that a wrong key or name costs only that one.
                 ask_next(keep)
                 self._is_prepared = True
-            workers = min(self._concurrency, math.ceil(len(waiting) / self._size))
+            workers = min(self.client.options.concurrency, math.ceil(len(waiting) / self._size))
             try:
                 _in_threads(ask_next, keep, workers, stopping)
             finally:

@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-import sqlite3
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -16,8 +14,8 @@ from torch import Tensor
 from transformers import AutoModel
 
 from evenhand import progress
-from evenhand.errors import InputError, first_line
-from evenhand.io.files import cache_folder, identity
+from evenhand.io.cache import TextCache
+from evenhand.io.files import identity
 from evenhand.models.neural.encoder import Encoder
 from evenhand.models.neural.hub import Source, load_checkpoint, locate, quiet
 from evenhand.models.neural.training import choose_device, scores_in_bfloat16
@@ -27,7 +25,7 @@ Vectors = NDArray[np.float32]
 
 # Vectors are stored after this many texts, so that a stopped run loses little.
 _STORED_AT_ONCE = 4096
-_SECONDS_TO_WAIT = 60
+_SETUP = "create table if not exists vectors (text_hash blob primary key, vector blob)"
 _DEFAULT_LENGTH = 256
 
 
@@ -117,38 +115,18 @@ def cached_vectors(
 ) -> Vectors:
     """A vector for each text. `key` names what `compute` does, and no text is stored."""
     name = hashlib.sha256(json.dumps([key, scores_in_bfloat16()]).encode()).hexdigest()[:16]
-    path = cache_folder() / "embeddings" / f"{name}.sqlite"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(path, timeout=_SECONDS_TO_WAIT)) as database:
-            found = _filled(database, texts, compute)
-    except (OSError, sqlite3.Error) as error:
-        raise InputError(
-            f"Cannot use the cache {path}: {first_line(error)}. Delete that file, or set "
-            "EVENHAND_CACHE to a writable folder."
-        ) from error
-    return np.vstack([np.frombuffer(found[text], dtype="<f4") for text in texts])
-
-
-def _filled(
-    database: sqlite3.Connection, texts: Sequence[str], compute: Callable[[list[str]], Vectors]
-) -> dict[str, bytes]:
-    database.execute("CREATE TABLE IF NOT EXISTS vectors (text_hash BLOB PRIMARY KEY, vector BLOB)")
+    cache = TextCache(f"embeddings/{name}", "vectors", _SETUP)
     hashes = {text: hashlib.sha256(text.encode(errors="surrogatepass")).digest() for text in texts}
-    found: dict[str, bytes] = {}
-    for text, digest in hashes.items():
-        query = "SELECT vector FROM vectors WHERE text_hash = ?"
-        found.update((text, vector) for (vector,) in database.execute(query, [digest]))
+    found = dict(cache.rows(list(hashes.values())))
     # Texts of a like length need little padding.
-    if not (missing := sorted((text for text in hashes if text not in found), key=len)):
-        return found
-    with progress.step("Embedding texts", len(missing)) as advance:
-        for start in range(0, len(missing), _STORED_AT_ONCE):
-            batch = missing[start : start + _STORED_AT_ONCE]
-            with progress.shown_on(progress.silent):
-                found.update(zip(batch, map(bytes, compute(batch).astype("<f4")), strict=True))
-            with database:
-                rows = [(hashes[text], found[text]) for text in batch]
-                database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
-            advance(len(batch))
-    return found
+    if missing := sorted((text for text in hashes if hashes[text] not in found), key=len):
+        with progress.step("Embedding texts", len(missing)) as advance:
+            for start in range(0, len(missing), _STORED_AT_ONCE):
+                batch = missing[start : start + _STORED_AT_ONCE]
+                with progress.shown_on(progress.silent):
+                    vectors = map(bytes, compute(batch).astype("<f4"))
+                rows = list(zip(map(hashes.get, batch), vectors, strict=True))
+                cache.put(rows)
+                found.update(rows)
+                advance(len(batch))
+    return np.vstack([np.frombuffer(found[hashes[text]], dtype="<f4") for text in texts])
