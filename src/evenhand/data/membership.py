@@ -12,6 +12,9 @@ Source = Literal["column", "members", "dialect", "identity", "none"]
 
 UNKNOWN = -1
 
+# These fit in an int64 beside a row's code so far.
+_BYTES_AT_ONCE = 4
+
 
 @dataclass(frozen=True)
 class Membership:
@@ -40,9 +43,8 @@ class Membership:
         source: Source = "members",
         unknown: Bools | None = None,
     ) -> Self:
-        packed, codes = np.unique(np.packbits(matrix, axis=1), axis=0, return_inverse=True)
-        patterns = np.unpackbits(packed, axis=1, count=len(names)).astype(bool)
-        codes = codes.ravel() if unknown is None else np.where(unknown, UNKNOWN, codes.ravel())
+        patterns, codes = _distinct_rows(matrix)
+        codes = codes if unknown is None else np.where(unknown, UNKNOWN, codes)
         return cls(tuple(names), patterns, codes, source)
 
     @classmethod
@@ -81,8 +83,8 @@ class Membership:
 
     def in_any(self, names: Sequence[str]) -> Bools:
         columns = [self.names.index(name) for name in names]
-        in_pattern: Bools = np.logical_or.reduce(self.padded_patterns[:, columns], axis=1)
-        return in_pattern[self.codes]
+        in_pattern: Bools = np.logical_or.reduce(self.patterns[:, columns], axis=1)
+        return np.append(in_pattern, False)[self.codes]
 
     def names_of(self, row: int) -> list[str]:
         if self.codes[row] == UNKNOWN:
@@ -92,3 +94,16 @@ class Membership:
     def take(self, indices: Ints) -> Self:
         proportions = None if self.proportions is None else self.proportions[indices]
         return replace(self, codes=self.codes[indices], proportions=proportions)
+
+
+def _distinct_rows(matrix: Bools) -> tuple[Bools, Ints]:
+    """As `np.unique(matrix, axis=0, return_inverse=True)`, which compares rows far more slowly."""
+    packed = np.packbits(matrix, axis=1)
+    codes = np.zeros(len(matrix), dtype=np.int64)
+    for start in range(0, packed.shape[1], _BYTES_AT_ONCE):
+        for byte in packed.T[start : start + _BYTES_AT_ONCE]:
+            codes = codes << 8 | byte
+        codes = np.unique(codes, return_inverse=True)[1]
+    examples = np.zeros(codes.max(initial=-1) + 1, dtype=np.int64)
+    examples[codes] = np.arange(len(codes))
+    return matrix[examples].astype(bool, copy=False), codes

@@ -19,6 +19,8 @@ GROUPS, UNGROUPED, OVERALL = slice(-2), -2, -1
 """Places on the axis of groups: the groups, then the rows in none of them, then all rows."""
 MIN_ROWS = 50
 """A rate that rests on fewer rows is too small to judge."""
+MANY_CELLS = 5000
+"""Past this many cells, as when dozens of groups overlap, resampling every one takes seconds."""
 DRAWS = 4000
 _MIN_DRAWS = 400
 _MAX_NUMBERS = 10_000_000
@@ -203,19 +205,49 @@ class ContingencyTable:
         sums = [[table._sums(weights, model) for model in models] for weights in batches]
         return [self._confusion(np.concatenate(each)) for each in zip(*sums, strict=True)]
 
+    def bootstrap_each_group(self) -> list[ConfusionCounts]:
+        """As `bootstrap`, for measures of one group at a time.
+
+        A table of many cells is first cut down to each group's own counts. A group's draws keep
+        their distribution, but lose their correlation with those of other groups.
+        """
+        if self.design or len(self.counts) <= MANY_CELLS:
+            return self.bootstrap()
+        shape = [len(self.scheme.classes)] * (1 + self.predictions.shape[1])
+        outcomes = np.ravel_multi_index((self.labels, *self.predictions.T), shape)
+        own = [_merged(outcomes[cells], self.counts[cells]) for cells in self._cells_of_groups]
+        keys, counts = map(np.concatenate, zip(*own, strict=True))
+        labels, *predicted = np.unravel_index(keys, shape)
+        members = np.eye(len(own), dtype=bool).repeat([len(each) for each, _ in own], axis=0)
+        predictions = np.column_stack(predicted)
+        return replace(
+            self, members=members, labels=labels, predictions=predictions, counts=counts
+        ).bootstrap()
+
     def _sums(self, weights: Floats, model: int) -> Floats:
-        one_hot = np.eye(len(self.scheme.classes))
-        by_group = []
-        for inside in self.members.T:
-            truth, predicted = self.labels[inside], self.predictions[inside, model]
-            marks = (
-                one_hot[truth],
-                one_hot[truth] * (truth == predicted)[:, None],
-                one_hot[truth] * self.scheme.flagged[predicted][:, None],
-                one_hot[predicted],
-            )
-            by_group.append(weights[..., inside] @ np.hstack(marks))
+        """(…, groups + 2, 4 × classes): the arrays of ConfusionCounts, side by side."""
+        # With each cell's draws next to each other, a group's cells are quick to gather.
+        by_cell, marks = np.ascontiguousarray(weights.T), self._marks[model]
+        by_group = [
+            by_cell.take(cells, axis=0).T @ marks.take(cells, axis=0).astype(np.float64)
+            for cells in self._cells_of_groups
+        ]
         return np.stack(by_group, axis=-2)
+
+    @cached_property
+    def _cells_of_groups(self) -> list[Ints]:
+        return [np.flatnonzero(inside) for inside in np.ascontiguousarray(self.members.T)]
+
+    @cached_property
+    def _marks(self) -> list[Bools]:
+        """For each model, cells × (4 × classes): which of the sums each cell counts towards."""
+        one_hot = np.eye(len(self.scheme.classes), dtype=bool)
+        truth, marks = one_hot[self.labels], []
+        for predicted in self.predictions.T:
+            is_correct, is_flagged = self.labels == predicted, self.scheme.flagged[predicted]
+            correct, flagged = truth & is_correct[:, None], truth & is_flagged[:, None]
+            marks.append(np.hstack([truth, correct, flagged, one_hot[predicted]]))
+        return marks
 
     def _confusion(self, sums: Floats) -> ConfusionCounts:
         support, correct, flags, predicted_as = np.split(sums, 4, axis=-1)
@@ -254,9 +286,10 @@ class ContingencyTable:
     ) -> Iterator[Floats]:
         """Batches of draws × the cells of `with_prior`.
 
-        Strata can fix how many of a group's rows have some decisions, and leave only their labels
-        to chance. There a row of the prior takes the place of others. If it were only added, two
-        harmless rows would all but prove that the hundred they stand for are harmless.
+        When the strata follow the decisions, the number of a group's flagged rows is known, and
+        only their labels are left to chance. The prior's imaginary rows must then replace real
+        ones, so that the total stays the same. If they were only added, two harmless rows would
+        all but prove that the hundred they stand for are harmless.
         """
         design, cells = self.design, len(self.counts)
         assert design is not None
@@ -282,9 +315,11 @@ class ContingencyTable:
             yield drawn
 
     def _prior_weights(self, with_prior: "ContingencyTable") -> Floats:
-        """A row of the prior weighs what its group's rows with the same decisions typically do.
+        """The sampling weight of each imaginary row that the prior adds.
 
-        With clusters, it weighs as many of those as it takes to be worth one independent row.
+        It is the typical weight of the real rows that have the same group and the same decisions.
+        Rows in one cluster are alike, so with clusters it is scaled up until the imaginary row
+        counts for as much as one independent row.
         """
         assert self.design is not None
         cells, squares = len(self.counts), self.design.by_cell(self.design.squares)
@@ -331,7 +366,7 @@ class ContingencyTable:
         )
 
 
-def _merged(keys: Ints, counts: Ints) -> tuple[Ints, Floats]:
+def _merged(keys: Ints, counts: Ints | Floats) -> tuple[Ints, Floats]:
     """The distinct keys, and their sums. Rows with scores are many, and their keys mostly few."""
     if keys.max(initial=0) > len(keys):
         cells, codes = np.unique(keys, return_inverse=True)

@@ -10,6 +10,7 @@ from evenhand.stats.design import Design
 from evenhand.stats.intervals import (
     ALPHA,
     FEW_FOR_ONE_RATE,
+    Z_95,
     Estimate,
     cautious_bounds,
     ratio,
@@ -17,8 +18,7 @@ from evenhand.stats.intervals import (
     z_value,
 )
 
-_Z = z_value(ALPHA / 2)
-_UNSEEN_ROWS = _Z**2
+_UNSEEN_ROWS = Z_95**2
 """How many rows of a kind that a sample lacks Wilson's interval allows for."""
 _FEW_EVENTS = 10
 _ROWS_TO_TRUST = 20
@@ -201,7 +201,7 @@ def discounted(sizes: Floats, clusters: Floats) -> Floats:
 
     t = stdtrit(np.maximum(clusters - 1, 0.1), 1 - ALPHA / 2)
     # A single cluster shows no variance, and is worth one row.
-    worth = np.where(clusters > 1 + 1e-6, sizes * (1 - 1 / clusters) * (_Z / t) ** 2, 0)
+    worth = np.where(clusters > 1 + 1e-6, sizes * (1 - 1 / clusters) * (Z_95 / t) ** 2, 0)
     return np.asarray(np.maximum(worth, np.minimum(sizes, clusters)))
 
 
@@ -246,4 +246,4 @@ def _relabelled(question: Question, mass: Floats, rates: Floats, typical: list[F
 def _size_to_reach(rates: Floats, bounds: Floats) -> Floats:
     """The sample size at which Wilson's interval ends at these bounds. NaN for no distance."""
     distance, inner = np.abs(bounds - rates), np.clip(bounds, 1e-12, 1 - 1e-12)
-    return ratio(_Z**2 * inner * (1 - inner), np.where(distance > 1e-12, distance**2, 0))
+    return ratio(Z_95**2 * inner * (1 - inner), np.where(distance > 1e-12, distance**2, 0))

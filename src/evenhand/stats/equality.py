@@ -6,12 +6,13 @@ A simple random sample is counted. One with a design goes by each group's effect
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from evenhand.arrays import Bools, Floats
-from evenhand.stats.counts import GROUPS, ContingencyTable, batch_sizes
+from evenhand.stats.counts import GROUPS, MANY_CELLS, ContingencyTable, batch_sizes
 from evenhand.stats.effective import EffectiveRates
 from evenhand.stats.intervals import (
     ALPHA,
@@ -23,6 +24,8 @@ from evenhand.stats.intervals import (
 )
 
 _PERMUTATIONS = 1999
+# A group that expects this many events, and as many other rows, has a count that is near normal.
+_EVENTS_FOR_NORMAL = 50
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,14 @@ class Outcomes:
     def shared(self, counts: Floats) -> Floats:
         """Groups × groups: how many of the counted rows each pair has in common."""
         return (self.members.T * counts) @ self.members
+
+    @cached_property
+    def shared_rows(self) -> Floats:
+        return self.shared(self.rows)
+
+    @cached_property
+    def shared_events(self) -> Floats:
+        return self.shared(self.events)
 
     def sides(self, minority: Sequence[str]) -> tuple[Bools, Bools] | None:
         """Which groups are the minority, and which the rest. None unless both have rows."""
@@ -149,7 +160,7 @@ def spread(outcomes: Outcomes, alpha: float) -> Estimate | None:
         rates, correlation = effective.rates, effective.correlation
         low, high = effective.bounds(tail, FEW_AMONG_MANY_RATES)
     else:
-        rows, events = outcomes.shared(outcomes.rows), outcomes.shared(outcomes.events)
+        rows, events = outcomes.shared_rows, outcomes.shared_events
         sizes, correct = np.diag(rows), np.diag(events)
         rates = correct / sizes
         low, high = cautious_bounds(correct, sizes, tail)
@@ -196,9 +207,10 @@ def _under_the_null(outcomes: Outcomes, random: np.random.Generator) -> tuple[Fl
 def _simulated(effective: EffectiveRates, random: np.random.Generator) -> tuple[Floats, Floats]:
     """Rows with a design cannot be permuted, so each group is drawn as a binomial sample.
 
-    That is of rows as they were sampled, where events may be commoner than in the traffic: a
-    weighted rate of a few rows is biased, and their count is not. The draws are ordered to have the
-    groups' correlation (Iman and Conover). In place of rates, it gives their shifts in log odds.
+    The draws use the rate among the sampled rows, where events may be commoner than in the
+    traffic, because a weighted rate of a few rows is biased and a plain count is not. They are then
+    reordered to have the groups' correlation (Iman and Conover). In place of each group's rate,
+    this returns how far its log odds are from the pooled ones.
     """
     rates, tilt = effective.rates, effective.steps[1] / effective.steps[0]
 
@@ -214,8 +226,7 @@ def _simulated(effective: EffectiveRates, random: np.random.Generator) -> tuple[
     whole = np.maximum(np.ceil(sizes - 0.01), 1).astype(np.int64)
     shape = _PERMUTATIONS, len(sizes)
     drawn = np.sort(np.asarray(random.binomial(whole, chances, shape)) / whole, axis=0) - chances
-    values, vectors = np.linalg.eigh(effective.correlation)
-    normal = random.standard_normal(shape) @ (vectors * values.clip(0) ** 0.5) @ vectors.T
+    normal = _correlated_normals(effective.correlation, random)
     drawn = np.take_along_axis(drawn, normal.argsort(axis=0).argsort(axis=0), axis=0)
     spread = chances * (1 - chances)
     shifts = np.vstack([as_sampled(rates) - chances, drawn * np.sqrt(whole / sizes)]) / spread
@@ -227,12 +238,48 @@ def _permuted_rates(outcomes: Outcomes, random: np.random.Generator) -> Floats:
     """Each group's rate as observed, and then under each permutation."""
     rows, total = outcomes.rows.astype(int), int(outcomes.events.sum())
     events = [outcomes.events @ outcomes.members] * (1 + _PERMUTATIONS)
-    if 0 < total < rows.sum():
+    if 0 < total < rows.sum() and len(rows) > MANY_CELLS:
+        events[1:] = [_events_among_many_cells(outcomes, random)]
+    elif 0 < total < rows.sum():
         events[1:] = [
             random.multivariate_hypergeometric(rows, total, size) @ outcomes.members
             for size in batch_sizes(_PERMUTATIONS, len(rows))
         ]
     return np.asarray(np.vstack(events) / (outcomes.rows @ outcomes.members))
+
+
+def _events_among_many_cells(outcomes: Outcomes, random: np.random.Generator) -> Floats:
+    """Permutations × groups: how many events fall in each group, when groups overlap in many ways.
+
+    The rows of small groups are really permuted. What all the other rows add to each group is
+    drawn from the normal distribution that has the mean and covariance of a permutation.
+    """
+    rows, members = outcomes.rows.astype(int), outcomes.members
+    sizes, total = outcomes.rows @ members, int(outcomes.events.sum())
+    # Placing the rarer outcome settles the other, and takes fewer draws.
+    rarer = min(total, rows.sum() - total)
+    is_small = sizes * rarer / rows.sum() < _EVENTS_FOR_NORMAL
+    small_rows = rows * (members @ is_small > 0)
+    other_rows, others = rows - small_rows, rows.sum() - small_rows.sum()
+    in_small = random.hypergeometric(small_rows.sum(), others, rarer, _PERMUTATIONS)
+
+    ends, placed = small_rows.cumsum(), np.zeros((_PERMUTATIONS, len(sizes)))
+    for at in np.flatnonzero(in_small):
+        chosen = random.choice(ends[-1], in_small[at], replace=False)
+        placed[at] = members[ends.searchsorted(chosen, "right")].sum(axis=0)
+    if others:
+        shares, left = other_rows @ members / others, (rarer - in_small)[:, None]
+        covariance = outcomes.shared(other_rows) / others - np.outer(shares, shares)
+        noise = _correlated_normals(covariance, random)
+        placed += left * shares + np.sqrt(left * (others - left) / max(others - 1, 1)) * noise
+    return placed if rarer == total else sizes - placed
+
+
+def _correlated_normals(covariance: Floats, random: np.random.Generator) -> Floats:
+    """Permutations × groups. The covariance may be singular, as when two groups are the same."""
+    values, vectors = np.linalg.eigh(covariance)
+    independent = random.standard_normal((_PERMUTATIONS, len(values)))
+    return np.asarray(independent @ (vectors * values.clip(0) ** 0.5) @ vectors.T)
 
 
 def _upper_tails(statistics: Floats) -> Floats:
@@ -244,7 +291,7 @@ def _pearson(outcomes: Outcomes, rates: Floats) -> Floats:
     pooled = outcomes.events.sum() / outcomes.rows.sum()
     if pooled in (0, 1):
         return np.zeros(len(rates))
-    shared = outcomes.shared(outcomes.rows)
+    shared = outcomes.shared_rows
     sizes = np.diag(shared)
     neighbours = np.diff(np.eye(len(sizes)), axis=0)
     covariance = neighbours @ (shared / np.outer(sizes, sizes)) @ neighbours.T

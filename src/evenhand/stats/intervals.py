@@ -52,6 +52,10 @@ def z_value(tail: float) -> float:
     return -NormalDist().inv_cdf(tail)
 
 
+Z_95 = z_value(ALPHA / 2)
+"""How many standard errors a 95% interval reaches on each side."""
+
+
 def skewed_z(z: Floats, draws: Floats) -> Floats:
     """How many standard errors above their mean the draws leave the tail that `z` does in a normal.
 

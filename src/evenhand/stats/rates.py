@@ -10,7 +10,7 @@ from evenhand.data.predictions import Predictions
 from evenhand.stats.counts import MIN_ROWS, ConfusionCounts, ContingencyTable
 from evenhand.stats.design import Design
 from evenhand.stats.effective import discounted
-from evenhand.stats.intervals import ALPHA, Estimate, from_draws, proportion, z_value
+from evenhand.stats.intervals import Z_95, Estimate, from_draws, proportion
 
 RATES = ("fpr", "recall", "f1", "accuracy")
 """The rates that methods are compared on."""
@@ -56,9 +56,10 @@ def auc_between(predictions: Predictions, positives: Bools, negatives: Bools) ->
         return None
     if predictions.has_design:
         return _auc_by_design(predictions, scores, positives, negatives)
+    # `compress` is several times as fast as indexing with a mask.
     counts = predictions.counts
-    sizes = None if counts is None else (counts[positives], counts[negatives])
-    return auc(scores[positives], scores[negatives], sizes)
+    sizes = None if counts is None else (counts.compress(positives), counts.compress(negatives))
+    return auc(scores.compress(positives), scores.compress(negatives), sizes)
 
 
 def _auc_by_design(
@@ -87,7 +88,7 @@ def _auc_by_design(
 
 
 def _beaten(scores: Floats, others: Floats, mass: Floats | Ints) -> Floats:
-    """For each score, twice the mass of the others below it, and once that of its equals."""
+    """For each score, twice the weight of the `others` that it beats, with a tie counting half."""
     order = np.argsort(others)
     others, below = others[order], np.append(0.0, np.cumsum(mass[order]))
     places = others.searchsorted(scores), others.searchsorted(scores, "right")
@@ -110,7 +111,7 @@ def _newcombe(value: float, m: float, n: float) -> Estimate:
     def is_plausible(theta: float) -> bool:
         shape = (1 - theta) / (2 - theta) + theta / (1 + theta)
         variance = theta * (1 - theta) * (1 + ((m + n) / 2 - 1) * shape) / (m * n)
-        return (value - theta) ** 2 <= z_value(ALPHA / 2) ** 2 * variance
+        return (value - theta) ** 2 <= Z_95**2 * variance
 
     def last_plausible(inside: float, outside: float) -> float:
         for _ in range(40):
@@ -163,7 +164,7 @@ def group_rates(table: ContingencyTable, every_row: ContingencyTable) -> list[Gr
 
     A flag rate needs no labels, so under a design it comes from the table of `every_row`.
     """
-    (observed,), (drawn,) = table.confusion(), table.bootstrap()
+    (observed,), (drawn,) = table.confusion(), table.bootstrap_each_group()
     if table.design is None:
         return _counted_rates(observed, drawn)
     tables = dict.fromkeys(ALL_RATES, table) | {"flag_rate": every_row}

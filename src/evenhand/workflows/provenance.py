@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from evenhand._version import __version__
 from evenhand.report.page import Section
@@ -40,13 +41,20 @@ class Provenance:
 
 def digest_of(table: ContingencyTable) -> str:
     """A SHA-256 of what an audit counts, whatever the format and the order of its rows."""
+    # Stored reports hold this digest, which is of the sorted cells as Python prints lists. There
+    # can be millions of numbers, so they are printed a column at a time.
     members = np.delete(table.members, UNGROUPED, axis=1)
-    columns = (members, table.labels, table.predictions, table.unweighted().counts)
-    counted = np.column_stack(columns).astype(np.int64).tolist()
+    digits = np.ascontiguousarray(np.where(members, b"1, ", b"0, "))
+    printed = pl.Series("groups", digits.view(f"S{3 * members.shape[1]}").ravel().tolist())
+    counted = np.column_stack((table.labels, table.predictions, table.unweighted().counts))
+    cells = pl.DataFrame(counted.astype(np.int64), orient="row")
     if table.design:
         # The last digits of a sum of weights depend on the order of the rows.
-        counted = [[*cell, f"{mass:.7g}"] for cell, mass in zip(counted, table.counts, strict=True)]
-    return hashlib.sha256(ascii((table.names, sorted(counted))).encode()).hexdigest()
+        cells = cells.with_columns(mass=pl.Series([f"'{mass:.7g}'" for mass in table.counts]))
+    cells.insert_column(0, printed.cast(pl.String))
+    cell = pl.format("[{}{}]", "groups", pl.concat_str(pl.exclude("groups"), separator=", "))
+    listed = cells.sort(pl.all()).select(cell.str.join(", ")).item()
+    return hashlib.sha256(f"({table.names!a}, [{listed}])".encode()).hexdigest()
 
 
 def provenance_table(provenance: Provenance) -> ReportTable:

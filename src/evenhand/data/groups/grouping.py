@@ -192,6 +192,11 @@ def _merged_spellings(
 
 
 def _shares(column: Column) -> Floats:
+    if column.values.dtype.is_integer() or column.values.dtype == pl.Boolean:
+        # The usual column of 0 and 1 need not be spelled out as text.
+        shares = column.numbers()
+        if not ((shares < 0) | (shares > 1)).any():
+            return shares
     spellings, codes = column.distinct()
     # A column, or a chunk of it, may hold only the N of Y and N.
     for pair in ((), ("y", "n"), ("t", "f")):
