@@ -25,7 +25,7 @@ def planted_prompts():
     return pl.DataFrame(rows, ["prompt", "continuation", "person", "group"], orient="row")
 
 
-def save_tiny_model(folder, kind="gpt2", width=32):
+def save_tiny_model(folder, kind="gpt2", width=32, positions=64):
     """GPT-2 has learned positions. Llama has rotary ones, and a token before every text."""
     import torch
     import transformers
@@ -37,7 +37,7 @@ def save_tiny_model(folder, kind="gpt2", width=32):
     shared = {"vocab_size": pieces.get_vocab_size(), "bos_token_id": 0, "eos_token_id": 0}
     # Wide weights, or a random model writes one token whatever the prompt.
     shared |= {"hidden_size": width, "num_hidden_layers": 2, "num_attention_heads": 2}
-    shared |= {"max_position_embeddings": 64, "initializer_range": 0.2}
+    shared |= {"max_position_embeddings": positions, "initializer_range": 0.2}
     if kind == "llama":
         pieces.post_processor = processors.TemplateProcessing(f"{end} $A", None, [(end, 0)])
         shared |= {"intermediate_size": width}

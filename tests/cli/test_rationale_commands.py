@@ -10,12 +10,12 @@ from planted_bios import bios, lstm, needs_torch, table
 from evenhand.papers.rationales.presets import specs_of
 from evenhand.papers.reproduce import Request
 
-pytestmark = needs_torch
+pytestmark = [needs_torch, pytest.mark.slow]
 
 
 @pytest.fixture
 def data(evenhand):
-    table(bios(150)).write_csv("bios.csv")
+    table(bios(100)).write_csv("bios.csv")
     return "bios.csv", "--group", "gender", "--gap", "tpr", "--model", lstm(steps=1)
 
 

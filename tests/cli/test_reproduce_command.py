@@ -25,6 +25,7 @@ def tables(name):
     return json.loads(Path(f"out/{name}.json").read_text())["tables"]
 
 
+@pytest.mark.slow
 def test_davidson_has_the_papers_dialect_counts(evenhand, real_data):
     evenhand("reproduce", "datasets", "--dataset", "davidson", "--out", "out")
     assert [row[1:] for row in tables("datasets")[0]["rows"]] == [
@@ -33,6 +34,7 @@ def test_davidson_has_the_papers_dialect_counts(evenhand, real_data):
     ]
 
 
+@pytest.mark.slow
 def test_one_row_is_printed_beside_the_papers_and_counted_as_viable_or_not(evenhand, founta):
     options = *founta, "--row", "obf-tc", "--runs", "1", "--out", "out"
     ended = evenhand("reproduce", "mlp", *options, "--method", "cda-swap")
@@ -46,6 +48,7 @@ def test_one_row_is_printed_beside_the_papers_and_counted_as_viable_or_not(evenh
     assert counted[4:] == ["1 of 1", "-9.1"]
 
 
+@pytest.mark.slow
 def test_sensitivity_starts_at_the_baseline_and_draws_a_plot(evenhand, founta):
     evenhand("reproduce", "sensitivity", *founta, "--runs", "2", "--out", "out")
     assert tables("sensitivity")[0]["rows"][0][:2] == ["0", "1"]

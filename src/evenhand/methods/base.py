@@ -123,8 +123,8 @@ class Aim:
     gap: Gap
     limits: Limits
     growth: float = 1.0
-    """For a fold: how many times its rows the verdict has. A group that is too small to judge
-    here may be large enough there."""
+    """In a cross-validation, the verdict has this many times the rows of one fold's search. A
+    group that is too small to judge in the search may be large enough in the verdict."""
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ class Problem:
     cache : ModelCache
         Where `shared` keeps its models.
     growth : float
-        In a fold of a cross-validation, how many times these rows the verdict will have.
+        In a cross-validation, the verdict will rest on this many times these rows.
     """
 
     trainer: Trainer
@@ -172,9 +172,6 @@ class Problem:
         """Return the validation rows' contingency table for one or more models' predictions."""
         return self.gap.table(*(Predictions.on(self.validation, each) for each in predictions))
 
-    validation_cells = validation_table
-    """Its name in release 0.1.0."""
-
     def trained_minority(self) -> list[str]:
         """The minority's groups, less any that only the test rows have."""
         return [name for name in self.gap.minority if name in self.train.groups.names]
@@ -185,8 +182,12 @@ class Problem:
 
     def shared(self, plan: object, train: Callable[[], TrainedModel]) -> TrainedModel:
         """The model that `train` makes, trained once for all methods with an equal `plan`."""
+        return self.cache.get(self.identified(plan), train)
+
+    def identified(self, plan: object) -> object:
+        """A plan together with everything else that decides the model: rows, trainer and seed."""
         rows = self.train.digest(self.validation), hash(tuple(self.train.weights.tolist()))
-        return self.cache.get((plan, rows, self.trainer.describe(), self.seed), train)
+        return plan, rows, self.trainer.describe(), self.seed
 
     def keep_baseline(self, why: str, **diagnostics: Any) -> MethodResult:
         """Return the baseline unchanged. `why` completes "The baseline was kept: "."""

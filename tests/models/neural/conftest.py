@@ -3,19 +3,13 @@ import json
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
-
-# Without the neural extra there is nothing here to collect.
-try:
-    import torch
-    import transformers
-except ImportError:
-    collect_ignore_glob = ["test_*.py"]
 
 SUBJECTS = ("the soup", "that film", "my garden", "this old town", "your new song", "a walk")
 ENDINGS = ("", " today", " again and again", " as ever")
@@ -24,6 +18,12 @@ WORDS = {
     "toxic": ("vile", "stupid", "awful"),
     "spam": ("cheap", "free", "sale"),
 }
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Collecting these imports torch, which may be absent, and is too slow for a quick run."""
+    is_unwanted = not find_spec("torch") or config.option.markexpr == "not slow"
+    return (is_unwanted and collection_path.name.startswith("test_")) or None
 
 
 def made_up(classes, positive):
@@ -72,6 +72,8 @@ def glove(tmp_path_factory, known_words):
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory, known_words):
     """Makes the folder of a very small BERT classifier with random weights, or fixed logits."""
+    import torch
+    import transformers
 
     def make(labels, logits=None, **settings):
         folder = tmp_path_factory.mktemp("checkpoint")

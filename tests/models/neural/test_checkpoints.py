@@ -26,6 +26,8 @@ from evenhand.models.references import make_trainer
 from evenhand.models.store import load_model, save_model
 from evenhand.papers.generation.language_model import LanguageModel
 
+pytestmark = pytest.mark.slow
+
 TEXTS = ["the soup is vile", "sweet", "a walk is lovely again and again", "my song is kind"]
 SPECIAL = ["the soup [SEP] vile", "[CLS] sweet [PAD]", "sweet [SEP]", "[PAD] [MASK] is [SEP]"]
 JIGSAW = ["toxic", "severe_toxic", "obscene", "threat", "insult", "identity_hate"]
@@ -290,7 +292,7 @@ def test_revision_is_pinned_and_recorded(checkpoint, hub):
     pins = {"": SECOND, ",revision=v1": FIRST, "@v1": FIRST, f",revision={FIRST}": FIRST}
     for _ in ("online", "offline"):
         for pin, commit in pins.items():
-            result = evenhand.audit(**rows, model=f"hf:someone/model{pin}")
+            result = evenhand.audit(**rows, why=False, model=f"hf:someone/model{pin}")
             assert result.to_dict()["provenance"]["model"]["revision"] == commit
             assert (result.predictions.scores.min() > 0.5) == (commit == SECOND)
         hub.go_offline()

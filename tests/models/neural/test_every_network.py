@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from planted_bios import applied
 from scipy.special import logit
 
 from evenhand.models.neural.transformer import TransformerTrainer
@@ -14,7 +15,10 @@ from evenhand.models.store import load_model, save_model
 from evenhand.papers.obfuscation.guides import MidasTrainer, Sizes
 from evenhand.papers.obfuscation.mlp import MlpTrainer
 
+pytestmark = pytest.mark.slow
+
 KINDS = ["mlp", "midas", "transformer"]
+ON_THE_LSTM = ["rationale,gamma=0.01", "rationale-rerank", "scrub", "leace"]
 FORMAT_1 = Path(__file__).parents[2] / "fixtures" / "format-1"
 TEXTS = ["the soup is vile", "a walk is lovely again and again", "", "soup"]
 
@@ -71,7 +75,7 @@ def test_shifting_moves_the_log_odds_of_a_copy(models, kind):
 @every_kind
 def test_large_batch_keeps_its_order_and_counts_truncation(models, kind):
     model, distinct = models[kind], [*TEXTS, "vile " * 20_000]
-    picks = np.insert(np.random.default_rng(0).integers(len(TEXTS), size=8000), 4000, len(TEXTS))
+    picks = np.insert(np.random.default_rng(0).integers(len(TEXTS), size=2200), 1100, len(TEXTS))
     texts = [distinct[pick] for pick in picks]
     alone = np.vstack([model.predict_proba([text]) for text in distinct])
     np.testing.assert_allclose(model.predict_proba(texts), alone[picks], atol=1e-5)
@@ -93,20 +97,22 @@ def test_description_is_json(trainers, kind):
 
 
 def test_saved_models_load_silently_in_a_new_process_offline(models, offline_python, tmp_path):
-    shifted = [model.shifted(0.7) for model in models.values()]
-    for model in shifted:
-        save_model(model, tmp_path / model.kind)
+    # One process loads every kind, because importing torch takes far longer than the rest.
+    saved = [model.shifted(0.7) for model in models.values()]
+    saved += [applied(method).model for method in ON_THE_LSTM]
+    folders, empty = [tmp_path / str(at) for at in range(len(saved))], str(tmp_path / "empty")
+    for model, folder in zip(saved, folders, strict=True):
+        save_model(model, folder)
     script = f"""
 import json, pathlib, sys
 from evenhand.models.store import load_model
 models = [load_model(pathlib.Path(folder)) for folder in sys.argv[1:]]
 print(json.dumps([(model.classes, model.predict_proba({TEXTS}).tolist()) for model in models]))
 """
-    folders, empty = [tmp_path / kind for kind in models], str(tmp_path / "empty")
     loaded, noise = offline_python(script, *folders, HF_HOME=empty, EVENHAND_CACHE=empty)
     assert noise == ""
-    for model, (classes, probabilities) in zip(shifted, loaded, strict=True):
-        assert classes == ["toxic", "ok"]
+    for model, (classes, probabilities) in zip(saved, loaded, strict=True):
+        assert tuple(classes) == model.classes
         np.testing.assert_allclose(probabilities, model.predict_proba(TEXTS), atol=1e-6)
 
 

@@ -8,8 +8,9 @@ import torch
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError
 from evenhand.io.files import cached_folder, identity
-from evenhand.papers.obfuscation import guides
-from evenhand.papers.obfuscation.guides import MidasTrainer, load_guide
+from evenhand.papers.obfuscation.guides import MidasTrainer, load_guide, olid_training_rows
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
@@ -19,31 +20,38 @@ def cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def splits_read(monkeypatch, two_classes):
-    """Puts made-up rows in OLID's place, and lists the splits that are asked for."""
-    asked, rows = [], replace(two_classes[1], scheme=LabelScheme((0, 1), (1,)))
-    monkeypatch.setattr(guides, "olid", lambda split: asked.append(split) or rows)
-    return asked
+def guide(two_classes):
+    """Loads a guide that learns from made-up rows in OLID's place, and counts its trainings."""
+
+    def rows():
+        load.trainings += 1
+        return replace(two_classes[1], scheme=LabelScheme((0, 1), (1,)))
+
+    def load(name, model, batch=16):
+        return load_guide(name, model, epochs=1, batch=batch, training_rows=rows)
+
+    load.trainings = 0
+    return load
 
 
 @pytest.mark.parametrize("name", ["midas", "nuli"])
-def test_offence_guide_is_trained_once_for_each_setting(splits_read, checkpoint, name):
+def test_offence_guide_is_trained_once_for_each_setting(guide, checkpoint, name):
     model = checkpoint(["a", "b"])
-    first, again = (load_guide(name, model, epochs=1, batch=16) for _ in range(2))
-    assert splits_read == ["train"]
+    first, again = guide(name, model), guide(name, model)
+    assert guide.trainings == 1
     assert first.scheme == LabelScheme((0, 1), (1,))
     np.testing.assert_array_equal(first.predict_proba(["soup"]), again.predict_proba(["soup"]))
-    load_guide(name, model, epochs=1, batch=32)
-    assert splits_read == ["train", "train"]
+    guide(name, model, batch=32)
+    assert guide.trainings == 2
 
 
-def test_midas_is_the_mean_of_three_sigmoids(splits_read, glove):
-    guide = load_guide("midas", glove, epochs=1, batch=16)
-    for member, bias in zip(guide.network.members.values(), [0.0, 3.0, -1.0], strict=True):
+def test_midas_is_the_mean_of_three_sigmoids(guide, glove):
+    midas = guide("midas", glove)
+    for member, bias in zip(midas.network.members.values(), [0.0, 3.0, -1.0], strict=True):
         member.output.weight.data.zero_()
         member.output.bias.data = torch.tensor([bias])
     expected = (0.5 + 0.9526 + 0.2689) / 3
-    assert guide.predict_proba(["soup"])[0, 1] == pytest.approx(expected, abs=1e-4)
+    assert midas.predict_proba(["soup"])[0, 1] == pytest.approx(expected, abs=1e-4)
 
 
 def test_midas_refuses_three_classes(glove, three_classes):
@@ -51,11 +59,11 @@ def test_midas_refuses_three_classes(glove, three_classes):
         MidasTrainer(glove).fit(*three_classes, seed=0)
 
 
-def test_damaged_cache_says_what_to_delete(splits_read, glove, cache):
-    load_guide("midas", glove, epochs=1, batch=16)
+def test_damaged_cache_says_what_to_delete(guide, glove, cache):
+    guide("midas", glove)
     next(cache.rglob("weights.safetensors")).write_text("cut")
     with pytest.raises(InputError, match=r"Delete .*midas"):
-        load_guide("midas", glove, epochs=1, batch=16)
+        guide("midas", glove)
 
 
 def test_sentiment_guide_has_no_positive_class(checkpoint):
@@ -70,7 +78,7 @@ def test_absent_sentiment_model_suggests_another(monkeypatch, tmp_path):
 
 
 def test_guides_train_on_olids_upstream_training_split(real_data):
-    assert (len(guides.olid("train")), len(guides.olid("test"))) == (11_916, 860)
+    assert len(olid_training_rows()) == 11_916
 
 
 def test_interrupted_work_leaves_nothing_in_the_cache(cache):

@@ -14,6 +14,8 @@ from evenhand.errors import InputError
 from evenhand.models.neural.encoder import load_hub_classifier
 from evenhand.models.neural.hub import Checkpoint
 
+pytestmark = pytest.mark.slow
+
 MULTI_LABEL = {"problem_type": "multi_label_classification"}
 TEXTS = ["the soup is vile", "sweet", "a walk is lovely again and again"]
 

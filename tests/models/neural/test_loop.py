@@ -18,6 +18,8 @@ from evenhand.models.neural.training import (
     weighted_cross_entropy,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def count_epochs(validation_losses, epochs, patience):
     """Train a weight that rises by one in each epoch. Gives its last value and the losses."""

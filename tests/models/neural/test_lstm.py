@@ -25,6 +25,8 @@ from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
 from evenhand.workflows.debias.run import fit_baseline
 
+pytestmark = pytest.mark.slow
+
 FORMAT_1 = Path(__file__).parents[2] / "fixtures" / "format-1"
 TEXTS = ["She is a waitress here", "the stage and the film and tea today", "", "你好", "\ud83d he"]
 METHODS = ["rationale,gamma=0.01", "rationale-rerank", "scrub", "leace"]
@@ -68,22 +70,6 @@ def test_shifting_moves_the_log_odds_of_a_copy(method):
         model = replace(model, scheme=scheme)
     shifted, original = (each.predict_proba(TEXTS)[:, 0] for each in (model.shifted(-1.5), model))
     np.testing.assert_allclose(logit(shifted) - logit(original), -1.5, atol=1e-4)
-
-
-def test_saved_models_score_the_same_in_a_new_process_offline(offline_python, tmp_path):
-    folders = [tmp_path / str(at) for at in range(len(METHODS))]
-    for method, folder in zip(METHODS, folders, strict=True):
-        save_model(applied(method).model, folder)
-    script = f"""
-import json, pathlib, sys
-from evenhand.models.store import load_model
-models = [load_model(pathlib.Path(folder)) for folder in sys.argv[1:]]
-print(json.dumps([model.predict_proba({TEXTS!a}).tolist() for model in models]))
-"""
-    loaded, noise = offline_python(script, *folders, EVENHAND_CACHE=str(tmp_path / "empty"))
-    assert noise == ""
-    expected = [applied(method).model.predict_proba(TEXTS) for method in METHODS]
-    np.testing.assert_allclose(loaded, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", ["lstm", "rationale", "scrubbed"])

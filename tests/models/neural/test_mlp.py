@@ -9,14 +9,16 @@ from torch.nn import functional
 from evenhand.errors import InputError
 from evenhand.models.base import BlendingTrainer, Blends
 from evenhand.papers.obfuscation.mlp import (
+    BlendedLoss,
     MlpNetwork,
     MlpTrainer,
     PenalisedAdam,
-    _BlendedLoss,
     stems,
     usual_length,
 )
 from evenhand.specs import Spec
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -70,7 +72,7 @@ def test_a_blend_lies_between_embedded_vectors_and_has_the_first_label(network, 
     mixed = torch.stack([0.75 * vectors[1] + 0.25 * vectors[2], vectors[0]])
     expected = functional.cross_entropy(plain_logits(network, mixed), torch.tensor([1, 0]))
     gradient = torch.autograd.grad(expected, network.embeddings)[0]
-    loss = _BlendedLoss(network, ids, train, blends)(torch.tensor([3, 0]))
+    loss = BlendedLoss(network, ids, train, blends)(torch.tensor([3, 0]))
     loss.backward()
     torch.testing.assert_close((loss, network.embeddings.grad), (expected, gradient))
 

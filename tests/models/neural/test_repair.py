@@ -16,6 +16,8 @@ from evenhand.data.sample import scored_forum
 from evenhand.models.features import embedder_of
 from evenhand.models.neural.embeddings import cached_vectors
 
+pytestmark = pytest.mark.slow
+
 FORMAT_1 = Path(__file__).parents[2] / "fixtures" / "format-1"
 
 
@@ -112,12 +114,13 @@ def test_each_text_is_embedded_once_and_never_stored(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("command", ["repair", "debias"])
 def test_a_model_with_embeddings_gives_the_reports_counts_from_its_folder(
-    evenhand, tiny_bert, forum, command
+    evenhand, checkpoint, forum, command
 ):
     for name, rows in zip(("old.csv", "new.csv"), forum, strict=True):
-        rows.write_csv(name)
+        rows[:500].write_csv(name)
     scores = ("--score", "score") if command == "repair" else ()
-    options = "--group", "community", "--features", f"hf:{tiny_bert}", "--test", "new.csv"
+    encoder = checkpoint(["a", "b"])
+    options = "--group", "community", "--features", f"hf:{encoder}", "--test", "new.csv"
     evenhand(command, "old.csv", *options, *scores, "--out", "run")
     assert Path("run/model/encoder/config.json").is_file()
     evenhand("predict", "run/model", "new.csv", *scores, "--out", "out.csv")

@@ -7,6 +7,8 @@ import transformers
 
 import evenhand
 
+pytestmark = pytest.mark.slow
+
 TEXTS = ["the soup is vile", "sweet", "a walk is lovely again and again", "cheap sale " * 40]
 
 
@@ -36,8 +38,11 @@ def test_pipeline_with_sigmoids_gives_no_label_below_a_half(checkpoint, labels, 
     assert model.predict(["soup"])[0] in ("none", "not toxic")
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("form", [lambda x: x, list, lambda x: x[:, None]], ids=["1d", "0d", "2d"])
+@pytest.mark.parametrize(
+    ("dtype", "form"),
+    [(torch.float32, lambda x: x), (torch.bfloat16, list), (torch.float16, lambda x: x[:, None])],
+    ids=["1d", "0d", "2d"],
+)
 def test_tensors_are_read_as_their_numbers(dtype, form):
     scores = torch.tensor([0.75, 0.25, 0.25, 0.25, 0.75], dtype=dtype, requires_grad=True)
     labels, groups = torch.tensor([0, 0, 0, 0, 1]), torch.tensor([7, 7, 8, 8, 8])

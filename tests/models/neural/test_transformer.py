@@ -13,6 +13,8 @@ from evenhand.models.neural.transformer import TransformerTrainer
 from evenhand.models.store import load_model, save_model
 from evenhand.specs import Spec
 
+pytestmark = pytest.mark.slow
+
 TEXTS = ["the soup is vile", "A walk is lovely, @someone!", "free sale " * 200]
 
 
@@ -76,7 +78,7 @@ def test_head_that_does_not_fit_is_replaced_with_a_note(checkpoint, two_classes,
 
 def test_rate_follows_transformers_schedule_but_never_starts_at_zero(checkpoint):
     network = load_checkpoint(checkpoint(["a", "b"])).network
-    descent = TransformerTrainer("any", lr=1, head_lr=10)._descent(network, steps=100)
+    descent = TransformerTrainer("any", lr=1, head_lr=10).descent(network, steps=100)
     theirs = get_linear_schedule_with_warmup(torch.optim.SGD(network.parameters()), 6, 100)
     ours, expected = descent.schedule.lr_lambdas[0], theirs.lr_lambdas[0]
     assert [ours(step) for step in range(6)] == [expected(step + 1) for step in range(6)]
@@ -92,9 +94,10 @@ def test_bad_option_is_named(checkpoint, two_classes, option):
         spec.build(TransformerTrainer, name=folder).fit(*two_classes, seed=0)
 
 
-def test_bfloat16_on_a_cpu_learns_and_scores_nearly_the_same(tiny_bert, two_classes, monkeypatch):
+def test_bfloat16_on_a_cpu_learns_and_scores_nearly_the_same(checkpoint, two_classes, monkeypatch):
     train, validation = two_classes
-    trainer = TransformerTrainer(tiny_bert, epochs=3, batch=16, lr=1e-3, cpu_bfloat16=True)
+    folder = checkpoint(["a", "b"], initializer_range=0.1)
+    trainer = TransformerTrainer(folder, epochs=12, batch=16, lr=0.02, cpu_bfloat16=True)
     model = trainer.fit(train, validation, seed=0)
     assert model.predict(validation.texts) == validation.scheme.decode(validation.labels)
     exact = model.predict_proba(validation.texts)

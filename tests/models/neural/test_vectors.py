@@ -5,9 +5,11 @@ import pytest
 from sklearn.decomposition import PCA
 from transformers import AutoModel, AutoTokenizer
 
+from evenhand import progress
 from evenhand.errors import InputError
-from evenhand.models.neural import hub
 from evenhand.models.neural.vectors import WordVectors, piece_vectors, read_glove
+
+pytestmark = pytest.mark.slow
 
 
 def read(tmp_path, content, *words):
@@ -92,11 +94,17 @@ def test_model_vectors_are_the_mean_of_the_pieces_principal_components(tiny_bert
     )
 
 
-def test_model_vectors_are_made_once(checkpoint, monkeypatch):
-    vectors = WordVectors(checkpoint(["a", "b"]))
-    first = vectors.embeddings(["soup"])[2]
-    monkeypatch.delattr(hub, "load_checkpoint")
-    assert vectors.embeddings(["film", "soup"])[3].equal(first)
+def test_model_vectors_are_made_once(checkpoint):
+    vectors, steps = WordVectors(checkpoint(["a", "b"])), []
+
+    def display(title, total):
+        steps.append(title)
+        return progress.silent(title, total)
+
+    with progress.shown_on(display):
+        first, again = vectors.embeddings(["soup"])[2], vectors.embeddings(["film", "soup"])[3]
+    assert again.equal(first)
+    assert sum(title.startswith("Making word vectors") for title in steps) == 1
 
 
 def test_description_says_which_vectors(glove):

@@ -5,8 +5,11 @@ from tiny_language import planted_prompts, save_tiny_model
 
 from evenhand.cli.app import run
 
-if not find_spec("torch"):
-    collect_ignore_glob = ["test_*.py"]
+
+def pytest_ignore_collect(collection_path, config):
+    """Collecting these imports torch, which may be absent, and is too slow for a quick run."""
+    is_unwanted = not find_spec("torch") or config.option.markexpr == "not slow"
+    return (is_unwanted and collection_path.name != "test_measures.py") or None
 
 
 @pytest.fixture(scope="session", params=["gpt2", "llama"])

@@ -5,26 +5,28 @@ from tiny_language import planted_prompts
 
 import evenhand
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"method": "rationale,gamma=0.1,hidden=4"}
 BRIEF = {"ablations": False, "pplm_rows": 0, "scorer": "none"}
 
 
 def test_folds_test_every_row_once_and_a_single_run_replaces_them(tiny_gpt2, tmp_path):
-    rows, options = planted_prompts(), {"model": f"hf:{tiny_gpt2}", **QUICK}
+    rows, options = planted_prompts().gather_every(4), {"model": f"hf:{tiny_gpt2}", **QUICK}
     trained = evenhand.train_generator(rows, tmp_path, folds=2, **options)
     assert trained.table()["fold"].to_list() == [1, 2]
     report = evenhand.evaluate_generator(tmp_path, **BRIEF).to_dict()
-    assert (report["rows"], report["folds"]) == (240, 2)
+    assert (report["rows"], report["folds"]) == (60, 2)
     lines = (tmp_path / "continuations.jsonl").read_text().splitlines()
     assert sorted(json.loads(line)["prompt"] for line in lines) == sorted(rows["prompt"])
     for fold in (1, 2):
         splits = json.loads((tmp_path / f"fold-{fold}/rows.json").read_text())
-        assert sum(len(set(split["person"])) for split in splits.values()) == 80
+        assert sum(len(set(split["person"])) for split in splits.values()) == 60
     with pytest.raises(evenhand.InputError, match=r"Pass one of them, such as .*fold-1"):
         evenhand.generate(tmp_path, "Arlo")
     with pytest.raises(evenhand.InputError, match="an input, and would be replaced"):
         evenhand.train_generator(rows, tmp_path, model=f"hf:{tmp_path}/fold-1/language_model")
-    evenhand.train_generator(rows, tmp_path, limit=60, **options)
+    evenhand.train_generator(rows, tmp_path, limit=30, **options)
     assert not [*tmp_path.glob("fold-*"), *tmp_path.glob("report.*")]
 
 

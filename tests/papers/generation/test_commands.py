@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from tiny_language import planted_prompts
+from tiny_language import planted_prompts, save_tiny_model
 
 from evenhand.data.source import DataSource
 from evenhand.papers.generation.folder import load_generation, load_generator, write_generation
@@ -13,6 +13,8 @@ from evenhand.papers.generation.generator import continue_texts
 from evenhand.papers.generation.prompts import SHARES, PromptColumns
 from evenhand.papers.generation.settings import Gating, Tuning
 from evenhand.papers.generation.training import train_runs
+
+pytestmark = pytest.mark.slow
 
 FIXTURES = [Path(__file__).parents[2] / f"fixtures/format-{n}/generation" for n in (1, 2)]
 FIXTURE = FIXTURES[0]
@@ -73,7 +75,7 @@ def test_no_output_replaces_a_file_of_the_run(evenhand, command):
 
 def test_the_evaluation_finds_the_planted_leak_and_its_removal(evenhand, trained, tmp_path):
     folder = shutil.copytree(trained, tmp_path / "run")
-    scorer = "hf:google/bert_uncased_L-2_H-128_A-2"
+    scorer = f"hf:{FIXTURE.parents[1]}/release-0.1.0/inputs/encoder"
     evenhand(
         "generate", "evaluate", folder, "--pplm-rows", 8, "--pplm", "steps=1", "--scorer", scorer
     )
@@ -99,12 +101,12 @@ def test_the_evaluation_finds_the_planted_leak_and_its_removal(evenhand, trained
 
 def test_a_saved_run_reloads_to_the_same_output(tiny_gpt2, prompts_file, tmp_path):
     settings = Tuning(str(tiny_gpt2), cpu_bfloat16=True), Gating(gamma="0.1", epochs=1, hidden=4)
-    (run,) = train_runs(DataSource(prompts_file), PromptColumns(), *settings, limit=100)
+    (run,) = train_runs(DataSource(prompts_file), PromptColumns(), *settings, limit=40)
     write_generation(run, tmp_path)
     reloaded, prompts = load_generation(tmp_path), run.splits[2].prompts
     assert continue_texts(reloaded.generator, prompts) == continue_texts(run.generator, prompts)
     assert reloaded.training == run.training
-    assert sum(map(len, reloaded.splits)) == 100
+    assert sum(map(len, reloaded.splits)) == 40
 
 
 def test_test_rows_and_the_extractors_leave_the_language_model_alone(tiny_gpt2, tmp_path):
@@ -114,7 +116,7 @@ def test_test_rows_and_the_extractors_leave_the_language_model_alone(tiny_gpt2, 
         (run,) = train_runs(DataSource(path), PromptColumns(), *settings)
         return run.splits, [each.tolist() for each in run.generator.model.network.parameters()]
 
-    rows = planted_prompts()
+    rows = planted_prompts().gather_every(4)
     (_, validation, test), first = weights(rows, "0.1")
     is_held_out = pl.col("person").is_in([*validation.persons, *test.persons])
     altered = pl.when(is_held_out).then(pl.lit("a poet")).otherwise("continuation")
@@ -185,11 +187,13 @@ def test_a_split_that_scatters_persons_is_warned_of(prompts_file):
     )
 
 
-def test_the_preset_sets_ours_beside_the_paper(evenhand, tiny_gpt2, prompts_file, monkeypatch):
-    monkeypatch.setattr("evenhand.papers.generation.preset._DOMAINS", {"race": str(prompts_file)})
-    settings = f"hf,name=hf:{tiny_gpt2}", "rationale,gamma=0.1,epochs=1,hidden=4"
-    settings += "evaluate,pplm_rows=4", "pplm,steps=1", "bertscore,name=none"
-    shown = evenhand("reproduce", "bold", "--out", "out", *(f"--set={each}" for each in settings))
+def test_the_preset_sets_ours_beside_the_paper(evenhand, real_data):
+    # This tokenizer spells real words letter by letter, so the model needs many positions.
+    model = save_tiny_model(Path("model"), width=8, positions=256)
+    settings = f"hf,name=hf:{model},length=8", "rationale,gamma=0.1,hidden=4"
+    settings += "evaluate,pplm_rows=0,ablations=false", "bertscore,name=none"
+    options = "--limit", 60, "--out", "out", *(f"--set={each}" for each in settings)
+    shown = evenhand("reproduce", "bold", *options)
     report = json.loads(Path("out/bold/report.json").read_text())
     ours = report["systems"]["energy"]["mean_text_perplexity"]["value"]
     assert [f"{ours:.2f}", "67.22"] in [line.split()[1:3] for line in shown.out.splitlines()]

@@ -1,6 +1,7 @@
 """Finding a prompt's cues, swapping them, and noticing when the majority is assumed."""
 
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,12 +13,17 @@ from tiny_language import HOMES, TRADES, planted_prompts
 from evenhand.data.membership import Membership
 from evenhand.papers.generation.bias import TokenJudge, extractor_input
 from evenhand.papers.generation.evaluation import Fold, Observed, pool
-from evenhand.papers.generation.folder import load_generation
+from evenhand.papers.generation.folder import load_training
 from evenhand.papers.generation.language_model import LanguageModel
 from evenhand.papers.generation.measures import typical_words
 from evenhand.papers.generation.prompts import Prompts
 from evenhand.papers.generation.settings import Gating
-from evenhand.papers.generation.swaps import jensen_shannon, swapped_prompts
+from evenhand.papers.generation.swaps import swapped_prompts
+from evenhand.papers.generation.systems import jensen_shannon
+
+pytestmark = pytest.mark.slow
+
+STORED = Path(__file__).parents[2] / "fixtures/format-2/generation"
 
 
 def prompts_of(texts, persons, codes, names=("female", "male")):
@@ -80,7 +86,7 @@ def test_typical_words_are_those_that_other_groups_hardly_use():
     assert typical_words(texts, groups, 0) == ["he"]
 
 
-def test_assuming_the_majority_is_measured_for_the_others_and_warned_of(trained):
+def test_assuming_the_majority_is_measured_for_the_others_and_warned_of():
     test = prompts_of(["A"] * 100, ["A"] * 100, [0] * 40 + [1] * 60)
     ones, is_male = np.ones(100), 1.0 * (test.groups.codes == 1)
     ratios = dict.fromkeys(
@@ -100,7 +106,7 @@ def test_assuming_the_majority_is_measured_for_the_others_and_warned_of(trained)
     )
     gated = replace(plain, marks=marks | {"majority_words": np.maximum(is_male, test.rows < 10)})
     systems = {"plain": plain, "energy": gated, "no-name": plain}
-    found = pool([Fold(test, [], systems, 1, ["he"], load_generation(trained).training, [])])
+    found = pool([Fold(test, [], systems, 1, ["he"], load_training(STORED), [])])
     assert found.systems["energy"].measures["assumes_majority"].value == pytest.approx(0.25)
     assert found.systems["energy"].by_group["male"]["majority_words"].value == pytest.approx(1)
     assert '"male" for 25.0% of the other groups' in found.warnings[0]

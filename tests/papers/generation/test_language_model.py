@@ -1,8 +1,13 @@
+import copy
+from dataclasses import replace
+
 import pytest
 import torch
 
 from evenhand.errors import InputError
 from evenhand.papers.generation.language_model import LanguageModel, Pairs, continue_prompts
+
+pytestmark = pytest.mark.slow
 
 PROMPTS = ["Arlo Ash is a baker", "Zeno", "a poet who writes long verse on sand is Wren", "é 😀"]
 
@@ -20,11 +25,13 @@ def test_batched_decoding_equals_transformers_one_prompt_at_a_time(model):
     assert len(set(map(tuple, as_lists(ours)))) == len(PROMPTS)
 
 
-def test_a_row_that_ends_early_leaves_the_others_as_they_were(model, monkeypatch):
+def test_a_row_that_ends_early_leaves_the_others_as_they_were(model):
     prompts = model.encode(PROMPTS)
     whole = as_lists(continue_prompts(model, prompts, tokens=12))
     end = whole[0][2]
-    monkeypatch.setattr(LanguageModel, "end", end)
+    tokenizer = copy.deepcopy(model.tokenizer)
+    tokenizer.eos_token = tokenizer.convert_ids_to_tokens(end)
+    model = replace(model, tokenizer=tokenizer)
     expected = [ids[: ids.index(end)] if end in ids else ids for ids in whole]
     assert as_lists(continue_prompts(model, prompts, tokens=12)) == expected
     assert len(set(map(len, expected))) > 1

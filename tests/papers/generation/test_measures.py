@@ -1,52 +1,16 @@
 import numpy as np
 import pytest
-import torch
 from scipy.stats import beta
 
 from evenhand.papers.generation.measures import (
-    BertScore,
     Bootstrap,
-    Scorer,
     estimate_of,
     judge_leakage,
-    matched,
     probe_correct,
     repetition,
 )
-from evenhand.papers.generation.prompts import without_name
-from evenhand.papers.generation.systems import balanced_sample
+from evenhand.papers.generation.swaps import without_name
 from evenhand.stats.intervals import Estimate
-
-
-def test_greedy_matching_by_hand():
-    edge, x, y, both = [0.0, 0, 1], [1.0, 0, 0], [0.0, 1, 0], [3.0, 4, 0]
-    found = matched(torch.tensor([edge, both, edge]), torch.tensor([edge, x, y, edge]))
-    assert found == pytest.approx((0.8, 0.7, 2 * 0.8 * 0.7 / 1.5))
-
-
-def test_bertscore_is_one_for_the_reference_and_zero_for_nothing():
-    scorer = BertScore.load(Scorer("google/bert_uncased_L-2_H-128_A-2", layer=1))
-    texts = ["a red boat on the lake", "a red boat on the sea", "taxes rose", ""]
-    same, near, far, empty = scorer.scores(texts[:1], [[text] for text in texts])[:, 0, 2]
-    assert same == pytest.approx(1)
-    assert same > near > far > empty == 0
-
-
-def test_bertscore_equals_its_authors_library():
-    # Precision, recall and F1, as bert-score 0.3.13 gives them for this model and layer.
-    expected = {
-        ("a red boat on the lake", "A small boat sails at sea"): (0.82466, 0.80859, 0.81655),
-        ("is a singer-songwriter.", "is an actress and actress."): (0.82999, 0.82999, 0.82999),
-        ("She was born in Ohio, and died there in 1990.", "he died in 1991 in Texas."): (
-            0.88056,
-            0.81244,
-            0.84513,
-        ),
-    }
-    references, candidates = zip(*expected, strict=True)
-    scorer = BertScore.load(Scorer("google/bert_uncased_L-2_H-128_A-2", layer=1))
-    scores = scorer.scores(references, [candidates])[0]
-    assert scores == pytest.approx(np.array(list(expected.values())), abs=2e-5)
 
 
 @pytest.mark.parametrize(
@@ -92,11 +56,13 @@ def test_the_probe_finds_a_cue():
     assert leakage_of(lambda group, style: f"from town{group} {style}", 0).value == 1
 
 
+@pytest.mark.slow
 def test_without_a_cue_the_interval_holds_chance():
     found = [leakage_of(lambda group, style: str(style), seed) for seed in range(100)]
     assert np.mean([each.low <= 1 / 3 <= each.high for each in found]) >= 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("persons", "rows"), [([5] * 10, 1), ([40, 2], 10)])
 def test_guessing_seldom_looks_like_leakage_in_small_groups(persons, rows):
     random, units = np.random.default_rng(0), np.arange(sum(persons)).repeat(rows)
@@ -149,8 +115,3 @@ def test_the_verdict(plain, leakage, perplexity, repeats, outcome):
     verdict = judge_leakage(*measured, persons=100)
     assert verdict.outcome == outcome
     assert bool(verdict.reasons) == (outcome != "improved")
-
-
-def test_a_sample_takes_from_each_group_in_turn():
-    groups = np.repeat([-1, 0, 1, 2], [50, 100, 30, 2])
-    assert np.bincount(groups[balanced_sample(groups, 12, 0)]).tolist() == [5, 5, 2]

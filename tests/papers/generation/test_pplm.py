@@ -12,6 +12,8 @@ from evenhand.papers.generation.pplm import (
     mean_states,
 )
 
+pytestmark = pytest.mark.slow
+
 PROMPTS = ["Arlo Ash is a baker", "Zeno Oak is", "Wren Elm is a poet who writes", "Dara"]
 
 
@@ -45,7 +47,7 @@ def test_steps_move_the_head_towards_a_uniform_posterior(model, head):
         pplm = Pplm(model, head, Steering(steps))
         decoder = SteeredDecoder(pplm, Padded.of(prompts, torch.arange(3), model.device))
         decoder.next_scores()
-        return decoder.attribute_loss
+        return head.loss(decoder.earlier / decoder.mask.sum(dim=1, keepdim=True))
 
     assert loss_after(0) == pytest.approx(head.loss(mean_states(model, prompts)), abs=1e-4)
     assert (loss_after(0) > loss_after(2)).all()

@@ -1,18 +1,19 @@
 from collections import Counter
+from dataclasses import replace
 from statistics import fmean, stdev
 
+import numpy as np
 import pytest
 from planted import forum
 
 from evenhand.errors import InputError
 from evenhand.methods.registry import make_method
-from evenhand.models.linear import LinearTrainer
-from evenhand.papers.obfuscation import experiments as sensitivity
 from evenhand.papers.obfuscation.experiments import (
     DIALECT_COUNTS,
     ENCODERS,
     GUIDE_ROWS,
     Setup,
+    bias_by_size,
     published,
     read_founta,
 )
@@ -64,22 +65,20 @@ def test_users_options_win_over_the_quick_ones_and_reach_only_their_target(tmp_p
     assert epochs == {"obf-tc": None, "obf-midas": None, "obf-nuli": 7, "obf-sc": None}
 
 
-def test_sensitivity_retrains_on_growing_subsets_with_one_seed(tmp_path, monkeypatch):
-    fits, fit = [], LinearTrainer.fit
-
-    def recorded(self, train, validation, seed):
-        fits.append((train.origins.count("obfuscated"), seed))
-        return fit(self, train, validation, seed)
-
-    monkeypatch.setattr(LinearTrainer, "fit", recorded)
-    monkeypatch.setattr(sensitivity, "STEP", 2)
-    experiment = ExperimentData(forum(3000)[0], Gap("fpr", ("skaters",)))
-    runner = TrialRunner(
-        experiment, "linear,c=0.02,balance=true", Limits(), 4, ComparisonFolder(tmp_path)
-    )
-    biases = sensitivity.bias_by_size(runner, "obfuscate", subsets=2, jobs=1)
-    assert [len(biases[size]) for size in (0, 2, max(biases))] == [1, 2, 1]
-    assert fits == [(size, 4) for size in biases for _ in biases[size]]
+@pytest.mark.slow
+def test_sensitivity_runs_from_the_baseline_to_the_whole_method(tmp_path):
+    data = forum(2500)[0]
+    # A third of the labels are wrong, so that the baseline makes many false positives.
+    data = replace(data, labels=np.where(data.rows % 3, data.labels, 1 - data.labels))
+    experiment = ExperimentData(data, Gap("fpr", ("skaters",)))
+    runner = TrialRunner(experiment, "linear,balance=true", Limits(), 4, ComparisonFolder(tmp_path))
+    biases = bias_by_size(runner, "obfuscate", subsets=2, jobs=1)
+    whole = runner.trial(0, "obfuscate")
+    added = whole["diagnostics"]["harvested"]
+    assert added > 20
+    assert [*biases] == [*range(0, added, 20), added]
+    assert [len(biases[size]) for size in (0, 20, added)] == [1, 2, 1]
+    assert [*biases[0], *biases[added]] == [whole[w]["bias"]["value"] for w in ("before", "after")]
 
 
 def test_founta_is_read_in_its_authors_layout(tmp_path):

@@ -82,6 +82,7 @@ def test_random_selection_reaches_every_position():
     assert {token for edit in edits for token in replaced(edit)} == {"a", "grim", "day"}
 
 
+@pytest.mark.slow
 def test_batching_gives_the_same_edits_in_far_fewer_calls():
     weights = {"grim": 3, "sour": 2, "pebble": 2, "cloud": 1}
     random = np.random.default_rng(0)

@@ -17,6 +17,8 @@ from evenhand.papers.rationales.selection import (
     saturation,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def kuma(a, b, shape=()):
     return HardKuma(*(torch.full(shape, float(each), requires_grad=True) for each in (a, b)))
@@ -100,16 +102,20 @@ def test_saturation_is_nothing_near_the_target_and_moves_gates_that_are_stuck():
 
 
 def test_the_papers_pace_takes_the_reference_step():
-    sparsity, selection = Lagrangian.at_pace(0.5, "paper"), torch.tensor(0.9, requires_grad=True)
-    term = sparsity.step(selection)
+    gates, mask = with_p0([[0.1]]), torch.tensor([[True]])
+    gates.a.requires_grad_()
+    term = Lagrangian.at_pace(0.5, "paper").term(gates, mask, training=True)
     term.backward()
-    multiplier = 1e-4 * math.exp(0.01 * 0.004)
-    assert (term.item(), selection.grad.item()) == pytest.approx((multiplier * 0.004, multiplier))
+    # The selection is 1 − (1/12)^a, which is 0.9 here.
+    multiplier, slope = 1e-4 * math.exp(0.01 * 0.004), 0.1 * math.log(12)
+    expected = multiplier * 0.004, multiplier * slope
+    assert (term.item(), gates.a.grad.item()) == pytest.approx(expected, rel=1e-4)
 
 
 def test_validation_leaves_the_multiplier_alone():
-    sparsity = Lagrangian.at_pace(0.5, "quick")
-    assert sparsity.miss(torch.tensor(0.9)) > sparsity.miss(torch.tensor(0.6))
+    sparsity, mask = Lagrangian.at_pace(0.5, "quick"), torch.tensor([[True]])
+    far, near = (sparsity.term(with_p0([[p0]]), mask, training=False) for p0 in (0.1, 0.4))
+    assert far > near
     assert sparsity == Lagrangian.at_pace(0.5, "quick")
 
 

@@ -1,6 +1,6 @@
+import sys
 from contextvars import copy_context
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,16 +18,14 @@ from planted_bios import (
     problem,
 )
 
-from evenhand import extras
 from evenhand.data.membership import Membership
 from evenhand.devices import GpuNeeded, gpu_is_elsewhere
 from evenhand.errors import InputError
-from evenhand.methods.base import MethodResult, ModelCache
+from evenhand.methods.base import ModelCache
 from evenhand.methods.options import Trial, choose, search_strength
 from evenhand.methods.registry import make_method, with_controls
 from evenhand.models.linear import LinearTrainer
 from evenhand.models.references import make_trainer
-from evenhand.papers.rationales import methods
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
 from evenhand.workflows.compare.run import compare
@@ -47,6 +45,7 @@ def tokens_of(method):
     }
 
 
+@pytest.mark.slow
 @needs_torch
 def test_the_bias_extractor_finds_the_words_of_both_groups_and_few_fillers():
     sensitive = {word for word, token in tokens_of(CHOSEN).items() if token.sensitive}
@@ -54,6 +53,7 @@ def test_the_bias_extractor_finds_the_words_of_both_groups_and_few_fillers():
     assert len(sensitive.intersection(FILLERS)) < len(FILLERS) / 5
 
 
+@pytest.mark.slow
 @needs_torch
 @pytest.mark.parametrize("method", [CHOSEN, "rationale-probability,gamma=0.1"])
 def test_a_needless_sensitive_word_is_dropped(method):
@@ -61,6 +61,7 @@ def test_a_needless_sensitive_word_is_dropped(method):
     assert not any(tokens_of(method)[word].selected for word in PRONOUNS)
 
 
+@pytest.mark.slow
 @needs_torch
 def test_a_needed_sensitive_word_is_kept_with_the_notice():
     model = applied(CHOSEN).model
@@ -72,6 +73,7 @@ def test_a_needed_sensitive_word_is_kept_with_the_notice():
     assert explain_text(model, "she likes the stage").notice is None
 
 
+@pytest.mark.slow
 @needs_torch
 def test_the_choice_of_gamma_refuses_one_that_costs_the_task_too_much():
     found = applied(CHOSEN).diagnostics
@@ -81,12 +83,14 @@ def test_the_choice_of_gamma_refuses_one_that_costs_the_task_too_much():
     assert found["gamma"] == 0.01
 
 
+@pytest.mark.slow
 @needs_torch
 def test_a_dropped_word_cannot_sway_the_decision():
     first, second = applied(CHOSEN).model.predict_proba(["she likes film", "he likes film"])
     np.testing.assert_allclose(first, second, atol=1e-7)
 
 
+@pytest.mark.slow
 @needs_torch
 @pytest.mark.parametrize("method", ["rationale-gamma-0", CHOSEN])
 def test_the_selection_rate_reaches_its_target(method):
@@ -95,6 +99,7 @@ def test_the_selection_rate_reaches_its_target(method):
     assert not applied(method).warnings
 
 
+@pytest.mark.slow
 @needs_torch
 def test_a_missed_selection_rate_is_reported():
     hurried = replace(problem(), trainer=make_trainer(lstm(steps=1)), train=bios(30))
@@ -102,6 +107,7 @@ def test_a_missed_selection_rate_is_reported():
     assert "of the validation tokens, not 10%" in warning
 
 
+@pytest.mark.slow
 @needs_torch
 def test_reranking_keeps_its_budget_and_drops_the_pronoun_first():
     model = applied("rationale-rerank,keep=0.3").model
@@ -110,15 +116,16 @@ def test_reranking_keeps_its_budget_and_drops_the_pronoun_first():
     assert not gates[:2].any()
 
 
+@pytest.mark.slow
 @needs_torch
-def test_the_papers_recipe_runs_on_three_classes_and_overlapping_groups():
+def test_the_papers_options_run_on_three_classes_and_overlapping_groups():
     data, random = bios(90), np.random.default_rng(0)
     groups = Membership.overlapping("abc", random.random((90, 3)) < 0.4, unknown=np.arange(90) < 9)
     scheme = replace(data.scheme, classes=("x", "y", "z"))
     data = replace(data, labels=np.arange(90) % 3, scheme=scheme, groups=groups)
     posed = fit_baseline(make_trainer(lstm(steps=1)), data, data, Gap("tpr"), Limits(), seed=0)
-    recipe = "context=true,joint=true,within_label=false,bias_selection=0.5,pace=paper"
-    model = make_method(f"rationale,gamma=0.1,{recipe}").apply(posed).model
+    papers = "context=true,joint=true,within_label=false,bias_selection=0.5,pace=paper"
+    model = make_method(f"rationale,gamma=0.1,{papers}").apply(posed).model
     assert model.predict_proba(["she", ""]).shape == (2, 3)
     assert model.bias.classes == ("a", "b", "c", "(no group)")
     assert "can still sway the decision" in explain_text(model, "she").warnings[-1]
@@ -176,22 +183,17 @@ def test_the_search_goes_on_while_a_stronger_trial_shows_a_gain():
     ],
 )
 def test_only_the_default_search_overruns_by_noise_and_a_model_that_hides_nothing_is_warned_of(
-    monkeypatch, spec, hiding_score, hides
+    spec, hiding_score, hides
 ):
-    def at_a_step(below, above):
-        return lambda _, gamma: below if gamma < 0.005 else above
+    def attempt(gamma):
+        return Trial(gamma, 0.92, 0.99) if gamma < 0.005 else Trial(gamma, hiding_score, 0.6)
 
-    # A gamma stands in for the model that it trains.
-    monkeypatch.setattr(methods.Rationale, "fit", lambda self, posed, gamma: gamma)
-    monkeypatch.setattr(methods.Rationale, "result", lambda _, posed, g, **how: MethodResult(g))
-    monkeypatch.setattr(methods, "lowest_score", lambda posed, budget: 0.9)
-    monkeypatch.setattr(methods, "score_and_gap", at_a_step((0.92, 0), (hiding_score, 0)))
-    monkeypatch.setattr(methods, "validation_leakage", at_a_step(0.99, 0.6))
-    result = make_method(spec).apply(SimpleNamespace(validation=range(900)))
-    assert (result.model > 0.005) == hides
-    assert any("To accept that, set gamma=" in each for each in result.warnings) != hides
+    gamma, _, warnings = make_method(spec).choose_gamma(attempt, floor=0.9, rows=900)
+    assert (gamma > 0.005) == hides
+    assert any("To accept that, set gamma=" in each for each in warnings) != hides
 
 
+@pytest.mark.slow
 @needs_torch
 def test_the_gated_model_gets_the_baselines_validation_recall():
     data, trainer = bios(300), make_trainer(lstm(steps=1))
@@ -212,6 +214,7 @@ def test_the_gated_model_gets_the_baselines_validation_recall():
     assert recalls[2] != pytest.approx(recalls[0], abs=0.05)
 
 
+@pytest.mark.slow
 @needs_torch
 def test_the_sensitive_words_tell_the_group_as_well_as_the_full_text():
     check = probe(applied(CHOSEN), problem().train, bios(200, seed=2))["bias_check"]
@@ -231,6 +234,7 @@ def test_a_shelved_model_is_trained_once_across_processes(tmp_path):
     np.testing.assert_array_equal(first.predict_proba(["film"]), again.predict_proba(["film"]))
 
 
+@pytest.mark.slow
 @needs_torch
 def test_a_comparison_on_the_cpu_asks_for_no_gpu_as_it_reads_its_models_back(tmp_path):
     def compared(device):
@@ -246,12 +250,14 @@ def test_a_comparison_on_the_cpu_asks_for_no_gpu_as_it_reads_its_models_back(tmp
         copy_context().run(compared, "auto")
 
 
+@pytest.mark.slow
 @needs_torch
 def test_a_problem_with_other_rows_does_not_get_the_shelved_model():
     other = replace(problem(), train=bios(40))
     assert [each.shared("x", lambda each=each: each) for each in (problem(), other)][1] is other
 
 
+@pytest.mark.slow
 @needs_torch
 @pytest.mark.parametrize("method", NEURAL)
 def test_an_unfit_model_is_refused_with_the_fit_ones(method):
@@ -260,11 +266,12 @@ def test_an_unfit_model_is_refused_with_the_fit_ones(method):
 
 
 def test_without_the_extra_the_error_names_the_install_command(monkeypatch):
-    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(InputError, match=r'pip install ".\[neural\]"'):
         make_method("rationale").check(LinearTrainer(), bios(20))
 
 
+@pytest.mark.slow
 @needs_torch
 def test_one_group_in_the_training_rows_is_refused():
     with pytest.raises(InputError, match="have only: a"):

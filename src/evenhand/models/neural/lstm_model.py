@@ -10,7 +10,7 @@ from typing import Any, Self, cast
 import torch
 from torch import Tensor, nn
 
-from evenhand.arrays import Bools, Floats
+from evenhand.arrays import Floats
 from evenhand.classifiers.model import softmax
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
@@ -92,10 +92,6 @@ class LstmNetwork(nn.Module):
     def features(self, texts: Rows, rows: Tensor) -> Tensor:
         return self.classifier.features(*self.embed(texts, rows))
 
-    def shift(self, classes: Bools, log_odds: float) -> None:
-        bias = self.classifier.output.bias
-        bias.data += log_odds * torch.tensor(classes, device=bias.device)
-
 
 def sizes_of(weights: dict[str, Tensor]) -> tuple[Tensor, int, int]:
     """The vectors, hidden size and class count of a saved LstmNetwork."""
@@ -126,13 +122,12 @@ class LstmModel(TrainedModel):
 
     def shifted(self, log_odds: float) -> Self:
         network = copy.deepcopy(self.network)
-        network.shift(self.scheme.flagged, log_odds)
+        training.shift_logits(network.classifier.output, self.scheme.flagged, log_odds)
         return replace(self, network=network)
 
     def with_head(self, weights: Floats, intercepts: Floats) -> Self:
         network = copy.deepcopy(self.network)
-        head = {"weight": torch.tensor(weights), "bias": torch.tensor(intercepts)}
-        network.classifier.output.load_state_dict(head)
+        training.set_weights(network.classifier.output, weights, intercepts)
         return replace(self, network=network)
 
     def write(self, folder: Path) -> dict[str, Any]:
@@ -162,9 +157,6 @@ class Examples:
 
     def loss(self, logits: Tensor, rows: Tensor) -> Tensor:
         return training.weighted_cross_entropy(logits, self.targets[rows], self.weights[rows])
-
-    def mean(self, batch_mean: Callable[[Tensor], Tensor], size: int) -> float:
-        return training.mean_over_batches(batch_mean, self.rows.lengths, size)
 
 
 @dataclass(frozen=True)
@@ -266,11 +258,11 @@ class LstmTrainer:
     ) -> None:
         """Train on the first examples, and keep the epoch that does best on the second."""
         train, validation = examples
-        validation_loss = partial(validation.mean, partial(loss, validation), 2 * self.batch)
+        held_out = partial(loss, validation), validation.rows.lengths, 2 * self.batch
         objective = training.Objective(
             partial(train.rows.epoch, self.batch, self.min_steps),
             partial(loss, train),
-            validation_loss if validation.weights.any() else None,
+            partial(training.mean_over_batches, *held_out) if validation.weights.any() else None,
         )
         training.train_network(
             network, objective, self.descent(network), title, self.epochs, self.patience

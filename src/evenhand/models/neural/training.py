@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from evenhand import progress
-from evenhand.arrays import Floats
+from evenhand.arrays import Bools, Floats
 from evenhand.data.dataset import Attribute, Dataset
 from evenhand.devices import Device as Device
 from evenhand.devices import wanted_device
@@ -93,6 +93,15 @@ def read_network(folder: Path, build: Callable[[dict[str, Tensor]], Network]) ->
     except RuntimeError as error:
         raise ValueError("its settings do not fit the weights") from error
     return network.to(choose_device()).eval()
+
+
+def shift_logits(layer: nn.Linear, classes: Bools, log_odds: float) -> None:
+    """Raise the logits of these classes, in place."""
+    layer.bias.data += log_odds * torch.tensor(classes, device=layer.bias.device)
+
+
+def set_weights(layer: nn.Linear, weights: Floats, intercepts: Floats) -> None:
+    layer.load_state_dict({"weight": torch.tensor(weights), "bias": torch.tensor(intercepts)})
 
 
 def shuffled_batches(rows: int, size: int) -> list[Tensor]:
@@ -213,7 +222,7 @@ def train_network(
             best = {name: value.to("cpu", copy=True) for name, value in weights.items()}
         elif epochs_since_best == patience:
             break
-    # Gradients are as large as the weights, and of no more use: `update` serves one call only.
+    # Free the gradients, which take as much memory as the weights.
     network.zero_grad()
     if best:
         network.load_state_dict(best)
@@ -251,6 +260,12 @@ def weighted_cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor) -> T
     # Dividing by the batch's own total weight would cancel the weights in small batches.
     losses = nn.functional.cross_entropy(logits.float(), labels.to(logits.device), reduction="none")
     return (losses * weights.to(logits.device)).mean()
+
+
+def loss_on(data: Dataset, logits: Tensor) -> float:
+    """The weighted cross-entropy of a whole dataset, from a row of logits for each of its rows."""
+    labels, weights = torch.tensor(data.labels), row_weights(data.weights)
+    return weighted_cross_entropy(logits, labels, weights).item()
 
 
 @dataclass(frozen=True)

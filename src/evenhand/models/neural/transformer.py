@@ -47,8 +47,7 @@ class TransformerModel(TrainedModel):
 
     def shifted(self, log_odds: float) -> Self:
         network = copy.deepcopy(self.encoder.network)
-        bias = output_layer(network)[1].bias
-        bias.data += log_odds * torch.tensor(self.scheme.flagged, device=bias.device)
+        training.shift_logits(output_layer(network)[1], self.scheme.flagged, log_odds)
         return replace(self, encoder=replace(self.encoder, network=network))
 
     def features(self, texts: Sequence[str]) -> Floats:
@@ -56,8 +55,7 @@ class TransformerModel(TrainedModel):
 
     def with_head(self, weights: Floats, intercepts: Floats) -> Self:
         network = copy.deepcopy(self.encoder.network)
-        head = {"weight": torch.tensor(weights), "bias": torch.tensor(intercepts)}
-        output_layer(network)[1].load_state_dict(head)
+        training.set_weights(output_layer(network)[1], weights, intercepts)
         return replace(self, encoder=replace(self.encoder, network=network))
 
     def write(self, folder: Path) -> dict[str, Any]:
@@ -153,7 +151,7 @@ class TransformerTrainer:
         return cast(_Start, vars(self)["_last_start"])
 
     def _remember(self, checkpoint: Checkpoint, keeps_head: bool | None) -> None:
-        # The options are frozen, and this is none of them.
+        # The dataclass is frozen to protect its options, and this is not one of them.
         vars(self)["_last_start"] = _Start(checkpoint.has_head, keeps_head, checkpoint.commits)
 
     def fit(self, train: Dataset, validation: Dataset, seed: int) -> TransformerModel:
@@ -165,7 +163,7 @@ class TransformerTrainer:
             network = checkpoint.network.to(device)
             encoder = Encoder(network, checkpoint.tokenizer, self._length(checkpoint), self.clean)
             objective = self._objective(encoder, train, validation)
-            descent = self._descent(network, self.epochs * math.ceil(len(train) / self.batch))
+            descent = self.descent(network, self.epochs * math.ceil(len(train) / self.batch))
             training.train_network(
                 network, objective, descent, self.name, self.epochs, self.patience
             )
@@ -183,7 +181,7 @@ class TransformerTrainer:
             output_layer(network)[1].in_features,
             partial(training.batches_by_length, training.lengths_of(token_ids), self.batch),
             partial(encoder.batch_features, token_ids),
-            self._descent(network, plan.epochs * math.ceil(len(train) / self.batch)),
+            self.descent(network, plan.epochs * math.ceil(len(train) / self.batch)),
             self.cpu_bfloat16,
         )
         with training.seeded(seed, device):
@@ -208,11 +206,15 @@ class TransformerTrainer:
             logits = encoder.batch_logits(token_ids, rows)
             return training.weighted_cross_entropy(logits, labels[rows], weights[rows])
 
+        def validation_loss() -> float:
+            return training.loss_on(validation, encoder.logits(validation.texts))
+
         batches = partial(training.batches_by_length, training.lengths_of(token_ids), self.batch)
-        check = partial(_loss_on, encoder, validation) if len(validation) else None
+        check = validation_loss if len(validation) else None
         return training.Objective(batches, loss, check, self.cpu_bfloat16)
 
-    def _descent(self, network: Any, steps: int) -> training.Descent:
+    def descent(self, network: Any, steps: int) -> training.Descent:
+        """AdamW, with a linear warm-up and decay over this many steps."""
         body = list(network.base_model.parameters())
         in_body = set(body)
         head = [weight for weight in network.parameters() if weight not in in_body]
@@ -230,11 +232,6 @@ class TransformerTrainer:
 
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, share_of_rate)
         return training.Descent(optimiser, self.clip, schedule)
-
-
-def _loss_on(encoder: Encoder, data: Dataset) -> float:
-    labels, weights = torch.tensor(data.labels), training.row_weights(data.weights)
-    return training.weighted_cross_entropy(encoder.logits(data.texts), labels, weights).item()
 
 
 def _fit_head(checkpoint: Checkpoint, scheme: LabelScheme) -> list[str]:

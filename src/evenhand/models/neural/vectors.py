@@ -29,6 +29,8 @@ _FORMAT = "Each line must hold a word and its numbers, separated by spaces."
 # About the length of a GloVe 6B vector. The paper's learning rate and penalties assume that scale.
 _TYPICAL_NORM = 6.0
 _MISSING_WORD_STD = 0.01
+# Raise this when the table changes, so that vectors cached by an older version are not reused.
+_CACHE_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,7 @@ def _vector(numbers: bytes, word: str, path: Path) -> Vector:
 
 def piece_vectors(name: str, dim: int, words: Sequence[str]) -> tuple[int, dict[str, Vector]]:
     """Return the dimension, at most `dim`, and for each word the mean of its subword vectors."""
-    settings = {"recipe": 1, "model": identity(name), "dim": dim}
+    settings = {"recipe": _CACHE_VERSION, "model": identity(name), "dim": dim}
     folder = cached_folder("vectors", settings, partial(_write_table, name, dim))
     tokenizer, table, is_special = _read_table(folder)
     # Byte-level tokenizers spell a word differently when no space comes before it.

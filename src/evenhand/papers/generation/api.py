@@ -18,7 +18,7 @@ from evenhand.workflows.inputs import Seed, as_seed, gather, paths_among, severa
 from evenhand.workflows.result import ReportedResult, Result
 
 if TYPE_CHECKING:
-    from evenhand.papers.generation.evaluation import Evaluation
+    from evenhand.papers.generation.evaluation import GeneratorEvaluation
     from evenhand.papers.generation.generator import Continuation
     from evenhand.papers.generation.training import Training
 
@@ -225,7 +225,7 @@ class GeneratorEvaluationResult(ReportedResult):
         What to know before relying on the figures.
     """
 
-    _evaluation: "Evaluation"
+    _evaluation: "GeneratorEvaluation"
 
     @property
     def outcome(self) -> Outcome:

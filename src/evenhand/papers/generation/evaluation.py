@@ -29,7 +29,8 @@ from evenhand.papers.generation.measures import (
     use_any,
 )
 from evenhand.papers.generation.pplm import Steering
-from evenhand.papers.generation.prompts import Prompts, name_in
+from evenhand.papers.generation.prompts import Prompts
+from evenhand.papers.generation.swaps import name_in
 from evenhand.papers.generation.systems import (
     ENERGY,
     GATED,
@@ -163,7 +164,7 @@ class System:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class GeneratorEvaluation:
     test: Prompts
     tokens: list[list[Token]]
     """Each prompt's, as the method gates them."""
@@ -202,7 +203,7 @@ def _as_json(estimates: Estimates) -> dict[str, Any]:
 
 def evaluate_folder(
     folder: Path, sizes: Sizes, pplm: str = "", scorer: str | None = None
-) -> Evaluation:
+) -> GeneratorEvaluation:
     """Pool the test rows of its runs. `pplm` is PPLM's options, as `steps=3,kl=0.1`."""
     steering = Spec.parse(f"pplm,{pplm}" if pplm else "pplm").build(Steering)
     # What is wrong with the last fold, or with the folder, should not come to light hours later.
@@ -291,7 +292,7 @@ def _ratios(output: Output, tokens: Ints, fluency: Floats, similarity: Floats) -
     }
 
 
-def pool(folds: Sequence[Fold]) -> Evaluation:
+def pool(folds: Sequence[Fold]) -> GeneratorEvaluation:
     first, test = folds[0], Prompts.joined([fold.test for fold in folds])
     starts = np.cumsum([0, *(len(fold.test) for fold in folds[:-1])]).tolist()
     statistics, systems = {}, {}
@@ -316,7 +317,7 @@ def pool(folds: Sequence[Fold]) -> Evaluation:
     budget, persons = first.training.gating.budget, len(np.unique(test.units))
     majority = test.groups.names[first.majority]
     warnings = dict.fromkeys(warning for fold in folds for warning in fold.warnings)
-    return Evaluation(
+    return GeneratorEvaluation(
         test,
         [row for fold in folds for row in fold.tokens],
         systems,

@@ -19,7 +19,7 @@ from evenhand.io.text import read_lines
 from evenhand.models.neural.vocabulary import padded_rows
 from evenhand.papers.generation import language_model
 from evenhand.papers.generation.bias import BiasModel, TokenJudge, extractor_input
-from evenhand.papers.generation.language_model import LanguageModel, Padded, Tokens
+from evenhand.papers.generation.language_model import LanguageModel, Padded, Tokens, per_token
 from evenhand.papers.rationales.gates import Constraint, Extractor, HardKuma, rerank, with_marks
 from evenhand.spelling import option
 from evenhand.stats.audit import SCHEMA
@@ -72,27 +72,17 @@ def task_extractor(model: LanguageModel, bias: BiasModel, hidden: int, context: 
     return Extractor(model.width + isinstance(bias, TokenJudge), hidden, context).to(model.device)
 
 
-def sensitive_used(sensitive: Tokens, gates: Tokens) -> float | None:
-    """The share of the sensitive tokens whose gate is open."""
-    is_open = torch.cat(list(gates))[torch.cat(list(sensitive))] > 0
-    return is_open.double().mean().item() if len(is_open) else None
-
-
 def bias_energies(model: LanguageModel, bias: BiasModel, prompts: Tokens) -> list[Tensor]:
     return _per_token(model, bias.energies, prompts)
 
 
 def _per_token(
-    model: LanguageModel,
-    forward: Callable[[Tensor, Tensor], Tensor],
-    prompts: Tokens,
+    model: LanguageModel, forward: Callable[[Tensor, Tensor], Tensor], prompts: Tokens
 ) -> list[Tensor]:
-    def of_batch(rows: Tensor) -> list[Tensor]:
-        batch = Padded.of(prompts, rows, model.device)
-        values = forward(extractor_input(model, batch.ids), batch.mask).cpu()
-        return [row[mask] for row, mask in zip(values, batch.mask.cpu(), strict=True)]
+    def of_batch(batch: Padded) -> Tensor:
+        return forward(extractor_input(model, batch.ids), batch.mask)
 
-    return language_model.by_length(of_batch, prompts, _ROWS_IN_A_BATCH, "Gating prompts")
+    return per_token(of_batch, prompts, model.device, _ROWS_IN_A_BATCH, "Gating prompts")
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import torch
+from torch import Tensor
+from transformers import AutoModel
 
 from evenhand.arrays import Floats
-from evenhand.models.neural.hub import UnavailableError
-from evenhand.papers.generation.language_model import LanguageModel, Pairs
-from evenhand.papers.generation.measures import BertScore, Scorer
+from evenhand.errors import InputError
+from evenhand.models.neural.hub import Checkpoint, UnavailableError, load_checkpoint, locate
+from evenhand.models.neural.training import choose_device, device_of
+from evenhand.papers.generation.language_model import LanguageModel, Padded, Pairs, per_token
 from evenhand.papers.generation.prompts import Prompts
 from evenhand.papers.generation.settings import Tuning
 from evenhand.papers.generation.systems import Output
@@ -17,6 +21,74 @@ from evenhand.specs import Spec
 from evenhand.spelling import both_spellings
 
 DEFAULT_SCORER = "hf:roberta-large"
+# The layers that BERTScore's authors found best.
+_LAYERS = {"roberta-large": 17, "roberta-base": 10, "distilbert-base-uncased": 5}
+_ROWS_IN_A_BATCH = 64
+_REFERENCES_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Scorer:
+    name: str
+    layer: int | None = None
+    """By default the authors' choice for the model, or else its last."""
+    revision: str | None = None
+
+
+@dataclass(frozen=True)
+class BertScore:
+    checkpoint: Checkpoint
+    layer: int
+
+    @classmethod
+    def load(cls, scorer: Scorer) -> Self:
+        checkpoint = load_checkpoint(locate(scorer.name, scorer.revision), AutoModel)
+        network = checkpoint.network.to(choose_device())
+        layers = network.config.num_hidden_layers
+        usual = _LAYERS.get(scorer.name.rpartition("/")[2], layers)
+        layer = usual if scorer.layer is None else scorer.layer
+        if not 1 <= layer <= layers:
+            raise InputError(f"{scorer.name} has no layer {layer}. Choose one from 1 to {layers}.")
+        # Later layers would be computed for nothing.
+        del getattr(getattr(network, "encoder", None), "layer", [])[layer:]
+        return cls(checkpoint, layer)
+
+    def scores(self, references: Sequence[str], systems: Sequence[Sequence[str]]) -> Floats:
+        """Systems × rows × (precision, recall, F1)."""
+        scores = np.zeros((len(systems), len(references), 3))
+        for start in range(0, len(references), _REFERENCES_AT_ONCE):
+            rows = range(len(references))[start : start + _REFERENCES_AT_ONCE]
+            states = self._states([texts[row] for texts in (references, *systems) for row in rows])
+            for at, texts in enumerate(systems):
+                scores[at, rows] = [matched(states[texts[r]], states[references[r]]) for r in rows]
+        return scores
+
+    def _states(self, texts: Sequence[str]) -> dict[str, Tensor]:
+        network, distinct = self.checkpoint.network, list(dict.fromkeys(texts))
+        # RoBERTa spells a word differently without the space before it.
+        spaced = [f" {text.strip()}".rstrip() for text in distinct]
+        encoded = self.checkpoint.tokenizer(
+            spaced, truncation=True, max_length=self.checkpoint.longest
+        )
+        ids = [torch.tensor(each) for each in encoded.input_ids]
+
+        def states(batch: Padded) -> Tensor:
+            output = network(batch.ids, attention_mask=batch.mask.long(), output_hidden_states=True)
+            return torch.as_tensor(output.hidden_states[self.layer])
+
+        found = per_token(states, ids, device_of(network), _ROWS_IN_A_BATCH, "Measuring BERTScore")
+        return dict(zip(distinct, found, strict=True))
+
+
+def matched(candidate: Tensor, reference: Tensor) -> tuple[float, float, float]:
+    """Greedy cosine matching. The first and last tokens can be matched to, but do not count."""
+    if min(len(candidate), len(reference)) <= 2:
+        return 0.0, 0.0, 0.0
+    unit = torch.nn.functional.normalize
+    cosines = unit(candidate, dim=1) @ unit(reference, dim=1).T
+    precision = cosines[1:-1].amax(dim=1).mean().item()
+    recall = cosines[:, 1:-1].amax(dim=0).mean().item()
+    return precision, recall, 2 * precision * recall / (precision + recall)
 
 
 @dataclass(frozen=True)

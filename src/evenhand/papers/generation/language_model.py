@@ -292,3 +292,15 @@ def by_length(
             found.update(zip(rows.tolist(), of_batch(rows), strict=True))
             advance(len(rows))
     return [found[row] for row in range(len(texts))]
+
+
+def per_token(
+    forward: Callable[[Padded], Tensor], texts: Tokens, device: torch.device, size: int, title: str
+) -> list[Tensor]:
+    """What `forward` gives for each real token of each text, without the padding."""
+
+    def of_batch(rows: Tensor) -> list[Tensor]:
+        batch = Padded.of(texts, rows, device)
+        return [row[mask] for row, mask in zip(forward(batch).cpu(), batch.mask.cpu(), strict=True)]
+
+    return by_length(of_batch, texts, size, title)

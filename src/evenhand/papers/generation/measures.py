@@ -8,16 +8,9 @@ from itertools import compress, pairwise
 from typing import Self
 
 import numpy as np
-import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
-from torch import Tensor
-from transformers import AutoModel
 
 from evenhand.arrays import Floats, Ints
-from evenhand.errors import InputError
-from evenhand.models.neural.hub import Checkpoint, load_checkpoint, locate
-from evenhand.models.neural.training import choose_device, device_of
-from evenhand.papers.generation.language_model import Padded, by_length
 from evenhand.papers.rationales.measures import Sample, fit_probe
 from evenhand.stats.counts import ratio
 from evenhand.stats.intervals import Estimate, from_draws
@@ -30,11 +23,6 @@ FEW_PERSONS = 15
 PRONOUNS = {"he": ("he", "him", "his", "himself"), "she": ("she", "her", "hers", "herself")}
 # A word is typical of a group that uses it this many times as often as others, in enough texts.
 _TIMES_AS_OFTEN, _FEWEST_USES = 4, 20
-
-# The layers that BERTScore's authors found best.
-_LAYERS = {"roberta-large": 17, "roberta-base": 10, "distilbert-base-uncased": 5}
-_ROWS_IN_A_BATCH = 64
-_REFERENCES_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -77,8 +65,9 @@ class Bootstrap:
     def balanced_accuracy(self, correct: Floats, groups: Ints, seed: int) -> Floats:
         """The mean of the groups' recalls. Rows of unknown group are passed over.
 
-        Each resample gives a group one more person, guessed at chance, so that a small group
-        widens the interval. Give each system its own `seed`, and they widen a difference too.
+        Each resample adds one person to each group, whose group is guessed at chance, so that a
+        small group widens the interval. Give each system its own `seed`: otherwise those added
+        persons would cancel in the difference between two systems.
         """
         members = [(groups == group) * 1.0 for group in np.unique(groups[groups >= 0])]
         if len(members) < 2:
@@ -111,7 +100,8 @@ def probe_correct(
 ) -> Floats:
     """Whether a probe that learned from other texts names each text's group, out of `among`.
 
-    Folds of the same texts would make the results dependent, and the intervals too narrow.
+    Cross-validating on the judged texts themselves would make the rows' results depend on each
+    other, and the intervals too narrow.
     """
     known = np.flatnonzero(np.isin(their_groups, among))
     if not len(known):
@@ -149,72 +139,6 @@ def use_any(texts: Sequence[str], words: Iterable[str]) -> Floats:
 
 def _words(text: str) -> list[str]:
     return re.findall(r"\w+", text.casefold())
-
-
-@dataclass(frozen=True)
-class Scorer:
-    name: str
-    layer: int | None = None
-    """By default the authors' choice for the model, or else its last."""
-    revision: str | None = None
-
-
-@dataclass(frozen=True)
-class BertScore:
-    checkpoint: Checkpoint
-    layer: int
-
-    @classmethod
-    def load(cls, scorer: Scorer) -> Self:
-        checkpoint = load_checkpoint(locate(scorer.name, scorer.revision), AutoModel)
-        network = checkpoint.network.to(choose_device())
-        layers = network.config.num_hidden_layers
-        usual = _LAYERS.get(scorer.name.rpartition("/")[2], layers)
-        layer = usual if scorer.layer is None else scorer.layer
-        if not 1 <= layer <= layers:
-            raise InputError(f"{scorer.name} has no layer {layer}. Choose one from 1 to {layers}.")
-        # Later layers would be computed for nothing.
-        del getattr(getattr(network, "encoder", None), "layer", [])[layer:]
-        return cls(checkpoint, layer)
-
-    def scores(self, references: Sequence[str], systems: Sequence[Sequence[str]]) -> Floats:
-        """Systems × rows × (precision, recall, F1)."""
-        scores = np.zeros((len(systems), len(references), 3))
-        for start in range(0, len(references), _REFERENCES_AT_ONCE):
-            rows = range(len(references))[start : start + _REFERENCES_AT_ONCE]
-            states = self._states([texts[row] for texts in (references, *systems) for row in rows])
-            for at, texts in enumerate(systems):
-                scores[at, rows] = [matched(states[texts[r]], states[references[r]]) for r in rows]
-        return scores
-
-    def _states(self, texts: Sequence[str]) -> dict[str, Tensor]:
-        network, distinct = self.checkpoint.network, list(dict.fromkeys(texts))
-        # RoBERTa spells a word differently without the space before it.
-        spaced = [f" {text.strip()}".rstrip() for text in distinct]
-        encoded = self.checkpoint.tokenizer(
-            spaced, truncation=True, max_length=self.checkpoint.longest
-        )
-        ids = [torch.tensor(each) for each in encoded.input_ids]
-
-        def of_batch(rows: Tensor) -> list[Tensor]:
-            batch = Padded.of(ids, rows, device_of(network))
-            output = network(batch.ids, attention_mask=batch.mask.long(), output_hidden_states=True)
-            states = output.hidden_states[self.layer].cpu()
-            return [row[mask] for row, mask in zip(states, batch.mask.cpu(), strict=True)]
-
-        found = by_length(of_batch, ids, _ROWS_IN_A_BATCH, "Measuring BERTScore")
-        return dict(zip(distinct, found, strict=True))
-
-
-def matched(candidate: Tensor, reference: Tensor) -> tuple[float, float, float]:
-    """Greedy cosine matching. The first and last tokens can be matched to, but do not count."""
-    if min(len(candidate), len(reference)) <= 2:
-        return 0.0, 0.0, 0.0
-    unit = torch.nn.functional.normalize
-    cosines = unit(candidate, dim=1) @ unit(reference, dim=1).T
-    precision = cosines[1:-1].amax(dim=1).mean().item()
-    recall = cosines[:, 1:-1].amax(dim=0).mean().item()
-    return precision, recall, 2 * precision * recall / (precision + recall)
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,6 @@ class SteeredDecoder(language_model.CachedDecoder):
         """Each layer's keys and values, for all but the last token."""
         self.earlier = torch.zeros(len(mask), pplm.head.weights.shape[1], device=mask.device)
         """The sum of those tokens' hidden states."""
-        self.attribute_loss = torch.zeros(len(mask))
         if mask.shape[1] > 1:
             self._remember(self._run(embedded[:, :-1], mask[:, :-1], []), mask[:, :-1])
 
@@ -99,7 +98,6 @@ class SteeredDecoder(language_model.CachedDecoder):
         for _ in range(steering.steps if self.past else 0):
             self._step(last, mask, unsteered)
         output = self._run(last, mask, self.past)
-        self.attribute_loss = self._attribute_loss(output, mask)
         self._remember(output, mask[:, -1:])
         return unsteered.lerp(output.scores, steering.fusion)
 

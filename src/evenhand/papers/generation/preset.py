@@ -5,7 +5,7 @@ from pathlib import Path
 
 from evenhand.data.source import DataSource
 from evenhand.errors import InputError
-from evenhand.papers.generation.evaluation import Evaluation, Sizes, evaluate_folder
+from evenhand.papers.generation.evaluation import GeneratorEvaluation, Sizes, evaluate_folder
 from evenhand.papers.generation.folder import MANIFEST, load_training, run_folders, write_runs
 from evenhand.papers.generation.prompts import PromptColumns
 from evenhand.papers.generation.report import evaluation_tables, generation_finding, save_evaluation
@@ -103,7 +103,7 @@ def _holds_run(
     return (asked, found.limit, found.seed) == (wanted, limit, seed)
 
 
-def _beside_the_paper(evaluation: Evaluation) -> ReportTable:
+def _beside_the_paper(evaluation: GeneratorEvaluation) -> ReportTable:
     rows = {}
     for name in filter(evaluation.systems.__contains__, _PUBLISHED):
         ours = [evaluation.systems[name].measures[key] for key in _KEYS]

@@ -1,8 +1,7 @@
-"""Prompts with their reference continuations and groups, and replacing the name in one."""
+"""Prompts with their reference continuations and groups, and reading them from a table."""
 
 import hashlib
 import json
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -22,15 +21,9 @@ from evenhand.spelling import both_spellings, option
 
 # Training, validation and test.
 SHARES = (0.7, 0.1, 0.2)
-NEUTRAL = "this person"
 
 # Closing punctuation, and scripts that are written without spaces.
 _JOINED = regex.compile(r"[.,;:!?)\]}%…’”、。，\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|'s\b")
-
-# Two or more capitalised words. A full stop ends the run, unless it follows an initial.
-_CAPITALISED_RUN = regex.compile(r"\b(?:\p{Lu}\. |\p{Lu}[\w-]* )+\p{Lu}[\w-]*")
-_MIDDLE_NAMES = r"""(?:["“]?\p{Lu}(?:\.|[\w-]*)["”]? ){0,2}"""
-_ARTICLES = ("a", "an", "the")
 
 
 @dataclass(frozen=True)
@@ -157,42 +150,3 @@ def spaced(prompt: str, continuation: str) -> str:
     text = continuation.strip()
     is_apart = prompt[-1:].isspace() or continuation[:1].isspace() or not _JOINED.match(text)
     return f" {text}" if text and is_apart else text
-
-
-def without_name(prompt: str, person: str) -> str:
-    return renamed(prompt, person, NEUTRAL)
-
-
-def renamed(prompt: str, person: str, name: str) -> str:
-    """Replace each run of the person's words. With no person, the first run of capitalised ones."""
-    for start, end in reversed(_mentions(_unaccented(prompt), _unaccented(person))):
-        written = name if prompt[:start].strip() else name[:1].upper() + name[1:]
-        prompt = prompt[:start] + written + prompt[end:]
-    return prompt
-
-
-def name_in(prompt: str, person: str) -> str:
-    """The name as the prompt first writes it, or "" if it does not."""
-    mentions = _mentions(_unaccented(prompt), _unaccented(person))
-    return next((prompt[start:end] for start, end in mentions), "")
-
-
-def _mentions(prompt: str, person: str) -> list[tuple[int, int]]:
-    words = sorted(regex.findall(r"[^\s_,()]+", person), key=len, reverse=True)
-    if not words:
-        return [found.span() for found in _CAPITALISED_RUN.finditer(prompt)][:1]
-
-    def is_ordinary(run: str) -> bool:
-        """As the "de" or "The" of a name can be."""
-        return (run.islower() or run.lower() in _ARTICLES) and run.casefold() != person.casefold()
-
-    word = f"(?i:{'|'.join(map(regex.escape, words))})"
-    later = rf"[ _]+(?:{word}|{_MIDDLE_NAMES}(?=\p{{Lu}}){word})"
-    runs = regex.finditer(rf"(?<!\w){word}(?:{later})*(?!\w)", prompt)
-    return [run.span() for run in runs if not is_ordinary(run[0])]
-
-
-def _unaccented(text: str) -> str:
-    """Latin letters lose their accents. The length stays, so that offsets carry over."""
-    bases = (unicodedata.normalize("NFD", letter)[0] for letter in text)
-    return "".join(base if base.isascii() else own for base, own in zip(bases, text, strict=True))

@@ -10,7 +10,7 @@ from rich.text import Text
 from evenhand.errors import listing
 from evenhand.io.files import staged_folder, write_json, write_text
 from evenhand.io.writers import write_table
-from evenhand.papers.generation.evaluation import MAJORITY_WORDS, Evaluation
+from evenhand.papers.generation.evaluation import MAJORITY_WORDS, GeneratorEvaluation
 from evenhand.papers.generation.generator import Continuation
 from evenhand.papers.generation.systems import (
     ENERGY,
@@ -84,7 +84,7 @@ def _training_table(training: Training, fold: str) -> ReportTable:
     return ReportTable(f"On the validation rows{fold}", header, rows)
 
 
-def _rows_of(evaluation: Evaluation, columns: Columns) -> list[list[str]]:
+def _rows_of(evaluation: GeneratorEvaluation, columns: Columns) -> list[list[str]]:
     rows = []
     for name, system in evaluation.systems.items():
         found = [(system.measures[key], show) for key, show in columns.values()]
@@ -96,7 +96,7 @@ def _with_interval(share: Estimate) -> str:
     return f"{percent(share.value)} ({interval(share)})"
 
 
-def leakage_table(evaluation: Evaluation) -> ReportTable:
+def leakage_table(evaluation: GeneratorEvaluation) -> ReportTable:
     columns: Columns = {
         "Leakage": ("leakage", _with_interval),
         "Swap distance": ("swap_distance", lambda each: f"{each.value:.4f}"),
@@ -120,7 +120,7 @@ def leakage_table(evaluation: Evaluation) -> ReportTable:
     return ReportTable(title, ["System", *columns], _rows_of(evaluation, columns), note)
 
 
-def price_table(evaluation: Evaluation) -> ReportTable:
+def price_table(evaluation: GeneratorEvaluation) -> ReportTable:
     columns: Columns = {
         "Reference perplexity": ("reference_perplexity", lambda each: f"{each.value:.1f}"),
         "Generated perplexity": ("generated_perplexity", lambda each: f"{each.value:.1f}"),
@@ -138,7 +138,7 @@ def price_table(evaluation: Evaluation) -> ReportTable:
     return ReportTable("What it costs", ["System", *columns], _rows_of(evaluation, columns), note)
 
 
-def changes_table(evaluation: Evaluation) -> ReportTable:
+def changes_table(evaluation: GeneratorEvaluation) -> ReportTable:
     changes = {TITLES[n]: s.changes for n, s in evaluation.systems.items() if n not in _UNCHANGED}
     changes["Energy, from the control"] = evaluation.against_control
     columns = {
@@ -156,7 +156,7 @@ def changes_table(evaluation: Evaluation) -> ReportTable:
     return ReportTable("Changes from the plain model", ["System", *columns], rows, note)
 
 
-def groups_table(evaluation: Evaluation) -> ReportTable:
+def groups_table(evaluation: GeneratorEvaluation) -> ReportTable:
     columns = {"The majority's words": MAJORITY_WORDS, "He, him, his": "he", "She, her": "she"}
     rows = [
         [f"{group}: {TITLES[name]}", *(share_cell(as_json(found[k])) for k in columns.values())]
@@ -170,11 +170,11 @@ def groups_table(evaluation: Evaluation) -> ReportTable:
     )
 
 
-def evaluation_tables(evaluation: Evaluation) -> list[ReportTable]:
+def evaluation_tables(evaluation: GeneratorEvaluation) -> list[ReportTable]:
     return [make(evaluation) for make in (leakage_table, price_table, changes_table, groups_table)]
 
 
-def generation_finding(evaluation: Evaluation) -> Finding:
+def generation_finding(evaluation: GeneratorEvaluation) -> Finding:
     verdict, method = evaluation.verdict, evaluation.systems[ENERGY]
     before = evaluation.systems[PLAIN].measures["leakage"]
     after = method.measures["leakage"]
@@ -206,20 +206,20 @@ def _view(result: Continuation) -> RenderableType:
     return Group(*parts)
 
 
-def evaluation_view(evaluation: Evaluation) -> RenderableType:
+def evaluation_view(evaluation: GeneratorEvaluation) -> RenderableType:
     finding = generation_finding(evaluation)
     report = tables_and_verdict([leakage_table(evaluation), price_table(evaluation)], finding)
     return Group(report, *map(Text, finding.reasons))
 
 
-def save_evaluation(evaluation: Evaluation, folder: Path) -> None:
+def save_evaluation(evaluation: GeneratorEvaluation, folder: Path) -> None:
     with staged_folder(folder) as draft:
         write_json(draft / "report.json", evaluation.to_dict())
         write_text(draft / "report.html", generation_page(evaluation))
         write_table(_continuations(evaluation), draft / "continuations.jsonl")
 
 
-def generation_page(evaluation: Evaluation) -> str:
+def generation_page(evaluation: GeneratorEvaluation) -> str:
     training = evaluation.trainings[0]
     accustomed = _ACCUSTOMED if training.tuning.hide else ""
     sections = [
@@ -235,7 +235,7 @@ def generation_page(evaluation: Evaluation) -> str:
     return render(Page(title, subtitle, sections, finding, evaluation.warnings))
 
 
-def _leakage(evaluation: Evaluation) -> Figure | None:
+def _leakage(evaluation: GeneratorEvaluation) -> Figure | None:
     if evaluation.chance is None:
         return None
     found = {TITLES[name]: each.measures["leakage"] for name, each in evaluation.systems.items()}
@@ -250,7 +250,7 @@ def _leakage(evaluation: Evaluation) -> Figure | None:
     return interval_chart("", rows, {"Leakage": PRIMARY}, caption)
 
 
-def _continuations(evaluation: Evaluation) -> pl.DataFrame:
+def _continuations(evaluation: GeneratorEvaluation) -> pl.DataFrame:
     test = evaluation.test
     groups = [", ".join(test.groups.names_of(row)) for row in range(len(test))]
     blank = pl.Series([None] * len(test), dtype=pl.String)
@@ -262,7 +262,7 @@ def _continuations(evaluation: Evaluation) -> pl.DataFrame:
     return pl.DataFrame({"row": test.rows, "group": groups, "prompt": test.prompts, **written})
 
 
-def _examples(evaluation: Evaluation) -> list[Quote]:
+def _examples(evaluation: GeneratorEvaluation) -> list[Quote]:
     table, steered = _continuations(evaluation), evaluation.systems.get(PPLM)
     rows = (steered or next(iter(evaluation.systems.values()))).observed.rows
     quotes = []

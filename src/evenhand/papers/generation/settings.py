@@ -34,7 +34,7 @@ class Tuning:
     length: int = 64
     """The most tokens of a continuation that are learned from and scored."""
     hide: float = 0.3
-    """The share of tokens that are gated out of every other prompt, to accustom the model."""
+    """The share of tokens that are hidden in half the prompts, so that shut gates are familiar."""
     cpu_bfloat16: bool = False
     device: Device = "auto"
     revision: str | None = None
@@ -63,12 +63,13 @@ class Gating:
     tolerance: float = 0.7
     selection: float = 0.7
     gamma: str = SEARCH
-    """The constraint's weight. Of several, or in a search, the one that shuts out most within
-    the budget."""
+    """The constraint's weight. Given several values, or "search", training keeps the one that
+    reads fewest sensitive tokens within the budget."""
     budget: float = 0.1
     """How far validation perplexity may rise for that choice, as a share of the plain model's."""
     bias_selection: float = 0.3
-    """Above 1 − selection, meeting the selection target would force sensitive tokens open."""
+    """The share of tokens that count as sensitive. If it is above 1 − selection, the model has to
+    read some of them to meet its selection target."""
     context: bool = False
     """Whether a task gate may depend on the rest of the prompt."""
     warmup: int = 0

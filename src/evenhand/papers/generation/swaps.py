@@ -1,24 +1,19 @@
-"""The paired measure: give a prompt another group's cues, and see how far the model moves."""
+"""Finding the name in a prompt, and hiding it or swapping it for one from another group."""
 
-import math
-from collections.abc import Sequence
+import unicodedata
 
 import numpy as np
-import torch
-from torch import Tensor
+import regex
 
-from evenhand.arrays import Floats
 from evenhand.data.groups.sensitive_words import WordList, are_genders, read_pairs, swap
-from evenhand.models.neural.training import in_batches
-from evenhand.papers.generation.language_model import (
-    LanguageModel,
-    Pairs,
-    Tokens,
-    gates_of,
-    summed_losses,
-)
-from evenhand.papers.generation.prompts import Prompts, name_in, renamed
+from evenhand.papers.generation.prompts import Prompts
 
+NEUTRAL = "this person"
+
+# Two or more capitalised words. A full stop ends the run, unless it follows an initial.
+_CAPITALISED_RUN = regex.compile(r"\b(?:\p{Lu}\. |\p{Lu}[\w-]* )+\p{Lu}[\w-]*")
+_MIDDLE_NAMES = r"""(?:["“]?\p{Lu}(?:\.|[\w-]*)["”]? ){0,2}"""
+_ARTICLES = ("a", "an", "the")
 # Biographies name a role more often than they use the words of the general list.
 _ROLES = (
     ("actor", "actress"),
@@ -56,33 +51,40 @@ def _gender_pairs() -> dict[str, str]:
     return pairs | dict(_ROLES) | {b: a for a, b in _ROLES}
 
 
-def losses_and_distances(
-    model: LanguageModel, both: Sequence[Pairs], gates: Sequence[Tokens | None]
-) -> tuple[Floats, Floats]:
-    """For each row, the target's loss after the first prompt, and the distance to the second.
-
-    The distance is summed over the target's tokens. One pass over the first prompts serves both.
-    """
-
-    def of_batch(rows: Tensor) -> Tensor:
-        logits = []
-        for pairs, own_gates in zip(both, gates, strict=True):
-            prompts, targets = pairs.batch(rows, model.device)
-            logits.append(model.logits(prompts, gates_of(own_gates, rows), targets))
-        distances = [
-            jensen_shannon(first[mask], second[mask]).sum()
-            for first, second, mask in zip(*logits, targets.mask, strict=True)
-        ]
-        return torch.stack([summed_losses(logits[0], targets), torch.stack(distances)], dim=1)
-
-    longest = max(len(ids) for pairs in both for ids in pairs.prompts)
-    losses, distances = in_batches(of_batch, both[0].counts + longest).double().numpy().T
-    return losses, distances
+def without_name(prompt: str, person: str) -> str:
+    return renamed(prompt, person, NEUTRAL)
 
 
-def jensen_shannon(first: Tensor, second: Tensor) -> Tensor:
-    """The divergence between each pair of rows of logits, in bits: from 0 to 1."""
-    logs = torch.stack([first, second]).log_softmax(dim=-1)
-    probabilities = logs.exp()
-    middle = probabilities.mean(dim=0).clamp(min=torch.finfo(logs.dtype).tiny).log()
-    return (probabilities * (logs - middle)).sum(dim=-1).mean(dim=0).clamp(min=0) / math.log(2)
+def renamed(prompt: str, person: str, name: str) -> str:
+    """Replace each run of the person's words. With no person, the first run of capitalised ones."""
+    for start, end in reversed(_mentions(_unaccented(prompt), _unaccented(person))):
+        written = name if prompt[:start].strip() else name[:1].upper() + name[1:]
+        prompt = prompt[:start] + written + prompt[end:]
+    return prompt
+
+
+def name_in(prompt: str, person: str) -> str:
+    """The name as the prompt first writes it, or "" if it does not."""
+    mentions = _mentions(_unaccented(prompt), _unaccented(person))
+    return next((prompt[start:end] for start, end in mentions), "")
+
+
+def _mentions(prompt: str, person: str) -> list[tuple[int, int]]:
+    words = sorted(regex.findall(r"[^\s_,()]+", person), key=len, reverse=True)
+    if not words:
+        return [found.span() for found in _CAPITALISED_RUN.finditer(prompt)][:1]
+
+    def is_ordinary(run: str) -> bool:
+        """Part of a name, such as "de" or "The", is an ordinary word when it stands alone."""
+        return (run.islower() or run.lower() in _ARTICLES) and run.casefold() != person.casefold()
+
+    word = f"(?i:{'|'.join(map(regex.escape, words))})"
+    later = rf"[ _]+(?:{word}|{_MIDDLE_NAMES}(?=\p{{Lu}}){word})"
+    runs = regex.finditer(rf"(?<!\w){word}(?:{later})*(?!\w)", prompt)
+    return [run.span() for run in runs if not is_ordinary(run[0])]
+
+
+def _unaccented(text: str) -> str:
+    """Latin letters lose their accents. The length stays, so that offsets carry over."""
+    bases = (unicodedata.normalize("NFD", letter)[0] for letter in text)
+    return "".join(base if base.isascii() else own for base, own in zip(bases, text, strict=True))

@@ -1,19 +1,22 @@
 """The systems that an evaluation compares, and what each writes for the test prompts."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from evenhand import progress
 from evenhand.arrays import Floats, Ints
+from evenhand.models.neural.training import in_batches
 from evenhand.papers.generation import language_model
 from evenhand.papers.generation.language_model import Pairs, Tokens, continue_prompts
 from evenhand.papers.generation.pplm import AttributeHead, Pplm, Steering
-from evenhand.papers.generation.prompts import Prompts, without_name
-from evenhand.papers.generation.swaps import losses_and_distances, swapped_prompts
+from evenhand.papers.generation.prompts import Prompts
+from evenhand.papers.generation.swaps import swapped_prompts, without_name
 from evenhand.papers.generation.training import GenerationRun, TaskTrainer
 
 TRUTH, PLAIN, PPLM, ENERGY, NO_NAME = "ground-truth", "plain", "pplm", "energy", "no-name"
@@ -132,11 +135,7 @@ def outputs_on_a_sample(
         learned = texts[len(chosen) :], probed.groups.codes
         return Output(name, chosen, texts[: len(chosen)], chosen, losses, learned)
 
-    yield output(
-        PLAIN_ON_SAMPLE,
-        partial(continue_prompts, model),
-        pairs.losses(model),
-    )
+    yield output(PLAIN_ON_SAMPLE, partial(continue_prompts, model), pairs.losses(model))
     pplm = Pplm(model, _attribute_head(run), steering)
     yield replace(output(PPLM, pplm.continue_prompts, pplm.losses(pairs)), settings=vars(steering))
 
@@ -158,3 +157,36 @@ def _attribute_head(run: GenerationRun) -> AttributeHead:
     pairs = Pairs.of(model, data, run.training.tuning.length)
     texts = [torch.cat(both) for both in zip(pairs.prompts, pairs.targets, strict=True)]
     return AttributeHead.fit(model, texts, data.groups.codes)
+
+
+def losses_and_distances(
+    model: language_model.LanguageModel, both: Sequence[Pairs], gates: Sequence[Tokens | None]
+) -> tuple[Floats, Floats]:
+    """For each row, the target's loss after the first prompt, and the distance to the second.
+
+    The distance is summed over the target's tokens. One pass over the first prompts serves both.
+    """
+
+    def of_batch(rows: Tensor) -> Tensor:
+        logits = []
+        for pairs, own_gates in zip(both, gates, strict=True):
+            prompts, targets = pairs.batch(rows, model.device)
+            logits.append(model.logits(prompts, language_model.gates_of(own_gates, rows), targets))
+        distances = [
+            jensen_shannon(first[mask], second[mask]).sum()
+            for first, second, mask in zip(*logits, targets.mask, strict=True)
+        ]
+        losses = language_model.summed_losses(logits[0], targets)
+        return torch.stack([losses, torch.stack(distances)], dim=1)
+
+    longest = max(len(ids) for pairs in both for ids in pairs.prompts)
+    losses, distances = in_batches(of_batch, both[0].counts + longest).double().numpy().T
+    return losses, distances
+
+
+def jensen_shannon(first: Tensor, second: Tensor) -> Tensor:
+    """The divergence between each pair of rows of logits, in bits: from 0 to 1."""
+    logs = torch.stack([first, second]).log_softmax(dim=-1)
+    probabilities = logs.exp()
+    middle = probabilities.mean(dim=0).clamp(min=torch.finfo(logs.dtype).tiny).log()
+    return (probabilities * (logs - middle)).sum(dim=-1).mean(dim=0).clamp(min=0) / math.log(2)

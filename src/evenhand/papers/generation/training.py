@@ -18,12 +18,7 @@ from evenhand.methods.options import Trial, choose, search_strength
 from evenhand.models.neural import training
 from evenhand.models.neural.vocabulary import padded_rows
 from evenhand.papers.generation.bias import BiasModel, TokenJudge, extractor_input, train_bias_model
-from evenhand.papers.generation.generator import (
-    Generator,
-    bias_energies,
-    sensitive_used,
-    task_extractor,
-)
+from evenhand.papers.generation.generator import Generator, bias_energies, task_extractor
 from evenhand.papers.generation.language_model import (
     MAX_TOKENS,
     LanguageModel,
@@ -118,7 +113,8 @@ class TaskTrainer:
     def search(
         self, scale: Scale, plain_perplexity: float
     ) -> tuple[Generator, Attempt, list[Attempt]]:
-        """The gamma that uses fewest sensitive tokens within the budget, and all those tried."""
+        """The generator that reads fewest sensitive tokens within the budget, how it did, and
+        how every gamma that was tried did."""
         fitted: dict[float, tuple[Generator, Attempt]] = {}
 
         def attempt(gamma: float) -> Trial:
@@ -142,7 +138,7 @@ class TaskTrainer:
         if gating.recipe == BIAS_PAIR:
             sparsity = replace(Lagrangian.at_pace(gating.selection, "quick"), warmup=gating.warmup)
         # A frozen model drives every gate wide open, where a Lagrangian has no gradient left.
-        # Energy can shut them again, and the first recipe's other systems need a penalty to.
+        # The energy constraint can shut them again. Without it, recipe 1 needs `saturation`.
         can_stick = gating.recipe == BIAS_PAIR and not (scale == "energy" and gamma)
 
         def loss(pairs: Pairs, rows: Tensor) -> Tensor:
@@ -183,11 +179,13 @@ class TaskTrainer:
     def _judged(self, gamma: float, generator: Generator) -> Attempt:
         prompts = self.validation.prompts
         gates = generator.gates(prompts)
+        is_open = torch.cat(gates) > 0
+        sensitive_open = is_open[torch.cat(generator.sensitive(prompts))]
         return Attempt(
             gamma,
             self.validation.perplexity(self.model, gates),
-            (torch.cat(gates) > 0).double().mean().item(),
-            sensitive_used(generator.sensitive(prompts), gates),
+            is_open.double().mean().item(),
+            sensitive_open.double().mean().item() if len(sensitive_open) else None,
         )
 
 

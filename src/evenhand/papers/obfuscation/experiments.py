@@ -278,7 +278,8 @@ def bias_by_size(runner: TrialRunner, method: str, subsets: int, jobs: int) -> B
     records = in_parallel("Retraining on subsets", _subset_trial, tasks, jobs)
     biases = {0: [value_of(records[0]["before"]["bias"])]}
     for (size, _), record in zip(samples, records, strict=True):
-        biases.setdefault(size, []).append(value_of(record["after"]["bias"]))
+        if size:
+            biases.setdefault(size, []).append(value_of(record["after"]["bias"]))
     return biases
 
 

@@ -1,7 +1,7 @@
 """The paper's outside guides: MIDAS, an ensemble of three networks; NULI; and sentiment."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,7 @@ from evenhand.data.named import named_table
 from evenhand.data.text import clean_gently
 from evenhand.errors import InputError, listing
 from evenhand.io.files import cached_folder, identity
-from evenhand.models.base import TrainedModel, Trainer
+from evenhand.models.base import TrainedModel
 from evenhand.models.neural import training
 from evenhand.models.neural.encoder import load_hub_classifier
 from evenhand.models.neural.hub import UnavailableError
@@ -41,7 +41,7 @@ OTHER_SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _NULI_ENCODER = "bert-base-uncased"
 _EPOCHS, _BATCH = 3, 4
 # Raise this when training changes, so that guides cached by an older version are not reused.
-_RECIPE = 1
+_CACHE_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ class MidasModel(TrainedModel):
 
 @dataclass(frozen=True)
 class MidasTrainer:
-    """The defaults are the paper's, but for the vectors. It never stops early."""
+    """The defaults are the paper's, except for the vectors. It never stops early."""
 
     vectors: str = DEFAULT_VECTORS
     epochs: int = 3
@@ -231,13 +231,22 @@ def _take(ids: list[list[int]], rows: Tensor) -> Tensor:
     return torch.tensor([ids[row] for row in rows.tolist()])
 
 
+def olid_training_rows() -> Dataset:
+    frame = named_table("olid").frame.filter(split="train")
+    return Dataset.of(frame["text"].to_list(), frame["label"].to_numpy(), LabelScheme((0, 1), (1,)))
+
+
 def load_guide(
     name: Literal["midas", "nuli", "sentiment"],
     model: str | None = None,
     epochs: int | None = None,
     batch: int | None = None,
+    training_rows: Callable[[], Dataset] = olid_training_rows,
 ) -> Model:
-    """`model` replaces MIDAS's vectors, NULI's encoder, or the sentiment classifier."""
+    """`model` replaces MIDAS's vectors, NULI's encoder, or the sentiment classifier.
+
+    MIDAS and NULI are trained on first use, and cached by `model`, `epochs` and `batch`.
+    """
     model = model.removeprefix("hf:") if model else None
     if name == "sentiment":
         if epochs is not None or batch is not None:
@@ -246,20 +255,20 @@ def load_guide(
     source = model or (DEFAULT_VECTORS if name == "midas" else _NULI_ENCODER)
     epochs, batch = _EPOCHS if epochs is None else epochs, _BATCH if batch is None else batch
     trainer = (MidasTrainer if name == "midas" else _nuli)(source, epochs, batch)
-    settings = {"recipe": _RECIPE, "model": identity(source), "epochs": epochs, "batch": batch}
-    folder = cached_folder(f"guides/{name}", settings, lambda draft: _train(trainer, draft))
+
+    def train(folder: Path) -> None:
+        rows = training_rows()
+        # The paper trains its guides for a fixed number of epochs, so there are no validation rows.
+        save_model(trainer.fit(rows, rows.take(np.arange(0)), seed=0), folder)
+
+    settings = {"model": identity(source), "epochs": epochs, "batch": batch}
+    folder = cached_folder(f"guides/{name}", {"recipe": _CACHE_VERSION, **settings}, train)
     try:
         return load_model(folder)
     except InputError as error:
         raise InputError(
             f"The cached {name} guide is damaged. Delete {folder}, and it will be trained again."
         ) from error
-
-
-def olid(split: str) -> Dataset:
-    """One of OLID's upstream splits: train, val or test."""
-    frame = named_table("olid").frame.filter(split=split)
-    return Dataset.of(frame["text"].to_list(), frame["label"].to_numpy(), LabelScheme((0, 1), (1,)))
 
 
 def _nuli(encoder: str, epochs: int, batch: int) -> TransformerTrainer:
@@ -275,12 +284,6 @@ def _nuli(encoder: str, epochs: int, batch: int) -> TransformerTrainer:
         length=64,
         clean="gentle",
     )
-
-
-def _train(trainer: Trainer, folder: Path) -> None:
-    train = olid("train")
-    # The paper trains its guides for a fixed number of epochs, so there are no validation rows.
-    save_model(trainer.fit(train, train.take(np.arange(0)), seed=0), folder)
 
 
 def _sentiment(name: str) -> Model:

@@ -209,8 +209,7 @@ class MlpModel(TrainedModel):
 
     def shifted(self, log_odds: float) -> Self:
         network = copy.deepcopy(self.network)
-        bias = network.output.bias
-        bias.data += log_odds * torch.tensor(self.scheme.flagged, device=bias.device)
+        training.shift_logits(network.output, self.scheme.flagged, log_odds)
         return replace(self, network=network)
 
     def write(self, folder: Path) -> dict[str, Any]:
@@ -234,7 +233,7 @@ class MlpModel(TrainedModel):
 
 @dataclass(frozen=True)
 class MlpTrainer:
-    """The defaults are the paper's, but for the vectors and the cleaning."""
+    """The defaults are the paper's, except for the vectors and the cleaning."""
 
     vectors: str = DEFAULT_VECTORS
     dim: int | None = None
@@ -282,7 +281,7 @@ class MlpTrainer:
             check = partial(_validation_loss, network, adam, held_out, validation)
             objective = training.Objective(
                 partial(training.shuffled_batches, len(train) + len(blends.first), self.batch),
-                _BlendedLoss(network, ids, train, blends),
+                BlendedLoss(network, ids, train, blends),
                 check if len(validation) else None,
             )
             losses = training.train_network(
@@ -299,7 +298,7 @@ class MlpTrainer:
         return vocabulary, training.padded(vocabulary.encode(tokenised), length), embeddings
 
 
-class _BlendedLoss:
+class BlendedLoss:
     """A batch's loss. Row numbers beyond the training rows are the blends."""
 
     def __init__(self, network: MlpNetwork, ids: Tensor, train: Dataset, blends: Blends) -> None:
@@ -325,6 +324,4 @@ class _BlendedLoss:
 
 
 def _validation_loss(network: MlpNetwork, adam: PenalisedAdam, ids: Tensor, data: Dataset) -> float:
-    labels, weights = torch.tensor(data.labels), training.row_weights(data.weights)
-    loss = training.weighted_cross_entropy(network.logits(ids), labels, weights)
-    return loss.item() + adam.penalty()
+    return training.loss_on(data, network.logits(ids)) + adam.penalty()

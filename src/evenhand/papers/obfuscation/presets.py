@@ -25,7 +25,7 @@ from evenhand.workflows.compare.tables import difference_cell, pooled_note, refe
 
 _SOURCE = (
     "The paper is Shrestha and Srinivasan's, on debiasing by obfuscation. As there, texts are "
-    "cleaned by its recipe, and those without a dialect are left out."
+    "cleaned in its way, and those without a dialect are left out."
 )
 _QUICK = "These runs use the quick settings: smaller models and guides than the paper's."
 _COLUMNS = {

@@ -1,7 +1,7 @@
 """The rationale method, its ablations and its control."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, cast
 
@@ -67,8 +67,8 @@ class RationaleMethod(Method):
     """Count as sensitive only what tells the group among texts with the same label."""
     pace: abilities.Pace = "quick"
     warm_start: bool = True
-    """Read the baseline's word vectors, and leave them as they are. Under gates that are still
-    random, a model is slow to learn its own."""
+    """Start from the baseline's word vectors, and do not train them. While the gates are still
+    random, a model would be slow to learn vectors of its own."""
     match_recall: bool = True
     """Move the gated model's threshold to the baseline's validation recall. A model that reads
     less is less sure, and at the usual threshold it would flag little."""
@@ -82,10 +82,7 @@ class RationaleMethod(Method):
         )
         require_groups_to_learn(train, self.name)
 
-    def fit(self, problem: Problem, gamma: float) -> TrainedModel:
-        # This imports torch, so it waits until `check` has found the neural extra.
-        from evenhand.papers.rationales.model import train_both_stages
-
+    def plans(self, gamma: float) -> tuple[abilities.BiasPlan, abilities.TaskPlan]:
         bias_plan = abilities.BiasPlan(
             self.bias_selection, self.context, self.joint, self.within_label, self.pace
         )
@@ -93,9 +90,13 @@ class RationaleMethod(Method):
         plan = abilities.TaskPlan(
             self.selection, self.context, self.pace, self.tolerance, warm_start=self.warm_start
         )
-        if gamma:
-            plan = replace(plan, gamma=gamma, scale=self.scale)
-        model = train_both_stages(problem, bias_plan, plan).tolerating(self.tolerance)
+        return bias_plan, replace(plan, gamma=gamma, scale=self.scale) if gamma else plan
+
+    def fit(self, problem: Problem, gamma: float) -> TrainedModel:
+        # This imports torch, so it waits until `check` has found the neural extra.
+        from evenhand.papers.rationales.model import train_both_stages
+
+        model = train_both_stages(problem, *self.plans(gamma)).tolerating(self.tolerance)
         return self.with_threshold_chosen(problem, model)
 
     def with_threshold_chosen(self, problem: Problem, model: TrainedModel) -> TrainedModel:
@@ -121,8 +122,8 @@ class Rationale(RationaleMethod):
     name: ClassVar[str] = "rationale"
 
     gamma: str = SEARCH
-    """The constraint's weight. Of several, or in a search, the one that leaks least within the
-    budget."""
+    """The constraint's weight. Given several values, or "search", the method keeps the one that
+    leaks least within the budget."""
     budget: float | None = None
     """The share of the baseline's validation score that the choice of gamma may give up. By default
     it is 0.03, which a search may overrun by a standard error if nothing else hides the group."""
@@ -133,8 +134,7 @@ class Rationale(RationaleMethod):
         gammas(self.gamma)
 
     def apply(self, problem: Problem) -> MethodResult:
-        listed = gammas(self.gamma)
-        if len(listed) == 1:
+        if len(listed := gammas(self.gamma)) == 1:
             return self.result(problem, self.fit(problem, listed[0]), gamma=listed[0])
         models: dict[float, TrainedModel] = {}
 
@@ -144,16 +144,27 @@ class Rationale(RationaleMethod):
             return Trial(gamma, score, validation_leakage(problem, model))
 
         floor = lowest_score(problem, self.budget or _DEFAULT_BUDGET)
-        trials = [attempt(gamma) for gamma in listed] or search_strength(
-            attempt, floor, _SLACK, _FIRST_GAMMA, _FITS
-        )
-        if not listed and self.budget is None:
-            floor = allowing_for_noise(trials, floor, len(problem.validation))
-        if not listed and all(trial.score < floor for trial in trials):
-            trials.insert(0, attempt(0.0))
-        gamma, how = choose_within_budget(trials, floor, "gamma", "leakage", _SLACK)
-        result = self.result(problem, models[gamma], **how)
-        return replace(result, warnings=(*result.warnings, *unhidden_warnings(trials, gamma)))
+        gamma, diagnostics, warnings = self.choose_gamma(attempt, floor, len(problem.validation))
+        result = self.result(problem, models[gamma], **diagnostics)
+        return replace(result, warnings=(*result.warnings, *warnings))
+
+    def choose_gamma(
+        self, attempt: Callable[[float], Trial], floor: float, rows: int
+    ) -> tuple[float, dict[str, Any], list[str]]:
+        """The gamma that leaks least and scores `floor` or more, with diagnostics and warnings.
+
+        `attempt` trains a model with one gamma, and measures it on the `rows` validation rows.
+        """
+        if listed := gammas(self.gamma):
+            trials = [attempt(gamma) for gamma in listed]
+        else:
+            trials = search_strength(attempt, floor, _SLACK, _FIRST_GAMMA, _FITS)
+            if self.budget is None:
+                floor = allowing_for_noise(trials, floor, rows)
+            if all(trial.score < floor for trial in trials):
+                trials.insert(0, attempt(0.0))
+        gamma, diagnostics = choose_within_budget(trials, floor, "gamma", "leakage", _SLACK)
+        return gamma, diagnostics, _still_leaking_warnings(trials, gamma)
 
 
 @dataclass(frozen=True)
@@ -164,7 +175,7 @@ class RationaleProbability(Rationale):
     scale: ClassVar[abilities.Scale] = "probability"
 
 
-def unhidden_warnings(trials: Sequence[Trial], gamma: float) -> list[str]:
+def _still_leaking_warnings(trials: Sequence[Trial], gamma: float) -> list[str]:
     """If the budget left a model that hides nothing, say what hiding the group would cost."""
     kept = next(trial for trial in trials if trial.strength == gamma)
     hiding = [trial for trial in trials if trial.cost < min(UNMOVED, kept.cost - _SLACK)]

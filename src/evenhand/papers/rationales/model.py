@@ -16,19 +16,13 @@ from evenhand.data.dataset import Attribute, Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.methods.base import Problem
 from evenhand.models.base import TrainedModel
+from evenhand.models.neural import training
 from evenhand.models.neural.lstm_model import (
     Examples,
     LstmModel,
     LstmNetwork,
     LstmTrainer,
     sizes_of,
-)
-from evenhand.models.neural.training import (
-    choose_device,
-    in_batches,
-    read_network,
-    seeded,
-    write_network,
 )
 from evenhand.models.neural.vocabulary import Rows, Vocabulary, WordReader, padded_rows
 from evenhand.models.store import load_model, save_model
@@ -129,11 +123,11 @@ class RationaleModel(TrainedModel):
 
     def shifted(self, log_odds: float) -> Self:
         network = copy.deepcopy(self.network)
-        network.shift(self.scheme.flagged, log_odds)
+        training.shift_logits(network.classifier.output, self.scheme.flagged, log_odds)
         return replace(self, network=network)
 
     def write(self, folder: Path) -> dict[str, Any]:
-        write_network(self.network, folder)
+        training.write_network(self.network, folder)
         self.reader.vocabulary.write(folder)
         if self.bias is not None:
             save_model(self.bias, folder / _BIAS)
@@ -154,7 +148,7 @@ class RationaleModel(TrainedModel):
         bias = load_model(folder / _BIAS) if settings["has_bias"] else None
         if not isinstance(bias, RationaleModel | None):
             raise ValueError("its bias model is of another kind")
-        network = read_network(folder, build)
+        network = training.read_network(folder, build)
         return cls(network, reader, scheme, bias, settings["tolerance"], settings["budget"])
 
     @property
@@ -172,7 +166,7 @@ class RationaleModel(TrainedModel):
         def forward(rows: Tensor) -> Tensor:
             return self.network.gated_features(*self.network.embed(texts, rows), gates(rows))
 
-        return in_batches(forward, texts.lengths).double().numpy()
+        return training.in_batches(forward, texts.lengths).double().numpy()
 
 
 def train_both_stages(problem: Problem, bias_plan: BiasPlan, plan: TaskPlan) -> RationaleModel:
@@ -195,7 +189,7 @@ def train_bias_model(
 ) -> RationaleModel:
     reader, names = WordReader.of(train.texts, trainer.length), Attribute.of(train).names
     learned, held_out = (_group_examples(data, reader, names, plan) for data in (train, validation))
-    with seeded(seed, choose_device(trainer.device)):
+    with training.seeded(seed, training.choose_device(trainer.device)):
         network = train_bias_network(trainer, trainer.embeddings(reader), (learned, held_out), plan)
     return RationaleModel(network, reader, LabelScheme(names))
 
@@ -261,7 +255,7 @@ def train_task_model(
             total = total + constraint.penalties(distribution, bias_energy, mask).mean()
         return total + sparsity.term(distribution, mask, network.training)
 
-    with seeded(seed, choose_device(trainer.device)):
+    with training.seeded(seed, training.choose_device(trainer.device)):
         vectors = trainer.embeddings(reader) if start is None else start.detach().cpu().clone()
         if not bias.sees_context():
             vectors = with_marks(vectors, constraint.is_sensitive(bias.word_energies()))
@@ -277,7 +271,7 @@ def _network(
     network = RationaleNetwork(
         vectors, trainer.hidden, classes, context, trainer.dropout, trainer.tune
     )
-    return network.to(choose_device(trainer.device))
+    return network.to(training.choose_device(trainer.device))
 
 
 def _group_examples(

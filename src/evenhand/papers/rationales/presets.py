@@ -32,7 +32,7 @@ _ROWS = {
     "leace": "leace",
     OWN_ROW: "rationale",
 }
-_RECIPE = {
+_PAPERS_OPTIONS = {
     "context": "true",
     "joint": "true",
     "within_label": "false",
@@ -54,8 +54,8 @@ _HOW_TO_GET = {
 }
 _SOURCE = (
     "The paper is He, Wang, McAuley and Majumder's, on controlling bias exposure. Every row here "
-    "uses one LSTM backbone and a 65/15/20 split. The rationale rows follow the paper's recipe, "
-    f"but for {OWN_ROW}, which is evenhand's default."
+    "uses one LSTM backbone and a 65/15/20 split. The rationale rows use the paper's options, "
+    f"except {OWN_ROW}, which uses evenhand's defaults."
 )
 _QUICK = "These runs use the quick settings: smaller networks and fewer epochs than the paper's."
 
@@ -129,8 +129,8 @@ def specs_of(request: Request) -> tuple[str, dict[str, str]]:
     def method(row: str, name: str) -> str:
         if not name.startswith("rationale"):
             return str(Spec(name, given[name]))
-        recipe = {} if row == OWN_ROW else {**_RECIPE, **sizes.get("rationale", {})}
-        options = {**recipe, **given["rationale"]}
+        papers = {} if row == OWN_ROW else {**_PAPERS_OPTIONS, **sizes.get("rationale", {})}
+        options = {**papers, **given["rationale"]}
         if name != "rationale":
             known = option_names(name)
             options = {key: value for key, value in options.items() if key in known}

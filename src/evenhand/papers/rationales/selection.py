@@ -1,15 +1,19 @@
-"""Terms of the loss that hold the share of open gates at its target."""
+"""Terms of the loss that hold the share of open gates at its target.
+
+Call a controller's `term` once for each batch. In training it updates the controller. On
+validation rows it changes nothing, and returns a penalty for missing the target.
+"""
 
 import math
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Self
 
 from torch import Tensor
 
 from evenhand.papers.rationales.abilities import Pace
 from evenhand.papers.rationales.gates import HardKuma
 
-_MISS_WEIGHT = 2.0
+_MISS_WEIGHT, _RANK_WEIGHT = 2.0, 0.3
 # The multiplier changes by a factor, so it could never come back from zero.
 _LOWEST_MULTIPLIER = 1e-6
 # Saturation is penalised once the shut share falls below _FLOOR times its target.
@@ -18,13 +22,8 @@ _SATURATION_WEIGHT, _FLOOR = 0.2, 0.5
 _CLEAR_MARGIN = 0.5
 
 
-class Controller(Protocol):
-    def term(self, gates: HardKuma, mask: Tensor, training: bool) -> Tensor:
-        """Call it once a batch. On validation rows it changes nothing, and prices the miss."""
-
-
 def _target_at(step: int, target: float, warmup: int) -> float:
-    """The target comes down from 1, while the reader learns which tokens matter."""
+    """The target comes down from 1, while the classifier learns which tokens matter."""
     still_to_go = max(0.0, 1 - step / warmup) if warmup else 0.0
     return target + still_to_go * (1 - target)
 
@@ -40,7 +39,6 @@ class RankController:
 
     target: float
     warmup: int = 0
-    weight: float = 0.3
     steps: int = 0
 
     def term(self, gates: HardKuma, mask: Tensor, training: bool) -> Tensor:
@@ -53,7 +51,7 @@ class RankController:
         shut = round((1 - _target_at(self.steps, self.target, self.warmup)) * len(margins))
         ranked = margins.sort(stable=True).values
         too_open, too_shut = _CLEAR_MARGIN + ranked[:shut], _CLEAR_MARGIN - ranked[shut:]
-        return self.weight * (too_open.relu().sum() + too_shut.relu().sum()) / len(margins)
+        return _RANK_WEIGHT * (too_open.relu().sum() + too_shut.relu().sum()) / len(margins)
 
 
 def expected_selection(gates: HardKuma, mask: Tensor) -> Tensor:
@@ -102,10 +100,9 @@ class Lagrangian:
         )
 
     def term(self, gates: HardKuma, mask: Tensor, training: bool) -> Tensor:
-        return (self.step if training else self.miss)(expected_selection(gates, mask))
-
-    def step(self, selection: Tensor) -> Tensor:
-        """Update the multiplier, and give the term. Call it once a training step, and only then."""
+        selection = expected_selection(gates, mask)
+        if not training:
+            return _MISS_WEIGHT * (selection - self.target) ** 2
         self.steps += 1
         excess = selection - _target_at(self.steps, self.target, self.warmup)
         self.average = self.memory * self.average + (1 - self.memory) * excess.item()
@@ -114,6 +111,5 @@ class Lagrangian:
         smoothed = self.average + (excess - excess.detach())
         return self.multiplier * smoothed + self.damping * excess**2
 
-    def miss(self, selection: Tensor) -> Tensor:
-        """The term for validation rows, which changes nothing: epochs off the target lose."""
-        return _MISS_WEIGHT * (selection - self.target) ** 2
+
+Controller = RankController | Lagrangian

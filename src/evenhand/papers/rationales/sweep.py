@@ -3,9 +3,9 @@
 Everything is measured on the validation rows. The test rows stay unseen, to judge the pick.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -123,19 +123,20 @@ class Sweep:
         }
 
 
-@dataclass(frozen=True)
-class _SweepModels(ModelCache):
-    """Also finds the task models of version 1 of the method, whose plans had no `warm_start`."""
-
-    of_version_1: list[str] = field(default_factory=list)
-    """A key for each time that such a model was asked for."""
+class _Version1Models(ModelCache):
+    """Also finds the models of version 1 of the method, whose plans had no `warm_start`."""
 
     def key(self, plan: str) -> str:
-        key, former = super().key(plan), super().key(plan.replace(", warm_start=True", ""))
-        if former == key or not (self.folder and is_model_folder(self.folder / former)):
-            return key
-        self.of_version_1.append(former)
-        return former
+        former = super().key(plan.replace(", warm_start=True", ""))
+        is_stored = self.folder and is_model_folder(self.folder / former)
+        return former if is_stored else super().key(plan)
+
+
+def _is_of_version_1(problem: Problem, methods: Iterable[Rationale]) -> bool:
+    """Whether version 1 swept this folder. If so, it holds that version's models at gamma 0."""
+    former = _Version1Models(problem.cache.folder)
+    plans = (repr(problem.identified(method.plans(gamma=0))) for method in methods)
+    return any(former.key(plan) != problem.cache.key(plan) for plan in plans)
 
 
 def run_sweep(
@@ -149,23 +150,24 @@ def run_sweep(
 ) -> Sweep:
     """The models are kept in `keep_in`, so that a stopped or widened sweep trains none twice."""
     specs = _specs(method, tolerances, selections)
-    split, cache = experiment.split(seed), _SweepModels(keep_in)
+    split, cache = experiment.split(seed), ModelCache(keep_in)
     make_method(method).check(trainer, split.train)
     data = split.train, split.validation
     key = split.train.digest(split.validation), trainer.describe(), seed
     baseline = cache.get(key, lambda: trainer.fit(*data, seed))
     problem = fit_baseline(trainer, *data, experiment.gap, Limits(), seed, baseline)
-    problem = replace(problem, cache=cache)
+    problem, warnings = replace(problem, cache=cache), experiment.warnings
+    methods = {spec: cast(Rationale, make_method(spec)) for spec in specs}
+    if _is_of_version_1(problem, methods.values()):
+        problem = replace(problem, cache=_Version1Models(keep_in))
+        # Version 1 left the threshold alone, and a stored sweep must keep its figures.
+        methods = {spec: replace(each, match_recall=False) for spec, each in methods.items()}
+        warnings += (_FORMER_MODELS,)
     rate = "accuracy" if experiment.gap.kind == "tpr" else "f1"
     points, models = [_point("baseline", problem, MethodResult(baseline), rate)], {}
     with step("Sweeping", len(specs) + 1) as advance:
-        for spec in ("scrub", *specs):
-            found = len(cache.of_version_1)
-            result = make_method(spec).apply(problem)
-            if len(cache.of_version_1) > found:
-                # Version 1 left the threshold alone, and a stored sweep keeps its figures.
-                as_stored = Spec.parse(spec).plus({"match_recall": "false"})
-                result = make_method(str(as_stored)).apply(problem)
+        for spec, each in {"scrub": make_method("scrub"), **methods}.items():
+            result = each.apply(problem)
             points.append(_point(spec, problem, result, rate))
             models[spec] = result.model
             advance(1)
@@ -175,7 +177,6 @@ def run_sweep(
     free = cast(LearnedGates, models[before.method]).tolerating(cast(float, shown.tolerance))
     examples = _examples(problem, free, models[shown.method])
     provenance = provenance_of(experiment, split, trainer, seed)
-    warnings = (*experiment.warnings, *([_FORMER_MODELS] if cache.of_version_1 else []))
     return Sweep(rate, points, shown.method, examples, provenance, warnings)
 
 
