@@ -5,8 +5,19 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from evenhand.models.linear import LinearTrainer
-from evenhand.papers.obfuscation.methods import CdaLabel
+from evenhand.data.sample import synthetic_forum
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def forum_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("forum") / "forum.csv"
+    # Some copies of a text have the other label, so that every model has false positives.
+    rows = synthetic_forum(330)
+    rude = rows.filter(label=1).head(35)
+    pl.concat([rows, rude, rude.with_columns(pl.col("label") - 1)]).write_csv(path)
+    return path
 
 
 @pytest.fixture
@@ -19,16 +30,10 @@ def compare(evenhand, forum_file):
     return call
 
 
-@pytest.fixture
-def fits(monkeypatch):
-    seeds, fit = [], LinearTrainer.fit
-
-    def counted(self, train, validation, seed):
-        seeds.append(seed)
-        return fit(self, train, validation, seed)
-
-    monkeypatch.setattr(LinearTrainer, "fit", counted)
-    return seeds
+def written_at(folder):
+    """When each stored baseline and trial was written."""
+    files = (path for path in Path(folder, "runs").rglob("*") if path.is_file())
+    return {path: path.stat().st_mtime_ns for path in files}
 
 
 def test_each_method_and_control_has_a_row_for_each_run(compare):
@@ -40,13 +45,11 @@ def test_each_method_and_control_has_a_row_for_each_run(compare):
     assert {"report.html", "report.md", "summary.csv"} <= {p.name for p in Path("out").iterdir()}
 
 
-def test_methods_of_a_run_share_a_baseline_and_runs_do_not(compare):
+def test_a_run_has_one_baseline_and_equals_debias_with_its_seed(compare, evenhand, forum_file):
     results = compare("--method", "cda-label")
-    assert results.select("run", "f1_before").unique()["f1_before"].n_unique() == 2
-
-
-def test_a_run_equals_debias_with_its_seed(compare, evenhand, forum_file):
-    row = compare("--method", "cda-label").filter(method="cda-label", run=1)
+    baselines = results.select("run", "f1_before", "gap_before").unique()
+    assert baselines.height == baselines.drop("run").n_unique() == 2
+    row = results.filter(method="cda-label", run=1)
     options = "--group community --method cda-label --seed 1 --out run"
     evenhand("debias", forum_file, *options.split())
     report = json.loads(Path("run/report.json").read_text())
@@ -59,29 +62,24 @@ def test_parallel_results_equal_serial_ones(compare):
     )
 
 
-def test_interrupted_comparison_resumes_without_redoing_work(compare, fits, monkeypatch):
-    whole, apply = compare("--method", "cda-label", out="whole"), CdaLabel.apply
-    needed = len(fits)
-
-    def interrupted(self, problem):
-        if problem.seed == 1:
-            raise KeyboardInterrupt
-        return apply(self, problem)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(CdaLabel, "apply", interrupted)
-        compare("--method", "cda-label", status=130)
-    assert compare("--method", "cda-label").equals(whole)
-    assert len(fits) == 2 * needed
+def test_interrupted_comparison_resumes_without_redoing_work(compare, fragile_method, monkeypatch):
+    whole = compare("--method", fragile_method, out="whole")
+    monkeypatch.setenv("INTERRUPT_ONCE_THERE_IS", "out/runs/000/threshold-497e22fe.json")
+    compare("--method", fragile_method, status=130)
+    finished = written_at("out")
+    assert 0 < len(finished) < len(written_at("whole"))
+    monkeypatch.delenv("INTERRUPT_ONCE_THERE_IS")
+    assert compare("--method", fragile_method).equals(whole)
+    assert finished.items() <= written_at("out").items()
 
 
-def test_one_failing_method_is_reported_and_the_rest_finish(compare, monkeypatch):
-    monkeypatch.setattr(CdaLabel, "apply", lambda *_: 1 / 0)
-    results = compare("--method", "cda-label")
-    failed = results.filter(outcome="failed")
-    assert failed["method"].to_list() == ["cda-label"] * 2
-    assert "ZeroDivisionError" in failed["error"][0]
-    assert results["gap_after"].count() == 4
+def test_one_failing_method_is_reported_and_the_rest_finish(compare, fragile_method, monkeypatch):
+    monkeypatch.setenv("FAIL", "1")
+    results = compare("--method", fragile_method)
+    failed, finished = results.filter(outcome="failed"), results.drop_nulls("gap_after")
+    assert failed.filter(method=fragile_method)["run"].to_list() == [0, 1]
+    assert "nothing to divide by" in failed["error"][0]
+    assert finished.filter(pl.col("method").is_in(["threshold", "raw-false-positives"])).height == 4
 
 
 def test_runs_with_other_settings_are_not_mixed(compare):
@@ -90,15 +88,18 @@ def test_runs_with_other_settings_are_not_mixed(compare):
     assert "other settings (model)" in ended.err
 
 
-def test_mistyped_method_stops_before_any_training(compare, fits):
+def test_mistyped_method_stops_before_any_training(compare):
     assert 'no method "smot"' in compare("--method", "threshold", "smot", status=2).err
-    assert not fits
+    assert not written_at("out")
 
 
-def test_comparison_in_format_1_opens_without_training(evenhand, fits):
+def test_comparison_in_format_1_opens_without_training(evenhand):
     shutil.copytree(Path(__file__).parents[1] / "fixtures/format-1/comparison", "stored")
+    baselines = {
+        path: at for path, at in written_at("stored/out").items() if "baseline" in path.parts
+    }
     options = "--group community --method threshold --runs 2 --jobs 1 --out stored/out"
     evenhand("compare", "stored/rows.csv", *options.split())
     recorded = pl.read_csv("stored/recorded.csv")
     assert pl.read_csv("stored/out/results.csv").select(recorded.columns).equals(recorded)
-    assert not fits
+    assert baselines.items() <= written_at("stored/out").items()

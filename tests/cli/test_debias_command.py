@@ -6,7 +6,6 @@ import pytest
 from sklearn.metrics import recall_score
 
 from evenhand import load
-from evenhand.methods.controls import Threshold
 
 QUICK = ("--group", "community", "--method", "threshold", "--out", "run")
 
@@ -94,27 +93,29 @@ def test_users_own_pipeline_is_refitted_and_saved(evenhand, forum_file):
     assert pl.read_csv("scored.csv")["prediction"].sum() == overall["tp"] + overall["fp"]
 
 
-def test_interrupted_run_leaves_the_earlier_one_intact(evenhand, forum_file, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
+def test_interrupted_run_leaves_the_earlier_one_intact(
+    evenhand, forum_file, fragile_method, monkeypatch
+):
     evenhand("debias", forum_file, *QUICK)
     earlier = files_in("run")
-    monkeypatch.setattr(Threshold, "apply", interrupt)
-    ended = evenhand("debias", forum_file, "--seed", "1", *QUICK, status=130)
-    assert "Interrupted" in ended.err
+    monkeypatch.setenv("INTERRUPT_ONCE_THERE_IS", "run")
+    options = "--group", "community", "--method", fragile_method, "--out", "run"
+    assert "Interrupted" in evenhand("debias", forum_file, *options, status=130).err
     assert files_in("run") == earlier
 
 
-def test_failure_while_writing_leaves_the_earlier_run_intact(evenhand, forum_file, monkeypatch):
-    def full_disk(*_):
-        raise OSError(28, "No space left on device")
-
+def test_failure_while_writing_leaves_the_earlier_run_intact(evenhand, forum_file):
+    resource = pytest.importorskip("resource")
     evenhand("debias", forum_file, *QUICK)
     earlier = files_in("run")
-    monkeypatch.setattr("evenhand.workflows.debias.api.write_table", full_disk)
-    ended = evenhand("debias", forum_file, "--seed", "1", *QUICK, status=2)
-    assert "No space left on device" in ended.err
+    # Every file but the largest can be written, as on a disk that fills up.
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (max(map(len, earlier.values())) - 500, limits[1]))
+    try:
+        ended = evenhand("debias", forum_file, *QUICK, status=2)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "File too large" in ended.err
     assert files_in("run") == earlier
 
 

@@ -1,6 +1,7 @@
 """Neither the order of the rows nor how they are cut into chunks and parts may change a result."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,6 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import evenhand as api
-from evenhand.io.reader import read_table
-from evenhand.stats import counts
-from evenhand.workflows import tally, totals
 
 
 def log_of(seed, rows=600):
@@ -72,27 +70,42 @@ def test_a_streamed_audit_of_a_model_equals_the_one_in_memory(evenhand, monkeypa
     assert not any("trained" in warning for warning in streamed["warnings"])
 
 
-def test_rounding_many_scores_keeps_the_counts_and_barely_moves_an_auc(evenhand, monkeypatch):
-    log = log_of(0, 5000)
+@pytest.mark.slow
+def test_rounding_many_scores_keeps_the_counts_and_barely_moves_an_auc(evenhand):
+    random, rows = np.random.default_rng(0), 510_000
+    label = random.integers(2, size=rows)
+    score = 0.3 * label + 0.7 * random.random(rows)
+    log = pl.DataFrame({"label": label, "score": score, "town": random.integers(2, size=rows)})
     log.write_parquet("log.parquet")
-    monkeypatch.setattr(tally, "MAX_SCORES", 100)
     found = audited(evenhand, "log.parquet", "--score", "score", "--group", "town", "--no-why")
-    assert found["overall"]["fp"] == log.filter(label=0, pred="yes").height
-    exact = roc_auc_score(*log.filter(town="a")["label", "score"])
-    assert found["groups"]["a"]["auc"]["subgroup"]["value"] == pytest.approx(exact, abs=1e-4)
+    assert found["overall"]["fp"] == ((label == 0) & (score > 0.5)).sum()
+    exact = roc_auc_score(*log.filter(town=1)["label", "score"])
+    assert found["groups"]["1"]["auc"]["subgroup"]["value"] == pytest.approx(exact, abs=1e-4)
     assert any("rounded" in warning for warning in found["warnings"])
 
 
-def test_the_sample_of_texts_ignores_chunking(evenhand, monkeypatch):
-    log_of(0).write_csv("log.csv")
-    monkeypatch.setattr(tally, "MAX_TEXTS", 200)
+@pytest.mark.slow
+def test_the_sample_of_many_texts_ignores_chunking(evenhand, monkeypatch):
+    """Past 100,000 different texts, only some are kept. Few are harmless, to keep this quick."""
+    row = pl.int_range(130_000)
+    log = pl.select(text=row.cast(pl.String), label=row % 50 > 0, pred=row % 7 > 1)
+    log.write_csv("log.csv")
     whole = audited(evenhand, "log.csv", "--pred", "pred")
-    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "3000")
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "300000")
     assert audited(evenhand, "log.csv", "--pred", "pred") == whole
-    assert 60 < whole["why"]["harmless_texts"] < 140
+    assert whole["why"]["harmless_texts"] == pytest.approx(100_000 / 50, rel=0.1)
 
 
-@pytest.mark.parametrize("suffix", ["csv", "jsonl", "json", "parquet", "xlsx"])
+READERS = {
+    "csv": partial(pl.read_csv, infer_schema=False),
+    "jsonl": partial(pl.read_ndjson, infer_schema_length=None),
+    "json": partial(pl.read_json, infer_schema_length=None),
+    "parquet": pl.read_parquet,
+    "xlsx": partial(pl.read_excel, infer_schema_length=0),
+}
+
+
+@pytest.mark.parametrize("suffix", READERS)
 def test_groups_and_predict_ignore_chunking(evenhand, monkeypatch, forum_run, suffix):
     rows = [*log_of(0, 200).to_dicts(), {"text": "=a deaf jew", "label": "x", "late": [1]}]
     Path("log.jsonl").write_text("\n".join(map(json.dumps, rows)))
@@ -102,7 +115,7 @@ def test_groups_and_predict_ignore_chunking(evenhand, monkeypatch, forum_run, su
             evenhand("groups", "log.jsonl", "--infer", "identity", "--out", f"groups.{suffix}"),
             evenhand("predict", forum_run / "model", "log.jsonl", "--out", f"scored.{suffix}"),
         ]
-        tables = [read_table(f"{name}.{suffix}").frame for name in ("groups", "scored")]
+        tables = [READERS[suffix](f"{name}.{suffix}") for name in ("groups", "scored")]
         tables[1] = tables[1].with_columns(pl.col("evenhand_score").cast(float).round(9))
         return ended, [table.to_dicts() for table in tables]
 
@@ -182,39 +195,43 @@ def test_an_output_may_not_become_a_part(evenhand, source):
     assert "would become a part" in failed.err
 
 
-def test_resampling_in_batches_changes_no_figure(evenhand, monkeypatch):
-    log_of(4).write_csv("log.csv")
-    arguments = "log.csv", "--score=score", "--members=young,rural", "--minority=young"
-    whole = audited(evenhand, *arguments)
-    monkeypatch.setattr(counts, "_NUMBERS_AT_ONCE", 5000)
-    batched = audited(evenhand, *arguments)
-    assert batched["gap_p_value"] == whole["gap_p_value"]
-    assert batched["bias"] == pytest.approx(whole["bias"])
+@pytest.mark.slow
+def test_thousands_of_combinations_of_members_leave_the_overall_intervals_alone(evenhand):
+    """So many combinations are resampled in batches."""
+    log, members = members_log(4096, columns=12)
+    log.with_columns(pred=pl.col("score") > 0.5).write_parquet("log.parquet")
+    many, few = (
+        audited(evenhand, "log.parquet", "--pred=pred", "--minority=m0", "--members", names)
+        for names in (members, "m0,m1")
+    )
+    assert many["overall"]["f1"] == pytest.approx(few["overall"]["f1"], abs=0.003)
+    assert many["groups"]["m0"]["f1"] == pytest.approx(few["groups"]["m0"]["f1"], abs=0.004)
 
 
-def members_log(rows):
-    """Six member columns, in each of their 64 combinations in turn."""
-    members = {f"m{bit}": np.arange(rows) >> bit & 1 for bit in range(6)}
+def members_log(rows, columns=6):
+    """Member columns, in each of their combinations in turn."""
+    members = {f"m{bit}": np.arange(rows) >> bit & 1 for bit in range(columns)}
     return log_of(5, rows).select("label", "score").with_columns(**members), ",".join(members)
 
 
-def test_members_are_counted_across_shards_that_spell_them_differently(evenhand, monkeypatch):
+def test_members_are_counted_across_shards_that_spell_them_differently(evenhand):
     log, members = members_log(640)
     Path("parts").mkdir()
     log[:200].write_parquet("parts/0.parquet")
     log[200:400].with_columns(pl.col("^m.$") == 1).write_parquet("parts/1.parquet")
     log[400:].with_columns(pl.col("^m.$").replace(0, None)).write_parquet("parts/2.parquet")
-    monkeypatch.setattr(totals, "MAX_PATTERNS", 64)
     found = audited(evenhand, "parts", "--score=score", "--members", members)["groups"]
     false_positives = log.filter(pl.col("label") == 0, pl.col("score") > 0.5)
     expected = false_positives.select("^m.$").sum().row(0, named=True)
     assert {name: group["fp"] for name, group in found.items()} == expected
 
 
-def test_too_many_combinations_of_members_are_refused_before_the_end(evenhand, monkeypatch):
-    log, members = members_log(6000)
-    Path("log.csv").write_text(log.write_csv() + '"unclosed\n')
-    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "20000")
-    monkeypatch.setattr(totals, "MAX_PATTERNS", 63)
-    refused = evenhand("audit", "log.csv", "--score=score", "--members", members, status=2)
-    assert "6 member columns occur in more than 63 combinations" in refused.err
+@pytest.mark.slow
+def test_too_many_combinations_of_members_are_refused_before_the_end(evenhand):
+    log, members = members_log(2**17, columns=17)
+    Path("parts").mkdir()
+    for at in range(3):
+        log.write_parquet(f"parts/{at}.parquet")
+    Path("parts/3.parquet").write_bytes(b"PAR1 cut short")
+    refused = evenhand("audit", "parts", "--score=score", "--members", members, status=2)
+    assert "17 member columns occur in more than 100,000 combinations" in refused.err

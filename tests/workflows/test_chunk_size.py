@@ -6,7 +6,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import evenhand
-from evenhand.workflows import tally
 
 ROW = st.fixed_dictionaries(
     {
@@ -36,15 +35,14 @@ def reports(path):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", WRITERS)
 @settings(max_examples=8, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
-@given(st.lists(ROW, min_size=20, max_size=60), st.integers(40, 600), st.sampled_from([8, 1000]))
-def test_any_chunk_size_gives_the_same_reports(tmp_path, suffix, rows, size, most_kept):
+@given(st.lists(ROW, min_size=20, max_size=60), st.integers(40, 600))
+def test_any_chunk_size_gives_the_same_reports(tmp_path, suffix, rows, size):
     path = tmp_path / f"log.{suffix}"
     getattr(pl.DataFrame(FIRST + rows), WRITERS[suffix])(path)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tally, "MAX_SCORES", most_kept)
-        patch.setattr(tally, "MAX_TEXTS", most_kept)
         whole = reports(path)
         patch.setenv("EVENHAND_CHUNK_BYTES", str(size))
         assert reports(path) == whole

@@ -11,7 +11,6 @@ from sklearn.pipeline import make_pipeline
 
 import evenhand
 from evenhand.data.sample import synthetic_forum
-from evenhand.methods.auto.method import Auto
 
 
 def rows(*blocks):
@@ -163,23 +162,30 @@ def test_debias_says_first_that_a_fitted_pipeline_was_retrained(tmp_path):
     assert 'the labels from "label", and the groups from "community"' in said(result)
 
 
-def test_a_comparison_runs_its_outdated_trials_again_and_says_so(tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_a_comparison_runs_its_outdated_trials_again_and_says_so(tmp_path):
     def compare():
         settings = {"groups": "community", "methods": ["auto"], "runs": 1, "jobs": 1}
         return evenhand.compare(data=synthetic_forum(400), out=tmp_path, **settings)
 
-    def stored():
-        paths = sorted(tmp_path.glob("runs/000/*-*.json"))
-        return {(trial := json.loads(path.read_text()))["method"]: trial for path in paths}
+    def stored(pattern="*"):
+        paths = tmp_path.glob(f"runs/000/{pattern}-*.json")
+        return {path: json.loads(path.read_text()) for path in paths}
+
+    def outdate(pattern, part):
+        for path, trial in stored(pattern).items():
+            trial["versions"][part] -= 1
+            path.write_text(json.dumps(trial))
 
     assert not any("outdated" in warning for warning in compare().warnings)
     first = stored()
-    monkeypatch.setattr(Auto, "version", Auto.version + 1)
+    outdate("auto", "method")
     assert any(warning.startswith("1 stored trial had to") for warning in compare().warnings)
     second = stored()
-    assert second.pop("auto")["versions"]["method"] == first.pop("auto")["versions"]["method"] + 1
+    (auto,) = stored("auto")
+    assert second.pop(auto)["versions"] == first.pop(auto)["versions"]
     assert second == first
-    monkeypatch.setattr("evenhand.stats.verdict.VERSION", 99)
+    outdate("*", "verdict")
     assert any(warning.startswith("3 stored trials had to") for warning in compare().warnings)
 
 

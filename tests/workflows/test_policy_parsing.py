@@ -1,23 +1,42 @@
+import polars as pl
 import pytest
 
-from evenhand.errors import InputError
-from evenhand.workflows.policies import Output, Policy, parse_policies
+import evenhand
+
+SCORES = [0.1, 0.4, 0.6, 0.75, 0.9]
+LOG = pl.DataFrame(
+    dict.fromkeys(["hate/threatening", "@spam", "old", "new"], SCORES * 4)
+    | dict.fromkeys(["hate", "is spam"], [0] * 10 + [1] * 10)
+    | {"town": ["north", "south"] * 10}
+)
 
 
-def test_a_policy_is_a_label_an_output_and_maybe_a_threshold():
-    expected = [
-        Policy("hate", (Output("hate/threatening", 0.8),)),
-        Policy("is spam", (Output("@spam"),)),
-    ]
-    assert parse_policies(["hate=hate/threatening@0.8", " is spam = @spam"]) == expected
-    assert parse_policies({"hate": "hate/threatening @ 0,8", "is spam": "@spam"}) == expected
-    assert parse_policies("hate=hate/threatening@.8") == expected[:1]
+def flagged(audit):
+    """How many of the five scores were flagged."""
+    return (audit["overall"]["tp"] + audit["overall"]["fp"]) / 4
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (["hate=hate/threatening@0.8", " is spam = @spam"], {"hate": 1, "is spam": 3}),
+        ({"hate": "hate/threatening @ 0,8", "is spam": "@spam"}, {"hate": 1, "is spam": 3}),
+        ("hate=hate/threatening@.8", {"hate": 1}),
+    ],
+)
+def test_a_policy_is_a_label_an_output_and_maybe_a_threshold(given, expected):
+    policies = evenhand.audit(data=LOG, groups="town", policies=given).policies
+    assert {name: flagged(each.to_dict()) for name, each in policies.items()} == expected
 
 
 def test_two_classifiers_share_an_output_or_have_one_each():
-    shared, own = parse_policies(["a=x@0.3", "b=old@0.7,new"], sides=2)
-    assert shared.outputs == (Output("x", 0.3), Output("x", 0.3))
-    assert own.outputs == (Output("old", 0.7), Output("new"))
+    given = ["hate=old@0.3", "is spam=old@0.7,new"]
+    policies = evenhand.gate(data=LOG, groups="town", policies=given).to_dict()["policies"]
+    found = {
+        name: [flagged(each[side]) for side in ("before", "after")]
+        for name, each in policies.items()
+    }
+    assert found == {"hate": [4, 4], "is spam": [2, 3]}
 
 
 @pytest.mark.parametrize(
@@ -32,5 +51,5 @@ def test_two_classifiers_share_an_output_or_have_one_each():
     ],
 )
 def test_a_policy_that_cannot_be_read_is_refused(given, message):
-    with pytest.raises(InputError, match=message):
-        parse_policies(given)
+    with pytest.raises(evenhand.InputError, match=message):
+        evenhand.audit(data=LOG, groups="town", policies=given)

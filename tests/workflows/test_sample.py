@@ -136,11 +136,19 @@ def test_any_format_and_chunks_give_the_same_sample(name, tmp_path, monkeypatch)
     else:
         getattr(LOG, f"write_{path.suffix[1:].replace('jsonl', 'ndjson')}")(path)
     monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "9000")
-    monkeypatch.setattr("evenhand.workflows.sample.draw._SCORES_RANKED", 600)
     found, expected = draw(data=path), draw()
     assert found.rows["id"].cast(int).to_list() == expected.rows["id"].to_list()
     assert found.rows["weight", "stratum"].equals(expected.rows["weight", "stratum"])
     assert found.groups == expected.groups
+
+
+@pytest.mark.slow
+def test_chunks_give_the_same_sample_of_a_log_too_large_to_rank_whole(tmp_path, monkeypatch):
+    log = make_log(210_000)
+    log.write_csv(tmp_path / "log.csv")
+    expected = draw(data=log).rows["id"].to_list()
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "700001")
+    assert draw(data=tmp_path / "log.csv").rows["id"].cast(int).to_list() == expected
 
 
 def test_another_seed_picks_other_rows():

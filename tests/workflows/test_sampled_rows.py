@@ -13,7 +13,6 @@ from evenhand.data.design import DesignColumns, stand_in_factors, strata_of_log
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
 from evenhand.io.table import table_in_memory
-from evenhand.workflows import tally
 
 
 def cells(*rows):
@@ -176,16 +175,30 @@ def sampled(tmp_path):
     [{"weights": "w", "strata": "part", "clusters": "author"}, {"partly_labelled": True}],
     ids=["sample", "log"],
 )
-def test_a_large_file_gives_the_rates_of_a_small_one(sampled, design, monkeypatch):
+def test_a_file_in_chunks_gives_the_rates_of_the_whole(sampled, design, monkeypatch):
     whole = package.audit(**sampled, **design)
     monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "8000")
-    monkeypatch.setattr(tally, "MAX_WITH_DESIGN", 300)
     streamed = package.audit(**sampled, **design)
     assert streamed.design == whole.design
     assert streamed.overall.fpr.value == pytest.approx(whole.overall.fpr.value)
     assert vars(streamed.overall.fpr) == pytest.approx(vars(whole.overall.fpr), abs=0.01)
     for found in (whole, streamed):
         assert [each.term for each in found.why.slices.confirmed] == ["zork"]
+
+
+@pytest.mark.slow
+def test_a_sample_too_large_to_keep_every_score_has_the_intervals_of_its_decisions():
+    random, size = np.random.default_rng(0), 105_000
+    label, author = random.random(size) < 0.3, random.integers(400, size=size)
+    score = 0.4 * label + 0.3 * random.random(size) + 0.3 * author / 400
+    rows = {"groups": author % 3, "weights": random.lognormal(size=size), "clusters": author}
+    rows["strata"] = author % 4
+    scored = package.audit(label, scores=score, **rows)
+    decided = package.audit(label, score > 0.5, **rows)
+    assert has(scored.warnings, "rounded")
+    by_hand = np.average(score[~label] > 0.5, weights=rows["weights"][~label])
+    assert scored.overall.fpr.value == pytest.approx(by_hand)
+    assert vars(scored.overall.fpr) == pytest.approx(vars(decided.overall.fpr), abs=0.002)
 
 
 def test_a_slice_that_one_author_accounts_for_is_not_confirmed():

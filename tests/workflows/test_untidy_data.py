@@ -10,9 +10,7 @@ import pytest
 
 import evenhand
 from evenhand.errors import InputError
-from evenhand.io import reader
-from evenhand.workflows.experiment import read_experiment
-from evenhand.workflows.inputs import gather
+from evenhand.io.reader import read_table
 
 CLEAN = pl.DataFrame(
     {
@@ -41,9 +39,9 @@ def with_label(label, clean=CLEAN):
     return pl.concat([clean.head(2).with_columns(label=pl.lit(label)), clean])
 
 
-def experiment(data, **options):
-    inputs = gather(data, {}, **options)
-    return read_experiment(inputs.source, inputs.columns("labels", None, None, None, None))
+def trained_on(data, **options):
+    """What `debias` made of the rows. It trains only the baseline."""
+    return evenhand.debias(data=data, method="threshold", **options).to_dict()
 
 
 @pytest.mark.parametrize("positive", [None, 1])
@@ -62,9 +60,9 @@ def test_gate_and_training_leave_them_out_too():
     found = evenhand.gate(data=with_label("NA"), **options).to_dict()
     assert counts(found["after"]) == counts(evenhand.gate(data=CLEAN, **options).to_dict()["after"])
     assert '"NA" in 2 rows' in warned(found)
-    training = experiment(with_label("NA"), groups="town")
-    assert training.digest() == experiment(CLEAN, groups="town").digest()
-    assert '"NA" in 2 rows' in training.warnings[0]
+    training, clean = (trained_on(data, groups="town") for data in (with_label("NA"), CLEAN))
+    assert training["provenance"]["data_sha256"] == clean["provenance"]["data_sha256"]
+    assert '"NA" in 2 rows' in warned(training)
 
 
 @pytest.mark.parametrize("mark", ["-1", "0/1", "skipped", "99"])
@@ -103,7 +101,7 @@ def test_ratings_point_to_the_label_threshold(ratings):
     with pytest.raises(InputError, match=r"is a rating.*label_threshold="):
         audit(data)
     with pytest.raises(InputError, match=r"is a rating.*label_threshold="):
-        experiment(data, groups="town")
+        trained_on(data, groups="town")
 
 
 def test_sections_of_a_policy_stay_classes():
@@ -128,7 +126,8 @@ def test_column_of_lists_is_read_by_members(tmp_path, monkeypatch, kind):
     monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "60")
     data, expected = listed(kind, tmp_path), audit(CLEAN, groups=None, members=MARKS)
     assert counts(audit(data, groups=None, members="tags")) == counts(expected)
-    assert [*map(experiment(data, members="tags").data.groups.names_of, range(24))] == LISTS
+    training, marked = trained_on(data, members="tags"), trained_on(CLEAN, members=MARKS)
+    assert counts(training["before"]) == counts(marked["before"])
     written = evenhand.assign_groups(data=data, members="tags").table()
     assert written[[*MARKS]].cast(pl.Boolean).to_dict(as_series=False) == MARKS
     with pytest.raises(InputError, match=r"holds lists.*members="):
@@ -165,20 +164,20 @@ def test_narrow_float_at_a_cut_off_is_the_number_that_was_written(narrow, cut_of
 def test_float32_shard_beside_a_float64_one_keeps_its_numbers(tmp_path):
     for at, dtype in enumerate([pl.Float32, pl.Float64]):
         pl.DataFrame({"x": pl.Series([0.7], dtype=dtype)}).write_parquet(tmp_path / f"{at}.parquet")
-    assert reader.read_table(tmp_path).frame["x"].to_list() == [0.7, 0.7]
+    assert read_table(tmp_path).frame["x"].to_list() == [0.7, 0.7]
 
 
 def test_late_change_of_case_or_type_is_the_same_at_any_size(tmp_path, monkeypatch):
     rows = [{"label": at % 2, "score": at / 40, "town": 1.0 + at % 3} for at in range(30)]
     rows += [{"Label": 0.0, "score": 0.9, "Town": town} for town in (1, 2.0, "1.0", 2.5, "other")]
     (path := tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    whole, groups = audit(path), reader.read_table(path).column("town", "--group").texts()
+    whole, groups = audit(path), read_table(path).column("town", "--group").texts()
     sizes = {name: sum(each) for name, each in counts(whole).items()}
     assert sizes == {"overall": 35, "1": 12, "2": 11, "3": 10, "2.5": 1, "other": 1}
     for size in (50, 200, 900):
         monkeypatch.setenv("EVENHAND_CHUNK_BYTES", str(size))
         assert audit(path) == whole
-        assert reader.read_table(path).column("town", "--group").texts() == groups
+        assert read_table(path).column("town", "--group").texts() == groups
 
 
 @pytest.mark.parametrize("kind", ["parquet", "ndjson", "json", "clone", "to_pandas", "to_arrow"])

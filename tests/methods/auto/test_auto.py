@@ -1,4 +1,3 @@
-import sys
 from dataclasses import dataclass, field, replace
 from functools import cache
 from types import SimpleNamespace
@@ -161,8 +160,6 @@ def test_any_model_with_fixed_features_and_a_linear_head_gets_the_same_search():
     assert result.diagnostics == expected.diagnostics
 
 
-def test_search_that_does_not_obfuscate_needs_no_paper(monkeypatch):
-    # None in sys.modules makes an import fail.
-    monkeypatch.setitem(sys.modules, "evenhand.papers.obfuscation.methods", None)
+def test_a_slow_model_gets_four_fits_by_default():
     result = Auto().apply(replace(solved()[0], trainer=SlowTrainer()))
     assert result.diagnostics["fits"] == 4

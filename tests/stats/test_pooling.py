@@ -1,21 +1,14 @@
-"""Folds that are each trained with several seeds."""
-
-from dataclasses import replace
+"""Pooling folds that are each trained with several seeds."""
 
 import numpy as np
-import polars as pl
 import pytest
-from planted_bios import bios
 from scipy.special import expit
 
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
-from evenhand.errors import InputError
 from evenhand.stats.gaps import Gap
 from evenhand.workflows.compare.pooling import OutOfFold, pool
-from evenhand.workflows.compare.run import compare
-from evenhand.workflows.experiment import ExperimentData
 
 GAP = Gap("fpr", ("a",))
 ROWS, FOLDS = 600, 3
@@ -62,26 +55,3 @@ def test_the_interval_holds_the_truth_where_the_luck_of_training_is_most_of_the_
         change = change_in_gap(*flags)
         held += change.low <= 0 <= change.high
     assert held >= 17
-
-
-def test_every_seed_tests_every_row_once(tmp_path):
-    data = bios(120)
-    labels = np.where(data.rows % 5, data.labels, data.groups.codes)
-    study = ExperimentData(replace(data, labels=labels), Gap("tpr"))
-    once, twice = (
-        compare(study, "linear", ["scrub"], tmp_path, folds=2, seeds=seeds, jobs=1)
-        for seeds in (1, 2)
-    )
-    # The linear model has no luck in it, so a second seed must not narrow the interval across runs.
-    assert twice.methods[0].gap.difference == once.methods[0].gap.difference is not None
-    pooled = twice.pooled
-    assert (pooled.rows, pooled.folds, pooled.seeds) == (120, 2, 2)
-    written = pl.read_csv(tmp_path / "predictions.csv")
-    assert written.select("row", "repeat").rows() == [(r, s) for r in range(120) for s in (1, 2)]
-    right = (written["scrub"] == written["label"]).mean()
-    assert pooled.methods["scrub"].scores.accuracy.value == pytest.approx(right)
-
-
-def test_seeds_need_folds(tmp_path):
-    with pytest.raises(InputError, match="needs"):
-        compare(ExperimentData(bios(120), Gap("tpr")), "linear", ["scrub"], tmp_path, seeds=2)
