@@ -6,23 +6,16 @@ Run: python benchmarks/auto_speed.py
 import tempfile
 import time
 
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.pipeline import make_pipeline, make_union
-from studies import experiment_of
+from studies import experiment_of, plain_pipeline
 
 from evenhand.cli.app import run
-from evenhand.models.linear import logistic_regression
 
 TARGET = 10
 
 
 def main() -> None:
     train = experiment_of("davidson").split(0).train
-    features = make_union(
-        TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True),
-        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2, sublinear_tf=True),
-    )
-    pipeline = make_pipeline(features, logistic_regression(4, solver="newton-cg"))
+    pipeline = plain_pipeline()
     # Processor time, so that other work on the machine counts for neither side.
     start = time.process_time()
     pipeline.fit(train.texts, train.labels)

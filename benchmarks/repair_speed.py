@@ -5,7 +5,6 @@ All times are processor seconds, so that other work on the machine counts for ne
 """
 
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -14,13 +13,12 @@ from functools import partial
 from pathlib import Path
 
 import polars as pl
+from processes import EVENHAND, measured
 from profanity_check import predict_prob
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.pipeline import make_pipeline, make_union
-from studies import experiment_of
+from studies import experiment_of, plain_pipeline
 
 import evenhand
-from evenhand.models.linear import LinearTrainer, logistic_regression
+from evenhand.models.linear import LinearTrainer
 
 ROWS, CHECKPOINT_ROWS = 20_000, 3000
 DISTILBERT = "hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -30,15 +28,6 @@ def seconds(work: Callable[[], object]) -> float:
     start = time.process_time()
     work()
     return time.process_time() - start
-
-
-def command(*arguments: object) -> tuple[float, float]:
-    """A whole process's seconds, and its peak in MB."""
-    line = [sys.executable, "-m", "evenhand", *map(str, arguments)]
-    with subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, line
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def scored(name: str, rows: int) -> pl.DataFrame:
@@ -51,14 +40,10 @@ def scored(name: str, rows: int) -> pl.DataFrame:
 def from_scores(folder: Path) -> None:
     for name in ("davidson", "civilcomments"):
         (rows := scored(name, ROWS)).write_parquet(file := folder / "rows.parquet")
-        features = make_union(
-            TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True),
-            TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2, sublinear_tf=True),
-        )
         # A child's peak counts this process's as it starts, so the child goes first.
         options = "--members", "groups", "--score", "score", "--out", folder / name
-        whole, peak = command("repair", file, *options)
-        pipeline = make_pipeline(features, logistic_regression(4, solver="newton-cg"))
+        _, whole, peak = measured([*EVENHAND, "repair", file, *options])
+        pipeline = plain_pipeline()
         plain = seconds(partial(pipeline.fit, rows["text"].to_list(), rows["label"]))
         print(f"{name}: repair {whole:.1f} s, {peak:.0f} MB, {whole / plain:.1f} plain fits")
 
@@ -84,9 +69,10 @@ def checkpoint(folder: Path) -> None:
     os.environ["EVENHAND_CACHE"] = str(folder / "cache")
     scored("hateval", CHECKPOINT_ROWS).write_parquet(file := folder / "rows.parquet")
     flagged = "--model-positive", "NEGATIVE"
-    once, _ = command("predict", DISTILBERT, file, *flagged, "--out", folder / "scored.parquet")
+    predict = "predict", DISTILBERT, file, *flagged, "--out", folder / "scored.parquet"
+    once = measured([*EVENHAND, *predict]).cpu_seconds
     options = "--members", "groups", "--model", DISTILBERT, *flagged, "--out", folder / "run"
-    whole, peak = command("repair", file, *options)
+    _, whole, peak = measured([*EVENHAND, "repair", file, *options])
     print(f"DistilBERT: repair {whole:.1f} s, {peak:.0f} MB, {whole / once:.2f} times predict")
 
 

@@ -4,11 +4,8 @@ Run: python benchmarks/sample_speed.py [--repeats 3]
 """
 
 import argparse
-import os
-import statistics
-import tempfile
 
-from scale import EVENHAND, cost, made
+from processes import EVENHAND, in_scratch_folder, made, side_by_side, times
 
 ROWS = 10**7
 
@@ -30,17 +27,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     repeats = parser.parse_args().repeats
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
+    with in_scratch_folder():
         for suffix in ("parquet", "csv"):
             log = made(write_log, f"log.{suffix}", ROWS)
             for source in ("--pred=pred", "--score=score"):
                 audit = [*EVENHAND, "audit", log, "--group=group", source]
                 sample = [*EVENHAND, "sample", *audit[-3:], "--size=2000", "--out=sample.csv"]
-                pairs = [(*cost(sample), *cost(audit)) for _ in range(repeats)]
-                ours, memory, plain, _ = map(statistics.median, zip(*pairs, strict=True))
-                print(f"sample {source} on {suffix}: {ours:.1f} s and {memory:.0f} MB, ", end="")
-                print(f"{ours / plain:.1f} times an audit ({plain:.1f} s)", flush=True)
+                ours, plain = side_by_side([sample, audit], repeats)
+                print(f"sample {source} on {suffix}: {ours}; {times(ours, plain)} an audit")
 
 
 if __name__ == "__main__":

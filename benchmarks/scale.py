@@ -1,47 +1,20 @@
 """Time and peak memory of whole processes on large files.
 
-Run: python benchmarks/scale.py [audit] [designs] [members] [dialect] [predict] [debias]
+Run: python benchmarks/scale.py [PART ...]
 The texts are Davidson's tweets, each with a number added so that no two are equal.
 """
 
 import argparse
-import os
-import statistics
-import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
-from multiprocessing import get_context
-from pathlib import Path
 
-EVENHAND = [sys.executable, "-m", "evenhand"]
+from processes import EVENHAND, in_scratch_folder, made, measured, side_by_side, times
+
 MEMBERS = [f"g{n}" for n in range(50)]
 GROUP_BY = """
 import polars as pl
 print(pl.scan_{0}("log.{0}").group_by("group", "label", "pred").len().collect())
 """
-
-
-def measured(*command: str) -> tuple[float, float]:
-    """Seconds, and peak megabytes."""
-    started = time.perf_counter()
-    with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            log.seek(0)
-            raise SystemExit(log.read().decode())
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
-
-
-def cost(command: list[str]) -> tuple[float, float]:
-    """CPU seconds, which other work on the machine disturbs least, and peak megabytes."""
-    before = os.times()
-    _, memory = measured(*command)
-    after = os.times()
-    return sum(after[2:4]) - sum(before[2:4]), memory
 
 
 def write_log(name: str, rows: int) -> None:
@@ -95,25 +68,12 @@ def write_tweets(name: str, rows: int) -> None:
     tweets.select(pl.format("{} {}", "text", number), "label", pred=pred).write_csv(name)
 
 
-def made(write: Callable[[str, int], None], name: str, rows: int) -> str:
-    """In another process, since a child's peak memory starts from its parent's."""
-    if not Path(name).exists():
-        with get_context("spawn").Pool(1) as pool:
-            pool.apply(write, (name, rows))
-    return name
-
-
 def audit() -> None:
     for suffix, rows in (("parquet", 10**7), ("csv", 5 * 10**6)):
         log = made(write_log, f"log.{suffix}", rows)
         command = [*EVENHAND, "audit", log, "--group=group", "--pred=pred"]
-        pairs = [
-            (*measured(*command), *measured(sys.executable, "-c", GROUP_BY.format(suffix)))
-            for _ in range(11)
-        ]
-        ours, memory, bare, _ = map(statistics.median, zip(*pairs, strict=True))
-        print(f"audit of {rows:,} {suffix} rows: {ours:.2f} s and {memory:.0f} MB, ", end="")
-        print(f"{ours / bare:.1f} times a bare group-by ({bare:.2f} s)")
+        ours, bare = side_by_side([command, [sys.executable, "-c", GROUP_BY.format(suffix)]], 11)
+        print(f"audit of {rows:,} {suffix} rows: {ours}; {times(ours, bare)} a bare group-by")
 
 
 def designs() -> None:
@@ -128,30 +88,34 @@ def designs() -> None:
     )
     for source in ("--pred=pred", "--score=score"):
         plain = [*EVENHAND, "audit", log, "--group=group", source]
-        rounds = [[cost([*plain, *options.split()]) for options in cases] for _ in range(3)]
-        costs = [
-            [*map(statistics.median, zip(*each, strict=True))] for each in zip(*rounds, strict=True)
-        ]
-        for options, (seconds, memory) in zip(cases, costs, strict=True):
-            print(f"audit {source} {options}: {seconds:.1f} CPU s and {memory:.0f} MB, ", end="")
-            print(f"{seconds / costs[0][0]:.2f} times a plain audit", flush=True)
+        costs = side_by_side([[*plain, *options.split()] for options in cases], 3)
+        for options, cost in zip(cases, costs, strict=True):
+            print(f"audit {source} {options}: {cost}; {times(cost, costs[0])} a plain audit")
 
 
 def members() -> None:
-    for share, rows in ((0.1, 10**5), (0.01, 10**6), (0.01, 4 * 10**6)):
-        log = made(partial(write_members, share), f"members-{rows}.parquet", rows)
-        options = "--score=score", f"--members={','.join(MEMBERS)}"
-        seconds, memory = measured(*EVENHAND, "audit", log, *options)
-        print(f"audit of {rows:,} rows in 50 groups that each hold {share:.0%}: ", end="")
-        print(f"{seconds:.0f} s and {memory:.0f} MB")
+    _many_groups(0.1, 10**5, repeats=5)
+
+
+def rare_members() -> None:
+    for rows in (10**6, 4 * 10**6):
+        _many_groups(0.01, rows, repeats=1)
+
+
+def _many_groups(share: float, rows: int, repeats: int) -> None:
+    """Against a plain audit of the same rows, whose groups are the two values of one column."""
+    log = made(partial(write_members, share), f"members-{rows}.parquet", rows)
+    command = [*EVENHAND, "audit", log, "--score=score"]
+    groups = f"--members={','.join(MEMBERS)}", f"--group={MEMBERS[0]}"
+    ours, plain = side_by_side([[*command, option] for option in groups], repeats)
+    print(f"audit of {rows:,} rows in 50 groups that each hold {share:.0%}: {ours}; ", end="")
+    print(f"{times(ours, plain)} a plain audit ({plain})")
 
 
 def tenfold(title: str, before: list[str], after: list[str]) -> None:
-    files = (made(write_tweets, f"{rows}.csv", rows) for rows in (10**5, 10**6))
-    small, large = (measured(*EVENHAND, *before, file, *after) for file in files)
-    print(f"{title}, 100,000 to a million rows: ", end="")
-    print(f"{small[0]:.1f} to {large[0]:.1f} s ({large[0] / small[0]:.1f} times), ", end="")
-    print(f"{small[1]:.0f} to {large[1]:.0f} MB ({large[1] / small[1]:.2f} times)")
+    for rows in (10**5, 10**6):
+        file = made(write_tweets, f"{rows}.csv", rows)
+        print(f"{title}, {rows:,} rows: {measured([*EVENHAND, *before, file, *after])}")
 
 
 def dialect() -> None:
@@ -159,32 +123,24 @@ def dialect() -> None:
 
 
 def predict() -> None:
-    measured(
-        *EVENHAND,
-        "debias",
-        "dataset:davidson",
-        "--infer=dialect",
-        "--method=threshold",
-        "--out=run",
-    )
-    tenfold("predict", ["predict", "run/model"], ["--out=scored.parquet"])
+    options = "--infer=dialect", "--method=threshold", "--out=run"
+    measured([*EVENHAND, "debias", "dataset:davidson", *options])
+    tenfold("predict", ["predict", "run/baseline"], ["--out=scored.parquet"])
 
 
 def debias() -> None:
     file = made(write_tweets, "250000.csv", 250_000)
-    seconds, memory = measured(*EVENHAND, "debias", file, "--infer=dialect", "--out=large")
-    print(f"debias on 250,000 rows: {seconds:.0f} s and {memory:.0f} MB")
+    cost = measured([*EVENHAND, "debias", file, "--infer=dialect", "--out=large"])
+    print(f"debias on 250,000 rows: {cost}")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (audit, designs, members, dialect, predict, debias)}
+    every_part = audit, designs, members, rare_members, dialect, predict, debias
+    parts = {part.__name__: part for part in every_part}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=parts)
+    parser.add_argument("parts", nargs="*", default=parts, help=", ".join(parts))
     chosen = [parts[name] for name in parser.parse_args().parts]
-    # An installed package comes compiled, so a checkout may keep its bytecode too.
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
+    with in_scratch_folder():
         for part in chosen:
             part()
             sys.stdout.flush()

@@ -29,10 +29,11 @@ def seconds(work: Callable[[list[str]], object], batches: list[list[str]], clien
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
-    reference = parser.parse_args().model
+    parser.add_argument("--once", action="store_true", help="Only send each batch, untimed.")
+    options = parser.parse_args()
+    reference = options.model
     texts = named_table("davidson").frame["text"].to_list()[:12_800]
     batches = [texts[at : at + BATCH] for at in range(0, len(texts), BATCH)]
-    model = evenhand.load(reference)
     command = [sys.executable, "-m", "evenhand", "serve", reference, "--port=0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
@@ -42,8 +43,11 @@ def main() -> None:
             def ask(batch: list[str]) -> object:
                 return client.post("/predict", json={"texts": batch}).raise_for_status().json()
 
-            for work in (model.predict_proba, ask):
-                seconds(work, batches, 1)
+            seconds(ask, batches, 1)
+            if options.once:
+                return
+            model = evenhand.load(reference)
+            seconds(model.predict_proba, batches, 1)
             here = seconds(model.predict_proba, batches, 1)
             print(f"In this process: {len(texts) / here:,.0f} texts a second")
             for clients in (1, 32):
