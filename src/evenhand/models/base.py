@@ -50,9 +50,10 @@ class TrainedModel(Model):
 
 
 class Trainer(Protocol):
-    """A trainer may also have a `notice`, as ExternalTrainer does, which is read with `getattr`.
+    """Fits a model to labelled rows.
 
-    As a member here, `isinstance` would demand it for every protocol below.
+    A trainer may also have a `notice`, as ExternalTrainer does, which is read with `getattr`.
+    If it were declared here, `isinstance` would require it for every protocol below.
     """
 
     def describe(self) -> dict[str, Any]:
@@ -81,7 +82,7 @@ class BlendingTrainer(Trainer, Protocol):
     def fit_blended(
         self, train: Dataset, validation: Dataset, blends: Blends, seed: int
     ) -> TrainedModel:
-        """Fit on the training rows and the blends, which have their first row's label."""
+        """Fit on the training rows and the blends. A blend has the label of its `first` row."""
 
 
 @runtime_checkable
@@ -109,7 +110,7 @@ class FixedFeatureModel(Protocol):
     ) -> "csr_array":
         """Return rows × features in single precision, which halves what each pass reads.
 
-        For edited texts, the embeddings are those of the `originals`, which are computed already.
+        If the texts are edits of some `originals`, their embeddings are reused, to save time.
         """
 
     def weight_vector(self, positive_mask: Bools) -> Floats: ...
@@ -120,7 +121,7 @@ class FixedFeatureModel(Protocol):
 
 @runtime_checkable
 class CallsHosted(Protocol):
-    """A hosted model, or one that may stand on a hosted one."""
+    """A hosted model, or one that may call a hosted one, as a repair does."""
 
     def with_calls(self, limit: CallLimit, refresh: bool) -> Model: ...
 

@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 NGRAMS = "ngrams"
 
 _BLOCKS = ("words", "characters")
-# Beside two blocks of n-grams of length 1, under one penalty.
-_EMBEDDING_LENGTH = 1.0
 _EMBEDDED_AT_ONCE = 10_000
 _VOCABULARY, _ENCODER = "vocabulary.json", "encoder"
 
@@ -104,7 +102,7 @@ class Featuriser:
         return sum(sizes) + (self.embedder.size if self.embedder else 0)
 
     def transform(self, texts: Sequence[str], ngrams: sparse.csr_array | None = None) -> Features:
-        """`ngrams` are the texts' own, if they are at hand."""
+        """Pass `ngrams` if the texts' TF-IDF features have been computed already."""
         if ngrams is None:
             ngrams = _single_precision(self.ngrams.transform(texts))
         dense = self.embedder.embed(texts) if self.embedder else np.empty((len(texts), 0), "f4")
@@ -143,7 +141,7 @@ class Featuriser:
         ngrams = self.ngrams.transform(texts) if ngrams is None else ngrams
         if self.embedder is None:
             return ngrams
-        dense = sparse.csr_array(_EMBEDDING_LENGTH * self.embedder.embed(texts))
+        dense = sparse.csr_array(self.embedder.embed(texts))
         return sparse.hstack([ngrams, dense], format="csr")
 
     def caveats(self, texts: Sequence[str], consequence: str) -> list[str]:

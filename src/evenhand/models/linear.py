@@ -25,11 +25,11 @@ from evenhand.specs import require_positive
 if TYPE_CHECKING:
     from evenhand.models.neural.embeddings import Embedder
 
-# Conjugate-gradient steps. A direction need only be rough, since the search sets its length.
+# Conjugate-gradient steps. A rough direction is enough, since the search chooses how far to go.
 _CG_STEPS = 7
 _EMBEDDING_SCALE = 3.0
 
-# Below this share of flagged rows, balance=auto weighs flagged and harmless rows alike in all.
+# Below this share of flagged rows, balance=auto gives both classes the same total weight.
 RARE_SHARE = 1 / 3
 
 
@@ -67,7 +67,7 @@ class LinearRows:
         return type(self)(self.c, self.features[rows], self.is_positive[rows], self.weights[rows])
 
     def fit(self) -> Floats:
-        # Not warm-started: the full model's weights know the rows that a fold must not.
+        # Starting from the full model's weights would leak the held-out rows into a fold's fit.
         solver = logistic_regression(self.c, solver="newton-cg", max_iter=200)
         solver.fit(self.features, self.is_positive, self.weights)
         return np.append(solver.coef_[0], solver.intercept_).astype(np.float64)
@@ -79,14 +79,15 @@ class LinearRows:
             for rows in (self.is_positive, ~self.is_positive)
         )
         ratios = np.log(positive / positive.sum() * negative.sum() / negative)
-        # An embedding has a value in every row, so it counts as a telling n-gram does.
+        # An embedding is present in every row, so it has no count ratio. It gets the scale of an
+        # n-gram that says much about the label.
         ratios[positive + negative - 2 == len(self.is_positive)] = _EMBEDDING_SCALE
         scaled = self.features.copy()
         scaled.data *= ratios.astype(scaled.dtype)[scaled.indices]
         return np.asarray(replace(self, features=scaled).fit() * np.append(ratios, 1))
 
     def gradient(self, strengths: Floats) -> Floats:
-        """The descent direction of a loss that raises each row's log-odds by its strength."""
+        """The gradient, by the weights, of the sum of each row's log-odds times its strength."""
         single = strengths.astype(np.float32)
         return np.concatenate([self.features.T @ single, single.sum(axis=0, keepdims=True)])
 
@@ -188,7 +189,8 @@ class LinearTrainer:
         check_features(self.encoder or NGRAMS)
 
     def describe(self) -> dict[str, Any]:
-        # A stored comparison resumes only under an equal description, so what is unset stays out.
+        # A stored comparison resumes only if this description is unchanged. Leaving out unset
+        # options keeps it so when a new option is added.
         return {"name": "linear", **{k: v for k, v in asdict(self).items() if v is not None}}
 
     def fit(self, train: Dataset, validation: Dataset, seed: int) -> LinearModel:

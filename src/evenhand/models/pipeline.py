@@ -34,9 +34,9 @@ class PipelineModel(TrainedModel):
     scheme: LabelScheme
     estimator: Any
     log_odds: float = 0.0
-    """A chosen threshold. It is kept beside the estimator, whose weights are not ours to edit."""
+    """Added to the flagged classes' log-odds, to move the threshold. The estimator is untouched."""
     follows_predict: bool = False
-    """False in what release 0.1.0 stored, whose `log_odds` were chosen on the plain scores."""
+    """Whether scores are nudged to agree with the estimator's `predict`. Early folders were not."""
 
     def _probabilities(self, texts: list[str]) -> Floats:
         probabilities = np.vstack([self._unshifted(texts[rows]) for rows in batches(len(texts))])
@@ -56,7 +56,7 @@ class PipelineModel(TrainedModel):
     def _tipped(self, probabilities: Floats, chosen: Ints) -> Floats:
         """Move rows just far enough for `decide` to give `chosen`, and keep them in order.
 
-        Every method cuts a trained model's scores at 0.5, so its own rule has to show in them.
+        Every method flags scores above 0.5, so an estimator with another rule needs them moved.
         """
         side = self.scheme.flagged == self.scheme.flagged[chosen, None]
         near, far = probabilities * side, probabilities * ~side

@@ -31,7 +31,7 @@ def prepare_for_weights(estimator: Any, name: str) -> tuple[str, bool]:
     if _takes_weights(last):
         return prefix + WEIGHT, False
     with config_context(enable_metadata_routing=True):
-        # Routing refuses to guess, so every part is told. Transformers get no weights.
+        # Routing fails unless every part says whether it wants the weights. Transformers do not.
         for part in _estimators_in(estimator):
             _weigh_only_scores(part)
         _request_weights(estimator, name)
@@ -47,7 +47,10 @@ def prepare_for_weights(estimator: Any, name: str) -> tuple[str, bool]:
 
 
 def without_requests(value: Any) -> Any:
-    """Remove every routing request in place. They refer to their owners, so cannot be saved."""
+    """Remove every metadata routing request, in place.
+
+    A request refers back to its estimator, and skops cannot save such a cycle.
+    """
     if isinstance(value, dict | list | tuple):
         for each in value.values() if isinstance(value, dict) else value:
             without_requests(each)
@@ -86,7 +89,10 @@ def _wrapped(estimator: Any) -> list[Any]:
 
 
 def _takes_weights(estimator: Any) -> bool:
-    """Whether `fit(sample_weight=)` arrives without routing. Bagging draws its rows by them."""
+    """Whether weights that are passed to `fit` take effect without metadata routing.
+
+    Bagging uses them to draw its rows, so the classifiers inside it need not take them.
+    """
     return has_fit_parameter(estimator, WEIGHT) and (
         isinstance(estimator, BaggingClassifier) or all(map(_takes_weights, _wrapped(estimator)))
     )
@@ -106,7 +112,7 @@ def _request_weights(estimator: Any, name: str) -> None:
 
 
 def _weigh_only_scores(estimator: Any) -> None:
-    """A search then chooses by the weighted score, as it does without routing."""
+    """Ask for weights in `score` but not in `fit`, so that a search ranks by weighted scores."""
     _request(estimator, "fit", False)
     _request(estimator, "score", True)
     is_search = type(estimator).__module__.startswith("sklearn.model_selection")

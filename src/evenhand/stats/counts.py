@@ -114,10 +114,10 @@ class ContingencyTable:
     predictions: Ints
     """Cells × models."""
     counts: Floats
-    """Rows. Under a design their weights, on a scale where the mean row has 1."""
+    """The rows in each cell. Under a design, their total weight, scaled so that the mean is 1."""
     design: Design | None = None
     unknown: "ContingencyTable | None" = None
-    """The cells that no labelled row stands for, on the same scale. Their labels mean nothing."""
+    """Unlabelled rows with no labelled row like them, on the same scale. Ignore their labels."""
 
     @classmethod
     def of(cls, *models: Predictions) -> Self:
@@ -171,7 +171,7 @@ class ContingencyTable:
         return self._effective[rate, model]
 
     def effective_rows(self, rate: str | int) -> Floats:
-        """How many rows of a random sample each group's rate is worth, for the worst-off model."""
+        """Each group's effective sample size for a rate. With several models, the smallest."""
         if self.design is None:
             first = self._confusion(self._sums(self.counts, 0))
             return first.rows_under(rate) if isinstance(rate, str) else first.support[:, rate]
@@ -367,7 +367,7 @@ class ContingencyTable:
 
 
 def _merged(keys: Ints, counts: Ints | Floats) -> tuple[Ints, Floats]:
-    """The distinct keys, and their sums. Rows with scores are many, and their keys mostly few."""
+    """The distinct keys, and the sum of the counts of each. Small keys need no sorting."""
     if keys.max(initial=0) > len(keys):
         cells, codes = np.unique(keys, return_inverse=True)
         return cells, sums_by(codes, counts)

@@ -35,10 +35,11 @@ class Design:
 
     @classmethod
     def by_row(cls, sample: Predictions) -> Self:
-        """With each of the sample's entries as a cell of its own."""
+        """The design with each of the sample's rows as a cell of its own."""
         strata, clusters, log_rows = np.zeros(len(sample), dtype=np.int64), None, None
-        # The unlabelled rows' clusters are not known here, so the log's own noise could not be
-        # added. Doing without the strata errs on the wide side.
+        # A partly labelled log is itself a sample, and with clusters its noise cannot be worked
+        # out, as the unlabelled rows' clusters are not known here. The strata are then ignored,
+        # which makes the intervals wider than they need be.
         if sample.strata is not None and not (
             sample.is_partly_labelled and sample.clusters is not None
         ):
@@ -86,7 +87,10 @@ class Design:
         return max(float(lost.sum() / rows.sum()), 0.0)
 
     def covariance(self, influence: Floats) -> Floats:
-        """Of some weighted totals. `influence` is cells × totals: what a unit of weight adds."""
+        """The covariance of some weighted totals.
+
+        `influence` is cells × totals: what a unit of weight in each cell adds to each total.
+        """
         centring, inflation = self._corrections
         if self.clusters is None:
             sums = np.array(
@@ -122,7 +126,7 @@ class Design:
             by_cluster = self._cluster_cells
             return np.asarray(random.standard_exponential((count, len(by_cluster))) @ by_cluster)
         centring, _ = self._corrections
-        # A Dirichlet of n - 2 rows varies as much as the unbiased estimate from n rows says.
+        # Drawing as if a stratum had n - 2 rows gives the unbiased variance of its n rows.
         shrink = np.maximum(1 - 2 * centring / self._sizes, 0.25)[self.strata]
         shapes = shrink * np.maximum(self.weights**2 / np.maximum(self.squares, 1e-300), 1)
         drawn = random.standard_gamma(shapes, (count, len(shapes))) * (self.weights / shapes)
@@ -163,9 +167,10 @@ class Design:
 
     @cached_property
     def _corrections(self) -> tuple[Floats, Floats]:
-        """For each stratum: how far its mean is free of noise, and n / (n - 1) for that part.
+        """For each stratum: how much of its mean to subtract, and Bessel's correction for that.
 
-        A stratum of one shows no spread of its own, so it counts in full, as if unstratified.
+        A stratum of a known size adds no noise through its mean, so all of it is subtracted.
+        A stratum of one row would then show no noise at all, so nothing is.
         """
         sizes = self._sizes
         centring = (sizes > 1) * (1.0 if self.log_rows is None else 1 - sizes / self.log_rows)

@@ -1,4 +1,8 @@
-"""One rate in every group of a weighted, stratified or clustered sample, and what it is worth."""
+"""Groups' rates in a weighted, stratified or clustered sample, and their effective sample sizes.
+
+An event is a row that counts towards a rate, such as a false positive for the FPR. A heavy row is
+one with a large sampling weight.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -19,7 +23,7 @@ from evenhand.stats.intervals import (
 )
 
 _UNSEEN_ROWS = Z_95**2
-"""How many rows of a kind that a sample lacks Wilson's interval allows for."""
+"""If a sample has no events, Wilson's interval allows that it missed about this many."""
 _FEW_EVENTS = 10
 _ROWS_TO_TRUST = 20
 
@@ -32,8 +36,8 @@ class Question:
     """Cells × groups."""
     among: Bools
     is_event: Bools
-    label_admits: bool
-    """As in an FPR or a recall: the label puts a row in, and the decision makes it an event."""
+    conditions_on_label: bool
+    """Whether the label picks the rows and the decision the events, as in an FPR or a recall."""
 
     def total(self, values: Floats, chosen: Bools) -> Floats:
         return np.asarray((values * chosen) @ self.members)
@@ -45,13 +49,13 @@ class EffectiveRates:
 
     rates: Floats
     covariance: Floats
-    """As a survey package gives it."""
+    """Groups × groups: the linearised covariance of the rates, as a survey package gives it."""
     sizes: Floats
-    """2 × groups: the random sample that would give as tight a lower, and an upper, bound."""
+    """2 × groups: the effective sample sizes for the lower bound, and for the upper bound."""
     seen: Floats
-    """2 × groups: how many independent events, and rows that are none, the rate rests on."""
+    """2 × groups: how many independent events, and non-events, the rate rests on."""
     steps: Floats
-    """2 × groups: the steps in which chance moves the total of events, and of the other rows."""
+    """2 × groups: how much one more sampled event, or non-event, adds to the weighted total."""
     limits: Floats
     """2 × groups: where a rate cannot be known, the least and the most that it could be."""
 
@@ -65,10 +69,10 @@ class EffectiveRates:
         influence = np.nan_to_num(inside * ratio(is_event[:, None] - rates, total))
         covariance = design.covariance(influence)
         spread, kish = rates * (1 - rates), ratio(total**2, question.total(squares, among))
-        # The weight of a typical event, and of a typical row that is none, seen or not.
-        sides = (is_event, ~is_event) if question.label_admits else (among, among)
+        # The weight of a typical event and of a typical non-event, even if none was sampled.
+        sides = (is_event, ~is_event) if question.conditions_on_label else (among, among)
         typical = [_typical_weight(design, question, side) for side in sides]
-        # A few events can all be light by chance, and would then seem exact.
+        # A few events can all have small weights by chance, which would understate the variance.
         hidden = sum(
             (mass * part) @ influence**2 * _typical_weight(design, question, part, expected)
             - (squares * part) @ influence**2
@@ -88,7 +92,7 @@ class EffectiveRates:
             clusters = ratio(total**2, design.unit_squares(inside))
             sizes = _with_few_clusters(sizes, unclustered, kish, clusters, seen.min(axis=0))
         steps = np.array(typical)
-        if question.label_admits and design.strata.any():
+        if question.conditions_on_label and design.strata.any():
             # Strata can all but fix a total, however heavy its rows are.
             steps *= [[_share_left_to_chance(design, each[:, :-1])] for each in parts]
         reach = _relabelled(question, mass, rates, typical)
@@ -96,16 +100,18 @@ class EffectiveRates:
         return cls(rates, covariance, sizes, seen, steps, np.full_like(sizes, np.nan))
 
     def beside_unknown(self, known: tuple[Question, Floats], rest: tuple[Question, Floats]) -> Self:
-        """Allow for cells that no labelled row stands for. Each pair has its cells' weights.
+        """Allow for unlabelled rows that have no labelled row like them.
 
-        If they could move a rate by less than its noise does, they only widen its interval.
+        `known` is the question and the cells' weights for the labelled rows, and `rest` for these.
+        If these could move a rate by less than its noise does, they only widen its interval.
+        Otherwise the rate becomes unknown.
         """
         (question, mass), (other, unknown) = known, rest
         total, sides = question.total(mass, question.among), (~other.is_event, other.is_event)
         seen = np.array(
             [question.total(mass, side) for side in (~question.is_event, question.is_event)]
         )
-        if not question.label_admits:
+        if not question.conditions_on_label:
             sides, seen = (other.among, other.among), np.array([total, total])
         against, towards = unseen = np.array([other.total(unknown, side) for side in sides])
         low, high = np.nan_to_num(self.bounds(ALPHA / 2, FEW_FOR_ONE_RATE))
@@ -136,10 +142,11 @@ class EffectiveRates:
     @property
     def correlation(self) -> Floats:
         errors = np.sqrt(np.maximum(np.diag(self.covariance), 0))
-        # What is left of a variance of 0 is rounding.
+        # A variance this small is a rounding error in a variance of 0.
         errors[errors < 1e-7 * errors.max(initial=0)] = 0
         found = np.nan_to_num(ratio(self.covariance, np.outer(errors, errors)))
-        # Noise that a size allows for beyond the variance is taken to be each group's own.
+        # An effective size can allow for more noise than the variance shows. That extra noise is
+        # assumed to be independent between groups, so it weakens their correlation.
         shown = np.nan_to_num(
             ratio(errors, np.sqrt(self.rates * (1 - self.rates) / self.sizes.max(axis=0)))
         ).clip(0, 1)
@@ -156,7 +163,8 @@ class EffectiveRates:
         """2 × groups: the lower and the upper bounds that each leave `tail` beyond them."""
         ends = []
         for end, sizes in enumerate(self.sizes):
-            # Many light events can be worth few rows, for the noise in the heavy rows beside them.
+            # Whether events are few goes by how many were seen. The effective count can be small
+            # merely because heavy non-events are noisy.
             counts, is_few = (self.rates * sizes, sizes), self.seen[end] <= few + 0.5
             cautious, plain = (
                 cautious_bounds(*counts, tail, few),
@@ -173,10 +181,10 @@ class EffectiveRates:
 def _typical_weight(
     design: Design, question: Question, chosen: Bools, expected: Floats | None = None
 ) -> Floats:
-    """The mean weight behind a unit of each group's chosen cells: the sum of squares over the sum.
+    """The typical weight of each group's chosen rows: the sum of squared weights over their sum.
 
-    Where weights vary, a group with few rows there is drawn up towards the weight to be
-    `expected`, which by default is that of the chosen cells of all groups.
+    A group with few such rows may have only light ones by chance, so its figure is raised towards
+    `expected`. By default that is the typical weight of the chosen rows in all groups.
     """
     rows, mass, squares = map(design.by_cell, (design.rows, design.weights, design.squares))
     if expected is None:
@@ -189,7 +197,10 @@ def _typical_weight(
 
 
 def _share_left_to_chance(design: Design, members: Bools) -> float:
-    """Of the variance in the groups' totals, all together: a small group's own is too noisy."""
+    """The share of the variance in the groups' totals that the strata do not remove.
+
+    It is pooled over the groups, since a small group's own share is too noisy.
+    """
     left = np.trace(design.covariance(members.astype(np.float64)))
     whole = (design.by_cell(design.squares) @ members).sum()
     return float(np.clip(left / whole, 0.01, 1)) if whole else 1.0
@@ -223,8 +234,8 @@ def _with_few_clusters(
 def _relabelled(question: Question, mass: Floats, rates: Floats, typical: list[Floats]) -> Floats:
     """2 × groups: how far down and up a few rows with another label would take each rate.
 
-    A variance knows nothing of heavy rows that the sample happens to lack, such as the abuse
-    among the many unflagged rows of which a queue holds few.
+    A variance does not show heavy rows that the sample happened to miss. For example, a review
+    queue holds few of the many unflagged rows, and may miss the abuse among them.
     """
 
     def moved(cells: Bools, weight: Floats) -> Floats:
@@ -235,7 +246,7 @@ def _relabelled(question: Question, mass: Floats, rates: Floats, typical: list[F
     total = question.total(mass, among)
     events = rates * total
     lost, gained = moved(among & is_event, typical[0]), moved(among & ~is_event, typical[1])
-    if not question.label_admits:
+    if not question.conditions_on_label:
         return ratio(np.array([events - lost, events + gained]), total)
     joining, diluting = moved(~among & is_event, typical[0]), moved(~among & ~is_event, typical[1])
     low = np.fmin(ratio(events - lost, total - lost), ratio(events, total + diluting))

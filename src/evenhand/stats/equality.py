@@ -38,7 +38,7 @@ class Outcomes:
     events: Floats
     names: tuple[str, ...]
     effective: EffectiveRates | None = None
-    """Under a design, the same groups' rates and what they are worth."""
+    """Under a design, the same groups' rates and effective sample sizes."""
 
     @classmethod
     def of(cls, table: ContingencyTable, among: Bools, is_event: Bools, rate: str | int) -> Self:
@@ -93,8 +93,8 @@ class Outcomes:
 def contrast(outcomes: Outcomes, minority: Sequence[str]) -> Estimate | None:
     """The mean rate of the minority's groups less that of the others, with Newcombe's interval.
 
-    Each side counts as one sample, of the size that its rows' weights make it worth. A prior for
-    each group would instead add up, and drag a side of many small groups towards 50%.
+    Each side is treated as one sample of its effective size. A bootstrap would add a prior for
+    each group, and those would drag a side of many small groups towards 50%.
     """
     if not (sides := outcomes.sides(minority)):
         return None

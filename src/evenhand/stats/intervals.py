@@ -13,7 +13,7 @@ from evenhand.arrays import Floats
 
 ALPHA = 0.05
 POWER = 0.8
-"""The chance with which a number of rows that we ask for would show an effect."""
+"""When a report asks for more rows, the chance that they would show a real effect."""
 FEW_FOR_ONE_RATE = 3
 FEW_AMONG_MANY_RATES = 10
 _MOST_SKEW = 8**0.5
@@ -57,12 +57,12 @@ Z_95 = z_value(ALPHA / 2)
 
 
 def skewed_z(z: Floats, draws: Floats) -> Floats:
-    """How many standard errors above their mean the draws leave the tail that `z` does in a normal.
+    """The normal critical value `z`, corrected for the skew of the draws (Wilson and Hilferty).
 
-    From their skewness, by Wilson and Hilferty's cube, since so far out there are too few to count.
+    A quantile of the draws would not do, since too few of them lie so far out in the tail.
     """
     skew = np.nan_to_num(ratio(((draws - draws.mean(axis=0)) ** 3).mean(axis=0), draws.std(0) ** 3))
-    # The cube fails for extreme skews, so they stop at that of half a row, which is the prior's.
+    # The correction fails for extreme skews, so they are capped at that of the prior's half row.
     skew = np.where(np.abs(skew) < 1e-6, 1e-6, skew.clip(-_MOST_SKEW, _MOST_SKEW))
     return np.asarray(2 / skew * (np.maximum(1 + skew * z / 6 - skew**2 / 36, 0) ** 3 - 1))
 
@@ -156,7 +156,7 @@ class Resampling:
     """With folds, run `n` tests on fold `n % folds`. Without, each run has a split of its own."""
 
     def mean(self, by_run: Mapping[int, float], tail: float = ALPHA / 2) -> Estimate | None:
-        """More seeds on one split are not more splits, so each split's are averaged first."""
+        """Runs on the same split are not independent, so each split's runs are averaged first."""
         by_split: dict[int, list[float]] = defaultdict(list)
         for run, value in by_run.items():
             by_split[run % self.folds if self.folds else run].append(value)
