@@ -147,7 +147,8 @@ def character_ngrams(tokens: Sequence[str]) -> tuple[list[str], Ints, Ints]:
     The n-grams are in the order in which they first occur: by token, then length, then position.
     """
     strings, joined = _Strings.padded(tokens), _padded(tokens)
-    first_starts, lengths, owners, ngrams = [], [], [], []
+    first_starts: list[Ints] = []
+    lengths, owners, ngrams = [], [], []
     for length, keys, starts, numbers in strings.numbered(np.arange(len(joined))):
         if length >= SHORTEST:
             first = np.full(len(keys), len(joined))
