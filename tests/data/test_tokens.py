@@ -27,3 +27,10 @@ def test_only_spaces_lie_between_tokens(text):
     ends = [0, *(at for span in token_spans(text) for at in span), len(text)]
     assert ends == sorted(ends)
     assert not "".join(text[a:b] for a, b in zip(ends[::2], ends[1::2], strict=True)).strip()
+
+
+@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+@given(st.lists(st.sampled_from([*"aZ1_'*@#&;:/. \r\x1c你あ。「", "http://", "&#", "&amp;"])))
+def test_tokens_are_those_that_the_spans_mark(pieces):
+    text = "".join(pieces)
+    assert tokens(text) == [text[start:end] for start, end in token_spans(text)]

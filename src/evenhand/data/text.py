@@ -28,6 +28,13 @@ _TOKEN = regex.compile(
     """,
     regex.VERBOSE | regex.VERSION1,
 )
+# In a text of only these characters, each is a whole grapheme. The pattern above then comes down
+# to a simpler one, which `re` matches several times as fast.
+_HAN_AND_HIRAGANA = "\u4e00-\u9fff\u3041-\u3096"
+_SIMPLE_TEXT = re.compile(f"[ -~{_HAN_AND_HIRAGANA}、。“”《》「」【】—]*")
+_SIMPLE_TOKEN = re.compile(
+    rf"https?://\S+|&#?[\w{_HAN_AND_HIRAGANA}]+;|[@#]?\w+(?:['*]\w+)*|\S", re.ASCII
+)
 _LONGEST_REMEMBERED = 2000
 
 
@@ -39,9 +46,10 @@ def clean(text: str, cleaning: Cleaning) -> str:
 
 def clean_gently(text: str) -> str:
     """Undo HTML escapes and stylised letters, and make links and mentions anonymous."""
-    # An escape with thousands of digits is more than int() will read.
-    with suppress(ValueError):
-        text = html.unescape(text)
+    if "&" in text:
+        # An escape with thousands of digits is more than int() will read.
+        with suppress(ValueError):
+            text = html.unescape(text)
     text = unicodedata.normalize("NFKC", text).replace("’", "'")
     if "://" in text:
         text = _LINK.sub("http", text)
@@ -73,12 +81,9 @@ def token_spans(text: str) -> list[tuple[int, int]]:
 
 
 def tokens(text: str) -> list[str]:
-    return _TOKEN.findall(text)
-
-
-def tokens_of_word(word: str) -> list[str]:
-    """`tokens`, with a short cut for the commonest words, which are one token."""
-    return [word] if word.isascii() and word.isalnum() else _TOKEN.findall(word)
+    if text.isascii() and text.isalnum():
+        return [text]
+    return (_SIMPLE_TOKEN if _SIMPLE_TEXT.fullmatch(text) else _TOKEN).findall(text)
 
 
 def words_of(text: str) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.text import Cleaning, clean, tokens_of_word
+from evenhand.data.text import Cleaning, clean, tokens
 from evenhand.models.ngram_index import (
     UNKNOWN,
     CharacterTrie,
@@ -31,7 +31,7 @@ from evenhand.models.ngram_index import (
 
 # A large batch shares more of its words, and a small part of it fits in the processor's cache.
 _CHARACTERS_IN_BATCH = 4_000_000
-_TOKENS_IN_PART = 30_000
+_TOKENS_IN_PART = 15_000
 _THREADS = min(os.cpu_count() or 1, 4)
 
 
@@ -91,7 +91,7 @@ class Ngrams:
 
     def counts(self, texts: Sequence[str]) -> Counts:
         batch = _Tokenised.of(texts, self.cleaning)
-        return self._counter(batch.tokens)(batch)
+        return self._counter(batch.distinct)(batch)
 
     def weigh(self, counts: Counts) -> sparse.csr_array:
         """The TF-IDF features: those of the words, and then those of the characters."""
@@ -114,9 +114,10 @@ class Ngrams:
     def count_unreadable(self, texts: Sequence[str]) -> int:
         """How many of the texts have no word that is in the vocabulary."""
         plain_words, vocabulary = self._plain_words, self.words.vocabulary.keys()
+        # Nearly every text has a known word among its first few, which settles it uncleaned.
         doubtful = (text for text in texts if plain_words.isdisjoint(text.split(" ", 8)))
         return sum(
-            all(vocabulary.isdisjoint(tokens_of_word(word)) for word in _words(text, self.cleaning))
+            all(vocabulary.isdisjoint(tokens(word)) for word in _words(text, self.cleaning))
             for text in doubtful
         )
 
@@ -124,7 +125,7 @@ class Ngrams:
         self, texts: Sequence[str], rows: slice, function: Callable[[slice, Counts], Floats]
     ) -> Floats:
         batch = _Tokenised.of(texts[rows], self.cleaning)
-        count_in = self._counter(batch.tokens)
+        count_in = self._counter(batch.distinct)
 
         def apply_to(part: slice) -> Floats:
             among_all = slice(rows.start + part.start, rows.start + part.stop)
@@ -137,11 +138,11 @@ class Ngrams:
         with ThreadPoolExecutor(_THREADS) as pool:
             return np.concatenate(list(pool.map(apply_to, parts)))
 
-    def _counter(self, tokens: list[str]) -> Callable[["_Tokenised"], Counts]:
+    def _counter(self, distinct: list[str]) -> Callable[["_Tokenised"], Counts]:
         """Look the tokens up once, and return a function that counts in any texts made of them."""
-        word_columns, pairs = columns_of(tokens, self.words.vocabulary), self._pairs
-        shape = len(tokens), len(self.characters.idf)
-        by_token = _count_matrix(*self._trie.find(tokens), shape)
+        word_columns, pairs = columns_of(distinct, self.words.vocabulary), self._pairs
+        shape = len(distinct), len(self.characters.idf)
+        by_token = _count_matrix(*self._trie.find(distinct), shape)
 
         def count_in(texts: _Tokenised) -> Counts:
             singles, firsts = word_columns[texts.ids], texts.pair_starts
@@ -177,7 +178,7 @@ class Ngrams:
 class _Tokenised:
     """Texts as a run of ids, which index their distinct tokens."""
 
-    tokens: list[str]
+    distinct: list[str]
     ids: NDArray[np.int32]
     offsets: NDArray[np.int32]
     """Where each text starts among the ids and, last, where they end."""
@@ -185,16 +186,16 @@ class _Tokenised:
     @classmethod
     def of(cls, texts: Sequence[str], cleaning: Cleaning) -> Self:
         word_id: Vocabulary = defaultdict(count().__next__)
-        said: list[int] = []
+        word_ids: list[int] = []
         ends = [0]
         for text in texts:
-            said += map(word_id.__getitem__, _words(text, cleaning))
-            ends.append(len(said))
-        spellings = list(map(tokens_of_word, word_id))
+            word_ids += map(word_id.__getitem__, _words(text, cleaning))
+            ends.append(len(word_ids))
+        spellings = list(map(tokens, word_id))
         token_id: Vocabulary = defaultdict(count().__next__)
         spelled = np.fromiter(map(token_id.__getitem__, chain.from_iterable(spellings)), np.int32)
-        # Each word that was said is replaced by its run of tokens in `spelled`.
-        sizes, words = lengths_of(spellings), np.fromiter(said, np.int64, len(said))
+        # Replace each word of the texts by its run of tokens in `spelled`.
+        sizes, words = lengths_of(spellings), np.fromiter(word_ids, np.int64, len(word_ids))
         offsets = np.append(0, sizes[words].cumsum())
         shifts = sizes.cumsum()[words] - offsets[1:]
         ids = spelled[np.arange(offsets[-1]) + shifts.repeat(sizes[words])]
@@ -219,25 +220,25 @@ class _Tokenised:
 
     def token_counts(self) -> sparse.csr_array:
         arrays = np.ones(len(self.ids), np.int32), self.ids.copy(), self.offsets.copy()
-        counts = sparse.csr_array(arrays, shape=(len(self), len(self.tokens)))
+        counts = sparse.csr_array(arrays, shape=(len(self), len(self.distinct)))
         counts.sum_duplicates()
         return counts
 
     def all_words(self) -> tuple[list[str], sparse.csr_array]:
         """Every word and pair of words that occurs, and how often it does in each text."""
-        firsts, tokens = self.pair_starts, self.tokens
-        keys = self.ids[firsts].astype(np.int64) * len(tokens) + self.ids[firsts + 1]
+        firsts, distinct = self.pair_starts, self.distinct
+        keys = self.ids[firsts].astype(np.int64) * len(distinct) + self.ids[firsts + 1]
         pairs, pair_ids = np.unique(keys, return_inverse=True)
-        halves = (ids.tolist() for ids in np.divmod(pairs, max(len(tokens), 1)))
-        terms = tokens + [f"{tokens[a]} {tokens[b]}" for a, b in zip(*halves, strict=True)]
+        halves = (ids.tolist() for ids in np.divmod(pairs, max(len(distinct), 1)))
+        terms = distinct + [f"{distinct[a]} {distinct[b]}" for a, b in zip(*halves, strict=True)]
         rows = np.concatenate([self.rows, self.rows[firsts]])
-        columns = np.concatenate([self.ids, len(tokens) + pair_ids])
+        columns = np.concatenate([self.ids, len(distinct) + pair_ids])
         return terms, _count_matrix(rows, columns, (len(self), len(terms)))
 
     def all_characters(self) -> tuple[list[str], sparse.csr_array]:
         """Every character n-gram that occurs, and how often it does in each text."""
-        terms, owners, columns = character_ngrams(self.tokens)
-        by_token = _count_matrix(owners, columns, (len(self.tokens), len(terms)))
+        terms, owners, columns = character_ngrams(self.distinct)
+        by_token = _count_matrix(owners, columns, (len(self.distinct), len(terms)))
         return terms, self.token_counts() @ by_token
 
 
