@@ -1,17 +1,27 @@
 # Each target does its own set-up, in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# Python compiles only the modules that are imported, which is far quicker than letting pip
+# compile them all, provided that it may keep the result.
+unexport PYTHONDONTWRITEBYTECODE
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
+INSTALL := $(BIN)/python $(PIP_INSTALL) -c constraints.txt
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+# Merely collecting these imports torch.
+NEURAL_TESTS := tests/papers tests/models/neural
 NEWEST := .venv/newest
 NEWEST_TESTS := tests/api tests/methods tests/repair/test_scores.py tests/models --ignore tests/models/neural
 
-.PHONY: demo test test-newest lint docs
+.PHONY: demo test test-quick test-newest lint docs
 
 demo: .venv/core-installed
 	$(BIN)/evenhand demo --out evenhand-demo
 
 test: .venv/dev-installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+	$(PYTEST)
+
+test-quick: .venv/dev-installed
+	$(PYTEST) -m 'not slow' $(addprefix --ignore ,$(NEURAL_TESTS))
 
 # The core, without torch, on the newest Python and the newest releases that pyproject.toml allows.
 # Python comes from conda-forge. Without micromamba, pass PYTHON= with the newest that you have.
@@ -20,8 +30,8 @@ test-newest:
 	if command -v micromamba >/dev/null; \
 	then micromamba create --quiet --yes --prefix "$(CURDIR)/$(NEWEST)" -c conda-forge python pip; \
 	else $(PYTHON) -m venv $(NEWEST); fi
-	$(NEWEST)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
-		--only-binary :all: -e . fairlearn hypothesis numpydoc pandas pyarrow pytest
+	$(NEWEST)/bin/python $(PIP_INSTALL) --only-binary :all: \
+		-e . fairlearn hypothesis numpydoc pandas pyarrow pytest
 	$(NEWEST)/bin/python --version
 	OMP_NUM_THREADS=1 $(NEWEST)/bin/python -m pytest --quiet $(NEWEST_TESTS) \
 		-W error -W 'ignore:The baseline was kept:UserWarning'

@@ -34,12 +34,12 @@ class Ended:
 
 @pytest.fixture
 def evenhand(capsys, tmp_path, monkeypatch):
-    """Run a command in this process, from an empty working folder."""
+    """Run a command in this process, from an empty working folder. `status` may list several."""
     monkeypatch.chdir(tmp_path)
 
     def call(*arguments, status=0):
         ended = Ended(run([str(each) for each in arguments]), *capsys.readouterr())
-        assert ended.status == status, ended.err
+        assert ended.status in (status if isinstance(status, tuple) else [status]), ended.err
         return ended
 
     return call
