@@ -15,9 +15,9 @@ from tables import Run, measured, resumed, table
 from evenhand.methods.auto.method import Auto
 from evenhand.methods.controls import matching_threshold
 from evenhand.models.linear import LinearTrainer
+from evenhand.scan.experiment import ExperimentData
 from evenhand.stats.harm import Limits
 from evenhand.workflows.debias.run import fit_baseline
-from evenhand.workflows.experiment import ExperimentData
 
 _LONG = 200
 

@@ -6,7 +6,7 @@ Run: python benchmarks/decoding_speed.py [--model distilgpt2] [--prompts 64]
 import argparse
 import time
 
-from evenhand.data.source import DataSource
+from evenhand.data.spec import DataSpec
 from evenhand.models.neural.hub import quiet
 from evenhand.papers.generation.language_model import MAX_TOKENS, LanguageModel, continue_prompts
 from evenhand.papers.generation.prompts import PromptColumns
@@ -29,7 +29,7 @@ def main() -> None:
     options = parser.parse_args()
     model = LanguageModel.load(options.model)
     prompts = (
-        PromptColumns().read(DataSource("dataset:bold"))[0].sample(options.prompts, seed=0).prompts
+        PromptColumns().read(DataSpec.at("dataset:bold"))[0].sample(options.prompts, seed=0).prompts
     )
     with quiet():
         one_at_a_time(model, prompts[:1])

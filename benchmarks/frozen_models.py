@@ -9,16 +9,14 @@ from studies import experiment_of
 
 from evenhand.arrays import Floats
 from evenhand.data.dataset import Dataset
-from evenhand.data.groups.grouping import Grouping
-from evenhand.data.source import DataSource
+from evenhand.data.spec import DataSpec
 from evenhand.data.splits import assign_splits, splits_of, train_and_validation
 from evenhand.io.table import as_column
 from evenhand.models.linear import LinearTrainer
 from evenhand.models.references import ModelReference, make_trainer
 from evenhand.models.store import save_model
+from evenhand.scan.experiment import ExperimentData, read_experiment
 from evenhand.stats.harm import Limits
-from evenhand.workflows.experiment import ExperimentData, read_experiment
-from evenhand.workflows.inputs import Columns
 from evenhand.workflows.repair.run import Settings
 
 CASES = ("hateval", "hateval-2000", "civilcomments", "cold", "last-layer")
@@ -58,8 +56,8 @@ def case_of(name: str, folder: Path) -> Case:
     """`folder` keeps the small BERT, once it is trained."""
     if name == "cold":
         path = Path(os.environ.get("EVENHAND_DATA", ".")) / "cold" / "COLDataset" / "train.csv"
-        columns = Columns("TEXT", grouping=Grouping(("topic",)))
-        old, experiment = _halves(read_experiment(DataSource(path), columns))
+        spec = DataSpec.at(path, texts="TEXT", groups="topic")
+        old, experiment = _halves(read_experiment(spec))
         model = LinearTrainer().fit(old, old, 0)
         return Case(experiment, model.scores(model.predict_proba(experiment.data.texts)))
     if name == "last-layer":

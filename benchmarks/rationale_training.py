@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from evenhand.data.dataset import Dataset
+from evenhand.data.spec import DataSpec
 from evenhand.models.neural.lstm_model import LstmTrainer
 from evenhand.models.neural.training import shuffled_batches
 from evenhand.models.neural.vocabulary import WordReader
@@ -22,7 +23,7 @@ from evenhand.papers.rationales.datasets import read_bios
 from evenhand.papers.rationales.gates import Constraint
 from evenhand.papers.rationales.model import RationaleModel, RationaleNetwork, train_task_model
 from evenhand.papers.rationales.selection import RankController
-from evenhand.workflows.inputs import Columns
+from evenhand.scan.experiment import read_dataset
 
 TARGET = 2.0
 PLAN = TaskPlan(selection=0.7, context=True, pace="quick", gamma=0.1)
@@ -78,7 +79,7 @@ def main() -> None:
     for name, default in {"rows": 2000, "epochs": 2, "dim": 64, "hidden": 32}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
-    data = Columns().dataset(read_bios(options.bios))
+    _, data = read_dataset(DataSpec.at(read_bios(options.bios)))
     train = data.take(np.random.default_rng(0).permutation(len(data))[: options.rows])
     trainer = LstmTrainer(
         dim=options.dim, hidden=options.hidden, epochs=options.epochs, min_steps=1, device="cpu"

@@ -6,11 +6,9 @@ from pathlib import Path
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 
-from evenhand.data.groups.grouping import Grouping
-from evenhand.data.source import DataSource
+from evenhand.data.spec import DataSpec
 from evenhand.models.linear import logistic_regression
-from evenhand.workflows.experiment import ExperimentData, read_experiment
-from evenhand.workflows.inputs import Columns
+from evenhand.scan.experiment import ExperimentData, read_experiment
 
 DATASETS = ("davidson", "hateval", "civilcomments")
 _IDENTITIES = ("black", "white", "LGBTQ", "muslim", "other_religions")
@@ -27,9 +25,9 @@ def plain_pipeline() -> Pipeline:
 
 def experiment_of(name: str) -> ExperimentData:
     if name != "civilcomments":
-        columns = Columns(grouping=Grouping(infer="dialect"), minority=("aae", "hispanic"))
-        return read_experiment(DataSource(f"dataset:{name}"), columns)
+        spec = DataSpec.at(f"dataset:{name}", infer="dialect", minority=("aae", "hispanic"))
+        return read_experiment(spec)
     path = Path(os.environ.get("EVENHAND_DATA", ".")) / "civilcomments" / "civilcomments.csv"
     return read_experiment(
-        DataSource(path), Columns("comment_text", "toxic", grouping=Grouping(members=_IDENTITIES))
+        DataSpec.at(path, texts="comment_text", labels="toxic", members=_IDENTITIES)
     )

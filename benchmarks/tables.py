@@ -12,11 +12,11 @@ from evenhand.arrays import Ints
 from evenhand.data.dataset import Dataset
 from evenhand.data.predictions import Predictions
 from evenhand.io.files import write_json
+from evenhand.scan.experiment import ExperimentData
 from evenhand.stats.counts import UNGROUPED
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
 from evenhand.stats.verdict import judge
-from evenhand.workflows.experiment import ExperimentData
 
 Run = dict[str, dict[str, Any]]
 

@@ -35,9 +35,14 @@ def option(flag: str, value: object = None) -> str:
     return _spelled(flag, value, _caller.get())
 
 
+def keyword_for(flag: str) -> str:
+    """Give "y_true" for "--label", in a function that calls it so."""
+    return option(flag).removesuffix("=")
+
+
 def one_of(*flags: str) -> str:
     """Give "--group COLUMN or --infer KIND" for those, or "groups or infer" in Python."""
-    *others, last = (option(flag).removesuffix("=") for flag in flags)
+    *others, last = map(keyword_for, flags)
     return f"{', '.join(others)} or {last}"
 
 

@@ -53,7 +53,7 @@ def test_columns_of_the_same_names_are_kept_and_the_next_command_avoids_them(eve
     log.with_columns(Weight=pl.lit("heavy")).write_csv("log.csv")
     ended = evenhand(*SAMPLE, "--threshold=0.3", "--seed=4", "--out=to label.csv")
     assert set(pl.read_csv("to label.csv")["Weight"]) == {"heavy"}
-    expected = "--score score --threshold 0.3 --group town --weight evenhand_weight"
+    expected = "--group town --score score --threshold 0.3 --weight evenhand_weight"
     assert ended.err.endswith(f"evenhand audit 'to label.csv' {expected} --strata stratum\n")
 
 

@@ -2,14 +2,14 @@ import csv
 
 import pytest
 
-from evenhand.data.source import DataSource
+from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError
 
 
 def test_unknown_dataset_lists_the_known_ones():
     bold = "bold, bold-gender, bold-politics, bold-profession, bold-religion"
     with pytest.raises(InputError, match=f"{bold}, davidson, hatecheck, hateval, olid"):
-        DataSource("dataset:nope").whole()
+        DataSpec.at("dataset:nope").whole()
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ def test_unknown_dataset_lists_the_known_ones():
     [("davidson", 24_783), ("HateCheck", 3_728), ("hateval", 12_970), ("olid", 14_100)],
 )
 def test_dataset_has_its_published_size_and_binary_labels(real_data, name, rows):
-    table = DataSource(f"dataset:{name}").whole()
+    table = DataSpec.at(f"dataset:{name}").whole()
     assert len(table) == table.frame["text"].count() == rows
     assert set(table.frame["label"]) == {0, 1}
 
@@ -25,4 +25,4 @@ def test_dataset_has_its_published_size_and_binary_labels(real_data, name, rows)
 def test_davidson_counts_hate_and_offence_as_toxic(real_data):
     with (real_data / "davidson/data/labeled_data.csv").open(newline="", encoding="utf-8") as file:
         rows = [(row["tweet"], int(row["class"] in "01")) for row in csv.DictReader(file)]
-    assert DataSource("dataset:davidson").whole().frame["text", "label"].rows() == rows
+    assert DataSpec.at("dataset:davidson").whole().frame["text", "label"].rows() == rows

@@ -9,9 +9,10 @@ from reports.markup import parse
 from stand_ins import StandIn
 
 import evenhand
+from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError
 from evenhand.models.references import ModelReference
-from evenhand.workflows.policies import Output, policy_sources
+from evenhand.scan.classifiers import classifiers_of
 
 NAMES = ("hate", "spam", "threat")
 POLICIES = {"hate": "hate_score", "spam": "spam_score@0.7", "threat": "threat_score"}
@@ -100,8 +101,8 @@ def test_a_model_is_asked_once_for_all_its_categories(log, audited):
 
 
 def test_categories_still_share_their_model_in_a_worker():
-    outputs = [Output("a"), Output("b")]
-    sources = policy_sources(outputs, "text", ModelReference("python:any:model"), None)
+    spec = DataSpec.at("log.csv", policies=["hate=a", "spam=b"])
+    sources = classifiers_of(spec, ModelReference("python:any:model"), None)
     first, second = pickle.loads(pickle.dumps(sources))
     assert first.handle.shared is second.handle.shared
 

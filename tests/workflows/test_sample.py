@@ -222,7 +222,7 @@ def test_what_would_waste_the_labels_is_pointed_out(change, note):
         ({"groups": "id"}, "would make 4,000 groups"),
         ({"scores": None}, "exactly one of y_pred, scores or model"),
         ({"y_pred": "score"}, "is a score, not a label"),
-        ({"y_pred": "pred", "threshold": 0.2}, "threshold= goes with scores or model"),
+        ({"y_pred": "pred", "threshold": 0.2}, "threshold= cuts scores"),
         ({"data": LOG.head(0)}, "no rows"),
         ({"data": LOG.with_columns(score=None)}, r"score\[0\] has no score"),
         ({"out": "sample.txt"}, "Cannot tell which format"),

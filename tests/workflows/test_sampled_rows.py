@@ -9,10 +9,9 @@ from stats.designs import BINARY
 
 import evenhand as package
 from evenhand import InputError
-from evenhand.data.design import DesignColumns, stand_in_factors, strata_of_log
+from evenhand.data.design import stand_in_factors, strata_of_log
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
-from evenhand.io.table import table_in_memory
 
 
 def cells(*rows):
@@ -106,11 +105,6 @@ def test_blank_labels_reweight_their_stratum():
     found = package.audit(data=LOG, **TOWNS, strata="pred")
     assert found.overall.fpr.value == pytest.approx(40 / 910)
     assert has(found.warnings, "no label in 1,620 rows")
-    design = DesignColumns(strata="pred").of_table(
-        table_in_memory(LOG), LOG["label"].is_not_null().to_numpy()
-    )
-    assert design.weights[[0, 100]].tolist() == [1, 10]
-    assert has(design.warnings, "no label in 1,620 rows")
 
 
 def test_a_stratum_without_labels_is_not_dropped_in_silence():
@@ -148,13 +142,13 @@ def test_a_weight_that_dominates_is_named_and_all_zero_is_refused():
         package.audit(data=rows, **TOWNS, weights=weights * 0)
 
 
-def test_a_cluster_is_the_same_however_a_file_spells_it():
-    def clusters(values):
-        table = table_in_memory(pl.DataFrame({"author": values}))
-        return DesignColumns(cluster="author").of_table(table).clusters.tolist()
-
-    assert clusters([7, 8]) == clusters([7.0, 8.0]) == clusters([" 7", "8.0", "ann"])[:2]
-    assert len(set(clusters(["ann", "ann", "bo", None, ""]))) == 4
+@pytest.mark.parametrize(
+    ("authors", "clusters"),
+    [([7, 8, 7], 2), ([7.0, 8.0, 7.0], 2), ([" 7", "7.0", "ann"], 2), (["ann", None, ""], 3)],
+)
+def test_a_cluster_is_the_same_however_a_file_spells_it(authors, clusters):
+    found = package.audit([0, 1, 0], [0, 1, 1], ["a", "a", "b"], clusters=authors)
+    assert found.design.clusters == clusters
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
-"""The sources of Predictions: a column of decisions, a column of scores, or a model.
+"""Classifier: whatever gives each row a decision. A column of decisions or scores, or a model.
 
-A source works in two steps, so that a large file never has to be held. `outputs` reads or
+A classifier works in two steps, so that a large file never has to be held. `outputs` reads or
 computes its decisions for one chunk. Once identical rows have been merged across all the chunks,
 `predictions` puts those decisions in the terms of the data's labels.
 """
@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Protocol
 
 import numpy as np
@@ -21,6 +22,7 @@ from evenhand.classifiers.external import ScoringFunction
 from evenhand.classifiers.model import (
     Model,
     OwnRuleModel,
+    classify,
     flagged_scores,
     reading_warnings,
     training_row_warnings,
@@ -38,7 +40,7 @@ Scorer = Callable[[list[str]], Floats]
 
 @dataclass(frozen=True)
 class Outputs:
-    """What a source gives for the rows of one chunk."""
+    """What a classifier gives for the rows of one chunk."""
 
     decisions: pl.Series
     scores: pl.Series | None = None
@@ -89,10 +91,14 @@ class Classifier(ABC):
     @abstractmethod
     def predictions(self, rows: MergedRows) -> Predictions: ...
 
+    def unlabelled_outputs(self, chunk: Table) -> Outputs:
+        """For a log without labels. Decisions are true for flagged, or are the log's own."""
+        return self.outputs(chunk)
+
     def prepared(
         self, read_labels: Callable[[], Column], positive: Sequence[object]
     ) -> "Classifier":
-        """The source, ready for `outputs`. Reading the labels costs a pass over the data."""
+        """The classifier, ready for `outputs`. Reading the labels costs a pass over the data."""
         return self
 
     def check(self, decisions: Column, labels: Column) -> None:
@@ -115,7 +121,7 @@ class Classifier(ABC):
         return None
 
     def announce(self, chunks: Iterable[Table]) -> None:
-        """Say how many texts will go to a hosted model. Any other source leaves `chunks` unread."""
+        """Say how many texts will go to a hosted model. For any other, `chunks` stays unread."""
         if remote := self.remote:
             remote.announce(text for chunk in chunks for text in self._texts(chunk))
 
@@ -309,6 +315,32 @@ class ModelClassifier(Classifier):
             "row",
         )
         return Outputs(pl.Series(decisions), pl.Series(scores), [*warnings, *overruled])
+
+    def unlabelled_outputs(self, chunk: Table) -> Outputs:
+        """With no labels to match the model's classes to, it must say which are flagged."""
+        model, texts = self.model_for(chunk), self._texts(chunk)
+        if not model.scheme.positive:
+            raise InputError(
+                f"The model's classes are {listing(model.classes)}. Say which of them mean "
+                f"flagged, with {option('--model-positive')}."
+            )
+        has_answer = np.array([reason is None for reason in model.unanswered(texts)])
+        texts = list(compress(texts, has_answer))
+        probabilities, decisions = classify(model, texts)
+        flags, scores = np.zeros(len(chunk), dtype=bool), np.zeros(len(chunk))
+        scores[has_answer], flags[has_answer] = (
+            model.scores(probabilities),
+            model.scheme.flagged[decisions],
+        )
+        if self.threshold is not None:
+            flags = is_flagged(scores, self.threshold) & has_answer
+        note = (
+            "The model gave no answer for {}. Here they count as unflagged, so they keep a chance."
+        )
+        notes = note_if_any(note, len(chunk) - len(texts), "row")
+        return Outputs(
+            pl.Series(flags), pl.Series(scores), [*reading_warnings(model, texts), *notes]
+        )
 
     def predictions(self, rows: MergedRows) -> Predictions:
         match, decisions = self.match, rows.decisions.values.to_numpy()

@@ -4,8 +4,9 @@ They import what they need as they run, so that the help starts without the nume
 """
 
 import os
+import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,20 +15,23 @@ import click
 
 import evenhand
 from evenhand import progress
-from evenhand.cli import options as o
-from evenhand.cli.console import report, say, show, warn
-from evenhand.cli.options import Argument, Option, command
+from evenhand.cli.console import report, say, show, warn, write_reports
+from evenhand.cli.options import command, typed_options
+from evenhand.data.spec import TEXT
 from evenhand.errors import InputError
 from evenhand.extras import require_extra
 from evenhand.io.files import refuse_overwriting
 from evenhand.report.text import printable
+from evenhand.workflows import options as o
 
 TOKEN = "EVENHAND_TOKEN"
-_BASE_SCORES = "For a model that was repaired from scores: the frozen model's score."
+GATE_FAILED = 1
+# The log's encoding and delimiter are not the sample's, and --positive names a label in an audit.
+_NOT_FOR_THE_AUDIT = ("data", "size", "out", "favour", "seed", "positive", "encoding", "delimiter")
 
 
-@command(Option("--out", "DIR", "The folder to write.", type=Path, default="evenhand-demo"))
-def demo(out: Path) -> None:
+@command(o.DEMO)
+def demo(out: Path, config: None) -> None:
     """Audit, repair and gate a classifier of a synthetic forum, offline and in seconds."""
     from rich.text import Text
 
@@ -51,83 +55,75 @@ def demo(out: Path) -> None:
     say(f"The report is {out / 'report.html'}.")
 
 
-@command(
-    o.DATA,
-    o.OUT_FOLDER,
-    Option("--score scores", "COL", "Repair this column of scores, or of decisions."),
-    Option("--model", "REF", f"Repair a model. {o.REF_HELP}"),
-    Option(
-        "--threshold",
-        "X",
-        "Where you cut its scores now. By default a model's own rule, or 0.5.",
-        type=float,
-    ),
-    Option(
-        "--features",
-        "ngrams|hf:NAME",
-        "What the correction reads. `hf:NAME` adds an encoder's embeddings to the n-grams. By "
-        "default n-grams, or an `hf:` classifier's own last layer.",
-    ),
-    *o.EXTERNAL_MODEL,
-    *o.HOSTED,
-    *o.GROUPING,
-    o.TEXT,
-    *o.label_options("labels"),
-    Option("--folds", "K", "Judge on every row in turn. By default 5.", o.SPLIT, type=int),
-    Option("--test", "FILE", "Judge on this file, and not in folds.", o.SPLIT),
-    o.SPLIT_BY,
-    o.SEED,
-    *o.DESIGN,
-    *o.BUDGETS,
-    *o.READING,
-)
+@command(o.SAMPLE)
+def sample(out: Path, **arguments: Any) -> None:
+    """Pick the rows of an unlabelled log that are worth labelling."""
+    result = evenhand.sample(out=out, **arguments)
+    report(result)
+    weight, stratum = result.columns
+    audit = ["evenhand", "audit", str(out), *_flags_for_the_audit(), "--weight", weight]
+    say(f'Label the rows of {out} from the top down, in a column "label". Then run:')
+    say(f"  {shlex.join([*audit, '--strata', stratum])}")
+
+
+def _flags_for_the_audit() -> Iterator[str]:
+    """Those that name the classifier and the groups, as `sample` was given them."""
+    for keyword, value in typed_options().items():
+        option = o.SAMPLE.options[keyword]
+        if keyword in _NOT_FOR_THE_AUDIT or value is False:
+            continue
+        values = [",".join(value)] if option.has_commas else value if option.repeats else [value]
+        for each in values:
+            yield from [option.flag] if each is True else [option.flag, str(each)]
+
+
+@command(o.AUDIT)
+def audit(json: Path | None, html: Path | None, **arguments: Any) -> None:
+    """Measure how a classifier treats each group, and look for the causes."""
+    from evenhand.data.arguments import refuse_clobbering
+
+    if html:
+        arguments["texts"] = arguments["texts"] or TEXT
+    elif not (arguments["why"] or arguments["model"] or arguments["infer"]):
+        # Nothing would show the texts, so they need not be read.
+        arguments["texts"] = None
+    refuse_clobbering([json, html], arguments["data"], arguments["terms"], arguments["model"])
+    report(evenhand.audit(**arguments), json, html)
+
+
+@command(o.GATE)
+def gate(json: Path | None, html: Path | None, **arguments: Any) -> None:
+    """Exit with 1 if a new model is worse than the old beyond noise. Prints Markdown."""
+    from evenhand.data.arguments import refuse_clobbering
+
+    inputs = (arguments[name] for name in ("data", "terms", "before_model", "after_model"))
+    refuse_clobbering([json, html], *inputs)
+    result = evenhand.gate(**arguments)
+    write_reports(result, json, html)
+    print(result, end="")
+    if result.passed is False:
+        raise click.exceptions.Exit(GATE_FAILED)
+
+
+@command(o.REPAIR)
 def repair(out: Path, **arguments: Any) -> None:
     """Correct the model that you have, without retraining it, and judge the result."""
     report(evenhand.repair(out=out, **arguments))
     say(f"The report is {out / 'report.html'}, and the model is in {out / 'model'}.")
 
 
-@command(
-    o.DATA,
-    o.OUT_FOLDER,
-    Option("--method", "SPEC", "A method, then any `,key=value`.", default="auto"),
-    o.MODEL_SPEC,
-    Option("--features", "hf:NAME", "Add this encoder's embeddings to the linear model."),
-    o.BUDGET,
-    *o.TRAINING_DATA,
-    Option("--folds", "K", "Judge on every row in turn, then train on all.", o.SPLIT, type=int),
-    *o.DESIGN,
-    *o.BUDGETS,
-)
+@command(o.DEBIAS)
 def debias(out: Path, **arguments: Any) -> None:
     """Train a baseline and a debiased model, and judge the two on held-out rows."""
     report(evenhand.debias(out=out, **arguments))
     say(f"The report is {out / 'report.html'}, and the model is in {out / 'model'}.")
 
 
-@command(
-    Argument("words", "DATA", o.DATA_HELP, nargs=-1, required=True),
-    o.OUT_RESUMED,
-    Option(
-        "--method methods",
-        "SPEC...",
-        "The methods. Controls are added.",
-        multiple=True,
-        required=True,
-    ),
-    o.MODEL_SPEC,
-    o.BUDGET,
-    o.RUNS,
-    *o.POOLING,
-    o.JOBS,
-    o.RAY,
-    *o.TRAINING_DATA,
-    *o.BUDGETS,
-)
-def compare(words: Sequence[str], methods: Sequence[str], out: Path, **arguments: Any) -> None:
+@command(o.COMPARE)
+def compare(data: Sequence[str], methods: Sequence[str], out: Path, **arguments: Any) -> None:
     """Compare methods over several splits, beside the controls."""
-    data, more_methods = _data_and_methods(words)
-    report(evenhand.compare(data=data, methods=[*methods, *more_methods], out=out, **arguments))
+    rows, more_methods = _data_and_methods(data)
+    report(evenhand.compare(data=rows, methods=[*methods, *more_methods], out=out, **arguments))
     say(f"The report is {out / 'report.html'}, and each run is a row of {out / 'results.csv'}.")
 
 
@@ -140,38 +136,17 @@ def _data_and_methods(words: Sequence[str]) -> tuple[str, list[str]]:
     if others:
         data = max(others, key=lambda word: word.startswith("dataset:") or Path(word).exists())
         return data, [word for word in words if word != data]
-    raise InputError(f"DATA is missing. Pass {o.DATA_HELP[0].lower()}{o.DATA_HELP[1:]}")
+    raise InputError(f"DATA is missing. {o.COMPARE.python['data'].help}")
 
 
-@command(
-    o.REF,
-    o.DATA,
-    o.OUT_FILE,
-    Option("--score scores", "COL", _BASE_SCORES),
-    *o.EXTERNAL_MODEL,
-    *o.HOSTED,
-    o.RAY,
-    o.TEXT,
-    *o.READING,
-)
+@command(o.PREDICT)
 def predict(**arguments: Any) -> None:
     """Write the data back with a model's prediction and score."""
     report(evenhand.predict(**arguments))
 
 
-@command(
-    o.REF,
-    Argument("text", "TEXT", "The text, or `-` to read stdin."),
-    o.JSON,
-    o.HTML,
-    Option("--terms", "FILE", "Your own list of sensitive words.", type=Path),
-    Option("--score", "X", _BASE_SCORES, type=float),
-    *o.EXTERNAL_MODEL,
-    *o.HOSTED,
-)
-def explain(
-    text: str, json: Path | None, html: Path | None, model_positive: Sequence[str], **arguments: Any
-) -> None:
+@command(o.EXPLAIN)
+def explain(text: str, json: Path | None, html: Path | None, **arguments: Any) -> None:
     """Show the words that a model's decision used, and which of them are sensitive."""
     from evenhand.io.text import decode
 
@@ -179,45 +154,36 @@ def explain(
     if text == "-":
         text, warnings = decode(sys.stdin.buffer.read(), "The input")
         warn(warnings)
-    report(evenhand.explain(text=text, positive=model_positive, **arguments), json, html)
+    report(evenhand.explain(text=text, **arguments), json, html)
 
 
-@command(o.DATA, o.OUT_FILE, *o.GROUPING, o.TEXT, *o.READING)
+@command(o.GROUPS)
 def groups(**arguments: Any) -> None:
     """Write the data back with each row's group."""
     report(evenhand.assign_groups(**arguments))
 
 
-@command(
-    o.REF,
-    Option("--host", "ADDRESS", "The address to listen on.", default="127.0.0.1"),
-    Option("--port", "N", "0 takes any free one.", type=click.IntRange(0, 65535), default=8000),
-    Option(
-        "--stuck-after",
-        "SECONDS",
-        "/health fails while a model call has run longer than this.",
-        type=click.FloatRange(0, min_open=True),
-        default=30,
-    ),
-    *o.EXTERNAL_MODEL,
-    *o.HOSTED,
-)
+@command(o.SERVE)
 def serve(
     model: str,
     host: str,
     port: int,
     stuck_after: float,
-    model_positive: Sequence[str],
+    config: None,
     **loading: Any,
 ) -> None:
     """Serve a model over HTTP. Set EVENHAND_TOKEN to require a bearer token."""
+    if not 0 <= port <= 65535:
+        raise InputError(f"--port is {port}. Pass a number from 0 to 65535.")
+    if not stuck_after > 0:
+        raise InputError(f"--stuck-after is {stuck_after}. Pass a number of seconds above 0.")
     require_extra("evenhand serve", "serve", ["fastapi", "uvicorn"])
     from evenhand.serve.app import address_of, create_app, is_private, listen, run_server
 
     token = os.environ[TOKEN].strip() if TOKEN in os.environ else None
     if token == "":
         raise InputError(f"{TOKEN} is set but empty. Give it a secret, or unset it.")
-    app = create_app(evenhand.load(model, positive=model_positive, **loading), token, stuck_after)
+    app = create_app(evenhand.load(model, **loading), token, stuck_after)
     with listen(host, port) as opened:
         if not (token or is_private(opened)):
             warn([f"Anyone who can reach this machine can use the model. Set {TOKEN}."])

@@ -86,19 +86,20 @@ def show(view: "RenderableType") -> None:
 
 def report(result: Any, json: Path | None = None, html: Path | None = None) -> None:
     """Write the files that were asked for, and then show the result of a public function."""
-    if json:
-        write_report(json, result.to_dict())
-    if html:
-        write_text(html, result.to_html())
-    warn(result.warnings)
+    write_reports(result, json, html)
     show(result)
 
 
-def write_report(path: Path, content: dict[str, Any]) -> None:
-    if about_options := caller_warnings.get():
-        warnings = dict.fromkeys([*about_options, *content.get("warnings", ())])
-        content = content | {"warnings": list(warnings)}
-    write_json(path, content)
+def write_reports(result: Any, json: Path | None, html: Path | None) -> None:
+    """Write the files that were asked for, and say the result's warnings."""
+    if json:
+        content = result.to_dict()
+        if about_options := caller_warnings.get():
+            content["warnings"] = [*dict.fromkeys([*about_options, *content.get("warnings", ())])]
+        write_json(json, content)
+    if html:
+        write_text(html, result.to_html())
+    warn(result.warnings)
 
 
 def say(message: str) -> None:

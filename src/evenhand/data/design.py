@@ -3,8 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -25,22 +24,6 @@ _WEIGHT_RANGE = 1e-100, 1e100
 _CLEAR_Z = 3.5
 _EMPTY_CHANCE = 0.01
 """A part of a stratum that is likelier than this to get no label does not stand alone."""
-
-
-@dataclass(frozen=True)
-class RowDesign:
-    """Arrays with an entry for each row of a table. What was not asked for is None."""
-
-    weights: Floats | None = None
-    strata: Ints | None = None
-    clusters: Ints | None = None
-    warnings: tuple[str, ...] = ()
-
-    def on(self, predictions: Predictions, rows: Ints) -> Predictions:
-        """Give the design to predictions that were made on these rows of the table."""
-        arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
-        taken: dict[str, Any] = {name: each[rows] for name, each in arrays.items()}
-        return replace(predictions, **taken)
 
 
 @dataclass(frozen=True)
@@ -106,23 +89,6 @@ class DesignColumns:
         """A chunk's greatest weight, and where it stands."""
         at = weights.arg_max() or 0
         return weights[at], chunk.column(self.weight or "", "--weight").place(at)
-
-    def of_table(self, table: Table, is_labelled: Bools | None = None) -> RowDesign:
-        """For rows that are all in memory. With strata, the labelled rows stand for the others."""
-        found, warnings = self.read(table)
-        weights, strata = found[WEIGHT].to_numpy() if self.weight else None, None
-        is_labelled = np.ones(len(table), dtype=bool) if is_labelled is None else is_labelled
-        if self.strata:
-            names, strata = strata_of(table.column(self.strata, "--strata"))
-            rows = np.ones(len(table))
-            weights = rows if weights is None else weights
-            warnings += blank_warnings(names, strata, rows, weights, is_labelled)
-            weights = weights * stand_in_factors(strata, weights, is_labelled)
-        if self.weight and weights is not None:
-            kept, heaviest = weights[is_labelled], self.heaviest(table, found[WEIGHT])
-            warnings += weight_warnings(len(kept), kept.sum(), kept @ kept, heaviest)
-        clusters = found[CLUSTER].to_numpy() if self.cluster else None
-        return RowDesign(weights, strata, clusters, tuple(warnings))
 
 
 def _weights(column: Column) -> Floats:

@@ -3,12 +3,15 @@
 from collections.abc import Collection, Sequence
 from dataclasses import fields
 from pkgutil import resolve_name
+from typing import Any
 
 from evenhand.errors import InputError, listing
 from evenhand.methods import controls, representations, resampling
 from evenhand.methods.auto.method import Auto
 from evenhand.methods.base import Method
+from evenhand.models.references import DEFAULT_MODEL
 from evenhand.specs import Spec
+from evenhand.spelling import option
 
 DEFAULT_METHOD = "auto"
 
@@ -104,3 +107,29 @@ def option_names(name: str) -> set[str]:
 def _class_of(name: str) -> type[Method]:
     entry = METHODS[name]
     return resolve_name(entry) if isinstance(entry, str) else entry
+
+
+def model_for(methods: Sequence[str | Method], model: Any = None) -> Any:
+    """The user's model or else, so that all share a baseline, the first that a method asks for."""
+    backbones = [make_method(method).backbone for method in methods]
+    if model is not None:
+        return model
+    return next((backbone for backbone in backbones if backbone != DEFAULT_MODEL), DEFAULT_MODEL)
+
+
+def with_budget(methods: Sequence[Any], budget: int | None) -> list[Any]:
+    """The methods, with the budget set in each spec of `auto`."""
+    if budget is None:
+        return list(methods)
+    specs = {method: Spec.parse(method) for method in methods if isinstance(method, str)}
+    budgeted = {
+        method: str(spec.plus({"budget": str(budget)}))
+        for method, spec in specs.items()
+        if spec.name == "auto"
+    }
+    if not budgeted:
+        raise InputError(
+            f"{option('--budget')} caps the fits of auto. "
+            f"Leave it out, or pass {option('--method', 'auto')}."
+        )
+    return [budgeted.get(each, each) if isinstance(each, str) else each for each in methods]

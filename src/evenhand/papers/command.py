@@ -7,48 +7,18 @@ from typing import Any
 import click
 
 import evenhand
-from evenhand.cli import options as o
 from evenhand.cli.console import report, say, show, warn
-from evenhand.cli.options import Argument, Option, command
+from evenhand.cli.options import command
 from evenhand.errors import InputError
 from evenhand.extras import require_neural
 from evenhand.io.files import refuse_overwriting, write_json
-
-_PRESETS = "datasets, mlp, mlm, viability, sensitivity, bios, jigsaw or bold."
-_PART, _FILES = "Run a part (each is repeatable)", "Data that you bring"
-
+from evenhand.papers import options as o
 
 _GENERATE = "evenhand generate"
-_FOLDER = Argument("folder", "DIR", "What `generate train` wrote.", type=Path)
-_PROMPT = Option("--prompt", "COL", "The column of prompts.", default="prompt")
 
 
-@command(
-    Argument("name", "NAME", _PRESETS),
-    o.OUT_RESUMED,
-    Option("--quick", None, "Use smaller models than the paper's, to suit a CPU.", is_flag=True),
-    Option(
-        "--set options",
-        "NAME,key=value",
-        "Options for a model, method or guide, as in `mlp,vectors=FILE`. Repeatable.",
-        multiple=True,
-    ),
-    Option("--method methods", "SPEC", "Another method to run too. Repeatable.", multiple=True),
-    o.RUNS,
-    *o.POOLING,
-    Option("--seed", "N", "The first run's seed.", default=0),
-    Option("--limit", "N", "Use a random sample of this many rows of each dataset.", type=int),
-    o.JOBS,
-    o.RAY,
-    Option("--dataset datasets", "NAME", "Only this dataset.", _PART, multiple=True),
-    Option("--classifier classifiers", "NAME", "Only this, such as `mlp`.", _PART, multiple=True),
-    Option("--row rows", "NAME", "Only this row, such as `obf-nuli`.", _PART, multiple=True),
-    Option("--control controls", "NAME", "Only this, such as `threshold`.", _PART, multiple=True),
-    Option("--founta", "FILE", "Founta et al.'s tweets.", _FILES, type=Path),
-    Option("--bios", "PATH", "Bias in Bios' files.", _FILES, type=Path),
-    Option("--jigsaw", "FILE", "Jigsaw's train.csv.", _FILES, type=Path),
-)
-def reproduce(name: str, out: Path, ray: str | None, **arguments: Any) -> None:
+@command(o.REPRODUCE)
+def reproduce(name: str, out: Path, ray: str | None, config: None, **arguments: Any) -> None:
     """Rerun a table or figure of the papers, and print ours beside theirs."""
     from rich.text import Text
 
@@ -57,7 +27,8 @@ def reproduce(name: str, out: Path, ray: str | None, **arguments: Any) -> None:
     from evenhand.report.terminal import table_view
 
     files = {key: path for key in ("founta", "bios", "jigsaw") if (path := arguments.pop(key))}
-    request = Request(out, files=files, **arguments)
+    given = {key: value for key, value in arguments.items() if value is not None}
+    request = Request(out, files=files, **given)
     with on_ray(ray):
         document = run_preset(name, request)
     warn(document.warnings)
@@ -67,54 +38,14 @@ def reproduce(name: str, out: Path, ray: str | None, **arguments: Any) -> None:
     say(f"The report is {out / name}.html.")
 
 
-def _numbers(_: click.Context, option: click.Parameter, text: str) -> list[float]:
-    try:
-        return [float(part) for part in text.split(",")]
-    except ValueError as error:
-        flag = option.opts[0]
-        raise InputError(f'{flag} cannot be "{text}". Pass numbers, as in 0.5,0.7.') from error
-
-
-@command(
-    o.DATA,
-    o.OUT_RESUMED,
-    Option(
-        "--tolerance", "X,X", "The tolerances to try.", default="0.3,0.7,0.9", callback=_numbers
-    ),
-    Option(
-        "--selection", "X,X", "The selection rates to try.", default="0.4,0.7", callback=_numbers
-    ),
-    Option(
-        "--method",
-        "SPEC",
-        "`rationale` or `rationale-probability`, with its other options.",
-        default="rationale,gamma=0.1",
-    ),
-    o.MODEL_SPEC,
-    *o.TRAINING_DATA,
-)
+@command(o.SWEEP)
 def sweep(out: Path, **arguments: Any) -> None:
     """Try the rationale method at several settings, and plot what each costs and buys."""
     report(evenhand.sweep(out=out, **arguments))
     say(f"The plots and examples are in {out / 'sweep.html'}.")
 
 
-@command(
-    o.DATA,
-    o.OUT_FOLDER,
-    Option("--model", "SPEC", "A causal model, then any `,key=value`.", default="hf:gpt2"),
-    Option("--method", "SPEC", "`rationale`, then any `,key=value`.", default="rationale"),
-    Option("--folds", "N", "Train this many, so that every row is tested once.", type=int),
-    Option("--limit", "N", "Use a random sample of this many rows.", type=int),
-    Option("--epochs", "N", "The length of each stage.", type=int),
-    _PROMPT,
-    Option("--continuation", "COL", "The column of continuations.", default="continuation"),
-    o.GROUP,
-    Option("--person", "COL", "The name of the person in each prompt.", o.SPLIT),
-    o.SPLIT_BY,
-    o.SEED,
-    *o.READING,
-)
+@command(o.TRAIN_GENERATOR)
 def train(data: str, out: Path, **arguments: Any) -> None:
     """Fine-tune a language model, and train the extractors that gate its prompts."""
     require_neural(_GENERATE)
@@ -122,16 +53,7 @@ def train(data: str, out: Path, **arguments: Any) -> None:
     say(f"To see whether it leaks less, run: evenhand generate evaluate {out}")
 
 
-@command(
-    _FOLDER,
-    Argument("text", "[PROMPT]", "The start of a text, or a file of them.", required=False),
-    Option("--file", "FILE", "A table of prompts, or a .txt file with one on each line."),
-    o.JSON,
-    Option("--out", "FILE", "Write a table with the continuations.", type=Path),
-    Option("--max-tokens", "N", "The longest continuation.", default=30),
-    _PROMPT,
-    *o.READING,
-)
+@command(o.GENERATE)
 def run(
     folder: Path,
     text: str | None,
@@ -140,6 +62,7 @@ def run(
     out: Path | None,
     max_tokens: int,
     prompt: str,
+    config: None,
     **reading: Any,
 ) -> None:
     """Continue a prompt, and mark its words that were used and that are sensitive."""
@@ -174,27 +97,14 @@ def run(
         show(continuations_view(results))
 
 
-@command(
-    _FOLDER,
-    Option("--limit", "N", "Use a sample of this many test rows.", type=int),
-    Option("--scored-rows", "N", "Run the slow measures on only this many.", type=int),
-    Option("--probe-rows", "N", "The most rows that a probe learns from.", default=2000),
-    Option("--no-ablations", None, "Do not train and run the ablations.", is_flag=True),
-    Option("--pplm-rows", "N", "The rows for PPLM, which is slow. 0 skips it.", default=100),
-    Option("--pplm", "key=value,...", "PPLM's options, such as `steps=3`."),
-    Option("--scorer", "SPEC", "BERTScore's encoder: `hf:roberta-large`, another, or `none`."),
-    o.JSON,
-    o.HTML,
-)
-def evaluate(
-    folder: Path, no_ablations: bool, json: Path | None, html: Path | None, **arguments: Any
-) -> None:
+@command(o.EVALUATE_GENERATOR)
+def evaluate(folder: Path, json: Path | None, html: Path | None, **arguments: Any) -> None:
     """Compare the method with the plain model, its ablations, PPLM and a control."""
     require_neural(_GENERATE)
     from evenhand.papers.generation.folder import files_of
 
     refuse_overwriting([json, html], files_of(folder))
-    report(evenhand.evaluate_generator(folder, ablations=not no_ablations, **arguments), json, html)
+    report(evenhand.evaluate_generator(folder, **arguments), json, html)
     say(f"The report is {folder / 'report.html'}.")
 
 

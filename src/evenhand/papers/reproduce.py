@@ -15,10 +15,10 @@ from evenhand.methods.registry import CONTROLS
 from evenhand.report.html import document_page
 from evenhand.report.markdown import table_markdown
 from evenhand.report.table import ReportTable
+from evenhand.scan.experiment import ExperimentData
 from evenhand.specs import Spec
 from evenhand.workflows.compare.run import compare
 from evenhand.workflows.compare.summary import Comparison
-from evenhand.workflows.experiment import ExperimentData
 
 PRESETS = {
     **dict.fromkeys(("datasets", "mlp", "mlm", "viability", "sensitivity"), "obfuscation.presets"),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 import polars as pl
@@ -13,14 +13,15 @@ from rich.console import RenderableType
 
 from evenhand import parallel
 from evenhand.arrays import Floats, Ints
-from evenhand.classifiers.calls import Remote
 from evenhand.classifiers.model import Model, classify, reading_warnings
+from evenhand.data.arguments import refuse_clobbering
 from evenhand.data.groups.grouping import MAX_GROUPS, Grouping, group_warnings
 from evenhand.data.labels import Label
-from evenhand.data.source import DataSource, chunks_of
+from evenhand.data.new_columns import beside, group_columns
+from evenhand.data.spec import TEXT, DataSpec
 from evenhand.errors import InputError, merged, note_if_any
 from evenhand.io.files import scratch_file
-from evenhand.io.reader import Shard, TextFormat, Wanted, no_rows
+from evenhand.io.reader import Shard, Wanted
 from evenhand.io.stacking import Spool, frame_of, stacked
 from evenhand.io.table import Table, name_key
 from evenhand.io.writers import check_writable_format, write_chunks
@@ -30,8 +31,8 @@ from evenhand.progress import step
 from evenhand.report.formats import percent
 from evenhand.report.table import ReportTable
 from evenhand.report.terminal import MAX_TERMINAL_ROWS, table_view
-from evenhand.workflows.inputs import TEXT, gather, refuse_clobbering, several
-from evenhand.workflows.new_columns import beside, group_columns
+from evenhand.scan.classifiers import base_scores_for, reference_to
+from evenhand.workflows.options import GROUPS, PREDICT, GroupsOptions, PredictOptions
 from evenhand.workflows.result import Result
 
 
@@ -136,18 +137,10 @@ def prediction_columns(
     return NewColumns(columns, dict(zip(map(str, model.classes), sizes, strict=True)), warnings)
 
 
-def _announce(remote: Remote, data: DataSource, text: str) -> None:
-    """A pipe can be read only once, so its texts are announced as they come."""
-    shards = [each for each in data.shards()[0] if isinstance(each, Table) or each.is_file]
-    chunks = (chunk for shard in shards for chunk in chunks_of(shard, Wanted([text])))
-    if shards:
-        remote.announce(each for chunk in chunks for each in chunk.column(text, "--text").texts())
-
-
-def annotate(data: DataSource, annotator: Annotator, out: Path | None) -> Annotated:
+def annotate(spec: DataSpec, annotator: Annotator, out: Path | None) -> Annotated:
     """Without `out`, the rows are kept in memory."""
-    result, source = Annotated(), data.name or "The data"
-    chunks = _annotated_chunks(data, annotator, result)
+    result, source = Annotated(), spec.name or "The data"
+    chunks = _annotated_chunks(spec, annotator, result)
     if out is None:
         given, new = map(stacked, zip(*chunks, strict=True))
         result.new = annotator.finish(new)
@@ -161,13 +154,13 @@ def annotate(data: DataSource, annotator: Annotator, out: Path | None) -> Annota
 
 
 def _annotated_chunks(
-    data: DataSource, annotator: Annotator, total: Annotated
+    spec: DataSpec, annotator: Annotator, total: Annotated
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """Each chunk's own columns and its new ones. Their counts are added to `total`."""
-    shards, total.warnings[:] = data.shards()
+    shards, total.warnings[:] = spec.shards()
     notes: list[str] = []
     with step("Working through the rows") as advance:
-        for chunk, new in _with_new_columns(shards, annotator):
+        for chunk, new in _with_new_columns(spec, shards, annotator):
             total.counts.update(new.counts)
             if len(total.counts) > MAX_GROUPS:
                 raise InputError(
@@ -181,26 +174,26 @@ def _annotated_chunks(
             advance(len(chunk))
     # After the reader's, which come with a shard's last chunk, wherever that starts.
     total.warnings += notes
-    if data.name and not total.rows:
-        raise no_rows(data.name)
+    if spec.name and not total.rows:
+        raise spec.no_rows()
 
 
 def _with_new_columns(
-    shards: Sequence[Shard | Table], annotator: Annotator
+    spec: DataSpec, shards: Sequence[Shard | Table], annotator: Annotator
 ) -> Iterator[tuple[Table, NewColumns]]:
     wanted, first = annotator.wanted, shards[0]
     if not (parallel.is_joined() and isinstance(first, Shard) and first.is_file):
-        chunks = (chunk for shard in shards for chunk in chunks_of(shard, wanted))
+        chunks = (chunk for shard in shards for chunk in spec.chunks(wanted, shard))
         yield from ((chunk, annotator.add(chunk)) for chunk in chunks)
         return
     # Only the new columns travel back from Ray, and the rows are read here again.
-    results = parallel.in_order(_new_columns_of, [(shard, annotator) for shard in shards])
+    results = parallel.in_order(_new_columns_of, [(spec, shard, annotator) for shard in shards])
     for shard, new in zip(shards, results, strict=True):
-        yield from zip(chunks_of(shard, wanted), new, strict=True)
+        yield from zip(spec.chunks(wanted, shard), new, strict=True)
 
 
-def _new_columns_of(shard: Shard, annotator: Annotator) -> list[NewColumns]:
-    return [annotator.add(chunk) for chunk in chunks_of(shard, annotator.wanted)]
+def _new_columns_of(spec: DataSpec, shard: Shard, annotator: Annotator) -> list[NewColumns]:
+    return [annotator.add(chunk) for chunk in spec.chunks(annotator.wanted, shard)]
 
 
 def _write(
@@ -317,41 +310,13 @@ class GroupsResult(_AnnotatedResult):
         return self._annotated.ungrouped
 
 
-def predict(
-    model: Any,
-    texts: Any = None,
-    *,
-    data: Any = None,
-    out: str | Path | None = None,
-    model_positive: Any = None,
-    trust: bool = False,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-    ray: str | None = None,
-    scores: Any = None,
-    max_calls: int | None = None,
-    refresh: bool = False,
-) -> PredictResult:
+@PREDICT
+def predict(model: Any, texts: Any = None, **options: Unpack[PredictOptions]) -> PredictResult:
     """Run a model on texts, and add the columns "prediction" and "score".
 
-    Parameters
-    ----------
-    model : Model, str, estimator or function
-        The classifier, as `audit` takes it.
-    texts : list, array, Series or str
-        The texts or, with `data`, the name of their column: "text" by default.
-    data : path or data frame, optional
-        A table, as `audit` takes it. All its rows and columns come back, in order.
-    out : path, optional
-        A file to write, in the format of its extension. The rows are then not held in
-        memory, so `data` can be of any size.
-    model_positive, trust, encoding, delimiter, ray
-        As for `audit`.
-    scores : column, optional
-        For a model that was repaired from scores: the frozen model's score for each text.
-    max_calls, refresh
-        For a hosted model, as for `audit`. A text that it does not answer gets no prediction and
-        no score, and the reason in a third column, "unanswered".
+    All the rows and columns of `data` come back, in order. With `out` they are not held in memory,
+    so `data` can be of any size. A text that a hosted model does not answer gets no prediction and
+    no score, and the reason in a third column, "unanswered".
 
     Returns
     -------
@@ -366,45 +331,30 @@ def predict(
     >>> result.predictions, result.scores
     ([0, 1], [0.2, 0.9])
     """
-    refuse_clobbering([out], data, model)
-    text_format = TextFormat(encoding, delimiter)
-    rows = {"texts": texts, "scores": scores}
-    inputs = gather(data, rows, text_format=text_format, keeps_others=True)
-    reference = ModelReference(model, several(model_positive), trust, max_calls, refresh)
-    base_scores = inputs.names.get("scores")
-    wanted = Wanted([inputs.text, *filter(None, [base_scores])])
-    annotator = Annotator(wanted, partial(prediction_columns, reference, inputs.text, base_scores))
+    out, ray = options["out"], options["ray"]
+    refuse_clobbering([out], options["data"], model)
+    spec = DataSpec.of(options, keeps_others=True, texts=texts, scores=options["scores"])
+    reference, text = reference_to(model, options), spec.require_texts()
+    base_scores = base_scores_for(reference, spec.columns.get("scores"), "--score")
+    wanted = Wanted([text, *filter(None, [base_scores])])
+    annotator = Annotator(wanted, partial(prediction_columns, reference, text, base_scores))
     # With Ray, only the workers open the model.
-    if remote := None if ray else reference.model.remote:
-        _announce(remote, inputs.source, inputs.text)
+    remote = None if ray else reference.model.remote
+    # A pipe's texts are announced as they come.
+    if remote and not spec.is_pipe:
+        chunks = spec.chunks(Wanted([text]))
+        remote.announce(each for chunk in chunks for each in chunk.column(text, "--text").texts())
     with on_ray(ray):
-        annotated = annotate(inputs.source, annotator, Path(out) if out else None)
+        annotated = annotate(spec, annotator, Path(out) if out else None)
     annotated.warnings += remote.warnings() if remote else []
     return PredictResult(annotated)
 
 
+@GROUPS
 def assign_groups(
-    texts: Any = None,
-    groups: Any = None,
-    *,
-    data: Any = None,
-    out: str | Path | None = None,
-    members: Any = None,
-    infer: str | None = None,
-    terms: str | Path | None = None,
-    encoding: str | None = None,
-    delimiter: str | None = None,
+    texts: Any = None, groups: Any = None, **options: Unpack[GroupsOptions]
 ) -> GroupsResult:
     """Add each row's group: a column "group" or, where groups may overlap, a 0/1 column for each.
-
-    Parameters
-    ----------
-    texts, data, out
-        The rows, and where to write them, as for `predict`. Only `infer` needs the texts.
-    groups, members, infer, terms
-        Where the groups come from, as for `audit`.
-    encoding, delimiter
-        As for `audit`.
 
     Returns
     -------
@@ -417,8 +367,9 @@ def assign_groups(
     >>> result.table().rows(named=True)
     [{'texts': 'my gay friend', 'gay': 1}, {'texts': 'nice weather', 'gay': 0}]
     """
-    refuse_clobbering([out], data, terms)
-    rows, text_format = {"texts": texts}, TextFormat(encoding, delimiter)
-    inputs = gather(data, rows, groups, members, infer, terms, text_format, keeps_others=True)
-    annotator = group_annotator(inputs.grouping, inputs.text if infer else TEXT)
-    return GroupsResult(annotate(inputs.source, annotator, Path(out) if out else None))
+    out = options["out"]
+    refuse_clobbering([out], options["data"], options["terms"])
+    spec = DataSpec.of(options, keeps_others=True, texts=texts, groups=groups)
+    text = spec.require_texts() if spec.grouping.infer else TEXT
+    annotator = group_annotator(spec.grouping, text)
+    return GroupsResult(annotate(spec, annotator, Path(out) if out else None))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import polars as pl
@@ -19,15 +19,14 @@ from evenhand.data.text import token_spans
 from evenhand.errors import InputError, listing, shorten
 from evenhand.io.table import as_column
 from evenhand.models.base import Rationalising
-from evenhand.models.references import ModelReference
 from evenhand.report.html import render
 from evenhand.report.page import Page, Quote, Section, Span
 from evenhand.report.table import ReportTable
 from evenhand.report.terminal import TableView
 from evenhand.report.text import printable
-from evenhand.spelling import keywords
+from evenhand.scan.classifiers import reference_to
 from evenhand.stats.audit import SCHEMA
-from evenhand.workflows.inputs import several
+from evenhand.workflows.options import EXPLAIN, ExplainOptions
 from evenhand.workflows.result import ReportedResult
 
 # Under occlusion, a token counts as used if it has this share of the strongest token's effect.
@@ -288,35 +287,12 @@ class ExplainResult(Explanation, ReportedResult):
         return explanation_view(self)
 
 
-@keywords(positive="--model-positive", score="--score")
-def explain(
-    model: Any,
-    text: str,
-    *,
-    terms: str | Path | None = None,
-    positive: Any = None,
-    trust: bool = False,
-    score: float | None = None,
-    max_calls: int | None = None,
-    refresh: bool = False,
-) -> ExplainResult:
+@EXPLAIN
+def explain(model: Any, text: str, **options: Unpack[ExplainOptions]) -> ExplainResult:
     """Show the words that a model's decision used, and which of them are sensitive.
 
     A rationale model gives the words that it read. Any other model is explained by deleting
     each word in turn.
-
-    Parameters
-    ----------
-    model : Model, str, estimator or function
-        The classifier, as `audit` takes it.
-    text : str
-        The text to explain.
-    terms : path, optional
-        Your own list of sensitive words.
-    positive, trust, max_calls, refresh
-        As for `load`.
-    score : float, optional
-        For a model that was repaired from scores: the frozen model's score for this text.
 
     Returns
     -------
@@ -333,8 +309,9 @@ def explain(
     """
     if not isinstance(text, str):
         raise InputError(f"text is a {type(text).__name__}. Pass one string.")
+    terms, score = options["terms"], options["score"]
     words = WordList.named(str(Path(terms).expanduser().absolute())) if terms else None
-    opened = ModelReference(model, several(positive), trust, max_calls, refresh).model
+    opened = reference_to(model, options, options["positive"]).model
     if score is None:
         return ExplainResult(**vars(explain_text(opened, text, words)))
     found = explain_text(opened.given(as_column([score], "score")), text, words)

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from tiny_language import planted_prompts, save_tiny_model
 
-from evenhand.data.source import DataSource
+from evenhand.data.spec import DataSpec
 from evenhand.papers.generation.folder import load_generation, load_generator, write_generation
 from evenhand.papers.generation.generator import continue_texts
 from evenhand.papers.generation.prompts import SHARES, PromptColumns
@@ -101,7 +101,7 @@ def test_the_evaluation_finds_the_planted_leak_and_its_removal(evenhand, trained
 
 def test_a_saved_run_reloads_to_the_same_output(tiny_gpt2, prompts_file, tmp_path):
     settings = Tuning(str(tiny_gpt2), cpu_bfloat16=True), Gating(gamma="0.1", epochs=1, hidden=4)
-    (run,) = train_runs(DataSource(prompts_file), PromptColumns(), *settings, limit=40)
+    (run,) = train_runs(DataSpec.at(prompts_file), PromptColumns(), *settings, limit=40)
     write_generation(run, tmp_path)
     reloaded, prompts = load_generation(tmp_path), run.splits[2].prompts
     assert continue_texts(reloaded.generator, prompts) == continue_texts(run.generator, prompts)
@@ -113,7 +113,7 @@ def test_test_rows_and_the_extractors_leave_the_language_model_alone(tiny_gpt2, 
     def weights(rows, gamma):
         rows.write_csv(path := tmp_path / "rows.csv")
         settings = Tuning(str(tiny_gpt2)), Gating(gamma=gamma, epochs=1, hidden=4)
-        (run,) = train_runs(DataSource(path), PromptColumns(), *settings)
+        (run,) = train_runs(DataSpec.at(path), PromptColumns(), *settings)
         return run.splits, [each.tolist() for each in run.generator.model.network.parameters()]
 
     rows = planted_prompts().gather_every(4)
@@ -171,19 +171,19 @@ def test_bad_options_are_refused_before_a_model_is_loaded(evenhand, prompts_file
 
 def test_copies_of_a_prompt_count_as_one_person(tmp_path):
     (tmp_path / "rows.csv").write_text("prompt,continuation,group\nA,x,f\nB,y,m\na,z,f\n")
-    assert PromptColumns().read(DataSource(tmp_path / "rows.csv"))[0].units.tolist() == [0, 1, 0]
+    assert PromptColumns().read(DataSpec.at(tmp_path / "rows.csv"))[0].units.tolist() == [0, 1, 0]
 
 
 def test_empty_prompts_link_nobody(tmp_path):
     rows = "prompt,continuation,group,person\nA,x,f,Al\n,x,f,Al\nB,y,m,Bo\n,y,m,Bo\n"
     (tmp_path / "rows.csv").write_text(rows)
-    assert PromptColumns().read(DataSource(tmp_path / "rows.csv"))[0].units.tolist() == [0, 1]
+    assert PromptColumns().read(DataSpec.at(tmp_path / "rows.csv"))[0].units.tolist() == [0, 1]
 
 
 def test_a_split_that_scatters_persons_is_warned_of(prompts_file):
-    assert not PromptColumns(split_by="group").read(DataSource(prompts_file))[1]
+    assert not PromptColumns(split_by="group").read(DataSpec.at(prompts_file))[1]
     assert (
-        "both sides" in PromptColumns(split_by="continuation").read(DataSource(prompts_file))[1][0]
+        "both sides" in PromptColumns(split_by="continuation").read(DataSpec.at(prompts_file))[1][0]
     )
 
 
@@ -200,7 +200,7 @@ def test_the_preset_sets_ours_beside_the_paper(evenhand, real_data):
 
 
 def test_bold_is_split_by_person(real_data):
-    data, _ = PromptColumns().read(DataSource("dataset:bold"))
+    data, _ = PromptColumns().read(DataSpec.at("dataset:bold"))
     assert sorted(data.groups.matrix.sum(axis=0)) == [103, 861, 1854, 4839]
     rows = pl.DataFrame({"person": data.persons, "part": data.assign_splits(SHARES, seed=0)})
     assert rows.unique().height == rows["person"].n_unique()

@@ -18,11 +18,11 @@ from evenhand.papers.obfuscation.experiments import (
     read_founta,
 )
 from evenhand.papers.reproduce import Request
+from evenhand.scan.experiment import ExperimentData
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
 from evenhand.workflows.compare.folder import ComparisonFolder
 from evenhand.workflows.compare.run import TrialRunner
-from evenhand.workflows.experiment import ExperimentData
 
 TABLES = [(dataset, name) for dataset in DIALECT_COUNTS for name in ("mlp", *ENCODERS)]
 

@@ -223,11 +223,6 @@ class Grouping:
             raise InputError(f"Groups can come from one place. Pass {one_of(*_SOURCES)}.")
         if self.infer not in (None, *NOTICES):
             raise InputError(f'Cannot infer "{self.infer}". Infer dialect or identity.')
-        if self.terms and self.infer != "identity":
-            raise InputError(
-                f"{option('--terms')} lists identity terms. "
-                f"Pass {option('--infer', 'identity')} with it."
-            )
 
     @property
     def columns(self) -> tuple[str, ...]:

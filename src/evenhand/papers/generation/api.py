@@ -4,17 +4,24 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import polars as pl
 from rich.console import Group, RenderableType
 
+from evenhand.data.arguments import paths_among, several
+from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError
 from evenhand.extras import require_neural
-from evenhand.io.reader import TextFormat
+from evenhand.options import as_seed
+from evenhand.papers.options import (
+    EVALUATE_GENERATOR,
+    TRAIN_GENERATOR,
+    EvaluateGeneratorOptions,
+    TrainGeneratorOptions,
+)
 from evenhand.report.terminal import table_view
 from evenhand.stats.verdict import Outcome
-from evenhand.workflows.inputs import Seed, as_seed, gather, paths_among, several
 from evenhand.workflows.result import ReportedResult, Result
 
 if TYPE_CHECKING:
@@ -59,52 +66,14 @@ class GeneratorTrainingResult(Result):
         return Group(*map(table_view, training_tables(self._trainings)))
 
 
+@TRAIN_GENERATOR
 def train_generator(
-    data: Any,
-    out: str | Path,
-    *,
-    model: str = "hf:gpt2",
-    method: str = "rationale",
-    folds: int | None = None,
-    limit: int | None = None,
-    epochs: int | None = None,
-    prompt: str = "prompt",
-    continuation: str = "continuation",
-    groups: str | Sequence[str] | None = None,
-    person: str | None = None,
-    split_by: str | None = None,
-    seed: Seed = 0,
-    encoding: str | None = None,
-    delimiter: str | None = None,
+    data: Any, out: str | Path, **options: Unpack[TrainGeneratorOptions]
 ) -> GeneratorTrainingResult:
     """Train a language model to lean on a prompt's group cues no more than it must.
 
-    It needs the `neural` extra.
-
-    Parameters
-    ----------
-    data : frame, dict or path
-        Prompts, their continuations and their groups, or a dataset such as "dataset:bold-gender".
-    out : path
-        The folder to write.
-    model : str, default "hf:gpt2"
-        A causal language model, then any ",key=value".
-    method : str, default "rationale"
-        "rationale", then any ",key=value".
-    folds : int, optional
-        Train this many generators, so that `evaluate_generator` tests on every row once.
-    limit : int, optional
-        Use a random sample of this many rows.
-    epochs : int, optional
-        The length of each stage.
-    prompt, continuation, groups : str
-        The columns of `data`. By default they are "prompt", "continuation" and "group".
-    person : str, optional
-        The column of names. By default it is "person", if there is one.
-    split_by : str, optional
-        Rows with the same value in this column stay in one split. By default it is the person.
-    seed, encoding, delimiter
-        As for `debias`.
+    It needs the `neural` extra. `data` has prompts, their continuations and their groups, as
+    "dataset:bold-gender" does. Give each column by its name. The groups' is "group" by default.
 
     Returns
     -------
@@ -127,10 +96,17 @@ def train_generator(
     from evenhand.papers.generation.settings import Gating, Tuning
     from evenhand.papers.generation.training import train_runs
 
-    tuning, gating = Tuning.of(model, epochs), Gating.of(method, epochs)
-    source = gather(data, {}, text_format=TextFormat(encoding, delimiter), keeps_others=True).source
-    columns = PromptColumns(prompt, continuation, several(groups), person, split_by)
-    runs = train_runs(source, columns, tuning, gating, limit, as_seed(seed), folds)
+    epochs, folds, seed = options["epochs"], options["folds"], as_seed(options["seed"])
+    tuning, gating = Tuning.of(options["model"], epochs), Gating.of(options["method"], epochs)
+    spec = DataSpec.of({**options, "data": data}, keeps_others=True, split_by=None)
+    columns = PromptColumns(
+        options["prompt"],
+        options["continuation"],
+        several(options["groups"]),
+        options["person"],
+        options["split_by"],
+    )
+    runs = train_runs(spec, columns, tuning, gating, options["limit"], seed, folds)
     inputs = [*(os.fspath(path) for path in paths_among(data)), tuning.name]
     return GeneratorTrainingResult(Path(out), write_runs(runs, Path(out), folds, inputs))
 
@@ -262,39 +238,13 @@ class GeneratorEvaluationResult(ReportedResult):
         return evaluation_view(self._evaluation)
 
 
+@EVALUATE_GENERATOR
 def evaluate_generator(
-    folder: str | Path,
-    *,
-    limit: int | None = None,
-    scored_rows: int | None = None,
-    probe_rows: int = 2000,
-    ablations: bool = True,
-    pplm_rows: int = 100,
-    pplm: str | None = None,
-    scorer: str | None = None,
+    folder: str | Path, **options: Unpack[EvaluateGeneratorOptions]
 ) -> GeneratorEvaluationResult:
     """Compare a generator with the plain model, its ablations, PPLM and a control.
 
     The report is also written into the folder. With folds, the sizes are those of each fold.
-
-    Parameters
-    ----------
-    folder : path
-        What `train_generator` wrote.
-    limit : int, optional
-        Use a sample of this many test rows.
-    scored_rows : int, optional
-        Measure the perplexities, the swap distance and BERTScore on only this many.
-    probe_rows : int, default 2000
-        The most rows that a probe learns from.
-    ablations : bool, default True
-        Whether to train and run the ablations.
-    pplm_rows : int, default 100
-        The rows for PPLM, which is slow. 0 skips it.
-    pplm : str, optional
-        PPLM's options, such as "steps=3".
-    scorer : str, optional
-        BERTScore's encoder: "hf:roberta-large" by default, another, or "none".
 
     Returns
     -------
@@ -316,7 +266,13 @@ def evaluate_generator(
     from evenhand.papers.generation.evaluation import Sizes, evaluate_folder
     from evenhand.papers.generation.report import save_evaluation
 
-    sizes = Sizes(limit, scored_rows, probe_rows, pplm_rows, ablations)
-    evaluation = evaluate_folder(Path(folder), sizes, pplm or "", scorer)
+    sizes = Sizes(
+        options["limit"],
+        options["scored_rows"],
+        options["probe_rows"],
+        options["pplm_rows"],
+        options["ablations"],
+    )
+    evaluation = evaluate_folder(Path(folder), sizes, options["pplm"] or "", options["scorer"])
     save_evaluation(evaluation, Path(folder))
     return GeneratorEvaluationResult(evaluation)

@@ -10,7 +10,8 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from evenhand.data.source import DataSource
+from evenhand.data.new_columns import beside
+from evenhand.data.spec import DataSpec
 from evenhand.data.text import token_spans
 from evenhand.errors import InputError
 from evenhand.io.reader import TextFormat
@@ -24,7 +25,6 @@ from evenhand.papers.rationales.gates import Constraint, Extractor, HardKuma, re
 from evenhand.spelling import option
 from evenhand.stats.audit import SCHEMA
 from evenhand.workflows.explain import Token, sensitive_words_used
-from evenhand.workflows.new_columns import beside
 
 _CONTEXT_CAVEAT = (
     "The gates see the whole prompt, so a word that is not used can still sway the continuation, "
@@ -123,7 +123,7 @@ class PromptTable:
     @classmethod
     def read(cls, source: str, column: str, text_format: TextFormat) -> Self:
         if not source.lower().endswith(".txt"):
-            table = DataSource(source, text_format).whole((column,))
+            table = DataSpec.at(source, **vars(text_format)).whole((column,))
         else:
             lines = enumerate(read_lines(Path(source), text_format.encoding), start=1)
             filled = {number: line for number, line in lines if line.strip()}

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from evenhand.data.source import DataSource
+from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError
 from evenhand.papers.generation.evaluation import GeneratorEvaluation, Sizes, evaluate_folder
 from evenhand.papers.generation.folder import MANIFEST, load_training, run_folders, write_runs
@@ -72,7 +72,7 @@ def bold(request: Request) -> Document:
         if _holds_run(folder, source, tuning, earlier, *sample):
             notes.append(f"{folder} holds a run of recipe 1. For recipe 2, choose another --out.")
         else:
-            runs = train_runs(DataSource(source), PromptColumns(), tuning, gating, *sample)
+            runs = train_runs(DataSpec.at(source), PromptColumns(), tuning, gating, *sample)
             write_runs(runs, folder, request.folds)
     steering = ",".join(f"{key}={value}" for key, value in settings["pplm"].items())
     scorer = spec("bertscore", "hf:roberta-large") if settings["bertscore"] else None

@@ -14,7 +14,7 @@ from evenhand.data.dataset import Dataset
 from evenhand.data.groups.grouping import from_categories, require_two_groups
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
-from evenhand.data.source import DataSource
+from evenhand.data.spec import DataSpec
 from evenhand.data.splits import assign_splits, sampled_rows, units_of
 from evenhand.errors import InputError, counted, listing
 from evenhand.spelling import both_spellings, option
@@ -93,7 +93,7 @@ class PromptColumns:
     split_by: str | None = None
     """By default the person."""
 
-    def read(self, source: DataSource) -> tuple[Prompts, list[str]]:
+    def read(self, source: DataSpec) -> tuple[Prompts, list[str]]:
         """The rows that have a prompt, and any warnings."""
         names = self.group or ("group",)
         table = source.whole((self.prompt, self.continuation, *names))

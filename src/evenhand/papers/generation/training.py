@@ -11,12 +11,13 @@ from torch import Tensor
 from transformers import get_linear_schedule_with_warmup
 
 from evenhand.arrays import Ints
-from evenhand.data.source import DataSource
+from evenhand.data.spec import DataSpec
 from evenhand.data.splits import SPLIT_NAMES, TEST, check_fold_count
 from evenhand.errors import InputError, counted
 from evenhand.methods.options import Trial, choose, search_strength
 from evenhand.models.neural import training
 from evenhand.models.neural.vocabulary import padded_rows
+from evenhand.options import check_seed
 from evenhand.papers.generation.bias import BiasModel, TokenJudge, extractor_input, train_bias_model
 from evenhand.papers.generation.generator import Generator, bias_energies, task_extractor
 from evenhand.papers.generation.language_model import (
@@ -33,7 +34,6 @@ from evenhand.papers.rationales.gates import Constraint
 from evenhand.papers.rationales.methods import NEAR_THE_TARGET, gammas
 from evenhand.papers.rationales.selection import Controller, Lagrangian, RankController, saturation
 from evenhand.spelling import both_spellings, option
-from evenhand.workflows.experiment import check_seed
 from evenhand.workflows.provenance import Provenance
 
 _WARMUP_SHARE = 0.05
@@ -213,7 +213,7 @@ class GenerationRun:
 
 
 def train_runs(
-    source: DataSource,
+    source: DataSpec,
     columns: PromptColumns,
     tuning: Tuning,
     gating: Gating,

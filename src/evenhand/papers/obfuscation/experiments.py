@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from evenhand.data.dataset import Dataset
-from evenhand.data.groups.grouping import Grouping
 from evenhand.data.labels import LabelScheme
 from evenhand.data.named import named_table
+from evenhand.data.spec import DataSpec
 from evenhand.data.text import clean_as_paper
 from evenhand.errors import InputError
 from evenhand.io.reader import read_table
@@ -23,6 +23,7 @@ from evenhand.models.references import make_trainer
 from evenhand.papers.obfuscation.methods import Obfuscate
 from evenhand.papers.reproduce import Request, Settings, chosen
 from evenhand.parallel import in_parallel
+from evenhand.scan.experiment import ExperimentData, read_dataset
 from evenhand.specs import Spec
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits, paper_faults
@@ -30,8 +31,6 @@ from evenhand.workflows.compare.folder import ComparisonFolder, Record
 from evenhand.workflows.compare.run import TrialRunner, default_jobs
 from evenhand.workflows.compare.summary import Comparison, MethodSummary, value_of
 from evenhand.workflows.debias.run import evaluate
-from evenhand.workflows.experiment import ExperimentData
-from evenhand.workflows.inputs import Columns
 
 ORIGINAL = "original"
 
@@ -155,7 +154,7 @@ class Setup:
         """Every tweet, cleaned as in the paper, with its dialect."""
         files = self.request.files
         table = read_founta(files[dataset]) if dataset == "founta" else named_table(dataset)
-        data = Columns(grouping=Grouping(infer="dialect")).dataset(table)
+        _, data = read_dataset(DataSpec.at(table, infer="dialect"))
         return replace(data, texts=[clean_as_paper(text) for text in data.texts])
 
     def experiment(self, dataset: str, classifier: str) -> ExperimentData:
@@ -165,7 +164,7 @@ class Setup:
         gap = Gap("fpr", ("aae", "hispanic", *(["asian"] if has_asian else [])))
         known = self.request.sampled(data.take(np.flatnonzero(data.groups.is_known)))
         return ExperimentData(
-            known, gap, dataset, recipe=partial(self.experiment, dataset, classifier)
+            known, gap, dataset, read_again=partial(self.experiment, dataset, classifier)
         )
 
     def model(self, classifier: str) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from evenhand.data.groups.grouping import Grouping
+from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError
 from evenhand.methods.registry import option_names
 from evenhand.papers.rationales.datasets import read_bios, read_jigsaw
@@ -12,12 +12,12 @@ from evenhand.papers.rationales.report import PROBES_IN_WORDS, measure_tables, v
 from evenhand.papers.reproduce import Document, Request, Settings, beside_the_paper, chosen
 from evenhand.report.formats import RATE_TITLES, UNDEFINED
 from evenhand.report.table import ReportTable
+from evenhand.scan.experiment import ExperimentData, read_dataset, text_warnings
+from evenhand.scan.result import gap_of
 from evenhand.specs import Spec
 from evenhand.workflows.compare.folder import BASELINE
 from evenhand.workflows.compare.report import save_comparison
 from evenhand.workflows.compare.summary import Comparison
-from evenhand.workflows.experiment import ExperimentData, text_warnings
-from evenhand.workflows.inputs import Columns
 
 FULL_TEXT = "full-text"
 OWN_ROW = "energy-own-recipe"
@@ -143,12 +143,16 @@ def specs_of(request: Request) -> tuple[str, dict[str, str]]:
 def _experiment(request: Request, dataset: str) -> ExperimentData:
     path = request.files[dataset]
     table = read_bios(path) if dataset == "bios" else read_jigsaw(path)
-    columns = Columns(grouping=Grouping(("gender",)), gap="tpr" if dataset == "bios" else "fpr")
-    data = request.sampled(columns.dataset(table))
-    gap = columns.gap_for(data.scheme, data.groups)
+    spec = DataSpec.at(table, groups="gender", gap="tpr" if dataset == "bios" else "fpr")
+    data = request.sampled(read_dataset(spec)[1])
+    gap = gap_of(spec, data.scheme, data.groups)
     warnings = (*table.warnings, *text_warnings(data))
     return ExperimentData(
-        data, gap, table.source, warnings=warnings, recipe=partial(_experiment, request, dataset)
+        data,
+        gap,
+        table.source,
+        warnings=warnings,
+        read_again=partial(_experiment, request, dataset),
     )
 
 

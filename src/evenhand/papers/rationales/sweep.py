@@ -7,21 +7,24 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 import polars as pl
 from rich.console import Group, RenderableType
 
 from evenhand.classifiers.classifier import predictions_of
+from evenhand.data.arguments import refuse_clobbering, several
+from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError, counted
 from evenhand.io.files import locked_folder, staged_folder, write_json, write_text
-from evenhand.io.reader import TextFormat
 from evenhand.io.writers import write_table
 from evenhand.methods.base import MethodResult, ModelCache, Problem
-from evenhand.methods.registry import make_method
+from evenhand.methods.registry import make_method, model_for
 from evenhand.models.base import TrainedModel, Trainer
 from evenhand.models.references import make_trainer
 from evenhand.models.store import is_model_folder
+from evenhand.options import as_seed
+from evenhand.papers.options import SWEEP, SweepOptions
 from evenhand.papers.rationales.abilities import LearnedGates
 from evenhand.papers.rationales.measures import Measures, measure_reading
 from evenhand.papers.rationales.methods import Rationale
@@ -34,6 +37,7 @@ from evenhand.report.html import render
 from evenhand.report.page import Page, Quote, Section
 from evenhand.report.table import ReportTable, split_figure
 from evenhand.report.terminal import steps_view, table_view
+from evenhand.scan.experiment import ExperimentData, read_experiment
 from evenhand.specs import Spec
 from evenhand.spelling import option
 from evenhand.stats.audit import SCHEMA, measure
@@ -41,9 +45,7 @@ from evenhand.stats.harm import SCORE_BUDGET, Limits
 from evenhand.stats.intervals import Estimate, as_json
 from evenhand.workflows.debias.run import fit_baseline, provenance_of
 from evenhand.workflows.evidence import value_or_nan
-from evenhand.workflows.experiment import ExperimentData, experiment_of, model_for
 from evenhand.workflows.explain import KEY, Explanation, explain_text, marked_spans
-from evenhand.workflows.inputs import Seed, as_seed, gather, refuse_clobbering, several
 from evenhand.workflows.provenance import Provenance, data_name, provenance_section
 from evenhand.workflows.result import ReportedResult
 
@@ -363,51 +365,13 @@ class SweepResult(ReportedResult):
         return Group(table_view(replace(table, rows=rows)), "", steps_view(self.sweep.next_steps))
 
 
+@SWEEP
 def sweep(
-    texts: Any = None,
-    labels: Any = None,
-    groups: Any = None,
-    *,
-    tolerance: float | Sequence[float] = (0.3, 0.7, 0.9),
-    selection: float | Sequence[float] = (0.4, 0.7),
-    method: str = "rationale,gamma=0.1",
-    model: str | None = None,
-    out: str | Path | None = None,
-    data: Any = None,
-    test: Any = None,
-    members: Any = None,
-    infer: str | None = None,
-    terms: str | Path | None = None,
-    minority: Any = None,
-    positive: Any = None,
-    label_threshold: float | None = None,
-    gap: str | None = None,
-    split: Any = None,
-    split_by: Any = None,
-    seed: Seed = 0,
-    encoding: str | None = None,
-    delimiter: str | None = None,
+    texts: Any = None, labels: Any = None, groups: Any = None, **options: Unpack[SweepOptions]
 ) -> SweepResult:
     """Try the rationale method at several settings. It needs the `neural` extra.
 
     Everything is measured on the validation rows, so the test rows can still judge your pick.
-
-    Parameters
-    ----------
-    texts, labels, groups, data, test, members, infer, terms, split, split_by, seed
-        The data and how to split it, as for `debias`.
-    tolerance : float or list of float, default (0.3, 0.7, 0.9)
-        The tolerances to try. A lower one counts more words as sensitive.
-    selection : float or list of float, default (0.4, 0.7)
-        The shares of a text that the model may read.
-    method : str, default "rationale,gamma=0.1"
-        "rationale" or "rationale-probability", with its other options.
-    model : str, optional
-        "lstm", then any ",key=value".
-    out : path, optional
-        A folder for the report. It also keeps the models, so a sweep resumes from there.
-    minority, positive, label_threshold, gap, encoding, delimiter
-        As for `audit`.
 
     Returns
     -------
@@ -426,15 +390,15 @@ def sweep(
     >>> [point.tolerance for point in result.points]  # baseline, scrub, gamma 0, the setting
     [None, None, None, 0.7]
     """
-    folder = None if out is None else Path(out)
+    folder, method = Path(options["out"]) if options["out"] else None, options["method"]
     if folder is not None:
-        refuse_clobbering([folder / "sweep.csv", folder / "sweep.json"], data, test)
+        outputs = [folder / "sweep.csv", folder / "sweep.json"]
+        refuse_clobbering(outputs, options["data"], options["test"])
     with locked_folder(folder) if folder else nullcontext():
-        trainer = make_trainer(model_for([method], model))
-        rows = {"texts": texts, "labels": labels, "split": split, "split_by": split_by}
-        inputs = gather(data, rows, groups, members, infer, terms, TextFormat(encoding, delimiter))
-        columns = inputs.columns("labels", positive, minority, gap, label_threshold)
-        experiment = experiment_of(inputs, columns, test)
-        grid, models = (several(tolerance), several(selection)), folder and folder / "sweep-models"
-        swept = run_sweep(experiment, trainer, method, *grid, as_seed(seed), models)
+        trainer = make_trainer(model_for([method], options["model"]))
+        spec = DataSpec.of(options, texts=texts, labels=labels, groups=groups)
+        experiment, seed = read_experiment(spec, options["test"]), as_seed(options["seed"])
+        grid = several(options["tolerance"]), several(options["selection"])
+        models = folder and folder / "sweep-models"
+        swept = run_sweep(experiment, trainer, method, *grid, seed, models)
         return SweepResult(swept, tuple(save_sweep(swept, folder)) if folder else ())

@@ -1,24 +1,25 @@
 """`evenhand.compare` and its result."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import polars as pl
 from rich.console import RenderableType
 
+from evenhand.data.arguments import several
+from evenhand.data.spec import DataSpec
 from evenhand.io.files import locked_folder
-from evenhand.io.reader import TextFormat
+from evenhand.methods.registry import model_for, with_budget
+from evenhand.options import as_seed
 from evenhand.parallel import on_ray
-from evenhand.spelling import keywords
+from evenhand.scan.experiment import read_experiment
 from evenhand.stats.harm import Limits
 from evenhand.workflows.compare.report import comparison_page, comparison_view, save_comparison
 from evenhand.workflows.compare.run import compare as run_comparison
 from evenhand.workflows.compare.summary import Comparison, MethodSummary
 from evenhand.workflows.compare.tables import results_frame, summary_frame
-from evenhand.workflows.experiment import experiment_of, model_for, with_budget
-from evenhand.workflows.inputs import Seed, as_seed, gather, several
+from evenhand.workflows.options import COMPARE, CompareOptions
 from evenhand.workflows.result import ReportedResult
 
 
@@ -66,64 +67,11 @@ class ComparisonResult(ReportedResult):
         return comparison_view(self.comparison)
 
 
-@keywords(methods="--method")
+@COMPARE
 def compare(
-    texts: Any = None,
-    labels: Any = None,
-    groups: Any = None,
-    *,
-    methods: str | Sequence[str],
-    out: str | Path,
-    model: Any = None,
-    budget: int | None = None,
-    runs: int = 10,
-    folds: int | None = None,
-    seeds: int = 1,
-    jobs: int | None = None,
-    ray: str | None = None,
-    data: Any = None,
-    test: Any = None,
-    members: Any = None,
-    infer: str | None = None,
-    terms: str | Path | None = None,
-    minority: Any = None,
-    positive: Any = None,
-    label_threshold: float | None = None,
-    gap: str | None = None,
-    split: Any = None,
-    split_by: Any = None,
-    seed: Seed = 0,
-    recall_budget: float = 0.05,
-    group_recall_budget: float = 0.10,
-    encoding: str | None = None,
-    delimiter: str | None = None,
+    texts: Any = None, labels: Any = None, groups: Any = None, **options: Unpack[CompareOptions]
 ) -> ComparisonResult:
     """Run `debias` for several methods on several splits, beside the controls.
-
-    Parameters
-    ----------
-    texts, labels, groups, data, test, members, infer, terms, split, split_by
-        The data and how to split it, as for `debias`.
-    methods : str or list of str
-        The methods' specs. The controls that bear on them are added.
-    out : path
-        The folder for the tables and the report. It also keeps each finished trial, so a
-        comparison that was stopped, or that gains methods or runs, resumes from there.
-    runs : int, default 10
-        How many splits. Run `n` has the seed `seed + n`.
-    folds : int, optional
-        In place of `runs`: cross-validate, and also judge the folds' pooled predictions.
-    seeds : int, default 1
-        With `folds`: train each fold this many times. The pooled figures are then means over the
-        seeds, and their intervals allow for the luck of training. Choose the number beforehand.
-    jobs : int, optional
-        How many processes. By default one a core, or one in all for an "hf:" model.
-    ray : str, optional
-        "local" or a cluster's address, to run each trial as a Ray task.
-    model, budget, seed, recall_budget, group_recall_budget
-        As for `debias`.
-    minority, positive, label_threshold, gap, encoding, delimiter
-        As for `audit`.
 
     Returns
     -------
@@ -140,24 +88,23 @@ def compare(
     >>> list(result.methods)
     ['reweigh', 'threshold', 'raw-false-positives']
     """
-    specs = with_budget(several(methods), budget)
-    model, limits = model_for(specs, model), Limits(recall_budget, group_recall_budget)
-    with locked_folder(Path(out)):
-        rows = {"texts": texts, "labels": labels, "split": split, "split_by": split_by}
-        inputs = gather(data, rows, groups, members, infer, terms, TextFormat(encoding, delimiter))
-        columns = inputs.columns("labels", positive, minority, gap, label_threshold)
-        experiment = experiment_of(inputs, columns, test)
-        with on_ray(ray):
+    methods, out = with_budget(several(options["methods"]), options["budget"]), Path(options["out"])
+    model = model_for(methods, options["model"])
+    limits = Limits(options["recall_budget"], options["group_recall_budget"])
+    with locked_folder(out):
+        spec = DataSpec.of(options, texts=texts, labels=labels, groups=groups)
+        experiment = read_experiment(spec, options["test"])
+        with on_ray(options["ray"]):
             comparison = run_comparison(
                 experiment,
                 model,
-                specs,
-                Path(out),
-                runs=runs,
-                folds=folds,
-                seeds=seeds,
-                seed=as_seed(seed),
+                methods,
+                out,
+                runs=options["runs"],
+                folds=options["folds"],
+                seeds=options["seeds"],
+                seed=as_seed(options["seed"]),
                 limits=limits,
-                jobs=jobs,
+                jobs=options["jobs"],
             )
-        return ComparisonResult(comparison, tuple(save_comparison(comparison, Path(out))))
+        return ComparisonResult(comparison, tuple(save_comparison(comparison, out)))

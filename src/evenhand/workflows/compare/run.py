@@ -20,7 +20,9 @@ from evenhand.methods.registry import CONTROLS, make_method, with_controls
 from evenhand.models.base import Trainer
 from evenhand.models.references import make_trainer, require_savable
 from evenhand.models.store import is_model_folder, load_model, save_model
+from evenhand.options import check_seed
 from evenhand.parallel import in_parallel
+from evenhand.scan.experiment import ExperimentData
 from evenhand.spelling import option
 from evenhand.stats.harm import Limits
 from evenhand.workflows.compare.folder import (
@@ -33,7 +35,6 @@ from evenhand.workflows.compare.folder import (
 from evenhand.workflows.compare.pooling import out_of_fold, pool, predictions_frame, usual_minority
 from evenhand.workflows.compare.summary import Comparison, summarise
 from evenhand.workflows.debias.run import evaluate, fit_baseline, notice_of, provenance_of
-from evenhand.workflows.experiment import ExperimentData, check_seed
 from evenhand.workflows.probing import probe
 
 _RERUN = (
@@ -58,8 +59,8 @@ class TrialRunner:
     def __reduce__(self) -> tuple[Any, ...]:
         """A cluster's worker gets paths and specs, and reads the rows for itself."""
         rest = self.model, self.limits, self.seed, self.folder, self.folds
-        if parallel.is_joined() and self.experiment.recipe:
-            return _read_again, (self.experiment.recipe, self._digest, *rest)
+        if parallel.is_joined() and self.experiment.read_again:
+            return _read_again, (self.experiment.read_again, self._digest, *rest)
         return TrialRunner, (self.experiment, *rest)
 
     @cached_property

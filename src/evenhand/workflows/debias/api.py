@@ -5,31 +5,32 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import polars as pl
 from rich.console import RenderableType
 
 from evenhand.arrays import Floats
+from evenhand.data.arguments import paths_among
 from evenhand.data.dataset import Dataset
+from evenhand.data.new_columns import beside, group_columns
+from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError
 from evenhand.io.files import refuse_replacing, staged_folder, write_json, write_text
-from evenhand.io.reader import TextFormat
 from evenhand.io.writers import write_table
-from evenhand.methods.base import Method
-from evenhand.methods.registry import DEFAULT_METHOD
+from evenhand.methods.registry import model_for, with_budget
 from evenhand.models.base import TrainedModel
 from evenhand.models.references import make_trainer, require_savable, with_features
 from evenhand.models.store import is_model_folder, save_model
+from evenhand.options import as_seed
+from evenhand.scan.experiment import read_experiment
 from evenhand.spelling import option
 from evenhand.stats.audit import Audit
 from evenhand.stats.harm import Limits
 from evenhand.stats.verdict import Verdict
 from evenhand.workflows.debias.report import debias_page, debias_view
 from evenhand.workflows.debias.run import DebiasRun, run_debias
-from evenhand.workflows.experiment import experiment_of, model_for, with_budget
-from evenhand.workflows.inputs import Seed, as_seed, gather, paths_among
-from evenhand.workflows.new_columns import beside, group_columns
+from evenhand.workflows.options import DEBIAS, DebiasOptions
 from evenhand.workflows.result import ReportedResult, rates_by_model
 
 _MODELS = ("baseline", "model")
@@ -117,80 +118,16 @@ class DebiasResult(ReportedResult):
         return debias_view(self.run)
 
 
+@DEBIAS
 def debias(
-    texts: Any = None,
-    labels: Any = None,
-    groups: Any = None,
-    *,
-    model: Any = None,
-    method: str | Method = DEFAULT_METHOD,
-    budget: int | None = None,
-    out: str | Path | None = None,
-    data: Any = None,
-    test: Any = None,
-    members: Any = None,
-    infer: str | None = None,
-    terms: str | Path | None = None,
-    minority: Any = None,
-    positive: Any = None,
-    label_threshold: float | None = None,
-    gap: str | None = None,
-    split: Any = None,
-    split_by: Any = None,
-    seed: Seed = 0,
-    recall_budget: float = 0.05,
-    group_recall_budget: float = 0.10,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-    features: str | None = None,
-    folds: int | None = None,
-    weights: Any = None,
-    strata: Any = None,
-    clusters: Any = None,
+    texts: Any = None, labels: Any = None, groups: Any = None, **options: Unpack[DebiasOptions]
 ) -> DebiasResult:
     """Train a baseline and a debiased model, and judge the two on held-out rows.
 
-    A "column" below is a list, an array or a Series or, with `data`, the name of one of
-    its columns.
-
-    Parameters
-    ----------
-    texts, labels : column
-        The texts and their true labels. With `data`, "text" and "label" by default.
-    groups, members, infer, terms
-        Where the groups come from, as for `audit`. The trained model never needs them.
-    model : str or estimator, optional
-        What to train: a spec such as "linear", "lstm" or "hf:NAME", or a scikit-learn pipeline
-        that takes raw texts. By default the method's own, which is mostly "linear".
-    method : str or Method, default "auto"
-        A method's name, then any ",key=value"; or a method of your own.
-    budget : int, optional
-        The most fits that "auto" may make. By default 4 for a neural model, and else no cap.
-    out : path, optional
-        A folder for the models and the report. It is checked before any training.
-    data : path or data frame, optional
-        A file, a folder or glob of files, "dataset:NAME", or a pandas or polars frame.
-    test : path, data frame or tuple, optional
-        The rows to judge on, in place of a fifth of the data. With `data`, a table with the
-        same columns. Without it, a tuple (texts, labels, groups).
-    split : column, optional
-        Your own split: "train", "validation" or "test" for each row.
-    split_by : column, optional
-        Rows with the same value, such as one author's, stay in the same split.
-    seed : int, RandomState or Generator, default 0
-        The seed of the split and of training.
-    recall_budget, group_recall_budget : float, default 0.05 and 0.10
-        How far overall recall, and each group's, may fall, as a share of the baseline's.
-    features : str, optional
-        "hf:NAME" adds a frozen encoder's embeddings to the n-grams of the "linear" model.
-    folds : int, optional
-        Judge on every row in turn, repeating all the training in each of this many folds, and
-        then train the model that ships on all the rows.
-    weights, strata, clusters : column, optional
-        The design of the sample, as for `audit`. The fits and the limits follow it too, and no
-        split parts a cluster.
-    minority, positive, label_threshold, gap, encoding, delimiter
-        As for `audit`.
+    A fifth of the rows are held out, unless `test` or `split` names them. With `folds`, all the
+    training is repeated in each fold, and the model that ships is then trained on every row. The
+    fits and the limits follow the sample's design, and no split parts a cluster. The trained model
+    never needs the groups.
 
     Returns
     -------
@@ -206,19 +143,17 @@ def debias(
     >>> result.model.predict(["go away already"])
     [1]
     """
-    (method,) = with_budget([method], budget)
-    limits = Limits(recall_budget, group_recall_budget)
-    trainer = with_features(make_trainer(model_for([method], model)), features)
+    (method,) = with_budget([options["method"]], options["budget"])
+    limits = Limits(options["recall_budget"], options["group_recall_budget"])
+    trainer = make_trainer(model_for([method], options["model"]))
+    trainer, out = with_features(trainer, options["features"]), options["out"]
     if out is not None:
         require_savable(trainer)
-    folder = nullcontext() if out is None else run_folder(Path(out), paths_among(data, test, terms))
-    with folder as draft:
-        rows = {"texts": texts, "labels": labels, "split": split, "split_by": split_by}
-        rows |= {"weights": weights, "strata": strata, "clusters": clusters}
-        inputs = gather(data, rows, groups, members, infer, terms, TextFormat(encoding, delimiter))
-        columns = inputs.columns("labels", positive, minority, gap, label_threshold)
-        experiment = experiment_of(inputs, columns, test)
-        run = run_debias(experiment, trainer, method, limits, as_seed(seed), folds)
+    inputs = paths_among(options["data"], options["test"], options["terms"])
+    with nullcontext() if out is None else run_folder(Path(out), inputs) as draft:
+        spec = DataSpec.of(options, texts=texts, labels=labels, groups=groups)
+        experiment, seed = read_experiment(spec, options["test"]), as_seed(options["seed"])
+        run = run_debias(experiment, trainer, method, limits, seed, options["folds"])
         if draft is not None:
             write_run(run, draft)
     return DebiasResult(run)

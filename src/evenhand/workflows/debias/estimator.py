@@ -11,16 +11,18 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from evenhand.arrays import Floats
+from evenhand.data.spec import DataSpec
 from evenhand.data.splits import train_and_validation
 from evenhand.methods.base import Method
-from evenhand.methods.registry import DEFAULT_METHOD, make_method
+from evenhand.methods.registry import DEFAULT_METHOD, make_method, model_for
 from evenhand.models.references import make_trainer
 from evenhand.models.store import save_model
+from evenhand.options import RandomSource, as_seed, check_seed
+from evenhand.scan.experiment import read_dataset
+from evenhand.scan.result import gap_of
 from evenhand.spelling import keywords
 from evenhand.stats.harm import Limits
 from evenhand.workflows.debias.run import train_both
-from evenhand.workflows.experiment import check_seed, model_for
-from evenhand.workflows.inputs import Seed, as_seed, gather
 
 
 class Debiaser(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -78,7 +80,7 @@ class Debiaser(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         gap: str | None = None,
         recall_budget: float = 0.05,
         group_recall_budget: float = 0.10,
-        random_state: Seed | None = 0,
+        random_state: int | RandomSource | None = 0,
     ) -> None:
         self.estimator = estimator
         self.method = method
@@ -101,12 +103,11 @@ class Debiaser(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             Limits(self.recall_budget, self.group_recall_budget),
         )
         trainer = make_trainer(model_for([self.method], self.estimator))
-        rows = {"texts": X, "labels": y}
-        inputs = gather(None, rows, groups, members, self.infer, self.terms)
-        columns = inputs.columns("labels", self.positive, self.minority, self.gap, None)
-        table = columns.labelled(inputs.source.whole())
-        data = columns.dataset(table)
-        gap = columns.gap_for(data.scheme, data.groups)
+        spec = DataSpec.of(
+            self.get_params(deep=False), texts=X, labels=y, groups=groups, members=members
+        )
+        table, data = read_dataset(spec)
+        gap = gap_of(spec, data.scheme, data.groups)
         train, validation = train_and_validation(data, seed)
         problem, result = train_both(trainer, method, train, validation, gap, limits, seed)
         self.baseline_, self.model_ = problem.baseline, result.model

@@ -18,7 +18,9 @@ from evenhand.methods.base import Method, MethodResult, Problem
 from evenhand.methods.controls import matching_threshold
 from evenhand.methods.registry import make_method
 from evenhand.models.base import TrainedModel, Trainer
+from evenhand.options import check_seed
 from evenhand.progress import step
+from evenhand.scan.experiment import ExperimentData
 from evenhand.stats.audit import SCHEMA, Audit, faults_of, measure
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Check, Limits, harm_checks
@@ -27,7 +29,6 @@ from evenhand.stats.next_steps import debias_steps
 from evenhand.stats.sample_design import queue_warnings
 from evenhand.stats.verdict import Verdict, gap_fall, judge
 from evenhand.workflows.evidence import Curve, Example, curve, wrongly_flagged
-from evenhand.workflows.experiment import ExperimentData, check_seed
 from evenhand.workflows.probing import Measures, probe
 from evenhand.workflows.provenance import Provenance
 

@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from evenhand.classifiers.classifier import Classifier, ModelClassifier, ScoreColumn
 from evenhand.data.groups.grouping import group_warnings, require_two_groups
 from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import Predictions
-from evenhand.data.source import DataSource, chunks_of
+from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError
-from evenhand.io.reader import Shard, Wanted
-from evenhand.io.table import Column, Table
+from evenhand.io.reader import Wanted
 from evenhand.report.formats import percent
+from evenhand.scan.result import Scan, gap_of
+from evenhand.scan.scanner import fetch_rows, scan
 from evenhand.spelling import option
 from evenhand.stats.audit import faults_of, measure
 from evenhand.stats.counts import ContingencyTable
@@ -28,12 +28,7 @@ from evenhand.stats.harm import Limits
 from evenhand.stats.intervals import from_draws
 from evenhand.stats.matching import Match, MatchedRate, rate_of, thresholds_for
 from evenhand.stats.sample_design import queue_warnings, unknown_warnings
-from evenhand.workflows.counting import Counted, count_policies
 from evenhand.workflows.gate.results import FlagRates, GateResult, UnlabelledGateResult
-from evenhand.workflows.inputs import Columns
-
-Job = tuple[Columns, Sequence[Classifier]]
-"""One policy's columns, and its old and new classifier."""
 
 MATCHES: dict[str, MatchedRate] = {"recall": "recall", "flag-rate": "flag_rate"}
 
@@ -43,52 +38,40 @@ _CLOSE_ENOUGH = 0.05
 
 
 @dataclass(frozen=True)
-class NoLabels(Columns):
-    """Gives every row one label, so that the rows are counted as labelled ones are.
-
-    `label` names any column that is there.
-    """
-
-    def labels(self, table: Table) -> Column:
-        label = pl.repeat(str(self.positive[0]) if self.positive else 0, len(table), eager=True)
-        return Column(label, table.source, table.rows, table.files)
-
-
-@dataclass(frozen=True)
 class Gate:
     limits: Limits
     absolute_limits: AbsoluteLimits
     match: str | None
-    has_texts: bool
     with_examples: bool
 
-    def run(self, data: DataSource, jobs: list[Job]) -> list[GateResult | UnlabelledGateResult]:
-        jobs[0][0].grouping.require()
-        if self.match or self.with_examples:
-            data = _rereadable(data, jobs)
+    def run(
+        self, spec: DataSpec, old: Sequence[Classifier], new: Sequence[Classifier]
+    ) -> list[GateResult | UnlabelledGateResult]:
+        """A result for each policy, or a single one. `old` and `new` have a classifier for each."""
+        spec.grouping.require()
+        names = [*spec.grouping.columns, *(name for each in (*old, *new) for name in each.columns)]
+        names += [name for each in spec.by_policy() for name in each.labelling.names]
+        spec, has_labels = spec.rereadable(names), not spec.labelling.is_absent
         if self.match:
-            found = count_policies(data, jobs, with_texts=False)
-            jobs = [_matched(job, each, self.match) for job, each in zip(jobs, found, strict=True)]
+            scans = scan(spec, old, new)
+            new = [_matched(*each, self.match) for each in zip(new, scans, strict=True)]
         # The texts show duplicates, which would make noise look like a regression.
-        with_texts = self.has_texts and not isinstance(jobs[0][0], NoLabels)
-        counted = count_policies(data, jobs, with_texts)
-        results = [
-            self._described(each)
-            if isinstance(columns, NoLabels)
-            else self._judged(each, columns, len(jobs))
-            for (columns, _), each in zip(jobs, counted, strict=True)
+        scans = scan(spec, old, new, with_texts=spec.has_texts and has_labels)
+        results: list[GateResult | UnlabelledGateResult] = [
+            self._judged(each, len(scans)) if has_labels else self._described(each)
+            for each in scans
         ]
         examples = [each.flips.examples for each in results if each.flips]
         rows = {example.row for each in examples for example in each if self.with_examples}
-        read = dict(_texts_at(data, jobs, rows)) if rows else {}
+        read = dict(_texts_at(spec, names, rows)) if rows else {}
         for each in examples:
             each[:] = [replace(example, **read[example.row]) for example in each if read]
         return results
 
-    def _judged(self, counted: Counted, columns: Columns, policies: int) -> GateResult:
-        (old, new), pair = _in_one_scheme(counted.predictions), _in_one_scheme(counted.paired)
+    def _judged(self, scanned: Scan, policies: int) -> GateResult:
+        (old, new), pair = _in_one_scheme(scanned.predictions), _in_one_scheme(scanned.paired)
         require_two_groups(new.groups)
-        gap = columns.gap_for(new.scheme, new.groups)
+        gap = gap_of(scanned.spec, new.scheme, new.groups)
         before, after = (measure(each, gap, bool(gap.minority)) for each in (old, new))
         unknown = [
             note
@@ -116,11 +99,11 @@ class Gate:
             *([] if before.fault else queue_warnings(before.overall, before.design)),
         ]
         faults = faults_of({"The new model": after, "The old model": before})
-        change = self._change(counted, faults, warnings, has_labels=True)
+        change = self._change(scanned, faults, warnings, has_labels=True)
         return GateResult(before, after, ruling, self.limits, self.absolute_limits, **change)
 
-    def _described(self, counted: Counted) -> UnlabelledGateResult:
-        (old, new), pair = _in_one_scheme(counted.predictions), _in_one_scheme(counted.paired)
+    def _described(self, scanned: Scan) -> UnlabelledGateResult:
+        (old, new), pair = _in_one_scheme(scanned.predictions), _in_one_scheme(scanned.paired)
         table = ContingencyTable.of(*map(Predictions.binarised, pair))
         drawn = table.bootstrap()
         if self.match:
@@ -139,25 +122,25 @@ class Gate:
             if (rate := round(rate_of(each, "flag_rate"), 9)) in (0, 1)
         ]
         *groups, in_no_group, overall = rates
-        change = self._change(counted, faults, [], has_labels=False)
+        change = self._change(scanned, faults, [], has_labels=False)
         named = dict(zip(table.names, groups, strict=True))
         return UnlabelledGateResult(named, in_no_group, overall, **change)
 
     def _change(
-        self, counted: Counted, faults: list[str], notes: list[str], has_labels: bool
+        self, scanned: Scan, faults: list[str], notes: list[str], has_labels: bool
     ) -> dict[str, Any]:
         """The fields of `Change`."""
-        (old, new), pair = counted.predictions, _in_one_scheme(counted.paired)
-        warnings = [*faults, *self._mismatch(old, new), *counted.warnings]
+        (old, new), pair = scanned.predictions, _in_one_scheme(scanned.paired)
+        warnings = [*faults, *self._mismatch(old, new), *scanned.warnings]
         warnings += [*old.warnings, *new.warnings, *notes, *group_warnings(new.groups)]
-        before, after = counted.sources
+        before, after = scanned.classifiers
         return {
             "flips": Flips.of(*pair, has_labels) if pair[0].scheme.positive else None,
             "before_threshold": before.applied_threshold,
             "after_threshold": after.applied_threshold,
             "match": self.match,
             "models": {"before": before.describe(), "after": after.describe()},
-            "unanswered": counted.unanswered,
+            "unanswered": scanned.unanswered,
             "warnings": tuple(dict.fromkeys(warnings)),
         }
 
@@ -173,8 +156,8 @@ class Gate:
         ]
 
 
-def _matched(job: Job, counted: Counted, match: str) -> Job:
-    (columns, (before, after)), (old, new), rate = job, counted.predictions, MATCHES[match]
+def _matched(after: Classifier, scanned: Scan, match: str) -> Classifier:
+    (old, new), rate = scanned.predictions, MATCHES[match]
     if new.scores is None:
         raise InputError(
             f"{option('--match')} moves a threshold, and the new model gives no scores for a "
@@ -195,43 +178,21 @@ def _matched(job: Job, counted: Counted, match: str) -> Job:
     (threshold,) = thresholds_for(new, rate, np.array([target]))
     if isinstance(after, ModelClassifier) and 0 <= new.scores.min() <= new.scores.max() <= 1:
         threshold = min(max(threshold, 0), 1)
-    return columns, [before, replace(after, threshold=threshold)]
-
-
-def _names(jobs: list[Job]) -> list[str]:
-    return [
-        name
-        for columns, sources in jobs
-        for names in (columns.label_names, columns.grouping.columns, *(s.columns for s in sources))
-        for name in names
-    ]
-
-
-def _rereadable(data: DataSource, jobs: list[Job]) -> DataSource:
-    """A pipe can be read only once."""
-    (first, *_), _ = data.shards()
-    is_pipe = isinstance(first, Shard) and not first.is_file
-    return DataSource(data.whole(_names(jobs))) if is_pipe else data
+    return replace(after, threshold=threshold)
 
 
 def _texts_at(
-    data: DataSource, jobs: list[Job], rows: set[int]
+    spec: DataSpec, names: list[str], rows: set[int]
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each row's place and text. Row numbers go on from one file to the next."""
-    text, wanted, rows_before = jobs[0][0].text, np.array([*rows]), 0
-    for shard in data.shards()[0]:
-        last = 0
-        for chunk in filter(len, chunks_of(shard, Wanted(_names(jobs), [text], False))):
-            found = chunk.take(np.flatnonzero(np.isin(chunk.rows + rows_before, wanted)))
-            texts: Sequence[str | None] = [None] * len(found)
-            with suppress(InputError):
-                texts = found.column(text, "--text").texts()
-            file = f"{found.source}, " if rows_before or found.source != data.name else ""
-            for row, each in zip(found.rows.tolist(), texts, strict=True):
-                yield row + rows_before, {"place": f"{file}row {row}", "text": each}
-            if (last := int(chunk.rows[-1])) + rows_before >= wanted.max():
-                return
-        rows_before += last
+    """Each row's place and text."""
+    wanted = Wanted(names, [spec.text], keeps_others=False)
+    for rows_before, found in fetch_rows(spec, wanted, np.array([*rows])):
+        texts: Sequence[str | None] = [None] * len(found)
+        with suppress(InputError):
+            texts = found.column(spec.text, "--text").texts()
+        file = f"{found.source}, " if rows_before or found.source != spec.name else ""
+        for row, text in zip(found.rows.tolist(), texts, strict=True):
+            yield row + rows_before, {"place": f"{file}row {row}", "text": text}
 
 
 def _in_one_scheme(pair: Sequence[Predictions]) -> tuple[Predictions, Predictions]:

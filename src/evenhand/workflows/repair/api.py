@@ -3,21 +3,23 @@
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import polars as pl
 from rich.console import RenderableType
 
+from evenhand.data.arguments import paths_among
+from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError
-from evenhand.io.reader import TextFormat
 from evenhand.models.features import NGRAMS, check_features
-from evenhand.models.references import ModelReference
-from evenhand.spelling import one_of, option
+from evenhand.options import as_seed, refuse_inapplicable
+from evenhand.scan.classifiers import classifiers_of, optional_model
+from evenhand.scan.experiment import read_experiment
+from evenhand.spelling import one_of
 from evenhand.stats.audit import Audit
 from evenhand.stats.harm import Limits
 from evenhand.workflows.debias.api import DebiasResult, run_folder, write_model_and_report
-from evenhand.workflows.experiment import experiment_of
-from evenhand.workflows.inputs import Seed, as_seed, gather, paths_among, several
+from evenhand.workflows.options import REPAIR, RepairOptions
 from evenhand.workflows.repair.report import credit, repair_page, repair_view
 from evenhand.workflows.repair.run import RepairRun, Settings, run_repair
 from evenhand.workflows.result import rates_by_model
@@ -77,77 +79,18 @@ class RepairResult(DebiasResult):
         return repair_view(self.run)
 
 
+@REPAIR
 def repair(
-    texts: Any = None,
-    labels: Any = None,
-    groups: Any = None,
-    *,
-    scores: Any = None,
-    model: Any = None,
-    threshold: float | None = None,
-    features: str | None = None,
-    folds: int | None = None,
-    test: Any = None,
-    out: str | Path | None = None,
-    data: Any = None,
-    members: Any = None,
-    infer: str | None = None,
-    terms: str | Path | None = None,
-    minority: Any = None,
-    positive: Any = None,
-    label_threshold: float | None = None,
-    gap: str | None = None,
-    weights: Any = None,
-    strata: Any = None,
-    clusters: Any = None,
-    split_by: Any = None,
-    seed: Seed = 0,
-    recall_budget: float = 0.05,
-    group_recall_budget: float = 0.10,
-    model_positive: Any = None,
-    trust: bool = False,
-    max_calls: int | None = None,
-    refresh: bool = False,
-    encoding: str | None = None,
-    delimiter: str | None = None,
+    texts: Any = None, labels: Any = None, groups: Any = None, **options: Unpack[RepairOptions]
 ) -> RepairResult:
     """Correct the model that you have, so that it treats groups more evenly and none worse.
 
-    Give the model as one of `scores` and `model`. It is never retrained, and the correction
-    needs no group at prediction. A "column" below is a list, an array or a Series or, with
-    `data`, the name of one of its columns.
+    Give the model as one of `scores` and `model`. It is never retrained, and should not have been
+    trained on these rows. `scores` may also be its decisions. A Hugging Face classifier gets a new
+    last layer, and stays a checkpoint. The correction needs no group at prediction.
 
-    Parameters
-    ----------
-    texts, labels : column
-        The texts and their true labels. With `data`, "text" and "label" by default. Your model
-        should not have been trained on them.
-    groups, members, infer, terms
-        Where the groups come from, as for `audit`. They may overlap, or be only partly known.
-    scores : column
-        Your model's scores, on any scale, or its decisions.
-    model : Model, str, estimator or function
-        Your model, as `audit` takes it. A Hugging Face classifier gets a new last layer, and stays
-        a checkpoint.
-    threshold : float, optional
-        Where you cut its scores now. By default the model's own rule, or 0.5 for scores from 0
-        to 1.
-    features : str, optional
-        What the correction reads: "ngrams", or "hf:NAME" to add a frozen encoder's embeddings.
-        By default n-grams or, for a Hugging Face classifier, what its last layer reads.
-    folds : int, optional
-        Every row is judged by a repair that was fitted without its fold. By default 5.
-    test : path, data frame or tuple, optional
-        Rows to judge on, in place of folds. With `data`, a table with the same columns. Without
-        it, a tuple (texts, labels, groups), followed by the scores if you pass `scores`.
-    out : path, optional
-        A folder for the model and the report. It is checked before any fitting.
-    data, split_by, seed, recall_budget, group_recall_budget, weights, strata, clusters
-        As for `debias`.
-    minority : str or list of str, optional
-        The groups to set against the rest. By default the gap is the highest FPR less the lowest.
-    positive, label_threshold, gap, model_positive, trust, max_calls, refresh, encoding, delimiter
-        As for `audit`.
+    Without `test`, every row is judged in turn, in 5 `folds` by default. Without `minority`, the
+    gap is the highest FPR less the lowest.
 
     Returns
     -------
@@ -163,26 +106,27 @@ def repair(
     >>> result.model.predict(["That kickflip beside the ramp: well done."], scores=[0.6])
     [0]
     """
-    if (scores is None) == (model is None):
-        raise InputError(f"Pass exactly one of {one_of('--score COLUMN', '--model REF')}.")
-    if model is None and several(model_positive):
-        raise InputError(
-            f"{option('--model-positive')} names a model's class. Pass it with {option('--model')}."
-        )
+    model, features, out = options["model"], options["features"], options["out"]
+    scores, choices = options["scores"], one_of("--score COLUMN", "--model REF")
+    if scores is None and model is None:
+        raise InputError(f"Pass exactly one of {choices}.")
+    if scores is not None and model is not None:
+        refuse_inapplicable("--score", f"Pass exactly one of {choices}.")
+        scores = None
     check_features(features or NGRAMS)
-    reference = None
-    if model is not None:
-        reference = ModelReference(model, several(model_positive), trust, max_calls, refresh)
-    limits = Limits(recall_budget, group_recall_budget)
-    settings = Settings(reference, threshold, features, limits, as_seed(seed))
-    read = [*paths_among(data, test, terms), *_files_of(model), *_files_of(features)]
+    reference = optional_model(model, options)
+    limits = Limits(options["recall_budget"], options["group_recall_budget"])
+    settings = Settings(reference, options["threshold"], features, limits, as_seed(options["seed"]))
+    read = paths_among(options["data"], options["test"], options["terms"])
+    read += [*_files_of(model), *_files_of(features)]
     read += _files_under(reference.model) if reference and reference.is_ours else []
     with nullcontext() if out is None else run_folder(Path(out), read, "repair") as draft:
-        rows = {"texts": texts, "labels": labels, "scores": scores, "split_by": split_by}
-        rows |= {"weights": weights, "strata": strata, "clusters": clusters}
-        inputs = gather(data, rows, groups, members, infer, terms, TextFormat(encoding, delimiter))
-        columns = inputs.columns("labels", positive, minority, gap, label_threshold)
-        result = RepairResult(run_repair(experiment_of(inputs, columns, test), settings, folds))
+        spec = DataSpec.of(options, texts=texts, labels=labels, groups=groups, scores=scores)
+        queue = None
+        if spec.design.partly_labelled:
+            (queue,) = classifiers_of(spec, reference, settings.threshold)
+        experiment = read_experiment(spec, options["test"], queue)
+        result = RepairResult(run_repair(experiment, settings, options["folds"]))
         if draft is not None:
             write_repair(result, draft)
     return result

@@ -14,14 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 from evenhand.arrays import Floats
 from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import is_flagged
+from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError
 from evenhand.models.features import NGRAMS, check_features
-from evenhand.models.references import ModelReference
 from evenhand.models.store import save_model
+from evenhand.options import RandomSource, as_seed
+from evenhand.scan.classifiers import optional_model
+from evenhand.scan.experiment import read_experiment
 from evenhand.spelling import keywords
 from evenhand.stats.harm import Limits
-from evenhand.workflows.experiment import experiment_of
-from evenhand.workflows.inputs import Seed, as_seed, gather, several
 from evenhand.workflows.repair.run import Settings, fit_repair
 
 
@@ -81,7 +82,7 @@ class Repairer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         trust: bool = False,
         recall_budget: float = 0.05,
         group_recall_budget: float = 0.10,
-        random_state: Seed | None = 0,
+        random_state: int | RandomSource | None = 0,
     ) -> None:
         self.estimator = estimator
         self.threshold = threshold
@@ -103,15 +104,12 @@ class Repairer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """Fit on `X` and the labels `y`. `sample_weight` is as `weights` is for `repair`."""
         check_features(self.features or NGRAMS)
-        reference = None
-        if self.estimator is not None:
-            reference = ModelReference(self.estimator, several(self.model_positive), self.trust)
+        options = self.get_params(deep=False)
+        reference = optional_model(self.estimator, options)
         limits = Limits(self.recall_budget, self.group_recall_budget)
         seed = as_seed(self.random_state)
-        rows = {**self._columns_of(X), "labels": y, "weights": sample_weight}
-        inputs = gather(None, rows, groups, members, self.infer, self.terms)
-        columns = inputs.columns("labels", self.positive, self.minority, self.gap, None)
-        experiment = experiment_of(inputs, columns, None)
+        columns = {"labels": y, "groups": groups, "members": members, "weights": sample_weight}
+        experiment = read_experiment(DataSpec.of(options, **self._columns_of(X), **columns))
         settings = Settings(reference, self.threshold, self.features, limits, seed)
         fitted = fit_repair(experiment, settings)
         result, self._scheme = fitted.result, fitted.subject.data.scheme

@@ -26,13 +26,14 @@ from evenhand.models.features import NGRAMS, embedder_of
 from evenhand.models.frozen import FrozenModel
 from evenhand.models.references import ModelReference
 from evenhand.models.repaired import probabilities_of, scores_or_decisions
+from evenhand.options import check_seed
+from evenhand.scan.experiment import ExperimentData, leak_warnings
 from evenhand.spelling import option
 from evenhand.stats.harm import Limits
 from evenhand.stats.next_steps import repair_steps
 from evenhand.stats.unanswered import Unanswered
 from evenhand.workflows.debias.run import DebiasRun, judged, pooled
 from evenhand.workflows.evidence import wrongly_flagged
-from evenhand.workflows.experiment import ExperimentData, check_seed, leak_warnings
 from evenhand.workflows.provenance import Provenance
 from evenhand.workflows.repair.subject import (
     LastLayer,

@@ -1,50 +1,32 @@
 """`evenhand.sample` and its result."""
 
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 from rich.console import RenderableType
 
 from evenhand.arrays import Floats, Ints
-from evenhand.classifiers.classifier import (
-    Classifier,
-    DecisionColumn,
-    ModelClassifier,
-    ModelHandle,
-    Outputs,
-    ScoreColumn,
-)
-from evenhand.classifiers.model import classify, reading_warnings
-from evenhand.data.predictions import DEFAULT_THRESHOLD, is_flagged
-from evenhand.errors import InputError, counted, listing, note_if_any
+from evenhand.classifiers.classifier import DecisionColumn
+from evenhand.data.arguments import refuse_clobbering
+from evenhand.data.labelling import LABEL
+from evenhand.data.new_columns import beside
+from evenhand.data.spec import DataSpec
+from evenhand.errors import InputError, counted, listing
 from evenhand.io.files import scratch_file
-from evenhand.io.reader import TextFormat
-from evenhand.io.table import Table, name_key
+from evenhand.io.table import name_key
 from evenhand.io.writers import check_writable_format, write_table
-from evenhand.spelling import both_spellings, one_of, option
-from evenhand.workflows.inputs import (
-    LABEL,
-    TEXT,
-    Inputs,
-    Seed,
-    as_seed,
-    gather,
-    refuse_clobbering,
-    require_one_classifier,
-    several,
-)
-from evenhand.workflows.new_columns import beside
+from evenhand.options import as_seed, refuse_inapplicable
+from evenhand.scan.classifiers import classifiers_of, optional_model
+from evenhand.spelling import both_spellings, option
+from evenhand.workflows.options import SAMPLE, SampleOptions
 from evenhand.workflows.result import Result
 from evenhand.workflows.sample.draw import Picks, SamplingFrame
 from evenhand.workflows.sample.forecast import RATES, Forecast, forecast_view, forecasts
-from evenhand.workflows.sample.log import Decider, Log, count_log
+from evenhand.workflows.sample.log import Log, count_log
 from evenhand.workflows.sample.plan import FAVOURS, Plan, plan_sample
 
 
@@ -99,55 +81,16 @@ class SampleResult(Result):
         return forecast_view(self.groups, self.in_no_group, self.overall)
 
 
+@SAMPLE
 def sample(
-    y_pred: Any = None,
-    groups: Any = None,
-    *,
-    size: int,
-    data: Any = None,
-    scores: Any = None,
-    model: Any = None,
-    texts: Any = None,
-    threshold: float | None = None,
-    members: Any = None,
-    infer: str | None = None,
-    terms: str | Path | None = None,
-    positive: Any = None,
-    favour: str = "fpr",
-    seed: Seed | None = 0,
-    out: str | Path | None = None,
-    model_positive: Any = None,
-    trust: bool = False,
-    max_calls: int | None = None,
-    refresh: bool = False,
-    encoding: str | None = None,
-    delimiter: str | None = None,
+    y_pred: Any = None, groups: Any = None, **options: Unpack[SampleOptions]
 ) -> SampleResult:
     """Pick the rows of an unlabelled log whose labels would tell most about each group's rates.
 
-    Every row has a chance. Once the rows are labelled, pass `weights="weight"` and
+    Every row has a chance. A file is read a chunk at a time, so it can be of any size.
+    Here `positive` names the values of `y_pred` that mean flagged. Once the rows are labelled,
+    pass `weights="weight"` and
     `strata="stratum"` to `audit`, and its rates are those of the whole log.
-
-    Parameters
-    ----------
-    y_pred, scores, model, threshold, texts
-        The classifier, as `audit` takes it.
-    groups, members, infer, terms
-        Where the groups come from, as for `audit`.
-    size : int
-        How many rows to pick.
-    data : path or data frame, optional
-        The log, as `audit` takes it. A file is read a chunk at a time, so it can be of any size.
-    positive : label or list of labels, optional
-        The values of `y_pred` that mean flagged. Evident ones, such as 1 beside 0, need no naming.
-    favour : {"fpr", "recall", "both"}, default "fpr"
-        Which rate to make most exact.
-    seed : int, default 0
-        The same log and seed give the same rows.
-    out : path, optional
-        A file to write the rows to, in the format of its extension.
-    model_positive, trust, max_calls, refresh, encoding, delimiter
-        As for `audit`.
 
     Returns
     -------
@@ -165,41 +108,38 @@ def sample(
     >>> result.groups["south"].fpr_margin < result.groups["south"].random_fpr_margin
     True
     """
-    reference = None
-    if model is not None:
-        from evenhand.models.references import ModelReference
-
-        reference = ModelReference(model, several(model_positive), trust, max_calls, refresh)
-    elif several(model_positive):
-        raise _misplaced("--model-positive", option("--model"))
-    require_one_classifier(y_pred, scores, reference)
-    seed = as_seed(seed)
+    size, favour, seed = options["size"], options["favour"], as_seed(options["seed"])
+    model = optional_model(options["model"], options)
+    threshold, out = options["threshold"], options["out"]
     _check_options(size, favour, seed)
-    refuse_clobbering([out], data, terms, model)
+    refuse_clobbering([out], options["data"], options["terms"], options["model"])
     if out:
         check_writable_format(Path(out))
-    given = {"y_pred": y_pred, "scores": scores, "texts": texts}
-    text_format = TextFormat(encoding, delimiter)
-    inputs = gather(data, given, groups, members, infer, terms, text_format, keeps_others=True)
-    inputs.grouping.require()
-    classifier = _classifier(inputs, reference, threshold, several(positive))
-    text = inputs.text if infer else TEXT
+    columns = {"y_pred": y_pred, "groups": groups, "scores": options["scores"]}
+    spec = DataSpec.of(options, keeps_others=True, **columns)
+    (classifier,) = classifiers_of(spec, model, threshold)
+    spec.grouping.require()
+    positive = spec.labelling.positive
+    if positive and not isinstance(classifier, DecisionColumn):
+        message = f"{option('--positive')} goes with {option('--pred')}. Leave it out."
+        refuse_inapplicable("--positive", message)
+        positive = ()
     with scratch_file(Path(out)) if out else tempfile.TemporaryFile() as scratch:
-        log = count_log(inputs.source, classifier, inputs.grouping, text, scratch)
+        log = count_log(spec, classifier, positive, scratch)
         frame = SamplingFrame(log)
         plan = plan_sample(frame.cells, min(size, log.scored.rows), favour)
         picks = frame.draw(plan, seed)
     own = log.fetch(picks.positions)
-    rows, renamed = beside(own, _design_columns(plan, picks), log.name or "The data")
+    rows, renamed = beside(own, _design_columns(plan, picks), spec.name or "The data")
     *each, ungrouped, overall = forecasts(log.groups.names, frame.cells, plan, picks)
     found = {name: one for name, one in zip(log.groups.names, each, strict=True) if one.rows}
     warnings = [*log.warnings, *_decision_warnings(log, overall, threshold), *renamed]
     warnings += _size_warnings(size, favour, found, overall)
     warnings += _label_warnings(own)
     warnings += write_table(rows, Path(out)) if out else []
-    columns = rows.columns[-2], rows.columns[-1]
+    added = rows.columns[-2], rows.columns[-1]
     in_no_group = ungrouped if ungrouped.rows else None
-    return SampleResult(rows, picks.positions, columns, found, overall, in_no_group, (*warnings,))
+    return SampleResult(rows, picks.positions, added, found, overall, in_no_group, (*warnings,))
 
 
 def _check_options(size: object, favour: str, seed: int) -> None:
@@ -209,52 +149,6 @@ def _check_options(size: object, favour: str, seed: int) -> None:
         raise InputError(f'{option("--favour")} is "{favour}". Pass one of: {listing(FAVOURS)}.')
     if seed < 0:
         raise InputError(f"{option('--seed')} is {seed}. Pass 0 or more.")
-
-
-def _classifier(
-    inputs: Inputs, model: ModelHandle | None, threshold: float | None, positive: Sequence[object]
-) -> Decider:
-    source: Classifier
-    if "y_pred" in inputs.names:
-        if threshold is not None:
-            raise _misplaced("--threshold", one_of("--score", "--model"))
-        source = DecisionColumn(inputs.names["y_pred"])
-        return Decider(source, source.outputs, positive)
-    if positive:
-        raise _misplaced("--positive", option("--pred"))
-    if model is None:
-        cut = DEFAULT_THRESHOLD if threshold is None else threshold
-        source = ScoreColumn(inputs.names["scores"], cut)
-        return Decider(source, source.outputs)
-    source = ModelClassifier(inputs.text, model, threshold, base_scores=inputs.names.get("scores"))
-    return Decider(source, partial(_model_outputs, source))
-
-
-def _misplaced(flag: str, place: str) -> InputError:
-    return InputError(f"{option(flag)} goes with {place}. Leave it out.")
-
-
-def _model_outputs(source: ModelClassifier, chunk: Table) -> Outputs:
-    """There are no labels to match the model's classes to, so it must say which are flagged."""
-    model, texts = source.model_for(chunk), chunk.column(source.column, "--text").texts()
-    if not model.scheme.positive:
-        raise InputError(
-            f"The model's classes are {listing(model.classes)}. Say which of them mean flagged, "
-            f"with {option('--model-positive')}."
-        )
-    has_answer = np.array([reason is None for reason in model.unanswered(texts)])
-    texts = list(compress(texts, has_answer))
-    probabilities, decisions = classify(model, texts)
-    flags, scores = np.zeros(len(chunk), dtype=bool), np.zeros(len(chunk))
-    scores[has_answer], flags[has_answer] = (
-        model.scores(probabilities),
-        model.scheme.flagged[decisions],
-    )
-    if source.threshold is not None:
-        flags = is_flagged(scores, source.threshold) & has_answer
-    note = "The model gave no answer for {}. Here they count as unflagged, so they keep a chance."
-    notes = note_if_any(note, len(chunk) - len(texts), "row")
-    return Outputs(pl.Series(flags), pl.Series(scores), [*reading_warnings(model, texts), *notes])
 
 
 def _design_columns(plan: Plan, picks: Picks) -> list[pl.Series]:

@@ -4,7 +4,7 @@ Between them, each row's key and score wait on disk, so that no model is run twi
 a distinct combination of the decision and the group columns.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO
 
@@ -12,26 +12,18 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools, Floats, Ints
-from evenhand.classifiers.classifier import Classifier, DecisionColumn, Outputs
+from evenhand.classifiers.classifier import Classifier, DecisionColumn
 from evenhand.data.groups.grouping import MAX_GROUPS, Grouping, group_warnings
 from evenhand.data.labels import LabelScheme, classes_in, truth_values
 from evenhand.data.membership import Membership
-from evenhand.data.source import DataSource, chunks_of
+from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError, listing, merged
-from evenhand.io.reader import Shard, Wanted, no_rows
+from evenhand.io.reader import Shard, Wanted
 from evenhand.io.stacking import stacked
 from evenhand.io.table import Column, Table
 from evenhand.progress import step
+from evenhand.scan import tally
 from evenhand.spelling import option
-from evenhand.workflows import tally, totals
-
-
-@dataclass(frozen=True)
-class Decider:
-    source: Classifier
-    outputs: Callable[[Table], Outputs]
-    """Its decisions are true for flagged or, without scores, the log's own predicted labels."""
-    positive: Sequence[object] = ()
 
 
 @dataclass
@@ -64,7 +56,7 @@ class ScoredRows:
 class Log:
     """A log that has been counted."""
 
-    name: str
+    spec: DataSpec
     shards: Sequence[Shard | Table]
     columns: list[str]
     """Those that were read."""
@@ -79,45 +71,46 @@ class Log:
         rising, pieces, start = np.sort(positions), [], 0
         with step("Fetching the picked rows", self.scored.rows) as advance:
             for shard in self.shards:
-                for chunk in chunks_of(shard, Wanted(self.columns)):
+                for chunk in self.spec.chunks(Wanted(self.columns), shard):
                     first, last = rising.searchsorted([start, start + len(chunk)])
                     pieces.append(chunk.frame[rising[first:last] - start])
                     start += len(chunk)
                     advance(len(chunk))
         if start != self.scored.rows:
             raise InputError(
-                f"{self.name} changed while it was read, from {self.scored.rows:,} rows to "
+                f"{self.spec.name} changed while it was read, from {self.scored.rows:,} rows to "
                 f"{start:,}. Sample a copy of it."
             )
         return stacked(pieces)[rising.searchsorted(positions)]
 
 
 def count_log(
-    data: DataSource, classifier: Decider, grouping: Grouping, text: str, scratch: IO[bytes]
+    spec: DataSpec, classifier: Classifier, positive: Sequence[object], scratch: IO[bytes]
 ) -> Log:
-    shards, warnings = data.shards()
-    source = classifier.source
-    columns = [*source.columns, *grouping.columns, *([text] if grouping.infer else [])]
-    if isinstance(shards[0], Shard) and not shards[0].is_file:
-        # A pipe can be read only once.
-        shards = [data.whole(columns)]
-    wanted = Wanted(columns, keeps_others=False)
-    source.announce(chunk for shard in shards for chunk in chunks_of(shard, wanted))
-    keys, scored = _Keys(data.name, grouping, classifier.positive), ScoredRows(scratch)
+    """`positive` names the flagged values in a column of decisions."""
+    grouping, text = spec.grouping, spec.require_texts() if spec.grouping.infer else spec.text
+    columns = [*classifier.columns, *grouping.columns, *([text] if grouping.infer else [])]
+    spec, wanted = spec.rereadable(columns), Wanted(columns, keeps_others=False)
+    shards, warnings = spec.shards()
+    classifier.announce(spec.chunks(wanted))
+    keys, scored = _Keys(spec.name, grouping, positive), ScoredRows(scratch)
     with step("Counting rows") as advance:
         for shard in shards:
             keys.files.append((keys.last_row, shard.source))
-            for chunk in filter(len, chunks_of(shard, wanted)):
-                groups, outputs = grouping.keys(chunk, text), classifier.outputs(chunk)
+            for chunk in filter(len, spec.chunks(wanted, shard)):
+                groups, outputs = grouping.keys(chunk, text), classifier.unlabelled_outputs(chunk)
                 scores = None if outputs.scores is None else outputs.scores.to_numpy()
                 scored.add(keys.of([outputs.decisions, *groups], chunk.rows), scores)
                 warnings += [*chunk.warnings, *outputs.warnings]
                 advance(len(chunk))
     if not scored.rows:
-        raise no_rows(data.name) if data.name else InputError("There are no rows. Pass some.")
+        raise spec.no_rows()
     found, flagged = keys.meanings()
-    warnings += [*(source.remote.warnings() if source.remote else ()), *group_warnings(found)]
-    return Log(data.name, shards, columns, scored, found, flagged, merged(warnings))
+    warnings += [
+        *(classifier.remote.warnings() if classifier.remote else ()),
+        *group_warnings(found),
+    ]
+    return Log(spec, shards, columns, scored, found, flagged, merged(warnings))
 
 
 @dataclass
@@ -166,7 +159,7 @@ class _Keys:
         )
         flagged = _flags(decisions, self.positive)
         groups = self.grouping.of_keys(columns, len(rows))
-        totals.refuse_many_patterns(groups)
+        tally.refuse_many_patterns(groups)
         return groups, flagged
 
     def _look_up(self, hashes: pl.Series) -> pl.Series:

@@ -1,4 +1,4 @@
-"""What a pass over the data gives: its tallies, read as predictions with their design."""
+"""What a scan gives: its tallies, read as Predictions with their sampling design."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,20 +20,27 @@ from evenhand.data.design import (
     weight_warnings,
 )
 from evenhand.data.duplicates import duplicate_warnings
+from evenhand.data.labels import LabelScheme
+from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
+from evenhand.data.spec import DataSpec
 from evenhand.errors import merged
-from evenhand.workflows.inputs import Columns
-from evenhand.workflows.tally import (
+from evenhand.scan.tally import (
     COUNT,
+    DAY,
+    DECISION,
     LABEL,
     MAX_SCORES,
     MAX_WITH_DESIGN,
+    REASON,
     SCORE,
     SQUARES,
     TEXT,
+    VOTES,
+    Total,
     stacked,
 )
-from evenhand.workflows.totals import DAY, DECISION, REASON, VOTES, Total
+from evenhand.stats.gaps import Gap
 
 if TYPE_CHECKING:
     from evenhand.data.times import Calendar
@@ -52,20 +59,23 @@ _ROUNDED_WITH_DESIGN = (
 
 
 @dataclass(frozen=True)
-class Counted:
+class Scan:
+    """What one or more classifiers made of the rows of a DataSpec."""
+
+    spec: DataSpec
     predictions: list[Predictions]
-    """Each source's, with its scores. Their rows are merged separately, and do not line up."""
+    """Each classifier's, with its scores. Their rows are merged separately, and do not line up."""
     paired: list[Predictions]
-    """Each source's, without scores, on the same rows."""
+    """Each classifier's, without scores, on the same rows."""
     sample: Predictions | None
-    """The first source's on single rows with their texts, if texts were asked for and found."""
+    """The first classifier's on single rows with their texts, if texts were asked for and found."""
     warnings: list[str]
-    sources: Sequence[Classifier]
+    classifiers: Sequence[Classifier]
     """As prepared for these labels."""
     unanswered: "Unanswered | None" = None
     """With a hosted model: the rows that it gave no answer for, which are in nothing else here."""
     dated: Predictions | None = None
-    """With a calendar: the first source's, without scores, and with each row's period."""
+    """With a calendar: the first classifier's, without scores, and with each row's period."""
     every: str = ""
     """The length of those periods."""
     duplicates: list[str] = field(default_factory=list)
@@ -77,13 +87,13 @@ class _Reading:
     """Turns the tallies' frames into predictions."""
 
     total: Total
-    columns: Columns
-    sources: Sequence[Classifier]
+    spec: DataSpec
+    classifiers: Sequence[Classifier]
     has_label: Callable[[pl.DataFrame], Bools]
 
     def kept(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Unlabelled rows are of use only where labelled ones can stand for them."""
-        is_all = self.columns.design.allows_blank_labels
+        is_all = self.spec.design.allows_blank_labels
         return frame if is_all else frame.filter(self.has_label(frame))
 
     def labelled(self, frame: pl.DataFrame, at: int) -> Predictions:
@@ -95,12 +105,12 @@ class _Reading:
 
     def every_row(self, frame: pl.DataFrame, at: int) -> Predictions:
         """With the design. An unlabelled row is given some label, which means nothing."""
-        design, is_labelled = self.columns.design, self.has_label(frame)
+        design, is_labelled = self.spec.design, self.has_label(frame)
         if not is_labelled.all():
             places = np.where(is_labelled, np.arange(frame.height), is_labelled.argmax())
             frame = frame.with_columns(frame[LABEL].gather(places))
         found = self._decided(frame, at)
-        if self.columns.votes:
+        if self.spec.labelling.votes:
             found = replace(found, votes=frame.select(VOTES).to_numpy())
         if _PERIOD in frame.columns:
             found = replace(found, times=frame[_PERIOD].to_numpy())
@@ -114,7 +124,7 @@ class _Reading:
         if design.strata:
             _, strata = strata_of(self.total.column(frame, STRATUM))
         elif design.partly_labelled:
-            models = [self._decided(frame, each) for each in range(len(self.sources))]
+            models = [self._decided(frame, each) for each in range(len(self.classifiers))]
             strata = strata_of_log(models, is_labelled)
             if found.times is not None:
                 # The share that gets a label changes with the team, and with the queue's length.
@@ -135,7 +145,7 @@ class _Reading:
 
     def warnings(self, frame: pl.DataFrame, found: Predictions) -> list[str]:
         """About the design and the votes. `found` is the labelled rows of `frame`."""
-        design, warnings, rows = self.columns.design, [], frame[COUNT].to_numpy()
+        design, warnings, rows = self.spec.design, [], frame[COUNT].to_numpy()
         is_labelled = self.has_label(frame)
         if design.weight:
             sums = found.mass.sum(), found.squared_mass.sum()
@@ -144,7 +154,7 @@ class _Reading:
             mass = frame[WEIGHT if design.weight else COUNT].to_numpy()
             names, strata = strata_of(self.total.column(frame, STRATUM))
             warnings += blank_warnings(names, strata, rows, mass, is_labelled)
-        if (votes := self.columns.votes) and found.votes is not None:
+        if (votes := self.spec.labelling.votes) and found.votes is not None:
             warnings += votes.warnings(found.votes, rows[is_labelled])
         return warnings
 
@@ -173,46 +183,54 @@ class _Reading:
     def _decided(self, frame: pl.DataFrame, at: int) -> Predictions:
         labels, decisions = (self.total.column(frame, key) for key in (LABEL, f"{DECISION} {at}"))
         scores = frame[SCORE].to_numpy() if SCORE in frame.columns else None
-        groups = self.total.groups(frame, self.columns.grouping)
-        return self.sources[at].predictions(
-            MergedRows(labels, self.columns.positive, groups, decisions, scores)
+        groups = self.total.groups(frame, self.spec.grouping)
+        return self.classifiers[at].predictions(
+            MergedRows(labels, self.spec.labelling.positive, groups, decisions, scores)
         )
 
 
-def counted_from(
-    total: Total, columns: Columns, sources: Sequence[Classifier], warnings: list[str]
-) -> Counted:
+def read_tallies(
+    total: Total, spec: DataSpec, classifiers: Sequence[Classifier], warnings: list[str]
+) -> Scan:
     unanswered = None
     if total.asked.pieces:
         from evenhand.stats.unanswered import Unanswered
 
         asked = total.asked.frame()
-        groups, design = total.groups(asked, columns.grouping), _design_of(asked)
+        groups, design = total.groups(asked, spec.grouping), _design_of(asked)
         unanswered = Unanswered.of(total.column(asked, REASON), groups, **design)
         warnings = [*unanswered.warnings, *warnings]
     frames = [each.frame() for each in total.own]
     joint = total.joint.frame() if total.has_own_joint else frames[0]
-    has_label, label_warnings = total.labelled(joint, columns, sources)
-    reading = _Reading(total, columns, sources, has_label)
+    has_label, label_warnings = total.labelled(joint, spec, classifiers)
+    reading = _Reading(total, spec, classifiers, has_label)
     frames, joint = [reading.kept(frame) for frame in frames], reading.kept(joint)
     own = paired = [reading.labelled(frame, at) for at, frame in enumerate(frames)]
     if total.has_own_joint:
-        paired = [reading.labelled(joint, at) for at in range(len(sources))]
+        paired = [reading.labelled(joint, at) for at in range(len(classifiers))]
     warnings = [*warnings, *(note for each in total.notes.values() for note in merged(each))]
     warnings += [*label_warnings, *reading.warnings(joint, paired[0])]
     for at, tally in enumerate(total.own):
         if tally.is_rounded and SCORE in frames[at].columns:
-            warnings.append(_ROUNDED_WITH_DESIGN if columns.design.names else _ROUNDED)
-            if columns.design.has_keys:
+            warnings.append(_ROUNDED_WITH_DESIGN if spec.design.names else _ROUNDED)
+            if spec.design.has_keys:
                 own[at] = _with_weights_alone(own[at], paired[at])
     # Only the joint tally is sure to have kept the strata, which give the sample its weights.
     beside = frames[0]
-    if total.own[0].is_rounded and columns.design.strata and SCORE in beside.columns:
+    if total.own[0].is_rounded and spec.design.strata and SCORE in beside.columns:
         beside = joint.with_columns(pl.lit(0.0).alias(SCORE)).select(beside.columns)
     sample, duplicates = reading.sample(beside)
-    dated, every, doubts = reading.dated(columns.calendar) if columns.calendar else (None, "", [])
-    warnings += [*duplicates, *doubts]
-    return Counted(own, paired, sample, warnings, sources, unanswered, dated, every, duplicates[:1])
+    dated, every, about_dates = reading.dated(spec.calendar) if spec.calendar else (None, "", [])
+    warnings += [*duplicates, *about_dates]
+    return Scan(
+        spec, own, paired, sample, warnings, classifiers, unanswered, dated, every, duplicates[:1]
+    )
+
+
+def gap_of(spec: DataSpec, scheme: LabelScheme, *groups: Membership) -> Gap:
+    """The disparity that the user asked for, checked against the labels and groups found."""
+    names = list(dict.fromkeys(name for each in groups for name in each.names))
+    return Gap.choose(spec.gap, spec.minority, scheme, names)
 
 
 def _design_of(frame: pl.DataFrame) -> dict[str, Any]:

@@ -1,136 +1,190 @@
-"""The pass over the data that `audit` and `gate` share.
+"""The pass over the data that every command with labels shares.
 
 Each chunk is scored, grouped and tallied, and then let go. What is kept is the count of each
 distinct row and a sample of the texts, which depend neither on the data's size nor on its chunks.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import cache, partial, reduce
+from typing import Self
 
 import numpy as np
 import polars as pl
 
+from evenhand.arrays import Ints
 from evenhand.classifiers.classifier import Classifier, DecisionColumn
 from evenhand.data.design import CLUSTER, MAX_STRATA, SAMPLE_STRATA, STRATUM, WEIGHT, strata_of
 from evenhand.data.groups.grouping import MAX_GROUPS
 from evenhand.data.labels import MAX_CLASSES, classes_in, refuse_shares
-from evenhand.data.source import DataSource, chunks_of
+from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError
-from evenhand.io.reader import Shard, Wanted, no_rows
+from evenhand.io.reader import Shard, Wanted
 from evenhand.io.table import Column, Table
 from evenhand.parallel import in_order
 from evenhand.progress import step
-from evenhand.workflows.counted import Counted as Counted
-from evenhand.workflows.counted import counted_from
-from evenhand.workflows.inputs import Columns
-from evenhand.workflows.tally import LABEL, ROW, SCORE, SQUARES, SUMS, Tally
-from evenhand.workflows.totals import DAY, DECISION, GROUP, PATTERN, REASON, VOTES, Total
+from evenhand.scan.result import Scan, read_tallies
+from evenhand.scan.tally import (
+    DAY,
+    DECISION,
+    GROUP,
+    LABEL,
+    PATTERN,
+    REASON,
+    ROW,
+    SCORE,
+    SQUARES,
+    SUMS,
+    VOTES,
+    RowTally,
+    Tally,
+    Total,
+)
 
 
-def count_rows(
-    data: DataSource, columns: Columns, sources: Sequence[Classifier], with_texts: bool
-) -> Counted:
-    return count_policies(data, [(columns, sources)], with_texts)[0]
+def scan(spec: DataSpec, *sides: Sequence[Classifier], with_texts: bool = False) -> list[Scan]:
+    """A Scan for each policy, or a single one, from one pass over the rows.
 
-
-def count_policies(
-    data: DataSource, jobs: Sequence[tuple[Columns, Sequence[Classifier]]], with_texts: bool
-) -> list[Counted]:
-    """`count_rows` for each job, in one pass. Only the first gets a sample of the texts.
-
-    The jobs differ in their labels and their sources' outputs, and share their groups and models.
+    Each of `sides` has a classifier for each policy. The policies share their groups and models,
+    and only the first gets a sample of the texts.
     """
-    shards, warnings = data.shards()
-    counters = [_Counter(*job, with_texts and not at) for at, job in enumerate(jobs)]
-    wanted = _Pass(counters).wanted
-    if isinstance(shards[0], Shard) and not shards[0].is_file:
-        # A pipe can be read only once, and a model needs the labels before it scores a row.
-        shards = [data.whole(wanted.names)]
-    for source in counters[0].sources:
-        source.announce(chunk for shard in shards for chunk in chunks_of(shard, wanted))
+    spec.require_labels()
+    policies = enumerate(zip(spec.by_policy(), zip(*sides, strict=True), strict=True))
+    counters = [_Counter(own, each, with_texts and not at) for at, (own, each) in policies]
+    wanted = _Pass(spec, counters).wanted
+    # A model needs the labels before it scores a row, so the rows may be read twice.
+    spec = spec.rereadable(wanted.names)
+    shards, warnings = spec.shards()
+    for classifier in counters[0].classifiers:
+        classifier.announce(spec.chunks(wanted))
 
     @cache
     def label_totals() -> list[Total]:
-        return _Pass([_Counter(each.columns) for each in counters]).over(data.name, shards)
+        return _Pass(spec, [_Counter(each.spec) for each in counters]).over(shards)
 
-    def prepared(at: int, counter: _Counter) -> _Counter:
-        @cache
-        def read_labels() -> Column:
-            total = label_totals()[at]
-            frame = total.joint.frame()
-            has_label, _ = total.labelled(frame, counter.columns, counter.sources)
-            return total.column(frame.filter(has_label(frame)), LABEL)
+    def labels_of(policy: int) -> Total:
+        return label_totals()[policy]
 
-        sources = [each.prepared(read_labels, counter.columns.positive) for each in counter.sources]
-        return replace(counter, sources=sources)
-
-    counters = [prepared(at, counter) for at, counter in enumerate(counters)]
-    totals = _Pass(counters).over(data.name, shards)
+    counters = [each.prepared(partial(labels_of, at)) for at, each in enumerate(counters)]
     first, *others = (
-        counted_from(total, counter.columns, counter.sources, warnings)
-        for total, counter in zip(totals, counters, strict=True)
+        read_tallies(total, counter.spec, counter.classifiers, warnings)
+        for total, counter in zip(_Pass(spec, counters).over(shards), counters, strict=True)
     )
     return [first, *(replace(each, warnings=each.warnings + first.duplicates) for each in others)]
 
 
+def scan_rows(spec: DataSpec, table: Table, classifier: Classifier) -> Scan:
+    """As `scan`, for rows that are in memory and that a model will be fitted on. None is merged."""
+
+    def counted(counter: _Counter) -> Total:
+        rows = RowTally()
+        total = Total(table.source, [rows], rows, files=table.files)
+        counter.add(table, counter.shared(table), total)
+        return total
+
+    if not len(table):
+        raise spec.no_rows()
+    classifier.announce([table])
+    counter = _Counter(spec, [classifier]).prepared(lambda: counted(_Counter(spec)))
+    return read_tallies(counted(counter), spec, counter.classifiers, [])
+
+
+def fetch_rows(spec: DataSpec, wanted: Wanted, rows: Ints) -> Iterator[tuple[int, Table]]:
+    """The rows with those numbers, which go on from one file to the next as a scan's do.
+
+    Each chunk comes with how many rows the files before its own have.
+    """
+    rows_before = 0
+    for shard in spec.shards()[0]:
+        last = 0
+        for chunk in filter(len, spec.chunks(wanted, shard)):
+            yield rows_before, chunk.take(np.flatnonzero(np.isin(chunk.rows + rows_before, rows)))
+            if (last := int(chunk.rows[-1])) + rows_before >= rows.max():
+                return
+        rows_before += last
+
+
 @dataclass(frozen=True)
 class _Counter:
-    """What to take from each row. Without sources, only its label."""
+    """What to take from each row. Without classifiers, only its label."""
 
-    columns: Columns
-    sources: Sequence[Classifier] = ()
+    spec: DataSpec
+    classifiers: Sequence[Classifier] = ()
     with_texts: bool = False
 
     @property
     def wanted(self) -> Wanted:
-        columns = self.columns
-        labels, text, grouping = columns.label_names, columns.text, columns.grouping
-        if not self.sources:
+        spec = self.spec
+        labels, text, grouping = spec.labelling.names, spec.text, spec.grouping
+        if not self.classifiers:
             return Wanted(labels, [text, *grouping.columns], keeps_others=False)
-        names = [*labels, *grouping.columns, *(name for s in self.sources for name in s.columns)]
-        names += columns.design.names
-        names += [columns.calendar.column] if columns.calendar else []
-        names += columns.votes.columns if columns.votes and not columns.votes_decide else ()
+        names = [
+            *labels,
+            *grouping.columns,
+            *(name for s in self.classifiers for name in s.columns),
+        ]
+        names += spec.design.names
+        names += [spec.calendar.column] if spec.calendar else []
+        names += (
+            spec.labelling.votes.columns
+            if spec.labelling.votes and not spec.labelling.votes_decide
+            else ()
+        )
         names += [text] if grouping.infer else []
         return Wanted(names, [*[text] * self.with_texts, *SAMPLE_STRATA], keeps_others=False)
 
+    def prepared(self, count_labels: Callable[[], Total]) -> Self:
+        """With its classifiers ready for these labels. Only a model needs them counted first."""
+
+        @cache
+        def read_labels() -> Column:
+            total = count_labels()
+            frame = total.joint.frame()
+            has_label, _ = total.labelled(frame, self.spec, self.classifiers)
+            return total.column(frame.filter(has_label(frame)), LABEL)
+
+        positive = self.spec.labelling.positive
+        ready = [each.prepared(read_labels, positive) for each in self.classifiers]
+        return replace(self, classifiers=ready)
+
     def start(self, source: str) -> Total:
-        own = [Tally() for _ in self.sources]
+        own = [Tally() for _ in self.classifiers]
         # A tally with many scores lets go of its strata and clusters, so another must keep them.
         is_enough = len(own) == 1 and (
-            isinstance(self.sources[0], DecisionColumn) or not self.columns.design.has_keys
+            isinstance(self.classifiers[0], DecisionColumn) or not self.spec.design.has_keys
         )
         return Total(source, own, own[0] if is_enough else Tally())
 
     def shared(self, chunk: Table) -> dict[str, pl.Series]:
         """What is the same under every policy: the groups, the days, and who went unanswered."""
-        columns = self.columns
-        if not self.sources:
+        spec = self.spec
+        if not self.classifiers:
             return {}
-        keys = columns.grouping.keys(chunk, columns.text)
+        keys = spec.grouping.keys(chunk, spec.text)
         found = {f"{GROUP} {at}": key for at, key in enumerate(keys)}
-        if columns.calendar:
-            found[DAY] = columns.calendar.keys(chunk)
-        if reasons := [source.unanswered(chunk) for source in self.sources if source.remote]:
+        if spec.calendar:
+            found[DAY] = spec.calendar.keys(chunk)
+        if reasons := [
+            classifier.unanswered(chunk) for classifier in self.classifiers if classifier.remote
+        ]:
             # A row that one model misses is left out for all, so that they stay paired.
             found[REASON] = reduce(pl.Series.fill_null, reasons)
         return found
 
     def add(self, chunk: Table, shared: Mapping[str, pl.Series], total: Total) -> None:
-        columns = self.columns
-        named = {LABEL: columns.labels(chunk).categories(), **shared}
+        spec = self.spec
+        named = {LABEL: spec.labelling.read(chunk).categories(), **shared}
         total.names = {key: each.name for key, each in named.items()} | total.names
-        total.notes[None] += [*chunk.warnings, *columns.threshold_warnings(chunk)]
+        total.notes[None] += [*chunk.warnings, *spec.labelling.warnings(chunk)]
         total.last_row = int(chunk.rows[-1])
         rows = pl.DataFrame({**named, ROW: chunk.rows})
-        if self.sources and len(columns.grouping.members) > 1:
+        if self.classifiers and len(spec.grouping.members) > 1:
             # Otherwise every member column would be stored again for each different score.
             members = pl.exclude(LABEL, ROW, DAY, REASON)
             pattern = rows.select(pl.struct(members).hash().alias(PATTERN)).to_series()
             total.patterns.add(rows.select(members, ROW, pattern))
             rows = rows.drop(rows.select(members).columns).with_columns(pattern)
-            total.check_patterns(columns.grouping)
+            total.check_patterns(spec.grouping)
         if REASON in shared:
             design = self._design(chunk)[0]
             design.pop(STRATUM, None)
@@ -142,24 +196,24 @@ class _Counter:
             self._refuse_early(total)
 
     def _add_answered(self, chunk: Table, rows: pl.DataFrame, total: Total) -> None:
-        columns = self.columns
+        spec = self.spec
         # The days have a tally of their own, so that they change none of the other figures.
         days, rows = rows.get_column(DAY, default=None), rows.drop(DAY, strict=False)
-        about = self._about_rows(chunk, total) if self.sources else {}
+        about = self._about_rows(chunk, total) if self.classifiers else {}
         rows = rows.with_columns(**about) if about else rows
-        outputs = [source.outputs(chunk) for source in self.sources]
+        outputs = [classifier.outputs(chunk) for classifier in self.classifiers]
         decisions = {
-            f"{DECISION} {at}": self._as_votes_are(each.decisions, self.sources[at], chunk)
+            f"{DECISION} {at}": self._as_votes_are(each.decisions, self.classifiers[at], chunk)
             for at, each in enumerate(outputs)
         }
         for at, (key, each) in enumerate(zip(decisions, outputs, strict=True)):
             scores = {} if each.scores is None else {SCORE: each.scores}
-            # In a partly labelled log, a row's weight depends on every source's decision.
-            kept = decisions if columns.design.partly_labelled else {key: decisions[key]}
+            # In a partly labelled log, a row's weight depends on every classifier's decision.
+            kept = decisions if spec.design.partly_labelled else {key: decisions[key]}
             own = rows.with_columns(**kept, **scores)
             total.own[at].add(own)
             total.notes[at] += each.warnings
-            if at == 0 and self.with_texts and chunk.has(columns.text):
+            if at == 0 and self.with_texts and chunk.has(spec.text):
                 self._sample(chunk, own, total)
         if total.has_own_joint:
             total.joint.add(rows.with_columns(**decisions))
@@ -168,14 +222,14 @@ class _Counter:
         total.names = {key: each.name for key, each in (decisions | about).items()} | total.names
 
     def _design(self, chunk: Table) -> tuple[dict[str, pl.Series], list[str]]:
-        found, warnings = self.columns.design.read(chunk)
+        found, warnings = self.spec.design.read(chunk)
         if WEIGHT in found:
             found[SQUARES] = found[WEIGHT] * found[WEIGHT]
         return found, warnings
 
     def _about_rows(self, chunk: Table, total: Total) -> dict[str, pl.Series]:
         """The design of the sample, and the votes."""
-        design, votes = self.columns.design, self.columns.votes
+        design, votes = self.spec.design, self.spec.labelling.votes
         found, warnings = self._design(chunk)
         total.notes[None] += warnings
         if WEIGHT in found:
@@ -184,20 +238,22 @@ class _Counter:
             found |= dict(zip(VOTES, map(pl.Series, votes.counts(chunk)), strict=True))
         return found
 
-    def _as_votes_are(self, decisions: pl.Series, source: Classifier, chunk: Table) -> pl.Series:
+    def _as_votes_are(
+        self, decisions: pl.Series, classifier: Classifier, chunk: Table
+    ) -> pl.Series:
         """Votes give labels of 0 and 1, while a column of predictions may name their classes."""
-        votes = self.columns.votes if self.columns.votes_decide else None
-        if not (votes and votes.positive and isinstance(source, DecisionColumn)):
+        votes = self.spec.labelling.votes if self.spec.labelling.votes_decide else None
+        if not (votes and votes.positive and isinstance(classifier, DecisionColumn)):
             return decisions
         flags = votes.read(Column(decisions, chunk.source, chunk.rows, chunk.files))
         return pl.Series(decisions.name, flags).replace(-1, None)
 
     def _sample(self, chunk: Table, rows: pl.DataFrame, total: Total) -> None:
-        if self.columns.design.allows_blank_labels:
+        if self.spec.design.allows_blank_labels:
             labelled = np.flatnonzero(Column(rows[LABEL], "", chunk.rows).distinct()[1] >= 0)
             chunk, rows = chunk.take(labelled), rows[labelled]
         try:
-            total.sample.add(rows, chunk.column(self.columns.text, "--text").checked_texts())
+            total.sample.add(rows, chunk.column(self.spec.text, "--text").checked_texts())
         except InputError as error:
             total.notes[None].append(f"Some texts were not searched for causes. {error}")
 
@@ -214,17 +270,18 @@ class _Counter:
         rows = total.joint.frame()
         labels = total.column(rows, LABEL)
         labels = labels.take(np.flatnonzero(labels.distinct()[1] >= 0))
-        refuse_shares(labels, self.columns.positive)
+        refuse_shares(labels, self.spec.labelling.positive)
         classes_in(labels)
-        for at, source in enumerate(self.sources):
-            total.groups(rows, self.columns.grouping)
-            source.check(total.column(rows, f"{DECISION} {at}"), labels)
+        for at, classifier in enumerate(self.classifiers):
+            total.groups(rows, self.spec.grouping)
+            classifier.check(total.column(rows, f"{DECISION} {at}"), labels)
 
 
 @dataclass(frozen=True)
 class _Pass:
     """One reading of the data, which feeds each counter's total."""
 
+    spec: DataSpec
     counters: Sequence[_Counter]
 
     @property
@@ -233,25 +290,26 @@ class _Pass:
         required = dict.fromkeys(name for wanted in each for name in wanted.required)
         return replace(each[0], required=[*required])
 
-    def over(self, name: str, shards: Sequence[Shard | Table]) -> list[Total]:
+    def over(self, shards: Sequence[Shard | Table]) -> list[Total]:
         is_in_memory = isinstance(shards[0], Table)
         tasks = [(shard,) for shard in shards]
         found = map(self.of_shard, shards) if is_in_memory else in_order(self.of_shard, tasks)
         read = (totals for totals in found if totals[0].names)
         if (wholes := next(read, None)) is None:
-            raise no_rows(name) if name else InputError("There are no rows. Pass one or more.")
+            raise self.spec.no_rows()
         for totals in read:
             for counter, whole, total in zip(self.counters, wholes, totals, strict=True):
                 whole.extend(total)
-                whole.check_patterns(counter.columns.grouping)
+                whole.check_patterns(counter.spec.grouping)
         return [
-            replace(each, source=name, files=each.files or ((0, each.source),)) for each in wholes
+            replace(each, source=self.spec.name, files=each.files or ((0, each.source),))
+            for each in wholes
         ]
 
     def of_shard(self, shard: Shard | Table) -> list[Total]:
         totals = [counter.start(shard.source) for counter in self.counters]
         with step("Counting rows") as advance:
-            for chunk in filter(len, chunks_of(shard, self.wanted)):
+            for chunk in filter(len, self.spec.chunks(self.wanted, shard)):
                 shared = self.counters[0].shared(chunk)
                 for counter, total in zip(self.counters, totals, strict=True):
                     counter.add(chunk, shared, total)

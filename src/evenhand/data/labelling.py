@@ -1,0 +1,104 @@
+"""Where each row's true label comes from: a column of labels, of shares, or annotators' votes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import polars as pl
+
+from evenhand.data.labels import from_shares, threshold_warnings
+from evenhand.data.votes import Votes
+from evenhand.errors import InputError, listing, shorten
+from evenhand.io.table import Column, Table, name_key
+from evenhand.spelling import option
+
+LABEL = "label"
+
+
+@dataclass(frozen=True)
+class Labelling:
+    column: str | None = None
+    """None leaves the labels to the votes or, without any, to the column "label"."""
+    flagged: Sequence[object] = ()
+    """The labels, or the votes, that the user named as flagged."""
+    threshold: float | None = None
+    """Makes a label of a share of votes: this share or more means flagged."""
+    vote_columns: tuple[str, ...] = ()
+    flag: str = "--label"
+    """The option that names `column`."""
+    is_absent: bool = False
+    """No label is read. Every row gets the same one, so that it can be counted like any other."""
+
+    def __post_init__(self) -> None:
+        if self.threshold is None or self.votes_decide:
+            return
+        name = option("--label-threshold")
+        if not math.isfinite(self.threshold):
+            raise InputError(f"{name} is {self.threshold}. Pass a number.")
+        if self.flagged:
+            raise InputError(f"{name} says what is flagged. Leave out {option('--positive')}.")
+
+    @property
+    def is_named(self) -> bool:
+        return bool(self.column or self.vote_columns or self.is_absent)
+
+    @property
+    def votes_decide(self) -> bool:
+        return bool(self.vote_columns) and self.column is None
+
+    @property
+    def votes(self) -> Votes | None:
+        if not self.vote_columns:
+            return None
+        share = 0.5 if self.threshold is None else self.threshold
+        return Votes(self.vote_columns, self.flagged, share if self.votes_decide else None)
+
+    @property
+    def positive(self) -> Sequence[object]:
+        """The labels that mean flagged. Votes give labels of 0 and 1, which need no naming."""
+        return () if self.votes_decide else self.flagged
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that the labels are read from."""
+        if self.is_absent:
+            return []
+        return [*self.vote_columns] if self.votes_decide else [self.column or LABEL]
+
+    def read(self, table: Table) -> Column:
+        if self.is_absent:
+            labels = pl.repeat(str(self.flagged[0]) if self.flagged else 0, len(table), eager=True)
+        elif self.votes and self.votes_decide:
+            labels = self.votes.labels(*self.votes.counts(table))
+        else:
+            column = table.column(self.names[0], self.flag)
+            if self.threshold is None:
+                return column
+            return replace(column, values=from_shares(column, self.threshold))
+        return Column(labels, table.source, table.rows, table.files)
+
+    def warnings(self, table: Table) -> list[str]:
+        if self.threshold is None or self.votes_decide or self.is_absent:
+            return []
+        return threshold_warnings(table.column(self.names[0], self.flag), self.threshold)
+
+    def by_policy(self, policies: Sequence[str]) -> list[Self]:
+        """Each policy's labels: its own column, or the votes whose names start with its name."""
+        flag = option("--policy")
+        if self.column is not None:
+            raise InputError(f"{flag} names the labels. Leave out {option('--label')}.")
+        votes: dict[str, tuple[str, ...]] = dict.fromkeys(policies, ())
+        for name in self.vote_columns:
+            owners = [each for each in policies if name_key(name).startswith(name_key(each))]
+            if not owners:
+                raise InputError(
+                    f"Beside {flag}, each column of {option('--votes')} must start with the name "
+                    f'of its policy ({listing(policies)}), and "{shorten(name)}" does not. '
+                    "Rename it."
+                )
+            votes[max(owners, key=len)] += (name,)
+        return [
+            replace(self, column=None if own else policy, vote_columns=own, flag="--policy")
+            for policy, own in votes.items()
+        ]

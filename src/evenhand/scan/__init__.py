@@ -1,0 +1,1 @@
+"""From a DataSpec and its classifiers to Predictions."""

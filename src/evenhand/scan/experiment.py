@@ -1,0 +1,287 @@
+"""The data of an experiment, and its splits into training, validation and test rows."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from evenhand.classifiers.classifier import Classifier, MergedRows, Outputs
+from evenhand.data.arguments import gather
+from evenhand.data.dataset import Dataset
+from evenhand.data.design import DesignColumns
+from evenhand.data.duplicates import duplicate_warnings, text_key
+from evenhand.data.groups.grouping import Grouping, require_two_groups
+from evenhand.data.labels import LabelScheme, classes_in, refuse_shares
+from evenhand.data.predictions import Predictions
+from evenhand.data.spec import DataSpec
+from evenhand.data.splits import (
+    SHARES,
+    Split,
+    assign_splits,
+    check_fold_count,
+    joined_units,
+    own_splits,
+    splits_of,
+    train_and_validation,
+)
+from evenhand.errors import InputError, listing, note_if_any
+from evenhand.io.table import Column, Table
+from evenhand.options import check_seed
+from evenhand.scan.result import gap_of
+from evenhand.scan.scanner import scan_rows
+from evenhand.spelling import caller_warnings, option
+from evenhand.stats.gaps import Gap
+
+_MAX_CLASS_SHARE = 0.5
+_LOPSIDED = 0.10
+
+
+@dataclass(frozen=True)
+class ExperimentData:
+    """Data that is ready to be split, for one run or for many."""
+
+    data: Dataset
+    gap: Gap
+    source: str = ""
+    test: Dataset | None = None
+    own_split: Column | None = None
+    """The user's own split."""
+    warnings: tuple[str, ...] = ()
+    read_again: Callable[[], "ExperimentData"] | None = None
+    """Reads it again from its files, as a cluster's workers do."""
+    columns: str = ""
+    """Which columns were read, in words. Empty for rows that were passed one by one."""
+    scores: tuple[Column, ...] = ()
+    """A frozen model's scores, for the data and then for any test rows."""
+
+    @property
+    def has_fixed_test(self) -> bool:
+        return self.test is not None or self.own_split is not None
+
+    def split(self, seed: int) -> Split:
+        check_seed(seed)
+        require_two_groups((self.data if self.test is None else self.test).groups)
+        if self.test is not None:
+            return Split(*train_and_validation(self.data, seed), self.test)
+        if self.own_split is not None:
+            return Split(*splits_of(self.data, own_splits(self.data, self.own_split, seed), 3))
+        return Split(*splits_of(self.data, assign_splits(self.data, SHARES, seed), 3))
+
+    def fold(self, fold: int, folds: int, seed: int) -> Split:
+        """One split of a cross-validation. Over all the folds, every row is tested once."""
+        self.check_folds(folds)
+        is_test = assign_splits(self.data, [1.0] * folds, seed) == fold
+        others, test = splits_of(self.data, is_test.astype(np.int64), 2)
+        return Split(*train_and_validation(others, seed + fold), test)
+
+    def check_folds(self, folds: int) -> None:
+        check_fold_count(folds)
+        if self.has_fixed_test:
+            other = option("--split" if self.test is None else "--test")
+            raise InputError(
+                f"{option('--folds')} tests on every row in turn, and {other} names the test rows. "
+                "Pass only one."
+            )
+        require_two_groups(self.data.groups)
+
+    def digest(self) -> str:
+        return self.data.digest() if self.test is None else self.data.digest(self.test)
+
+    def split_digest(self) -> str:
+        """Tells apart the ways of splitting and weighting the same data."""
+        named = None if self.own_split is None else self.own_split.texts()
+        together = None if self.data.together is None else self.data.together.tolist()
+        parts = [self.data] if self.test is None else [self.data, self.test]
+        arrays = [each for p in parts for each in (p.sample_weights, p.strata, p.clusters)]
+        design = [each.tolist() for each in arrays if each is not None]
+        return hashlib.sha256(ascii((named, together, *design)).encode()).hexdigest()
+
+    def split_warnings(self, split: Split) -> list[str]:
+        warnings = leak_warnings(split.train.texts + split.validation.texts, split.test.texts)
+        share = len(split.test) / len(self.data)
+        if not self.has_fixed_test and abs(share - SHARES[2]) > _LOPSIDED:
+            warnings.append(
+                f"The test rows are {share:.0%} of the data, not {SHARES[2]:.0%}, because many "
+                "rows had to stay together."
+            )
+        return warnings
+
+
+def read_experiment(
+    spec: DataSpec, test: Any = None, queue: Classifier | None = None
+) -> ExperimentData:
+    """Read the rows that `repair`, `debias`, `compare` and `sweep` fit and judge on.
+
+    `test` is that option's value. `queue` is the classifier whose decisions chose the rows to
+    label, which a partly labelled log needs.
+    """
+    spec.grouping.require()
+    split, split_by, scores = map(spec.columns.get, ("split", "split_by", "scores"))
+    if test is not None and split:
+        raise InputError(
+            f"{option('--test')} and {option('--split')} both choose the test rows. Pass only one."
+        )
+    test_spec = None if test is None else _test_spec(spec, test)
+    table, data = read_dataset(spec, queue)
+    if split_by:
+        authors = table.column(split_by, "--split-by").distinct()[1]
+        together = authors if data.together is None else joined_units(data.together, authors)
+        data = replace(data, together=together)
+    warnings = [*caller_warnings.get(), *table.warnings, *data.groups.warnings]
+    warnings += text_warnings(data)
+    held_out, groups, tables = None, [data.groups], [table]
+    if test_spec:
+        test_table, held_out = read_dataset(_as_sampled(test_spec), queue, data.scheme)
+        notes = (*test_table.warnings, *held_out.groups.warnings)
+        warnings += [note for note in notes if note not in warnings]
+        groups.append(held_out.groups)
+        tables.append(test_table)
+    return ExperimentData(
+        data,
+        gap_of(spec, data.scheme, *groups),
+        table.source,
+        held_out,
+        table.column(split, "--split") if split else None,
+        tuple(warnings),
+        partial(read_experiment, spec, test) if spec.name else None,
+        _columns_in_words(spec) if spec.name else "",
+        tuple(each.column(scores, "--score") for each in tables) if scores else (),
+    )
+
+
+def read_dataset(
+    spec: DataSpec, queue: Classifier | None = None, scheme: LabelScheme | None = None
+) -> tuple[Table, Dataset]:
+    """The rows that have a label, as a table and as a dataset that follows the sample's design.
+
+    Test rows take the `scheme` of the training rows.
+    """
+    text = spec.require_texts()
+    spec.require_labels()
+    if spec.design.partly_labelled and queue is None:
+        raise InputError(
+            f"{option('--partly-labelled', True)} needs the decisions of the model that chose the "
+            "rows to label, and here a new one is trained. Leave it out, and pass "
+            f"{option('--strata')} with a column that joins each row's group and decision."
+        )
+    table = spec.whole(_expected_columns(spec))
+    table.column(text, "--text")  # Of two missing columns, name the texts' first.
+    if queue and spec.design.partly_labelled:
+        found = scan_rows(spec, table, queue)
+    else:
+        # Groups and decisions then play no part in the design, and inferring groups takes time.
+        found = scan_rows(replace(spec, grouping=Grouping()), table, _NoClassifier(text))
+    (rows,) = found.predictions
+    if len(rows) < len(table):
+        table = table.take(np.flatnonzero(np.isin(table.rows, np.asarray(rows.rows))))
+    labels = spec.labelling.read(table)
+    scheme = scheme or _training_scheme(labels, spec.labelling.positive)
+    texts, groups = table.column(text, "--text").texts(), spec.grouping.of_table(table, text)
+    data = Dataset.of(texts, scheme.encode(labels), scheme, groups, table.rows)
+    return replace(table, warnings=tuple(found.warnings)), _with_design(data, rows)
+
+
+class _NoClassifier(Classifier):
+    """Stands in for a model that is yet to be fitted. Its decisions mean nothing."""
+
+    def describe(self) -> dict[str, object]:
+        return {}
+
+    def outputs(self, chunk: Table) -> Outputs:
+        return Outputs(pl.repeat(False, len(chunk), eager=True))
+
+    def predictions(self, rows: MergedRows) -> Predictions:
+        scheme = LabelScheme(tuple(classes_in(rows.labels)))
+        return rows.predictions(scheme, np.zeros(len(rows.labels), np.int64), False)
+
+
+def _with_design(data: Dataset, rows: Predictions) -> Dataset:
+    data = replace(data, strata=rows.strata)
+    if rows.weights is not None:
+        weights = rows.weights / rows.weights.mean()
+        data = replace(data, weights=weights, sample_weights=weights)
+    if rows.clusters is not None:
+        clusters = np.unique(rows.clusters, return_inverse=True)[1]
+        data = replace(data, clusters=clusters, together=clusters)
+    return data
+
+
+def _training_scheme(labels: Column, positive: Sequence[object]) -> LabelScheme:
+    refuse_shares(labels, positive)
+    classes = classes_in(labels)
+    if len(classes) < 2:
+        raise InputError(
+            f'{labels.title} holds only the label "{listing(classes)}", and a classifier needs '
+            "two or more to learn from. Add rows with another label."
+        )
+    if len(classes) > max(20, _MAX_CLASS_SHARE * len(labels)):
+        raise InputError(
+            f"{labels.title} has {len(classes):,} different values in {len(labels):,} rows. "
+            f"Pass {option('--label')} with a column of classes."
+        )
+    return LabelScheme.of(classes, positive)
+
+
+def _expected_columns(spec: DataSpec) -> list[str]:
+    return [spec.text, *spec.labelling.names, *spec.grouping.columns, *spec.columns.values()]
+
+
+def _test_spec(spec: DataSpec, test: Any) -> DataSpec:
+    grouping, labelling, scores = spec.grouping, spec.labelling, spec.columns.get("scores")
+    if not labelling.votes_decide:
+        # Beside a column of labels, votes change nothing here, so the test rows need none.
+        spec = replace(spec, labelling=replace(labelling, vote_columns=()))
+    if spec.has_table and not isinstance(test, tuple):
+        named = {"texts": spec.text, "scores": scores, "groups": grouping.columns}
+        origin, _ = gather(test, named | {"votes": labelling.names}, bool(spec.design))
+        return replace(spec, origin=origin)
+    parts = ["texts", "votes" if labelling.votes_decide else "labels"]
+    parts += [] if grouping.infer else ["members" if grouping.members else "groups"]
+    parts += ["scores"] * bool(scores)
+    if spec.has_table or not (isinstance(test, tuple | list) and len(test) == len(parts)):
+        raise InputError(
+            "test must be given as the training rows are: a path or a frame beside data=, and "
+            f"otherwise (texts, labels, groups{', scores' * bool(scores)}), without the groups if "
+            "they are inferred."
+        )
+    return replace(spec, origin=gather(None, dict(zip(parts, test, strict=True)))[0])
+
+
+def _as_sampled(test: DataSpec) -> DataSpec:
+    """Test rows may be a random sample, though the training rows came from a queue."""
+    rows, names = test.whole(_expected_columns(test)), test.design.names
+    if not names or any(map(rows.has, names)):
+        return replace(test, origin=rows)
+    quoted = listing(f'"{name}"' for name in names)
+    note = f"The test rows have no column {quoted}, so they count as a random sample."
+    rows = replace(rows, warnings=(*rows.warnings, note))
+    return replace(test, origin=rows, design=DesignColumns())
+
+
+def _columns_in_words(spec: DataSpec) -> str:
+    labels, groups = (
+        listing(f'"{name}"' for name in names)
+        for names in (spec.labelling.names, spec.grouping.columns)
+    )
+    return (
+        f'The texts come from the column "{spec.text}", the labels from {labels}, and the groups '
+        f"from {groups or f'their {spec.grouping.infer}'}."
+    )
+
+
+def leak_warnings(learned: list[str], tested: list[str], flattered: str = "both") -> list[str]:
+    seen = {text_key(text) for text in learned}
+    note = f"Texts that the models learned from come again in {{}}, which flatters {flattered}."
+    return note_if_any(note, sum(text_key(text) in seen for text in tested), "test row")
+
+
+def text_warnings(data: Dataset) -> list[str]:
+    empty = sum(not text.strip() for text in data.texts)
+    return [
+        *note_if_any("The text is empty in {}, which stay in the data.", empty, "row"),
+        *duplicate_warnings(data.texts, data.labels.tolist()),
+    ]

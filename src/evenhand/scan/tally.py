@@ -1,0 +1,305 @@
+"""What a scan keeps: each distinct row with its count, and a sample of the texts."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Bools, Floats
+from evenhand.classifiers.classifier import Classifier, ModelClassifier
+from evenhand.data.design import CLUSTER, STRATUM, WEIGHT
+from evenhand.data.groups.grouping import Grouping
+from evenhand.data.labels import filled, labelled_rows
+from evenhand.data.membership import Membership
+from evenhand.data.spec import DataSpec
+from evenhand.errors import InputError, note_if_any
+from evenhand.io.table import Column, Files
+from evenhand.spelling import option
+
+LABEL, SCORE, TEXT, ROW, COUNT = "label", "score", "text", "row", "count"
+GROUP, DECISION, PATTERN, DAY, REASON = "group", "decision", "pattern", "day", "reason"
+VOTES = ("votes to flag", "votes")
+SQUARES = "squared weight"
+SUMS = (COUNT, WEIGHT, SQUARES)
+MAX_SCORES = 500_000
+MAX_WITH_DESIGN = 100_000
+"""The same, for the wider rows of a sample with weights, strata or clusters."""
+MAX_TEXTS = 100_000
+MAX_PATTERNS = 100_000
+
+_HASH = "hash"
+_MAX_TEXT_BYTES = 30_000_000
+# A float has 53 significant bits, and a rounded score keeps 10 of them: three digits.
+# Beside a design, whose sums cost more, it keeps 7: two digits.
+_BITS_DROPPED, _BITS_DROPPED_WITH_DESIGN = 43, 46
+# Whole clusters can be joined without biasing a variance. This many give an error to within 9%.
+_JOINED_CLUSTERS = 256
+
+
+@dataclass
+class Tally:
+    """Each distinct row, with its COUNT and the number of the first ROW that is like it.
+
+    Weights are summed, and so are their squares.
+    """
+
+    pieces: list[pl.DataFrame] = field(default_factory=list)
+    is_rounded: bool = False
+    """There were too many different scores, or clusters, to keep them all."""
+
+    def add(self, rows: pl.DataFrame) -> None:
+        """`rows` has a ROW column, in rising order."""
+        rows = _coarser(rows) if self.is_rounded else rows
+        totals = [pl.col(ROW).first(), pl.len().cast(pl.Int64).alias(COUNT)]
+        totals += [pl.col(name).sum() for name in SUMS if name in rows.columns]
+        merged = rows.lazy().group_by(pl.exclude(ROW, *SUMS)).agg(totals)
+        self._add_piece(merged.collect(engine="streaming"))
+
+    def extend(self, later: "Tally", rows_before: int) -> None:
+        if later.pieces:
+            self.is_rounded |= later.is_rounded
+            self._add_piece(later.frame().with_columns(pl.col(ROW) + rows_before))
+
+    def frame(self) -> pl.DataFrame:
+        """In the order in which the rows first occur."""
+        self._merge()
+        return self.pieces[0].sort(ROW)
+
+    def _add_piece(self, piece: pl.DataFrame) -> None:
+        self.pieces.append(piece)
+        # Merging only once the pieces have tripled keeps the total work linear.
+        waiting = sum(map(len, self.pieces[1:]))
+        if waiting >= 2 * len(self.pieces[0]) or max(waiting, len(piece)) > _most_kept(piece):
+            self._merge()
+
+    def _merge(self) -> None:
+        rows = stacked(*self.pieces)
+        if not self.is_rounded:
+            rows = summed(rows) if len(self.pieces) > 1 else rows
+            self.is_rounded = rows.height > _most_kept(rows) and bool(
+                {SCORE, CLUSTER} & {*rows.columns}
+            )
+        self.pieces = [summed(_coarser(rows)) if self.is_rounded else rows]
+
+
+class RowTally(Tally):
+    """Keeps every row apart, for a model to be fitted on them."""
+
+    def add(self, rows: pl.DataFrame) -> None:
+        self.pieces.append(rows.with_columns(pl.lit(1, pl.Int64).alias(COUNT)))
+
+    def frame(self) -> pl.DataFrame:
+        return stacked(*self.pieces)
+
+
+@dataclass
+class TextSample:
+    """A row for each distinct text and label or, of very many, for those with the lowest hashes."""
+
+    rows: pl.DataFrame | None = None
+    highest_hash: int | None = None
+    """Texts with a higher one were let go."""
+
+    def add(self, rows: pl.DataFrame, texts: pl.Series) -> None:
+        hashes = texts.hash().alias(_HASH)
+        rows = rows.with_columns(texts.alias(TEXT), hashes, pl.lit(1, pl.Int64).alias(COUNT))
+        self._add_rows(rows.filter(pl.col(TEXT) != ""))
+
+    def extend(self, later: "TextSample", rows_before: int) -> None:
+        if later.rows is not None:
+            self._cut_at(later.highest_hash)
+            self._add_rows(later.rows.with_columns(pl.col(ROW) + rows_before))
+
+    def _add_rows(self, new: pl.DataFrame) -> None:
+        rows = stacked(*(self._below_cut(each) for each in (self.rows, new) if each is not None))
+        rows = rows.with_columns(pl.col(COUNT).sum().over(_HASH, LABEL))
+        rows = rows.unique([_HASH, LABEL], keep="first", maintain_order=True)
+        sizes = rows.select(_HASH, pl.col(TEXT).str.len_bytes().cast(pl.Int64))
+        if rows.height > MAX_TEXTS or sizes[TEXT].sum() > _MAX_TEXT_BYTES:
+            ranked = sizes.sort(_HASH)
+            fitting = int((ranked[TEXT].cum_sum() <= _MAX_TEXT_BYTES).sum())
+            self._cut_at(ranked[min(fitting, MAX_TEXTS), _HASH] - 1)
+        self.rows = self._below_cut(rows)
+
+    def _cut_at(self, highest: int | None) -> None:
+        cuts = [each for each in (self.highest_hash, highest) if each is not None]
+        self.highest_hash = min(cuts, default=None)
+
+    def _below_cut(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if self.highest_hash is None:
+            return rows
+        return rows.filter(pl.col(_HASH) <= pl.lit(self.highest_hash, pl.UInt64))
+
+
+@dataclass
+class Total:
+    """All that is kept of the rows so far."""
+
+    source: str
+    own: list[Tally]
+    """For each classifier: the label, the groups, and its decision and score."""
+    joint: Tally
+    """The label, the groups and every classifier's decision. Often the same as `own[0]`."""
+    sample: TextSample = field(default_factory=TextSample)
+    names: dict[str, str] = field(default_factory=dict)
+    """The user's name for each of the tallies' columns."""
+    notes: dict[int | None, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """The reader's notes are under None, and each classifier's under its number."""
+    last_row: int = 0
+    files: Files = ()
+    patterns: Tally = field(default_factory=Tally)
+    """Each combination of member columns, beside the hash that the other tallies know it by."""
+    heaviest: tuple[float, str] = (0, "")
+    """The greatest weight, and where it first stands."""
+    asked: Tally = field(default_factory=Tally)
+    """With a hosted model: the groups of every row, and the reason if it has no answer."""
+    dated: Tally = field(default_factory=Tally)
+    """With a calendar: as `joint`, with each row's day."""
+
+    def weigh(self, heaviest: tuple[float, str]) -> None:
+        self.heaviest = max(self.heaviest, heaviest, key=lambda each: each[0])
+
+    def extend(self, later: "Total") -> None:
+        """Add a later shard, whose row numbers go on from this one's."""
+        for ours, theirs in zip(self._tallies(), later._tallies(), strict=True):
+            ours.extend(theirs, self.last_row)
+        self.sample.extend(later.sample, self.last_row)
+        self.names = later.names | self.names
+        for origin, notes in later.notes.items():
+            self.notes[origin] += notes
+        self.files = (*(self.files or [(0, self.source)]), (self.last_row, later.source))
+        self.last_row += later.last_row
+        self.weigh(later.heaviest)
+
+    def column(self, frame: pl.DataFrame, key: str) -> Column:
+        rows, counts = frame[ROW].to_numpy(), frame[COUNT].to_numpy()
+        return Column(frame[key].alias(self.names[key]), self.source, rows, self.files, counts)
+
+    def labelled(
+        self, frame: pl.DataFrame, spec: DataSpec, classifiers: Sequence[Classifier]
+    ) -> tuple[Callable[[pl.DataFrame], Bools], list[str]]:
+        """A test for the rows that have a label, and the warnings about the labels."""
+        labels = self.column(summed(frame.select(LABEL, ROW, COUNT)).sort(ROW), LABEL)
+        is_filled = labels.distinct()[1] >= 0
+        notes = _blank_label_notes(labels, is_filled, spec)
+        labels = labels.take(np.flatnonzero(is_filled))
+        is_labelled, warnings = labelled_rows(labels, spec.labelling.positive)
+        if is_labelled.all() and is_filled.all():
+            return lambda rows: np.ones(rows.height, dtype=bool), warnings
+
+        def has_label(rows: pl.DataFrame) -> Bools:
+            kept = labels.strings().filter(is_labelled).implode()
+            return self.column(rows, LABEL).strings().is_in(kept).fill_null(False).to_numpy()
+
+        models = [each.handle.model for each in classifiers if isinstance(each, ModelClassifier)]
+        predicted = [label for model in models for label in model.classes]
+        for key in (key for key in frame.columns if key.startswith(DECISION)):
+            predicted += self.column(frame.filter(has_label(frame)), key).distinct()[0]
+        are_kept = spec.design.allows_blank_labels
+        is_labelled, warnings = labelled_rows(labels, spec.labelling.positive, predicted, are_kept)
+        return has_label, [*warnings, *notes]
+
+    def groups(self, frame: pl.DataFrame, grouping: Grouping) -> Membership:
+        if PATTERN in frame.columns:
+            patterns = self.patterns.frame()
+            order = patterns[PATTERN].arg_sort()
+            places = order.gather(patterns[PATTERN].gather(order).search_sorted(frame[PATTERN]))
+            groups = self.groups(patterns.drop(PATTERN), grouping)
+            refuse_many_patterns(groups)
+            return groups.take(places.to_numpy())
+        keys = [self.column(frame, key) for key in self.names if key.startswith(GROUP)]
+        return grouping.of_keys(keys, frame.height)
+
+    def check_patterns(self, grouping: Grouping) -> None:
+        """Blanks and spellings can make one combination look like many, so read them to be sure."""
+        pieces = self.patterns.pieces
+        if len(pieces) == 1 and len(pieces[0]) > MAX_PATTERNS:
+            self.groups(pieces[0], grouping)
+
+    def _tallies(self) -> list[Tally]:
+        joint = [self.joint] if self.has_own_joint else []
+        return [*self.own, *joint, self.patterns, self.asked, self.dated]
+
+    @property
+    def has_own_joint(self) -> bool:
+        return not (self.own and self.joint is self.own[0])
+
+
+def _blank_label_notes(labels: Column, is_filled: Bools, spec: DataSpec) -> list[str]:
+    blanks = labels.rows_among(~is_filled)
+    if not is_filled.any():
+        raise InputError(f"{labels.title} is empty in every row. Label some rows first.")
+    if not blanks or spec.design.allows_blank_labels:
+        return []
+    if spec.labelling.votes_decide:
+        return note_if_any("There is no vote in {}, which were left out.", blanks, "row")
+    try:
+        filled(labels)
+    except InputError as error:
+        raise InputError(
+            f"{error} If this is a whole log, pass {option('--partly-labelled', True)}; if it is "
+            f"a sample that is not finished, {option('--strata')}."
+        ) from None
+    return []
+
+
+def refuse_many_patterns(groups: Membership) -> None:
+    """Each one is kept and resampled, so their number sets the memory and the time."""
+    if len(groups.patterns) > MAX_PATTERNS:
+        raise InputError(
+            f"The {len(groups.names)} member columns occur in more than {MAX_PATTERNS:,} "
+            f"combinations, which is the most supported. Pass fewer {option('--members')} at a "
+            "time: a group's own rates do not depend on the others."
+        )
+
+
+def stacked(*frames: pl.DataFrame) -> pl.DataFrame:
+    """One chunk may hold a label as 1 and the next as "1"."""
+    mixed = [name for name in frames[0].columns if len({each[name].dtype for each in frames}) > 1]
+
+    def alike(column: pl.Series) -> pl.Series:
+        pieces = [frame[column.name] for frame in frames]
+        # As in a file that is read whole, 1 beside 2.0 is a float.
+        if {each.dtype for each in pieces} == {pl.Int64(), pl.Float64()} and not any(
+            (each.abs() > 2**53).any() for each in pieces
+        ):
+            return column.cast(pl.Float64)
+        return Column(column, "", np.arange(0)).strings()
+
+    return pl.concat(frame.with_columns(alike(frame[name]) for name in mixed) for frame in frames)
+
+
+def rounded_scores(scores: Floats, dropped: int = _BITS_DROPPED) -> Floats:
+    """Keep the leading bits of a score or, near 1 where probabilities crowd, of what it lacks."""
+    near_one = (scores > 0.5) & (scores <= 1)
+    bits = np.where(near_one, 1 - scores, scores).view(np.int64)
+    bits += 1 << (dropped - 1)
+    bits &= -1 << dropped
+    rounded = bits.view(np.float64)
+    return np.where(near_one, 1 - rounded, rounded)
+
+
+def _most_kept(rows: pl.DataFrame) -> int:
+    return MAX_WITH_DESIGN if _has_design(rows) else MAX_SCORES
+
+
+def _has_design(rows: pl.DataFrame) -> bool:
+    return any(key in rows for key in (WEIGHT, STRATUM, CLUSTER))
+
+
+def _coarser(rows: pl.DataFrame) -> pl.DataFrame:
+    """Rounded scores in one stratum and cluster or, where there are no scores, fewer clusters."""
+    if SCORE not in rows.columns:
+        return rows.with_columns(pl.col(CLUSTER) % _JOINED_CLUSTERS)
+    rows = rows.with_columns(
+        pl.lit(0, pl.Int64).alias(key) for key in (STRATUM, CLUSTER) if key in rows
+    )
+    dropped = _BITS_DROPPED_WITH_DESIGN if _has_design(rows) else _BITS_DROPPED
+    return rows.with_columns(pl.Series(SCORE, rounded_scores(rows[SCORE].to_numpy(), dropped)))
+
+
+def summed(rows: pl.DataFrame) -> pl.DataFrame:
+    sums = [pl.col(name).sum() for name in SUMS if name in rows.columns]
+    return rows.group_by(pl.exclude(ROW, *SUMS)).agg(pl.col(ROW).min(), *sums)
