@@ -148,7 +148,7 @@ def test_a_weight_that_dominates_is_named_and_all_zero_is_refused():
 )
 def test_a_cluster_is_the_same_however_a_file_spells_it(authors, clusters):
     found = package.audit([0, 1, 0], [0, 1, 1], ["a", "a", "b"], clusters=authors)
-    assert found.design.clusters == clusters
+    assert len(np.unique(found.predictions.clusters)) == clusters
 
 
 @pytest.fixture
