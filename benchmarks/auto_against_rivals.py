@@ -14,10 +14,10 @@ from tables import Run, measured, resumed, table
 
 from evenhand.methods.auto.method import Auto
 from evenhand.methods.controls import matching_threshold
+from evenhand.methods.training import fit_baseline
 from evenhand.models.linear import LinearTrainer
 from evenhand.scan.experiment import ExperimentData
 from evenhand.stats.harm import Limits
-from evenhand.workflows.debias.run import fit_baseline
 
 _LONG = 200
 

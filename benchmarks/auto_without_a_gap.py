@@ -10,9 +10,9 @@ from studies import experiment_of
 
 from evenhand.data.dataset import Dataset
 from evenhand.methods.auto.method import Auto
+from evenhand.methods.training import fit_baseline
 from evenhand.models.linear import LinearTrainer
 from evenhand.stats.harm import Limits
-from evenhand.workflows.debias.run import fit_baseline
 
 SEEDS, SHUFFLES, TARGET = range(100, 105), 4, 34
 

@@ -27,11 +27,10 @@ from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
 from evenhand.stats.counts import GROUPS, ContingencyTable
 from evenhand.stats.equality import Outcomes, equal_rates_p_value
+from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.gaps import Gap
-from evenhand.stats.gate import decide
 from evenhand.stats.harm import Limits
 from evenhand.stats.intervals import ALPHA, proportion
-from evenhand.stats.verdict import judge
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from stats import designs
@@ -130,10 +129,12 @@ def comparisons(traffic: Traffic, kind: str, runs: int) -> list[float]:
 
     def gate_fails(new: Bools, count: int) -> float:
         pairs = (traffic.draw(kind, flags, new[::-1]) for _ in range(count))
-        return float(np.mean([not decide(*e, Gap("fpr"), Limits()).passed for e in pairs]))
+        return float(
+            np.mean([not Evaluation(*e, Gap("fpr"), Limits()).ruling.passed for e in pairs])
+        )
 
     pairs = (traffic.draw(kind, flags, flags[::-1]) for _ in range(runs // 2))
-    verdicts = [judge(*pair, gap, Limits()) for pair in pairs]
+    verdicts = [Evaluation(*pair, gap, Limits()).verdict for pair in pairs]
     outcomes = np.array([each.outcome for each in verdicts])
     fell = [each.gap_fall is not None and each.gap_fall.low > 0 for each in verdicts]
     judged = map(np.mean, (outcomes == "harmful", outcomes == "improved", fell))

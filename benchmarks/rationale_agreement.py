@@ -17,12 +17,12 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.data.text import tokens
 from evenhand.methods.registry import make_method
+from evenhand.methods.training import fit_baseline
 from evenhand.models.references import make_trainer
 from evenhand.papers.rationales.abilities import Selective
 from evenhand.scan.experiment import ExperimentData
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
-from evenhand.workflows.debias.run import fit_baseline
 
 METHODS = [f"rationale,selection={s},gamma={g}" for s in (0.7, 0.3) for g in (0, 0.1)]
 MIN_POSTS = 50

@@ -22,9 +22,8 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
 from evenhand.stats.counts import ContingencyTable
-from evenhand.stats.equality import Outcomes, equal_rates_p_value
+from evenhand.stats.equality import Outcomes, equal_rates_p_value, holm
 from evenhand.stats.intervals import ALPHA
-from evenhand.stats.multiple import holm
 
 POLICIES = ("homophobia", "obscene", "insult", "racism", "misogyny", "xenophobia")
 TERMS = """\

@@ -14,9 +14,9 @@ from evenhand.data.predictions import Predictions
 from evenhand.io.files import write_json
 from evenhand.scan.experiment import ExperimentData
 from evenhand.stats.counts import UNGROUPED
+from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
-from evenhand.stats.verdict import judge
 
 Run = dict[str, dict[str, Any]]
 
@@ -37,7 +37,10 @@ def measured(test: Dataset, decisions: Mapping[str, Ints | None], judged: Gap, n
 
     def one(own: Ints | None) -> dict[str, Any]:
         after = before if own is None else Predictions.on(test, own.astype(int))
-        pair, verdict = judged.table(before, after), judge(before, after, judged, Limits())
+        pair, verdict = (
+            judged.table(before, after),
+            Evaluation(before, after, judged, Limits()).verdict,
+        )
         confusion = pair.confusion()[1]
         return {
             "outcome": verdict.outcome

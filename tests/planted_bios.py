@@ -12,10 +12,10 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.io.files import cache_folder, write_text
 from evenhand.methods.registry import make_method
+from evenhand.methods.training import fit_baseline
 from evenhand.models.references import make_trainer
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
-from evenhand.workflows.debias.run import fit_baseline
 
 needs_torch = pytest.mark.skipif(find_spec("torch") is None, reason="needs the neural extra")
 

@@ -12,17 +12,21 @@ if TYPE_CHECKING:
     from evenhand.classifiers.model import Model
     from evenhand.methods.base import Method
     from evenhand.workflows.annotate import GroupsResult, PredictResult, assign_groups, predict
-    from evenhand.workflows.audit.api import AuditResult, audit
+    from evenhand.workflows.audit.api import audit
     from evenhand.workflows.audit.policies import PoliciesResult
-    from evenhand.workflows.compare.api import ComparisonResult, compare
-    from evenhand.workflows.debias.api import DebiasResult, debias
+    from evenhand.workflows.audit.result import AuditResult
+    from evenhand.workflows.compare.api import compare
+    from evenhand.workflows.compare.result import ComparisonResult
+    from evenhand.workflows.debias.api import debias
     from evenhand.workflows.debias.estimator import Debiaser
+    from evenhand.workflows.debias.result import DebiasResult
     from evenhand.workflows.explain import ExplainResult, explain
     from evenhand.workflows.gate.api import gate
-    from evenhand.workflows.gate.results import GateResult, PolicyGateResult, UnlabelledGateResult
+    from evenhand.workflows.gate.result import GateResult, PolicyGateResult, UnlabelledGateResult
     from evenhand.workflows.loading import load
-    from evenhand.workflows.repair.api import RepairResult, repair
+    from evenhand.workflows.repair.api import repair
     from evenhand.workflows.repair.estimator import Repairer
+    from evenhand.workflows.repair.result import RepairResult
     from evenhand.workflows.sample.api import SampleResult, sample
 
     # Nothing imports the papers, not even for their types.
@@ -49,16 +53,20 @@ _HOMES = {
     "papers.rationales.sweep": ("SweepResult", "sweep"),
     "classifiers.model": ("Model",),
     "workflows.annotate": ("GroupsResult", "PredictResult", "assign_groups", "predict"),
-    "workflows.audit.api": ("AuditResult", "audit"),
+    "workflows.audit.api": ("audit",),
+    "workflows.audit.result": ("AuditResult",),
     "workflows.audit.policies": ("PoliciesResult",),
-    "workflows.compare.api": ("ComparisonResult", "compare"),
-    "workflows.debias.api": ("DebiasResult", "debias"),
+    "workflows.compare.api": ("compare",),
+    "workflows.compare.result": ("ComparisonResult",),
+    "workflows.debias.api": ("debias",),
+    "workflows.debias.result": ("DebiasResult",),
     "workflows.debias.estimator": ("Debiaser",),
     "workflows.explain": ("ExplainResult", "explain"),
     "workflows.gate.api": ("gate",),
-    "workflows.gate.results": ("GateResult", "PolicyGateResult", "UnlabelledGateResult"),
+    "workflows.gate.result": ("GateResult", "PolicyGateResult", "UnlabelledGateResult"),
     "workflows.loading": ("load",),
-    "workflows.repair.api": ("RepairResult", "repair"),
+    "workflows.repair.api": ("repair",),
+    "workflows.repair.result": ("RepairResult",),
     "workflows.repair.estimator": ("Repairer",),
     "workflows.sample.api": ("SampleResult", "sample"),
 }

@@ -47,26 +47,29 @@ def audited_topics(forum):
 
 @pytest.fixture(scope="session")
 def debiased(forum):
-    return evenhand.debias(data=forum, method="obfuscate,draws=5", **_RUDENESS).run
+    return evenhand.debias(data=forum, method="obfuscate,draws=5", **_RUDENESS)
 
 
 @pytest.fixture(scope="session")
 def debiased_topics(forum):
-    return evenhand.debias(data=forum, method="raw-false-positives", **_TOPICS).run
+    return evenhand.debias(data=forum, method="raw-false-positives", **_TOPICS)
 
 
 @pytest.fixture(scope="session")
 def compared(forum):
     methods, out = ["preferential-sampling"], forum.parent / "rudeness"
-    return evenhand.compare(
-        data=forum, methods=methods, out=out, runs=2, jobs=1, **_RUDENESS
-    ).comparison
+    return evenhand.compare(data=forum, methods=methods, out=out, runs=2, jobs=1, **_RUDENESS)
 
 
 @pytest.fixture(scope="session")
 def compared_topics(forum):
     """One run, in which cda-label fails for want of a positive class."""
     methods, out = ["raw-false-positives", "cda-label"], forum.parent / "topics"
-    return evenhand.compare(
-        data=forum, methods=methods, out=out, runs=1, jobs=1, **_TOPICS
-    ).comparison
+    return evenhand.compare(data=forum, methods=methods, out=out, runs=1, jobs=1, **_TOPICS)
+
+
+@pytest.fixture(scope="session")
+def gated(forum):
+    return evenhand.gate(
+        data=forum, before_scores="score", after_scores="score", after_threshold=0.2, **_RUDENESS
+    )

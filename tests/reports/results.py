@@ -8,10 +8,10 @@ from planted import predicted
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.stats.audit import measure
+from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
-from evenhand.stats.verdict import judge
-from evenhand.workflows.audit.api import AuditResult
+from evenhand.workflows.audit.result import AuditResult
 from evenhand.workflows.provenance import Provenance
 
 MARKUP = '<u x="1">&amp;[red]**{{ 7 }}**\x07'
@@ -30,17 +30,21 @@ def audit_run(**groups):
     return AuditResult(**vars(audit), provenance=provenance, predictions=rows)
 
 
-def judged(run, before, after, kept=""):
-    """`run`, had its models made these counts. The first group is the minority."""
+def judged(result, before, after, kept=""):
+    """`result`, had its models made these counts. The first group is the minority."""
     (membership, truth, old), new = _rows(before), _rows(after)[2]
     gap = Gap("fpr", membership.names[:1])
     pair = predicted(membership, _SCHEME, truth, old, new)
-    audits = [measure(each, gap) for each in pair]
-    verdict = judge(*pair, gap, Limits(), pair[0], kept)
-    evaluation = replace(
-        run.evaluation, before=audits[0], after=audits[1], control=audits[0], verdict=verdict
-    )
-    return replace(run, evaluation=evaluation)
+    evaluation = Evaluation(*pair, gap, Limits(), kept=kept, at_new_recall=pair[0])
+    return with_run(result, evaluation=evaluation)
+
+
+def with_run(result, /, **changes):
+    return replace(result, run=replace(result.run, **changes))
+
+
+def with_comparison(result, **changes):
+    return replace(result, comparison=replace(result.comparison, **changes))
 
 
 def _rows(groups):

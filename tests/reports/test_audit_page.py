@@ -2,11 +2,9 @@ import pytest
 from reports.markup import parse
 from reports.results import SHOWN, audit_run
 
-from evenhand.workflows.audit.page import audit_page
-
 
 def page_of(**groups):
-    return parse(audit_page(audit_run(**groups)))
+    return parse(audit_run(**groups).to_html())
 
 
 def across(node, name):
@@ -66,19 +64,19 @@ def test_long_names_that_differ_only_at_the_end_stay_apart():
 
 
 def test_without_groups_all_rows_are_still_charted(audited_without_groups):
-    page = parse(audit_page(audited_without_groups))
+    page = parse(audited_without_groups.to_html())
     assert page.one(class_="verdict").one("h2").text == "No gap measured"
     assert page.section("harmless texts").one(class_="row").one("span").text == "All rows"
 
 
 def test_without_a_positive_class_nothing_is_said_of_flagging(audited_topics):
-    page = parse(audit_page(audited_topics))
+    page = parse(audited_topics.to_html())
     assert set(page.section("Which classes").rows()) == {"news", "sport", SHOWN}
     assert "flag" not in page.one("body").text
 
 
 def test_scores_bring_a_curve_and_aucs(audited):
-    page = parse(audit_page(audited))
+    page = parse(audited.to_html())
     assert page.section("another threshold").all("polyline")
     assert len(page.section("scores rank").rows()) == 4
 

@@ -2,18 +2,18 @@ from dataclasses import replace
 
 import pytest
 from reports.markup import parse
+from reports.results import with_comparison
 
-from evenhand.workflows.compare.report import comparison_page
 from evenhand.workflows.compare.summary import MethodSummary
 
 
 def plot_of(comparison):
-    return parse(comparison_page(comparison)).section("smaller gap cost").one("figure")
+    return parse(comparison.to_html()).section("smaller gap cost").one("figure")
 
 
 def with_first(comparison, **changes):
-    first, *others = comparison.methods
-    return replace(comparison, methods=[replace(first, **changes), *others])
+    first, *others = comparison.comparison.methods
+    return with_comparison(comparison, methods=[replace(first, **changes), *others])
 
 
 def test_controls_have_a_shape_of_their_own(compared):
@@ -33,7 +33,7 @@ def test_cost_is_recall_or_else_accuracy(compared, compared_topics):
 )
 def test_improvement_is_set_against_the_threshold(compared, beats, words):
     improved = with_first(compared, outcome="improved", beats_threshold=beats)
-    verdict = parse(comparison_page(improved)).one(class_="verdict")
+    verdict = parse(improved.to_html()).one(class_="verdict")
     assert verdict.one("h2").text == "1 of 1 method improved"
     assert words in verdict.text
 
@@ -41,25 +41,25 @@ def test_improvement_is_set_against_the_threshold(compared, beats, words):
 def test_control_that_improves_is_not_a_win_for_the_methods(compared):
     methods = [
         replace(method, outcome="improved" if method.is_control else "inconclusive")
-        for method in compared.methods
+        for method in compared.comparison.methods
     ]
-    verdict = parse(comparison_page(replace(compared, methods=methods))).one(class_="verdict")
+    verdict = parse(with_comparison(compared, methods=methods).to_html()).one(class_="verdict")
     assert verdict.one("h2").text == "No clear improvement"
 
 
 def test_one_run_draws_no_intervals(compared, compared_topics):
-    assert parse(comparison_page(compared)).all(class_="intervals")
-    assert not parse(comparison_page(compared_topics)).all(class_="intervals")
+    assert parse(compared.to_html()).all(class_="intervals")
+    assert not parse(compared_topics.to_html()).all(class_="intervals")
 
 
 def test_failed_method_is_listed_with_its_error(compared_topics):
-    runs, error = parse(comparison_page(compared_topics)).section("failed").rows()["cda-label"]
+    runs, error = parse(compared_topics.to_html()).section("failed").rows()["cda-label"]
     assert runs == "1 of 1"
     assert "needs a class that means flagged" in error
 
 
 def test_page_is_written_when_every_method_failed(compared):
     failed = [MethodSummary("smote", False, 0, {0: "Out of memory"})]
-    page = parse(comparison_page(replace(compared, methods=failed)))
+    page = parse(with_comparison(compared, methods=failed).to_html())
     assert page.one(class_="verdict").one("h2").text == "No results"
     assert "Out of memory" in page.section("failed").text

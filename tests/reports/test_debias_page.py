@@ -1,12 +1,12 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from reports.markup import parse
-from reports.results import judged
+from reports.results import judged, with_run
 
 from evenhand.methods.base import Edit
-from evenhand.workflows.debias.report import debias_page
-from evenhand.workflows.evidence import Example
+from evenhand.report.sections import examples_section
 
 BEFORE = {"a": (80, 200, 180, 200), "b": (20, 200, 180, 200)}
 FIXED = BEFORE | {"a": (30, 200, 180, 200)}
@@ -14,11 +14,11 @@ HARMED = BEFORE | {"a": (30, 200, 100, 200)}
 
 
 def page_of(run, after, before=BEFORE, kept=""):
-    return parse(debias_page(judged(run, before, after, kept)))
+    return parse(judged(run, before, after, kept).to_html())
 
 
 def edits_of(run, *edits):
-    page = parse(debias_page(replace(run, result=replace(run.result, edits=list(edits)))))
+    page = parse(with_run(run, result=replace(run.run.result, edits=list(edits))).to_html())
     return page.section("What the method did").all("blockquote")
 
 
@@ -78,20 +78,20 @@ def test_kept_baseline_is_shown_once(debiased):
 
 
 def test_curve_carries_both_models_and_the_control(debiased):
-    figure = parse(debias_page(debiased)).section("moving the threshold").all("figure")[0]
+    figure = parse(debiased.to_html()).section("moving the threshold").all("figure")[0]
     assert len(figure.all("polyline")) == 2
     marks = [title.text for title in figure.all("title")]
     assert marks == ["Baseline", "New model", "Threshold control"]
 
 
 def test_without_a_positive_class_there_is_no_threshold(debiased_topics):
-    page = parse(debias_page(debiased_topics))
+    page = parse(debiased_topics.to_html())
     assert "threshold" not in page.one("body").text.lower()
     assert "Accuracy, all rows" in page.section("worse off").rows()
 
 
 def test_every_text_is_folded_behind_a_content_warning(debiased):
-    page = parse(debias_page(debiased))
+    page = parse(debiased.to_html())
     folds = page.all("details", "quotes")
     assert len(folds) == 2
     assert all("open" not in fold.attributes for fold in folds)
@@ -100,12 +100,15 @@ def test_every_text_is_folded_behind_a_content_warning(debiased):
 
 
 def test_example_says_whether_the_new_model_still_flags_it(debiased):
-    examples = [Example(7, "nice one", ["a"], True), Example(9, "bold choice", [], False)]
-    page = parse(debias_page(replace(debiased, examples=examples)))
-    assert [note.text for note in page.section("Wrongly flagged").all(class_="note")] == [
-        "Row 7 · a · Still flagged by the new model",
-        "Row 9 · No longer flagged",
-    ]
+    old = debiased.run.evaluation.old
+    wrong = np.flatnonzero(old.flags & ~old.is_positive)[:2]
+    before = old.take(wrong)
+    after = replace(before, decisions=np.array([before.decisions[0], before.labels[1]]))
+    notes = examples_section(before, after, "it", "").quotes
+    assert {quote.facts[0]: quote.facts[-1] for quote in notes} == {
+        f"Row {before.rows[0]:,}": "Still flagged by the new model",
+        f"Row {before.rows[1]:,}": "No longer flagged",
+    }
 
 
 def test_edit_marks_old_and_new_words(debiased):

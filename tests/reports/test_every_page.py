@@ -1,39 +1,32 @@
 import base64
 import hashlib
-from dataclasses import replace
 
 import pytest
 from reports.markup import parse
-from reports.results import MARKUP, SHOWN
+from reports.results import MARKUP, SHOWN, with_comparison, with_run
 
 from evenhand.data.groups.dialect import NOTICE
-from evenhand.papers.obfuscation.presets import sensitivity_chart
-from evenhand.report import html
-from evenhand.report.table import ReportTable
-from evenhand.workflows.audit.page import audit_page
-from evenhand.workflows.compare.report import comparison_page
-from evenhand.workflows.debias.report import debias_page
 
-PAGES = {
-    "audited": audit_page,
-    "audited_without_groups": audit_page,
-    "audited_topics": audit_page,
-    "debiased": debias_page,
-    "debiased_topics": debias_page,
-    "compared": comparison_page,
-    "compared_topics": comparison_page,
-}
+RESULTS = [
+    "audited",
+    "audited_without_groups",
+    "audited_topics",
+    "debiased",
+    "debiased_topics",
+    "compared",
+    "compared_topics",
+    "gated",
+]
 
 
-@pytest.fixture(scope="module", params=PAGES)
+@pytest.fixture(scope="module", params=RESULTS)
 def result(request):
-    return request.getfixturevalue(request.param), PAGES[request.param]
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="module")
 def source(result):
-    run, page = result
-    return page(run)
+    return result.to_html()
 
 
 @pytest.fixture(scope="module")
@@ -75,42 +68,36 @@ def test_no_undefined_figure_leaks(page):
     assert not {word.rstrip("%.") for word in words} & {"nan", "inf", "None"}
 
 
-def test_run_can_be_traced(result, page):
-    provenance, facts = result[0].provenance, page.section("How this was made").rows()
-    assert facts["Data SHA-256"] == [provenance.data_sha256]
-    assert facts.get("Seed") == (None if provenance.seed is None else ["0"])
-    assert f"numpy {provenance.versions['numpy']}" in facts["Versions"][0]
+@pytest.mark.parametrize("name", ["audited", "debiased", "compared"])
+def test_run_can_be_traced(request, name):
+    result = request.getfixturevalue(name)
+    provenance = result.to_dict()["provenance"]
+    facts = parse(result.to_html()).section("How this was made").rows()
+    assert facts["Data SHA-256"] == [provenance["data_sha256"]]
+    assert facts.get("Seed") == (None if provenance["seed"] is None else ["0"])
+    assert f"numpy {provenance['versions']['numpy']}" in facts["Versions"][0]
 
 
 def test_dialect_notice_stands_beside_the_groups(audited, debiased, compared):
     shown = {
         "harmless texts flagged": [
-            audit_page(audited.warned([NOTICE])),
-            debias_page(replace(debiased, warnings=(NOTICE,))),
+            audited.warned([NOTICE]).to_html(),
+            with_run(debiased, warnings=(NOTICE,)).to_html(),
         ],
-        "rate by group": [comparison_page(replace(compared, warnings=(NOTICE,)))],
+        "rate by group": [with_comparison(compared, warnings=(NOTICE,)).to_html()],
     }
     for heading, pages in shown.items():
         assert all(NOTICE in parse(page).section(heading).text for page in pages)
-    assert NOTICE not in parse(audit_page(audited)).text
+    assert NOTICE not in parse(audited.to_html()).text
 
 
 def test_warnings_follow_the_verdict(debiased):
-    page = parse(debias_page(replace(debiased, warnings=("Few rows.", MARKUP))))
+    page = parse(with_run(debiased, warnings=("Few rows.", MARKUP)).to_html())
     assert [item.text for item in page.all("section")[1].all("li")] == ["Few rows.", SHOWN]
 
 
-def test_document_keeps_its_words_as_text_and_its_figures_as_drawings():
-    table = ReportTable(MARKUP, [MARKUP, "b"], [[MARKUP, MARKUP]], MARKUP)
-    figure = sensitivity_chart(MARKUP, [0, 10], [0.2, 0.1], [0.01, 0.01])
-    page = parse(html.document_page(MARKUP, [MARKUP], [table], [figure]))
-    assert (page.one("h1").text, page.rows()) == (SHOWN, {SHOWN: [SHOWN]})
-    assert len(page.one("figure").all(class_="marker")) == 2
-    assert not page.all("u")
-
-
 def test_notebook_frame_holds_the_whole_page_in_a_sandbox(audited):
-    page = audit_page(audited)
-    frame = parse(html.notebook_view(page)).one("iframe")
+    page = audited.to_html()
+    frame = parse(audited._repr_html_()).one("iframe")
     assert frame.attributes["srcdoc"] == page
     assert frame.attributes["sandbox"] is None

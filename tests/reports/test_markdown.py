@@ -3,9 +3,8 @@ from markdown_it import MarkdownIt
 from reports.markup import parse
 from reports.results import MARKUP, SHOWN
 
+from evenhand.report.document import ReportTable
 from evenhand.report.markdown import table_markdown
-from evenhand.report.table import ReportTable
-from evenhand.workflows.compare.report import comparison_markdown
 
 
 def rendered(markdown):
@@ -49,7 +48,7 @@ def test_ordinary_cells_stay_readable_in_the_source():
 
 
 def test_comparison_lists_the_baseline_then_methods_then_controls(compared):
-    rows = rendered(comparison_markdown(compared)).all("tbody")[0].all("tr")
+    rows = rendered(compared.to_markdown(full=True)).all("tbody")[0].all("tr")
     assert [row.all("td")[0].text for row in rows] == [
         "Baseline",
         "preferential-sampling",

@@ -13,8 +13,8 @@ from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
 from evenhand.stats.counts import GROUPS, ContingencyTable
 from evenhand.stats.equality import Outcomes, contrast, equal_rates_p_value, spread
+from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.gaps import Gap
-from evenhand.stats.gate import decide
 from evenhand.stats.harm import Limits
 from evenhand.stats.intervals import ALPHA
 
@@ -118,4 +118,4 @@ def gap_found(sampler, fpr, runs):
 
 def gate_passes(sampler, new_fpr, runs):
     pairs = (sampler.draw((FPR, FPR), (new_fpr, new_fpr)) for _ in range(runs))
-    return np.mean([decide(*pair, Gap("fpr"), Limits()).passed for pair in pairs])
+    return np.mean([Evaluation(*pair, Gap("fpr"), Limits()).ruling.passed for pair in pairs])

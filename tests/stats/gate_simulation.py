@@ -5,8 +5,8 @@ import numpy as np
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
+from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.gaps import Gap
-from evenhand.stats.gate import decide
 from evenhand.stats.harm import Limits
 from evenhand.workflows.audit.causes import find_slices
 
@@ -25,7 +25,7 @@ def gate_pass_rate(first_groups_fpr, runs):
         old = random.random(len(labels)) < ERROR_RATE
         new = random.random(len(labels)) < np.where(old, REPEATED, fresh)
         pair = (Predictions(scheme, labels, labels ^ wrong, groups) for wrong in (old, new))
-        passed += decide(*pair, Gap("fpr"), Limits()).passed
+        passed += Evaluation(*pair, Gap("fpr"), Limits()).ruling.passed
     return passed / runs
 
 

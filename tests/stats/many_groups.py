@@ -10,8 +10,8 @@ from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
 from evenhand.stats.counts import ContingencyTable
 from evenhand.stats.equality import Outcomes, contrast, equal_rates_p_value, spread
+from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.gaps import Gap
-from evenhand.stats.gate import decide
 from evenhand.stats.harm import Limits
 from evenhand.stats.intervals import ALPHA, proportion
 
@@ -70,7 +70,7 @@ def false_claims(population, runs):
 
 def gate_passes(population, new_fpr, runs):
     pairs = ((population.model(), population.model(new_fpr)) for _ in range(runs))
-    return np.mean([decide(*pair, Gap("fpr"), Limits()).passed for pair in pairs])
+    return np.mean([Evaluation(*pair, Gap("fpr"), Limits()).ruling.passed for pair in pairs])
 
 
 if __name__ == "__main__":

@@ -11,10 +11,10 @@ import numpy as np
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
+from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.gaps import Gap
-from evenhand.stats.gate import decide
 from evenhand.stats.harm import Limits
-from evenhand.stats.matching import Match, rate_of, thresholds_for
+from evenhand.stats.matching import rate_of, thresholds_for
 
 # Scores are normal, with these distances in standard deviations: an FPR of 6% at a recall of 80%.
 SEPARATION, CUT = 2.4, 1.555
@@ -58,7 +58,7 @@ def decision(case, rate, random, bias=0.0):
     )
     before = before.at_threshold(CUT)
     after = after.at_threshold(*thresholds_for(after, rate, np.array([rate_of(before, rate)])))
-    return decide(before, after, Gap("fpr"), Limits(), Match(rate, after))
+    return Evaluation(before, after, Gap("fpr"), Limits(), matched=rate).ruling
 
 
 def pass_rates(case, rate, runs, bias=0.0):

@@ -15,10 +15,10 @@ from evenhand.data.predictions import Predictions
 from evenhand.stats.audit import measure
 from evenhand.stats.counts import ContingencyTable
 from evenhand.stats.equality import Outcomes, equal_rates_p_value, spread
+from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
 from evenhand.stats.intervals import ALPHA, proportion
-from evenhand.stats.verdict import judge
 
 BINARY = LabelScheme((0, 1), (1,))
 DAVIDSON_TEST_SIZES = (129, 74, 45, 578)
@@ -84,7 +84,7 @@ def verdict_shares(old_fprs, new_fprs, minority=("a",), trials=300):
         luck, own_luck, coin = random.random((3, len(labels)))
         flags = luck < old, np.where(coin < 0.8, luck, own_luck) < new
         pair = (Predictions(BINARY, labels, each.astype(int), groups) for each in flags)
-        verdict = judge(*pair, Gap("fpr", minority), Limits())
+        verdict = Evaluation(*pair, Gap("fpr", minority), Limits()).verdict
         found[verdict.outcome] += 1
         found["gap fell"] += verdict.gap_fall.low > 0
     return Counter({name: count / trials for name, count in found.items()})

@@ -12,11 +12,10 @@ import evenhand
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
 from evenhand.stats.counts import GROUPS, ContingencyTable
+from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.gaps import Gap
-from evenhand.stats.gate import decide
 from evenhand.stats.harm import Limits
 from evenhand.stats.intervals import skewed_z
-from evenhand.stats.verdict import judge
 
 # From R's survey 4.5: SE(svyby(~pred, ~group + label, svydesign(...), svymean)).
 SURVEY_ERRORS = {
@@ -147,8 +146,8 @@ def test_the_verdict_weighs_the_rows():
     groups = Membership.exclusive("ab", np.arange(1000) % 2)
     pair = [Predictions(BINARY, np.zeros(1000, dtype=int), each, groups) for each in (old, new)]
     weighted = [replace(each, weights=np.where(old, 1.0, 20.0)) for each in pair]
-    assert judge(*pair, Gap("fpr"), Limits()).outcome == "inconclusive"
-    assert judge(*weighted, Gap("fpr"), Limits()).outcome == "harmful"
+    assert Evaluation(*pair, Gap("fpr"), Limits()).verdict.outcome == "inconclusive"
+    assert Evaluation(*weighted, Gap("fpr"), Limits()).verdict.outcome == "harmful"
 
 
 @pytest.mark.parametrize("kind", [*designs.QUEUES, "uneven weights", "300 authors", "templates"])
@@ -188,9 +187,9 @@ def test_the_gate_allows_for_heavy_rows_that_a_queue_happens_to_lack():
     labels, groups = old, Membership.exclusive("a", old * 0)
     weights = np.where(old, 1.0, 50.0)
     pair = [Predictions(BINARY, labels, each, groups, weights=weights) for each in (old, new)]
-    assert decide(*pair, Gap("fpr"), Limits()).passed
+    assert Evaluation(*pair, Gap("fpr"), Limits()).ruling.passed
     plain = [replace(each, weights=None) for each in pair]
-    assert not decide(*plain, Gap("fpr"), Limits()).passed
+    assert not Evaluation(*plain, Gap("fpr"), Limits()).ruling.passed
 
 
 def test_a_queue_still_shows_a_real_gap_and_a_regression():

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from evenhand.stats.armitage import Series, trend_deviate, upper_tail
-from evenhand.stats.multiple import holm
+from evenhand.stats.equality import holm
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "trend_error_rates.py"))
 

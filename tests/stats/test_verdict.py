@@ -6,9 +6,9 @@ from planted import BINARY, membership, predicted
 
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError
+from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
-from evenhand.stats.verdict import judge
 
 GAP = Gap("fpr", ("a",))
 
@@ -27,7 +27,7 @@ def pair(scheme=BINARY, scale=1, **strata):
 
 
 def verdict_of(limits=None, **strata):
-    return judge(*pair(**strata), GAP, limits or Limits())
+    return Evaluation(*pair(**strata), GAP, limits or Limits()).verdict
 
 
 def broken(verdict):
@@ -58,7 +58,7 @@ def test_gap_closed_by_missing_the_minoritys_abuse_is_harmful():
 
 
 def test_kept_baseline_is_unchanged():
-    verdict = judge(*pair(a0=(500, 150, 150)), GAP, Limits(), kept="Nothing helped.")
+    verdict = Evaluation(*pair(a0=(500, 150, 150)), GAP, Limits(), kept="Nothing helped.").verdict
     assert (verdict.outcome, verdict.reasons) == ("unchanged", ["Nothing helped."])
 
 
@@ -69,7 +69,7 @@ def test_fall_within_noise_is_inconclusive_even_if_viable():
 
 def test_the_rows_asked_for_do_settle_it():
     models = pair(a0=(60, 18, 16))
-    scale = 1 + int(np.ceil(judge(*models, GAP, Limits()).more_rows / len(models[0])))
+    scale = 1 + int(np.ceil(Evaluation(*models, GAP, Limits()).verdict.more_rows / len(models[0])))
     assert scale < 12
     assert verdict_of(scale=scale, a0=(60, 18, 16)).outcome == "improved"
 
@@ -81,7 +81,7 @@ def test_same_decisions_ask_for_no_more_rows():
 
 def test_no_change_is_not_called_a_fall():
     same = pair(a0=(500, 150, 150))
-    reasons = judge(*same, GAP, Limits(), control=same[0]).reasons
+    reasons = Evaluation(*same, GAP, Limits(), at_new_recall=same[0]).verdict.reasons
     assert reasons[0] == "The gap did not change."
     assert reasons[2].endswith("gives the same gap.")
 
@@ -117,14 +117,16 @@ def test_fall_in_a_groups_f1_breaks_a_limit():
 
 @pytest.mark.parametrize(("control", "beats"), [(120, True), (61, False), (52, False)])
 def test_threshold_is_beaten_only_beyond_noise(control, beats):
-    verdict = judge(*pair(), GAP, Limits(), control=pair(a0=(500, control, 60))[0])
+    verdict = Evaluation(
+        *pair(), GAP, Limits(), at_new_recall=pair(a0=(500, control, 60))[0]
+    ).verdict
     assert verdict.beats_threshold is beats
 
 
 @pytest.mark.parametrize(("b1", "outcome"), [(450, "improved"), (300, "harmful")])
 def test_without_a_flagged_class_accuracy_is_what_must_hold(b1, outcome):
     models = pair(LabelScheme(("cat", "dog")), b1=(500, 450, b1))
-    verdict = judge(*models, Gap("tpr"), Limits())
+    verdict = Evaluation(*models, Gap("tpr"), Limits()).verdict
     assert (verdict.outcome, verdict.viable, verdict.beats_threshold) == (outcome, None, None)
     limits = {(check.rate, check.label) for check in verdict.checks}
     assert limits == {("accuracy", None), ("recall", "cat"), ("recall", "dog")}

@@ -67,7 +67,7 @@ def test_the_matched_threshold_gives_the_old_rate(log, match, weights):
     )
     assert new == pytest.approx(old, abs=0.002 if weights else 1e-12)
     assert any("north" in reason for reason in result.ruling.failures)
-    assert f"above **{result.after_threshold}**" in repr(result)
+    assert f"above {result.after_threshold}," in repr(result)
 
 
 def test_the_same_ranking_on_another_scale_flips_nothing(log):

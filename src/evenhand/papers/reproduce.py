@@ -12,9 +12,9 @@ from evenhand.errors import InputError, listing
 from evenhand.extras import require_neural
 from evenhand.io.files import locked_folder, staged_folder, write_json, write_text
 from evenhand.methods.registry import CONTROLS
+from evenhand.report.document import ReportTable
 from evenhand.report.html import document_page
 from evenhand.report.markdown import table_markdown
-from evenhand.report.table import ReportTable
 from evenhand.scan.experiment import ExperimentData
 from evenhand.specs import Spec
 from evenhand.workflows.compare.run import compare

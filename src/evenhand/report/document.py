@@ -5,14 +5,13 @@ brief for the terminal and Markdown, or full for the page. So nothing is compute
 will not be drawn.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
-
-from evenhand.report.table import ReportTable
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal, Self
 
 if TYPE_CHECKING:
-    from evenhand.report.charts.svg import Figure
+    from markupsafe import Markup
 
 Tone = Literal["good", "bad", "unsure", "neutral"]
 TONES: dict[str, Tone] = {
@@ -24,6 +23,8 @@ TONES: dict[str, Tone] = {
 Span = tuple[Literal["kept", "removed", "added", "skipped", "used", "dropped", "needed"], str]
 
 BRIEF_ROWS, FULL_ROWS = 20, 100
+
+_FIGURE = re.compile(r"([-+−]?\d[\d,.]*%?|n/a)([†✗*]?(?: \(.*\)| of [\d,]+| ± ?\S+)?(?: ?[†✗*])?)")
 
 
 def row_limit(full: bool) -> int:
@@ -56,6 +57,44 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class ReportTable:
+    """Ready-formatted cells. The first cell of a row names it."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+
+    def column(self, at: int) -> list[str]:
+        return [row[at] for row in self.rows]
+
+    def holds_figures(self, at: int) -> bool:
+        cells = [cell for cell in self.column(at) if cell]
+        return at > 0 and bool(cells) and all(_FIGURE.fullmatch(cell) for cell in cells)
+
+    @property
+    def figure_columns(self) -> set[int]:
+        return {at for at in range(len(self.header)) if self.holds_figures(at)}
+
+    def without(self, titles: Iterable[str]) -> Self:
+        dropped = set(titles)
+        kept = [at for at, title in enumerate(self.header) if title not in dropped]
+        rows = [[row[at] for at in kept] for row in self.rows]
+        return replace(self, header=[self.header[at] for at in kept], rows=rows)
+
+
+def split_figure(cell: str) -> tuple[str, str]:
+    """A figure's value, which a column aligns, and what follows it, such as its interval."""
+    found = _FIGURE.fullmatch(cell)
+    return (found[1], found[2]) if found else (cell, "")
+
+
+def sentences(*parts: str) -> str:
+    """Join the parts of a note that apply."""
+    return " ".join(part for part in parts if part)
+
+
+@dataclass(frozen=True)
 class Quote:
     """A text from the user's data."""
 
@@ -63,6 +102,18 @@ class Quote:
     facts: Sequence[str]
     beside: Sequence[tuple[str, str]] = ()
     """Named texts that go with it, shown side by side."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """The words stay outside the drawing, where a page can wrap them to its width."""
+
+    title: str
+    drawing: "Markup"
+    legend: Sequence[tuple["Markup", str]] = ()
+    caption: str = ""
+    key: Sequence[tuple["Markup", str]] = ()
+    """Under the drawing: the names of dots that had room only for a number."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +125,7 @@ class Section:
 
     heading: str = ""
     paragraphs: Sequence[str] = ()
-    figures: Sequence["Figure | None"] = ()
+    figures: Sequence[Figure | None] = ()
     """Only the page can draw them."""
     tables: Sequence[ReportTable | None] = ()
     quotes: Sequence[Quote] = ()
@@ -86,6 +137,8 @@ class Section:
     """The page folds a longer table away."""
     folds_quotes: bool = field(default=True, kw_only=True)
     """Whether a content warning comes before the quotes. False for a text that the user typed."""
+    is_divider: bool = field(default=False, kw_only=True)
+    """Whether its heading is for the sections that follow, and so is shown even if it is empty."""
 
     @property
     def filled_tables(self) -> list[ReportTable]:
@@ -93,7 +146,7 @@ class Section:
 
     @property
     def has_text(self) -> bool:
-        return any((*self.paragraphs, *self.items, *self.quotes))
+        return self.is_divider or any((*self.paragraphs, *self.items, *self.quotes))
 
     @property
     def is_empty(self) -> bool:

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup, escape
 
-from evenhand.report.charts.svg import Figure, wrappable
-from evenhand.report.document import TONES, Report, Section
-from evenhand.report.table import ReportTable, split_figure
+from evenhand.report.charts.svg import wrappable
+from evenhand.report.document import TONES, Figure, Report, ReportTable, Section, split_figure
 from evenhand.report.text import printable
 
 if TYPE_CHECKING:

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from evenhand.report.document import Quote, Report, Section
-from evenhand.report.table import ReportTable
+from evenhand.report.document import Quote, Report, ReportTable, Section
 from evenhand.report.text import printable
 
 # Only what could become markup, a link or an emoji, so that the source stays readable: an

@@ -1,18 +1,24 @@
-"""The tables of groups' rates that several reports share."""
+"""How every report orders groups, words their gaps, and tabulates their rates."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from evenhand.classifiers.calls import reasons_in_words
 from evenhand.data.groups.grouping import NOTICES
 from evenhand.errors import listing, shorten
-from evenhand.report.formats import SHORT_RATE_TITLES, TOO_SMALL, UNDEFINED, percent, rate_cell
-from evenhand.report.table import ReportTable, sentences
+from evenhand.report.document import ReportTable, Section, sentences
+from evenhand.report.formats import (
+    SHORT_RATE_TITLES,
+    TOO_SMALL,
+    UNDEFINED,
+    percent,
+    points_cell,
+    rate_cell,
+)
 from evenhand.stats.audit import Audit
 from evenhand.stats.counts import MIN_ROWS
-from evenhand.stats.harm import RATE_NAMES, Check
+from evenhand.stats.harm import RATE_NAMES, ROWS_OF, Check
 from evenhand.stats.intervals import Estimate
-from evenhand.stats.next_steps import ROWS_OF
 from evenhand.stats.rates import GroupRates
 
 if TYPE_CHECKING:
@@ -22,6 +28,16 @@ ALL_ROWS, IN_NO_GROUP = "All rows", "In no group"
 INTERVALS = "Brackets hold 95% intervals."
 BASELINE, NEW_MODEL, CONTROL = "Baseline", "New model", "Threshold control"
 RETRAINED = "Retrained control"
+
+_ABOUT_UNANSWERED = (
+    "A text that the model refuses, or cannot read, is neither harmless nor flagged. If your "
+    "filter lets such texts through, its recall is lower than this report shows. If it holds "
+    "them back, its false positive rate is higher."
+)
+_ABOUT_CLASSES = (
+    "A class's true positive rate (TPR) is the share of its texts that are recognised. Its gap "
+    "is zero where that share is the same in every group."
+)
 
 
 def main_rates(audit: Audit) -> tuple[str, str]:
@@ -51,8 +67,22 @@ def group_title(audit: Audit, name: str) -> str:
 
 
 def minority_in_words(audit: Audit) -> str:
-    """A group that was picked for its FPR need not be a minority in any other sense."""
+    """Groups that were picked for their high FPRs are not called a minority: they may be large."""
     return "the over-flagged groups" if audit.minority_is_picked else "the minority"
+
+
+def gap_meaning(audit: Audit) -> str:
+    if audit.gap_kind == "tpr":
+        return (
+            "how much more often a class is recognised in its best-served group than in its "
+            "worst, as a root mean square over classes"
+        )
+    if audit.bias is None:
+        return "the highest group's false positive rate less the lowest's"
+    return (
+        f"how far the mean false positive rate of {minority_in_words(audit)} "
+        f"({listing(audit.minority, 6)}) lies from that of the other groups"
+    )
 
 
 def extremes_in_words(audit: Audit, rate: str) -> str:
@@ -73,6 +103,10 @@ def in_view(audit: Audit, limit: int, first: Collection[str | None] = ()) -> lis
     order = worst_first(audit)
     kept = set(sorted(order, key=lambda name: (name not in extremes, name not in first))[:limit])
     return [name for name in order if name in kept]
+
+
+def has_minority(audit: Audit) -> bool:
+    return audit.gap_kind == "fpr" and audit.bias is not None
 
 
 def is_minority(audit: Audit, name: str) -> bool:
@@ -130,7 +164,7 @@ def design_note(audit: Audit) -> str:
 
 
 def most_affected(before: Audit, checks: Sequence[Check], limit: int) -> list[str]:
-    """A group that the method harmed matters more than one that was badly served before."""
+    """Up to `limit` groups. Those with a broken limit are always among the first kept."""
     return in_view(before, limit, {check.group for check in checks if check.is_broken})
 
 
@@ -167,8 +201,12 @@ def side_by_side(audits: Sequence[Audit], names: list[str]) -> list[tuple[str, l
     return [*groups, (ALL_ROWS, [audit.overall for audit in audits])]
 
 
+def titled_groups(audit: Audit, names: list[str]) -> list[tuple[str, GroupRates]]:
+    return [(title, rates) for title, (rates,) in side_by_side([audit], names)]
+
+
 def group_notice(warnings: Sequence[str]) -> str:
-    """What inferred groups do and do not mean. It stands beside them, not among the warnings."""
+    """The warning on what inferred groups mean. A page shows it beside the groups."""
     return " ".join(warning for warning in warnings if warning in NOTICES.values())
 
 
@@ -192,10 +230,10 @@ def terms_in_words(audit: Audit) -> str:
     )
 
 
-def unanswered_tables(found: "Unanswered | None", limit: int) -> list[ReportTable]:
-    """One table, with the most refused group first, if a hosted model left any row unanswered."""
+def unanswered_section(found: "Unanswered | None", limit: int) -> Section | None:
+    """The rows that a hosted model gave no answer for, with the most refused group first."""
     if not (found and found.overall.rows):
-        return []
+        return None
     by_share = sorted(found.groups.items(), key=lambda pair: -pair[1].rows / max(pair[1].asked, 1))
     titled = by_share[:limit]
     titled += [(IN_NO_GROUP, found.in_no_group)] * bool(found.groups and found.in_no_group.asked)
@@ -214,4 +252,30 @@ def unanswered_tables(found: "Unanswered | None", limit: int) -> list[ReportTabl
         left_out(len(by_share[:limit]), len(by_share)),
     )
     header = ["Group", "No answer", "Share", "Reasons"]
-    return [ReportTable("Rows without an answer", header, rows, note)]
+    table = ReportTable("Rows without an answer", header, rows, note)
+    return Section("Whose texts get no answer?", tables=[table], about=_ABOUT_UNANSWERED)
+
+
+def class_gaps_section(audits: Mapping[str, Audit], limit: int) -> Section | None:
+    """Under a TPR gap: each class's own gap, with a column for each audit."""
+    first = next(iter(audits.values()))
+    if first.gap_kind != "tpr" or first.gap is None:
+        return None
+    labels = widest_classes(first)[:limit]
+    rows = [
+        [label, *(points_cell(audit.tpr_gaps[label]) for audit in audits.values())]
+        for label in labels
+    ]
+    more = len(first.tpr_gaps) - len(labels)
+    note = sentences(
+        "The best-served group's true positive rate less the worst's, in points.",
+        f"{UNDEFINED}: fewer than two groups have the class." * any(UNDEFINED in r for r in rows),
+        f"The widest {len(labels)} are shown; the JSON report has {more:,} more." if more else "",
+    )
+    table = ReportTable("TPR gap by class", ["Class", *audits], rows, note)
+    return Section("Which classes are treated unevenly?", tables=[table], about=_ABOUT_CLASSES)
+
+
+def widest_classes(audit: Audit) -> list[str]:
+    gaps = audit.tpr_gaps
+    return sorted(gaps, key=lambda label: -gap.value if (gap := gaps[label]) else 1)

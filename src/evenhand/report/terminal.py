@@ -10,9 +10,8 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Table
 from rich.text import Text
 
-from evenhand.report.document import Finding, Quote, Report, Section
+from evenhand.report.document import Finding, Quote, Report, ReportTable, Section, split_figure
 from evenhand.report.page import Finding as OldFinding
-from evenhand.report.table import ReportTable, split_figure
 from evenhand.report.text import printable
 
 _GUTTER = 2

@@ -10,18 +10,29 @@ import numpy as np
 from evenhand.data.groups.grouping import group_warnings
 from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import Predictions
-from evenhand.errors import listing
+from evenhand.errors import listing, shorten
 from evenhand.spelling import both_spellings
 from evenhand.stats.counts import MIN_ROWS
 from evenhand.stats.equality import Outcomes, contrast, equal_rates_p_value, spread
-from evenhand.stats.faults import Fault, find_fault
+from evenhand.stats.faults import OTHER_SCALE, Fault, find_fault
 from evenhand.stats.gaps import Gap, GapKind
-from evenhand.stats.intervals import ALPHA, Estimate, as_json, differ
-from evenhand.stats.next_steps import ROWS_OF, audit_steps
+from evenhand.stats.harm import ROWS_OF
+from evenhand.stats.intervals import (
+    ALPHA,
+    Estimate,
+    about,
+    as_json,
+    differ,
+    growth_to_settle,
+    z_value,
+)
 from evenhand.stats.rates import GroupAucs, GroupRates, group_aucs, group_rates
 from evenhand.stats.sample_design import SampleDesign, every_row, unknown_warnings
 
 SCHEMA = 1
+
+# Below this difference between two groups' rates, no step suggests labelling more rows.
+_NEGLIGIBLE = 0.02
 
 
 @dataclass(frozen=True)
@@ -33,7 +44,7 @@ class Audit:
     groups: dict[str, GroupRates]
     minority: tuple[str, ...]
     minority_is_picked: bool
-    """It is the over-flagged groups, as the rule found them, and was not named."""
+    """Whether the minority is the groups with the highest FPRs, because the user named none."""
     bias: Estimate | None
     bias_exploratory: bool
     """The minority was picked on these same rows, which overstates the bias."""
@@ -72,7 +83,8 @@ class Audit:
     def extremes(self, rate: str) -> tuple[str, str] | None:
         """The worst and the best group at a rate. None unless two have it.
 
-        Tiny groups hold the extremes by chance, so they count only where the difference is theirs.
+        A tiny group often has an extreme rate by chance. So it is named only if no two large groups
+        differ clearly, and there is still a gap to explain.
         """
         rates = self.estimates(rate)
         if len(rates) < 2:
@@ -110,7 +122,7 @@ class Audit:
 
     @property
     def next_steps(self) -> list[str]:
-        return audit_steps(self)
+        return _next_steps(self)
 
     def warned(self, warnings: Iterable[str]) -> Self:
         return replace(self, warnings=tuple(dict.fromkeys((*warnings, *self.warnings))))
@@ -206,7 +218,7 @@ def faults_of(models: dict[str, Audit]) -> list[str]:
 
 
 def _known_aucs(aucs: GroupAucs | None, own: GroupRates, overall: GroupRates) -> GroupAucs | None:
-    """An AUC cannot be known where the rates of its rows cannot."""
+    """Without the AUCs that rest on rows for which labels are lacking."""
     is_known, all_known = (
         not {"fpr", "recall"} & set(each.bounds or ()) for each in (own, overall)
     )
@@ -242,3 +254,100 @@ def rate_warnings(audit: Audit) -> Iterable[str]:
             "which overstates it. For a firm figure, name the groups that you fear for beforehand "
             f"({both_spellings('--minority')})."
         )
+
+
+def _next_steps(audit: Audit) -> list[str]:
+    """They are worded here, and not in a report, because every audit's JSON has them."""
+    if audit.fault and audit.fault.symptom != OTHER_SCALE:
+        return [audit.fault.remedy, "Then run `evenhand audit` again."]
+    steps = [audit.fault.remedy] if audit.fault else []
+    if audit.gap_found:
+        gap = " --gap tpr" if audit.gap_kind == "tpr" else ""
+        steps.append(
+            f"To narrow the gap in this model, run `evenhand repair DATA{gap} --out run` on "
+            f"labelled texts, with the same groups and its `--score` or `--model`. To train a new "
+            "one, run `evenhand debias`. Check either with `evenhand gate`."
+            + _same_design(audit.design)
+        )
+        if audit.bias_exploratory and audit.gap_kind == "fpr":
+            named = listing(map(quoted, audit.minority), 3)
+            steps.append(f"For a firm size, audit new rows with `--minority` naming {named}.")
+    if audit.recall_gap_found and (pair := audit.extremes("recall")):
+        steps.append(
+            f"Read the {audit.groups[pair[0]].fn:,} texts that were missed in {quoted(pair[0])}, "
+            "and add more like them to the model's training rows. Check the retrained model with "
+            "`evenhand gate`."
+        )
+    if audit.ungrouped_fare_worse:
+        steps.append("Find out whose the rows in no group are, give them groups, and audit again.")
+    if audit.overall.bounds or any(each.bounds for each in audit.groups.values()):
+        whose = [quoted(name) for name, each in audit.groups.items() if each.bounds]
+        steps.append(
+            "Label some rows, picked at random, of each stratum or decision that has no label"
+            f"{f', above all in {listing(whose, 3)}' if whose else ''}. Then audit again."
+        )
+    elif audit.gap is None:
+        steps.append(
+            f"Add {ROWS_OF[audit.main_rate]} of two or more groups, and say where the groups come "
+            "from with `--group`, `--members` or `--infer`."
+        )
+    elif not audit.gap_found:
+        steps += label_more(audit, audit.main_rate)
+        if audit.gap_kind == "fpr" and not audit.recall_gap_found:
+            steps += label_more(audit, "recall")
+    return steps or ["Run `evenhand gate` on each new model before it ships."]
+
+
+def _same_design(design: SampleDesign | None) -> str:
+    if design is None:
+        return ""
+    if design.partly_labelled:
+        return (
+            " In place of `--partly-labelled`, give `repair` and `debias` `--strata` with a column "
+            "that joins each row's group and decision."
+        )
+    return " Give each the same `--weight`, `--strata` or `--cluster`."
+
+
+def label_more(audit: Audit, rate: str) -> list[str]:
+    """How many more rows would show that the worst and the best group differ, or hardly do."""
+    if (pair := audit.extremes(rate)) is None:
+        return []
+    widest = {"fpr": audit.spread, "recall": audit.recall_gap}.get(rate)
+    if widest and widest.high <= _NEGLIGIBLE:
+        return []
+    groups = [audit.groups[name] for name in pair]
+    rates, rows = (
+        [getattr(each, rate).value for each in groups],
+        [(each.effective_rows or {}).get(rate) or each.rows_under(rate) for each in groups],
+    )
+    # A rate of 0 or 1 in a few rows does not mean that there is no noise.
+    smoothed = [(value * size + 1) / (size + 2) for value, size in zip(rates, rows, strict=True)]
+    error = sum(value * (1 - value) for value in smoothed) ** 0.5
+    difference = abs(rates[0] - rates[1])
+    needed = max(
+        growth_to_settle(max(difference, _NEGLIGIBLE), error, z_value(ALPHA / 2)), MIN_ROWS
+    )
+    wanted = [
+        f"{about((needed - size) * (group.rows_under(rate) / size)):,} more {ROWS_OF[rate]} "
+        f"of {quoted(name)}"
+        for name, group, size in zip(pair, groups, rows, strict=True)
+        if needed > size
+    ]
+    name = "false positive rate" if rate == "fpr" else rate
+    if not wanted:
+        alone = f"To test the {name} of {quoted(pair[0])} alone, audit new rows with `--minority`."
+        return [alone] if difference > _NEGLIGIBLE else []
+    return [
+        f"To settle whether the {name} differs by {100 * max(difference, _NEGLIGIBLE):.1f} points, "
+        f"label about {' and '.join(wanted)}."
+    ]
+
+
+def quoted(name: str) -> str:
+    return f'"{plain(shorten(name))}"'
+
+
+def plain(text: str) -> str:
+    """Backticks mark our commands, so one in a user's name for a group is spelled out."""
+    return text.replace("`", r"\x60")

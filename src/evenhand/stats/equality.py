@@ -298,3 +298,13 @@ def _pearson(outcomes: Outcomes, rates: Floats) -> Floats:
     steps = rates @ neighbours.T
     precision = np.linalg.pinv(covariance * pooled * (1 - pooled), rcond=1e-12, hermitian=True)
     return np.asarray((steps @ precision * steps).sum(axis=1))
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Holm's adjusted p-values, however the tests depend on each other. None is no test."""
+    tests = sorted((value, at) for at, value in enumerate(p_values) if value is not None)
+    adjusted: list[float | None] = [None] * len(p_values)
+    highest = 0.0
+    for rank, (value, at) in enumerate(tests):
+        adjusted[at] = highest = min(1.0, max(highest, value * (len(tests) - rank)))
+    return adjusted

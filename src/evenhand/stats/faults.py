@@ -9,7 +9,7 @@ from evenhand.spelling import both_spellings
 from evenhand.stats.rates import GroupRates, auc_between
 
 OTHER_SCALE = "scores on another scale"
-"""The one symptom under which the figures may still be right."""
+"""The only symptom with which an audit's figures may still be right."""
 
 _HARDLY_ANY = 0.02
 

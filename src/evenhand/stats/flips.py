@@ -1,13 +1,17 @@
 """Who a new classifier would newly flag, and who no longer. It needs no labels."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from evenhand.arrays import Bools, Ints
 from evenhand.data.predictions import Predictions
-from evenhand.stats.counts import with_totals
+from evenhand.stats.audit import measure
+from evenhand.stats.counts import ContingencyTable, with_totals
+from evenhand.stats.gaps import Gap
+from evenhand.stats.intervals import Estimate, from_draws
+from evenhand.stats.matching import Match
 
 NEWLY, NO_LONGER = "newly_flagged", "no_longer_flagged"
 
@@ -23,6 +27,14 @@ class FlipCounts:
     """New false positives. None without labels."""
     no_longer_flagged_harmful: int | None
     """New misses. None without labels."""
+
+
+@dataclass(frozen=True)
+class FlagRates:
+    rows: int
+    before: Estimate | None
+    after: Estimate | None
+    change: Estimate | None
 
 
 @dataclass(frozen=True)
@@ -74,6 +86,21 @@ class Flips:
             },
             "flip_examples": [asdict(example) for example in self.examples],
         }
+
+
+def flag_rate_changes(old: Predictions, new: Predictions, match: Match | None) -> list[FlagRates]:
+    """For each group, then for the rows in no group, and last for all rows."""
+    table = ContingencyTable.of(old.binarised(), new.binarised())
+    drawn = match.in_each_draw(table.bootstrap(), table.scheme) if match else table.bootstrap()
+    changes = drawn[1].rate("flag_rate") - drawn[0].rate("flag_rate")
+    audits = [measure(replace(each, scores=None), Gap("fpr")) for each in (old, new)]
+    sides = ([*each.groups.values(), each.in_no_group, each.overall] for each in audits)
+    rates = []
+    for before, after, draws in zip(*sides, changes.T, strict=True):
+        first, second = before.flag_rate, after.flag_rate
+        moved = first and second and from_draws(second.value - first.value, draws)
+        rates.append(FlagRates(before.rows, first, second, moved))
+    return rates
 
 
 def _directions(before: Predictions, after: Predictions) -> tuple[Bools, Bools]:

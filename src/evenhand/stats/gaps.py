@@ -31,7 +31,7 @@ class Gap:
     minority: tuple[str, ...] = ()
     """Every other group is the majority."""
     is_picked: bool = False
-    """The minority is the over-flagged groups, as the rule found them, and was not named."""
+    """Whether the minority is the groups with the highest FPRs, because the user named none."""
 
     @classmethod
     def choose(
@@ -73,8 +73,8 @@ class Gap:
     def with_rule_minority(self, table: ContingencyTable, steady: bool = False) -> Self:
         """Let the minority rule pick from these rows, unless the user named a minority.
 
-        With several models in `table`, it goes by their mistakes together. With `steady`, a group
-        of a few rows can join the minority, but cannot set the bar for it.
+        With several models in `table`, the rule uses their mean FPRs. With `steady`, it takes
+        the highest FPR from large groups only, though a small group can still be picked.
         """
         if self.minority:
             return self
@@ -98,9 +98,10 @@ class Gap:
     def size_draws(
         self, observed: ConfusionCounts, drawn: ConfusionCounts, names: Sequence[str]
     ) -> Floats:
-        """The size in each draw of a bootstrap, with the prior's pull on each rate undone.
+        """The size of the gap in each draw of a bootstrap.
 
-        The prior then only widens an interval. It cannot move it, however many groups add up.
+        The bootstrap's prior pulls a small group's rate towards the middle. The draws are centred
+        on the observed rates again, so that the prior widens the interval without moving it.
         """
         rates = self._rates(observed)[0] + self._noise(observed, drawn)
         return self._size_of(rates, self._in_minority(names))
@@ -108,12 +109,13 @@ class Gap:
     def rises_by_chance(self, pair: ContingencyTable, drawn: Sequence[ConfusionCounts]) -> Floats:
         """How much the gap would seem to rise in each draw, if both models had the first's rates.
 
-        Noise alone makes a gap, and so does picking the minority from it. That cancels out between
-        equally noisy models, but a queue measures the model that filled it far better than another.
+        Noise alone makes a gap look larger, more so if the minority is picked from the same rows.
+        That cancels out between two equally noisy models. But rows from a review queue measure the
+        model that flagged them far more exactly than any other model.
         """
         observed = pair.confusion()
         rates = self._rates(observed[0])[0]
-        # A draw is what the truth may be, so the error of what was observed has the other sign.
+        # A draw is a possible truth. The observation's error is the reverse of the draw's noise.
         old, new = (rates - noise for noise in map(self._noise, observed, drawn))
         in_minority = self._in_minority(pair.names)
         if self.is_picked and self.kind == "fpr":
@@ -142,7 +144,10 @@ class Gap:
 
 
 def minority_rule(fprs: Floats, leads: Bools | None = None) -> Bools:
-    """Groups with 50% of the highest FPR, else 75%; none if neither leaves a majority."""
+    """Pick the groups whose FPR is at least half of the highest.
+
+    If that picks every group, the bar is 75% of the highest. If that does too, none is picked.
+    """
     defined = ~np.isnan(fprs) if leads is None else leads
     highest = fprs.max(axis=-1, where=defined, initial=0, keepdims=True)
     minority = np.zeros(fprs.shape, dtype=bool)
@@ -154,7 +159,7 @@ def minority_rule(fprs: Floats, leads: Bools | None = None) -> Bools:
 
 
 def _leaders(table: ContingencyTable) -> Bools | None:
-    """The groups with enough rows to set the bar for the minority, if there are two."""
+    """The groups that are large enough to supply the highest FPR. None if fewer than two are."""
     leads = table.effective_rows("fpr")[GROUPS] >= _ROWS_TO_LEAD
     return leads if leads.sum() >= 2 else None
 

@@ -9,16 +9,15 @@ from evenhand.data.predictions import Predictions
 from evenhand.errors import InputError
 from evenhand.spelling import option
 from evenhand.stats.audit import Audit
+from evenhand.stats.change import PairedChange
 from evenhand.stats.counts import MIN_ROWS, ConfusionCounts
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import (
     ROUNDING,
     Check,
     HarmRules,
-    Limits,
-    Subject,
+    LimitedRate,
     false_alarm_chances,
-    harm_checks,
     require_shares,
 )
 from evenhand.stats.intervals import Estimate, from_draws
@@ -54,29 +53,13 @@ class GateDecision:
     def passed(self) -> bool:
         return not self.failures
 
-    @property
-    def doubts(self) -> list[str]:
-        """The name of `within_noise` in release 0.1.0."""
-        return self.within_noise
 
-
-def decide(
-    before: Predictions,
-    after: Predictions,
-    gap: Gap,
-    limits: Limits,
-    match: Match | None = None,
-    policies: int = 1,
-) -> GateDecision:
-    """Whether the new model is worse than the old one beyond noise.
-
-    `policies` is how many such decisions share the chance of a false alarm.
-    """
-    pair = gap.table(before, after)
+def decide(change: PairedChange, match: Match | None) -> GateDecision:
+    """Whether the new model is worse than the old one beyond noise."""
+    pair, limits, policies = change.table, change.limits, change.comparisons
+    observed, drawn, checks = change.observed, change.drawn, change.checks
     # The minority comes from both models' mistakes together, so that it favours neither.
-    gap = gap.with_rule_minority(pair, steady=True)
-    observed, drawn = pair.confusion(), pair.bootstrap()
-    checks = harm_checks(pair, gap.kind, limits, drawn, policies)
+    gap = change.gap.with_rule_minority(pair, steady=True)
     old, new = (float(gap.size(each, pair.names)) for each in observed)
 
     def rises(draws: list[ConfusionCounts]) -> Floats:
@@ -96,22 +79,26 @@ def decide(
     if is_wider and pair.design:
         by_chance = np.quantile(gap.rises_by_chance(pair, drawn), 1 - _GAP_TAIL / policies)
         is_wider = bool(new - old > by_chance)
-    failures = as_cut = regressions(checks, is_wider)
+    failures = at_fixed_threshold = regressions(checks, is_wider)
     if match:
         drawn = match.in_each_draw(drawn, pair.scheme)
         rules = HarmRules(pair.names, pair.scheme.classes, gap.kind, limits, observed[0], pair)
-        tails = [each / policies for each in false_alarm_chances(rules.subjects)]
+        tails = [each / policies for each in false_alarm_chances(rules.limited)]
         checks, rise = [*map(_rematched, checks, rules.excesses(*drawn).T, tails)], rises(drawn)
         failures = regressions(checks, is_wider := is_wider and has_grown(rise))
     within_noise = [_moved(check) for check in checks if check.is_broken and not check.beyond_noise]
     within_noise += [growth] * (new > old + ROUNDING and not is_wider)
-    excused = [reason for reason in as_cut if reason not in failures]
-    change = from_draws(new - old, rise)
-    return GateDecision(failures, within_noise, (old, new), change, checks, excused)
+    excused = [reason for reason in at_fixed_threshold if reason not in failures]
+    gap_rise = from_draws(new - old, rise)
+    return GateDecision(failures, within_noise, (old, new), gap_rise, checks, excused)
 
 
 def _rematched(check: Check, excesses: Floats, tail: float) -> Check:
-    """A threshold's noise is far from normal, so the draws' own tail must clear the limit too."""
+    """The check, allowing for the noise of a threshold that was matched on the same rows.
+
+    That noise is far from normal. So a limit is broken beyond noise only if it is also broken in
+    all but `tail` of the bootstrap's draws.
+    """
     is_clear = np.quantile(excesses, tail) > ROUNDING
     error = max(check.standard_error, float(excesses.std()))
     return replace(check, beyond_noise=check.beyond_noise and bool(is_clear), standard_error=error)
@@ -146,21 +133,21 @@ def _past_max_fpr(audit: Audit, limit: float | None) -> list[str]:
             f"{option('--max-fpr')} limits false positives. "
             f"Name the flagged label with {option('--positive')}."
         )
-    rates = [(Subject("fpr", "group", name), group) for name, group in audit.groups.items()]
+    rates = [(LimitedRate("fpr", "group", name), group) for name, group in audit.groups.items()]
     rates += [
-        (Subject("fpr", "ungrouped"), audit.in_no_group),
-        (Subject("fpr", "overall"), audit.overall),
+        (LimitedRate("fpr", "ungrouped"), audit.in_no_group),
+        (LimitedRate("fpr", "overall"), audit.overall),
     ]
     return [
-        f"The {subject.name} is {group.fpr.value:.1%}, above the limit of {limit:.1%}."
-        for subject, group in rates
+        f"The {limited.name} is {group.fpr.value:.1%}, above the limit of {limit:.1%}."
+        for limited, group in rates
         if group.fpr
         and (group.fpr.low if "fpr" in group.too_small else group.fpr.value) > limit + ROUNDING
     ]
 
 
 def _past_max_gap(audit: Audit, among_large: float, limit: float | None) -> list[str]:
-    """A gap that only the small groups take past the limit must be past it beyond noise."""
+    """If the gap is past the limit only because of small groups, its whole interval must be."""
     if limit is None or audit.gap is None or audit.gap.value <= limit + ROUNDING:
         return []
     if audit.gap.low <= limit and not among_large > limit + ROUNDING:

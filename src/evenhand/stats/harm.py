@@ -24,6 +24,8 @@ from evenhand.stats.gaps import Gap, GapKind
 from evenhand.stats.intervals import Resampling, skewed_z, z_value
 
 RATE_NAMES = {"fpr": "false positive rate", "recall": "recall", "f1": "F1", "accuracy": "accuracy"}
+ROWS_OF = {"fpr": "harmless rows", "recall": "rows that should be flagged", "accuracy": "rows"}
+"""The rows that each rate is a share of."""
 SCORE_BUDGET = 0.05
 """How far F1 or accuracy may fall, as a share of the baseline's."""
 VIABLE_FALL = 0.04
@@ -33,8 +35,8 @@ ROUNDING = 1e-12
 # hide a regression of all rows together. The gate's test of the gap takes the last 1%.
 _OVERALL_TAIL, _CLASSES_TAIL, _GROUPS_TAIL = 0.015, 0.01, 0.025
 _STANDARD_ERRORS_FOR_SMALL_GROUPS = 2.0
-# A search pays for a narrower gap with the overall rates and the FPR of the rows in no group.
-# Tuning on the same rows hides part of the price, so those limits take a wider margin.
+# A search tends to narrow the gap by worsening the overall rates, and the FPR of the rows in no
+# group. Its own rows understate by how much, so it must stay further inside those limits.
 _WIDER_MARGIN = 1.5
 _CLASS_RECALL = "class recall"
 
@@ -58,8 +60,8 @@ def require_shares(limits: object) -> None:
 
 
 @dataclass(frozen=True)
-class Subject:
-    """What a limit is on: one rate, of some rows."""
+class LimitedRate:
+    """A rate that has a limit, such as the recall of one group."""
 
     rate: str
     scope: Literal["group", "ungrouped", "overall"]
@@ -81,7 +83,7 @@ class Subject:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Check(Subject):
+class Check(LimitedRate):
     """One limit, and how a model did against it."""
 
     rows: int
@@ -127,7 +129,7 @@ class HarmRules:
         baseline: ConfusionCounts,
         table: ContingencyTable | None = None,
     ) -> None:
-        """With the `table` of a sample that has a design, rates go by their effective rows."""
+        """If `table` has weights or clusters, a rate's size is its effective number of rows."""
         each = [*range(len(groups)), UNGROUPED]
         if kind == "tpr":
             rules = [
@@ -145,16 +147,18 @@ class HarmRules:
         self._places = [
             (rate, [at for at in places if rows[rate][at]]) for rate, _, places in rules
         ]
-        self.subjects = [
-            _subject(rate, at, groups, classes) for rate, places in self._places for at in places
+        self.limited = [
+            _limited_rate(rate, at, groups, classes)
+            for rate, places in self._places
+            for at in places
         ]
         self.rows = np.concatenate([rows[rate][at] for rate, at in self._places])
         sizes = [len(places) for _, places in self._places]
         self._allowed_shares = np.repeat([1 - budget for _, budget, _ in rules], sizes)
-        self._is_ceiling = np.array([each.rate == "fpr" for each in self.subjects], dtype=bool)
+        self._is_ceiling = np.array([each.rate == "fpr" for each in self.limited], dtype=bool)
         pays = [
             each.scope == "overall" or (each.scope, each.rate) == ("ungrouped", "fpr")
-            for each in self.subjects
+            for each in self.limited
         ]
         self._margin_factors = np.where(pays, _WIDER_MARGIN, 1)
 
@@ -179,12 +183,14 @@ class HarmRules:
         return np.where(self.rows >= MIN_ROWS, margin * self._margin_factors * errors, -noise)
 
 
-def _subject(rate: str, at: int, groups: Sequence[str], classes: Sequence[object]) -> Subject:
+def _limited_rate(
+    rate: str, at: int, groups: Sequence[str], classes: Sequence[object]
+) -> LimitedRate:
     if rate == _CLASS_RECALL:
-        return Subject("recall", "overall", label=str(classes[at]))
+        return LimitedRate("recall", "overall", label=str(classes[at]))
     if at in (UNGROUPED, OVERALL):
-        return Subject(rate, "overall" if at == OVERALL else "ungrouped")
-    return Subject(rate, "group", groups[at])
+        return LimitedRate(rate, "overall" if at == OVERALL else "ungrouped")
+    return LimitedRate(rate, "group", groups[at])
 
 
 def _rate(rate: str, counts: ConfusionCounts) -> Floats:
@@ -199,15 +205,15 @@ def _rows_under(rate: str, counts: ConfusionCounts, table: ContingencyTable | No
     return np.asarray(counts.support[OVERALL]) if rate == _CLASS_RECALL else counts.rows_under(rate)
 
 
-def false_alarm_chances(subjects: Sequence[Subject]) -> list[float]:
-    """Each limit's chance of a false alarm: its kind's, shared equally within the kind."""
-    kinds = [_GROUPS_TAIL if each.scope != "overall" else _overall_tail(each) for each in subjects]
+def false_alarm_chances(rates: Sequence[LimitedRate]) -> list[float]:
+    """Each limit's chance of a false alarm. Limits of one kind split that kind's chance equally."""
+    kinds = [_GROUPS_TAIL if each.scope != "overall" else _overall_tail(each) for each in rates]
     sizes = Counter(kinds)
     return [tail / sizes[tail] for tail in kinds]
 
 
-def _overall_tail(subject: Subject) -> float:
-    return _OVERALL_TAIL if subject.label is None else _CLASSES_TAIL
+def _overall_tail(limited: LimitedRate) -> float:
+    return _OVERALL_TAIL if limited.label is None else _CLASSES_TAIL
 
 
 def harm_checks(
@@ -227,7 +233,7 @@ def harm_checks(
     draws = rules.excesses(*drawn) if drawn else np.zeros((1, len(excess)))
     error, z = (
         draws.std(axis=0),
-        np.array([z_value(t / comparisons) for t in false_alarm_chances(rules.subjects)]),
+        np.array([z_value(t / comparisons) for t in false_alarm_chances(rules.limited)]),
     )
     if pair.design:
         # A few heavy rows can stand against many light ones, so the noise is far from normal.
@@ -243,8 +249,8 @@ def harm_checks(
         "critical_z": z,
     }
     return [
-        Check(**vars(subject), **{name: column[at].item() for name, column in columns.items()})
-        for at, subject in enumerate(rules.subjects)
+        Check(**vars(limited), **{name: column[at].item() for name, column in columns.items()})
+        for at, limited in enumerate(rules.limited)
     ]
 
 
@@ -252,10 +258,10 @@ def broken_across_runs(
     checks: Mapping[int, Iterable[Check]], resampling: Resampling
 ) -> dict[str, bool]:
     """The limits that the mean rates of several runs break, and whether each is beyond noise."""
-    by_limit: dict[Subject, dict[int, Check]] = defaultdict(dict)
+    by_limit: dict[LimitedRate, dict[int, Check]] = defaultdict(dict)
     for at, own in checks.items():
         for check in own:
-            by_limit[Subject(check.rate, check.scope, check.group, check.label)][at] = check
+            by_limit[LimitedRate(check.rate, check.scope, check.group, check.label)][at] = check
     broken = {}
     for by_run, tail in zip(by_limit.values(), false_alarm_chances(list(by_limit)), strict=True):
         runs = list(by_run.values())
@@ -270,7 +276,7 @@ def broken_across_runs(
 
 
 def _is_broken(excess: float, rows: float, beyond_noise: bool) -> bool:
-    """A rate on few rows counts against a model only beyond noise."""
+    """A rate that rests on few rows breaks its limit only if it does so beyond noise."""
     return beyond_noise or (excess > ROUNDING and rows >= MIN_ROWS)
 
 

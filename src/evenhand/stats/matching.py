@@ -51,7 +51,10 @@ def _rows_under(predictions: Predictions, rate: MatchedRate) -> list[tuple[Predi
 
 
 def _round_number(low: float, high: float) -> float:
-    """The shortest near the middle. One just under `high` would flatter the new classifier."""
+    """The number with the fewest digits in the middle half of the range.
+
+    A threshold just under `high` would flatter the new classifier.
+    """
     middle, quarter = low / 2 + high / 2, high / 4 - low / 4
     near = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
     return next((each for each in near if abs(each - middle) <= quarter and each < high), low)

@@ -12,8 +12,8 @@ from evenhand.data.predictions import Predictions
 from evenhand.data.times import Days
 from evenhand.stats.armitage import Series, trend_deviate, upper_tail
 from evenhand.stats.counts import OVERALL, UNGROUPED, ContingencyTable
+from evenhand.stats.equality import holm
 from evenhand.stats.intervals import ALPHA, FEW_FOR_ONE_RATE, Estimate, as_json, cautious_bounds
-from evenhand.stats.multiple import holm
 
 Direction = Literal["rising", "falling"]
 

@@ -3,24 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from evenhand.data.predictions import Predictions
-from evenhand.stats.counts import ConfusionCounts, ContingencyTable
-from evenhand.stats.gaps import Gap
-from evenhand.stats.harm import Check, Limits, harm_checks, paper_faults, paper_means
-from evenhand.stats.intervals import (
-    ALPHA,
-    Estimate,
-    about,
-    as_json,
-    from_draws,
-    growth_to_settle,
-    z_value,
-)
+from evenhand.stats.change import PairedChange
+from evenhand.stats.harm import Check, paper_faults, paper_means
+from evenhand.stats.intervals import ALPHA, Estimate, about, as_json, growth_to_settle, z_value
 
 Outcome = Literal["improved", "harmful", "unchanged", "inconclusive"]
 
 VERSION = 2
-"""Of the limits and their tests. Raise it when they change, and stored trials are run again."""
+"""The version of the limits and their tests. Raising it makes `compare` rerun stored trials."""
 
 _NOTHING = 1e-9
 _MOST_GROWTH = 100
@@ -41,6 +31,10 @@ class Verdict:
     """About how many more test rows would settle an inconclusive outcome."""
     reasons: list[str]
 
+    @property
+    def broken(self) -> list[Check]:
+        return [check for check in self.checks if check.is_broken]
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "outcome": self.outcome,
@@ -54,35 +48,36 @@ class Verdict:
         }
 
 
-def judge(
-    before: Predictions,
-    after: Predictions,
-    gap: Gap,
-    limits: Limits,
-    control: Predictions | None = None,
-    kept: str = "",
-) -> Verdict:
-    """Judge a new model against the baseline, and against the threshold `control`.
+def outcome_of(is_kept: bool, is_harmed: bool, has_narrowed: bool, is_in_doubt: bool) -> Outcome:
+    """The one rule for an outcome, of a single run or of the mean of several.
+
+    `is_harmed` means that a limit is broken beyond noise, and `is_in_doubt` that one is broken at
+    all. `has_narrowed` means that the gap fell beyond noise.
+    """
+    if is_kept:
+        return "unchanged"
+    if is_harmed:
+        return "harmful"
+    return "improved" if has_narrowed and not is_in_doubt else "inconclusive"
+
+
+def judge(change: PairedChange, lead: Estimate | None, kept: str) -> Verdict:
+    """`lead` is the threshold control's gap less the new model's.
 
     `kept` says why the method returned the baseline itself, if it did.
     """
-    pair = gap.table(before, after)
-    observed, drawn = pair.confusion(), pair.bootstrap()
-    checks = harm_checks(pair, gap.kind, limits, drawn)
-    fall = _fall(gap, pair.names, observed, drawn)
-    lead = None if control is None else gap_fall(gap.table(control, after), gap)
-    means = [paper_means(t.rate("fpr"), t.rate("f1"), gap, pair.names) for t in observed]
+    pair, checks, broken, fall = change.table, change.checks, change.broken, change.gap_fall
+    means = [
+        paper_means(counts.rate("fpr"), counts.rate("f1"), change.gap, pair.names)
+        for counts in change.observed
+    ]
     faults = paper_faults(*means)
-
-    broken = [check for check in checks if check.is_broken]
-    outcome: Outcome = "inconclusive"
-    if kept:
-        outcome = "unchanged"
-    elif any(check.beyond_noise for check in checks):
-        outcome = "harmful"
-    elif fall is not None and fall.low > 0 and not broken:
-        outcome = "improved"
-
+    outcome = outcome_of(
+        is_kept=bool(kept),
+        is_harmed=any(check.beyond_noise for check in checks),
+        has_narrowed=fall is not None and fall.low > 0,
+        is_in_doubt=bool(broken),
+    )
     reasons = [kept] if kept else [_gap_reason(fall), *_harm_reasons(broken)]
     if lead is not None and not kept:
         reasons.append(_control_reason(lead))
@@ -104,19 +99,6 @@ def judge(
         more_rows=more_rows,
         reasons=reasons,
     )
-
-
-def gap_fall(pair: ContingencyTable, gap: Gap) -> Estimate | None:
-    """The first model's gap less the second's, with a paired interval."""
-    return _fall(gap, pair.names, pair.confusion(), pair.bootstrap())
-
-
-def _fall(
-    gap: Gap, names: tuple[str, ...], observed: list[ConfusionCounts], drawn: list[ConfusionCounts]
-) -> Estimate | None:
-    first, second = (gap.size(each, names) for each in observed)
-    first_draws, second_draws = map(gap.size_draws, observed, drawn, [names] * 2)
-    return from_draws(float(first - second), first_draws - second_draws)
 
 
 def rows_to_settle(rows: int, change: Estimate | None, broken: list[Check]) -> int | None:

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 import polars as pl
-from rich.console import RenderableType
 
 from evenhand import parallel
 from evenhand.arrays import Floats, Ints
@@ -28,9 +27,8 @@ from evenhand.io.writers import check_writable_format, write_chunks
 from evenhand.models.references import ModelReference
 from evenhand.parallel import on_ray
 from evenhand.progress import step
+from evenhand.report.document import Report, ReportTable, Section, row_limit
 from evenhand.report.formats import percent
-from evenhand.report.table import ReportTable
-from evenhand.report.terminal import MAX_TERMINAL_ROWS, table_view
 from evenhand.scan.classifiers import base_scores_for, reference_to
 from evenhand.workflows.options import GROUPS, PREDICT, GroupsOptions, PredictOptions
 from evenhand.workflows.result import Result
@@ -248,16 +246,16 @@ class _AnnotatedResult(Result):
             )
         return table, new
 
-    def __rich__(self) -> RenderableType:
-        counts = self._annotated.counts.most_common()
-        shown, more = counts[:MAX_TERMINAL_ROWS], len(counts) - MAX_TERMINAL_ROWS
+    def _report(self, full: bool) -> Report:
+        counts, limit = self._annotated.counts.most_common(), row_limit(full)
+        shown, more = counts[:limit], len(counts) - limit
         if self._annotated.ungrouped:
             shown.append(("(none)", self._annotated.ungrouped))
         rows = [[name, f"{count:,}", percent(count / max(self.rows, 1))] for name, count in shown]
-        note = f"The largest {MAX_TERMINAL_ROWS} are shown; the file has {more:,} more."
-        return table_view(
-            ReportTable("", [self._heading, "Rows", "Share"], rows, note * (more > 0))
-        )
+        note = f"The largest {limit} are shown; the file has {more:,} more."
+        table = ReportTable("", [self._heading, "Rows", "Share"], rows, note * (more > 0))
+        title = f"Rows by {self._heading.lower()}"
+        return Report(title, sections=[Section(tables=[table])], warnings=self.warnings)
 
 
 class PredictResult(_AnnotatedResult):

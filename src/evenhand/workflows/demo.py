@@ -12,11 +12,13 @@ from evenhand.io.writers import write_table
 from evenhand.models.base import TrainedModel
 from evenhand.models.linear import LinearTrainer
 from evenhand.models.store import save_model
-from evenhand.workflows.audit.api import AuditResult, audit
-from evenhand.workflows.debias.api import run_folder
+from evenhand.workflows.audit.api import audit
+from evenhand.workflows.audit.result import AuditResult
 from evenhand.workflows.gate.api import gate
-from evenhand.workflows.gate.results import GateResult
-from evenhand.workflows.repair.api import RepairResult, repair, write_repair
+from evenhand.workflows.gate.result import GateResult
+from evenhand.workflows.repair.api import repair
+from evenhand.workflows.repair.result import RepairResult
+from evenhand.workflows.run import run_folder
 
 LABELLED, NEWER, LIVE_MODEL = "synthetic-forum.csv", "test.jsonl", "baseline"
 NOTICE = (
@@ -42,21 +44,25 @@ def run_demo(out: Path) -> Demo:
     scores = live.scores(live.predict_proba(labelled["text"]))
     newer = rows.tail(_NEWER_ROWS).rename({"community": "group"}).with_row_index("row", 1)
     with run_folder(out) as draft:
+        found = audit(data=labelled, groups="community", model=live)
+        repaired = _as_if_from_files(repair(data=labelled, groups="community", model=live))
+        # The repair is saved first: it would refuse a folder that already holds a baseline.
+        repaired.save(draft)
         save_model(live, draft / LIVE_MODEL)
         write_table(labelled.with_columns(score=scores.round(4)), draft / LABELLED)
         write_table(newer, draft / NEWER)
-        found = audit(data=labelled, groups="community", model=live)
-        run = repair(data=labelled, groups="community", model=live).run
-        model = run.provenance.model | {"name": LIVE_MODEL}
-        provenance = replace(run.provenance, source=LABELLED, model=model)
-        repaired = RepairResult(
-            replace(run, provenance=provenance, warnings=(NOTICE, *run.warnings))
-        )
-        write_repair(repaired, draft)
     gated = gate(data=newer, groups="group", before_model=live, after_model=repaired.model)
     assert isinstance(found, AuditResult)
     assert isinstance(gated, GateResult)
     return Demo(found, repaired, gated)
+
+
+def _as_if_from_files(result: RepairResult) -> RepairResult:
+    """With the names of the files that the demo writes, and the notice that they are synthetic."""
+    run = result.run
+    model = run.provenance.model | {"name": LIVE_MODEL}
+    provenance = replace(run.provenance, source=LABELLED, model=model)
+    return RepairResult(replace(run, provenance=provenance, warnings=(NOTICE, *run.warnings)))
 
 
 def _trained_before_the_skaters_came(rows: pl.DataFrame) -> TrainedModel:

@@ -8,7 +8,6 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 import polars as pl
-from rich.console import Group, RenderableType
 from rich.text import Text
 
 from evenhand.arrays import Bools, Floats
@@ -19,15 +18,12 @@ from evenhand.data.text import token_spans
 from evenhand.errors import InputError, listing, shorten
 from evenhand.io.table import as_column
 from evenhand.models.base import Rationalising
-from evenhand.report.html import render
-from evenhand.report.page import Page, Quote, Section, Span
-from evenhand.report.table import ReportTable
-from evenhand.report.terminal import TableView
+from evenhand.report.document import Quote, Report, ReportTable, Section, Span
 from evenhand.report.text import printable
 from evenhand.scan.classifiers import reference_to
 from evenhand.stats.audit import SCHEMA
 from evenhand.workflows.options import EXPLAIN, ExplainOptions
-from evenhand.workflows.result import ReportedResult
+from evenhand.workflows.result import Result
 
 # Under occlusion, a token counts as used if it has this share of the strongest token's effect.
 USED_SHARE = 0.1
@@ -108,6 +104,7 @@ class Explanation:
         )
 
     def to_dict(self) -> dict[str, Any]:
+        """Give what the command writes as JSON."""
         return {
             "schema": SCHEMA,
             "prediction": self.prediction,
@@ -203,30 +200,6 @@ def marked_text(text: str, tokens: list[Token]) -> Text:
     return Text.assemble(*((printable(part), _STYLES.get(kind, "")) for kind, part in spans))
 
 
-def explanation_view(explanation: Explanation) -> RenderableType:
-    text = marked_text(explanation.text, explanation.tokens)
-    parts: list[RenderableType] = [Text(printable(decision_of(explanation)), "bold"), Text(), text]
-    # The lists say in words what the colours say, for a pipe or a reader without them.
-    parts += [Text(), *(Text(printable(line)) for line in word_lists(explanation.tokens))]
-    if (table := _strongest(explanation)).rows:
-        parts += [Text(), TableView(table)]
-    parts += [Text(), Text(_METHODS[explanation.method])]
-    if explanation.notice:
-        parts += [Text(), Text(printable(f"Notice: {explanation.notice}"), "bold yellow")]
-    return Group(*parts)
-
-
-def explanation_page(explanation: Explanation) -> str:
-    quotes = [Quote(list(marked_spans(explanation.text, explanation.tokens)), []), KEY]
-    sections = [
-        Section("", [_METHODS[explanation.method]], quotes=quotes, folds_quotes=False),
-        Section("", word_lists(explanation.tokens)[1:], tables=[_strongest(explanation)]),
-    ]
-    warnings = [*filter(None, [explanation.notice]), *explanation.warnings]
-    title = "Which words did the decision use?"
-    return render(Page(title, decision_of(explanation), sections, None, warnings))
-
-
 def _spaced(text: str) -> str:
     return text.translate({ord(space): " " for space in "\r\n\t"})
 
@@ -256,7 +229,7 @@ def _strongest(explanation: Explanation) -> ReportTable:
 
 
 @dataclass(frozen=True, repr=False)
-class ExplainResult(Explanation, ReportedResult):
+class ExplainResult(Explanation, Result):
     """One decision, word by word.
 
     Attributes
@@ -276,15 +249,27 @@ class ExplainResult(Explanation, ReportedResult):
         How the words were found.
     """
 
+    __repr__ = Result.__repr__
+
     def table(self) -> pl.DataFrame:
         """Give a row for each token."""
         return pl.DataFrame(self.to_dict()["tokens"], dict(Token.__annotations__))
 
-    def to_html(self) -> str:
-        return explanation_page(self)
-
-    def __rich__(self) -> RenderableType:
-        return explanation_view(self)
+    def _report(self, full: bool) -> Report:
+        text = Quote(list(marked_spans(self.text, self.tokens)), [])
+        sections = [
+            Section(quotes=[text, KEY] if full else [text], folds_quotes=False),
+            # The lists say in words what the colours say, for a pipe or a reader without them.
+            Section(paragraphs=word_lists(self.tokens), tables=[_strongest(self)]),
+            Section(paragraphs=[_METHODS[self.method]]),
+        ]
+        return Report(
+            "Which words did the decision use?",
+            decision_of(self),
+            sections,
+            warnings=self.warnings,
+            notice=f"Notice: {self.notice}" if self.notice else "",
+        )
 
 
 @EXPLAIN

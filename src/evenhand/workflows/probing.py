@@ -9,8 +9,7 @@ from typing import Any
 
 from evenhand.data.dataset import Dataset
 from evenhand.methods.base import MethodResult
-from evenhand.report.page import Section
-from evenhand.report.table import ReportTable
+from evenhand.report.document import ReportTable, Section
 
 Measures = dict[str, Any]
 """One model's measures, as they stand in the JSON."""

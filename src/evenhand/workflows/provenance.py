@@ -4,15 +4,19 @@ import hashlib
 import platform
 import sys
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from evenhand._version import __version__
-from evenhand.report.page import Section
-from evenhand.report.table import ReportTable
+from evenhand.report.document import ReportTable, Section
 from evenhand.stats.counts import UNGROUPED, ContingencyTable
+
+if TYPE_CHECKING:
+    from evenhand.data.splits import Split
+    from evenhand.models.base import Trainer
+    from evenhand.scan.experiment import ExperimentData
 
 _LIBRARIES = ("numpy", "polars", "sklearn", "torch", "transformers")
 
@@ -37,6 +41,14 @@ class Provenance:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+
+def provenance_of(
+    experiment: "ExperimentData", split: "Split", trainer: "Trainer", seed: int
+) -> Provenance:
+    rows = {name: len(part) for name, part in vars(split).items()}
+    model = trainer.describe() | getattr(trainer, "commits", {})
+    return Provenance(experiment.source, experiment.digest(), model, seed, rows)
 
 
 def digest_of(table: ContingencyTable) -> str:

@@ -13,11 +13,11 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import UNKNOWN, Membership
 from evenhand.data.splits import SHARES, assign_splits, splits_of
 from evenhand.methods.auto.method import Auto
+from evenhand.methods.training import evaluate
 from evenhand.models.linear import LinearTrainer, logistic_regression
 from evenhand.models.references import make_trainer
 from evenhand.models.store import load_model, save_model
 from evenhand.stats.harm import Limits
-from evenhand.workflows.debias.run import evaluate
 
 
 def planted(rows, seed, classes=2):

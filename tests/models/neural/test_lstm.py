@@ -12,6 +12,7 @@ from scipy.special import logit
 
 from evenhand.data.labels import LabelScheme
 from evenhand.methods.registry import make_method
+from evenhand.methods.training import fit_baseline
 from evenhand.models.base import AdversaryPlan
 from evenhand.models.neural.training import (
     Descent,
@@ -23,7 +24,6 @@ from evenhand.models.references import make_trainer
 from evenhand.models.store import load_model, save_model
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
-from evenhand.workflows.debias.run import fit_baseline
 
 pytestmark = pytest.mark.slow
 

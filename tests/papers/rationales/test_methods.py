@@ -24,13 +24,13 @@ from evenhand.errors import InputError
 from evenhand.methods.base import ModelCache
 from evenhand.methods.options import Trial, choose, search_strength
 from evenhand.methods.registry import make_method, with_controls
+from evenhand.methods.training import fit_baseline
 from evenhand.models.linear import LinearTrainer
 from evenhand.models.references import make_trainer
 from evenhand.scan.experiment import ExperimentData
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
 from evenhand.workflows.compare.run import compare
-from evenhand.workflows.debias.run import fit_baseline
 from evenhand.workflows.explain import explain_text
 from evenhand.workflows.probing import probe
 

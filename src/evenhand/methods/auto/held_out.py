@@ -86,7 +86,7 @@ class HeldOut:
 
     @property
     def limit_names(self) -> list[str]:
-        return [subject.name for subject in self.rules.subjects]
+        return [rate.name for rate in self.rules.limited]
 
     @property
     def cost_rate(self) -> str:

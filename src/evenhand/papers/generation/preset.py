@@ -13,8 +13,8 @@ from evenhand.papers.generation.settings import DEFAULT_MODEL, Gating, Tuning
 from evenhand.papers.generation.systems import TITLES
 from evenhand.papers.generation.training import train_runs
 from evenhand.papers.reproduce import Document, Request, Settings, beside_the_paper, chosen
+from evenhand.report.document import ReportTable
 from evenhand.report.formats import UNDEFINED
-from evenhand.report.table import ReportTable
 from evenhand.specs import Spec
 
 _RACE = "race"

@@ -24,11 +24,11 @@ from evenhand.papers.generation.systems import (
 )
 from evenhand.papers.generation.training import Training
 from evenhand.report.charts.intervals import Bar, Row, interval_chart
-from evenhand.report.charts.svg import PRIMARY, Figure
+from evenhand.report.charts.svg import PRIMARY
+from evenhand.report.document import Figure, ReportTable, sentences
 from evenhand.report.formats import UNDEFINED, interval, percent, points, points_cell, share_cell
 from evenhand.report.html import render
 from evenhand.report.page import TONES, Finding, Page, Quote, Section
-from evenhand.report.table import ReportTable, sentences
 from evenhand.report.terminal import tables_and_verdict
 from evenhand.report.text import printable
 from evenhand.stats.intervals import Estimate, as_json

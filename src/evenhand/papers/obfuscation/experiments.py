@@ -19,6 +19,7 @@ from evenhand.errors import InputError
 from evenhand.io.reader import read_table
 from evenhand.io.table import Table
 from evenhand.io.text import decode, read_bytes
+from evenhand.methods.training import evaluate
 from evenhand.models.references import make_trainer
 from evenhand.papers.obfuscation.methods import Obfuscate
 from evenhand.papers.reproduce import Request, Settings, chosen
@@ -30,7 +31,6 @@ from evenhand.stats.harm import Limits, paper_faults
 from evenhand.workflows.compare.folder import ComparisonFolder, Record
 from evenhand.workflows.compare.run import TrialRunner, default_jobs
 from evenhand.workflows.compare.summary import Comparison, MethodSummary, value_of
-from evenhand.workflows.debias.run import evaluate
 
 ORIGINAL = "original"
 

@@ -16,10 +16,10 @@ from evenhand.papers.obfuscation import experiments
 from evenhand.papers.obfuscation.experiments import ENCODERS, GUIDE_ROWS, RerunTable
 from evenhand.papers.reproduce import Document, Request, chosen
 from evenhand.report.charts import svg
+from evenhand.report.document import ReportTable
 from evenhand.report.formats import UNDEFINED, percent, points, points_cell, yes_no
-from evenhand.report.table import ReportTable
 from evenhand.workflows.compare.folder import BASELINE
-from evenhand.workflows.compare.report import save_comparison
+from evenhand.workflows.compare.result import save_comparison
 from evenhand.workflows.compare.summary import Change, MethodSummary
 from evenhand.workflows.compare.tables import difference_cell, pooled_note, reference
 

@@ -10,13 +10,13 @@ from evenhand.methods.registry import option_names
 from evenhand.papers.rationales.datasets import read_bios, read_jigsaw
 from evenhand.papers.rationales.report import PROBES_IN_WORDS, measure_tables, value_cell
 from evenhand.papers.reproduce import Document, Request, Settings, beside_the_paper, chosen
+from evenhand.report.document import ReportTable
 from evenhand.report.formats import RATE_TITLES, UNDEFINED
-from evenhand.report.table import ReportTable
 from evenhand.scan.experiment import ExperimentData, read_dataset, text_warnings
 from evenhand.scan.result import gap_of
 from evenhand.specs import Spec
 from evenhand.workflows.compare.folder import BASELINE
-from evenhand.workflows.compare.report import save_comparison
+from evenhand.workflows.compare.result import save_comparison
 from evenhand.workflows.compare.summary import Comparison
 
 FULL_TEXT = "full-text"

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from evenhand.report.document import ReportTable
 from evenhand.report.formats import UNDEFINED, auc_cell, share_cell
 from evenhand.report.page import Section
-from evenhand.report.table import ReportTable
 from evenhand.stats.intervals import Estimate
 
 Stored = Mapping[str, Any]

@@ -20,6 +20,7 @@ from evenhand.io.files import locked_folder, staged_folder, write_json, write_te
 from evenhand.io.writers import write_table
 from evenhand.methods.base import MethodResult, ModelCache, Problem
 from evenhand.methods.registry import make_method, model_for
+from evenhand.methods.training import fit_baseline
 from evenhand.models.base import TrainedModel, Trainer
 from evenhand.models.references import make_trainer
 from evenhand.models.store import is_model_folder
@@ -31,11 +32,12 @@ from evenhand.papers.rationales.methods import Rationale
 from evenhand.papers.rationales.report import measures_section, score_cell
 from evenhand.progress import step
 from evenhand.report.charts.scatter import Dot, Series, Tick, scatter_chart
-from evenhand.report.charts.svg import CONTRAST, NEUTRAL, PRIMARY, Figure, Style, points_tick
+from evenhand.report.charts.svg import CONTRAST, NEUTRAL, PRIMARY, Style, points_tick
+from evenhand.report.document import Figure, ReportTable, split_figure
 from evenhand.report.formats import RATE_TITLES, points_cell, share_cell
 from evenhand.report.html import render
 from evenhand.report.page import Page, Quote, Section
-from evenhand.report.table import ReportTable, split_figure
+from evenhand.report.sections import value_or_nan
 from evenhand.report.terminal import steps_view, table_view
 from evenhand.scan.experiment import ExperimentData, read_experiment
 from evenhand.specs import Spec
@@ -43,10 +45,8 @@ from evenhand.spelling import option
 from evenhand.stats.audit import SCHEMA, measure
 from evenhand.stats.harm import SCORE_BUDGET, Limits
 from evenhand.stats.intervals import Estimate, as_json
-from evenhand.workflows.debias.run import fit_baseline, provenance_of
-from evenhand.workflows.evidence import value_or_nan
 from evenhand.workflows.explain import KEY, Explanation, explain_text, marked_spans
-from evenhand.workflows.provenance import Provenance, data_name, provenance_section
+from evenhand.workflows.provenance import Provenance, data_name, provenance_of, provenance_section
 from evenhand.workflows.result import ReportedResult
 
 _EXAMPLES, _SEARCHED = 6, 200

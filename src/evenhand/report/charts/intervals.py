@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from evenhand.report.charts import svg
+from evenhand.report.document import Figure, sentences
 from evenhand.report.formats import RATE_TITLES, rate_cell
 from evenhand.report.rates import (
     BASELINE,
@@ -16,7 +17,6 @@ from evenhand.report.rates import (
     rate_notes,
     side_by_side,
 )
-from evenhand.report.table import sentences
 from evenhand.stats.audit import Audit
 from evenhand.stats.intervals import Estimate
 
@@ -68,7 +68,7 @@ def interval_chart(
     styles: Mapping[str, svg.Style],
     caption: str = "",
     tick: Callable[[float], str] = svg.percent_tick,
-) -> svg.Figure:
+) -> Figure:
     """Each row is a drawing of its own, so that names can wrap and pages can break between rows."""
     estimates = [bar.estimate for row in rows for bar in row.bars if bar.estimate]
     scale = svg.Scale.around([0, *(end for each in estimates for end in (each.low, each.high))])
@@ -81,7 +81,7 @@ def interval_chart(
         class_="intervals",
     )
     legend = [(svg.swatch(style), name) for name, style in styles.items()]
-    return svg.Figure(title, drawing, legend if len(legend) > 1 else (), caption)
+    return Figure(title, drawing, legend if len(legend) > 1 else (), caption)
 
 
 def _row(row: Row, styles: Mapping[str, svg.Style], scale: svg.Scale) -> Markup:
@@ -111,7 +111,7 @@ def _bar(bar: Bar, style: svg.Style, scale: svg.Scale, y: float) -> list[Markup]
     return [whisker, svg.marker(middle, y, style), text]
 
 
-def rate_figure(models: Mapping[str, Audit], rate: str, names: list[str]) -> svg.Figure:
+def rate_figure(models: Mapping[str, Audit], rate: str, names: list[str]) -> Figure:
     """`names` are the groups to draw. A single model's name is not shown."""
     audits = list(models.values())
     groups = side_by_side(audits, names)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from evenhand.report.charts import svg
+from evenhand.report.document import Figure
 from evenhand.report.formats import interval, percent
 from evenhand.stats.counts import MIN_ROWS
 from evenhand.stats.trend import RateTrend
@@ -22,7 +23,7 @@ class _PeriodScale(svg.Scale):
 
 def period_charts(
     trends: Sequence[tuple[str, RateTrend]], periods: Sequence[str], every: str
-) -> list[svg.Figure]:
+) -> list[Figure]:
     """A small plot under each title. They share a scale, except those that would not fit in it."""
     last = max(len(periods) - 1, 1)
     across = _PeriodScale(0, last, math.ceil(last / _MAX_TICKS))
@@ -45,7 +46,7 @@ def period_charts(
     return figures
 
 
-def _chart(title: str, trend: RateTrend, periods: Sequence[str], plane: svg.Plane) -> svg.Figure:
+def _chart(title: str, trend: RateTrend, periods: Sequence[str], plane: svg.Plane) -> Figure:
     colour = (svg.CONTRAST if trend.is_worsening else svg.PRIMARY).colour
     solid, ring = svg.Style(colour, "circle"), svg.Style(colour, "ring")
     known = {at: each for at, each in enumerate(trend.by_period) if each}
@@ -62,4 +63,4 @@ def _chart(title: str, trend: RateTrend, periods: Sequence[str], plane: svg.Plan
     ends = [said[at] for at in dict.fromkeys((min(known), max(known)))]
     line = plane.path([(at, each.value) for at, each in known.items()], solid)
     drawing = plane.chart("; ".join([title, *ends]), plane.area(band, colour), line, *marks)
-    return svg.Figure(title, drawing)
+    return Figure(title, drawing)

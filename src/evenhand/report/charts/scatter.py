@@ -14,6 +14,7 @@ from rich.cells import cell_len
 
 from evenhand.arrays import Floats
 from evenhand.report.charts import svg
+from evenhand.report.document import Figure
 from evenhand.report.text import printable
 
 _PIXELS_PER_PERCENT = 3.2
@@ -119,7 +120,7 @@ def scatter_chart(
     x_tick: Tick = svg.percent_tick,
     y_tick: Tick = svg.points_tick,
     x_limit: tuple[float, str] | None = None,
-) -> svg.Figure:
+) -> Figure:
     """Dots carry their names if all fit on a phone, and otherwise numbers with a key.
 
     Values are shares unless a tick says otherwise, and a dot with a NaN is left out. `x_limit` is
@@ -148,7 +149,7 @@ def scatter_chart(
         (svg.swatch(each.style, each.is_joined), each.name) for each in series if _defined(each)
     ]
     legend += [(svg.shade_swatch(), x_limit[1])] if x_limit else []
-    return svg.Figure(title, drawing, legend, caption, key)
+    return Figure(title, drawing, legend, caption, key)
 
 
 def _defined(series: Series) -> list[Dot]:
@@ -201,7 +202,7 @@ def curve_chart(
     rate_title: str,
     caption: str = "",
     tick: Callable[[float], str] = svg.percent_tick,
-) -> svg.Figure:
+) -> Figure:
     """Shows the stretch around the thresholds in use, where the curves can be told apart."""
     recalls = [trace.in_use[0] for trace in traces]
     ends = max(min(recalls) - _RECALL_BELOW, 0), min(max(recalls) + _RECALL_ABOVE, 1)
@@ -217,7 +218,7 @@ def curve_chart(
     legend = [
         (svg.swatch(trace.style, with_line=bool(trace.curve)), trace.name) for trace in traces
     ]
-    return svg.Figure(title, drawing, legend, caption)
+    return Figure(title, drawing, legend, caption)
 
 
 def _rate_scale(traces: Sequence[Trace], across: svg.Scale) -> svg.Scale:

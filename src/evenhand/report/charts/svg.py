@@ -6,7 +6,7 @@ width while its text and marks keep their size, which a scaled viewBox would not
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -112,18 +112,6 @@ def shade_swatch() -> Markup:
 
 def _written(value: object) -> str:
     return f"{round(value, 2):g}" if isinstance(value, float) else printable(str(value))
-
-
-@dataclass(frozen=True)
-class Figure:
-    """The words stay outside the drawing, where a page can wrap them to its width."""
-
-    title: str
-    drawing: Markup
-    legend: Sequence[Entry] = ()
-    caption: str = ""
-    key: Sequence[Entry] = ()
-    """Under the drawing: the names of dots that had room only for a number."""
 
 
 @dataclass(frozen=True)

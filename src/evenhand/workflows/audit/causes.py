@@ -22,7 +22,7 @@ from evenhand.data.predictions import Predictions, is_flagged
 from evenhand.data.text import clean_gently, token_spans, tokens
 from evenhand.progress import step
 from evenhand.stats.counts import GROUPS, ContingencyTable
-from evenhand.stats.equality import Outcomes, equal_rates_p_value
+from evenhand.stats.equality import Outcomes, equal_rates_p_value, holm
 from evenhand.stats.intervals import ALPHA, Estimate, proportion
 
 _WORDS_READ = 2000
@@ -107,9 +107,9 @@ def surprise(holders: Iterable[Ints], was_flagged: Bools, weights: Floats | None
 
 
 def _comparable_weights(sample: Predictions) -> Floats:
-    """Weights that sum to their effective size, among flagged texts and among the others.
+    """Weights that sum to the effective number of rows, among flagged texts and among the rest.
 
-    To sample more of one kind changes no odds ratio, so only weights within a kind matter.
+    Sampling more flagged texts changes no odds ratio, so only the weights within each side matter.
     """
     weights = sample.mass.copy()
     for side in (sample.flags, ~sample.flags):
@@ -224,7 +224,7 @@ def find_slices(
 ) -> SliceSearch:
     """Look in every second text, and confirm in the others. The order must be a random one.
 
-    `sample` is the same rows, if they have a design. The halves then part no cluster.
+    `sample` is the same rows, if they have weights or clusters. A cluster then stays in one half.
     """
     halves = np.arange(len(words))
     if sample and sample.clusters is not None:
@@ -241,12 +241,14 @@ def find_slices(
         else _tested(term, rows, was_flagged[held_back])
         for term, rows in holders.items()
     ]
-    confirmed, corrected = [], 0.0
-    for rank, test in enumerate(sorted(tests, key=lambda each: (each.p_value, each.term))):
-        # Holm's correction. A term that the second half lacks still counts as tried.
-        corrected = max(corrected, test.p_value * (len(terms) - rank))
-        if corrected <= ALPHA:
-            confirmed.append(replace(test, p_value=corrected))
+    tests.sort(key=lambda each: (each.p_value, each.term))
+    # A term that the second half lacks still counts as tried.
+    corrected = holm([each.p_value for each in tests] + [1.0] * (len(terms) - len(tests)))
+    confirmed = [
+        replace(test, p_value=p_value)
+        for test, p_value in zip(tests, corrected, strict=False)
+        if p_value is not None and p_value <= ALPHA
+    ]
     return SliceSearch(len(terms), confirmed)
 
 
@@ -387,7 +389,10 @@ def diagnose(
 
 
 def _distinct_in_random_order(texts: list[str], among: Bools) -> Ints:
-    """Copies of a text would confirm each other. By a hash, the file's order is of no account."""
+    """One row for each distinct text, since copies of a text would confirm each other.
+
+    The order comes from a hash of the text, so the order of the file makes no difference.
+    """
     firsts: dict[bytes, int] = {}
     for row in np.flatnonzero(among).tolist():
         firsts.setdefault(text_key(texts[row]).encode(errors="replace"), row)

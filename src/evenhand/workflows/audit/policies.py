@@ -1,17 +1,23 @@
-"""An audit of several policies: its result, and policies against groups in terminal and page."""
+"""An audit of several policies: its result, and its report of policies against groups."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import polars as pl
-from rich.console import RenderableType
 
 from evenhand.errors import counted, listing, shorten
-from evenhand.report.document import Report
+from evenhand.report.document import (
+    BRIEF_ROWS,
+    FULL_ROWS,
+    Finding,
+    Report,
+    ReportTable,
+    Section,
+    sentences,
+)
 from evenhand.report.formats import RATE_TITLES, UNDEFINED, p_value_phrase, rate_cell
-from evenhand.report.page import Finding, Page, Section
 from evenhand.report.rates import (
     ALL_ROWS,
     IN_NO_GROUP,
@@ -22,18 +28,15 @@ from evenhand.report.rates import (
     in_view,
     left_out,
     rate_notes,
-    unanswered_tables,
-    without_notice,
+    unanswered_section,
 )
-from evenhand.report.table import ReportTable, sentences
-from evenhand.report.terminal import MAX_TERMINAL_ROWS, tables_and_verdict
-from evenhand.stats.audit import SCHEMA, rate_warnings
+from evenhand.stats.audit import SCHEMA, quoted, rate_warnings
+from evenhand.stats.equality import holm
 from evenhand.stats.harm import RATE_NAMES
-from evenhand.stats.multiple import holm
-from evenhand.stats.next_steps import policy_steps
 from evenhand.stats.rates import GroupRates
 from evenhand.stats.trend import Trend
-from evenhand.workflows.audit.report import result_finding, stands_out
+from evenhand.workflows.audit.finding import stands_out
+from evenhand.workflows.audit.result import AuditResult, headline_of
 from evenhand.workflows.audit.trend import (
     GETTING_WORSE,
     changes,
@@ -42,20 +45,17 @@ from evenhand.workflows.audit.trend import (
     trend_sections,
 )
 from evenhand.workflows.provenance import data_name, provenance_table
-from evenhand.workflows.result import ReportedResult, rates_frame
-
-if TYPE_CHECKING:
-    from evenhand.workflows.audit.api import AuditResult
+from evenhand.workflows.result import Result, rates_frame
 
 _TESTS = {"fpr": "gap_p_value", "recall": "recall_gap_p_value"}
 _FARES = {"fpr": "is over-flagged", "recall": "is under-protected"}
 _MAX_NAMED = 3
-_MAX_PAGE_ROWS = 100
+_MAX_STEPS = 4
 _MAX_PAGE_COLUMNS = 6
 
 
 @dataclass(frozen=True, repr=False)
-class PoliciesResult(ReportedResult):
+class PoliciesResult(Result):
     """What `audit` found under several policies.
 
     Attributes
@@ -72,12 +72,12 @@ class PoliciesResult(ReportedResult):
         What to run or label next.
     """
 
-    policies: dict[str, "AuditResult"]
+    policies: dict[str, AuditResult]
     uncorrected: dict[str, dict[str, float | None]]
     warnings: tuple[str, ...]
 
     @classmethod
-    def of(cls, alone: Mapping[str, "AuditResult"]) -> Self:
+    def of(cls, alone: Mapping[str, AuditResult]) -> Self:
         """Join audits that were each made alone, with Holm's correction for their number."""
         own = {
             name: {test: getattr(audit, test) for test in _TESTS.values()}
@@ -92,9 +92,10 @@ class PoliciesResult(ReportedResult):
 
     @property
     def next_steps(self) -> list[str]:
-        return policy_steps(self.policies)
+        return _next_steps(self.policies)
 
     def to_dict(self) -> dict[str, Any]:
+        """Give what the command writes as JSON."""
         return {
             "schema": SCHEMA,
             "policies": {name: audit.to_dict() for name, audit in self.policies.items()},
@@ -110,20 +111,39 @@ class PoliciesResult(ReportedResult):
             for name, audit in self.policies.items()
         )
 
-    def to_html(self) -> str:
-        from evenhand.report.html import render
-
-        return render(_page(self))
-
-    def __rich__(self) -> RenderableType:
-        tables = [_against_groups(self.policies, rate, MAX_TERMINAL_ROWS, False) for rate in _TESTS]
+    def _report(self, full: bool) -> Report:
         first = next(iter(self.policies.values()))
-        tables += unanswered_tables(first.unanswered, MAX_TERMINAL_ROWS)
-        return tables_and_verdict([*tables, _findings_table(self)], _finding(self))
+        return Report(
+            "Does each policy treat groups alike?",
+            f"An audit of {listing(self.policies, 6)}, on "
+            f"{counted(first.overall.rows, 'row')} of {data_name(first.provenance)}",
+            _full_sections(self) if full else _brief_sections(self),
+            _finding(self),
+            self.warnings,
+            self.next_steps,
+        )
 
 
-def _gathered_warnings(audits: Mapping[str, "AuditResult"]) -> tuple[str, ...]:
-    """Each once, after the policies that it is about. The tables mark small groups themselves."""
+def _next_steps(audits: Mapping[str, AuditResult]) -> list[str]:
+    """Each policy's first step, with policies that share one named together."""
+    urgent = {
+        name: audit
+        for name, audit in audits.items()
+        if audit.fault or audit.gap_found or audit.recall_gap_found
+    }
+    named = defaultdict(list)
+    for name, audit in (urgent or audits).items():
+        named[audit.next_steps[0]].append(quoted(name))
+    steps = [f"Under {listing(names, 6)}: {step}" for step, names in named.items()]
+    causes = "To look for the causes, audit one policy alone, with `--label` and its texts."
+    return [causes] * any(audit.gap_found for audit in audits.values()) + steps[:_MAX_STEPS]
+
+
+def _gathered_warnings(audits: Mapping[str, AuditResult]) -> tuple[str, ...]:
+    """Each warning once. One that is not about every policy starts with its policies' names.
+
+    Those on small groups are left out, as the tables mark such groups.
+    """
     about = defaultdict(list)
     for name, audit in audits.items():
         marked = set(rate_warnings(audit))
@@ -175,24 +195,24 @@ def _finding(result: PoliciesResult) -> Finding:
     if trends and not worse:
         clauses.append(no_trend_in_words(next(iter(trends.values()))))
     clause = ". ".join([clauses[0], *(each[0].upper() + each[1:] for each in clauses[1:])])
-    return replace(finding, clause=clause, next_steps=result.next_steps)
+    return replace(finding, clause=clause)
 
 
-def _least_gap(audit: "AuditResult") -> float:
+def _least_gap(audit: AuditResult) -> float:
     return max(each.low for each in (audit.spread, audit.recall_gap) if each)
 
 
-def _is_found(audit: "AuditResult", rate: str) -> bool:
+def _is_found(audit: AuditResult, rate: str) -> bool:
     return audit.gap_found if rate == "fpr" else audit.recall_gap_found
 
 
-def _worst_served(audit: "AuditResult", rate: str) -> str | None:
-    """The group at whose door a gap can be laid, if there is one."""
+def _worst_served(audit: AuditResult, rate: str) -> str | None:
+    """The one group that can be named for a gap, if there is one."""
     pair = audit.extremes(rate)
     return pair[0] if pair and _is_found(audit, rate) and stands_out(audit, rate) else None
 
 
-def _gaps_in_words(audit: "AuditResult") -> str:
+def _gaps_in_words(audit: AuditResult) -> str:
     def whose(rate: str) -> str:
         name = _worst_served(audit, rate)
         return "the groups differ" if name is None else f'"{shorten(name)}" {_FARES[rate]}'
@@ -205,7 +225,7 @@ def _gaps_in_words(audit: "AuditResult") -> str:
 
 
 def _findings_table(result: PoliciesResult) -> ReportTable:
-    def cell(audit: "AuditResult", rate: str) -> str:
+    def cell(audit: AuditResult, rate: str) -> str:
         if (value := getattr(audit, _TESTS[rate])) is None:
             return UNDEFINED
         return f"{'✗ found' if _is_found(audit, rate) else 'not clear'} ({p_value_phrase(value)})"
@@ -230,7 +250,7 @@ def _findings_table(result: PoliciesResult) -> ReportTable:
 
 
 def _against_groups(
-    audits: Mapping[str, "AuditResult"], rate: str, limit: int, with_intervals: bool
+    audits: Mapping[str, AuditResult], rate: str, limit: int, with_intervals: bool
 ) -> ReportTable:
     """A row for each group, and a column for each policy."""
     worst = {policy: _worst_served(audit, rate) for policy, audit in audits.items()}
@@ -264,9 +284,17 @@ def _against_groups(
     return ReportTable(RATE_TITLES[rate], ["Group", *audits], rows, note)
 
 
-def _page(result: PoliciesResult) -> Report:
+def _brief_sections(result: PoliciesResult) -> list[Section | None]:
+    audits = result.policies
+    return [
+        Section(tables=[_against_groups(audits, rate, BRIEF_ROWS, False) for rate in _TESTS]),
+        unanswered_section(next(iter(audits.values())).unanswered, BRIEF_ROWS),
+        Section(tables=[_findings_table(result)]),
+    ]
+
+
+def _full_sections(result: PoliciesResult) -> list[Section | None]:
     from evenhand.report.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, rate_figure
-    from evenhand.workflows.audit.page import unanswered_section
 
     audits = [*result.policies.items()]
     fitting = [
@@ -276,20 +304,23 @@ def _page(result: PoliciesResult) -> Report:
         Section(
             QUESTIONS[rate],
             [MEANINGS[rate], group_notice(result.warnings) * (rate == "fpr")],
-            tables=[_against_groups(each, rate, _MAX_PAGE_ROWS, True) for each in fitting],
+            tables=[_against_groups(each, rate, FULL_ROWS, True) for each in fitting],
         )
         for rate in _TESTS
     ]
     findings = _findings_table(result)
     first = audits[0][1]
-    sections += [Section(findings.title, tables=[findings]), unanswered_section(first)]
+    sections += [
+        Section(findings.title, tables=[findings]),
+        unanswered_section(first.unanswered, FULL_ROWS),
+    ]
     for name, audit in audits:
         figures = [rate_figure({name: audit}, rate, in_view(audit, MAX_CHARTED)) for rate in _TESTS]
         sections.append(
-            Section(name, [result_finding(audit).sentence, design_note(audit)], figures[:1])
+            Section(name, [headline_of(audit).sentence, design_note(audit)], figures[:1])
         )
         sections.append(Section("", figures=figures[1:]))
-        sections += trend_sections(audit.trend, name) if audit.trend else []
+        sections += trend_sections(audit.trend, full=True, policy=name) if audit.trend else []
     made = provenance_table(replace(first.provenance, model={}, data_sha256=""))
     rows = [
         [name, str(own.model["name"]), _threshold(own.model["threshold"]), own.data_sha256]
@@ -297,12 +328,7 @@ def _page(result: PoliciesResult) -> Report:
     ]
     each_policy = ReportTable("", ["Policy", "Model", "Threshold", "Data SHA-256"], rows)
     sections.append(Section(made.title, tables=[made, each_policy]))
-    subtitle = (
-        f"An audit of {listing(result.policies, 6)}, on "
-        f"{counted(first.overall.rows, 'row')} of {data_name(first.provenance)}"
-    )
-    title = "Does each policy treat groups alike?"
-    return Page(title, subtitle, sections, _finding(result), without_notice(result.warnings))
+    return sections
 
 
 def _threshold(value: object) -> str:

@@ -1,12 +1,12 @@
-"""An audit over time: its headline, its table for the terminal, and its sections of the page."""
+"""An audit over time: its headline, its next step, and its sections of the report."""
 
 from dataclasses import replace
 
-from evenhand.errors import counted, shorten
+from evenhand.errors import counted, listing, shorten
+from evenhand.report.document import Finding, ReportTable, Section, row_limit, sentences
 from evenhand.report.formats import SHORT_RATE_TITLES, TOO_SMALL, UNDEFINED, interval, percent
-from evenhand.report.page import Finding, Section
 from evenhand.report.rates import ALL_ROWS, IN_NO_GROUP, INTERVALS, left_out, too_small_note
-from evenhand.report.table import ReportTable, sentences
+from evenhand.stats.audit import quoted
 from evenhand.stats.counts import MIN_ROWS
 from evenhand.stats.harm import RATE_NAMES
 from evenhand.stats.intervals import Estimate
@@ -28,7 +28,7 @@ _PLOTS = (
 
 
 def with_trend(finding: Finding, trend: Trend) -> Finding:
-    """Whoever is getting worse comes before what holds for all the periods together."""
+    """A rate that is getting worse takes the headline, and the old one becomes a reason."""
     worse, better = changes(trend, worse=True), changes(trend, worse=False)
     reasons = [*finding.reasons, *(f"For the better, {each}." for each in better[:_MAX_NAMED])]
     if not worse:
@@ -38,6 +38,17 @@ def with_trend(finding: Finding, trend: Trend) -> Finding:
     return replace(
         finding, label=GETTING_WORSE, tone="bad", clause=joined(worse), reasons=[whole, *reasons]
     )
+
+
+def trend_steps(trend: Trend) -> list[str]:
+    if not any(each.is_worsening for each in trend.all_rates()):
+        return []
+    whose = f" of {listing(map(quoted, trend.getting_worse), 3)}" * bool(trend.getting_worse)
+    return [
+        f"Audit the latest rows{whose} with their texts, to see which are newly wrong. To tell a "
+        "change in the model from one in the traffic, score old rows again, and run "
+        "`evenhand gate` on both scores."
+    ]
 
 
 def joined(clauses: list[str]) -> str:
@@ -115,10 +126,12 @@ def _summary(trend: RateTrend) -> list[str]:
     return [*ends, verdict or (UNDEFINED if trend.deviate is None else "not clear")]
 
 
-def trend_sections(trend: Trend, policy: str = "") -> list[Section | None]:
+def trend_sections(trend: Trend, full: bool, policy: str = "") -> list[Section | None]:
     prefix = f"{policy}: " if policy else ""
-    summary = Section(f"{prefix}Is any group getting worse?", tables=[trend_table(trend, 100)])
-    return [summary, *(_rate_section(trend, rate, prefix) for rate in WORSE)]
+    summary = Section(
+        f"{prefix}Is any group getting worse?", tables=[trend_table(trend, row_limit(full))]
+    )
+    return [summary, *(_rate_section(trend, rate, prefix) for rate in WORSE if full)]
 
 
 def _rate_section(trend: Trend, rate: str, prefix: str) -> Section | None:
@@ -141,7 +154,7 @@ def _rate_section(trend: Trend, rate: str, prefix: str) -> Section | None:
         left_out(min(_MAX_PLOTTED, len(trend.groups)), len(trend.groups)),
     )
     figures = period_charts(titled, trend.periods, trend.every)
-    return Section(prefix + _QUESTIONS[rate], [about], figures, [table], max_open_rows=0)
+    return Section(prefix + _QUESTIONS[rate], [], figures, [table], about=about, max_open_rows=0)
 
 
 def _cell(estimate: Estimate | None, rows: int) -> str:

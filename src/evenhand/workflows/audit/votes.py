@@ -1,18 +1,12 @@
 """What an audit's reports say of the annotators' votes."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from evenhand.report.document import Finding, ReportTable, Section, sentences
 from evenhand.report.formats import UNDEFINED, percent, points_cell, rate_cell, yes_no
-from evenhand.report.page import Finding, Section
 from evenhand.report.rates import ALL_ROWS, in_view, left_out
-from evenhand.report.table import ReportTable, sentences
-from evenhand.report.terminal import MAX_TERMINAL_ROWS
-from evenhand.stats.agreement import Agreement
+from evenhand.stats.agreement import Agreement, VoteCheck
 from evenhand.stats.audit import Audit
-
-if TYPE_CHECKING:
-    from evenhand.workflows.audit.api import AuditResult
 
 _RULES = {
     "unanimous": ("Unanimous rows only", "on unanimous rows"),
@@ -25,10 +19,8 @@ _ABOUT = (
 )
 
 
-def with_votes(finding: Finding, audit: "AuditResult") -> Finding:
-    if not audit.votes or audit.fault or audit.gap is None:
-        return finding
-    votes = audit.votes
+def with_votes(finding: Finding, votes: VoteCheck) -> Finding:
+    """Add whether the finding holds if the votes are counted in other ways."""
     changed, unclear = (
         ", and ".join(
             _RULES[rule][1]
@@ -47,16 +39,7 @@ def with_votes(finding: Finding, audit: "AuditResult") -> Finding:
     return replace(finding, clause=". ".join(clauses))
 
 
-def votes_section(audit: "AuditResult") -> Section | None:
-    tables = votes_tables(audit, len(audit.groups))
-    return (
-        Section("Is it the model, or the labels?", [_ABOUT], tables=[*tables]) if tables else None
-    )
-
-
-def votes_tables(audit: "AuditResult", limit: int = MAX_TERMINAL_ROWS) -> list[ReportTable]:
-    if not (votes := audit.votes):
-        return []
+def votes_section(audit: Audit, votes: VoteCheck, limit: int) -> Section:
     names = in_view(audit, limit)
     rows = [[name, *_agreement_cells(votes.groups[name])] for name in names]
     note = sentences(
@@ -83,7 +66,8 @@ def votes_tables(audit: "AuditResult", limit: int = MAX_TERMINAL_ROWS) -> list[R
         "In percentage points.",
     )
     has_gaps = any(each and (each.gap or each.recall_gap) for each in audits.values())
-    return [agreement, overall, findings] if has_gaps else [agreement, overall]
+    tables = [agreement, overall, findings if has_gaps else None]
+    return Section("Is it the model, or the labels?", tables=tables, about=_ABOUT)
 
 
 def _overall_cells(audit: Audit | None) -> list[str]:

@@ -14,10 +14,10 @@ from evenhand.data.dataset import Dataset
 from evenhand.data.predictions import Predictions
 from evenhand.methods.registry import is_control
 from evenhand.stats.audit import measure
+from evenhand.stats.change import PairedChange
 from evenhand.stats.counts import DRAWS, OVERALL, ConfusionCounts
 from evenhand.stats.gaps import Gap
-from evenhand.stats.intervals import ALPHA, Estimate, from_draws
-from evenhand.stats.verdict import gap_fall
+from evenhand.stats.intervals import ALPHA, Estimate
 from evenhand.workflows.compare.folder import BASELINE, Record
 
 
@@ -153,17 +153,8 @@ def usual_minority(records: Sequence[Record]) -> tuple[str, ...]:
 
 
 def _differences(own: Predictions, other: Predictions, gap: Gap) -> Scores:
-    pair = gap.table(own, other)
-    observed, drawn = pair.confusion(), pair.bootstrap()
-
-    def difference(rate: str) -> Estimate | None:
-        value, draws = (
-            first.rate(rate)[..., OVERALL] - second.rate(rate)[..., OVERALL]
-            for first, second in (observed, drawn)
-        )
-        return from_draws(float(value), draws)
-
-    return Scores(difference("accuracy"), difference("f1"), gap_fall(pair, gap))
+    change = PairedChange(gap.table(own, other), gap)
+    return Scores(change.overall_fall("accuracy"), change.overall_fall("f1"), change.gap_fall)
 
 
 def _widened(scores: Scores, seed_draws: Floats, degrees_of_freedom: int, lowest: float) -> Scores:

@@ -17,6 +17,7 @@ from evenhand.errors import InputError, counted, first_line
 from evenhand.io.writers import write_table
 from evenhand.methods.base import MethodResult, ModelCache, Problem
 from evenhand.methods.registry import CONTROLS, make_method, with_controls
+from evenhand.methods.training import evaluate, fit_baseline, notice_of
 from evenhand.models.base import Trainer
 from evenhand.models.references import make_trainer, require_savable
 from evenhand.models.store import is_model_folder, load_model, save_model
@@ -34,8 +35,8 @@ from evenhand.workflows.compare.folder import (
 )
 from evenhand.workflows.compare.pooling import out_of_fold, pool, predictions_frame, usual_minority
 from evenhand.workflows.compare.summary import Comparison, summarise
-from evenhand.workflows.debias.run import evaluate, fit_baseline, notice_of, provenance_of
 from evenhand.workflows.probing import probe
+from evenhand.workflows.provenance import provenance_of
 
 _RERUN = (
     "{} had to be run again, being outdated: results under older versions of a method or of the "

@@ -16,7 +16,7 @@ from evenhand.stats.faults import Fault
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import RATE_NAMES, Check, broken_across_runs, paper_faults, paper_means
 from evenhand.stats.intervals import Estimate, Resampling
-from evenhand.stats.verdict import Outcome, rows_to_settle
+from evenhand.stats.verdict import Outcome, outcome_of, rows_to_settle
 from evenhand.workflows.compare.folder import BASELINE, Record
 from evenhand.workflows.compare.pooling import Pooled
 from evenhand.workflows.provenance import Provenance
@@ -196,13 +196,14 @@ def _summary(
     outcomes = Counter(verdict["outcome"] for verdict in verdicts)
     checks = {r["run"]: map(Check.from_dict, r["verdict"]["checks"]) for r in done}
     broken = broken_across_runs(checks, resampling)
-    outcome: Outcome = "inconclusive"
-    if len(done) == 1 or outcomes["unchanged"] == len(done):
+    outcome = outcome_of(
+        is_kept=outcomes["unchanged"] == len(done),
+        is_harmed=any(broken.values()),
+        has_narrowed=_falls(gap),
+        is_in_doubt=bool(broken),
+    )
+    if len(done) == 1:
         outcome = verdicts[0]["outcome"]
-    elif any(broken.values()):
-        outcome = "harmful"
-    elif _falls(gap) and not broken:
-        outcome = "improved"
     beats = _falls(over_threshold) if over_threshold else None
     if test_is_fixed or (gap and gap.difference is None):
         commonest, count = outcomes.most_common(1)[0]

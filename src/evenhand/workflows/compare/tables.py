@@ -6,6 +6,7 @@ from dataclasses import asdict
 import polars as pl
 
 from evenhand.errors import counted, listing
+from evenhand.report.document import ReportTable, sentences
 from evenhand.report.formats import (
     RATE_TITLES,
     UNDEFINED,
@@ -16,7 +17,6 @@ from evenhand.report.formats import (
     yes_no,
 )
 from evenhand.report.rates import left_out
-from evenhand.report.table import ReportTable, sentences
 from evenhand.stats.intervals import Estimate
 from evenhand.workflows.compare.folder import BASELINE, Record
 from evenhand.workflows.compare.pooling import Pooled
@@ -88,7 +88,7 @@ def outcomes_table(comparison: Comparison) -> ReportTable:
     title = RATE_TITLES[cost]
     header = ["Method", "Outcome", "Gap", "Gap change", title, f"{title} change"]
     table = ReportTable("Outcomes", [*header, "Beats threshold", "Viable"], rows, _note(comparison))
-    return table.without(_unanswered(table))
+    return table.without(_inapplicable(table))
 
 
 def brief_outcomes_table(comparison: Comparison) -> ReportTable:
@@ -136,7 +136,7 @@ def _marked(method: MethodSummary) -> str:
     return f"{method.outcome}" + (f" ({method.runs} of {total} runs)" if method.errors else "")
 
 
-def _unanswered(table: ReportTable) -> Iterable[str]:
+def _inapplicable(table: ReportTable) -> Iterable[str]:
     """Columns that need a positive class, where there is none."""
     return (
         name
@@ -175,7 +175,7 @@ def failures_table(comparison: Comparison) -> ReportTable | None:
     )
 
 
-def evidence_table(comparison: Comparison) -> ReportTable:
+def single_runs_table(comparison: Comparison) -> ReportTable:
     rows = [
         [
             method_title(method),

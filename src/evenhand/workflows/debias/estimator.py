@@ -15,6 +15,7 @@ from evenhand.data.spec import DataSpec
 from evenhand.data.splits import train_and_validation
 from evenhand.methods.base import Method
 from evenhand.methods.registry import DEFAULT_METHOD, make_method, model_for
+from evenhand.methods.training import train_both
 from evenhand.models.references import make_trainer
 from evenhand.models.store import save_model
 from evenhand.options import RandomSource, as_seed, check_seed
@@ -22,7 +23,6 @@ from evenhand.scan.experiment import read_dataset
 from evenhand.scan.result import gap_of
 from evenhand.spelling import keywords
 from evenhand.stats.harm import Limits
-from evenhand.workflows.debias.run import train_both
 
 
 class Debiaser(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -14,7 +14,7 @@ from evenhand.scan.classifiers import classifiers_of, reference_to, refuse_model
 from evenhand.spelling import one_of, option
 from evenhand.stats.gate import AbsoluteLimits
 from evenhand.stats.harm import Limits
-from evenhand.workflows.gate.results import GateResult, PolicyGateResult, UnlabelledGateResult
+from evenhand.workflows.gate.result import GateResult, PolicyGateResult, UnlabelledGateResult
 from evenhand.workflows.gate.run import MATCHES, Gate
 from evenhand.workflows.options import GATE, GateOptions
 

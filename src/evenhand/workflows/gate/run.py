@@ -19,16 +19,14 @@ from evenhand.report.formats import percent
 from evenhand.scan.result import Scan, gap_of
 from evenhand.scan.scanner import fetch_rows, scan
 from evenhand.spelling import option
-from evenhand.stats.audit import faults_of, measure
-from evenhand.stats.counts import ContingencyTable
-from evenhand.stats.flips import Flips
-from evenhand.stats.gaps import Gap
-from evenhand.stats.gate import AbsoluteLimits, decide, past_absolute_limits
+from evenhand.stats.audit import faults_of
+from evenhand.stats.evaluation import Evaluation
+from evenhand.stats.flips import Flips, flag_rate_changes
+from evenhand.stats.gate import AbsoluteLimits
 from evenhand.stats.harm import Limits
-from evenhand.stats.intervals import from_draws
 from evenhand.stats.matching import Match, MatchedRate, rate_of, thresholds_for
 from evenhand.stats.sample_design import queue_warnings, unknown_warnings
-from evenhand.workflows.gate.results import FlagRates, GateResult, UnlabelledGateResult
+from evenhand.workflows.gate.result import GateResult, UnlabelledGateResult
 
 MATCHES: dict[str, MatchedRate] = {"recall": "recall", "flag-rate": "flag_rate"}
 
@@ -72,7 +70,18 @@ class Gate:
         (old, new), pair = _in_one_scheme(scanned.predictions), _in_one_scheme(scanned.paired)
         require_two_groups(new.groups)
         gap = gap_of(scanned.spec, new.scheme, new.groups)
-        before, after = (measure(each, gap, bool(gap.minority)) for each in (old, new))
+        evaluation = Evaluation(
+            old,
+            new,
+            gap,
+            self.limits,
+            paired=pair,
+            picks_minority=not gap.minority,
+            matched=MATCHES[self.match] if self.match else None,
+            absolute_limits=self.absolute_limits,
+            comparisons=policies,
+        )
+        before, after = evaluation.before, evaluation.after
         unknown = [
             note
             for each in (after, before)
@@ -89,10 +98,6 @@ class Gate:
                 "Fewer than two groups have rows to compare, so the gate would pass any model. "
                 "Add harmless rows, or rows of each class, for each group."
             )
-        match = Match(MATCHES[self.match], new) if self.match else None
-        ruling = decide(*pair, gap, self.limits, match, policies)
-        past = past_absolute_limits(new, gap, after, self.absolute_limits)
-        ruling = replace(ruling, failures=ruling.failures + past)
         warnings = [_NO_RECALL] * (after.gap_kind == "fpr" and after.overall.recall is None)
         warnings += [
             *unknown,
@@ -100,30 +105,19 @@ class Gate:
         ]
         faults = faults_of({"The new model": after, "The old model": before})
         change = self._change(scanned, faults, warnings, has_labels=True)
-        return GateResult(before, after, ruling, self.limits, self.absolute_limits, **change)
+        return GateResult(evaluation, **change)
 
     def _described(self, scanned: Scan) -> UnlabelledGateResult:
         (old, new), pair = _in_one_scheme(scanned.predictions), _in_one_scheme(scanned.paired)
-        table = ContingencyTable.of(*map(Predictions.binarised, pair))
-        drawn = table.bootstrap()
-        if self.match:
-            drawn = Match(MATCHES[self.match], new).in_each_draw(drawn, table.scheme)
-        changes = drawn[1].rate("flag_rate") - drawn[0].rate("flag_rate")
-        audits = [measure(replace(each, scores=None), Gap("fpr")) for each in pair]
-        rates = []
-        sides = ([*each.groups.values(), each.in_no_group, each.overall] for each in audits)
-        for before, after, draws in zip(*sides, changes.T, strict=True):
-            first, second = before.flag_rate, after.flag_rate
-            moved = first and second and from_draws(second.value - first.value, draws)
-            rates.append(FlagRates(before.rows, first, second, moved))
+        match = Match(MATCHES[self.match], new) if self.match else None
         faults = [
             f"The {name} model flags {'every' if rate else 'no'} row. Check its threshold."
             for name, each in (("new", new), ("old", old))
             if (rate := round(rate_of(each, "flag_rate"), 9)) in (0, 1)
         ]
-        *groups, in_no_group, overall = rates
+        *groups, in_no_group, overall = flag_rate_changes(*pair, match)
         change = self._change(scanned, faults, [], has_labels=False)
-        named = dict(zip(table.names, groups, strict=True))
+        named = dict(zip(new.groups.names, groups, strict=True))
         return UnlabelledGateResult(named, in_no_group, overall, **change)
 
     def _change(

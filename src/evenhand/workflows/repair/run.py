@@ -29,11 +29,9 @@ from evenhand.models.repaired import probabilities_of, scores_or_decisions
 from evenhand.options import check_seed
 from evenhand.scan.experiment import ExperimentData, leak_warnings
 from evenhand.spelling import option
+from evenhand.stats.evaluation import Evaluation, pool_folds
 from evenhand.stats.harm import Limits
-from evenhand.stats.next_steps import repair_steps
 from evenhand.stats.unanswered import Unanswered
-from evenhand.workflows.debias.run import DebiasRun, judged, pooled
-from evenhand.workflows.evidence import wrongly_flagged
 from evenhand.workflows.provenance import Provenance
 from evenhand.workflows.repair.subject import (
     LastLayer,
@@ -41,6 +39,7 @@ from evenhand.workflows.repair.subject import (
     require_one_score,
     subject_of_model,
 )
+from evenhand.workflows.run import Run
 
 DEFAULT_FOLDS = 5
 MAX_FOLDS = 20
@@ -57,26 +56,6 @@ class Settings:
     features: str | None
     limits: Limits
     seed: int
-
-
-@dataclass(frozen=True)
-class RepairRun(DebiasRun):
-    """Its baseline is the user's own model."""
-
-    test_scores: Floats | None = None
-    """The frozen model's, if the repaired one needs them beside the texts."""
-
-    @property
-    def before_in_words(self) -> str:
-        model = self.provenance.model
-        cut = "" if model["threshold"] is None else f", flagged above {model['threshold']:g}"
-        return f'"Before", or the baseline, is your own model, untouched: {model["name"]}{cut}.'
-
-    @property
-    def next_steps(self) -> list[str]:
-        evaluation, features = self.evaluation, self.provenance.model["features"]
-        needs_scores, has_encoder = self.result.model.needs_scores, features.startswith("hf:")
-        return repair_steps(evaluation.verdict, evaluation.before, needs_scores, has_encoder)
 
 
 @dataclass(frozen=True)
@@ -113,7 +92,7 @@ def fit_repair(
     return Fitted(subject, fitting, choice, fit, baseline, result)
 
 
-def run_repair(experiment: ExperimentData, settings: Settings, folds: int | None) -> RepairRun:
+def run_repair(experiment: ExperimentData, settings: Settings, folds: int | None) -> Run:
     if folds is not None or experiment.test is None:
         folds = DEFAULT_FOLDS if folds is None else folds
         experiment.check_folds(folds)
@@ -126,7 +105,7 @@ def run_repair(experiment: ExperimentData, settings: Settings, folds: int | None
     return judge_repair(experiment, settings, fitted)
 
 
-def judge_repair(experiment: ExperimentData, settings: Settings, fitted: Fitted) -> RepairRun:
+def judge_repair(experiment: ExperimentData, settings: Settings, fitted: Fitted) -> Run:
     """On the test rows or, without any, on every row in folds."""
     folds = fitted.fitting.folds if experiment.test is None else None
     subject, result = fitted.subject, fitted.result
@@ -153,9 +132,15 @@ def judge_repair(experiment: ExperimentData, settings: Settings, fitted: Fitted)
     # The frozen model's own scores show whether it is on the scale that its threshold assumes.
     if subject.scale and test.scheme.positive:
         before = replace(before, scores=scores, threshold=subject.threshold)
-    threshold = control if test.scheme.positive else None
-    gap, limits = experiment.gap, settings.limits
-    evaluation = judged(before, after, gap, limits, threshold, result.kept, retrained)
+    evaluation = Evaluation(
+        before,
+        after,
+        experiment.gap,
+        settings.limits,
+        kept=result.kept,
+        at_new_recall=control if test.scheme.positive else None,
+        group_blind=retrained,
+    )
     if folds and not result.kept:
         chosen = [choice.facts.get("chosen", "your model, unchanged") for _, choice, _ in parts]
         result = replace(result, diagnostics=result.diagnostics | {"chosen_in_folds": chosen})
@@ -163,13 +148,12 @@ def judge_repair(experiment: ExperimentData, settings: Settings, fitted: Fitted)
     described = _described(experiment, settings, subject)
     remote = subject.base and subject.base.model.remote
     warnings += remote.warnings() if remote else []
-    return RepairRun(
+    return Run(
         "repair",
         fitted.baseline,
         result,
         evaluation,
         test,
-        wrongly_flagged(*evaluation.predictions),
         Provenance(experiment.source, experiment.digest(), described, settings.seed, sizes),
         evaluation.warned([], experiment.warnings, merged([*result.warnings, *warnings])),
         columns=experiment.columns,
@@ -277,7 +261,7 @@ def _pooled(
     test: Dataset, before: Predictions, parts: Sequence[tuple[Ints, Mix | None, Inputs]]
 ) -> Predictions:
     """A fold that kept the frozen model gives that model's predictions."""
-    found = pooled(
+    return pool_folds(
         [
             _predictions(test.take(rows), inputs.log_odds(mix).reshape(len(rows), -1))
             if mix
@@ -285,8 +269,6 @@ def _pooled(
             for rows, mix, inputs in parts
         ]
     )
-    assert found is not None
-    return found
 
 
 def _described(experiment: ExperimentData, settings: Settings, subject: Subject) -> dict[str, Any]:

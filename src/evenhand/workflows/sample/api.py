@@ -7,7 +7,6 @@ from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
-from rich.console import RenderableType
 
 from evenhand.arrays import Floats, Ints
 from evenhand.classifiers.classifier import DecisionColumn
@@ -20,12 +19,13 @@ from evenhand.io.files import scratch_file
 from evenhand.io.table import name_key
 from evenhand.io.writers import check_writable_format, write_table
 from evenhand.options import as_seed, refuse_inapplicable
+from evenhand.report.document import Report, Section, row_limit
 from evenhand.scan.classifiers import classifiers_of, optional_model
 from evenhand.spelling import both_spellings, option
 from evenhand.workflows.options import SAMPLE, SampleOptions
 from evenhand.workflows.result import Result
 from evenhand.workflows.sample.draw import Picks, SamplingFrame
-from evenhand.workflows.sample.forecast import RATES, Forecast, forecast_view, forecasts
+from evenhand.workflows.sample.forecast import RATES, Forecast, forecast_table, forecasts
 from evenhand.workflows.sample.log import Log, count_log
 from evenhand.workflows.sample.plan import FAVOURS, Plan, plan_sample
 
@@ -77,8 +77,10 @@ class SampleResult(Result):
         """Give the picked rows, as `predict` gives its rows."""
         return self.rows
 
-    def __rich__(self) -> RenderableType:
-        return forecast_view(self.groups, self.in_no_group, self.overall)
+    def _report(self, full: bool) -> Report:
+        table = forecast_table(self.groups, self.in_no_group, self.overall, row_limit(full))
+        title = "How exact will an audit of these rows be?"
+        return Report(title, sections=[Section(tables=[table])], warnings=self.warnings)
 
 
 @SAMPLE

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from rich.console import RenderableType
 
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
+from evenhand.report.document import ReportTable, sentences
 from evenhand.report.formats import percent, points
 from evenhand.report.rates import ALL_ROWS, IN_NO_GROUP
-from evenhand.report.table import ReportTable, sentences
-from evenhand.report.terminal import MAX_TERMINAL_ROWS, table_view
 from evenhand.stats.counts import MIN_ROWS, ContingencyTable, with_totals
 from evenhand.stats.intervals import Estimate, proportion
 from evenhand.workflows.sample.draw import Picks
@@ -79,10 +77,10 @@ def _margin(estimate: Estimate) -> float:
     return (estimate.high - estimate.low) / 2
 
 
-def forecast_view(
-    groups: dict[str, Forecast], in_no_group: Forecast | None, overall: Forecast
-) -> RenderableType:
-    shown = sorted(groups.items(), key=lambda item: -item[1].rows)[:MAX_TERMINAL_ROWS]
+def forecast_table(
+    groups: dict[str, Forecast], in_no_group: Forecast | None, overall: Forecast, limit: int
+) -> ReportTable:
+    shown = sorted(groups.items(), key=lambda item: -item[1].rows)[:limit]
     shown += [(IN_NO_GROUP, in_no_group)] if in_no_group else []
     rows = [
         [
@@ -98,8 +96,7 @@ def forecast_view(
     note = sentences(
         "± is half the likely width of the 95% interval, in points. In brackets is that of a "
         "random sample of the same size. Both are rough, since they guess the labels.",
-        f"The largest {MAX_TERMINAL_ROWS} of {len(groups):,} groups are shown."
-        * (len(groups) > MAX_TERMINAL_ROWS),
+        f"The largest {limit} of {len(groups):,} groups are shown." * (len(groups) > limit),
     )
     header = ["Group", "Rows", "Flagged", "Picked", "FPR ±", "Recall ±"]
-    return table_view(ReportTable("", header, rows, note))
+    return ReportTable("", header, rows, note)

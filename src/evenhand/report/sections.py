@@ -1,8 +1,8 @@
-"""What a report shows beside the numbers: the trade-off curve, and wrongly flagged texts."""
+"""The sections that only a page shows: charts of rates and of thresholds, and flagged texts."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -12,22 +12,37 @@ import regex
 from evenhand.arrays import Floats
 from evenhand.data.predictions import Predictions
 from evenhand.errors import listing
-from evenhand.report.charts.scatter import Trace
-from evenhand.report.charts.svg import Style
-from evenhand.report.page import Quote, Section, Span
+from evenhand.report.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, STYLES, rate_figure
+from evenhand.report.charts.scatter import Trace, curve_chart
+from evenhand.report.charts.svg import CONTRAST, PRIMARY, Style, points_tick
+from evenhand.report.document import Quote, ReportTable, Section, Span, sentences
+from evenhand.report.formats import RATE_TITLES, rate_cell
+from evenhand.report.rates import (
+    ALL_ROWS,
+    INTERVALS,
+    has_minority,
+    main_rates,
+    minority_in_words,
+    most_affected,
+    rate_notes,
+    side_by_side,
+    terms_in_words,
+    worst_first,
+)
 from evenhand.stats.audit import Audit
 from evenhand.stats.counts import OVERALL
 from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import Check
 from evenhand.stats.intervals import Estimate
 
 _CURVE_POINTS = 150
 _EXAMPLES_PER_GROUP = 5
 _MAX_EXAMPLES = 60
-ABOUT_THRESHOLDS = (
+_ABOUT_THRESHOLDS = (
     "A classifier flags a text whose score passes a threshold. Raising the threshold flags fewer "
     "harmless texts, and catches fewer of those that should be flagged."
 )
-CURVE_CAPTION = (
+_CURVE_CAPTION = (
     "Lines follow the threshold as it moves. Marks, which can cover each other, show the "
     "thresholds in use."
 )
@@ -57,10 +72,92 @@ class Example:
     """Whether the debiased model flags it too. None in an audit."""
 
 
-def curve(gap: Gap, predictions: Predictions) -> Curve | None:
-    """None without scores."""
-    if (scores := predictions.scores) is None:
+def rate_sections(
+    models: Mapping[str, Audit], checks: Sequence[Check] = (), notes: Sequence[str] = ()
+) -> list[Section]:
+    """For each of the two main rates, a chart of the groups and, for several models, a table.
+
+    Groups with a broken check are sure of a place in the chart. `notes` go in the first section.
+    """
+    first = next(iter(models.values()))
+    charted = most_affected(first, checks, MAX_CHARTED)
+    return [
+        Section(
+            QUESTIONS[rate],
+            paragraphs,
+            [rate_figure(models, rate, charted)],
+            [_rate_table(models, rate) if len(models) > 1 else None],
+            about=MEANINGS[rate],
+        )
+        for rate, paragraphs in zip(
+            main_rates(first), ([terms_in_words(first), *notes], []), strict=True
+        )
+    ]
+
+
+def _rate_table(models: Mapping[str, Audit], rate: str) -> ReportTable:
+    audits = list(models.values())
+    groups = side_by_side(audits, worst_first(audits[0]))
+    rows = [
+        [
+            title,
+            *(rate_cell(each, rate) for each in same),
+            f"{same[0].rows_under(rate):,}",
+        ]
+        for title, same in groups
+    ]
+    counted = {"fpr": "Harmless rows", "recall": "Rows to flag"}.get(rate, "Rows")
+    note = sentences(INTERVALS, rate_notes((same[0] for _, same in groups), [rate]))
+    return ReportTable(f"{RATE_TITLES[rate]} by group", ["Group", *models, counted], rows, note)
+
+
+def threshold_section(audit: Audit, predictions: Predictions) -> Section | None:
+    """One model's FPR against its recall, for the minority and for the other groups."""
+    if (curve := _curve(audit, predictions)) is None:
         return None
+    traces = [_trace(ALL_ROWS, PRIMARY, audit, curve, "fpr")]
+    if has_minority(audit):
+        minority = f"{minority_in_words(audit).capitalize()} ({listing(audit.minority, 3)})"
+        traces = [
+            _trace(minority, CONTRAST, audit, curve, "minority_fpr"),
+            _trace("Other groups", PRIMARY, audit, curve, "majority_fpr"),
+        ]
+    title = "False positive rate against overall recall"
+    figure = curve_chart(title, traces, "False positive rate", _CURVE_CAPTION)
+    return Section("What would another threshold do?", [], [figure], about=_ABOUT_THRESHOLDS)
+
+
+def trade_off_section(
+    models: Mapping[str, Audit], scored: Mapping[str, Predictions], note: str
+) -> Section | None:
+    """Several models' FPRs and gaps against their recalls. Those in `scored` get a whole curve."""
+    first = next(iter(models.values()))
+    curves = {name: _curve(first, each) for name, each in scored.items()}
+    if not all(curves.values()):
+        return None
+
+    def traces(measure: str) -> list[Trace]:
+        return [
+            _trace(name, STYLES[name], audit, curves.get(name), measure)
+            for name, audit in models.items()
+        ]
+
+    whose = minority_in_words(first) if has_minority(first) else "all rows"
+    measure = "minority_fpr" if has_minority(first) else "fpr"
+    title = f"False positive rate of {whose} against recall"
+    figures = [curve_chart(title, traces(measure), "False positive rate", _CURVE_CAPTION)]
+    if first.gap and first.gap_kind == "fpr":
+        title, caption = "The gap against recall", "Lower, and further right, is better."
+        figures.append(curve_chart(title, traces("gap"), "Gap, in points", caption, points_tick))
+    heading = "Would moving the threshold do as well?"
+    return Section(heading, [note], figures, about=_ABOUT_THRESHOLDS)
+
+
+def _curve(audit: Audit, predictions: Predictions) -> Curve | None:
+    """With the minority of `audit`. None without scores, or without rows of both labels."""
+    if (scores := predictions.scores) is None or not (audit.overall.recall and audit.overall.fpr):
+        return None
+    gap = Gap(audit.gap_kind, audit.minority)
     predictions, names = predictions.binarised(), predictions.groups.names
     is_positive = predictions.is_positive
     # A curve has no intervals, so of the design it needs only the weights.
@@ -102,16 +199,12 @@ def wrongly_flagged(before: Predictions, after: Predictions | None = None) -> li
     return sorted(examples, key=lambda example: (not example.groups, example.groups, example.row))
 
 
-def has_minority(audit: Audit) -> bool:
-    return audit.gap_kind == "fpr" and audit.bias is not None
-
-
 def _side_mean(audit: Audit, is_minority: bool) -> float:
     groups = audit.groups.items()
     return fmean(g.fpr.value for n, g in groups if g.fpr and (n in audit.minority) == is_minority)
 
 
-def trace_of(name: str, style: Style, audit: Audit, curve: Curve | None, measure: str) -> Trace:
+def _trace(name: str, style: Style, audit: Audit, curve: Curve | None, measure: str) -> Trace:
     """`measure` names a field of Curve."""
     in_use = value_or_nan(audit.overall.recall), _IN_USE[measure](audit)
     return Trace(name, style, in_use, (curve.recall, getattr(curve, measure)) if curve else None)
@@ -129,8 +222,11 @@ _IN_USE: dict[str, Callable[[Audit], float]] = {
 }
 
 
-def examples_section(examples: Sequence[Example], model: str, notice: str) -> Section | None:
-    if not examples:
+def examples_section(
+    before: Predictions, after: Predictions | None, model: str, notice: str
+) -> Section | None:
+    """Harmless texts that `model` flagged and, with `after`, whether the new model does too."""
+    if not (examples := wrongly_flagged(before, after)):
         return None
     quotes = [
         Quote(

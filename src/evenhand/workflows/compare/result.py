@@ -1,31 +1,27 @@
-"""A comparison in the terminal, as Markdown and as a page."""
+"""What `compare` gives: its result, its report, and the files that it writes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from rich.console import RenderableType
+import polars as pl
 
 from evenhand.errors import counted, listing
 from evenhand.io.files import staged_folder, write_json, write_text
 from evenhand.io.writers import write_table
 from evenhand.report.charts.intervals import MEANINGS, Bar, Row, interval_chart
 from evenhand.report.charts.scatter import Dot, Series, scatter_chart
-from evenhand.report.charts.svg import CONTRAST, NEUTRAL, PRIMARY, Figure, change_tick
+from evenhand.report.charts.svg import CONTRAST, NEUTRAL, PRIMARY, change_tick
+from evenhand.report.document import Figure, Finding, Report, ReportTable, Section
 from evenhand.report.formats import RATE_TITLES, points
-from evenhand.report.html import render
-from evenhand.report.markdown import blocks, bullets, escaped, next_steps_markdown, table_markdown
-from evenhand.report.page import Finding, Page, Section
-from evenhand.report.rates import group_notice, without_notice
-from evenhand.report.table import ReportTable
-from evenhand.report.terminal import tables_and_verdict
+from evenhand.report.rates import group_notice
 from evenhand.stats.harm import SCORE_BUDGET
 from evenhand.workflows.compare.folder import Record
 from evenhand.workflows.compare.summary import Comparison, MethodSummary
 from evenhand.workflows.compare.tables import (
     brief_outcomes_table,
     cost_rate,
-    evidence_table,
     failures_table,
     finished,
     group_means_table,
@@ -35,10 +31,12 @@ from evenhand.workflows.compare.tables import (
     pooled_tables,
     reference,
     results_frame,
+    single_runs_table,
     summary_frame,
 )
-from evenhand.workflows.probing import brief_leakage_tables, measure_tables, measures_section
-from evenhand.workflows.provenance import data_name, provenance_section, provenance_table
+from evenhand.workflows.probing import brief_leakage_tables, measures_section
+from evenhand.workflows.provenance import data_name, provenance_section
+from evenhand.workflows.result import Result
 
 _MAX_NAMES = 6
 _MEANINGS = {
@@ -63,64 +61,89 @@ _CONTROLS = (
 )
 
 
-def comparison_view(comparison: Comparison) -> RenderableType:
-    tables = replace(brief_outcomes_table(comparison), title=""), failures_table(comparison)
-    shown = [table for table in tables if table and table.rows]
-    shown += [*pooled_tables(comparison)[:1], *brief_leakage_tables(comparison.measures)]
-    return tables_and_verdict(shown, comparison_finding(comparison))
+@dataclass(frozen=True, repr=False)
+class ComparisonResult(Result):
+    """What `compare` found.
+
+    Attributes
+    ----------
+    methods : dict of str to MethodSummary
+        For each method and control: its `outcome` over all runs, the mean `gap` and `overall`
+        rates before and after, its `broken_limits`, and any `errors`.
+    warnings : tuple of str
+        What to know before relying on the figures.
+    comparison : Comparison
+        Everything behind the report. Its fields may change between releases.
+    """
+
+    comparison: Comparison
+    _file_warnings: tuple[str, ...] = ()
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return (*self.comparison.warnings, *self._file_warnings)
+
+    @property
+    def methods(self) -> dict[str, MethodSummary]:
+        return {method.method: method for method in self.comparison.methods}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give what the command writes as JSON."""
+        return self.comparison.to_dict()
+
+    def table(self) -> pl.DataFrame:
+        """Give a row for each method."""
+        return summary_frame(self.comparison)
+
+    def runs(self) -> pl.DataFrame:
+        """Give a row for each method and run."""
+        return results_frame(self.comparison)
+
+    def _report(self, full: bool) -> Report:
+        comparison = self.comparison
+        controls = sum(method.is_control for method in comparison.methods)
+        runs = len({record["run"] for record in comparison.records})
+        return Report(
+            "Which method narrows the gap?",
+            f"{counted(len(comparison.methods) - controls, 'method')} and "
+            f"{counted(controls, 'control')}, over {counted(runs, 'run')} on "
+            f"{data_name(comparison.provenance)}",
+            _full_sections(comparison) if full else [_brief_section(comparison)],
+            _finding(comparison),
+            comparison.warnings,
+            comparison.next_steps,
+            comparison.notice,
+        )
 
 
-def comparison_markdown(comparison: Comparison) -> str:
-    finding = comparison_finding(comparison)
-    tables = (
-        outcomes_table(comparison),
-        *pooled_tables(comparison),
-        *measure_tables(comparison.measures),
+def _brief_section(comparison: Comparison) -> Section:
+    tables = [
+        replace(brief_outcomes_table(comparison), title=""),
         failures_table(comparison),
-        evidence_table(comparison),
-        paper_table(comparison),
-        provenance_table(comparison.provenance),
-    )
-    return blocks(
-        [
-            "# Comparison of methods",
-            escaped(finding.notice),
-            f"**{escaped(finding.label)}.** {escaped(finding.statement)}",
-            bullets(finding.reasons),
-            *(["## Warnings", bullets(comparison.warnings)] if comparison.warnings else []),
-            *(table_markdown(table).rstrip() for table in tables if table and table.rows),
-            next_steps_markdown(finding.next_steps),
-        ]
-    )
+        *pooled_tables(comparison)[:1],
+        *brief_leakage_tables(comparison.measures),
+    ]
+    return Section(tables=tables)
 
 
-def comparison_page(comparison: Comparison) -> str:
-    sections = [
-        trade_off_section(comparison),
+def _full_sections(comparison: Comparison) -> list[Section | None]:
+    return [
+        _trade_off(comparison),
         _outcomes(comparison),
-        pooled_section(comparison),
+        Section("How do they compare on the same rows?", tables=pooled_tables(comparison)),
         measures_section(comparison.measures),
         _detail(failures_table(comparison)),
-        _detail(evidence_table(comparison)),
+        _detail(single_runs_table(comparison)),
         _detail(group_means_table(comparison), group_notice(comparison.warnings)),
         _detail(paper_table(comparison)),
         provenance_section(comparison.provenance),
     ]
-    controls = sum(method.is_control for method in comparison.methods)
-    runs = len({record["run"] for record in comparison.records})
-    subtitle = (
-        f"{counted(len(comparison.methods) - controls, 'method')} and "
-        f"{counted(controls, 'control')}, over {counted(runs, 'run')} on "
-        f"{data_name(comparison.provenance)}"
-    )
-    finding, warnings = comparison_finding(comparison), without_notice(comparison.warnings)
-    return render(Page("Which method narrows the gap?", subtitle, sections, finding, warnings))
 
 
 def _outcomes(comparison: Comparison) -> Section | None:
     if not (methods := finished(comparison)):
         return None
-    figure, table = changes_figure(methods), outcomes_table(comparison)
+    figure, table = _changes_figure(methods), outcomes_table(comparison)
     return Section("Which changes are beyond noise?", [], [figure], [table], max_open_rows=50)
 
 
@@ -132,20 +155,17 @@ def _detail(table: ReportTable | None, *paragraphs: str) -> Section | None:
 
 def save_comparison(comparison: Comparison, folder: Path) -> list[str]:
     """Write the tables and reports beside the stored runs, and return any warnings."""
+    result = ComparisonResult(comparison)
     with staged_folder(folder) as draft:
         warnings = write_table(results_frame(comparison), draft / "results.csv")
         warnings += write_table(summary_frame(comparison), draft / "summary.csv")
         write_json(draft / "summary.json", comparison.to_dict())
-        write_text(draft / "report.md", comparison_markdown(comparison))
-        write_text(draft / "report.html", comparison_page(comparison))
+        write_text(draft / "report.md", result.to_markdown(full=True))
+        write_text(draft / "report.html", result.to_html())
     return [warning.replace(str(draft), str(folder)) for warning in warnings]
 
 
-def comparison_finding(comparison: Comparison) -> Finding:
-    return replace(_outcome(comparison), notice=comparison.notice, next_steps=comparison.next_steps)
-
-
-def _outcome(comparison: Comparison) -> Finding:
+def _finding(comparison: Comparison) -> Finding:
     done = finished(comparison)
     reasons = _reasons(comparison.methods)
     if not done:
@@ -199,7 +219,7 @@ def _names(methods: Sequence[MethodSummary]) -> str:
     return listing((f'"{method.method}"' for method in methods), 4)
 
 
-def trade_off_section(comparison: Comparison) -> Section | None:
+def _trade_off(comparison: Comparison) -> Section | None:
     base, cost = reference(comparison), cost_rate(comparison)
     if base is None or base.gap is None or cost not in base.overall:
         return None
@@ -223,7 +243,7 @@ def trade_off_section(comparison: Comparison) -> Section | None:
         x_limit=None if budget is None else (before * (1 - budget), f"Loses too much {cost}"),
     )
     about = f"{_GAPS[record['before']['gap_kind']]} Smaller is better. {MEANINGS[cost]}"
-    return Section("What does a smaller gap cost?", [about, _CONTROLS], [figure])
+    return Section("What does a smaller gap cost?", [], [figure], about=f"{about} {_CONTROLS}")
 
 
 def _budget(record: Record, cost: str) -> float | None:
@@ -233,7 +253,7 @@ def _budget(record: Record, cost: str) -> float | None:
     return float(record["limits"]["recall_budget"])
 
 
-def changes_figure(methods: Sequence[MethodSummary]) -> Figure | None:
+def _changes_figure(methods: Sequence[MethodSummary]) -> Figure | None:
     rows = [
         Row(method.method, [Bar(_kind(method), change, points(change.value, signed=True))])
         for method in methods
@@ -249,9 +269,3 @@ def changes_figure(methods: Sequence[MethodSummary]) -> Figure | None:
 
 def _kind(method: MethodSummary) -> str:
     return "Control" if method.is_control else "Method"
-
-
-def pooled_section(comparison: Comparison) -> Section | None:
-    if not (tables := pooled_tables(comparison)):
-        return None
-    return Section("How do they compare on the same rows?", tables=tables)

@@ -1,23 +1,41 @@
 """What `gate` gives: a decision, one for each policy or, without labels, only what changed."""
 
+from abc import abstractmethod
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import polars as pl
+from rich.console import RenderableType
+from rich.text import Text
 
+from evenhand.errors import listing
+from evenhand.report.document import Finding, Report, Section, row_limit
+from evenhand.report.rates import unanswered_section
 from evenhand.stats.audit import SCHEMA, Audit
-from evenhand.stats.flips import Flips
+from evenhand.stats.evaluation import Evaluation
+from evenhand.stats.flips import FlagRates, Flips
 from evenhand.stats.gate import AbsoluteLimits, GateDecision
 from evenhand.stats.harm import Limits
-from evenhand.stats.intervals import Estimate, as_json
-from evenhand.stats.next_steps import gate_steps
+from evenhand.stats.intervals import as_json
 from evenhand.stats.unanswered import Unanswered
-from evenhand.workflows.gate import report
-from evenhand.workflows.result import rates_by_model
+from evenhand.workflows.gate import sections
+from evenhand.workflows.result import Result, rates_by_model
+
+_TITLE = "Fairness gate"
+
+
+class _PrintsMarkdown(Result):
+    """A gate's result prints as Markdown, so that it can be posted on a pull request."""
+
+    def __repr__(self) -> str:
+        return self.to_markdown()
+
+    def __rich__(self) -> RenderableType:
+        return Text(self.to_markdown())
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Change:
+class Change(_PrintsMarkdown):
     """What is known with labels or without."""
 
     flips: Flips | None
@@ -27,6 +45,34 @@ class Change:
     models: dict[str, dict[str, object]]
     unanswered: Unanswered | None
     warnings: tuple[str, ...]
+
+    @property
+    @abstractmethod
+    def next_steps(self) -> list[str]: ...
+
+    @abstractmethod
+    def _finding(self, full: bool) -> Finding: ...
+
+    @abstractmethod
+    def _changes(self, full: bool) -> list[Section | None]: ...
+
+    def _sections(self, full: bool) -> list[Section | None]:
+        matched = self.match and (
+            f"The new model flags scores above {self.after_threshold}, which matches the old "
+            f"one's {self.match.replace('-', ' ')} on these rows."
+        )
+        return [Section(paragraphs=[matched or ""]), *self._changes(full)]
+
+    def _report(self, full: bool) -> Report:
+        old, new = (self.models[side].get("name") for side in ("before", "after"))
+        return Report(
+            _TITLE,
+            f"From {old} to {new}" if full else "",
+            [*self._sections(full), unanswered_section(self.unanswered, row_limit(full))],
+            self._finding(full),
+            sections.shortened(self.warnings, full),
+            self.next_steps,
+        )
 
     def _shared(self) -> dict[str, Any]:
         no_flips: dict[str, Any] = {"flips": {}, "flip_details": None, "flip_examples": []}
@@ -74,11 +120,27 @@ class GateResult(Change):
         What to run or label next.
     """
 
-    before: Audit
-    after: Audit
-    ruling: GateDecision
-    limits: Limits
-    absolute_limits: AbsoluteLimits
+    _evaluation: Evaluation
+
+    @property
+    def before(self) -> Audit:
+        return self._evaluation.before
+
+    @property
+    def after(self) -> Audit:
+        return self._evaluation.after
+
+    @property
+    def ruling(self) -> GateDecision:
+        return self._evaluation.ruling
+
+    @property
+    def limits(self) -> Limits:
+        return self._evaluation.limits
+
+    @property
+    def absolute_limits(self) -> AbsoluteLimits:
+        return self._evaluation.absolute_limits
 
     @property
     def passed(self) -> bool:
@@ -89,7 +151,7 @@ class GateResult(Change):
         if self.passed and self.ruling.threshold_noise and not self.after.fault:
             rows = "rows that should be flagged" if self.match == "recall" else "rows"
             return [f"Do not ship this threshold yet. Label more {rows}, and match it again."]
-        return gate_steps(self.ruling, self.after)
+        return sections.gate_steps(self.ruling, self.after)
 
     def to_dict(self) -> dict[str, Any]:
         """Give what the command writes as JSON."""
@@ -115,16 +177,15 @@ class GateResult(Change):
         """Give an audit's table for each of the models "before" and "after"."""
         return rates_by_model({"before": self.before, "after": self.after})
 
-    def __repr__(self) -> str:
-        return report.judged(self)
+    def _finding(self, full: bool) -> Finding:
+        return sections.ruling_finding(self._evaluation, full)
 
-
-@dataclass(frozen=True)
-class FlagRates:
-    rows: int
-    before: Estimate | None
-    after: Estimate | None
-    change: Estimate | None
+    def _changes(self, full: bool) -> list[Section | None]:
+        return [
+            *sections.ruling_sections(self._evaluation, full),
+            sections.flips_section(self.flips, full) if self.flips else None,
+            *(sections.chart_sections(self._evaluation) if full else []),
+        ]
 
 
 @dataclass(frozen=True, repr=False)
@@ -192,12 +253,17 @@ class UnlabelledGateResult(Change):
             columns[flip] = [getattr(each, flip) for each in flips]
         return pl.DataFrame(columns)
 
-    def __repr__(self) -> str:
-        return report.unjudged(self)
+    def _finding(self, full: bool) -> Finding:
+        return sections.NOT_JUDGED
+
+    def _changes(self, full: bool) -> list[Section | None]:
+        assert self.flips is not None
+        totals = [self.in_no_group, self.overall]
+        return [sections.flag_rates_section(self.flips, self.groups, totals, full)]
 
 
 @dataclass(frozen=True, repr=False)
-class PolicyGateResult:
+class PolicyGateResult(_PrintsMarkdown):
     """What `gate` decided for several policies, which share its chance of a false alarm.
 
     Attributes
@@ -243,5 +309,31 @@ class PolicyGateResult:
             for name, each in self.policies.items()
         )
 
-    def __repr__(self) -> str:
-        return report.of_policies(self)
+    def _report(self, full: bool) -> Report:
+        """The policies' own reports as one, those that failed first."""
+        failed = [name for name, each in self.policies.items() if each.passed is False]
+        in_order = sorted(self.policies, key=lambda name: name not in failed)
+        parts: list[Section | None] = []
+        for name in in_order:
+            each = self.policies[name]
+            own = each._finding(full)
+            heading = name if each.passed is None else Report(name, finding=own).headline
+            parts += [Section(heading, items=own.reasons, is_divider=True), *each._sections(full)]
+        first = self.policies[in_order[0]]
+        return Report(
+            _TITLE,
+            "",
+            [*parts, unanswered_section(first.unanswered, row_limit(full))],
+            self._finding(failed),
+            sections.shortened(self.warnings, full),
+            first.next_steps,
+        )
+
+    def _finding(self, failed: list[str]) -> Finding:
+        if self.passed is None:
+            return sections.NOT_JUDGED
+        count = len(self.policies)
+        clause = f"the {count} policies share one gate's chance of a false alarm" * (count > 1)
+        if failed:
+            return Finding(f"Failed on {listing(failed)}", "bad", clause)
+        return Finding("Passed", "good", clause)

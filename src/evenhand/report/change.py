@@ -1,0 +1,254 @@
+"""An Evaluation in words: its verdict, its summary, its checks, and what to label next."""
+
+from collections.abc import Sequence
+
+from evenhand.errors import listing
+from evenhand.report.document import TONES, Finding, ReportTable, Section, sentences
+from evenhand.report.formats import RATE_TITLES, TOO_SMALL, percent, points, points_cell, rate_cell
+from evenhand.report.rates import (
+    BASELINE,
+    CONTROL,
+    INTERVALS,
+    NEW_MODEL,
+    RETRAINED,
+    extremes_in_words,
+    gap_meaning,
+    too_small_note,
+)
+from evenhand.stats.audit import Audit, plain, quoted
+from evenhand.stats.counts import MIN_ROWS
+from evenhand.stats.evaluation import Evaluation
+from evenhand.stats.harm import RATE_NAMES, ROWS_OF, SCORE_BUDGET, Check
+from evenhand.stats.rates import RATES
+from evenhand.stats.verdict import Verdict
+
+GREW = "Do not ship this model: the gap grew, beyond noise."
+
+_STRAY_ROWS = 10
+_WHO = {
+    NEW_MODEL: "The new model is what the method made of that baseline.",
+    CONTROL: "The threshold control is the baseline, set to catch about as much as the new model.",
+    RETRAINED: "The retrained control is the same correction fitted with no regard to groups, and "
+    "set to catch about as much too.",
+}
+_MEANINGS = {
+    "improved": "On these test rows, the new model treats the groups more evenly.",
+    "harmful": "On these test rows, the method did harm.",
+    "inconclusive": "These test rows do not show that the new model is an improvement.",
+    "unchanged": "There is no new model.",
+}
+_MAX_HARM_REASONS = 4
+
+
+def models_of(evaluation: Evaluation) -> dict[str, Audit]:
+    """The audits to show, by title. If the baseline was kept, it is not shown a second time."""
+    retrained = {RETRAINED: evaluation.retrained.audit} if evaluation.retrained else {}
+    if evaluation.kept:
+        return {BASELINE: evaluation.before, **retrained}
+    control = {CONTROL: evaluation.threshold.audit} if evaluation.threshold else {}
+    return {BASELINE: evaluation.before, NEW_MODEL: evaluation.after, **control, **retrained}
+
+
+def verdict_finding(evaluation: Evaluation) -> Finding:
+    verdict = evaluation.verdict
+    outcome = verdict.outcome
+    reasons = _reasons(verdict)
+    if evaluation.before.gap:
+        reasons = [f"The gap is {gap_meaning(evaluation.before)}. Smaller is better.", *reasons]
+    if outcome != "unchanged" and (unjudged := _too_small_to_judge(verdict.checks)):
+        checks = f"{unjudged:,} of the {len(verdict.checks):,}"
+        reasons = [*reasons, f"There are too few rows to judge {checks} no-harm checks."]
+    clause = _clause(evaluation) + _extremes(evaluation)
+    if faults := evaluation.faults:
+        clause = f"{' '.join(faults)} {clause[0].upper()}{clause[1:]}".replace("The", "the", 1)
+        return Finding(outcome.capitalize(), "bad", clause, reasons)
+    return Finding(outcome.capitalize(), TONES[outcome], clause, reasons, _MEANINGS[outcome])
+
+
+def _extremes(evaluation: Evaluation) -> str:
+    """The worst and the best group's rates, which a mean over several groups would hide."""
+    rate = evaluation.after.main_rate
+    if not (extremes := extremes_in_words(evaluation.after, rate)):
+        return ""
+    now = "" if evaluation.verdict.outcome == "unchanged" else " now"
+    return f". At worst and at best, the {RATE_NAMES[rate]} is{now} {extremes}"
+
+
+def _clause(evaluation: Evaluation) -> str:
+    verdict, gap = evaluation.verdict, evaluation.before.gap
+    if verdict.outcome == "unchanged":
+        stays = f", so the gap stays at {points(gap.value)} points" if gap else ""
+        return f"the method kept the baseline{stays}"
+    change = _gap_change(evaluation)
+    if verdict.outcome == "harmful":
+        harms = _named([check for check in verdict.checks if check.beyond_noise])
+        return f"the new model breaks a no-harm limit beyond noise ({harms}); {change}"
+    if verdict.outcome == "improved":
+        control = {
+            True: ", and it beats simply moving the threshold",
+            False: ", but it is not shown to beat simply moving the threshold",
+            None: "",
+        }
+        unjudged = _too_small_to_judge(verdict.checks)
+        caveat = f" (too few rows to judge {unjudged:,} of them)" if unjudged else ""
+        return f"{change}, with no limit on harm broken{caveat}{control[verdict.beats_threshold]}"
+    broken = _named(verdict.broken)
+    return f"{change}; a no-harm limit may be broken ({broken})" if broken else change
+
+
+def _gap_change(evaluation: Evaluation) -> str:
+    before, after, fall = evaluation.before.gap, evaluation.after.gap, evaluation.verdict.gap_fall
+    if before is None or after is None or fall is None:
+        return "the test rows have fewer than two groups to compare"
+    span = f"from {points(before.value)} to {points(after.value)} points"
+    if fall.low > 0 or fall.high < 0:
+        return f"the gap {'fell' if fall.low > 0 else 'grew'} {span}, which is beyond noise"
+    if before.value == after.value:
+        return f"the gap stayed at {points(before.value)} points"
+    return f"the gap went {span}, which could be noise"
+
+
+def _named(checks: list[Check]) -> str:
+    return listing((check.name for check in checks), 2)
+
+
+def _reasons(verdict: Verdict) -> list[str]:
+    """The verdict's reasons, cut short if many limits are broken. The first is on the gap."""
+    broken = len(verdict.broken)
+    if broken <= _MAX_HARM_REASONS + 1:
+        return verdict.reasons
+    more = f"{broken - _MAX_HARM_REASONS} more limits are broken: see the no-harm checks."
+    return [*verdict.reasons[: 1 + _MAX_HARM_REASONS], more, *verdict.reasons[1 + broken :]]
+
+
+def summary_section(evaluation: Evaluation, how: str) -> Section:
+    """Each model's gap and overall rates. `how` says how the models were made and judged."""
+    models = models_of(evaluation)
+    audits = list(models.values())
+    rows = [["Gap, in points", *(points_cell(audit.gap) for audit in audits)]] + [
+        [
+            f"{RATE_TITLES[rate]}, all rows",
+            *(rate_cell(audit.overall, rate) for audit in audits),
+        ]
+        for rate in RATES
+        if getattr(audits[0].overall, rate)
+    ]
+    note = sentences(INTERVALS, too_small_note() if audits[0].overall.too_small else "")
+    table = ReportTable("", ["Measure", *models], rows, note)
+    who = sentences(*(_WHO[name] for name in models if name != BASELINE))
+    return Section("At a glance", [how, who], tables=[table])
+
+
+def control_in_words(evaluation: Evaluation) -> str:
+    if evaluation.kept or not evaluation.threshold:
+        return ""
+    threshold = evaluation.control_threshold
+    moved = "moved" if threshold is None else f"set to {threshold:.4g},"
+    return (
+        "A higher threshold can shrink a gap with no method at all. The threshold control is the "
+        f"baseline with its threshold {moved} so that it has about the new model's recall. The "
+        "method has earned something only if its gap is smaller than the control's, beyond noise."
+    )
+
+
+def checks_section(evaluation: Evaluation, checks: Sequence[Check]) -> Section:
+    broken = [check for check in checks if check.is_broken]
+    others = [check for check in checks if not check.is_broken]
+    small = _too_small_to_judge(checks)
+    tally = f"No-harm checks: {len(others) - small:,} within the limit, {len(broken):,} broken" + (
+        f", {small:,} with too few rows to judge." if small else "."
+    )
+    tables = [
+        _checks_table("Limits that are broken", broken),
+        _checks_table("The other checks" if broken else "The checks", others),
+    ]
+    return Section("Is any group worse off?", [tally, _limits_in_words(evaluation)], tables=tables)
+
+
+def _checks_table(title: str, checks: Sequence[Check]) -> ReportTable:
+    ordered = sorted(checks, key=lambda check: (not check.beyond_noise, not check.is_broken))
+    rows = [
+        [
+            f"{RATE_TITLES[check.rate]}, {check.whose}",
+            _status(check),
+            percent(check.before),
+            percent(check.after) + (TOO_SMALL if check.rows < MIN_ROWS else ""),
+            percent(check.limit),
+        ]
+        for check in ordered
+    ]
+    is_small = any(check.rows < MIN_ROWS for check in checks)
+    note = f"{too_small_note()} Such a rate counts against a model only beyond noise."
+    return ReportTable(
+        title, ["Check", "Result", BASELINE, NEW_MODEL, "Limit"], rows, note * is_small
+    )
+
+
+def _too_small_to_judge(checks: Sequence[Check]) -> int:
+    return sum(check.rows < MIN_ROWS and not check.is_broken for check in checks)
+
+
+def _limits_in_words(evaluation: Evaluation) -> str:
+    limits, everyone = evaluation.limits, "The rows in no group have a group's limits."
+    if evaluation.before.gap_kind == "tpr":
+        return (
+            f"As shares of the baseline's, accuracy may fall by at most {SCORE_BUDGET:.0%}, "
+            f"overall and in each group, and each class's recall by "
+            f"{100 * limits.group_recall_budget:g}%. {everyone}"
+        )
+    return (
+        "The false positive rate may not rise, overall or in any group. As shares of the "
+        f"baseline's, a group's F1 may fall by at most {SCORE_BUDGET:.0%}, a group's recall by "
+        f"{100 * limits.group_recall_budget:g}%, and overall recall by "
+        f"{100 * limits.recall_budget:g}%. {everyone}"
+    )
+
+
+def _status(check: Check) -> str:
+    if check.is_broken:
+        return "✗ broken, beyond noise" if check.beyond_noise else "✗ broken, could be noise"
+    return "too small to judge" if check.rows < MIN_ROWS else "✓ within the limit"
+
+
+def harm_found(verdict: Verdict) -> str:
+    worst = next(check for check in verdict.checks if check.beyond_noise)
+    return f"Do not ship this model: it breaks the limit on the {plain(worst.name)}."
+
+
+def has_grown(verdict: Verdict) -> bool:
+    return verdict.gap_fall is not None and verdict.gap_fall.high < 0
+
+
+def label_to_settle(verdict: Verdict, before: Audit, command: str) -> list[str]:
+    rate = before.main_rate
+    stray = [name for name, group in before.groups.items() if group.rows_under(rate) < _STRAY_ROWS]
+    if stray and not (verdict.gap_fall and verdict.gap_fall.low > 0):
+        return [
+            f"With under {_STRAY_ROWS} {ROWS_OF[rate]}, {listing(map(quoted, stray), 3)} leaves "
+            "the gap open, whatever the others do. Merge such a group with another, leave it "
+            f"blank, or label more of its rows. Then run `evenhand {command}` again."
+        ]
+    if not verdict.more_rows:
+        return []
+    return [
+        f"Label about {verdict.more_rows:,} more rows{above_all(before, verdict.broken)}, and run "
+        f"`evenhand {command}` again."
+    ]
+
+
+def above_all(audit: Audit, broken: list[Check]) -> str:
+    """Which rows to label first: those under a broken limit, or else the gap's smallest group."""
+    if broken:
+        whose = [
+            quoted(check.group) if check.group else plain(check.whose)
+            for check in broken
+            if check.scope != "overall" or check.label
+        ]
+        return f", above all of {listing(dict.fromkeys(whose), 3)}" if whose else ""
+    rate = audit.main_rate
+    names = [name for name in audit.minority or audit.extremes(rate) or () if name in audit.groups]
+    if not names:
+        return ""
+    fewest = min(names, key=lambda name: audit.groups[name].rows_under(rate))
+    rows = audit.groups[fewest].rows_under(rate)
+    return f", above all {ROWS_OF[rate]} of {quoted(fewest)}, which has {rows:,}"

@@ -1,0 +1,53 @@
+"""How one classifier differs from another on the same rows, with the noise of that difference."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from evenhand.stats.counts import OVERALL, ConfusionCounts, ContingencyTable
+from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import Check, Limits, harm_checks
+from evenhand.stats.intervals import Estimate, from_draws
+
+
+@dataclass(frozen=True)
+class PairedChange:
+    """From the first classifier in `table` to the second. All its tests share one bootstrap."""
+
+    table: ContingencyTable
+    gap: Gap
+    limits: Limits = field(default_factory=Limits)
+    comparisons: int = 1
+    """How many such changes are judged together, and so share the chance of a false alarm."""
+
+    @cached_property
+    def observed(self) -> list[ConfusionCounts]:
+        return self.table.confusion()
+
+    @cached_property
+    def drawn(self) -> list[ConfusionCounts]:
+        return self.table.bootstrap()
+
+    @cached_property
+    def checks(self) -> list[Check]:
+        """Each limit on harm, and how the second classifier does against it."""
+        return harm_checks(self.table, self.gap.kind, self.limits, self.drawn, self.comparisons)
+
+    @property
+    def broken(self) -> list[Check]:
+        return [check for check in self.checks if check.is_broken]
+
+    @cached_property
+    def gap_fall(self) -> Estimate | None:
+        """The first classifier's gap less the second's."""
+        gap, names = self.gap, self.table.names
+        first, second = (gap.size(each, names) for each in self.observed)
+        first_draws, second_draws = map(gap.size_draws, self.observed, self.drawn, [names] * 2)
+        return from_draws(float(first - second), first_draws - second_draws)
+
+    def overall_fall(self, rate: str) -> Estimate | None:
+        """The first classifier's rate on all rows, less the second's."""
+        value, draws = (
+            first.rate(rate)[..., OVERALL] - second.rate(rate)[..., OVERALL]
+            for first, second in (self.observed, self.drawn)
+        )
+        return from_draws(float(value), draws)

@@ -1,0 +1,164 @@
+"""The Evaluation: an old and a new classifier on the same rows, and what follows from them.
+
+`gate`, `repair`, `debias` and `compare` all judge with it. The verdict (is the new classifier
+better?) and the gate's ruling (is it worse?) come from the same checks of the same limits.
+"""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, asdict, dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from evenhand.data.predictions import Predictions
+from evenhand.errors import merged
+from evenhand.stats.audit import Audit, faults_of, measure
+from evenhand.stats.change import PairedChange
+from evenhand.stats.gaps import Gap
+from evenhand.stats.gate import AbsoluteLimits, GateDecision, decide, past_absolute_limits
+from evenhand.stats.harm import Check, Limits
+from evenhand.stats.intervals import Estimate, as_json
+from evenhand.stats.matching import Match, MatchedRate
+from evenhand.stats.sample_design import queue_warnings
+from evenhand.stats.verdict import Verdict, judge
+
+
+@dataclass(frozen=True)
+class Control:
+    """A simpler way to change the old classifier, which the new one has to beat."""
+
+    audit: Audit
+    from_old: PairedChange
+    to_new: PairedChange
+
+    @property
+    def broken(self) -> list[Check]:
+        """The limits on harm that the control breaks."""
+        return self.from_old.broken
+
+    @property
+    def lead(self) -> Estimate | None:
+        """The control's gap less the new classifier's."""
+        return self.to_new.gap_fall
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Each part is computed when it is first asked for."""
+
+    old: Predictions
+    new: Predictions
+    gap: Gap
+    limits: Limits
+    _: KW_ONLY
+    kept: str = ""
+    """Why the old classifier is the one that ships, if it is. It then stands in for `new`."""
+    at_new_recall: Predictions | None = None
+    """The threshold control: the old classifier, with its threshold moved to the new recall."""
+    control_threshold: float | None = None
+    group_blind: Predictions | None = None
+    """The retrained control: the same correction, fitted with no regard to groups."""
+    paired: tuple[Predictions, Predictions] | None = None
+    """Needed if `old` and `new` were each counted alone, so that their rows do not line up."""
+    picks_minority: bool = False
+    """Whether each classifier's audit picks its own over-flagged groups."""
+    matched: MatchedRate | None = None
+    """The rate that the new classifier's threshold was matched on, using these same rows."""
+    absolute_limits: AbsoluteLimits = field(default_factory=AbsoluteLimits)
+    comparisons: int = 1
+    """How many evaluations are judged together, and so share the chance of a false alarm."""
+
+    @property
+    def predictions(self) -> tuple[Predictions, Predictions]:
+        """Those of "before" and of "after"."""
+        return self.old, self.old if self.kept else self.new
+
+    @cached_property
+    def before(self) -> Audit:
+        return self._audit(self.old)
+
+    @cached_property
+    def after(self) -> Audit:
+        return self.before if self.kept else self._audit(self.new)
+
+    @cached_property
+    def change(self) -> PairedChange:
+        return self._change(*(self.paired or self.predictions))
+
+    @cached_property
+    def threshold(self) -> Control | None:
+        return self._control(self.at_new_recall and (self.old if self.kept else self.at_new_recall))
+
+    @cached_property
+    def retrained(self) -> Control | None:
+        return self._control(self.group_blind)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Whether the new classifier is better."""
+        return judge(self.change, self.threshold.lead if self.threshold else None, self.kept)
+
+    @cached_property
+    def ruling(self) -> GateDecision:
+        """Whether the new classifier is worse beyond noise, or is past an absolute limit."""
+        ruling = decide(self.change, Match(self.matched, self.new) if self.matched else None)
+        if self.absolute_limits == AbsoluteLimits():
+            return ruling
+        past = past_absolute_limits(self.new, self.gap, self.after, self.absolute_limits)
+        return replace(ruling, failures=ruling.failures + past)
+
+    @property
+    def controls(self) -> dict[str, Audit | None]:
+        """The controls' rates, by their names in the JSON."""
+        retrained = {"retrained": self.retrained.audit} if self.retrained else {}
+        return {"threshold": self.threshold.audit if self.threshold else None, **retrained}
+
+    @property
+    def faults(self) -> list[str]:
+        """A sentence for each of the two classifiers that does not work at all."""
+        new = {} if self.kept else {"The new model": self.after}
+        return faults_of({"The baseline": self.before, **new})
+
+    def warned(self, first: Sequence[str], *others: Sequence[str]) -> tuple[str, ...]:
+        """A report's warnings: `first`, any faults, the `others`, and those on the judged rows."""
+        # An audit's advice on a fault names options that only `audit` has, so it is left out.
+        advice = self.after.fault and self.after.fault.warning
+        own = [each for each in self.after.warnings if each != advice]
+        own += [] if self.before.fault else queue_warnings(self.before.overall, self.before.design)
+        return tuple(dict.fromkeys(filter(None, chain(first, self.faults, *others, own))))
+
+    def to_dict(self) -> dict[str, Any]:
+        verdict = self.verdict.to_dict()
+        if retrained := self.retrained:
+            verdict["lead_over_retrained"] = as_json(retrained.lead)
+            verdict["retrained_breaks"] = [check.to_dict() for check in retrained.broken]
+        return {
+            "before": self.before.to_dict(),
+            "after": self.after.to_dict(),
+            "controls": {name: each and each.to_dict() for name, each in self.controls.items()},
+            "control_threshold": self.control_threshold,
+            "verdict": verdict,
+            "limits": asdict(self.limits),
+        }
+
+    def _audit(self, predictions: Predictions) -> Audit:
+        return measure(predictions, self.gap, minority_is_fixed=not self.picks_minority)
+
+    def _change(self, first: Predictions, second: Predictions) -> PairedChange:
+        return PairedChange(self.gap.table(first, second), self.gap, self.limits, self.comparisons)
+
+    def _control(self, own: Predictions | None) -> Control | None:
+        if not own:
+            return None
+        old, new = self.predictions
+        return Control(self._audit(own), self._change(old, own), self._change(own, new))
+
+
+def pool_folds(folds: Sequence[Predictions]) -> Predictions:
+    """The folds' predictions as one, in the order of the data's rows."""
+    whole = Predictions.pooled(folds)
+    assert whole.rows is not None
+    notes = merged(note for each in folds for note in each.warnings)
+    return replace(whole.take(np.argsort(whole.rows, kind="stable")), warnings=tuple(notes))

@@ -1,0 +1,200 @@
+"""What `audit` gives for one policy, and its report.
+
+Starting up is much of an audit's time, so what only some audits use is imported when it is used.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from evenhand.data.predictions import Predictions
+from evenhand.errors import counted
+from evenhand.report.document import BRIEF_ROWS, Finding, Report, Section, row_limit
+from evenhand.report.rates import class_gaps_section, design_note, group_notice, unanswered_section
+from evenhand.stats.agreement import VoteCheck
+from evenhand.stats.audit import Audit
+from evenhand.workflows.audit.finding import audit_finding
+from evenhand.workflows.audit.sections import (
+    brief_causes,
+    brief_rates_table,
+    cause_sections,
+    figure_sections,
+)
+from evenhand.workflows.provenance import Provenance, data_name, provenance_section
+from evenhand.workflows.result import Result, rates_frame
+
+if TYPE_CHECKING:
+    from evenhand.stats.trend import Trend
+    from evenhand.stats.unanswered import Unanswered
+    from evenhand.workflows.audit.causes import Diagnosis
+
+_BRIEF_CLASSES = 8
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class AuditResult(Audit, Result):
+    """What `audit` found. Each estimate has a `value`, and a 95% interval from `low` to `high`.
+
+    Attributes
+    ----------
+    groups : dict of str to GroupRates
+        Each group's counts (`rows`, `tp`, `fp`, `tn`, `fn`) and estimates (`fpr`, `recall`,
+        `f1`, `accuracy`, `precision`, `flag_rate`). A rate that is undefined is None.
+    overall, in_no_group : GroupRates
+        The same for all rows together, and for the rows in no group.
+    minority : tuple of str
+        The groups that the gap sets against the rest.
+    minority_is_picked : bool
+        Whether those are the over-flagged groups, picked by their FPRs, and not ones you named.
+    gap : Estimate or None
+        The size of the disparity. None with fewer than two groups to compare.
+    gap_found : bool
+        Whether the groups differ beyond noise. False does not show that they are equal.
+    recall_gap, recall_gap_found, recall_gap_p_value
+        The highest group's recall less the lowest's, and its test: who is under-protected.
+    fault : Fault or None
+        Set if the model flags nothing or everything, or its scores are reversed or on another
+        scale. It has the `symptom`, the likely `cause` and the `remedy`.
+    next_steps : list of str
+        What to run or label next.
+    why : Diagnosis or None
+        The words and slices that go with the false positives. None without texts.
+    design : SampleDesign or None
+        How the rows were sampled. With one, each group also has the `effective_rows` of its
+        rates, and the `bounds` of any that cannot be known.
+    votes : VoteCheck or None
+        The annotators' agreement, and whether the finding `holds` under other ways to label.
+    trend : Trend or None
+        With `times`: the `periods`, and the groups that are `getting_worse`. Each of
+        `groups[name]["fpr"]` and `["recall"]` has its estimates `by_period`, its `p_value`, and a
+        `direction` of "rising", "falling" or None.
+    unanswered : Unanswered or None
+        With a hosted model: the rows that it gave no answer for, `overall` and in each of `groups`.
+        They are left out of every rate.
+    warnings : tuple of str
+        What to know before relying on the figures.
+    ungrouped : int
+        How many rows are in no group.
+    gap_kind : {"fpr", "tpr"}
+        Which disparity the gap is.
+    main_rate : {"fpr", "accuracy"}
+        The rate that the groups are compared on.
+    ungrouped_fare_worse : list of str
+        The rates at which the rows in no group are clearly worse off than every group.
+    unknown_groups : list of str
+        The groups whose main rate cannot be known, for lack of labels.
+    gap_p_value : float or None
+        How often equal groups would differ this much by chance.
+    bias, bias_exploratory, spread
+        The minority's FPR less the majority's, whether the minority was picked on these same
+        rows, and the highest FPR less the lowest.
+    tpr_gaps, rms_tpr_gap
+        Each class's highest true positive rate less its lowest, and their root mean square.
+    scheme, provenance, predictions, sample
+        The classes, how the audit was made, the rows as counted, and some with their texts.
+    """
+
+    provenance: Provenance
+    predictions: Predictions
+    sample: Predictions | None = None
+    why: "Diagnosis | None" = None
+    votes: VoteCheck | None = None
+    trend: "Trend | None" = None
+    unanswered: "Unanswered | None" = None
+
+    __repr__ = Result.__repr__
+
+    @property
+    def next_steps(self) -> list[str]:
+        if self.fault or not self.trend:
+            return super().next_steps
+        from evenhand.workflows.audit.trend import trend_steps
+
+        return [*trend_steps(self.trend), *super().next_steps]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give what the command writes as JSON."""
+        asked_for = {"votes": self.votes, "trend": self.trend}
+        return {
+            **super().to_dict(),
+            **{key: each.to_dict() for key, each in asked_for.items() if each},
+            "unanswered": self.unanswered.to_dict() if self.unanswered else None,
+            "why": self.why.to_dict() if self.why else None,
+            "provenance": self.provenance.to_dict(),
+        }
+
+    def table(self) -> pl.DataFrame:
+        """Give a row for each group, and a last one, without a name, for all rows together."""
+        return rates_frame(self)
+
+    def _report(self, full: bool) -> Report:
+        finding, provenance = headline_of(self), self.provenance
+        rows = f"{counted(self.overall.rows, 'row')} of {data_name(provenance)}"
+        return Report(
+            "Does this classifier treat groups alike?",
+            f"An audit of {provenance.model.get('name', 'a classifier')}, on {rows}",
+            self._full_sections() if full else self._brief_sections(finding),
+            finding,
+            self.warnings,
+            self.next_steps,
+        )
+
+    def _brief_sections(self, finding: Finding) -> list[Section | None]:
+        # If a trend took the headline, the finding for all periods together is the first reason.
+        has_moved = self.trend and finding.label != audit_finding(self).label
+        details = [*finding.reasons[:1]] if has_moved else []
+        return [
+            Section(tables=[brief_rates_table(self, BRIEF_ROWS)]),
+            *self._optional_sections(full=False),
+            *self._trend_sections(full=False),
+            Section(paragraphs=details + (brief_causes(self.why) if self.why else [])),
+        ]
+
+    def _full_sections(self) -> list[Section | None]:
+        from evenhand.report.sections import examples_section, rate_sections, threshold_section
+
+        notice = group_notice(self.warnings)
+        return [
+            *self._trend_sections(full=True),
+            *rate_sections({"Classifier": self}, notes=[design_note(self), notice]),
+            *self._optional_sections(full=True),
+            threshold_section(self, self.predictions),
+            *(cause_sections(self.why) if self.why else []),
+            examples_section(self.sample, None, "the classifier", notice) if self.sample else None,
+            *figure_sections(self),
+            provenance_section(self.provenance),
+        ]
+
+    def _optional_sections(self, full: bool) -> list[Section | None]:
+        limit = row_limit(full)
+        sections = [
+            class_gaps_section({"TPR gap": self}, limit if full else _BRIEF_CLASSES),
+            unanswered_section(self.unanswered, limit),
+        ]
+        if not self.votes:
+            return sections
+        from evenhand.workflows.audit.votes import votes_section
+
+        return [*sections, votes_section(self, self.votes, len(self.groups) if full else limit)]
+
+    def _trend_sections(self, full: bool) -> list[Section | None]:
+        if not self.trend:
+            return []
+        from evenhand.workflows.audit.trend import trend_sections
+
+        return trend_sections(self.trend, full)
+
+
+def headline_of(audit: AuditResult) -> Finding:
+    """The finding on the groups, with what the votes and the trend add to it."""
+    finding = audit_finding(audit)
+    if audit.votes and audit.gap and not audit.fault:
+        from evenhand.workflows.audit.votes import with_votes
+
+        finding = with_votes(finding, audit.votes)
+    if audit.trend and not audit.fault:
+        from evenhand.workflows.audit.trend import with_trend
+
+        finding = with_trend(finding, audit.trend)
+    return finding

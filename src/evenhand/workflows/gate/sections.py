@@ -1,0 +1,216 @@
+"""The parts of a gate's report: its ruling, the decisions that changed, and its next steps."""
+
+from collections.abc import Sequence
+from itertools import chain, zip_longest
+
+from evenhand.errors import counted, listing, shorten
+from evenhand.report.change import above_all, checks_section
+from evenhand.report.document import Finding, Quote, ReportTable, Section, row_limit, sentences
+from evenhand.report.formats import UNDEFINED, interval, percent, points, points_cell
+from evenhand.report.rates import (
+    ALL_ROWS,
+    BASELINE,
+    IN_NO_GROUP,
+    NEW_MODEL,
+    brief_change_table,
+    left_out,
+)
+from evenhand.stats.audit import Audit, plain
+from evenhand.stats.counts import MIN_ROWS
+from evenhand.stats.evaluation import Evaluation
+from evenhand.stats.flips import NEWLY, NO_LONGER, Example, FlagRates, FlipCounts, Flips
+from evenhand.stats.gate import GateDecision
+from evenhand.stats.intervals import Estimate
+from evenhand.stats.verdict import rows_to_settle
+
+_MAX_ITEMS = 10
+_MAX_CHARACTERS = 160
+_FLIPS = {NEWLY: "Newly flagged", NO_LONGER: "No longer flagged"}
+_PASSED = (
+    "nothing is worse beyond noise: no group, nor the rows in no group, all rows or the gap. A "
+    "pass does not show that the models are equally fair: a smaller change than these rows can "
+    "detect would pass too"
+)
+_THRESHOLD_NOISE = (
+    "At that threshold the changes below are beyond noise. They do not fail the gate, since a "
+    "threshold that is matched on these few rows could be off by enough to cause them:"
+)
+NOT_JUDGED = Finding(
+    "Not judged",
+    "neutral",
+    "without labels, this cannot tell which model is right, or fairer. A newly flagged text may be "
+    "abuse that was missed or a new false positive, and a group's flag rate also depends on how "
+    "much abuse it holds",
+)
+
+
+def ruling_finding(evaluation: Evaluation, full: bool) -> Finding:
+    ruling, fault = evaluation.ruling, evaluation.after.fault
+    if not ruling.passed:
+        label = f"Failed, and the new model {fault.symptom}" if fault else "Failed"
+        return Finding(label, "bad", "", shortened(ruling.failures, full))
+    clause = "" if ruling.threshold_noise else _PASSED
+    if fault:
+        return Finding(f"Passed, but the new model {fault.symptom}", "unsure", clause)
+    if ruling.threshold_noise:
+        return Finding("Passed, but the matched threshold is in doubt", "unsure", clause)
+    return Finding("Passed", "good", clause)
+
+
+def ruling_sections(evaluation: Evaluation, full: bool) -> list[Section | None]:
+    ruling, before, after = evaluation.ruling, evaluation.before, evaluation.after
+    noise = [each for each in ruling.within_noise if each not in ruling.threshold_noise]
+    table = brief_change_table(before, after, ruling.checks, row_limit(full))
+    return [
+        _listed(_THRESHOLD_NOISE, ruling.threshold_noise, full),
+        Section(paragraphs=[_gap_change(ruling, after)], tables=[table]),
+        _listed("Worse, but within noise:", noise, full),
+    ]
+
+
+def chart_sections(evaluation: Evaluation) -> list[Section | None]:
+    """What only the full report shows of a ruling. None of it quotes a text."""
+    from evenhand.report.sections import rate_sections
+
+    models, checks = (
+        {BASELINE: evaluation.before, NEW_MODEL: evaluation.after},
+        evaluation.ruling.checks,
+    )
+    return [*rate_sections(models, checks), checks_section(evaluation, checks)]
+
+
+def _listed(introduction: str, items: Sequence[str], full: bool) -> Section | None:
+    return Section(paragraphs=[introduction], items=shortened(items, full)) if items else None
+
+
+def shortened(items: Sequence[str], full: bool) -> list[str]:
+    """A comment on a pull request lists only the first few."""
+    more = len(items) - _MAX_ITEMS
+    if full or more <= 0:
+        return [*items]
+    return [*items[:_MAX_ITEMS], f"And {more:,} more: the JSON report has all."]
+
+
+def _gap_change(ruling: GateDecision, after: Audit) -> str:
+    if ruling.gap_rise is None:
+        return ""
+    old, new = ruling.gaps
+    return (
+        f"On {counted(after.overall.rows, 'row')}, the gap went from {points(old)} to "
+        f"{points(new)} points (95% interval of the change: "
+        f"{interval(ruling.gap_rise, signed=True)})."
+    )
+
+
+def gate_steps(decision: GateDecision, after: Audit) -> list[str]:
+    if after.fault:
+        return ["Do not ship the new model. Run `evenhand audit` on it, which suggests a fix."]
+    if not decision.passed:
+        return [
+            "Keep the old model. Run `evenhand audit` on the new one, with the texts, to see which "
+            "rows it gets wrong and why."
+        ]
+    doubtful = [check for check in decision.checks if check.is_broken]
+    rise = decision.gap_rise if decision.gap_rise and decision.gap_rise.value > 0 else None
+    if more := rows_to_settle(after.overall.rows, rise, doubtful):
+        return [
+            f"To tell whether what looks worse is real, label about {more:,} more rows"
+            f"{above_all(after, doubtful)}, and run `evenhand gate` again."
+        ]
+    # The gap and the larger groups are in `within_noise`, which leaves out rates on few rows.
+    if small := [check for check in decision.checks if check.excess > 0 and check.rows < MIN_ROWS]:
+        check = max(small, key=lambda check: check.excess)
+        return [
+            f"The {plain(check.name)} looks worse, on too few rows to judge. Label at least "
+            f"{MIN_ROWS - check.rows} more of those rows, and run `evenhand gate` again."
+        ]
+    return [
+        "Nothing looks clearly worse. Small steps that each pass can add up, so also set "
+        "`--max-gap` or `--max-fpr`, or gate against a fixed reference model."
+    ]
+
+
+def _most_flipped(flips: Flips, full: bool) -> list[str]:
+    return sorted(flips.groups, key=lambda name: -_flipped(flips.groups[name]))[: row_limit(full)]
+
+
+def _flipped(counts: FlipCounts) -> int:
+    return counts.newly_flagged + counts.no_longer_flagged
+
+
+def _titled(flips: Flips, names: list[str]) -> list[tuple[str, FlipCounts]]:
+    totals = [(IN_NO_GROUP, flips.in_no_group)] * bool(flips.groups and flips.in_no_group.rows)
+    return [*((name, flips.groups[name]) for name in names), *totals, (ALL_ROWS, flips.overall)]
+
+
+def flips_section(flips: Flips, full: bool) -> Section:
+    """How many decisions changed in each group, and how many of those are new mistakes."""
+    if not _flipped(flips.overall):
+        return Section(paragraphs=["The two models flag the same rows."])
+    changed = sum(_flipped(each) > 0 for each in flips.groups.values())
+    names = _most_flipped(flips, full)[:changed]
+    header = ["Group", _FLIPS[NEWLY], "Of those, harmless", _FLIPS[NO_LONGER], "Of those, harmful"]
+    keys = (NEWLY, "newly_flagged_harmless", NO_LONGER, "no_longer_flagged_harmful")
+    rows = [
+        [title, *(f"{getattr(counts, key):,}" for key in keys)]
+        for title, counts in _titled(flips, names)
+    ]
+    table = ReportTable("", header, rows, left_out(len(names), changed, first="most changed"))
+    return Section(tables=[table], quotes=_examples(flips.examples))
+
+
+def flag_rates_section(
+    flips: Flips, groups: dict[str, FlagRates], totals: Sequence[FlagRates], full: bool
+) -> Section:
+    """`totals` are the rates of the rows in no group, and of all rows."""
+    names = _most_flipped(flips, full)
+    titled = _titled(flips, names)
+    totals = totals[len(names) - len(titled) :]
+    rows = [
+        [
+            title,
+            f"{rates.rows:,}",
+            *map(_share, (rates.before, rates.after)),
+            points_cell(rates.change, signed=True),
+            f"{counts.newly_flagged:,}",
+            f"{counts.no_longer_flagged:,}",
+        ]
+        for (title, counts), rates in zip(
+            titled, [*(groups[name] for name in names), *totals], strict=True
+        )
+    ]
+    header = [
+        "Group",
+        "Rows",
+        "Flagged before",
+        "Flagged after",
+        "Change, points",
+        *_FLIPS.values(),
+    ]
+    note = sentences(
+        "Brackets hold 95% intervals, each for one group alone.",
+        left_out(len(names), len(groups), first="most changed"),
+    )
+    return Section(tables=[ReportTable("", header, rows, note)], quotes=_examples(flips.examples))
+
+
+def _share(estimate: Estimate | None) -> str:
+    return UNDEFINED if estimate is None else percent(estimate.value)
+
+
+def _examples(examples: Sequence[Example]) -> list[Quote]:
+    """As many newly flagged as no longer flagged. New mistakes, and rows in a group, go first."""
+
+    def rank(example: Example) -> tuple[bool, bool]:
+        return example.should_be_flagged == (example.flip == NEWLY), not example.groups
+
+    sides = [sorted((x for x in examples if x.flip == flip), key=rank) for flip in _FLIPS]
+    shown = [each for each in chain(*zip_longest(*sides)) if each][:_MAX_ITEMS]
+    return [_example(each) for flip in _FLIPS for each in shown if each.flip == flip]
+
+
+def _example(example: Example) -> Quote:
+    label = {True: ["harmful"], False: ["harmless"], None: []}[example.should_be_flagged]
+    about = "; ".join([listing(example.groups, 3) or "no group", *label, example.place])
+    text = " ".join((example.text or "").split())
+    return Quote([("kept", shorten(text, _MAX_CHARACTERS))], [f"{_FLIPS[example.flip]} ({about})"])

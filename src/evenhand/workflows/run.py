@@ -1,0 +1,284 @@
+"""What `repair` and `debias` share: a new model with its evaluation, its report and its folder."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from evenhand.arrays import Floats
+from evenhand.data.dataset import Dataset
+from evenhand.data.new_columns import beside, group_columns
+from evenhand.errors import InputError, counted, listing, shorten
+from evenhand.io.files import refuse_replacing, staged_folder, write_json, write_text
+from evenhand.io.writers import write_table
+from evenhand.methods.base import MethodResult
+from evenhand.models.base import TrainedModel
+from evenhand.models.store import is_model_folder, save_model
+from evenhand.report import change, sections
+from evenhand.report.document import BRIEF_ROWS, FULL_ROWS, Report, ReportTable, Section, sentences
+from evenhand.report.formats import UNDEFINED, yes_no
+from evenhand.report.rates import (
+    BASELINE,
+    NEW_MODEL,
+    brief_change_table,
+    class_gaps_section,
+    group_notice,
+    has_minority,
+)
+from evenhand.spelling import option
+from evenhand.stats.audit import SCHEMA, Audit
+from evenhand.stats.evaluation import Evaluation
+from evenhand.stats.verdict import Verdict
+from evenhand.workflows.probing import Measures
+from evenhand.workflows.provenance import Provenance, data_name, provenance_section
+from evenhand.workflows.result import Result, rates_by_model
+
+_MODELS = ("baseline", "model")
+_FILES = (
+    "report.json",
+    "report.html",
+    "test.jsonl",
+    "training.jsonl",
+    "edits.jsonl",
+    "folds.jsonl",
+)
+_IN_FOLDS = (
+    "Each row was judged by a model that was fitted and chosen without its fold. The model that "
+    "ships was then made in the same way from all the rows."
+)
+_MAX_VALUE = 600
+_SHOWN_ELSEWHERE = ("search",)
+_DIAGNOSTIC_TITLES = {
+    "gap_p_value": "Chance of such a gap among equal groups",
+    "held_out_rows": "Held-out rows",
+    "harvest": "Harvested from",
+    "words": "Replacement words",
+    "harvested": "Texts harvested",
+    "flipped": "Edited until the guide changed its decision",
+    "not_flipped": "Edited, but the guide kept its decision",
+    "already_harmless": "Not flagged by the guide to begin with",
+    "queries": "Queries to the guide",
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    method: str
+    baseline: TrainedModel
+    result: MethodResult
+    evaluation: Evaluation
+    test: Dataset
+    provenance: Provenance
+    warnings: tuple[str, ...]
+    columns: str
+    """Which of the data's columns were used, in words."""
+    folds: int | None
+    """If set, every row is a test row, judged by models that were trained without its fold."""
+    measures: dict[str, Measures] = field(default_factory=dict)
+    """Under "before" and "after". Empty unless the method is `probed`."""
+    notice: str = ""
+    """Says so if the baseline is not the model that the user named."""
+    test_scores: Floats | None = None
+    """The scores of the user's own model, if the new one needs them beside the texts."""
+
+
+@dataclass(frozen=True, repr=False)
+class RunResult(Result):
+    """A baseline, a new model, and the verdict on them."""
+
+    run: Run
+
+    @property
+    def model(self) -> TrainedModel:
+        return self.run.result.model
+
+    @property
+    def baseline(self) -> TrainedModel:
+        return self.run.baseline
+
+    @property
+    def before(self) -> Audit:
+        return self.run.evaluation.before
+
+    @property
+    def after(self) -> Audit:
+        return self.run.evaluation.after
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.run.evaluation.verdict
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.run.warnings
+
+    @property
+    @abstractmethod
+    def next_steps(self) -> list[str]: ...
+
+    @abstractmethod
+    def _baseline_in_words(self) -> str: ...
+
+    @abstractmethod
+    def _own_section(self, full: bool) -> Section:
+        """What this workflow adds after the report's first table."""
+
+    def _method_sections(self) -> Sequence[Section | None]:
+        """They come last in the full report, before the provenance."""
+        table = diagnostics_table(self.run.result.diagnostics)
+        return [Section(table.title, tables=[table])]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give what the command writes as JSON."""
+        run = self.run
+        return {
+            "schema": SCHEMA,
+            "method": run.method,
+            "folds": run.folds,
+            **run.evaluation.to_dict(),
+            "measures": run.measures or None,
+            "diagnostics": run.result.diagnostics,
+            "warnings": list(run.warnings),
+            "next_steps": self.next_steps,
+            "provenance": run.provenance.to_dict(),
+        }
+
+    def table(self) -> pl.DataFrame:
+        """Give an audit's table for each of "before", "after" and the controls."""
+        controls = self.run.evaluation.controls
+        return rates_by_model({"before": self.before, "after": self.after, **controls})
+
+    def _report(self, full: bool) -> Report:
+        run = self.run
+        return Report(
+            "Is the new model fairer?",
+            f'The method "{run.method}", judged on {self._judged_on()} of '
+            f"{data_name(run.provenance)}",
+            self._full_sections() if full else self._brief_sections(),
+            change.verdict_finding(run.evaluation),
+            run.warnings,
+            self.next_steps,
+            run.notice,
+        )
+
+    def _brief_sections(self) -> list[Section | None]:
+        table = brief_change_table(self.before, self.after, self.verdict.checks, BRIEF_ROWS)
+        table = replace(table, title=f"{self.run.method}, on {self._judged_on()}")
+        own = self._own_section(full=False)
+        return [
+            Section(tables=[table, *own.tables]),
+            Section(paragraphs=[self.run.result.kept, *own.paragraphs, self._how()]),
+        ]
+
+    def _full_sections(self) -> list[Section | None]:
+        evaluation, checks = self.run.evaluation, self.verdict.checks
+        models, notice = change.models_of(evaluation), group_notice(self.warnings)
+        scored = dict(zip((BASELINE, NEW_MODEL), evaluation.predictions, strict=True))
+        return [
+            change.summary_section(evaluation, self._how()),
+            self._own_section(full=True),
+            *sections.rate_sections(models, checks, [notice]),
+            class_gaps_section(models, FULL_ROWS),
+            sections.trade_off_section(models, scored, change.control_in_words(evaluation)),
+            None if evaluation.kept else change.checks_section(evaluation, checks),
+            sections.examples_section(*evaluation.predictions, "the baseline", notice),
+            *self._method_sections(),
+            provenance_section(self.run.provenance),
+        ]
+
+    def _judged_on(self) -> str:
+        rows, folds = self.before.overall.rows, self.run.folds
+        return f"{counted(rows, 'row')} in {folds} folds" if folds else counted(rows, "test row")
+
+    def _how(self) -> str:
+        is_picked = has_minority(self.before) and self.before.minority_is_picked
+        return sentences(
+            self._baseline_in_words(),
+            _IN_FOLDS if self.run.folds else "",
+            self.run.columns,
+            "The over-flagged groups were picked on the validation rows." if is_picked else "",
+        )
+
+
+def diagnostics_table(diagnostics: Mapping[str, Any]) -> ReportTable:
+    rows = [
+        [
+            _DIAGNOSTIC_TITLES.get(name, name.replace("_", " ").capitalize()),
+            shorten(_in_words(value), _MAX_VALUE),
+        ]
+        for name, value in diagnostics.items()
+        if name not in _SHOWN_ELSEWHERE
+    ]
+    return ReportTable("What the method did", ["Item", "Value"], rows)
+
+
+def _in_words(value: object) -> str:
+    match value:
+        case None:
+            return UNDEFINED
+        case bool():
+            return yes_no(value)
+        case int():
+            return f"{value:,}"
+        case float():
+            return f"{value:.4g}"
+        case dict():
+            return "; ".join(f"{name}: {_in_words(each)}" for name, each in value.items()) or "none"
+        case list() | tuple():
+            return listing(map(_in_words, value)) or "none"
+    return str(value)
+
+
+@contextmanager
+def run_folder(
+    folder: Path, inputs: Sequence[str | Path | None] = (), command: str = "debias"
+) -> Iterator[Path]:
+    """Yield a draft that replaces an earlier run only when the block succeeds.
+
+    Enter it before training, so that a folder that cannot be used is found out at once.
+    """
+    holds_a_run = _holds_a_run(folder)
+    if command == "repair" and is_model_folder(folder / "baseline"):
+        raise InputError(
+            f"{folder} holds a baseline, which a repair would not replace. Pass another "
+            f"{option('--out')}, or delete that run."
+        )
+    for path in (folder / name for name in (*_MODELS, *_FILES)):
+        is_ours = is_model_folder(path) if path.name in _MODELS else holds_a_run
+        refuse_replacing(path, inputs, is_ours, command)
+    with staged_folder(folder, stale=(*_MODELS, *_FILES)) as draft:
+        yield draft
+
+
+def write_model_and_report(result: RunResult, draft: Path) -> None:
+    """Write the new model, its reports, and the rows that it was judged on."""
+    run, test = result.run, result.run.test
+    save_model(result.model, draft / "model")
+    write_json(draft / "report.json", result.to_dict())
+    write_text(draft / "report.html", result.to_html())
+    more = {"score": run.test_scores, "weight": test.sample_weights, "stratum": test.strata}
+    more |= {"cluster": test.clusters}
+    columns = [pl.Series(name, each) for name, each in more.items() if each is not None]
+    if run.folds:
+        # The model that ships has seen these rows, so the file holds what the folds made of them.
+        sides = zip(("before", "after"), run.evaluation.predictions, strict=True)
+        columns += [pl.Series(side, each.scheme.decode(each.decisions)) for side, each in sides]
+    rows, _ = beside(rows_frame(test), [*group_columns(test.groups), *columns])
+    write_table(rows, draft / ("folds.jsonl" if run.folds else "test.jsonl"))
+
+
+def rows_frame(data: Dataset) -> pl.DataFrame:
+    labels = data.scheme.decode(data.labels)
+    return pl.DataFrame({"row": data.rows, "text": data.texts, "label": labels})
+
+
+def _holds_a_run(folder: Path) -> bool:
+    try:
+        return {"schema", "verdict"} <= set(json.loads((folder / "report.json").read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return is_model_folder(folder / "model")
