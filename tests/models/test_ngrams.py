@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from evenhand.data.text import clean, tokens
 from evenhand.models.ngrams import Ngrams
 
-ODD = ["", "so so SO so", "你好 你好", "@name &amp; 👩🏽‍⚕️!", "123", "ha" * 3000, "a#b c"]
+ODD = ["", "so so SO so", "你好 你好", "@name &amp; 👩🏽‍⚕️!", "123", "ha" * 20_000, "a#b c"]
 PIECES = [
     *"abAB1_'’*@#&;.é\u0301Σς你あกﬁ𝐚🖕\u200d\0\ud800\U0010ffff \t\n\xa0\x1c",
     *["  ", " a ", " ab ", "&amp;", "&#32;", "http://", "RT", "🇬🇧", "1\ufe0f\u20e3"],

@@ -16,9 +16,8 @@ Vocabulary = dict[str, int]
 """Each n-gram's column."""
 
 UNKNOWN = -1
-SHORTEST, LONGEST = 2, 5
-"""The lengths of character n-grams."""
 
+_CHARACTER_LENGTHS = range(2, 6)
 _BITS = 32
 
 
@@ -92,12 +91,12 @@ class _Strings:
         return starts, _packed(prefixes[has_room], self.code_points[starts + (length - 1)])
 
     def numbered(self, starts: Ints) -> Iterator[tuple[int, Ints, Ints, Ints]]:
-        """Number the n-grams that begin at `starts`, from one character up to the longest.
+        """Number the n-grams that begin at `starts`, for each length in turn.
 
         Yields the length, the distinct keys, the starts with room, and their n-grams' numbers.
         """
-        numbers = np.zeros_like(starts)
-        for length in range(1, LONGEST + 1):
+        numbers = self.code_points[starts]
+        for length in _CHARACTER_LENGTHS:
             starts, keys = self.extended(starts, numbers, length)
             distinct, numbers = np.unique(keys, return_inverse=True)
             yield length, distinct, starts, numbers
@@ -108,7 +107,7 @@ class CharacterTrie:
     """The columns of a vocabulary's character n-grams.
 
     There is a level for each length. A key there is the place of the n-gram's prefix in the level
-    before, packed with its last character.
+    before, packed with its last character. In the first level, it is just the two characters.
     """
 
     levels: list[tuple[_SortedKeys, Ints]]
@@ -130,14 +129,13 @@ class CharacterTrie:
         """Return the token and the column of each occurrence of one of the n-grams."""
         strings = _Strings.padded(tokens)
         starts = np.arange(len(strings.owners))
-        places, all_starts, all_columns = np.zeros_like(starts), [], []
-        for length, (keys, columns) in enumerate(self.levels, start=1):
+        places, all_starts, all_columns = strings.code_points, [], []
+        for length, (keys, columns) in zip(_CHARACTER_LENGTHS, self.levels, strict=True):
             starts, wanted = strings.extended(starts, places, length)
             found, places = keys.find(wanted)
             starts = starts[found]
-            if length >= SHORTEST:
-                all_starts.append(starts)
-                all_columns.append(columns[places])
+            all_starts.append(starts)
+            all_columns.append(columns[places])
         return strings.owners[np.concatenate(all_starts)], np.concatenate(all_columns)
 
 
@@ -150,13 +148,12 @@ def character_ngrams(tokens: Sequence[str]) -> tuple[list[str], Ints, Ints]:
     first_starts: list[Ints] = []
     lengths, owners, ngrams = [], [], []
     for length, keys, starts, numbers in strings.numbered(np.arange(len(joined))):
-        if length >= SHORTEST:
-            first = np.full(len(keys), len(joined))
-            np.minimum.at(first, numbers, starts)
-            owners.append(strings.owners[starts])
-            ngrams.append(numbers + sum(map(len, first_starts)))
-            first_starts.append(first)
-            lengths.append(np.full(len(keys), length))
+        first = np.full(len(keys), len(joined))
+        np.minimum.at(first, numbers, starts)
+        owners.append(strings.owners[starts])
+        ngrams.append(numbers + sum(map(len, first_starts)))
+        first_starts.append(first)
+        lengths.append(np.full(len(keys), length))
     start, size = np.concatenate(first_starts), np.concatenate(lengths)
     order = np.lexsort((start, size, strings.owners[start]))
     spans = zip(start[order].tolist(), (start + size)[order].tolist(), strict=True)

@@ -6,12 +6,12 @@ distinct token is cut into n-grams once, and the rest is done on arrays.
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from itertools import chain, count, pairwise
-from typing import Any, NamedTuple, Self
+from itertools import count, pairwise
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,9 +29,12 @@ from evenhand.models.ngram_index import (
     lengths_of,
 )
 
+T = TypeVar("T")
+
 # A large batch shares more of its words, and a small part of it fits in the processor's cache.
 _CHARACTERS_IN_BATCH = 4_000_000
 _TOKENS_IN_PART = 15_000
+_CHARACTERS_IN_PART = 30_000
 _THREADS = min(os.cpu_count() or 1, 4)
 
 
@@ -132,17 +135,12 @@ class Ngrams:
             return function(among_all, count_in(batch.take(part)))
 
         parts = _slices(np.diff(batch.offsets) + 1, _TOKENS_IN_PART)
-        if len(parts) == 1:
-            return apply_to(parts[0])
-        # numpy and scipy let other threads run while they work.
-        with ThreadPoolExecutor(_THREADS) as pool:
-            return np.concatenate(list(pool.map(apply_to, parts)))
+        return np.concatenate(_in_threads(apply_to, parts))
 
     def _counter(self, distinct: list[str]) -> Callable[["_Tokenised"], Counts]:
         """Look the tokens up once, and return a function that counts in any texts made of them."""
         word_columns, pairs = columns_of(distinct, self.words.vocabulary), self._pairs
-        shape = len(distinct), len(self.characters.idf)
-        by_token = _count_matrix(*self._trie.find(distinct), shape)
+        by_token = self._character_counts(distinct)
 
         def count_in(texts: _Tokenised) -> Counts:
             singles, firsts = word_columns[texts.ids], texts.pair_starts
@@ -153,6 +151,16 @@ class Ngrams:
             return Counts(words, texts.token_counts() @ by_token)
 
         return count_in
+
+    def _character_counts(self, distinct: list[str]) -> sparse.csr_array:
+        """Tokens × character n-grams."""
+        trie, width = self._trie, len(self.characters.idf)
+
+        def count_in(part: slice) -> sparse.csr_array:
+            return _count_matrix(*trie.find(distinct[part]), (part.stop - part.start, width))
+
+        parts = _in_threads(count_in, _slices(lengths_of(distinct), _CHARACTERS_IN_PART))
+        return sparse.vstack(parts, format="csr") if len(parts) > 1 else parts[0]
 
     @cached_property
     def _pairs(self) -> PairIndex:
@@ -185,21 +193,14 @@ class _Tokenised:
 
     @classmethod
     def of(cls, texts: Sequence[str], cleaning: Cleaning) -> Self:
-        word_id: Vocabulary = defaultdict(count().__next__)
-        word_ids: list[int] = []
-        ends = [0]
-        for text in texts:
-            word_ids += map(word_id.__getitem__, _words(text, cleaning))
-            ends.append(len(word_ids))
-        spellings = list(map(tokens, word_id))
-        token_id: Vocabulary = defaultdict(count().__next__)
-        spelled = np.fromiter(map(token_id.__getitem__, chain.from_iterable(spellings)), np.int32)
-        # Replace each word of the texts by its run of tokens in `spelled`.
-        sizes, words = lengths_of(spellings), np.fromiter(word_ids, np.int64, len(word_ids))
-        offsets = np.append(0, sizes[words].cumsum())
-        shifts = sizes.cumsum()[words] - offsets[1:]
-        ids = spelled[np.arange(offsets[-1]) + shifts.repeat(sizes[words])]
-        return cls(list(token_id), ids, offsets[ends].astype(np.int32))
+        words, word_ids, word_offsets = _numbered(_words(text, cleaning) for text in texts)
+        distinct, spellings, spelling_offsets = _numbered(map(tokens, words))
+        # Replace each word of the texts by its run of tokens in `spellings`.
+        sizes = np.diff(spelling_offsets).take(word_ids)
+        offsets = np.append(0, sizes.cumsum())
+        shifts = spelling_offsets.take(word_ids) - offsets[:-1]
+        ids = spellings.take(np.arange(offsets[-1]) + shifts.repeat(sizes))
+        return cls(distinct, ids, offsets[word_offsets].astype(np.int32))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -244,6 +245,25 @@ class _Tokenised:
 
 def _words(text: str, cleaning: Cleaning) -> list[str]:
     return clean(text, cleaning).lower().split()
+
+
+def _numbered(runs: Iterable[list[str]]) -> tuple[list[str], NDArray[np.int32], Ints]:
+    """Return the distinct strings, each string's index among them, and the runs' offsets."""
+    index_of: Vocabulary = defaultdict(count().__next__)
+    look_up, offsets = index_of.__getitem__, [0]
+    indices: list[int] = []
+    for run in runs:
+        indices += map(look_up, run)
+        offsets.append(len(indices))
+    return list(index_of), np.fromiter(indices, np.int32, len(indices)), np.array(offsets)
+
+
+def _in_threads(function: Callable[[slice], T], parts: list[slice]) -> list[T]:
+    if len(parts) == 1:
+        return [function(parts[0])]
+    # numpy and scipy let other threads run while they work.
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return list(pool.map(function, parts))
 
 
 def _slices(sizes: Ints, limit: int) -> list[slice]:
