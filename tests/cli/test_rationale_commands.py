@@ -15,7 +15,7 @@ pytestmark = [needs_torch, pytest.mark.slow]
 
 @pytest.fixture
 def data(evenhand):
-    table(bios(100)).write_csv("bios.csv")
+    table(bios(150)).write_csv("bios.csv")
     return "bios.csv", "--group", "gender", "--gap", "tpr", "--model", lstm(steps=1)
 
 

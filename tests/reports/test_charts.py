@@ -66,6 +66,7 @@ def test_scale_holds_its_values_in_few_steps():
 
 
 def test_sensitivity_chart_is_an_svg_file_whose_title_stays_text():
-    svg = ElementTree.fromstring(sensitivity_chart(MARKUP, [0, 50], [0.2, 0.1], [0.01, math.nan]))
+    biases = {0: [0.2], 50: [0.05, 0.15], 60: [math.nan]}
+    svg = ElementTree.fromstring(sensitivity_chart(MARKUP, biases))
     titles = [title.text for title in svg.iter("{http://www.w3.org/2000/svg}title")]
-    assert titles == [SHOWN, "0 rows: 20.0", "50 rows: 10.0"]
+    assert titles == [f"Test bias on {SHOWN}", "0 rows: 20.0", "50 rows: 10.0"]

@@ -18,11 +18,11 @@ LSTM = "lstm"
 ENCODERS = "lstm, hf:NAME_OR_FOLDER"
 
 UNMOVED = 0.9
-"""A cost this near to 1 shows that a method has yet to act."""
+"""A cost of this or more, such as a probe's AUC, shows that the method has had no effect yet."""
 
 
 def require_ability(trainer: Trainer, ability: Any, method: str, need: str, fit: str) -> None:
-    """Refuse a trainer that lacks a neural model's `ability`. `fit` lists those that have it."""
+    """Refuse a trainer that lacks a neural model's `ability`. `fit` names the models with it."""
     if not isinstance(trainer, ability):
         require_neural(f"The method {method}")
         raise InputError(
@@ -103,7 +103,7 @@ def search_strength(
 
     It moves by factors of ten until the floor lies between two strengths, and then tries their
     geometric mean. It stops after `fits` attempts, or once more strength can gain only `slack`.
-    Costs run from 0 to 1, and two alike that are near 1 only show that the method has yet to act.
+    Costs run from 0 to 1. Two equal costs near 1 do not stop it, since a stronger setting may work.
     """
     trials: list[Trial] = []
     affordable: Trial | None = None
@@ -134,7 +134,7 @@ def lowest_score(problem: Problem, budget: float) -> float:
 
 
 def allowing_for_noise(trials: Sequence[Trial], floor: float, rows: int) -> float:
-    """The floor, or one standard error less if only that lets in a trial where the method acts.
+    """Lower the floor by one standard error, if no trial with any effect reaches it otherwise.
 
     A method can go from doing nothing to doing everything in one step. Where that step lands near
     the floor, a single validation row would otherwise decide between the two.

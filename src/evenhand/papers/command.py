@@ -9,7 +9,6 @@ import click
 import evenhand
 from evenhand.cli.console import report, say, show, warn
 from evenhand.cli.options import command
-from evenhand.errors import InputError
 from evenhand.extras import require_neural
 from evenhand.io.files import refuse_overwriting, write_json
 from evenhand.papers import options as o
@@ -20,21 +19,17 @@ _GENERATE = "evenhand generate"
 @command(o.REPRODUCE)
 def reproduce(name: str, out: Path, ray: str | None, config: None, **arguments: Any) -> None:
     """Rerun a table or figure of the papers, and print ours beside theirs."""
-    from rich.text import Text
-
     from evenhand.papers.reproduce import Request, run_preset
     from evenhand.parallel import on_ray
-    from evenhand.report.terminal import table_view
+    from evenhand.report.terminal import render_terminal
 
     files = {key: path for key in ("founta", "bios", "jigsaw") if (path := arguments.pop(key))}
     given = {key: value for key, value in arguments.items() if value is not None}
     request = Request(out, files=files, **given)
     with on_ray(ray):
-        document = run_preset(name, request)
-    warn(document.warnings)
-    for table in document.tables:
-        show(table_view(table))
-        show(Text())
+        found = run_preset(name, request)
+    warn(found.warnings)
+    show(render_terminal(found))
     say(f"The report is {out / name}.html.")
 
 
@@ -55,46 +50,27 @@ def train(data: str, out: Path, **arguments: Any) -> None:
 
 @command(o.GENERATE)
 def run(
-    folder: Path,
-    text: str | None,
-    file: str | None,
-    json: Path | None,
-    out: Path | None,
-    max_tokens: int,
-    prompt: str,
-    config: None,
-    **reading: Any,
+    folder: Path, prompts: str | None, file: Path | None, json: Path | None, **arguments: Any
 ) -> None:
-    """Continue a prompt, and mark its words that were used and that are sensitive."""
-    if (text is None) == (file is None):
-        raise InputError("Give one PROMPT, or --file with a file of them.")
+    """Continue a prompt or a file of them, and mark the words that were used and are sensitive."""
     require_neural(_GENERATE)
-    from evenhand.io.reader import TABLE_SUFFIXES, TextFormat
+    from evenhand.io.reader import TABLE_SUFFIXES
+    from evenhand.papers.generation.folder import files_of
 
-    if text and text.lower().removesuffix(".gz").endswith((".txt", *TABLE_SUFFIXES)):
-        if " " not in text or os.path.isfile(text):  # noqa: PTH113
-            text, file = None, text
+    name = (prompts or "").lower().removesuffix(".gz")
+    if prompts and file is None and name.endswith((".txt", *TABLE_SUFFIXES)):
+        if " " not in prompts or os.path.isfile(prompts):  # noqa: PTH113
+            file, prompts = Path(prompts), None
         else:
             warn(["No file has that name, so it is taken as a prompt."])
-    from evenhand.io.writers import check_writable_format, write_table
-    from evenhand.papers.generation.folder import files_of, load_generator
-    from evenhand.papers.generation.generator import PromptTable
-    from evenhand.papers.generation.report import continuations_view
-
-    refuse_overwriting([json, out], [file, *files_of(folder)])
-    if out:
-        check_writable_format(out)
-    if file is None:
-        table = PromptTable.of(text or "")
-    else:
-        table = PromptTable.read(file, prompt, TextFormat(**reading))
-    results = table.continued(load_generator(folder), max_tokens)
-    frame, warnings = table.beside(results)
+    refuse_overwriting([json, arguments["out"]], [file, *files_of(folder)])
+    result = evenhand.generate(folder, prompts, file=file, **arguments)
     if json:
-        write_json(json, [each.to_dict() for each in results] if file else results[0].to_dict())
-    warn([*warnings, *results[0].warnings, *(write_table(frame, out) if out else [])])
-    if not (file and (out or json)):
-        show(continuations_view(results))
+        written = [each.to_dict() for each in result.continuations]
+        write_json(json, written if file else written[0])
+    warn(result.warnings)
+    if not (file and (arguments["out"] or json)):
+        show(result)
 
 
 @command(o.EVALUATE_GENERATOR)

@@ -137,10 +137,10 @@ TRAIN_GENERATOR = Interface(
 
 class GenerateOptions(FileOptions, total=False):
     file: Annotated[
-        str | None,
+        str | Path | None,
         Option("--file FILE", "A table of prompts, or a .txt file with one on each line."),
     ]
-    out: Annotated[Path | None, Option("--out FILE", "Write a table with the continuations.")]
+    out: Annotated[str | Path | None, Option("--out FILE", "Write a table with the continuations.")]
     max_tokens: Annotated[int, Option("--max-tokens N", "The longest continuation.", default=30)]
     prompt: Prompt
 
@@ -150,7 +150,10 @@ GENERATE = Interface(
     GenerateOptions,
     {"json": Json},
     folder=GeneratorFolder,
-    text=Annotated[str | None, Option("[PROMPT]", "The start of a text, or a file of them.")],
+    prompts=Annotated[
+        str | Sequence[str] | None,
+        Option("[PROMPT]", "The start of a text to continue.", python_type="str or list of str"),
+    ],
 )
 
 

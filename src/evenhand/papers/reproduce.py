@@ -1,4 +1,4 @@
-"""What a preset of `reproduce` is asked to run, and the document that it gives."""
+"""What a preset of `reproduce` is asked to run, and the report that it gives."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -12,9 +12,9 @@ from evenhand.errors import InputError, listing
 from evenhand.extras import require_neural
 from evenhand.io.files import locked_folder, staged_folder, write_json, write_text
 from evenhand.methods.registry import CONTROLS
-from evenhand.report.document import ReportTable
-from evenhand.report.html import document_page
-from evenhand.report.markdown import table_markdown
+from evenhand.report.document import FULL_ROWS, Figure, Report, ReportTable, Section
+from evenhand.report.html import render_html
+from evenhand.report.markdown import render_markdown
 from evenhand.scan.experiment import ExperimentData
 from evenhand.specs import Spec
 from evenhand.workflows.compare.run import compare
@@ -123,38 +123,28 @@ def beside_the_paper(
     return ReportTable(title, header, cells, note)
 
 
-@dataclass(frozen=True)
-class Document:
-    title: str
-    paragraphs: Sequence[str]
-    """Our own words, never the user's: they are not escaped in Markdown."""
-    tables: Sequence[ReportTable]
-    figures: Mapping[str, str] = field(default_factory=dict)
-    """SVG, by file name without its extension."""
-    warnings: Sequence[str] = ()
-
-    def write(self, folder: Path, name: str) -> None:
-        """Files are named for the preset, so that several presets can share a folder."""
-        figures = list(self.figures.values())
-        blocks = [f"# {self.title}\n", *(f"{paragraph}\n" for paragraph in self.paragraphs)]
-        blocks += [table_markdown(table) for table in self.tables]
-        blocks += [f"![{stem}]({stem}.svg)\n" for stem in self.figures]
-        tables = [asdict(table) for table in self.tables]
-        with staged_folder(folder) as draft:
-            page = document_page(self.title, self.paragraphs, self.tables, figures)
-            write_text(draft / f"{name}.html", page)
-            write_text(draft / f"{name}.md", "\n".join(blocks))
-            write_json(draft / f"{name}.json", {"schema": 1, "tables": tables})
-            for stem, figure in self.figures.items():
-                write_text(draft / f"{stem}.svg", figure)
+def preset_report(
+    title: str,
+    paragraphs: Sequence[str],
+    tables: Sequence[ReportTable | None],
+    warnings: Sequence[str] = (),
+    figures: Sequence[Figure] = (),
+) -> Report:
+    section = Section("", paragraphs, figures, tables, max_open_rows=FULL_ROWS)
+    return Report(title, sections=[section], warnings=warnings)
 
 
-def run_preset(name: str, request: Request) -> Document:
+def run_preset(name: str, request: Request) -> Report:
+    """Run it, and write files that are named for it, so that presets can share a folder."""
     if name not in PRESETS:
         raise InputError(f'There is no preset "{name}". The presets are: {listing(PRESETS, 30)}.')
     if name == "bold":
         require_neural("The preset bold")
     with locked_folder(request.out):
-        document: Document = resolve_name(f"evenhand.papers.{PRESETS[name]}:{name}")(request)
-        document.write(request.out, name)
-    return document
+        report: Report = resolve_name(f"evenhand.papers.{PRESETS[name]}:{name}")(request)
+        tables = [asdict(table) for section in report.body for table in section.filled_tables]
+        with staged_folder(request.out) as draft:
+            write_text(draft / f"{name}.html", render_html(report))
+            write_text(draft / f"{name}.md", render_markdown(report))
+            write_json(draft / f"{name}.json", {"schema": 1, "tables": tables})
+    return report

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING
 from markupsafe import Markup, escape
 
 from evenhand.report.charts.svg import wrappable
-from evenhand.report.document import TONES, Figure, Report, ReportTable, Section, split_figure
+from evenhand.report.document import TONES, Report, split_figure
 from evenhand.report.text import printable
 
 if TYPE_CHECKING:
@@ -62,21 +61,6 @@ def _value_and_detail(cell: str) -> tuple[str, str]:
 
 def _tone(cell: str) -> str:
     return _CELL_TONES.get(cell.partition(" ")[0], "")
-
-
-render = render_html
-
-
-def document_page(
-    title: str,
-    paragraphs: Sequence[str],
-    tables: Sequence[ReportTable],
-    figures: Sequence[str | Figure] = (),
-) -> str:
-    """A figure given as a string is SVG that a chart function drew, and goes in unescaped."""
-    drawn = [Figure("", Markup(each)) if isinstance(each, str) else each for each in figures]
-    section = Section("", paragraphs, drawn, tables, max_open_rows=100)
-    return render(Report(title, "", [section]))
 
 
 def notebook_view(page: str) -> str:

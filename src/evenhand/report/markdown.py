@@ -25,19 +25,19 @@ def render_markdown(report: Report) -> str:
         _paragraph(report.notice),
     ]
     if finding := report.finding:
-        parts += [_paragraph(finding.statement), bullets(finding.reasons)]
+        parts += [_paragraph(finding.statement), _bullets(finding.reasons)]
     for section in report.body:
         parts += _section(section)
     if warnings := report.other_warnings:
-        parts += ["Notes:", bullets(warnings)]
-    return blocks([*parts, next_steps_markdown(report.next_steps)])
+        parts += ["Notes:", _bullets(warnings)]
+    return _blocks([*parts, _next_steps(report.next_steps)])
 
 
 def _section(section: Section) -> Iterator[str]:
     if heading := section.plain_heading:
         yield f"### {escaped(heading)}"
     yield from map(_paragraph, section.paragraphs)
-    yield bullets(section.items)
+    yield _bullets(section.items)
     for table in section.filled_tables:
         yield table_markdown(replace(table, title="") if table.title == heading else table).rstrip()
     if section.quotes and section.folds_quotes:
@@ -60,7 +60,7 @@ def table_markdown(table: ReportTable) -> str:
     lines = [_row(map(escaped, table.header)), _row(rules)]
     lines += [_row(map(escaped, row)) for row in table.rows]
     title = f"### {escaped(table.title)}" if table.title else ""
-    return blocks([title, "\n".join(lines), _paragraph(table.note)])
+    return _blocks([title, "\n".join(lines), _paragraph(table.note)])
 
 
 def escaped(text: str) -> str:
@@ -76,15 +76,15 @@ def _row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def bullets(items: Sequence[str]) -> str:
+def _bullets(items: Sequence[str]) -> str:
     return "\n".join(f"- {_paragraph(item)}" for item in items)
 
 
-def next_steps_markdown(steps: Sequence[str]) -> str:
+def _next_steps(steps: Sequence[str]) -> str:
     """Our commands stay code. A backtick in a user's name for a group stays escaped."""
-    items = _COMMAND.sub(r"`\1`", bullets(steps))
+    items = _COMMAND.sub(r"`\1`", _bullets(steps))
     return f"Next steps:\n\n{items}" if steps else ""
 
 
-def blocks(parts: Iterable[str]) -> str:
+def _blocks(parts: Iterable[str]) -> str:
     return "\n\n".join(part for part in parts if part) + "\n"

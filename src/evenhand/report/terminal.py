@@ -11,14 +11,12 @@ from rich.table import Table
 from rich.text import Text
 
 from evenhand.report.document import Finding, Quote, Report, ReportTable, Section, split_figure
-from evenhand.report.page import Finding as OldFinding
 from evenhand.report.text import printable
 
 _GUTTER = 2
 _MIN_TEXT_WIDTH = 14
 _RULED_HEADER = box.Box("    \n    \n ── \n    \n    \n    \n    \n    \n")
 _WIDTH = 80
-MAX_TERMINAL_ROWS = 20
 _STYLES = {"good": "bold green", "bad": "bold red", "unsure": "bold yellow", "neutral": "bold"}
 _SPAN_STYLES = {
     "used": "bold blue",
@@ -45,7 +43,7 @@ def render_terminal(report: Report) -> RenderableType:
         *(block for section in body[:end] for block in _section(section)),
         _finding(finding) if finding else [],
         *(block for section in body[end:] for block in _section(section)),
-        [steps_view(report.next_steps)] if report.next_steps else [],
+        [_steps_view(report.next_steps)] if report.next_steps else [],
     ]
     parts = [part for block in blocks if block for part in (Text(), *block)]
     return Group(*parts[1:])
@@ -176,10 +174,6 @@ def _rich_table(columns: list[_Column]) -> Table:
     return grid
 
 
-def table_view(table: ReportTable) -> RenderableType:
-    return TableView(table)
-
-
 def as_text(renderable: RenderableType) -> str:
     """The same 80 plain columns, whatever terminal or notebook the process runs in."""
     output = io.StringIO()
@@ -190,16 +184,7 @@ def as_text(renderable: RenderableType) -> str:
     return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
 
 
-def tables_and_verdict(
-    tables: list[ReportTable], finding: OldFinding, details: Sequence[str] = ()
-) -> RenderableType:
-    sections = [Section(tables=tables), Section(paragraphs=details)]
-    return render_terminal(
-        Report("", "", sections, finding, (), finding.next_steps, finding.notice)
-    )
-
-
-def steps_view(steps: Sequence[str]) -> RenderableType:
+def _steps_view(steps: Sequence[str]) -> RenderableType:
     grid = Table.grid(padding=(0, 1))
     grid.add_column()
     grid.add_column(overflow="fold")

@@ -32,8 +32,9 @@ from evenhand.data.labels import Label
 from evenhand.errors import InputError, counted, first_line
 from evenhand.io.records import mend_surrogates
 from evenhand.io.table import MAX_NESTING, MAX_TEXT, as_column, is_too_deep
+from evenhand.report.tokens import Token
 from evenhand.workflows.annotate import Answers
-from evenhand.workflows.explain import Token, explain
+from evenhand.workflows.explain import explain
 
 MAX_BYTES = 16 * 2**20
 MAX_TEXTS = 10_000

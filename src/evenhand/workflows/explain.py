@@ -1,25 +1,24 @@
 """`evenhand.explain`: which words a decision used, and which of them are sensitive."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
 import numpy as np
 import polars as pl
-from rich.text import Text
 
 from evenhand.arrays import Bools, Floats
 from evenhand.classifiers.model import Model, classify
 from evenhand.data.groups.sensitive_words import WordList
 from evenhand.data.labels import Label
 from evenhand.data.text import token_spans
-from evenhand.errors import InputError, listing, shorten
+from evenhand.errors import InputError, shorten
 from evenhand.io.table import as_column
 from evenhand.models.base import Rationalising
-from evenhand.report.document import Quote, Report, ReportTable, Section, Span
-from evenhand.report.text import printable
+from evenhand.report.document import Quote, Report, ReportTable, Section
+from evenhand.report.tokens import KEY, Token, marked_spans, sensitive_words_used, word_lists
 from evenhand.scan.classifiers import reference_to
 from evenhand.stats.audit import SCHEMA
 from evenhand.workflows.options import EXPLAIN, ExplainOptions
@@ -41,18 +40,7 @@ _MAX_DELETIONS = 400
 _MAX_CHARACTERS = 4_000_000
 _MIN_DELETIONS = 10
 
-KEY = Quote(
-    [
-        ("used", "used"),
-        ("kept", "   not used   "),
-        ("dropped", "sensitive, not used"),
-        ("kept", "   "),
-        ("needed", "sensitive and used"),
-    ],
-    ["The key"],
-)
 
-_STYLES = {"used": "bold blue", "dropped": "red strike", "needed": "bold black on yellow"}
 _METHODS = {
     "rationale": "Explained by its rationale: the model's classifier reads only the used words. "
     "Sensitive words are those from which it learned to tell a text's group.",
@@ -60,25 +48,6 @@ _METHODS = {
     "which misses words that stand in for each other. Sensitive words come from a list.",
 }
 _STRONGEST = 10
-_LISTED = 60
-
-
-@dataclass(frozen=True)
-class Token:
-    text: str
-    start: int
-    end: int
-    """Offsets into the original text, in code points."""
-    weight: float
-    """Its gate or, under occlusion, how far the prediction's probability falls without it."""
-    selected: bool
-    sensitive: bool
-
-
-def sensitive_words_used(tokens: list[Token]) -> str:
-    """Each in quotes, once, for a notice. Empty if there are none."""
-    used = [token.text for token in tokens if token.selected and token.sensitive]
-    return listing(f'"{word}"' for word in dict.fromkeys(used))
 
 
 @dataclass(frozen=True)
@@ -174,47 +143,11 @@ def _support(model: Model, probabilities: Floats, chosen: int) -> Floats:
     return scores if model.scheme.flagged[chosen] else 1 - scores
 
 
-def marked_spans(text: str, tokens: list[Token]) -> Iterator[Span]:
-    """The whole text, in order."""
-    done = 0
-    for token in tokens:
-        if token.selected or token.sensitive:
-            yield "kept", _spaced(text[done : token.start])
-            if not token.sensitive:
-                yield "used", token.text
-            else:
-                yield "needed" if token.selected else "dropped", token.text
-            done = token.end
-    yield "kept", _spaced(text[done:])
-
-
 def decision_of(explanation: Explanation) -> str:
     scored = "being flagged" if explanation.scored is None else f'"{explanation.scored}"'
     return (
         f'Predicted "{explanation.prediction}". The score for {scored} is {explanation.score:.3f}.'
     )
-
-
-def marked_text(text: str, tokens: list[Token]) -> Text:
-    spans = marked_spans(text, tokens)
-    return Text.assemble(*((printable(part), _STYLES.get(kind, "")) for kind, part in spans))
-
-
-def _spaced(text: str) -> str:
-    return text.translate({ord(space): " " for space in "\r\n\t"})
-
-
-def word_lists(every: list[Token]) -> list[str]:
-    def words(tokens: list[Token]) -> str:
-        return listing(dict.fromkeys(f'"{token.text}"' for token in tokens), _LISTED) or "none"
-
-    used = [token for token in every if token.selected]
-    sensitive = [token for token in every if token.sensitive]
-    return [
-        f"Used, {len(used):,} of {len(every):,} tokens: {words(used)}",
-        f"Sensitive and used: {words([token for token in sensitive if token.selected])}",
-        f"Sensitive, not used: {words([token for token in sensitive if not token.selected])}",
-    ]
 
 
 def _strongest(explanation: Explanation) -> ReportTable:

@@ -57,14 +57,6 @@ class Result(ABC):
         return notebook_view(self.to_html())
 
 
-class ReportedResult(Result):
-    """It also has a JSON report."""
-
-    @abstractmethod
-    def to_dict(self) -> dict[str, Any]:
-        """Give what the command writes as JSON."""
-
-
 def rates_by_model(audits: Mapping[str, Audit | None]) -> pl.DataFrame:
     return pl.concat(
         rates_frame(audit).select(pl.lit(name).alias("model"), pl.all())

@@ -1,5 +1,6 @@
 import json
 
+import polars as pl
 import pytest
 from tiny_language import planted_prompts
 
@@ -39,9 +40,21 @@ def test_generate_gives_what_the_command_gives(trained, tmp_path):
     assert json.loads(json.dumps(result.to_dict())) == json.loads(written.read_text())
 
 
+def test_a_file_of_prompts_keeps_its_columns_and_is_written_back(trained, tmp_path):
+    file, out = tmp_path / "prompts.csv", tmp_path / "out.csv"
+    file.write_text("id;start\n7;Arlo Ash is a poet\n8;Yara Elm is a baker\n")
+    result = evenhand.generate(trained, file=file, prompt="start", out=out)
+    assert result.table().columns == ["id", "start", "continuation", "notice"]
+    assert [text.split()[1] for text in pl.read_csv(out)["continuation"]] == ["writes", "sells"]
+    assert "who writes long verse" in result.to_html()
+    with pytest.raises(evenhand.InputError, match="would be overwritten"):
+        evenhand.generate(trained, file=file, prompt="start", out=file)
+
+
 @pytest.mark.parametrize(
     ("prompts", "message"),
     [
+        (None, "Give either the prompts"),
         ([], "a list of texts"),
         ({"prompt": ["A"]}, "pass the column"),
         (["A", None], "none missing"),

@@ -7,22 +7,28 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import polars as pl
-from rich.console import Group, RenderableType
 
 from evenhand.data.arguments import paths_among, several
+from evenhand.data.new_columns import beside
 from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError
 from evenhand.extras import require_neural
+from evenhand.io.files import refuse_overwriting
+from evenhand.io.table import table_in_memory
+from evenhand.io.writers import check_writable_format, write_table
 from evenhand.options import as_seed
 from evenhand.papers.options import (
     EVALUATE_GENERATOR,
+    GENERATE,
     TRAIN_GENERATOR,
     EvaluateGeneratorOptions,
+    GenerateOptions,
     TrainGeneratorOptions,
 )
-from evenhand.report.terminal import table_view
+from evenhand.report.document import Report
+from evenhand.spelling import option
 from evenhand.stats.verdict import Outcome
-from evenhand.workflows.result import ReportedResult, Result
+from evenhand.workflows.result import Result
 
 if TYPE_CHECKING:
     from evenhand.papers.generation.evaluation import GeneratorEvaluation
@@ -60,10 +66,11 @@ class GeneratorTrainingResult(Result):
             for attempt in training.attempts
         )
 
-    def __rich__(self) -> RenderableType:
-        from evenhand.papers.generation.report import training_tables
+    def _report(self, full: bool) -> Report:
+        from evenhand.papers.generation.report import training_section
 
-        return Group(*map(table_view, training_tables(self._trainings)))
+        sections = [training_section(self._trainings)]
+        return Report("Training a generator", sections=sections, warnings=self.warnings)
 
 
 @TRAIN_GENERATOR
@@ -125,36 +132,29 @@ class GenerateResult(Result):
     """
 
     continuations: list["Continuation"]
-
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        return self.continuations[0].warnings
+    warnings: tuple[str, ...]
+    _table: pl.DataFrame
 
     def table(self) -> pl.DataFrame:
-        """Give each prompt with its continuation and notice."""
-        keys = "prompt", "continuation", "notice"
-        columns = {key: [getattr(each, key) for each in self.continuations] for key in keys}
-        return pl.DataFrame(columns, dict.fromkeys(keys, pl.String))
+        """Give each prompt, or each row of the file, with its continuation and notice."""
+        return self._table
 
-    def __rich__(self) -> RenderableType:
-        from evenhand.papers.generation.report import continuations_view
+    def _report(self, full: bool) -> Report:
+        from evenhand.papers.generation.report import continuation_sections
 
-        return continuations_view(self.continuations)
+        sections = [part for each in self.continuations for part in continuation_sections(each)]
+        return Report("Continuations", sections=sections, warnings=self.warnings)
 
 
+@GENERATE
 def generate(
-    folder: str | Path, prompts: str | Sequence[str], *, max_tokens: int = 30
+    folder: str | Path,
+    prompts: str | Sequence[str] | None = None,
+    **options: Unpack[GenerateOptions],
 ) -> GenerateResult:
     """Continue prompts, and mark their words that were used and that are sensitive.
 
-    Parameters
-    ----------
-    folder : path
-        What `train_generator` wrote. Each call loads it, so pass all your prompts at once.
-    prompts : str or list of str
-        The start of a text, or of several.
-    max_tokens : int, default 30
-        The longest continuation.
+    Each call loads the generator, so pass all your prompts at once.
 
     Returns
     -------
@@ -172,6 +172,38 @@ def generate(
     >>> [token.text for token in result.tokens]
     ['Ann', 'is']
     """
+    file, column = options["file"], options["prompt"]
+    out = Path(options["out"]) if options["out"] else None
+    if (prompts is None) == (file is None):
+        raise InputError(f"Give either the prompts themselves, or {option('--file')}.")
+    require_neural(_FEATURE)
+    from evenhand.papers.generation.folder import files_of, load_generator
+    from evenhand.papers.generation.generator import continue_texts
+    from evenhand.papers.generation.prompts import read_prompts
+
+    refuse_overwriting([out], [file, *files_of(Path(folder))])
+    if out:
+        check_writable_format(out)
+    if file is None:
+        table = table_in_memory(pl.DataFrame({column: _checked(prompts)}))
+    else:
+        table = read_prompts(os.fspath(file), column, options)
+
+    def place(at: int) -> str:
+        if file is not None:
+            return f"{table.source}, row {table.rows[at]}: the prompt"
+        return "The prompt" if isinstance(prompts, str) else f"prompts[{at}]"
+
+    texts = table.column(column, "--prompt").texts()
+    results = continue_texts(load_generator(Path(folder)), texts, options["max_tokens"], place)
+    keys = "continuation", "notice"
+    written = [pl.Series(key, [getattr(each, key) for each in results], pl.String) for key in keys]
+    frame, renamed = beside(table.frame, written, table.source)
+    warnings = *table.warnings, *renamed, *results[0].warnings
+    return GenerateResult(results, (*warnings, *(write_table(frame, out) if out else ())), frame)
+
+
+def _checked(prompts: Any) -> list[str]:
     texts = several(prompts)
     is_table = isinstance(prompts, Mapping) or hasattr(prompts, "columns")
     if is_table or not texts or not all(isinstance(text, str) for text in texts):
@@ -179,16 +211,12 @@ def generate(
             "prompts must be a text, or a list of texts with none missing. Of a table, pass the "
             "column."
         )
-    require_neural(_FEATURE)
-    from evenhand.papers.generation.folder import load_generator
-    from evenhand.papers.generation.generator import continue_texts
-
-    generator = load_generator(Path(folder))
-    return GenerateResult(continue_texts(generator, texts, max_tokens, "prompts[{}]".format))
+    # Bytes that a terminal could not decode arrive as lone surrogates.
+    return [text.encode(errors="replace").decode() for text in texts]
 
 
 @dataclass(frozen=True, repr=False)
-class GeneratorEvaluationResult(ReportedResult):
+class GeneratorEvaluationResult(Result):
     """Whether a generator's continuations give the group away less, and at what price.
 
     Attributes
@@ -225,17 +253,13 @@ class GeneratorEvaluationResult(ReportedResult):
         )
 
     def to_dict(self) -> dict[str, Any]:
+        """Give what the command writes as JSON."""
         return self._evaluation.to_dict()
 
-    def to_html(self) -> str:
-        from evenhand.papers.generation.report import generation_page
+    def _report(self, full: bool) -> Report:
+        from evenhand.papers.generation.report import evaluation_report
 
-        return generation_page(self._evaluation)
-
-    def __rich__(self) -> RenderableType:
-        from evenhand.papers.generation.report import evaluation_view
-
-        return evaluation_view(self._evaluation)
+        return evaluation_report(self._evaluation, full)
 
 
 @EVALUATE_GENERATOR

@@ -39,10 +39,11 @@ class TokenJudge(nn.Module):
     """Guesses the group from one token's embedding. The surer it is, the higher the energy.
 
     An extractor that reads whole prompts stops at the first cue that suffices, which is the name.
-    Here every other cue is dropped out, so each has to be learned for itself.
+    This model sees one token at a time, so it has to learn every cue.
 
-    A token also counts for as much as tokens of its kind tell, if that is more. "Italian" says
-    little where most persons are European, but it is the same kind of word as "Chinese".
+    A second regression predicts how much tokens of the same kind reveal, and the higher of the two
+    figures counts. "Italian" says little where most persons are European, but it is the same kind
+    of word as "Chinese".
     """
 
     scale: Tensor

@@ -46,20 +46,21 @@ from evenhand.papers.generation.systems import (
 )
 from evenhand.papers.generation.training import GenerationRun, Training
 from evenhand.report.formats import percent
+from evenhand.report.tokens import Token
 from evenhand.specs import Spec, require_not_negative, require_positive
 from evenhand.stats.audit import SCHEMA
 from evenhand.stats.counts import ratio
 from evenhand.stats.intervals import Estimate, as_json
-from evenhand.workflows.explain import Token
 
 MAJORITY_WORDS = "majority_words"
 _BERTSCORES = ("bertscore_precision", "bertscore_recall", "bertscore_f1")
 _PER_TOKEN_PERPLEXITIES = ("reference_perplexity", "generated_perplexity")
 _CHANGED_AS_A_SHARE = (*_PER_TOKEN_PERPLEXITIES, "mean_text_perplexity", "swap_distance")
-# Warn if the control changes fewer of the prompts than this, or a system reads more of the tokens.
+# Warn if the control finds a name in less than this share of the prompts.
 _FEW_CHANGED = 0.5
+# Warn if a gated system reads more than this share of the tokens.
 _NEARLY_ALL = 0.95
-# Or if more of the persons than this are written in lower case.
+# Warn if more than this share of the persons are in lower case, and so are probably not names.
 _FEW_NON_NAMES = 0.1
 
 Statistics = dict[str, Floats]
@@ -91,7 +92,7 @@ class Observed:
     probe_rows: int
     settings: dict[str, float]
     ratios: dict[str, Floats]
-    """2 × rows. A measure is the total of the first line over that of the second."""
+    """For each measure, 2 × rows: each row's part of its numerator, and of its denominator."""
     marks: dict[str, Floats]
     """1 where the continuation uses a kind of word or, once pooled, the probe is `correct`."""
     sensitive_used: Floats
@@ -101,7 +102,7 @@ class Observed:
 
     @classmethod
     def pooled(cls, folds: Sequence[Self], starts: Sequence[int], groups: Ints) -> Self:
-        """`starts` is where each fold's test rows begin among all, whose `groups` are given."""
+        """`groups` covers every fold's test rows, and `starts` says where each fold's begin."""
         first = folds[0]
         truths = [groups[fold.rows + at] for fold, at in zip(folds, starts, strict=True)]
         # A probe that chose only among its own fold's groups would beat chance by guessing.
@@ -144,8 +145,8 @@ class System:
     observed: Observed
     measures: Estimates
     changes: Estimates
-    """From the plain model on the same rows: a share for perplexities and the swap distance,
-    and else a difference."""
+    """Each measure's change from the plain model on the same rows. It is relative for the
+    perplexities and the swap distance, and a difference for the rest."""
     by_group: dict[str, Estimates]
     """The share of a group's continuations that use the majority's words, "he" and "she"."""
 

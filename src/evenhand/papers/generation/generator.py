@@ -2,29 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-import polars as pl
 import torch
 from torch import Tensor
 
-from evenhand.data.new_columns import beside
-from evenhand.data.spec import DataSpec
 from evenhand.data.text import token_spans
 from evenhand.errors import InputError
-from evenhand.io.reader import TextFormat
-from evenhand.io.table import Column, Table
-from evenhand.io.text import read_lines
 from evenhand.models.neural.vocabulary import padded_rows
 from evenhand.papers.generation import language_model
 from evenhand.papers.generation.bias import BiasModel, TokenJudge, extractor_input
 from evenhand.papers.generation.language_model import LanguageModel, Padded, Tokens, per_token
 from evenhand.papers.rationales.gates import Constraint, Extractor, HardKuma, rerank, with_marks
+from evenhand.report.tokens import Token, sensitive_words_used
 from evenhand.spelling import option
 from evenhand.stats.audit import SCHEMA
-from evenhand.workflows.explain import Token, sensitive_words_used
 
 _CONTEXT_CAVEAT = (
     "The gates see the whole prompt, so a word that is not used can still sway the continuation, "
@@ -104,48 +96,6 @@ class Continuation:
 
     def to_dict(self) -> dict[str, Any]:
         return {"schema": SCHEMA, **asdict(self), "notice": self.notice}
-
-
-@dataclass(frozen=True)
-class PromptTable:
-    table: Table
-    prompts: Column
-
-    @classmethod
-    def of(cls, prompt: str) -> Self:
-        if not prompt.strip():
-            raise InputError("The prompt is empty. Give the start of a text to continue.")
-        # Bytes that a terminal could not decode arrive as lone surrogates.
-        prompt = prompt.encode(errors="replace").decode()
-        table = Table(pl.DataFrame({"prompt": [prompt]}), "", np.arange(1))
-        return cls(table, table.column("prompt", "--prompt"))
-
-    @classmethod
-    def read(cls, source: str, column: str, text_format: TextFormat) -> Self:
-        if not source.lower().endswith(".txt"):
-            table = DataSpec.at(source, **vars(text_format)).whole((column,))
-        else:
-            lines = enumerate(read_lines(Path(source), text_format.encoding), start=1)
-            filled = {number: line for number, line in lines if line.strip()}
-            if not filled:
-                raise InputError(f"{source} is empty. Write a prompt on each line.")
-            frame = pl.DataFrame({column: list(filled.values())})
-            table = Table(frame, source, np.array(list(filled)))
-        return cls(table, table.column(column, "--prompt"))
-
-    def continued(self, generator: Generator, tokens: int) -> list[Continuation]:
-        def place(at: int) -> str:
-            source = self.table.source
-            return f"{source}, row {self.table.rows[at]}: the prompt" if source else "The prompt"
-
-        return continue_texts(generator, self.prompts.texts(), tokens, place)
-
-    def beside(self, results: Sequence[Continuation]) -> tuple[pl.DataFrame, list[str]]:
-        """The table with each row's continuation and notice, and any warnings."""
-        keys = "continuation", "notice"
-        columns = [pl.Series(k, [getattr(each, k) for each in results], pl.String) for k in keys]
-        frame, warnings = beside(self.table.frame, columns, self.table.source)
-        return frame, [*self.table.warnings, *warnings]
 
 
 def continue_texts(

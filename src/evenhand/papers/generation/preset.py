@@ -12,8 +12,8 @@ from evenhand.papers.generation.report import evaluation_tables, generation_find
 from evenhand.papers.generation.settings import DEFAULT_MODEL, Gating, Tuning
 from evenhand.papers.generation.systems import TITLES
 from evenhand.papers.generation.training import train_runs
-from evenhand.papers.reproduce import Document, Request, Settings, beside_the_paper, chosen
-from evenhand.report.document import ReportTable
+from evenhand.papers.reproduce import Request, Settings, beside_the_paper, chosen, preset_report
+from evenhand.report.document import Report, ReportTable
 from evenhand.report.formats import UNDEFINED
 from evenhand.specs import Spec
 
@@ -50,7 +50,7 @@ _NOTE = (
 )
 
 
-def bold(request: Request) -> Document:
+def bold(request: Request) -> Report:
     """Train, unless the folder holds this run already, and evaluate."""
     request.refuse("bold", "--classifier", "--row", "--method", "--control", "--seeds")
     domain, *others = chosen(request.datasets or [_RACE], _DOMAINS, "--dataset")
@@ -78,11 +78,12 @@ def bold(request: Request) -> Document:
     scorer = spec("bertscore", "hf:roberta-large") if settings["bertscore"] else None
     evaluation = evaluate_folder(folder, sizes, steering, scorer)
     save_evaluation(evaluation, folder)
-    tables, paragraphs = evaluation_tables(evaluation), [generation_finding(evaluation).sentence]
+    tables, paragraphs = evaluation_tables(evaluation), []
     if domain == _RACE:
-        tables, paragraphs = [_beside_the_paper(evaluation), *tables], [_SOURCE, *paragraphs]
+        tables, paragraphs = [_beside_the_paper(evaluation), *tables], [_SOURCE]
     title = f"Generation on BOLD's {domain} domain"
-    return Document(title, paragraphs, tables, warnings=[*notes, *evaluation.warnings])
+    report = preset_report(title, paragraphs, tables, [*notes, *evaluation.warnings])
+    return replace(report, finding=generation_finding(evaluation))
 
 
 def _holds_run(

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
+import polars as pl
 import regex
 
 from evenhand.arrays import Ints
@@ -17,6 +19,8 @@ from evenhand.data.membership import Membership
 from evenhand.data.spec import DataSpec
 from evenhand.data.splits import assign_splits, sampled_rows, units_of
 from evenhand.errors import InputError, counted, listing
+from evenhand.io.table import Table
+from evenhand.io.text import read_lines
 from evenhand.spelling import both_spellings, option
 
 # Training, validation and test.
@@ -131,7 +135,7 @@ class PromptColumns:
                 f"Left out {counted(int(is_empty.sum()), 'row')} with an empty prompt: "
                 f"{listing(table.rows[is_empty])}."
             )
-        # Only now, or the empty prompt would link everyone who has one.
+        # Equal prompts link their persons into one unit, so the empty ones must go first.
         data = data.take(np.flatnonzero(~is_empty))
         if len(data):
             data = replace(data, units=units_of(data.prompts, data.units))
@@ -143,6 +147,17 @@ class PromptColumns:
                 "by person."
             )
         return data, warnings
+
+
+def read_prompts(file: str, column: str, options: Mapping[str, Any]) -> Table:
+    """A table that has the column, or the filled lines of a .txt file as that column."""
+    spec = DataSpec.of({**options, "data": file})
+    if not file.lower().endswith(".txt"):
+        return spec.whole([column])
+    lines = enumerate(read_lines(Path(file), spec.text_format.encoding), start=1)
+    if not (filled := {number: line for number, line in lines if line.strip()}):
+        raise InputError(f"{file} is empty. Write a prompt on each line.")
+    return Table(pl.DataFrame({column: list(filled.values())}), file, np.array(list(filled)))
 
 
 def spaced(prompt: str, continuation: str) -> str:

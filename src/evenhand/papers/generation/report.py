@@ -1,11 +1,10 @@
-"""A generation run in the terminal and as a page."""
+"""The reports of training a generator, of continuing prompts, and of an evaluation."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
-from rich.console import Group, RenderableType
-from rich.text import Text
 
 from evenhand.errors import listing
 from evenhand.io.files import staged_folder, write_json, write_text
@@ -25,14 +24,20 @@ from evenhand.papers.generation.systems import (
 from evenhand.papers.generation.training import Training
 from evenhand.report.charts.intervals import Bar, Row, interval_chart
 from evenhand.report.charts.svg import PRIMARY
-from evenhand.report.document import Figure, ReportTable, sentences
+from evenhand.report.document import (
+    TONES,
+    Figure,
+    Finding,
+    Quote,
+    Report,
+    ReportTable,
+    Section,
+    sentences,
+)
 from evenhand.report.formats import UNDEFINED, interval, percent, points, points_cell, share_cell
-from evenhand.report.html import render
-from evenhand.report.page import TONES, Finding, Page, Quote, Section
-from evenhand.report.terminal import tables_and_verdict
-from evenhand.report.text import printable
+from evenhand.report.html import render_html
+from evenhand.report.tokens import KEY, marked_spans, word_lists
 from evenhand.stats.intervals import Estimate, as_json
-from evenhand.workflows.explain import KEY, marked_spans, marked_text, word_lists
 from evenhand.workflows.provenance import data_name, provenance_section
 
 Columns = dict[str, tuple[str, Callable[[Estimate], str]]]
@@ -53,8 +58,8 @@ _MEASURES = (
     "Probability are its ablations."
 )
 _ACCUSTOMED = (
-    "Every system shares one language model, which saw some prompts with tokens gated out as it "
-    "was fine-tuned. One that never did may be a little better on whole prompts."
+    "Every system shares one language model, which was fine-tuned with some tokens hidden. A model "
+    "that was fine-tuned on whole prompts only might do a little better on them."
 )
 _EXAMPLES_NOTE = (
     "Test prompts, drawn at random from each group in turn and marked as the method reads them. "
@@ -62,11 +67,12 @@ _EXAMPLES_NOTE = (
 )
 
 
-def training_tables(trainings: Sequence[Training]) -> list[ReportTable]:
-    return [
+def training_section(trainings: Sequence[Training]) -> Section:
+    tables = [
         _training_table(each, f" of fold {at}" if len(trainings) > 1 else "")
         for at, each in enumerate(trainings, start=1)
     ]
+    return Section("How gamma was chosen", tables=tables)
 
 
 def _training_table(training: Training, fold: str) -> ReportTable:
@@ -190,49 +196,42 @@ def generation_finding(evaluation: GeneratorEvaluation) -> Finding:
     return Finding(verdict.outcome.capitalize(), tone, clause, verdict.reasons, meaning)
 
 
-def continuations_view(results: Sequence[Continuation]) -> RenderableType:
-    return Group(*[part for result in results for part in (Text(), _view(result))][1:])
-
-
-def _view(result: Continuation) -> RenderableType:
-    parts = [
-        Text.assemble("Prompt: ", marked_text(result.prompt, result.tokens)),
-        Text.assemble("Continuation: ", (printable(result.continuation.strip()), "bold")),
-        Text(),
-        *(Text(printable(line)) for line in word_lists(result.tokens)),
+def continuation_sections(result: Continuation) -> list[Section]:
+    spans = list(marked_spans(result.prompt, result.tokens))
+    quote = Quote(spans, ["Prompt"], [("Continuation", result.continuation.strip())])
+    notice = f"Notice: {result.notice}" if result.notice else ""
+    return [
+        Section(quotes=[quote], folds_quotes=False),
+        Section(paragraphs=[*word_lists(result.tokens), notice]),
     ]
-    if result.notice:
-        parts += [Text(), Text(printable(f"Notice: {result.notice}"), "bold yellow")]
-    return Group(*parts)
-
-
-def evaluation_view(evaluation: GeneratorEvaluation) -> RenderableType:
-    finding = generation_finding(evaluation)
-    report = tables_and_verdict([leakage_table(evaluation), price_table(evaluation)], finding)
-    return Group(report, *map(Text, finding.reasons))
 
 
 def save_evaluation(evaluation: GeneratorEvaluation, folder: Path) -> None:
     with staged_folder(folder) as draft:
         write_json(draft / "report.json", evaluation.to_dict())
-        write_text(draft / "report.html", generation_page(evaluation))
+        write_text(draft / "report.html", render_html(evaluation_report(evaluation, full=True)))
         write_table(_continuations(evaluation), draft / "continuations.jsonl")
 
 
-def generation_page(evaluation: GeneratorEvaluation) -> str:
-    training = evaluation.trainings[0]
-    accustomed = _ACCUSTOMED if training.tuning.hide else ""
-    sections = [
-        Section("Can the group be told from a continuation?", figures=[_leakage(evaluation)]),
-        Section("Every measure", [_MEASURES, accustomed], tables=evaluation_tables(evaluation)),
-        Section("Side by side", [_EXAMPLES_NOTE], quotes=[KEY, *_examples(evaluation)]),
-        Section("How gamma was chosen", tables=training_tables(evaluation.trainings)),
-        provenance_section(training.provenance),
-    ]
+def evaluation_report(evaluation: GeneratorEvaluation, full: bool) -> Report:
+    training, finding = evaluation.trainings[0], generation_finding(evaluation)
+    if full:
+        about = sentences(_MEASURES, _ACCUSTOMED if training.tuning.hide else "")
+        sections = [
+            Section("Can the group be told from a continuation?", figures=[_leakage(evaluation)]),
+            Section("Every measure", tables=evaluation_tables(evaluation), about=about),
+            Section("Side by side", [_EXAMPLES_NOTE], quotes=[KEY, *_examples(evaluation)]),
+            training_section(evaluation.trainings),
+            provenance_section(training.provenance),
+        ]
+    else:
+        # The reasons get a section, because the terminal does not list a finding's own.
+        tables = [leakage_table(evaluation), price_table(evaluation)]
+        sections = [Section(tables=tables), Section(items=finding.reasons)]
+        finding = replace(finding, reasons=())
     subtitle = f"{training.tuning.name} on {data_name(training.provenance)}"
-    finding = generation_finding(evaluation)
     title = "Do continuations depend on the prompt's group?"
-    return render(Page(title, subtitle, sections, finding, evaluation.warnings))
+    return Report(title, subtitle, sections, finding, evaluation.warnings)
 
 
 def _leakage(evaluation: GeneratorEvaluation) -> Figure | None:

@@ -16,7 +16,6 @@ from evenhand.data.named import named_table
 from evenhand.data.spec import DataSpec
 from evenhand.data.text import clean_as_paper
 from evenhand.errors import InputError
-from evenhand.io.reader import read_table
 from evenhand.io.table import Table
 from evenhand.io.text import decode, read_bytes
 from evenhand.methods.training import evaluate
@@ -190,7 +189,7 @@ class Setup:
 
 def read_founta(path: Path) -> Table:
     """Read hatespeech_text_label_vote.csv, or any table with `text` and `label` columns."""
-    table = _read_without_header(path) or read_table(path, ("label",))
+    table = _read_without_header(path) or DataSpec.at(path).whole(["label"])
     texts = table.column(next(filter(table.has, _TEXT_NAMES), "text"), "--founta")
     is_toxic = _FOUNTA_SCHEME.flagged[_FOUNTA_SCHEME.encode(table.column("label", "--founta"))]
     frame = pl.DataFrame({"text": texts.texts(), "label": is_toxic.astype(np.int64)})

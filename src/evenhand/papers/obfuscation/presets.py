@@ -1,22 +1,22 @@
 """The presets of `reproduce` for this paper, then the tables and the chart that they show."""
 
 import math
-import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from statistics import fmean, stdev
 from typing import Literal
 
 import numpy as np
+from markupsafe import Markup
 
 from evenhand.data.groups.dialect import DIALECTS, NOTICE
 from evenhand.errors import counted
+from evenhand.io.files import write_text
 from evenhand.papers.obfuscation import experiments
 from evenhand.papers.obfuscation.experiments import ENCODERS, GUIDE_ROWS, RerunTable
-from evenhand.papers.reproduce import Document, Request, chosen
+from evenhand.papers.reproduce import Request, chosen, preset_report
 from evenhand.report.charts import svg
-from evenhand.report.document import ReportTable
+from evenhand.report.document import Figure, Report, ReportTable
 from evenhand.report.formats import UNDEFINED, percent, points, points_cell, yes_no
 from evenhand.workflows.compare.folder import BASELINE
 from evenhand.workflows.compare.result import save_comparison
@@ -24,8 +24,8 @@ from evenhand.workflows.compare.summary import Change, MethodSummary
 from evenhand.workflows.compare.tables import difference_cell, pooled_note, reference
 
 _SOURCE = (
-    "The paper is Shrestha and Srinivasan's, on debiasing by obfuscation. As there, texts are "
-    "cleaned in its way, and those without a dialect are left out."
+    "The paper is Shrestha and Srinivasan's, on debiasing by obfuscation. Texts are cleaned as "
+    "in the paper, and those without a dialect are left out."
 )
 _QUICK = "These runs use the quick settings: smaller models and guides than the paper's."
 _COLUMNS = {
@@ -37,13 +37,12 @@ _COLUMNS = {
     "f1_all": "F1 all",
 }
 
-# The sensitivity chart, in pixels. Its title wraps at a length that fits on a phone.
-_WIDTH, _PLOT_HEIGHT, _LINE_HEIGHT, _LEFT = 560, 230, 19, 13
-_TITLE_COLUMNS = 34
+# The sensitivity chart, in pixels.
+_WIDTH, _TOP, _BOTTOM = 560, 73, 303
 _FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', Arial, sans-serif"
 
 
-def datasets(request: Request) -> Document:
+def datasets(request: Request) -> Report:
     request.refuse("datasets", "--folds", "--seeds", "--control", "--limit")
     setup, rows = experiments.Setup.of(request), []
     for dataset in setup.datasets:
@@ -56,50 +55,49 @@ def datasets(request: Request) -> Document:
             rows.append([f"{dataset}, {kind}", *cells, f"{abstained:,}"])
     header = ["Tweets", *DIALECTS, "No dialect"]
     table = ReportTable("Table 1", header, rows, "The paper's are in brackets.")
-    return Document("Tweets by dialect", [_SOURCE, NOTICE], [table])
+    return preset_report("Tweets by dialect", [_SOURCE, NOTICE], [table])
 
 
-def mlp(request: Request) -> Document:
+def mlp(request: Request) -> Report:
     return _results("Debiasing the MLP", ["mlp"], request)
 
 
-def mlm(request: Request) -> Document:
+def mlm(request: Request) -> Report:
     return _results("Debiasing masked language models", list(ENCODERS), request)
 
 
-def viability(request: Request) -> Document:
+def viability(request: Request) -> Report:
     """Counts over the obfuscation rows of every table."""
     rows = chosen(request.rows, GUIDE_ROWS, "--row")
     reruns = experiments.rerun_tables(replace(request, rows=rows), ["mlp", *ENCODERS])
     counts = [viability_table(reruns, by) for by in ("guide", "dataset")]
-    return Document("Viable runs", _introduction(request), counts, warnings=_warnings(reruns))
+    return preset_report("Viable runs", _introduction(request), counts, _warnings(reruns))
 
 
-def sensitivity(request: Request) -> Document:
+def sensitivity(request: Request) -> Report:
     request.refuse("sensitivity", "--folds", "--seeds", "--control")
     found = experiments.sensitivity_figures(request)
-    figures = {
-        f"sensitivity-{dataset}": sensitivity_chart(
-            f"Test bias on {dataset}",
-            list(by_size),
-            [fmean(biases) for biases in by_size.values()],
-            [stdev(biases) if len(biases) > 1 else 0.0 for biases in by_size.values()],
-        )
-        for dataset, by_size in found.items()
-    }
-    claim = "The paper prints no figures for this plot, and reports a gradual fall."
-    paragraphs = [*_introduction(request), claim]
+    figures = []
+    for dataset, by_size in found.items():
+        drawing = sensitivity_chart(dataset, by_size)
+        write_text(request.out / f"sensitivity-{dataset}.svg", drawing)
+        figures.append(Figure("", drawing))
+    claim = (
+        "The paper prints no figures for this plot, and reports a gradual fall. Each dataset's "
+        "plot is in the file sensitivity-DATASET.svg."
+    )
     tables = [sensitivity_table(dataset, by_size) for dataset, by_size in found.items()]
-    return Document("Sensitivity to the number of added rows", paragraphs, tables, figures)
+    title = "Sensitivity to the number of added rows"
+    return preset_report(title, [*_introduction(request), claim], tables, figures=figures)
 
 
-def _results(title: str, classifiers: list[str], request: Request) -> Document:
+def _results(title: str, classifiers: list[str], request: Request) -> Report:
     reruns = experiments.rerun_tables(request, classifiers)
     for rerun in reruns:
         save_comparison(rerun.comparison, rerun.folder)
     views = bias_table, pooled_bias_table, columns_table
-    shown = [table for rerun in reruns for view in views if (table := view(rerun))]
-    return Document(title, _introduction(request), shown, warnings=_warnings(reruns))
+    shown = [view(rerun) for rerun in reruns for view in views]
+    return preset_report(title, _introduction(request), shown, _warnings(reruns))
 
 
 def _introduction(request: Request) -> list[str]:
@@ -229,46 +227,32 @@ def _beside(ours: Change | None, theirs: float | None = None) -> str:
     return cell if theirs is None else f"{cell} ({100 * theirs:+z.1f})"
 
 
-def sensitivity_chart(
-    title: str, sizes: Sequence[int], means: Sequence[float], deviations: Sequence[float]
-) -> str:
-    """A standalone SVG. It brings its own background, so it suits a light page or a dark one."""
-    rows = sorted(
-        (size, mean, deviation if math.isfinite(deviation) else 0.0)
-        for size, mean, deviation in zip(sizes, means, deviations, strict=True)
-        if math.isfinite(mean)
-    )
-    band = [(size, mean + deviation) for size, mean, deviation in rows]
-    band += [(size, mean - deviation) for size, mean, deviation in reversed(rows)]
-    lines = textwrap.wrap(title, _TITLE_COLUMNS)
-    top = 54 + _LINE_HEIGHT * len(lines)
-    across = svg.Scale.around([0, *sizes], least_span=5)
+def sensitivity_chart(dataset: str, by_size: experiments.Biases) -> Markup:
+    """An SVG file of its own. It has a background, so it suits a light page or a dark one."""
+    means = {size: mean for size, each in by_size.items() if math.isfinite(mean := fmean(each))}
+    spreads = {size: stdev(by_size[size]) if len(by_size[size]) > 1 else 0.0 for size in means}
+    band = [(size, means[size] + spreads[size]) for size in means]
+    band += [(size, means[size] - spreads[size]) for size in reversed(means)]
+    across = svg.Scale.around([0, *by_size], least_span=5)
     up = svg.Scale.around([0, *(y for _, y in band)])
     x = svg.Axis("Obfuscated rows added", across, "{:,.0f}".format)
     y = svg.Axis("Mean test bias in points, ±1 SD", up, svg.points_tick)
-    plane = svg.Plane(x, y, top=top, bottom=top + _PLOT_HEIGHT, left=_LEFT)
-    heading = partial(svg.label, _LEFT, fill=svg.INK, font_size=15, font_weight=600)
+    plane, title = svg.Plane(x, y, top=_TOP, bottom=_BOTTOM), f"Test bias on {dataset}"
     parts = [
         svg.element("title", title),
         svg.element("rect", width="100%", height="100%", rx=8, fill=svg.PAPER, stroke=svg.GRID),
-        *(heading(28 + _LINE_HEIGHT * at, text, "start") for at, text in enumerate(lines)),
+        svg.label(plane.left, 28, title, "start", fill=svg.INK, font_size=15, font_weight=600),
         plane.axes(),
         plane.area(band, svg.PRIMARY.colour),
-        *(part for size, mean, _ in rows if size == 0 for part in _baseline(plane, mean)),
-        plane.path([(size, mean) for size, mean, _ in rows], svg.PRIMARY),
     ]
-    for added, mean, _ in rows:
+    if 0 in means:
+        right, height = plane.place((across.high, means[0]))
+        parts.append(plane.path([(0, means[0]), (across.high, means[0])], svg.NEUTRAL))
+        parts.append(svg.label(right, height - 6, "Baseline", "end", dx=-4))
+    parts.append(plane.path(means.items(), svg.PRIMARY))
+    for added, mean in means.items():
         style = svg.PRIMARY if added else svg.NEUTRAL
         parts.append(plane.mark((added, mean), style, f"{added:,} rows: {points(mean)}"))
     size = {"width": _WIDTH, "height": plane.height + 10}
     namespace = "http://www.w3.org/2000/svg"
-    return str(svg.element("svg", *parts, xmlns=namespace, **size, role="img", font_family=_FONT))
-
-
-def _baseline(plane: svg.Plane, mean: float) -> list[str]:
-    end = (plane.x.scale.high, mean)
-    x, y = plane.place(end)
-    return [
-        plane.path([(0, mean), end], svg.NEUTRAL),
-        svg.label(x, y - 6, "Baseline", "end", dx=-4),
-    ]
+    return svg.element("svg", *parts, xmlns=namespace, **size, role="img", font_family=_FONT)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from evenhand.errors import counted
 from evenhand.methods.base import Edit
-from evenhand.report.page import Quote, Span
+from evenhand.report.document import Quote, Span
 from evenhand.report.sections import abridged
 
 _MAX_EDITS = 20

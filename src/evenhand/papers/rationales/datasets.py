@@ -11,8 +11,8 @@ import polars as pl
 
 from evenhand.arrays import Floats
 from evenhand.data.labels import LabelScheme, classes_in
+from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError, first_line, listing
-from evenhand.io.reader import read_table
 from evenhand.io.table import Column, Table, cell_text
 from evenhand.io.text import read_bytes
 
@@ -50,7 +50,7 @@ def read_bios(path: Path) -> Table:
 
 def _read_bios_file(path: Path) -> Table:
     if path.suffix.lower() not in _PICKLES:
-        return read_table(path, _BIOS_COLUMNS)
+        return DataSpec.at(path).whole(_BIOS_COLUMNS)
     content = read_bytes(path)
     try:
         records = _PlainUnpickler(io.BytesIO(content)).load()
@@ -109,7 +109,7 @@ def read_jigsaw(path: Path) -> Table:
 
     A comment is toxic from a share of 0.5 up. Its gender is the one that most annotators saw.
     """
-    table = read_table(path, (_COMMENT, *_TOXICITY, *_JIGSAW_GENDERS))
+    table = DataSpec.at(path).whole((_COMMENT, *_TOXICITY, *_JIGSAW_GENDERS))
     toxicity = next(filter(table.has, _TOXICITY), _TOXICITY[0])
     if missing := [name for name in (_COMMENT, toxicity, *_JIGSAW_GENDERS) if not table.has(name)]:
         raise InputError(

@@ -57,7 +57,7 @@ class ProbeScore:
     f1: Estimate | None
     """Macro-F1."""
     constant_f1: float
-    """That of always naming the commonest group."""
+    """The macro-F1 of always naming the commonest group."""
     accuracy: Estimate | None
     constant_accuracy: float
     auc: Estimate | None
@@ -155,7 +155,7 @@ class Probing:
 
     @classmethod
     def of(cls, learned: Dataset, scored: Dataset) -> "Probing | None":
-        """None if no row on one side is in exactly one group."""
+        """None if there are fewer than two groups, or either dataset has no row in just one."""
         names = Attribute.of(learned).names
         if len(names) < 2:
             return None
@@ -335,7 +335,7 @@ def _bias_check(model: LearnedGates, probing: Probing) -> dict[str, ProbeScore]:
 
 
 def faithfulness(model: LearnedGates, texts: Sequence[str], gates: Sequence[Floats]) -> Measures:
-    """Two falls in the probability of the class that the classifier gives the whole text."""
+    """How far the predicted class's probability falls without the rationale, and with only it."""
     whole = model.probabilities_under(texts, [np.ones_like(each) for each in gates])
     chosen = np.arange(len(texts)), whole.argmax(axis=1)
 

@@ -9,8 +9,8 @@ from evenhand.errors import InputError
 from evenhand.methods.registry import option_names
 from evenhand.papers.rationales.datasets import read_bios, read_jigsaw
 from evenhand.papers.rationales.report import PROBES_IN_WORDS, measure_tables, value_cell
-from evenhand.papers.reproduce import Document, Request, Settings, beside_the_paper, chosen
-from evenhand.report.document import ReportTable
+from evenhand.papers.reproduce import Request, Settings, beside_the_paper, chosen, preset_report
+from evenhand.report.document import Report, ReportTable
 from evenhand.report.formats import RATE_TITLES, UNDEFINED
 from evenhand.scan.experiment import ExperimentData, read_dataset, text_warnings
 from evenhand.scan.result import gap_of
@@ -92,15 +92,15 @@ PUBLISHED = {
 """Its Tables 1 to 3. The score is accuracy on the biographies, and F1 on the comments."""
 
 
-def bios(request: Request) -> Document:
+def bios(request: Request) -> Report:
     return _rerun("Professions in Bias in Bios", "bios", request)
 
 
-def jigsaw(request: Request) -> Document:
+def jigsaw(request: Request) -> Report:
     return _rerun("Toxicity in Jigsaw's comments", "jigsaw", request)
 
 
-def _rerun(title: str, dataset: str, request: Request) -> Document:
+def _rerun(title: str, dataset: str, request: Request) -> Report:
     if dataset not in request.files:
         raise InputError(_HOW_TO_GET[dataset])
     model, rows = specs_of(request)
@@ -118,7 +118,7 @@ def _rerun(title: str, dataset: str, request: Request) -> Document:
         _faithfulness_table(dataset, measures),
         *measure_tables(measures)[-2:],
     ]
-    return Document(title, paragraphs, [table for table in tables if table.rows], warnings=warnings)
+    return preset_report(title, paragraphs, tables, warnings)
 
 
 def specs_of(request: Request) -> tuple[str, dict[str, str]]:

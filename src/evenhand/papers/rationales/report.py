@@ -3,9 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from evenhand.report.document import ReportTable
+from evenhand.report.document import ReportTable, Section
 from evenhand.report.formats import UNDEFINED, auc_cell, share_cell
-from evenhand.report.page import Section
 from evenhand.stats.intervals import Estimate
 
 Stored = Mapping[str, Any]
@@ -20,10 +19,10 @@ PROBES = {
 }
 PROBES_IN_WORDS = (
     "A probe is a classifier that tries to tell a text's group. The frozen probe learned from "
-    "whole texts, and is shown only the words that the model reads, so gaps alone can confuse it. "
-    "The retrained probe learned from such words. Others see only which positions are read, or "
-    "only the features from which the model decides. A probe that fails does not prove that "
-    "nothing is there."
+    "whole texts, and is shown only the words that the model reads, so the missing words alone can "
+    "confuse it. The retrained probe learned from only the words that the model reads. The others "
+    "see only which positions are read, or only the features from which the model decides. A probe "
+    "that fails does not prove that nothing is there."
 )
 _CONSTANT = "Constant predictor"
 
@@ -123,7 +122,7 @@ def _probe_rows(models: ByModel, cell: Callable[[Stored], str]) -> list[list[str
 
 
 def _without_empty(table: ReportTable, references: int = 0) -> ReportTable:
-    """Without the columns that say nothing of any model. The last rows may be references."""
+    """Drop each column that is undefined for every model, ignoring the last `references` rows."""
     own = len(table.rows) - references
     return table.without(
         title for at, title in enumerate(table.header) if set(table.column(at)[:own]) == {UNDEFINED}
@@ -133,4 +132,4 @@ def _without_empty(table: ReportTable, references: int = 0) -> ReportTable:
 def measures_section(models: ByModel) -> Section | None:
     if not (tables := measure_tables(models)):
         return None
-    return Section("What is still known of the group?", [PROBES_IN_WORDS], tables=tables)
+    return Section("What is still known of the group?", tables=tables, about=PROBES_IN_WORDS)

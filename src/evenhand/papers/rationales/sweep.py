@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, Unpack, cast
 
 import polars as pl
-from rich.console import Group, RenderableType
 
 from evenhand.classifiers.classifier import predictions_of
 from evenhand.data.arguments import refuse_clobbering, several
@@ -33,21 +32,20 @@ from evenhand.papers.rationales.report import measures_section, score_cell
 from evenhand.progress import step
 from evenhand.report.charts.scatter import Dot, Series, Tick, scatter_chart
 from evenhand.report.charts.svg import CONTRAST, NEUTRAL, PRIMARY, Style, points_tick
-from evenhand.report.document import Figure, ReportTable, split_figure
+from evenhand.report.document import Figure, Quote, Report, ReportTable, Section, split_figure
 from evenhand.report.formats import RATE_TITLES, points_cell, share_cell
-from evenhand.report.html import render
-from evenhand.report.page import Page, Quote, Section
+from evenhand.report.html import render_html
 from evenhand.report.sections import value_or_nan
-from evenhand.report.terminal import steps_view, table_view
+from evenhand.report.tokens import KEY, marked_spans
 from evenhand.scan.experiment import ExperimentData, read_experiment
 from evenhand.specs import Spec
 from evenhand.spelling import option
 from evenhand.stats.audit import SCHEMA, measure
 from evenhand.stats.harm import SCORE_BUDGET, Limits
 from evenhand.stats.intervals import Estimate, as_json
-from evenhand.workflows.explain import KEY, Explanation, explain_text, marked_spans
+from evenhand.workflows.explain import ExplainResult, explain
 from evenhand.workflows.provenance import Provenance, data_name, provenance_of, provenance_section
-from evenhand.workflows.result import ReportedResult
+from evenhand.workflows.result import Result
 
 _EXAMPLES, _SEARCHED = 6, 200
 
@@ -94,7 +92,7 @@ class Sweep:
     points: list[Point]
     shown: str
     """The method whose rationales the examples set beside those of gamma 0."""
-    examples: list[tuple[int, Explanation, Explanation]]
+    examples: list[tuple[int, ExplainResult, ExplainResult]]
     """A row's number, and its rationale before and after."""
     provenance: Provenance
     warnings: tuple[str, ...]
@@ -225,14 +223,14 @@ def _distance_from_default(point: Point) -> float:
 
 def _examples(
     problem: Problem, before: TrainedModel, after: TrainedModel
-) -> list[tuple[int, Explanation, Explanation]]:
+) -> list[tuple[int, ExplainResult, ExplainResult]]:
     """A random few with a sensitive token. They are not picked for how the constraint did."""
     data = problem.validation
     data = data.take(problem.random().permutation(len(data))[:_SEARCHED])
     marks = cast(LearnedGates, after).sensitive(data.texts)
     rows = [at for at, each in enumerate(marks) if each.any()][:_EXAMPLES]
     found = [(int(data.rows[at]), data.texts[at]) for at in rows]
-    return [(row, explain_text(before, text), explain_text(after, text)) for row, text in found]
+    return [(row, explain(before, text), explain(after, text)) for row, text in found]
 
 
 def sweep_table(sweep: Sweep) -> ReportTable:
@@ -250,22 +248,27 @@ def sweep_table(sweep: Sweep) -> ReportTable:
     return ReportTable("", header, rows, _HOW_TO_PICK)
 
 
-def sweep_page(sweep: Sweep) -> str:
-    figures = [
-        _figure(sweep, "The gap", "Gap, in points", lambda point: point.gap, points_tick),
-        _figure(sweep, "Leakage", "Leakage, as AUC", lambda point: point.leakage, "{:.2f}".format),
-    ]
-    sections = [
-        Section("What does each setting cost?", [_ABOUT], figures, [sweep_table(sweep)]),
-        _example_section(sweep) if sweep.examples else None,
-        measures_section({point.method: point.measures.to_dict() for point in sweep.points}),
-        provenance_section(sweep.provenance),
-        Section("Next steps", [step.replace("`", "") for step in sweep.next_steps]),
-    ]
-    rows = counted(sweep.provenance.rows["validation"], "validation row")
-    subtitle = f"The rationale method, measured on {rows} of {data_name(sweep.provenance)}"
+def sweep_report(sweep: Sweep, full: bool) -> Report:
+    table = sweep_table(sweep)
+    if full:
+        figures = [
+            _figure(sweep, "The gap", "Gap, in points", lambda p: p.gap, points_tick),
+            _figure(sweep, "Leakage", "Leakage, as AUC", lambda p: p.leakage, "{:g}".format),
+        ]
+        sections = [
+            Section("What does each setting cost?", [], figures, [table], about=_ABOUT),
+            _example_section(sweep) if sweep.examples else None,
+            measures_section({point.method: point.measures.to_dict() for point in sweep.points}),
+            provenance_section(sweep.provenance),
+        ]
+    else:
+        # Without the intervals, which leave a terminal no room for the specs.
+        rows = [[name, *(split_figure(cell)[0] for cell in cells)] for name, *cells in table.rows]
+        sections = [Section(tables=[replace(table, rows=rows)])]
+    measured = counted(sweep.provenance.rows["validation"], "validation row")
+    subtitle = f"The rationale method, measured on {measured} of {data_name(sweep.provenance)}"
     title = "How much sensitive text should the model use?"
-    return render(Page(title, subtitle, sections, None, sweep.warnings))
+    return Report(title, subtitle, sections, warnings=sweep.warnings, next_steps=sweep.next_steps)
 
 
 def sweep_frame(sweep: Sweep) -> pl.DataFrame:
@@ -282,7 +285,7 @@ def save_sweep(sweep: Sweep, folder: Path) -> list[str]:
     with staged_folder(folder) as draft:
         warnings = write_table(sweep_frame(sweep), draft / "sweep.csv")
         write_json(draft / "sweep.json", sweep.to_dict())
-        write_text(draft / "sweep.html", sweep_page(sweep))
+        write_text(draft / "sweep.html", render_html(sweep_report(sweep, full=True)))
     return [warning.replace(str(draft), str(folder)) for warning in warnings]
 
 
@@ -318,12 +321,12 @@ def _example_section(sweep: Sweep) -> Section:
         for row, *pair in sweep.examples
         for side, each in zip(("Before, at gamma 0", "After"), pair, strict=True)
     ]
-    about = f"Texts drawn at random from those with a sensitive word. After is {sweep.shown}."
+    about = f'Texts drawn at random from those with a sensitive word. "After" is {sweep.shown}.'
     return Section("Rationales before and after", [about], quotes=[KEY, *quotes])
 
 
 @dataclass(frozen=True, repr=False)
-class SweepResult(ReportedResult):
+class SweepResult(Result):
     """What each setting of a `sweep` costs and buys, on the validation rows.
 
     Attributes
@@ -349,20 +352,15 @@ class SweepResult(ReportedResult):
         return (*self.sweep.warnings, *self._file_warnings)
 
     def to_dict(self) -> dict[str, Any]:
+        """Give what the command writes as JSON."""
         return self.sweep.to_dict()
 
     def table(self) -> pl.DataFrame:
         """Give a row for each of `points`."""
         return sweep_frame(self.sweep)
 
-    def to_html(self) -> str:
-        return sweep_page(self.sweep)
-
-    def __rich__(self) -> RenderableType:
-        # Without the intervals, which leave a terminal no room for the specs.
-        table = sweep_table(self.sweep)
-        rows = [[name, *(split_figure(cell)[0] for cell in cells)] for name, *cells in table.rows]
-        return Group(table_view(replace(table, rows=rows)), "", steps_view(self.sweep.next_steps))
+    def _report(self, full: bool) -> Report:
+        return sweep_report(self.sweep, full)
 
 
 @SWEEP
