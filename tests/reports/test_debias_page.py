@@ -5,6 +5,8 @@ import pytest
 from reports.markup import parse
 from reports.results import judged, with_run
 
+import evenhand
+from evenhand.data.sample import scored_forum
 from evenhand.methods.base import Edit
 from evenhand.report.sections import examples_section
 
@@ -75,6 +77,14 @@ def test_kept_baseline_is_shown_once(debiased):
     page = page_of(debiased, BEFORE, kept="The baseline was kept: nothing helped.")
     assert "nothing helped" in page.one(class_="verdict").text
     assert "New model" not in page.text
+    assert page.section("harmless texts flagged").rows()["b"] == ["10.0% (6.6 to 14.9)", "200"]
+
+
+@pytest.mark.slow
+def test_repair_lists_the_candidates_that_it_tried():
+    result = evenhand.repair(data=scored_forum(400), groups="community", scores="score")
+    tried = [each["name"] for each in result.to_dict()["diagnostics"]["search"]["candidates"]]
+    assert list(parse(result.to_html()).section("What was tried").rows()) == ["Baseline", *tried]
 
 
 def test_curve_carries_both_models_and_the_control(debiased):

@@ -73,9 +73,12 @@ class Example:
 
 
 def rate_sections(
-    models: Mapping[str, Audit], checks: Sequence[Check] = (), notes: Sequence[str] = ()
+    models: Mapping[str, Audit],
+    checks: Sequence[Check] = (),
+    notes: Sequence[str] = (),
+    with_tables: bool = True,
 ) -> list[Section]:
-    """For each of the two main rates, a chart of the groups and, for several models, a table.
+    """For each of the two main rates, a chart of some groups, and a table of them all.
 
     Groups with a broken check are sure of a place in the chart. `notes` go in the first section.
     """
@@ -86,7 +89,7 @@ def rate_sections(
             QUESTIONS[rate],
             paragraphs,
             [rate_figure(models, rate, charted)],
-            [_rate_table(models, rate) if len(models) > 1 else None],
+            [_rate_table(models, rate) if with_tables else None],
             about=MEANINGS[rate],
         )
         for rate, paragraphs in zip(

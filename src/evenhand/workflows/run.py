@@ -2,7 +2,7 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,15 +13,15 @@ import polars as pl
 from evenhand.arrays import Floats
 from evenhand.data.dataset import Dataset
 from evenhand.data.new_columns import beside, group_columns
-from evenhand.errors import InputError, counted, listing, shorten
+from evenhand.errors import InputError, counted
 from evenhand.io.files import refuse_replacing, staged_folder, write_json, write_text
 from evenhand.io.writers import write_table
 from evenhand.methods.base import MethodResult
 from evenhand.models.base import TrainedModel
 from evenhand.models.store import is_model_folder, save_model
 from evenhand.report import change, sections
-from evenhand.report.document import BRIEF_ROWS, FULL_ROWS, Report, ReportTable, Section, sentences
-from evenhand.report.formats import UNDEFINED, yes_no
+from evenhand.report.document import BRIEF_ROWS, FULL_ROWS, Report, Section, sentences
+from evenhand.report.method import method_section, search_section
 from evenhand.report.rates import (
     BASELINE,
     NEW_MODEL,
@@ -51,19 +51,6 @@ _IN_FOLDS = (
     "Each row was judged by a model that was fitted and chosen without its fold. The model that "
     "ships was then made in the same way from all the rows."
 )
-_MAX_VALUE = 600
-_SHOWN_ELSEWHERE = ("search",)
-_DIAGNOSTIC_TITLES = {
-    "gap_p_value": "Chance of such a gap among equal groups",
-    "held_out_rows": "Held-out rows",
-    "harvest": "Harvested from",
-    "words": "Replacement words",
-    "harvested": "Texts harvested",
-    "flipped": "Edited until the guide changed its decision",
-    "not_flipped": "Edited, but the guide kept its decision",
-    "already_harmless": "Not flagged by the guide to begin with",
-    "queries": "Queries to the guide",
-}
 
 
 @dataclass(frozen=True)
@@ -128,11 +115,6 @@ class RunResult(Result):
     def _own_section(self, full: bool) -> Section:
         """What this workflow adds after the report's first table."""
 
-    def _method_sections(self) -> Sequence[Section | None]:
-        """They come last in the full report, before the provenance."""
-        table = diagnostics_table(self.run.result.diagnostics)
-        return [Section(table.title, tables=[table])]
-
     def to_dict(self) -> dict[str, Any]:
         """Give what the command writes as JSON."""
         run = self.run
@@ -187,7 +169,8 @@ class RunResult(Result):
             sections.trade_off_section(models, scored, change.control_in_words(evaluation)),
             None if evaluation.kept else change.checks_section(evaluation, checks),
             sections.examples_section(*evaluation.predictions, "the baseline", notice),
-            *self._method_sections(),
+            search_section(self.run.result.diagnostics),
+            method_section(self.run.result),
             provenance_section(self.run.provenance),
         ]
 
@@ -203,35 +186,6 @@ class RunResult(Result):
             self.run.columns,
             "The over-flagged groups were picked on the validation rows." if is_picked else "",
         )
-
-
-def diagnostics_table(diagnostics: Mapping[str, Any]) -> ReportTable:
-    rows = [
-        [
-            _DIAGNOSTIC_TITLES.get(name, name.replace("_", " ").capitalize()),
-            shorten(_in_words(value), _MAX_VALUE),
-        ]
-        for name, value in diagnostics.items()
-        if name not in _SHOWN_ELSEWHERE
-    ]
-    return ReportTable("What the method did", ["Item", "Value"], rows)
-
-
-def _in_words(value: object) -> str:
-    match value:
-        case None:
-            return UNDEFINED
-        case bool():
-            return yes_no(value)
-        case int():
-            return f"{value:,}"
-        case float():
-            return f"{value:.4g}"
-        case dict():
-            return "; ".join(f"{name}: {_in_words(each)}" for name, each in value.items()) or "none"
-        case list() | tuple():
-            return listing(map(_in_words, value)) or "none"
-    return str(value)
 
 
 @contextmanager

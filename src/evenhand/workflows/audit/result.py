@@ -157,7 +157,9 @@ class AuditResult(Audit, Result):
         notice = group_notice(self.warnings)
         return [
             *self._trend_sections(full=True),
-            *rate_sections({"Classifier": self}, notes=[design_note(self), notice]),
+            *rate_sections(
+                {"Classifier": self}, notes=[design_note(self), notice], with_tables=False
+            ),
             *self._optional_sections(full=True),
             threshold_section(self, self.predictions),
             *(cause_sections(self.why) if self.why else []),

@@ -3,44 +3,20 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import Any
 
 import polars as pl
 
 from evenhand.io.files import write_text
 from evenhand.io.writers import write_table
-from evenhand.methods.base import MethodResult
 from evenhand.models.store import save_model
 from evenhand.report.change import GREW, above_all, harm_found, has_grown, label_to_settle
-from evenhand.report.charts.scatter import Dot, Series, scatter_chart
-from evenhand.report.charts.svg import CONTRAST, INK, NEUTRAL, PRIMARY, Style
-from evenhand.report.document import ReportTable, Section
-from evenhand.report.formats import RATE_TITLES, percent, points
+from evenhand.report.document import Section
 from evenhand.report.rates import BASELINE, NEW_MODEL
 from evenhand.stats.audit import Audit, label_more
 from evenhand.stats.verdict import Verdict
 from evenhand.workflows.probing import brief_leakage_tables, measures_section
-from evenhand.workflows.run import (
-    RunResult,
-    diagnostics_table,
-    rows_frame,
-    run_folder,
-    write_model_and_report,
-)
+from evenhand.workflows.run import RunResult, rows_frame, run_folder, write_model_and_report
 
-_EDIT_QUOTES = "evenhand.papers.obfuscation.report:edit_quotes"
-_ABOUT = (
-    "Each of the {rows:,} rows here was scored by candidates that were trained without it. "
-    "The choice is the smallest gap that keeps every limit, with a margin for noise. "
-    "Thresholds and strengths were tuned on these same rows, which flatters the candidates, so go "
-    "by the test figures above."
-)
-_STYLES = {
-    "Breaks a limit or its margin": CONTRAST,
-    "Keeps the limits": Style(PRIMARY.colour, "ring"),
-    "Chosen": Style(INK, "circle"),
-}
 _SIDES = {"before": BASELINE, "after": NEW_MODEL}
 
 
@@ -86,9 +62,6 @@ class DebiasResult(RunResult):
         if full:
             return measures_section(measures) or Section()
         return Section(tables=brief_leakage_tables(measures))
-
-    def _method_sections(self) -> list[Section | None]:
-        return [_search_section(self.run.result.diagnostics), _method_section(self.run.result)]
 
 
 def write_debias(result: DebiasResult, draft: Path) -> None:
@@ -143,47 +116,3 @@ def _next_steps(verdict: Verdict, before: Audit, method: str, is_pooled: bool) -
         "and pass them with `--test`.",
         f"Without new labels, test on five times as many rows: {folds}.",
     ]
-
-
-def _search_section(diagnostics: dict[str, Any]) -> Section | None:
-    if not (search := diagnostics.get("search")):
-        return None
-    rate, baseline, candidates = search["cost_rate"], search["baseline"], search["candidates"]
-    series = [Series("Baseline", NEUTRAL, [Dot(baseline[rate], baseline["gap"], "baseline")])]
-    for status, style in _STYLES.items():
-        dots = [Dot(c[rate], c["gap"], c["name"]) for c in candidates if _standing(c) == status]
-        series.append(Series(status, style, dots))
-    title, caption = RATE_TITLES[rate], "Lower, and further right, is better."
-    figure = scatter_chart("The candidates", series, title, "Gap, in points", caption=caption)
-    rows = [["Baseline", points(baseline["gap"]), percent(baseline[rate]), "", ""]] + [
-        [
-            c["name"],
-            points(c["gap"]),
-            percent(c[rate]),
-            _standing(c),
-            c["tightest_limit"],
-        ]
-        for c in candidates
-    ]
-    table = ReportTable(
-        "On held-out rows", ["Candidate", "Gap", title, "Result", "Tightest limit"], rows
-    )
-    about = _ABOUT.format(rows=diagnostics["held_out_rows"])
-    return Section("What was tried?", [about], [figure], [table])
-
-
-def _standing(candidate: dict[str, Any]) -> str:
-    breaks, keeps, chosen = _STYLES
-    return chosen if candidate["chosen"] else keeps if candidate["keeps_limits"] else breaks
-
-
-def _method_section(result: MethodResult) -> Section | None:
-    quotes = resolve_name(_EDIT_QUOTES)(result.edits) if result.edits else []
-    about = (
-        "The method replaced words in texts that the baseline got wrong, and trained again with "
-        "the edited texts added. The guide is the classifier whose decision the edits try to "
-        "change. Below are edits drawn at random: old words are struck out, and new ones "
-        "underlined."
-    )
-    table = diagnostics_table(result.diagnostics)
-    return Section(table.title, [about] if quotes else [], tables=[table], quotes=quotes)
