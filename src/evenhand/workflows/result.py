@@ -28,9 +28,9 @@ class Result(ABC):
     def table(self) -> pl.DataFrame:
         """Give the main figures. Call `.to_pandas()` on them for pandas."""
 
+    @abstractmethod
     def _report(self, full: bool) -> Report:
         """Charts, long tables and whatever else is slow to make go only in the `full` report."""
-        raise NotImplementedError
 
     def to_markdown(self, full: bool = False) -> str:
         """Give the report as Markdown. With `full`, it has all the tables of the page."""
