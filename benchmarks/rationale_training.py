@@ -20,9 +20,8 @@ from evenhand.models.neural.training import shuffled_batches
 from evenhand.models.neural.vocabulary import WordReader
 from evenhand.papers.rationales.abilities import TaskPlan
 from evenhand.papers.rationales.datasets import read_bios
-from evenhand.papers.rationales.gates import Constraint
+from evenhand.papers.rationales.gates import Constraint, RankController
 from evenhand.papers.rationales.model import RationaleModel, RationaleNetwork, train_task_model
-from evenhand.papers.rationales.selection import RankController
 from evenhand.scan.experiment import read_dataset
 
 TARGET = 2.0

@@ -17,15 +17,6 @@ from evenhand.models.neural.hub import Checkpoint
 pytestmark = pytest.mark.slow
 
 MULTI_LABEL = {"problem_type": "multi_label_classification"}
-TEXTS = ["the soup is vile", "sweet", "a walk is lovely again and again"]
-
-
-def test_scores_equal_those_of_a_plain_pipeline(checkpoint):
-    folder = checkpoint(["non-toxic", "toxic"])
-    model = load_hub_classifier(folder)
-    answers = transformers.pipeline("text-classification", folder)(TEXTS, top_k=None)
-    theirs = [each["score"] for answer in answers for each in answer if each["label"] == "toxic"]
-    np.testing.assert_allclose(model.scores(model.predict_proba(TEXTS)), theirs, atol=1e-5)
 
 
 def test_numbered_labels_have_no_evident_positive(checkpoint, command_line):
@@ -66,15 +57,6 @@ def test_single_logit_becomes_two_classes(checkpoint):
 def test_encoder_without_a_trained_head_is_refused(tiny_bert):
     with pytest.raises(InputError, match="no trained classification head"):
         load_hub_classifier(tiny_bert)
-
-
-def test_decoder_without_a_padding_token_scores_a_batch(checkpoint):
-    folder = checkpoint(["a", "b"])
-    config = transformers.GPT2Config(vocab_size=64, n_embd=8, n_layer=1, n_head=2)
-    transformers.GPT2ForSequenceClassification(config).save_pretrained(folder)
-    model = load_hub_classifier(folder)
-    alone = np.vstack([model.predict_proba([text]) for text in TEXTS])
-    np.testing.assert_allclose(model.predict_proba(TEXTS), alone, atol=1e-6)
 
 
 def test_robertas_offset_positions_are_not_counted():

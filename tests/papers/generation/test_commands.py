@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from tiny_language import planted_prompts, save_tiny_model
 
+from evenhand import generate
 from evenhand.data.spec import DataSpec
 from evenhand.papers.generation.folder import load_generation, load_generator, write_generation
 from evenhand.papers.generation.generator import continue_texts
@@ -104,7 +105,8 @@ def test_a_saved_run_reloads_to_the_same_output(tiny_gpt2, prompts_file, tmp_pat
     (run,) = train_runs(DataSpec.at(prompts_file), PromptColumns(), *settings, limit=40)
     write_generation(run, tmp_path)
     reloaded, prompts = load_generation(tmp_path), run.splits[2].prompts
-    assert continue_texts(reloaded.generator, prompts) == continue_texts(run.generator, prompts)
+    first, again = (continue_texts(each.generator, prompts, 8, str) for each in (run, reloaded))
+    assert first == again
     assert reloaded.training == run.training
     assert sum(map(len, reloaded.splits)) == 40
 
@@ -131,7 +133,7 @@ def test_a_diverged_model_gets_a_clear_message(evenhand, tiny_gpt2, prompts_file
 @pytest.mark.parametrize(("folder", "recipe"), list(zip(FIXTURES, (1, 2), strict=True)))
 def test_each_format_opens_with_its_recipe_and_gives_its_recorded_output(folder, recipe):
     recorded, run = json.loads((folder / "recorded.json").read_text()), load_generation(folder)
-    (result,) = continue_texts(run.generator, [recorded["prompt"]])
+    (result,) = generate(folder, recorded["prompt"]).continuations
     assert run.training.gating.recipe == recipe
     assert result.continuation == recorded["continuation"]
     assert [token.selected for token in result.tokens] == [

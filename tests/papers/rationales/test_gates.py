@@ -9,11 +9,15 @@ from scipy.integrate import quad
 from torch import nn
 
 from evenhand.models.neural.lstm_model import BiLstm
-from evenhand.papers.rationales.gates import Constraint, Extractor, HardKuma, energy, rerank
-from evenhand.papers.rationales.selection import (
+from evenhand.papers.rationales.gates import (
+    Constraint,
+    Extractor,
+    HardKuma,
     Lagrangian,
     RankController,
+    energy,
     expected_selection,
+    rerank,
     saturation,
 )
 

@@ -99,10 +99,7 @@ class Continuation:
 
 
 def continue_texts(
-    generator: Generator,
-    prompts: Sequence[str],
-    tokens: int = language_model.MAX_TOKENS,
-    place: Callable[[int], str] = lambda at: "The prompt",
+    generator: Generator, prompts: Sequence[str], tokens: int, place: Callable[[int], str]
 ) -> list[Continuation]:
     """`place` names a prompt in an error."""
     if tokens < 1:

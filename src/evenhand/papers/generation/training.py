@@ -30,9 +30,14 @@ from evenhand.papers.generation.language_model import (
 from evenhand.papers.generation.prompts import SHARES, PromptColumns, Prompts
 from evenhand.papers.generation.settings import BIAS_PAIR, Gating, Tuning
 from evenhand.papers.rationales.abilities import Scale
-from evenhand.papers.rationales.gates import Constraint
+from evenhand.papers.rationales.gates import (
+    Constraint,
+    Controller,
+    Lagrangian,
+    RankController,
+    saturation,
+)
 from evenhand.papers.rationales.methods import NEAR_THE_TARGET, gammas
-from evenhand.papers.rationales.selection import Controller, Lagrangian, RankController, saturation
 from evenhand.spelling import both_spellings, option
 from evenhand.workflows.provenance import Provenance
 

@@ -27,8 +27,16 @@ from evenhand.models.neural.lstm_model import (
 from evenhand.models.neural.vocabulary import Rows, Vocabulary, WordReader, padded_rows
 from evenhand.models.store import load_model, save_model
 from evenhand.papers.rationales.abilities import BiasPlan, TaskPlan
-from evenhand.papers.rationales.gates import Constraint, Extractor, energy, rerank, with_marks
-from evenhand.papers.rationales.selection import Controller, Lagrangian, RankController
+from evenhand.papers.rationales.gates import (
+    Constraint,
+    Controller,
+    Extractor,
+    Lagrangian,
+    RankController,
+    energy,
+    rerank,
+    with_marks,
+)
 
 _BIAS = "bias"
 
