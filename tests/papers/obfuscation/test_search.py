@@ -94,6 +94,7 @@ def test_batching_gives_the_same_edits_in_far_fewer_calls():
     assert len(together.calls) * 20 < len(apart.calls)
 
 
+@pytest.mark.slow
 def test_edits_keep_their_order_across_windows():
     texts = [f"grim {number}" for number in range(1100)]
     edits = obfuscate(texts, range(1100), WordModel({"grim": 3}), WORDS, Rules(), 0)
