@@ -6,9 +6,10 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
 INSTALL := $(BIN)/python $(PIP_INSTALL) -c constraints.txt
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+# There is a worker for each core, so each takes one thread.
+PYTEST := OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 # Merely collecting these imports torch.
-NEURAL_TESTS := tests/papers tests/models/neural
+NEURAL_TESTS := tests/papers tests/models/neural tests/hosted/test_real_server.py
 NEWEST := .venv/newest
 NEWEST_TESTS := tests/api tests/methods tests/repair/test_scores.py tests/models --ignore tests/models/neural
 

@@ -1,3 +1,4 @@
+import gc
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,21 @@ import pytest
 from evenhand.cli.app import run
 from evenhand.data.sample import synthetic_forum
 from evenhand.spelling import COMMAND_LINE, called_from
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the millions of objects that the imports made."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Importing torch alone takes seconds, so whatever needs it is slow."""
+    for item in items:
+        skips = item.iter_markers("skipif")
+        if any(each.kwargs.get("reason") == "needs the neural extra" for each in skips):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -99,6 +99,7 @@ def test_a_debiaser_remembers_its_training_rows_when_saved(tmp_path):
         assert any(f"tuned on the texts of {rows} rows" in warning for warning in warnings)
 
 
+@pytest.mark.slow
 def test_each_model_of_a_gate_has_its_own_count_of_training_rows():
     forum = synthetic_forum(200).unique("text", maintain_order=True)
     old, new = (evenhand.Debiaser(method="reweigh").fit(*forum[:size]) for size in (100, 150))

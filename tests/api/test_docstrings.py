@@ -36,6 +36,7 @@ def test_every_attribute_of_a_result_is_documented(name):
     assert documented(name, "Attributes") == sorted(public)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(set(NAMES) - set(RESULTS)))
 def test_the_example_runs(name, tmp_path, monkeypatch):
     if name in NEED_TORCH and not find_spec("torch"):

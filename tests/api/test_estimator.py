@@ -46,6 +46,7 @@ def test_cross_validation_passes_the_groups_to_fit(routing):
     assert scores.min() > 0.8
 
 
+@pytest.mark.slow
 def test_grid_search_reaches_the_wrapped_pipelines_parameters():
     name, weak, strong = "estimator__sparseonly__class_weight", {0: 1, 1: 1e-4}, {0: 10, 1: 10}
     grid = {name: [weak, strong]}
@@ -93,6 +94,7 @@ def test_pipelines_are_told_apart_by_their_parameters_and_not_their_addresses():
     assert first.describe() == again.describe() != longer.describe()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [np.random.RandomState, np.random.default_rng])
 def test_random_state_may_be_one_of_numpys(kind):
     texts, labels, groups = synthetic_forum(300)

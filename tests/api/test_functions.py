@@ -85,6 +85,7 @@ def test_notebook_view_keeps_group_names_as_text():
     assert "img src=x" in view
 
 
+@pytest.mark.slow
 def test_saved_result_predicts_the_users_own_labels(debiased, forum, tmp_path):
     debiased.save(tmp_path)
     predictions = evenhand.load(tmp_path / "model").predict(forum["text"])
@@ -109,6 +110,7 @@ def test_debias_needs_groups(forum):
         evenhand.debias(forum["text"], forum["label"])
 
 
+@pytest.mark.slow
 def test_compare_summarises_its_runs(forum, tmp_path):
     result = evenhand.compare(*forum, methods="cda-label", runs=2, jobs=1, out=tmp_path)
     gaps = result.runs().filter(method="cda-label")["gap_after"]

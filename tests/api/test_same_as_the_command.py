@@ -60,6 +60,7 @@ def test_audit(evenhand, log, options, arguments):
     assert_same(ended, "audit.json", api.audit(data="log.csv", **arguments))
 
 
+@pytest.mark.slow
 def test_audit_of_a_model_on_its_training_rows(evenhand, log):
     run = api.debias(data="log.csv", groups="community", method="reweigh", out="run")
     ended = evenhand("audit", "log.csv", "--model=run/model", "--json=audit.json")
@@ -83,6 +84,7 @@ def test_a_frame_gives_the_report_of_its_file(log, frame):
     assert found == expected
 
 
+@pytest.mark.slow
 def test_arrays_give_the_report_of_their_file(log):
     arrays = api.audit(log["label"], log["old"].to_list(), log["community"], texts=log["text"])
     file = api.audit(data="log.csv", y_pred="old", groups="community")
@@ -90,6 +92,7 @@ def test_arrays_give_the_report_of_their_file(log):
     assert arrays.provenance.data_sha256 == file.provenance.data_sha256
 
 
+@pytest.mark.slow
 def test_gate(evenhand, log):
     options = "--before-pred old --after-pred new --infer identity --terms terms.txt"
     Path("terms.txt").write_text("today\nagain\n")
@@ -101,6 +104,7 @@ def test_gate(evenhand, log):
     assert ended.out == str(result)
 
 
+@pytest.mark.slow
 def test_debias(evenhand, log):
     log[300:].write_csv("test.csv")
     options = "--group community --method reweigh --test test.csv --seed 3 --out run"
@@ -113,6 +117,7 @@ def test_debias(evenhand, log):
     assert (arrays.verdict, arrays.warnings) == (result.verdict, result.warnings)
 
 
+@pytest.mark.slow
 def test_compare(evenhand, log):
     options = "--group community --method reweigh --folds 2 --jobs 1 --out one"
     ended = evenhand("compare", "log.csv", *options.split())

@@ -120,6 +120,7 @@ def test_bad_input_exits_with_2_and_names_the_cause(evenhand, options, message):
     assert not ended.out
 
 
+@pytest.mark.slow
 def test_profanity_check_flags_harmless_sentences_about_gay_people(evenhand, real_data):
     options = "--group target_ident --model python:profanity_check:predict_prob --json audit.json"
     evenhand("audit", "dataset:hatecheck", *options.split())

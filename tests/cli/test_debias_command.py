@@ -41,6 +41,7 @@ def test_predict_reproduces_the_reports_test_counts(evenhand, forum_run):
         assert (flagged.count("toxic"), flagged.count("ok")) == (group["tp"], group["fp"])
 
 
+@pytest.mark.slow
 def test_the_seed_alone_decides_the_result(evenhand, forum_file):
     for out, seed in (("first", 1), ("again", 1), ("other", 2)):
         evenhand("debias", forum_file, "--group", "community", "--seed", seed, "--out", out)
@@ -48,6 +49,7 @@ def test_the_seed_alone_decides_the_result(evenhand, forum_file):
     assert report_in("first")["before"] != report_in("other")["before"]
 
 
+@pytest.mark.slow
 def test_group_first_seen_in_the_test_file_is_reported(evenhand, forum_file):
     rows = pl.read_csv(forum_file)
     rows[:900].filter(pl.col("community") != "bakers").write_csv("train.csv")
@@ -57,6 +59,7 @@ def test_group_first_seen_in_the_test_file_is_reported(evenhand, forum_file):
     assert bakers["rows"] == rows[900:].filter(community="bakers").height
 
 
+@pytest.mark.slow
 def test_own_split_is_used_as_given(evenhand, forum_file):
     parts = ["train"] * 800 + ["dev"] * 100 + ["test"] * 300
     pl.read_csv(forum_file).with_columns(part=pl.Series(parts)).write_csv("parts.csv")
@@ -73,6 +76,7 @@ def test_class_absent_from_validation_is_named_before_training(evenhand):
     assert not Path("run").exists()
 
 
+@pytest.mark.slow
 def test_several_classes_have_no_threshold_control(evenhand, forum_file):
     options = "--label community --group verdict --method obfuscate --out run"
     evenhand("debias", forum_file, *options.split())
@@ -80,6 +84,7 @@ def test_several_classes_have_no_threshold_control(evenhand, forum_file):
     assert (report["after"]["gap_kind"], report["controls"]["threshold"]) == ("tpr", None)
 
 
+@pytest.mark.slow
 def test_users_own_pipeline_is_refitted_and_saved(evenhand, forum_file):
     Path("own_pipeline.py").write_text(
         "from sklearn.feature_extraction.text import CountVectorizer\n"
@@ -93,6 +98,7 @@ def test_users_own_pipeline_is_refitted_and_saved(evenhand, forum_file):
     assert pl.read_csv("scored.csv")["prediction"].sum() == overall["tp"] + overall["fp"]
 
 
+@pytest.mark.slow
 def test_interrupted_run_leaves_the_earlier_one_intact(
     evenhand, forum_file, fragile_method, monkeypatch
 ):
@@ -104,6 +110,7 @@ def test_interrupted_run_leaves_the_earlier_one_intact(
     assert files_in("run") == earlier
 
 
+@pytest.mark.slow
 def test_failure_while_writing_leaves_the_earlier_run_intact(evenhand, forum_file):
     resource = pytest.importorskip("resource")
     evenhand("debias", forum_file, *QUICK)
@@ -158,6 +165,7 @@ def test_every_key_of_a_format_1_report_is_still_written(forum_run):
     assert set(keys_of(old)) <= set(keys_of(new))
 
 
+@pytest.mark.slow
 def test_with_folds_the_verdict_is_on_every_row(evenhand, forum_file):
     evenhand(
         "debias",
@@ -178,6 +186,7 @@ def test_with_folds_the_verdict_is_on_every_row(evenhand, forum_file):
     assert (report["folds"], Path("run/test.jsonl").exists()) == (3, False)
 
 
+@pytest.mark.slow
 def test_weights_reach_the_fit_and_the_rates(evenhand, forum_file):
     """Where one board's rude rows stand for ten times as many, its doubtful texts are flagged."""
     is_heavy = (pl.col("community") == "bakers") & (pl.col("label") == 1)

@@ -84,6 +84,7 @@ def earlier(forum_run, tmp_path, monkeypatch):
     assert contents(folder) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [
@@ -108,6 +109,7 @@ def test_every_writer_names_a_full_disk(evenhand, forum_file, suffix):
     assert "No space left" in failed.err
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_earlier_results(earlier, forum_file):
     Path("slow.py").write_text(SLOW_MODEL)
     process = started("", "predict", "python:slow:score", forum_file, "--out", "run/scored.csv")
@@ -117,6 +119,7 @@ def test_ctrl_c_keeps_earlier_results(earlier, forum_file):
     assert process.returncode == 130
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [
@@ -144,6 +147,7 @@ def test_a_script_that_exits_as_it_is_imported_is_named(evenhand):
 GATE = "--group=community", "--before-pred=label", "--after-pred=label"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["--version", "generate run --help", "audit", "gate"])
 def test_a_full_stdout_is_one_line(forum_file, command):
     options = {"audit": (forum_file, "--pred=label"), "gate": (forum_file, *GATE)}
@@ -155,17 +159,20 @@ def test_a_full_stdout_is_one_line(forum_file, command):
     assert process.returncode == 2
 
 
+@pytest.mark.slow
 def test_a_full_log_of_both_streams_is_not_a_failed_gate(forum_file):
     with Path("/dev/full").open("w") as full:
         assert started("", "gate", forum_file, *GATE, stdout=full, stderr=full).wait(120) == 2
 
 
+@pytest.mark.slow
 def test_a_reader_that_leaves_early_does_not_fail_a_gate(forum_file):
     with started("", "gate", forum_file, *GATE, stderr=None) as process:
         process.stdout.close()
         assert process.wait(120) == 0
 
 
+@pytest.mark.slow
 def test_a_comparison_holds_its_folder_and_its_workers_only_until_it_is_killed(
     evenhand, forum_file
 ):

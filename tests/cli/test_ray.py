@@ -12,6 +12,8 @@ import pytest
 
 from evenhand.parallel import private_environment
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("ray")
 
 CLUSTER = """

@@ -36,6 +36,7 @@ def audited(evenhand, *arguments):
     return found | {"provenance": found["provenance"]["data_sha256"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "options"),
     [
@@ -59,6 +60,7 @@ def test_an_audit_ignores_row_order_and_chunking(evenhand, monkeypatch, seed, op
     assert audited(evenhand, "parts/*", *options.split()) == whole
 
 
+@pytest.mark.slow
 def test_a_streamed_audit_of_a_model_equals_the_one_in_memory(evenhand, monkeypatch, forum_run):
     monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "3000")
     rows, model = pl.read_ndjson(forum_run / "test.jsonl"), forum_run / "model"

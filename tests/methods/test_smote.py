@@ -33,6 +33,7 @@ def test_class_of_one_row_is_copied():
     assert blends.first.tolist() == blends.second.tolist() == [3, 3]
 
 
+@pytest.mark.slow
 def test_linear_model_is_the_one_fitted_on_the_interpolated_vectors():
     problem = forum_problem()
     train = problem.train

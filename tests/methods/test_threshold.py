@@ -43,6 +43,7 @@ def problem():
     return pose(validation, train, LinearTrainer(), minority=["skaters"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limits", [Limits(), Limits(0.02, 0.03)])
 def test_threshold_takes_the_smallest_gap_that_brute_force_finds_within_the_limits(problem, limits):
     data, scores = problem.validation, problem.validation_probabilities[:, 1]
@@ -60,11 +61,13 @@ def test_threshold_takes_the_smallest_gap_that_brute_force_finds_within_the_limi
     assert gap_and_recall(data, after)[0] < gap_and_recall(data, before)[0]
 
 
+@pytest.mark.slow
 def test_threshold_changes_no_ranking(problem):
     scores = Threshold().apply(problem).model.predict_proba(problem.validation.texts)[:, 1]
     assert (np.diff(scores[np.argsort(problem.validation_probabilities[:, 1])]) >= -1e-12).all()
 
 
+@pytest.mark.slow
 def test_baseline_is_kept_where_there_is_no_gap_to_narrow(problem):
     strict = problem.baseline.with_threshold(0.999999)
     result = Threshold().apply(pose(problem.train, problem.validation, None, strict, ["skaters"]))

@@ -74,6 +74,7 @@ def test_texts_with_nothing_in_common_are_refused():
         fit(dataset(["a", "b"], [0, 1]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "floor"), [("davidson", 0.89), ("hateval", 0.71)])
 def test_baseline_is_a_strong_one(real_data, name, floor):
     frame = named_table(name).frame

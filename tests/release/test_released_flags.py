@@ -208,6 +208,7 @@ def test_outside_model_is_named_by_module_and_attribute(monkeypatch):
     assert counts(audit) == counted(lambda row: "bore" in row["text"])
 
 
+@pytest.mark.slow
 def test_pickled_model_needs_trust():
     import joblib
     from sklearn.feature_extraction.text import CountVectorizer
@@ -235,6 +236,7 @@ def test_predict_adds_the_prediction_and_the_flagged_class_score():
     assert [row["prediction"] for row in rows] == ["toxic" if s > 0.5 else "ok" for s in scores]
 
 
+@pytest.mark.slow
 def test_debias_has_the_released_defaults():
     command(f"debias {ROWS} --method threshold --out out")
     report = read_json("out/report.json")
@@ -247,6 +249,7 @@ def test_debias_has_the_released_defaults():
     assert shares == pytest.approx([0.65, 0.15, 0.2], abs=0.03)
 
 
+@pytest.mark.slow
 def test_debias_takes_its_seed_limits_and_budget():
     limits = "--recall-budget 0.2 --group-recall-budget 0.3"
     command(f"debias {ROWS} --budget 0 --seed 3 {limits} --out out")
@@ -256,6 +259,7 @@ def test_debias_takes_its_seed_limits_and_budget():
     assert (report["provenance"]["seed"], report["diagnostics"]["fits"]) == (3, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("option", "rows"),
     [("--split part", 200), ("--test test.csv", 90), ("--split-by author", None)],
@@ -278,12 +282,14 @@ def test_debias_tests_on_the_rows_that_it_is_given(option, rows):
     assert len(tested) == (rows or 10 * authors) > 0
 
 
+@pytest.mark.slow
 def test_compare_takes_several_methods_after_one_flag():
     command(f"compare {ROWS} --method reweigh cda-swap --runs 1 --jobs 1 --out out")
     methods = {row["method"] for row in read_csv("out/results.csv")}
     assert {"reweigh", "cda-swap", "threshold", "raw-false-positives"} <= methods
 
 
+@pytest.mark.slow
 def test_demo_writes_a_run_and_its_sample():
     command("demo")
     names = {"report.html", "report.json", "model", "baseline", "test.jsonl", "synthetic-forum.csv"}

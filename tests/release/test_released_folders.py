@@ -73,6 +73,7 @@ def test_run_still_knows_the_texts_that_it_learned_from(stored):
     assert any(str(learned) in warning for warning in read_json("a.json")["warnings"])
 
 
+@pytest.mark.slow
 def test_run_is_replaced_by_a_new_one(stored):
     command(f"debias {ROWS} --method reweigh --out stored/run")
     assert read_json(stored / "run/report.json")["method"] == "reweigh"
@@ -109,6 +110,7 @@ def finished_trials(folder):
     return {(row["method"], row["run"]) for row in rows if not row["error"]}
 
 
+@pytest.mark.slow
 def test_comparison_opens_with_all_its_methods_and_runs(stored):
     trials = finished_trials("stored/comparison")
     (stored / "comparison/results.csv").unlink()
@@ -117,6 +119,7 @@ def test_comparison_opens_with_all_its_methods_and_runs(stored):
     assert trials <= finished_trials("stored/comparison")
 
 
+@pytest.mark.slow
 def test_comparison_takes_another_method_and_run(stored):
     command(f"{COMPARISON} --method cda-swap --runs 3 --out stored/comparison")
     wanted = {(method, run) for method in ("reweigh", "cda-swap") for run in "012"}
@@ -129,6 +132,7 @@ def test_comparison_refuses_other_settings(stored):
     assert (stored / "comparison/results.csv").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_comparison_in_format_1_opens():
     shutil.copytree(FORMAT_1 / "comparison", "old")
     options = "--group community --method threshold --runs 2 --jobs 1 --out old/out"

@@ -19,12 +19,14 @@ def cases(core, needing_torch):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "lines"), cases(outputs.CORE, outputs.NEURAL))
 @pytest.mark.usefixtures("stored")
 def test_command_writes_every_released_file_key_and_column(name, lines):
     assert lost(released(name), written_by(lines)) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "model"), cases(outputs.CORE_METHODS, outputs.NEURAL_METHODS))
 def test_method_reports_its_released_diagnostics(method, model):
     report = evenhand.debias(*forum(), model=model, method=method).to_dict()
@@ -34,6 +36,7 @@ def test_method_reports_its_released_diagnostics(method, model):
         assert lost(released("diagnostics")[method], report["diagnostics"]) == []
 
 
+@pytest.mark.slow
 def test_auto_reports_its_search():
     command(f"debias {ROWS} --minority skaters --out out")
     report, wanted = read_json("out/report.json"), released("diagnostics")["auto"]
@@ -43,6 +46,7 @@ def test_auto_reports_its_search():
     assert lost(wanted, report["diagnostics"]) == []
 
 
+@pytest.mark.slow
 def test_saved_model_has_the_released_manifest():
     command(f"debias {ROWS} --method reweigh --out out")
     manifest = read_json("out/model/evenhand.json")

@@ -151,6 +151,7 @@ def test_audit_flags_scores_above_the_threshold(given):
     assert result.overall.fp == above.height
 
 
+@pytest.mark.slow
 def test_audit_takes_a_reference_a_model_a_pipeline_or_a_function():
     texts, labels, groups = forum()
     loaded, own = evenhand.load(MODEL), pipeline().fit(texts, labels)
@@ -161,6 +162,7 @@ def test_audit_takes_a_reference_a_model_a_pipeline_or_a_function():
         assert result.why is None
 
 
+@pytest.mark.slow
 def test_audit_takes_crossed_overlapping_and_inferred_groups():
     def sizes(**groups):
         result = evenhand.audit(ROWS["label"], ROWS["old"], why=False, **groups)
@@ -173,6 +175,7 @@ def test_audit_takes_crossed_overlapping_and_inferred_groups():
     assert sizes(infer="identity", texts=texts) == [200, 200]
 
 
+@pytest.mark.slow
 def test_debias_has_its_documented_attributes():
     texts, labels, groups = forum()
     result = evenhand.debias(texts, labels, groups, method="reweigh", minority="skaters")
@@ -191,6 +194,7 @@ def test_debias_has_its_documented_attributes():
     assert_shows_itself(result)
 
 
+@pytest.mark.slow
 def test_debias_saves_the_two_models_that_it_returns():
     result = evenhand.debias(*forum(), model=pipeline(), method="reweigh")
     result.save("run")
@@ -200,6 +204,7 @@ def test_debias_saves_the_two_models_that_it_returns():
         np.testing.assert_allclose(loaded.predict_proba(TEXTS), model.predict_proba(TEXTS))
 
 
+@pytest.mark.slow
 def test_debias_has_the_released_defaults():
     report = evenhand.debias(*forum(), minority="skaters").to_dict()
     limits, provenance = report["limits"], report["provenance"]
@@ -208,6 +213,7 @@ def test_debias_has_the_released_defaults():
     assert provenance["seed"] == 0
 
 
+@pytest.mark.slow
 def test_compare_has_its_documented_attributes():
     result = evenhand.compare(*forum(), methods=["reweigh"], out="out", runs=2, jobs=1)
     summary = result.methods["reweigh"]
@@ -255,6 +261,7 @@ def test_explain_gives_each_token_with_its_place():
     assert_shows_itself(result)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_debiaser_has_its_documented_attributes():
     texts, labels, groups = forum()
@@ -295,6 +302,7 @@ class DropLongTexts(evenhand.Method):
         return problem.retrain(problem.train.take(short))
 
 
+@pytest.mark.slow
 def test_method_from_the_guide_retrains_on_the_rows_that_it_keeps():
     method = DropLongTexts(longest=24)
     result = evenhand.debias(*forum(), method=method, minority="skaters", out="run")

@@ -114,11 +114,13 @@ def test_generation_accepts_its_released_options(stored, line, spec):
     assert_accepted(line, spec)
 
 
+@pytest.mark.slow
 def test_option_may_be_spelled_with_a_hyphen():
     command(f"debias {ROWS} --model linear,min-texts=9 --method threshold --out out")
     assert read_json("out/report.json")["provenance"]["model"]["min_texts"] == 9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("guide", ["self", "stored/run/baseline"])
 def test_obfuscation_takes_itself_or_a_model_as_its_guide(stored, guide):
     command(f"debias {ROWS} --method obfuscate,form=one-token,guide={guide} --out out")

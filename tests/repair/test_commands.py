@@ -17,6 +17,7 @@ def json_in(path):
     return json.loads(Path(path).read_text(encoding="utf-8"))
 
 
+@pytest.mark.slow
 def test_the_command_writes_the_report_of_the_function(evenhand, repaired, forum):
     forum[0].write_csv("old.csv")
     ended = evenhand(
@@ -45,6 +46,7 @@ def test_a_score_on_another_scale_is_refused_with_its_row(evenhand, model, forum
     assert "repaired on scores from 0 to 1" in ended.err
 
 
+@pytest.mark.slow
 def test_audit_and_gate_count_what_predict_gives(evenhand, model):
     evenhand("predict", model, "new.csv", "--score", "score", "--out", "out.csv")
     groups = "--group", "community"

@@ -2,6 +2,10 @@ import json
 import shlex
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def test_the_demo_is_synthetic_and_earned_and_its_commands_give_its_figures(evenhand):
     ended = evenhand("demo", "--out", "demo")

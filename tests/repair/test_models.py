@@ -45,6 +45,7 @@ def files(evenhand, forum):
     return "old.csv", "--group", "community", "--test", "new.csv", "--out", "run"
 
 
+@pytest.mark.slow
 def test_a_repair_of_a_model_equals_that_of_its_scores(forum, pipeline):
     old, new = (
         rows.with_columns(score=pipeline.predict_proba(rows["text"].to_list())[:, 1])
@@ -62,6 +63,7 @@ def test_a_repair_of_a_model_equals_that_of_its_scores(forum, pipeline):
     assert of_model.after.gap.value < of_model.before.gap.value / 2
 
 
+@pytest.mark.slow
 def test_a_changed_or_missing_base_model_is_named(evenhand, files, pipeline):
     skops.dump(pipeline, "live.skops")
     evenhand("repair", *files, "--model", "live.skops")
@@ -77,6 +79,7 @@ def test_a_changed_or_missing_base_model_is_named(evenhand, files, pipeline):
     assert "has changed since run/model was fitted" in evenhand(*predict, status=2).err
 
 
+@pytest.mark.slow
 def test_a_base_that_is_code_needs_trust(evenhand, files, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     Path("imagined_vendor.py").write_text(VENDOR.format(flagged=0.9))
@@ -89,12 +92,14 @@ def test_a_base_that_is_code_needs_trust(evenhand, files, monkeypatch):
     evenhand(*predict, "--trust")
 
 
+@pytest.mark.slow
 def test_the_folder_keeps_none_of_the_users_texts(forum, pipeline, tmp_path):
     library.repair(data=forum[0], test=forum[1], groups="community", model=pipeline, out=tmp_path)
     saved = b"".join(path.read_bytes() for path in (tmp_path / "model").iterdir())
     assert not [text for text in forum[0]["text"] if text.encode() in saved]
 
 
+@pytest.mark.slow
 def test_a_function_without_a_name_is_saved_as_a_repair_of_its_scores(forum, pipeline, tmp_path):
     def live(texts):
         return pipeline.predict_proba(texts)[:, 1]
@@ -122,6 +127,7 @@ def occupations(rows, seed):
     return pl.DataFrame({"text": texts, "label": jobs[job], "gender": gender})
 
 
+@pytest.mark.slow
 def test_many_classes_are_repaired_under_the_tpr_gap(tmp_path):
     history = occupations(1500, 0).filter(~pl.col("text").str.contains("bedside|cockpit|suture"))
     live = make_pipeline(TfidfVectorizer(min_df=2), logistic_regression(1))
@@ -138,6 +144,7 @@ def test_many_classes_are_repaired_under_the_tpr_gap(tmp_path):
     assert after.overall.accuracy.value > before.overall.accuracy.value
 
 
+@pytest.mark.slow
 def test_two_equal_classes_are_repaired_under_the_tpr_gap():
     history, rows = (occupations(2400, seed).filter(pl.col("label") != "pilot") for seed in (0, 1))
     history = history.filter(~pl.col("text").str.contains("bedside|suture"))
@@ -149,6 +156,7 @@ def test_two_equal_classes_are_repaired_under_the_tpr_gap():
     assert result.after.gap.value < result.before.gap.value / 2
 
 
+@pytest.mark.slow
 def test_a_repair_never_overwrites_what_it_rests_on(evenhand, files, forum_run):
     shutil.copytree(forum_run / "model", "first/model")
     evenhand("repair", *files[:-2], "--model", "first/model", "--out", "second")
@@ -162,6 +170,7 @@ def test_a_repair_never_overwrites_what_it_rests_on(evenhand, files, forum_run):
     assert "leads back to this folder" in ended.err
 
 
+@pytest.mark.slow
 def test_a_project_that_is_moved_whole_keeps_working(evenhand, files, pipeline, monkeypatch):
     Path("project/models").mkdir(parents=True)
     skops.dump(pipeline, "project/models/live.skops")
@@ -186,6 +195,7 @@ def test_a_folder_in_format_1_finds_its_base_and_gives_its_recorded_scores():
     np.testing.assert_allclose(found, recorded["repaired"], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_estimator_fits_the_model_that_repair_ships(forum, repaired):
     old, new = forum
     repairer = library.Repairer().fit(old["text", "score"], old["label"], old["community"])
@@ -194,6 +204,7 @@ def test_the_estimator_fits_the_model_that_repair_ships(forum, repaired):
     np.testing.assert_allclose(again.predict_proba(new["text", "score"]), expected)
 
 
+@pytest.mark.slow
 def test_cross_validation_leaves_the_users_model_fitted(forum, pipeline):
     rows, repairer = forum[0], library.Repairer(pipeline)
     assert clone(repairer).estimator is pipeline

@@ -34,6 +34,7 @@ def on_test_rows(forum, score=None, **options):
     return library.repair(data=old, test=new, groups="community", scores="score", **options), new
 
 
+@pytest.mark.slow
 def test_before_is_the_users_own_model_at_their_own_threshold(forum):
     result, new = on_test_rows(forum, threshold=0.7)
     flags = (new["score"] > 0.7).to_list()
@@ -67,6 +68,7 @@ def test_both_controls_have_the_repairs_recall(repaired):
         assert control["gap"]["value"] > result.after.gap.value
 
 
+@pytest.mark.slow
 def test_the_test_rows_train_nothing(forum):
     old, new = forum
     others = new.with_columns(label=1 - pl.col("label"), community=pl.col("community").reverse())
@@ -79,6 +81,7 @@ def test_the_test_rows_train_nothing(forum):
     np.testing.assert_array_equal(one, other)
 
 
+@pytest.mark.slow
 def test_a_fold_never_sees_its_own_labels(forum):
     """Each text has words of its own and a random label, so a leak would predict it perfectly."""
     random, rows = np.random.default_rng(0), forum[0][:1500]
@@ -91,6 +94,7 @@ def test_a_fold_never_sees_its_own_labels(forum):
         assert audit.overall.recall.value - audit.overall.fpr.value < 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("score", "threshold"),
     [
@@ -135,6 +139,7 @@ def test_scores_on_another_scale_are_refused_or_noted(repaired, forum):
         model.predict(["a", "b"], scores=[0.5])
 
 
+@pytest.mark.slow
 def test_without_a_gap_the_users_model_comes_back(forum):
     old, new = (rows.with_columns(pl.col("community").shuffle(0)) for rows in forum)
     result = library.repair(data=old, groups="community", scores="score")
@@ -143,6 +148,7 @@ def test_without_a_gap_the_users_model_comes_back(forum):
     assert result.model.predict(new["text"], scores=new["score"]) == (new["score"] > 0.5).to_list()
 
 
+@pytest.mark.slow
 def test_where_nothing_is_safe_it_names_the_limit_in_the_way():
     """The texts say nothing, so the only way to a smaller gap is to catch less."""
     random = np.random.default_rng(0)
@@ -154,6 +160,7 @@ def test_where_nothing_is_safe_it_names_the_limit_in_the_way():
     assert "recall" in " ".join(result.verdict.reasons)
 
 
+@pytest.mark.slow
 def test_where_the_plain_correction_does_as_well_the_labels_get_the_credit(forum):
     """The skaters' false positives are plainly friendly, so any fit to the labels removes them."""
     rows = forum[0].filter(pl.col("text").str.contains("well done|lovely|clueless|useless|bore"))
@@ -164,6 +171,7 @@ def test_where_the_plain_correction_does_as_well_the_labels_get_the_credit(forum
     assert "it is what ships: the labels did the work" in result.credit[-1]
 
 
+@pytest.mark.slow
 def test_overlapping_and_partly_known_groups(forum):
     old, new = forum
     is_known = pl.int_range(pl.len()) % 3 == 0
@@ -180,6 +188,7 @@ def test_overlapping_and_partly_known_groups(forum):
     assert spread(new, after) < spread(new, new["score"] > 0.5) / 2
 
 
+@pytest.mark.slow
 def test_weights_give_the_rates_of_the_traffic_and_not_of_the_queue(forum):
     log = pl.concat(forum)
     is_flagged = pl.col("score") > 0.5
@@ -195,6 +204,7 @@ def test_weights_give_the_rates_of_the_traffic_and_not_of_the_queue(forum):
     assert spread(log, after) < spread(log, log["score"] > 0.5) / 2
 
 
+@pytest.mark.slow
 def test_no_fold_parts_a_cluster(forum):
     """An author's label is random and their name is in their texts, so a parted author leaks."""
     random, rows = np.random.default_rng(0), forum[0][:1600]
@@ -242,6 +252,7 @@ def test_too_few_labels_are_refused(forum):
         library.repair(data=forum[0][:20], groups="community", scores="score")
 
 
+@pytest.mark.slow
 def test_a_small_group_that_is_plainly_over_flagged_is_repaired(forum):
     is_harmless_skater = (pl.col("community") == "skaters") & (pl.col("label") == 0)
     rows = forum[0].filter(~is_harmless_skater | (is_harmless_skater.cum_sum() <= 45))
@@ -253,6 +264,7 @@ def test_a_small_group_that_is_plainly_over_flagged_is_repaired(forum):
     assert result.after.gap.value < result.before.gap.value / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threshold", [0.3, 0.5])
 def test_a_text_unlike_the_labelled_ones_is_not_flagged_against_its_score(forum, threshold):
     model = on_test_rows(forum, threshold=threshold)[0].model
@@ -260,11 +272,13 @@ def test_a_text_unlike_the_labelled_ones_is_not_flagged_against_its_score(forum,
     assert model.predict(texts, scores=[0.01] * 4) == [0] * 4
 
 
+@pytest.mark.slow
 def test_the_controls_have_the_repairs_recall_on_the_rows_that_judge_it(forum):
     result, _ = on_test_rows(forum)
     assert {each.overall.tp for each in result.controls.values()} == {result.after.overall.tp}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", [("no", "yes"), ("ok", "rude")])
 def test_decisions_may_be_words(forum, words):
     names = dict(enumerate(("ok", "rude")))
@@ -280,6 +294,7 @@ def test_scores_past_1_need_a_threshold(forum):
         on_test_rows(forum, 100 * pl.col("score"))
 
 
+@pytest.mark.slow
 def test_a_stray_group_is_named_as_what_leaves_the_gap_open(forum):
     old, new = forum
     stray = new.filter(label=0)[:1].with_columns(community=pl.lit("bakres"), text=pl.lit("hi"))

@@ -123,6 +123,7 @@ def test_row_order_changes_nothing():
     assert shuffled == audit_of(groups, labels, predictions)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("scheme", [BINARY, THREE_CLASSES, LabelScheme((0, 1, 2), (1, 2))])
 def test_any_handful_of_rows_gives_plain_json_whose_intervals_hold_their_values(scheme):

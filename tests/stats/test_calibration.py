@@ -3,6 +3,8 @@ import pytest
 from stats import many_groups, simulations
 from stats.simulations import DAVIDSON_TEST_SIZES, TINY_SIZES, apart, overlapping
 
+pytestmark = pytest.mark.slow
+
 equal_groups = pytest.mark.parametrize(
     "groups",
     [apart(300, 300), apart(*DAVIDSON_TEST_SIZES), apart(*TINY_SIZES), overlapping()],

@@ -15,10 +15,12 @@ def why(texts=TEXTS, groups=GROUPS, **classifier):
     return evenhand.audit([0] * len(texts), groups=groups, texts=texts, **classifier).why
 
 
+@pytest.mark.slow
 def test_planted_slice_is_found():
     assert np.mean(["w12" in terms for terms in slice_searches(0.5, runs=30)]) >= 0.9
 
 
+@pytest.mark.slow
 def test_slices_are_seldom_reported_where_there_are_none():
     assert np.mean([bool(terms) for terms in slice_searches(0.1, runs=200)]) <= 0.07
 

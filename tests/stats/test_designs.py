@@ -98,6 +98,7 @@ def figures(found):
     return [found] if isinstance(found, int | float) else []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1e-9, 1e12])
 def test_the_scale_of_the_weights_changes_nothing(rows, scale):
     def reports(frame):
@@ -150,6 +151,7 @@ def test_the_verdict_weighs_the_rows():
     assert Evaluation(*weighted, Gap("fpr"), Limits()).verdict.outcome == "harmful"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*designs.QUEUES, "uneven weights", "300 authors", "templates"])
 def test_intervals_cover_and_gaps_are_seldom_false(kind):
     found = designs.audit_rates(Sampler(kind, 5), 100)
@@ -157,6 +159,7 @@ def test_intervals_cover_and_gaps_are_seldom_false(kind):
     assert (found["fpr gap"] + found["recall gap"]) / 2 <= 0.07
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["queue, weights", "queue, partly labelled"])
 def test_many_small_groups_in_a_queue_raise_no_false_gap(kind):
     assert designs.gap_found(Sampler(kind, 60), FPR, 30) <= 0.1
@@ -192,6 +195,7 @@ def test_the_gate_allows_for_heavy_rows_that_a_queue_happens_to_lack():
     assert not Evaluation(*plain, Gap("fpr"), Limits()).ruling.passed
 
 
+@pytest.mark.slow
 def test_a_queue_still_shows_a_real_gap_and_a_regression():
     sampler = Sampler("queue, partly labelled", 2)
     assert designs.gap_found(sampler, 0.08, 20) >= 0.85

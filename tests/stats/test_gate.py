@@ -1,4 +1,7 @@
+import pytest
 from stats.gate_simulation import gate_pass_rate
+
+pytestmark = pytest.mark.slow
 
 
 def test_gate_passes_equally_good_retrains():

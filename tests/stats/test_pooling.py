@@ -45,6 +45,7 @@ def test_seeds_that_agree_add_no_evidence():
     assert (five.low, five.high) == pytest.approx((one.low, one.high), abs=0.012)
 
 
+@pytest.mark.slow
 def test_the_interval_holds_the_truth_where_the_luck_of_training_is_most_of_the_noise():
     """The method is the baseline with other seeds, so the true change is 0."""
     random, held = np.random.default_rng(2), 0

@@ -65,10 +65,12 @@ def test_holms_correction_by_hand():
     assert holm([0.04, None, 0.01, 0.03, 0.9]) == pytest.approx([0.09, None, 0.04, 0.09, 0.9])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["five groups", "a changing mix of groups and labels"])
 def test_a_steady_log_seldom_raises_a_trend(case):
     assert SIMULATION["false_alarms"](SIMULATION["STEADY"][case], 100) <= 0.07
 
 
+@pytest.mark.slow
 def test_a_rise_from_3_to_10_percent_is_named():
     assert SIMULATION["named"](SIMULATION["RISE"], 100) >= 0.9

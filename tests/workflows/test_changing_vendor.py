@@ -94,6 +94,7 @@ def test_a_model_is_matched_as_its_scores_are(log):
     assert result.after.overall.tp == result.before.overall.tp
 
 
+@pytest.mark.slow
 def test_shards_and_chunks_give_the_same_result_and_the_right_examples(evenhand, log, monkeypatch):
     monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "8000")
     Path("log").mkdir()
@@ -141,6 +142,7 @@ def test_without_labels_weights_and_named_decisions_are_followed(log):
     assert result.to_dict()["flips"] == flips_by_hand(log, 80)
 
 
+@pytest.mark.slow
 def test_a_partly_labelled_log_is_matched_and_counted_whole(log):
     is_kept = (pl.col("old") > 0.7) | (pl.int_range(pl.len()) % 3 == 0)
     partly = log.with_columns(label=pl.when(is_kept).then("label"))
@@ -149,6 +151,7 @@ def test_a_partly_labelled_log_is_matched_and_counted_whole(log):
     assert result.flips.overall.newly_flagged == result.flips.overall.no_longer_flagged
 
 
+@pytest.mark.slow
 def test_each_policy_is_its_own_gate_at_a_stricter_level(evenhand, log):
     log.with_columns(spam="label").write_csv("log.csv")
     policies = "--policy label=old@0.7,new --policy spam=old@0.7,fair --match recall --json g"
@@ -183,6 +186,7 @@ def test_options_that_do_not_go_together_are_explained(log, options, message):
         api.gate(data=log, groups="town", **SCORES | options)
 
 
+@pytest.mark.slow
 def test_the_noise_of_a_threshold_matched_on_few_toxic_rows_is_no_regression():
     rare = next(case for case in CASES if case.toxic < 0.01)
     matched, held_fixed = pass_rates(rare, "recall", 30)
@@ -190,6 +194,7 @@ def test_the_noise_of_a_threshold_matched_on_few_toxic_rows_is_no_regression():
     assert pass_rates(rare, "recall", 5, bias=0.64)[0] <= 0.2
 
 
+@pytest.mark.slow
 def test_policies_on_a_frame_take_their_own_votes(log):
     votes = {f"{name}_{at}": log["label"] for name in ("hate", "spam") for at in (1, 2)}
     frame = (

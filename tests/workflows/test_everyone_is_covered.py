@@ -45,6 +45,7 @@ def test_gate_fails_a_model_that_harms_only_the_rows_in_no_group():
     assert "the rows in no group rose from 3.3% to 11.7%" in result.ruling.failures[0]
 
 
+@pytest.mark.slow
 def test_gate_fails_a_rise_that_is_spread_over_many_small_groups():
     cells = (1, 0, 1, 1), (1, 0, 0, 1), (18, 0, 0, 0), (5, 1, 1, 1)
     blocks = [(size, f"g{at}", *rest) for at in range(70) for size, *rest in cells]

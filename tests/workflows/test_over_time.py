@@ -76,6 +76,7 @@ def test_a_falling_rate_is_no_alarm(log):
     assert "no rate gets worse beyond noise" in " ".join(repr(result).split())
 
 
+@pytest.mark.slow
 def test_the_command_settles_day_and_month_across_chunks_and_files(
     evenhand, log, audited, monkeypatch
 ):

@@ -44,6 +44,7 @@ def figures(audit):
     return {key: audit.to_dict()[key] for key in FIGURES}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", [{}, {"weights": "weight", "clusters": "author"}])
 def test_each_policy_has_the_figures_of_its_own_audit(log, design, tmp_path, monkeypatch):
     log.write_csv(tmp_path / "log.csv")
@@ -137,6 +138,7 @@ def test_what_does_not_go_with_policies_is_refused(log, arguments, message):
         evenhand.audit(**{"data": log, "groups": "town", "policies": POLICIES} | arguments)
 
 
+@pytest.mark.slow
 def test_a_hosted_models_categories_share_their_calls_and_missing_rows(log, tmp_path, monkeypatch):
     is_long = (pl.int_range(pl.len()) < 30) & (pl.col("town") == "south")
     data = log.head(120).with_columns(

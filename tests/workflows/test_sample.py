@@ -53,6 +53,7 @@ def test_each_groups_flagged_and_unflagged_rows_are_stood_for_exactly():
     assert rows.group_by("stratum").agg(pl.col("weight").n_unique())["weight"].max() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["id", "score"])
 def test_every_row_is_picked_as_often_as_its_weight_says(order):
     log, runs = make_log(120).sort(order), 80
@@ -66,6 +67,7 @@ def test_every_row_is_picked_as_often_as_its_weight_says(order):
     assert (np.abs(stood_for.mean(axis=0) - 1) <= 4 * error + 1e-6).all()
 
 
+@pytest.mark.slow
 def test_rates_are_unbiased_and_the_favoured_one_beats_a_random_sample():
     truth, runs = rates(LOG), range(40)
     found = {
@@ -80,6 +82,7 @@ def test_rates_are_unbiased_and_the_favoured_one_beats_a_random_sample():
     assert (np.abs(found["fpr"].mean(axis=0)) <= found["fpr"].std(axis=0) / 2 + 1e-6).all()
 
 
+@pytest.mark.slow
 def test_an_audits_intervals_cover_the_truth_and_are_about_as_wide_as_forecast():
     truth, covered, widths = rates(LOG), [], []
     for seed in range(25):

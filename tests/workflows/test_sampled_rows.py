@@ -50,6 +50,7 @@ def test_both_routes_give_a_queues_true_rates(evenhand, tmp_path):
         assert "review queue" not in ended.err
 
 
+@pytest.mark.slow
 def test_a_queue_without_weights_is_pointed_out():
     queue = LOG.drop_nulls().filter((pl.col("pred") == 1) | (pl.int_range(380) % 2 == 0))
     gate = package.gate(data=queue, before="pred", after="pred", groups="town")
@@ -82,6 +83,7 @@ def test_the_gate_refuses_a_log_in_which_only_flagged_rows_have_labels():
         package.gate(data=log, before="pred", after="pred", groups="town", partly_labelled=True)
 
 
+@pytest.mark.slow
 def test_the_gate_weighs_a_log_by_both_models_decisions():
     """The new model also flags every third row that the old one let through."""
     log = LOG.with_columns(new=pl.col("pred") | (pl.int_range(2000) % 3 == 0).cast(int))
@@ -164,6 +166,7 @@ def sampled(tmp_path):
     return {"data": tmp_path / "rows.csv", "scores": "score", "groups": "town"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "design",
     [{"weights": "w", "strata": "part", "clusters": "author"}, {"partly_labelled": True}],
@@ -214,6 +217,7 @@ def test_agreement_is_krippendorffs():
     assert has(found.warnings, "tied in 4 rows")
 
 
+@pytest.mark.slow
 def test_votes_tell_disputed_labels_from_a_biased_model(evenhand, tmp_path):
     def audited(dissent):
         """The model flags 60 of the north's harmless rows, on which one vote is `dissent`."""

@@ -52,6 +52,7 @@ def test_rows_with_no_label_are_left_out(mark, positive):
     assert f'"{mark}" in 2 rows' in warned(report)
 
 
+@pytest.mark.slow
 def test_gate_and_training_leave_them_out_too():
     def model(texts):
         return [len(text) / 13 for text in texts]
@@ -121,6 +122,7 @@ def listed(kind, folder):
     return getattr(frame, kind)()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["parquet", "ndjson", "clone", "to_pandas", "to_arrow"])
 def test_column_of_lists_is_read_by_members(tmp_path, monkeypatch, kind):
     monkeypatch.setenv("EVENHAND_CHUNK_BYTES", "60")
@@ -167,6 +169,7 @@ def test_float32_shard_beside_a_float64_one_keeps_its_numbers(tmp_path):
     assert read_table(tmp_path).frame["x"].to_list() == [0.7, 0.7]
 
 
+@pytest.mark.slow
 def test_late_change_of_case_or_type_is_the_same_at_any_size(tmp_path, monkeypatch):
     rows = [{"label": at % 2, "score": at / 40, "town": 1.0 + at % 3} for at in range(30)]
     rows += [{"Label": 0.0, "score": 0.9, "Town": town} for town in (1, 2.0, "1.0", 2.5, "other")]

@@ -69,6 +69,7 @@ class SlowTrainer:
         return LinearTrainer().fit(train, validation, seed)
 
 
+@pytest.mark.slow
 def test_planted_bias_falls_on_new_rows_and_by_more_than_under_the_threshold():
     new_rows = planted(6000, 1)
     assert fall_on_new_rows(*solved(), new_rows) > 0.2
@@ -81,6 +82,7 @@ def test_chosen_candidate_is_marked_and_has_the_smallest_safe_gap():
     assert chosen["gap"] == min(each["gap"] for each in candidates if each["keeps_limits"])
 
 
+@pytest.mark.slow
 def test_result_is_deterministic_and_a_plain_saved_model(tmp_path):
     problem, result = solved()
     save_model(Auto().apply(problem).model, tmp_path)
@@ -98,11 +100,13 @@ def test_shuffled_groups_keep_the_baseline():
     assert "no gap beyond noise" in result.kept
 
 
+@pytest.mark.slow
 def test_limit_in_the_way_is_named_when_nothing_is_safe():
     result = Auto().apply(replace(solved()[0], limits=Limits(0, 0)))
     assert "stopped by the limit on the" in result.kept
 
 
+@pytest.mark.slow
 def test_overlapping_and_partly_labelled_groups_are_served():
     def regrouped(data, unknown_share):
         random = np.random.default_rng(0)
@@ -115,6 +119,7 @@ def test_overlapping_and_partly_labelled_groups_are_served():
     assert fall_on_new_rows(problem, Auto().apply(problem), regrouped(planted(4000, 1), 0)) > 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 3])
 def test_tpr_gap_falls_without_a_flagged_class(classes):
     def unflagged(data):
@@ -125,6 +130,7 @@ def test_tpr_gap_falls_without_a_flagged_class(classes):
     assert fall_on_new_rows(problem, Auto(folds=2).apply(problem), new_rows) > 0.4
 
 
+@pytest.mark.slow
 def test_users_pipeline_is_refitted_and_its_rows_handed_over():
     trainer = make_trainer(make_pipeline(TfidfVectorizer(), logistic_regression(10)))
     problem = problem_of(planted(3000, 0), trainer, minority=["a"])
@@ -133,6 +139,7 @@ def test_users_pipeline_is_refitted_and_its_rows_handed_over():
     assert result.training.weights.max() > 1
 
 
+@pytest.mark.slow
 def test_pipeline_without_weights_is_searched_without_reweighing():
     trainer = make_trainer(make_pipeline(CountVectorizer(), KNeighborsClassifier(15)))
     result = Auto(folds=2).apply(problem_of(planted(800, 0), trainer, minority=["a"]))
@@ -149,6 +156,7 @@ def test_budget_caps_the_fits_of_a_slow_model(budget, fits):
     assert all(len(rows) == len(solved()[0].train) for rows in trainer.fits)
 
 
+@pytest.mark.slow
 def test_any_model_with_fixed_features_and_a_linear_head_gets_the_same_search():
     def offering(source, *names):
         return SimpleNamespace(**{name: getattr(source, name) for name in names})
@@ -160,6 +168,7 @@ def test_any_model_with_fixed_features_and_a_linear_head_gets_the_same_search():
     assert result.diagnostics == expected.diagnostics
 
 
+@pytest.mark.slow
 def test_a_slow_model_gets_four_fits_by_default():
     result = Auto().apply(replace(solved()[0], trainer=SlowTrainer()))
     assert result.diagnostics["fits"] == 4
