@@ -41,10 +41,6 @@ _MOVED = {
 }
 
 
-class Discarded:
-    """Takes the place of a cached value in a pickle, where its class is gone."""
-
-
 class _MovedModules:
     """Imports a path that is gone as an empty package, which finds its old names on demand."""
 
