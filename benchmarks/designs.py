@@ -1,4 +1,4 @@
-"""How often intervals, tests, the gate and the verdict are right on queues and on clusters.
+"""How often intervals, tests and the verdict are right on queues and on clusters.
 
 real       Logs are drawn from labelled datasets, so the truth is the rate on the whole dataset.
 simulated  Queues, uneven weights, authors and templates, in 2, 5 and 60 groups.
@@ -26,15 +26,15 @@ from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
 from evenhand.stats.counts import GROUPS, ContingencyTable
-from evenhand.stats.equality import Outcomes, equal_rates_p_value
 from evenhand.stats.evaluation import Evaluation
+from evenhand.stats.excess import contrasts
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
-from evenhand.stats.intervals import ALPHA, proportion
+from evenhand.stats.intervals import proportion
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from stats import designs
-from stats.designs import BINARY, FPR, QUEUES, Sampler, queued
+from stats.designs import BINARY, QUEUES, Sampler, queued
 
 LABELS = 3000
 ODDS = 50
@@ -63,10 +63,10 @@ class Traffic:
         groups = Membership.overlapping(log.names, log.outcomes[..., 1].any(axis=2))
         return cls(labels, groups, np.array([rented, own]))
 
-    def flags(self, fpr_times: float = 1) -> Bools:
-        """2 × rows: the decisions, at thresholds that multiply each model's FPR."""
+    def flags(self) -> Bools:
+        """2 × rows: the decisions, at a threshold near 0.5."""
         harmless = self.scores[:, self.labels == 0]
-        shares = fpr_times * (harmless > 0.5).mean(axis=1)
+        shares = (harmless > 0.5).mean(axis=1)
         return self.scores > np.array([*map(np.quantile, harmless, 1 - shares)])[:, None]
 
     def draw(self, kind: str, *models: Bools, equal_groups: bool = False) -> list[Predictions]:
@@ -100,8 +100,7 @@ def intervals(table: ContingencyTable, rate: str) -> Floats:
 
 
 def gaps_found(table: ContingencyTable) -> list[bool]:
-    outcomes = Outcomes.false_positives(table), Outcomes.true_positives(table)
-    return [(equal_rates_p_value([each]) or 1) <= ALPHA for each in outcomes]
+    return [bool(contrasts(table, rate).worse) for rate in ("fpr", "recall")]
 
 
 def audits(traffic: Traffic, kind: str, runs: int) -> list[float]:
@@ -119,26 +118,12 @@ def audits(traffic: Traffic, kind: str, runs: int) -> list[float]:
     return [*np.nanmean(covered, axis=(0, 2)), worst, *np.mean(found, axis=0)]
 
 
-def comparisons(traffic: Traffic, kind: str, runs: int) -> list[float]:
-    """The gate's and the verdict's false alarms, and how often the gate fails a doubled FPR.
-
-    A coin shares out each row's two decisions, so the models are equally good in every group.
-    """
-    flags, worse = traffic.flags(), traffic.flags(fpr_times=2)
-    gap = Gap("fpr").with_rule_minority(traffic.whole(flags), steady=True)
-
-    def gate_fails(new: Bools, count: int) -> float:
-        pairs = (traffic.draw(kind, flags, new[::-1]) for _ in range(count))
-        return float(
-            np.mean([not Evaluation(*e, Gap("fpr"), Limits()).ruling.passed for e in pairs])
-        )
-
-    pairs = (traffic.draw(kind, flags, flags[::-1]) for _ in range(runs // 2))
-    verdicts = [Evaluation(*pair, gap, Limits()).verdict for pair in pairs]
-    outcomes = np.array([each.outcome for each in verdicts])
-    fell = [each.gap_fall is not None and each.gap_fall.low > 0 for each in verdicts]
-    judged = map(np.mean, (outcomes == "harmful", outcomes == "improved", fell))
-    return [gate_fails(flags, runs), *judged, gate_fails(worse, runs // 10)]
+def falsely_harmful(traffic: Traffic, kind: str, runs: int) -> float:
+    """A coin shares out each row's two decisions, so the models are equally good in every group."""
+    flags = traffic.flags()
+    pairs = (traffic.draw(kind, flags, flags[::-1]) for _ in range(runs))
+    verdicts = (Evaluation(*pair, Gap("fpr"), Limits()).verdict for pair in pairs)
+    return float(np.mean([each.outcome == "harmful" for each in verdicts]))
 
 
 def show(*titles: object, shares: Iterable[float] = ()) -> None:
@@ -148,23 +133,21 @@ def show(*titles: object, shares: Iterable[float] = ()) -> None:
 
 def real(runs: int) -> None:
     audited = "FPR", "Recall", "Worst", "FPR gap", "Recall gap"
-    show("Data", "Sample", *audited, "Gate fails", "Harmful", "Improved", "Gap fell", "Doubled FPR")
+    show("Data", "Sample", *audited, "Harmful")
     for name in ("civilcomments", "hateval", "olid", "many-groups"):
         traffic, count = Traffic.of(name), runs // 4 if name == "many-groups" else runs
         for kind in ("random", "queue, weights", "queue, partly labelled"):
-            shares = [*audits(traffic, kind, count), *comparisons(traffic, kind, count)]
+            shares = [*audits(traffic, kind, count), falsely_harmful(traffic, kind, count // 2)]
             show(name, kind, shares=shares)
 
 
 def simulated(runs: int) -> None:
-    show(
-        "Sample", "Groups", "FPR", "Recall", "Bias", "Spread", "FPR gap", "Recall gap", "Gate fails"
-    )
+    show("Sample", "Groups", "FPR", "Recall", "Bias", "Spread", "FPR gap", "Recall gap")
     for kind in designs.KINDS[1:]:
         for groups, count in ((5, runs), (60, runs // 3)):
             sampler = Sampler(kind, groups)
             found = designs.audit_rates(sampler, count).values()
-            show(kind, groups, shares=[*found, 1 - designs.gate_passes(sampler, FPR, count // 2)])
+            show(kind, groups, shares=found)
 
 
 def templates(runs: int) -> None:

@@ -22,8 +22,7 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
 from evenhand.stats.counts import ContingencyTable
-from evenhand.stats.equality import Outcomes, equal_rates_p_value, holm
-from evenhand.stats.intervals import ALPHA
+from evenhand.stats.excess import contrasts
 
 POLICIES = ("homophobia", "obscene", "insult", "racism", "misogyny", "xenophobia")
 TERMS = """\
@@ -89,13 +88,13 @@ def false_gaps(groups: int, runs: int) -> None:
     for _ in range(runs):
         log = synthetic(3000, groups, random)
         names, codes = np.unique(log["group"].to_numpy(), return_inverse=True)
-        members, p_values = Membership.exclusive([*names], codes), []
+        members, alone = Membership.exclusive([*names], codes), []
         for name in POLICIES:
             flags = (log[f"{name}_score"] > 0.5).cast(int).to_numpy()
             rows = Predictions(LabelScheme((0, 1), (1,)), log[name].to_numpy(), flags, members)
-            outcomes = Outcomes.false_positives(ContingencyTable.of(rows))
-            p_values.append(equal_rates_p_value([outcomes]))
-        found.append([min(holm(p_values)) <= ALPHA, min(p_values) <= ALPHA])
+            alone.append(contrasts(ContingencyTable.of(rows), "fpr"))
+        together = [each.one_of(len(alone)) for each in alone]
+        found.append([any(each.worse for each in tests) for tests in (together, alone)])
     corrected, uncorrected = np.mean(found, axis=0)
     print(f"{groups} groups: a false FPR gap in {corrected:.1%} ({uncorrected:.1%} uncorrected)")
 

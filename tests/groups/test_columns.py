@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evenhand.data.groups.grouping import Grouping, from_categories, from_members
+import evenhand
+from evenhand.data.groups.grouping import from_categories, from_members
 from evenhand.errors import InputError
 from evenhand.io.table import as_column
 
@@ -148,7 +149,7 @@ def test_repeated_member_column_is_refused():
 @pytest.mark.parametrize(
     ("choice", "message"),
     [
-        ({"group": ("g",), "infer": "dialect"}, "one place"),
+        ({"groups": "g", "infer": "dialect"}, "one place"),
         ({"infer": "age"}, "dialect or identity"),
         ({"infer": "dialect", "terms": Path("terms.txt")}, "--infer identity"),
         ({}, "Say where the groups come from"),
@@ -156,4 +157,4 @@ def test_repeated_member_column_is_refused():
 )
 def test_unclear_source_of_groups_is_refused(choice, message):
     with pytest.raises(InputError, match=message):
-        Grouping(**choice).require()
+        evenhand.assign_groups(data={"text": ["a"], "g": ["b"]}, **choice)

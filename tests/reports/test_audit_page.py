@@ -11,10 +11,10 @@ def across(node, name):
     return float(node.attributes[name].rstrip("%"))
 
 
-def test_verdict_names_the_worst_and_best_served_groups():
+def test_verdict_sets_the_over_flagged_group_against_everyone_else():
     verdict = page_of(a=(10, 100, 50, 50), b=(40, 100, 50, 50)).one(class_="verdict")
     assert verdict.one("h2").text == "Gap found"
-    assert '40.0% in "b" and 10.0% in "a"' in verdict.text
+    assert "40.0% of its harmless texts and 10.0% of everyone else's" in verdict.text
 
 
 def test_failing_to_find_a_gap_is_not_called_equal_treatment():
@@ -48,11 +48,11 @@ def test_rare_group_is_marked_and_does_not_head_the_chart():
     assert values == ["15.0%", "100.0%†", "16.4%"]
 
 
-def test_hundred_groups_chart_the_worst_and_the_best_and_table_them_all():
+def test_hundred_groups_chart_the_worst_and_table_them_all():
     page = page_of(**{f"g{at}": (at // 2, 50, 1, 1) for at in range(100)})
     chart = page.section("harmless texts")
     charted = [row.one("span").text.split()[0] for row in chart.all(class_="row")[:-1]]
-    assert set(charted) == {"g0", *(f"g{at}" for at in (88, *range(90, 100)))}
+    assert set(charted) == {f"g{at}" for at in range(88, 100)}
     assert "12 of the 100 groups" in chart.text
     assert len(page.section("All the figures").one("details").rows()) == 101
 

@@ -51,7 +51,7 @@ def test_improvement_owns_up_to_the_checks_that_could_not_be_judged(debiased):
 def test_rates_come_before_after_and_under_the_control(debiased):
     section = page_of(debiased, FIXED).section("harmless texts flagged")
     cells = ["40.0% (33.5 to 46.9)", "15.0% (10.7 to 20.6)", "40.0% (33.5 to 46.9)", "200"]
-    assert section.rows()["a (minority)"] == cells
+    assert section.rows()["a"] == cells
     charted = section.all(class_="row")[0].all("text")
     assert [value.text for value in charted] == ["40.0%", "15.0%", "40.0%"]
 

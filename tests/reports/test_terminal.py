@@ -21,9 +21,9 @@ def words(view):
 
 
 def test_audit_is_a_table_then_the_finding_then_the_next_steps():
-    run = audit_run(a=(10, 100, 50, 50), b=(40, 100, 25, 50))
+    run = audit_run(a=(10, 100, 50, 50), b=(40, 100, 48, 50))
     *_, verdict, steps = terminal.as_text(run).split("\n\n")
-    assert "b (over-flagged) 150 40.0% (30.9 to 49.8) 50.0% (36.6 to 63.4)" in words(run)
+    assert "b (over-flagged) 150 40.0% (30.9 to 49.8) 96.0%" in words(run)
     assert verdict.startswith('Gap found: "b" is over-flagged')
     assert steps.startswith("Next steps")
 
@@ -38,7 +38,7 @@ def test_many_groups_are_cut_short_and_counted():
 def test_debias_shows_each_rate_before_and_after(debiased):
     before = {"a": (80, 200, 180, 200), "b": (20, 200, 180, 200)}
     text = words(judged(debiased, before, before | {"a": (30, 200, 178, 200)}))
-    assert "a (minority) 40.0% (33.5 to 46.9) 15.0% (10.7 to 20.6) 90.0% 89.0%" in text
+    assert "a 40.0% (33.5 to 46.9) 15.0% (10.7 to 20.6) 90.0% 89.0%" in text
     assert "Improved: the gap fell from 30.0 to 5.0 points" in text
 
 
@@ -63,7 +63,7 @@ def test_markup_stays_text_in_every_part_of_a_table():
 
 def test_escape_codes_and_emoji_codes_stay_text_in_the_verdict():
     run = audit_run(**{"\x1b[2J:smile:[/]": (40, 100, 5, 5), "b": (10, 100, 5, 5)})
-    assert r'in "\x1b[2J:smile:[/]"' in words(run)
+    assert r'"\x1b[2J:smile:[/]" is over-flagged' in words(run)
 
 
 def test_wide_table_goes_on_below_without_cutting_a_figure():

@@ -12,8 +12,9 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
 from evenhand.stats.counts import GROUPS, ContingencyTable
-from evenhand.stats.equality import Outcomes, contrast, equal_rates_p_value, spread
+from evenhand.stats.equality import Outcomes, contrast, spread
 from evenhand.stats.evaluation import Evaluation
+from evenhand.stats.excess import contrasts
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
 from evenhand.stats.intervals import ALPHA
@@ -101,19 +102,18 @@ def audit_rates(sampler, runs):
             estimates = table.effective(rate).estimates()[GROUPS]
             found[rate] += [each.low <= truth <= each.high for each in estimates if each]
         table = table if sample.has_design else ContingencyTable.of(sample)
-        false, true = Outcomes.false_positives(table), Outcomes.true_positives(table)
+        false = Outcomes.false_positives(table)
         for name, gap in (("bias", contrast(false, MINORITY)), ("spread", spread(false, ALPHA))):
             found[name].append(gap.low <= 0 <= gap.high)
-        for name, outcomes in (("fpr gap", false), ("recall gap", true)):
-            found[name].append((equal_rates_p_value([outcomes], MINORITY) or 1) <= ALPHA)
+        for rate in ("fpr", "recall"):
+            found[f"{rate} gap"].append(bool(contrasts(table, rate, MINORITY).worse))
     return {name: np.mean(each) for name, each in found.items()}
 
 
 def gap_found(sampler, fpr, runs):
     """How often a gap is found, where g0 has this FPR."""
     tables = (ContingencyTable.of(*sampler.draw((fpr, FPR))) for _ in range(runs))
-    p_values = (equal_rates_p_value([Outcomes.false_positives(t)], MINORITY) for t in tables)
-    return np.mean([each <= ALPHA for each in p_values])
+    return np.mean([bool(contrasts(table, "fpr", MINORITY).worse) for table in tables])
 
 
 def gate_passes(sampler, new_fpr, runs):

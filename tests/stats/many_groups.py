@@ -9,8 +9,9 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
 from evenhand.stats.counts import ContingencyTable
-from evenhand.stats.equality import Outcomes, contrast, equal_rates_p_value, spread
+from evenhand.stats.equality import Outcomes, contrast, spread
 from evenhand.stats.evaluation import Evaluation
+from evenhand.stats.excess import contrasts
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
 from evenhand.stats.intervals import ALPHA, proportion
@@ -61,9 +62,9 @@ def coverage(population, runs):
 
 def false_claims(population, runs):
     """How often a gap in FPR, and in recall, is found between equal groups, with g0 named."""
+    tables = (ContingencyTable.of(population.model()) for _ in range(runs))
     found = [
-        [equal_rates_p_value([each], MINORITY) <= ALPHA for each in population.outcomes()]
-        for _ in range(runs)
+        [bool(contrasts(t, rate, MINORITY).worse) for rate in ("fpr", "recall")] for t in tables
     ]
     return np.mean(found, axis=0)
 
@@ -79,8 +80,6 @@ if __name__ == "__main__":
         shares = [
             *coverage(population, 600).values(),
             *false_claims(population, 600),
-            gate_passes(population, FPR, 300),
-            1 - gate_passes(population, 2 * FPR, 100),
         ]
         name = f"{count}, {'equal' if is_equal else 'very unequal'}"
         print(f"| {name} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)

@@ -14,8 +14,9 @@ from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
 from evenhand.stats.audit import measure
 from evenhand.stats.counts import ContingencyTable
-from evenhand.stats.equality import Outcomes, equal_rates_p_value, spread
+from evenhand.stats.equality import Outcomes, spread
 from evenhand.stats.evaluation import Evaluation
+from evenhand.stats.excess import contrasts
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
 from evenhand.stats.intervals import ALPHA, proportion
@@ -57,8 +58,8 @@ def rate_coverage(trials=1000):
 
 
 def gap_found_share(groups, fprs, trials=1000):
-    outcomes = map(false_positives, harmless_rows(groups, fprs, trials))
-    return np.mean([equal_rates_p_value([each]) <= ALPHA for each in outcomes])
+    tables = map(ContingencyTable.of, harmless_rows(groups, fprs, trials))
+    return np.mean([bool(contrasts(table, "fpr").worse) for table in tables])
 
 
 def spread_excludes_zero_share(groups, trials=1000):

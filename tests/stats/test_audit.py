@@ -112,7 +112,7 @@ def test_p_value_is_near_pearsons_for_large_groups():
 def test_groups_with_the_same_rows_have_no_gap():
     groups = Membership.overlapping("ab", np.ones((100, 2), dtype=bool))
     audit = audit_of(groups, [0] * 100, [1] * 20 + [0] * 80)
-    assert (audit.spread.value, audit.gap_p_value) == (0, 1)
+    assert (audit.spread.value, audit.gap, audit.gap_found) == (0, None, False)
     assert audit.spread.high < 0.05
 
 

@@ -5,6 +5,8 @@ import polars as pl
 import pytest
 
 import evenhand
+from evenhand.stats.counts import ContingencyTable
+from evenhand.stats.equality import Outcomes, equal_rates_p_value
 
 pytestmark = pytest.mark.slow
 
@@ -43,11 +45,12 @@ def shuffled_p_value(members, flags):
         pytest.param([0.3] * 18 + [0.001], 0.97, id="nearly all flagged"),
     ],
 )
-def test_gap_p_value_is_that_of_shuffling_the_rows(shares, fpr):
+def test_the_p_value_of_equal_rates_is_that_of_shuffling_the_rows(shares, fpr):
     log, names = log_with(shares, fpr)
     harmless = log.filter(~pl.col("label") & pl.any_horizontal(names))
     assert harmless.n_unique() > 5000
-    found = evenhand.audit(data=log, y_pred="pred", members=names).to_dict()["gap_p_value"]
+    table = ContingencyTable.of(evenhand.audit(data=log, y_pred="pred", members=names).predictions)
+    found = equal_rates_p_value([Outcomes.false_positives(table)])
     expected = shuffled_p_value(harmless[names].to_numpy(), harmless["pred"].to_numpy())
     assert found == pytest.approx(expected, abs=0.045)
 

@@ -73,11 +73,11 @@ def test_gate_says_in_its_heading_that_the_new_model_flags_nothing():
     assert result.warnings[0].startswith("The new model flags nothing")
 
 
-def test_a_named_contrast_is_found_among_many_small_groups():
+def test_a_large_groups_excess_is_found_among_many_small_groups():
     small = [(8, f"g{at}", 0, 0) for at in range(40)] + [(1, f"g{at}", 0, 1) for at in range(4)]
     columns = rows((140, "large", 0, 1), (1860, "large", 0, 0), *small)
-    assert evenhand.audit(*columns, minority="large").gap_found
-    assert not evenhand.audit(*columns).gap_found
+    assert evenhand.audit(*columns, minority="large").over_flagged == ["large"]
+    assert evenhand.audit(*columns).over_flagged == ["large"]
 
 
 def test_the_bias_interval_stays_near_the_truth_over_many_small_groups():
@@ -118,7 +118,7 @@ def test_a_model_that_does_not_work_is_named(harmless, harmful, threshold, headl
     scores = np.where(labels, harmful, harmless)
     result = evenhand.audit(labels, groups=groups, scores=scores, threshold=threshold)
     assert f"<h2>The model {headline}</h2>" in result.to_html()
-    assert said(result).count("No clear gap") == ("another scale" in headline)
+    assert "No clear gap" not in said(result)
     assert result.warnings[0].startswith(f"The model {headline}")
     assert cause in result.warnings[0]
 
@@ -143,8 +143,9 @@ class Keep(evenhand.Method):
         return problem.keep_baseline("it was asked to")
 
 
+@pytest.mark.slow
 def test_an_unchanged_model_still_shows_its_worst_and_best_groups():
-    result = evenhand.debias(data=synthetic_forum(800), groups="community", method=Keep())
+    result = evenhand.debias(data=synthetic_forum(3000), groups="community", method=Keep())
     fprs = sorted(group.fpr.value for group in result.before.groups.values())
     headline = said(result).split("Unchanged:")[1]
     assert all(f"{fpr:.1%} in " in headline for fpr in (fprs[0], fprs[-1]))
@@ -196,17 +197,16 @@ def harmless(group, flagged, total):
 
 def test_a_gap_spread_over_small_groups_is_not_blamed_on_a_large_one():
     small = [block for at in range(25) for block in harmless(f"s{at}", 2, 12)]
-    result = evenhand.audit(*rows(*harmless("large", 30, 1500), *small), minority="large")
-    assert result.gap_found
-    assert "is over-flagged" not in said(result)
-    assert "below that of the other groups" in said(result)
+    columns, names = rows(*harmless("large", 30, 1500), *small), [f"s{at}" for at in range(25)]
+    assert not evenhand.audit(*columns, minority="large").over_flagged
+    assert set(evenhand.audit(*columns, minority=names).over_flagged) == set(names)
 
 
-def test_a_named_minority_that_does_not_differ_is_said_not_to():
+def test_naming_a_minority_hides_no_other_group():
     columns = rows(*harmless("a", 24, 400), *harmless("b", 48, 400), *harmless("c", 0, 400))
     text = said(evenhand.audit(*columns, minority="a"))
     assert '"b" is over-flagged' in text
-    assert "that you named differs from the rest by only 0.0 points" in text
+    assert '"a" is over-flagged' not in text
 
 
 def test_the_headline_names_rows_in_no_group_that_fare_worst():

@@ -41,7 +41,11 @@ def audited(log):
 
 
 def figures(audit):
-    return {key: audit.to_dict()[key] for key in FIGURES}
+    found = {key: audit.to_dict()[key] for key in FIGURES}
+    for group in found["groups"].values():
+        for contrast in group["against_everyone_else"].values():
+            del contrast["p_value"]  # It allows for the number of policies.
+    return found
 
 
 @pytest.mark.slow
@@ -104,7 +108,7 @@ def test_a_model_is_asked_once_for_all_its_categories(log, audited):
 def test_categories_still_share_their_model_in_a_worker():
     spec = DataSpec.at("log.csv", policies=["hate=a", "spam=b"])
     sources = classifiers_of(spec, ModelReference("python:any:model"), None)
-    first, second = pickle.loads(pickle.dumps(sources))
+    (first,), (second,) = pickle.loads(pickle.dumps(sources))
     assert first.handle.shared is second.handle.shared
 
 

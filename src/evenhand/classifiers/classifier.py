@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 import polars as pl
@@ -109,6 +109,10 @@ class Classifier(ABC):
     def scorer(self) -> Scorer | None:
         """Scores other texts than the data's, if there is a model to ask."""
         return None
+
+    def at_each(self, thresholds: Sequence[float]) -> list[Self]:
+        """For one that gives scores: a copy for each threshold or, without any, just itself."""
+        return [replace(self, threshold=each) for each in thresholds] or [self]  # type: ignore[call-arg]
 
     @property
     def applied_threshold(self) -> float | None:
@@ -252,6 +256,8 @@ class ModelClassifier(Classifier):
     """Where the model's own decision was seen to turn."""
     base_scores: str | None = None
     """For a model that was repaired from scores, the column of those scores."""
+    last_chunk: list[tuple[Table, Floats]] = field(default_factory=list, repr=False, compare=False)
+    """With its probabilities. A model's tiers share this list, so that each text is scored once."""
 
     def __post_init__(self) -> None:
         is_past = self.threshold is not None and not 0 <= self.threshold <= 1
@@ -297,7 +303,9 @@ class ModelClassifier(Classifier):
 
     def outputs(self, chunk: Table) -> Outputs:
         model, texts = self.model_for(chunk), self._texts(chunk)
-        probabilities, match = model.predict_proba(texts), self.match
+        if not (self.last_chunk and self.last_chunk[0][0] is chunk):
+            self.last_chunk[:] = [(chunk, model.predict_proba(texts))]
+        (_, probabilities), match = self.last_chunk[0], self.match
         scores, own = self._scores(probabilities), self._own_decisions(texts, probabilities)
         warnings = [*reading_warnings(model, texts), *training_row_warnings(model, texts)]
         flags = is_flagged(scores, self.cut) if own is None else match.flagged[own]

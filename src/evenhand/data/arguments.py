@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from evenhand.data.design import SAMPLE_COLUMNS
 from evenhand.data.groups.grouping import are_marks
 from evenhand.errors import InputError, listing
 from evenhand.io.files import refuse_overwriting
@@ -29,7 +30,7 @@ from evenhand.io.table import (
 from evenhand.spelling import keyword_for
 
 _SEVERAL_COLUMNS = ("groups", "members", "votes")
-_DEFAULT_COLUMNS = ("text", "label")
+_DEFAULT_COLUMNS = ("text", "label", *SAMPLE_COLUMNS)
 
 
 def gather(

@@ -1,9 +1,9 @@
 """From the columns that say how rows were sampled, to each row's weight, stratum and cluster."""
 
 import math
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -13,13 +13,17 @@ from evenhand.data.labels import filled, whole_number
 from evenhand.data.predictions import Predictions
 from evenhand.errors import InputError, counted, listing, note_if_any, shorten
 from evenhand.io.table import Column, Table
-from evenhand.spelling import both_spellings, option
+from evenhand.options import refuse_inapplicable
+from evenhand.spelling import option
 
 WEIGHT, STRATUM, CLUSTER = "weight", "stratum", "cluster"
 MAX_STRATA = 10_000
-SAMPLE_STRATA = (STRATUM, f"evenhand_{STRATUM}")
-"""The columns in which `sample` may have named its strata."""
-
+# `sample` adds a prefix to a name that the log already has, so the longest name is its own.
+_SAMPLE_WEIGHTS, _SAMPLE_STRATA = (
+    ["evenhand_" * times + name for times in (2, 1, 0)] for name in (WEIGHT, STRATUM)
+)
+SAMPLE_COLUMNS = (*_SAMPLE_WEIGHTS, *_SAMPLE_STRATA)
+_SAMPLE_STRATUM = r"(?i)^\s*s\d{2,}\s*$"
 _WEIGHT_RANGE = 1e-100, 1e100
 _CLEAR_Z = 3.5
 _EMPTY_CHANCE = 0.01
@@ -62,7 +66,7 @@ class DesignColumns:
     def read(self, chunk: Table) -> tuple[dict[str, pl.Series], list[str]]:
         """A chunk's WEIGHT, STRATUM and CLUSTER, as far as they were named, and any warnings."""
         found: dict[str, pl.Series] = {}
-        warnings = self.unweighted_warnings(chunk)
+        warnings: list[str] = []
         if self.weight:
             found[WEIGHT] = pl.Series(_weights(chunk.column(self.weight, "--weight")))
         if self.strata:
@@ -71,24 +75,51 @@ class DesignColumns:
             found[CLUSTER], warnings = _clusters(chunk.column(self.cluster, "--cluster"))
         return found, warnings
 
-    def unweighted_warnings(self, chunk: Table) -> list[str]:
-        """A file from `sample` is known by its strata's names, even if it looks like no queue."""
-        if self.weight or self.partly_labelled:
-            return []
-        for name in SAMPLE_STRATA:
-            if name in chunk.frame and re.fullmatch(r"s\d+", str(chunk.frame[name].first())):
-                return [
-                    "These rows seem to come from `sample`, which picks more flagged rows than "
-                    "their share, so the rates are not those of the log. Name the column of "
-                    f"weights ({both_spellings('--weight')}) and that of strata "
-                    f"({both_spellings('--strata')})."
-                ]
-        return []
+    def with_those_of_sample(self, rows: Table) -> Self:
+        """A file from `sample` is known by its strata's names, and its rates need its weights."""
+        strata = next((name for name in _SAMPLE_STRATA if _holds_sample_strata(rows, name)), None)
+        if strata is None or (self.weight and self.strata):
+            return self
+        weight = next(filter(rows.has, _SAMPLE_WEIGHTS), None)
+        found = f'{rows.title} comes from `sample`, to judge by its column "{strata}"'
+        if self.partly_labelled:
+            refuse_inapplicable(
+                "--partly-labelled",
+                f"{found}, and so is no whole log. Leave out {option('--partly-labelled', True)}.",
+            )
+        if not (self.weight or (weight and _is_one_in_each_stratum(rows, weight, strata))):
+            raise InputError(
+                f'{found}, but it has no column "{WEIGHT}" with one value for each stratum. Such a '
+                "file holds more than its share of flagged rows, so its rates need the weights. "
+                f"Name their column with {option('--weight')} or, if the rows are a random "
+                f'sample, rename "{strata}".'
+            )
+        return replace(
+            self, weight=self.weight or weight, strata=self.strata or strata, partly_labelled=False
+        )
 
     def heaviest(self, chunk: Table, weights: pl.Series) -> tuple[float, str]:
         """A chunk's greatest weight, and where it stands."""
         at = weights.arg_max() or 0
         return weights[at], chunk.column(self.weight or "", "--weight").place(at)
+
+
+def _holds_sample_strata(rows: Table, name: str) -> bool:
+    if not rows.has(name):
+        return False
+    cells = rows.column(name, "--strata").values
+    if not (cells.dtype == pl.String or isinstance(cells.dtype, pl.Categorical | pl.Enum)):
+        return False
+    names = cells.unique().cast(pl.String).replace("", None).drop_nulls()
+    return len(names) > 0 and names.str.contains(_SAMPLE_STRATUM).all()
+
+
+def _is_one_in_each_stratum(rows: Table, weight: str, strata: str) -> bool:
+    """Otherwise the column is the log's own, and the sample's was deleted."""
+    names, codes = strata_of(rows.column(strata, "--strata"))
+    weights, one_of_each = _weights(rows.column(weight, "--weight")), np.zeros(len(names))
+    one_of_each[codes] = weights
+    return np.allclose(weights, one_of_each[codes], rtol=0.01)
 
 
 def _weights(column: Column) -> Floats:

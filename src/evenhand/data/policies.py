@@ -1,11 +1,11 @@
 """Several policies at once: each pairs a column of labels with one output of the classifier."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from evenhand.data.arguments import several
+from evenhand.data.tiers import parse_tiers
 from evenhand.errors import InputError, shorten
 from evenhand.io.table import name_key
 from evenhand.spelling import option
@@ -19,7 +19,8 @@ _FLAG = "--policy"
 class Output:
     name: str
     """A column of scores, or a category of a model."""
-    threshold: float | None = None
+    tiers: tuple[float, ...] = ()
+    """Its own thresholds, if it has any."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Policy:
 
 
 def parse_policies(given: Any, sides: int = 1) -> list[Policy]:
-    """Read `LABEL=OUTPUT[@THRESHOLD]`, a list of those, or a dict from labels to outputs.
+    """Read `LABEL=OUTPUT[@THRESHOLD...]`, a list of those, or a dict from labels to outputs.
 
     For two classifiers, one output serves both, and `OLD,NEW` gives each its own.
     """
@@ -65,20 +66,20 @@ def _policy(text: str, sides: int) -> Policy:
 
 
 def _output(text: str, policy: str) -> Output:
-    name, _, number = text.strip().rpartition("@")
-    # Without a name before it, the @ is part of one, as in Elasticsearch's columns.
-    if not name:
-        return Output(text.strip())
+    text = text.strip()
+    # Without a name before it, an @ is part of one, as in Elasticsearch's columns.
+    name, *numbers = text[1:].split("@")
+    # So is the first one in "a@b@0.8".
+    while len(numbers) > 1 and numbers[0][:1].isalpha():
+        name += f"@{numbers.pop(0)}"
     try:
-        threshold = float(number.replace(",", "."))
-    except ValueError:
-        threshold = math.nan
-    if not math.isfinite(threshold):
+        tiers = parse_tiers([number.replace(",", ".") for number in numbers], _FLAG)
+    except InputError as error:
         raise InputError(
-            f'{option(_FLAG)} has "{shorten(policy)}", and "{shorten(number)}" is not a threshold. '
-            "Put a number after the last @, such as 0.8."
-        )
-    return Output(name.strip(), threshold)
+            f'{option(_FLAG)} has "{shorten(policy)}", and "{shorten("@".join(numbers))}" is not a '
+            "threshold. Put a different number after each @, as in @0.8 or @0.5@0.9."
+        ) from error
+    return Output((text[:1] + name).strip(), tiers)
 
 
 def policy_columns(policies: Sequence[Policy], data: Any) -> dict[str, str]:

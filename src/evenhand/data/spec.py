@@ -156,7 +156,8 @@ class RowOptions(GroupOptions, total=False):
         Any,
         Option(
             "--weight COL",
-            "How many rows of the traffic each row stands for, on any scale.",
+            "How many rows of the traffic each row stands for, on any scale. A file from `sample` "
+            "needs neither this nor --strata.",
             SAMPLING,
             replaces=("--partly-labelled",),
         ),
@@ -352,6 +353,10 @@ class DataSpec:
             raise InputError(f"A policy flags a row or not. Leave out {option('--gap', 'tpr')}.")
         labellings = self.labelling.by_policy([each.label for each in self.policies])
         return [replace(self, labelling=each) for each in labellings]
+
+    def as_sampled(self, rows: "Table") -> Self:
+        """With the weights and strata that these rows carry, if they come from `sample`."""
+        return replace(self, design=self.design.with_those_of_sample(rows))
 
     def shards(self) -> tuple[Sequence["Shard | Table"], list[str]]:
         """The pieces to pass to `chunks`, in order, and any warnings about them."""

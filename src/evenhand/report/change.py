@@ -246,7 +246,9 @@ def above_all(audit: Audit, broken: list[Check]) -> str:
         ]
         return f", above all of {listing(dict.fromkeys(whose), 3)}" if whose else ""
     rate = audit.main_rate
-    names = [name for name in audit.minority or audit.extremes(rate) or () if name in audit.groups]
+    names = [
+        name for name in audit.over_flagged or audit.extremes(rate) or () if name in audit.groups
+    ]
     if not names:
         return ""
     fewest = min(names, key=lambda name: audit.groups[name].rows_under(rate))

@@ -1,5 +1,7 @@
 """How figures are written, everywhere."""
 
+from collections.abc import Mapping
+
 from evenhand.stats.intervals import Estimate
 from evenhand.stats.rates import GroupRates
 
@@ -41,10 +43,6 @@ def points_cell(estimate: Estimate | None, signed: bool = False) -> str:
     return f"{points(estimate.value, signed)} ({interval(estimate, signed)})"
 
 
-def share_cell(estimate: Estimate | None) -> str:
-    return UNDEFINED if estimate is None else f"{percent(estimate.value)} ({interval(estimate)})"
-
-
 def points_phrase(estimate: Estimate) -> str:
     return f"{points(estimate.value)} points (95% interval {interval(estimate)})"
 
@@ -70,3 +68,9 @@ def p_value_phrase(value: float) -> str:
 
 def yes_no(answer: bool | None) -> str:
     return UNDEFINED if answer is None else "yes" if answer else "no"
+
+
+def share_cell(estimate: Mapping[str, float] | None) -> str:
+    if estimate is None:
+        return UNDEFINED
+    return f"{percent(estimate['value'])} ({points(estimate['low'])} to {points(estimate['high'])})"

@@ -28,6 +28,8 @@ ALL_ROWS, IN_NO_GROUP = "All rows", "In no group"
 INTERVALS = "Brackets hold 95% intervals."
 BASELINE, NEW_MODEL, CONTROL = "Baseline", "New model", "Threshold control"
 RETRAINED = "Retrained control"
+ROLES = {"fpr": "over-flagged", "recall": "under-protected"}
+"""What a group is called if that rate is worse than everyone else's."""
 
 _ABOUT_UNANSWERED = (
     "A text that the model refuses, or cannot read, is neither harmless nor flagged. If your "
@@ -46,14 +48,14 @@ def main_rates(audit: Audit) -> tuple[str, str]:
 
 
 def worst_first(audit: Audit) -> list[str]:
-    """The groups from worst served to best. Small ones come after, as chance puts them on top."""
-    rate = main_rates(audit)[0]
+    """The groups from worst served to best. Small ones go last, unless they were found."""
+    rate, found = main_rates(audit)[0], audit.over_flagged
 
     def rank(name: str) -> tuple[int, float]:
         estimate: Estimate | None = getattr(audit.groups[name], rate)
         if estimate is None:
             return 2, 0.0
-        is_small = rate in audit.groups[name].too_small
+        is_small = rate in audit.groups[name].too_small and name not in found
         if rate == "fpr":
             return is_small, -(estimate.low if is_small else estimate.value)
         return is_small, estimate.high if is_small else estimate.value
@@ -62,13 +64,13 @@ def worst_first(audit: Audit) -> list[str]:
 
 
 def group_title(audit: Audit, name: str) -> str:
-    role = "over-flagged" if audit.minority_is_picked else "minority"
-    return f"{name} ({role})" if is_minority(audit, name) else name
+    return _titled([audit], name)
 
 
-def minority_in_words(audit: Audit) -> str:
-    """Groups that were picked for their high FPRs are not called a minority: they may be large."""
-    return "the over-flagged groups" if audit.minority_is_picked else "the minority"
+def _titled(audits: Sequence[Audit], name: str) -> str:
+    """With what every one of the audits found of it."""
+    roles = [role for rate, role in ROLES.items() if all(name in a.worse_at(rate) for a in audits)]
+    return f"{name} ({', '.join(roles)})" if roles else name
 
 
 def gap_meaning(audit: Audit) -> str:
@@ -77,10 +79,10 @@ def gap_meaning(audit: Audit) -> str:
             "how much more often a class is recognised in its best-served group than in its "
             "worst, as a root mean square over classes"
         )
-    if audit.bias is None:
-        return "the highest group's false positive rate less the lowest's"
+    if audit.bias is None or not audit.has_named_minority:
+        return "the most by which one group's false positive rate exceeds everyone else's"
     return (
-        f"how far the mean false positive rate of {minority_in_words(audit)} "
+        f"how far the mean false positive rate of the minority that you named "
         f"({listing(audit.minority, 6)}) lies from that of the other groups"
     )
 
@@ -98,20 +100,13 @@ def extremes_in_words(audit: Audit, rate: str) -> str:
 
 
 def in_view(audit: Audit, limit: int, first: Collection[str | None] = ()) -> list[str]:
-    """Up to `limit` groups, worst first. The worst and best at both rates are always among them."""
+    """Up to `limit` groups, worst first. Those in `first`, and those found, are kept first."""
+    found = {*audit.over_flagged, *audit.under_protected}
     extremes = {name for rate in main_rates(audit) for name in audit.extremes(rate) or ()}
     order = worst_first(audit)
-    kept = set(sorted(order, key=lambda name: (name not in extremes, name not in first))[:limit])
+    ranked = sorted(order, key=lambda name: [name not in each for each in (first, found, extremes)])
+    kept = set(ranked[:limit])
     return [name for name in order if name in kept]
-
-
-def has_minority(audit: Audit) -> bool:
-    return audit.gap_kind == "fpr" and audit.bias is not None
-
-
-def is_minority(audit: Audit, name: str) -> bool:
-    # The rule picks a minority under either gap, but only the FPR gap rests on it.
-    return audit.gap_kind == "fpr" and name in audit.minority
 
 
 def left_out(shown: int, total: int, where: str = "the JSON report", first: str = "worst") -> str:
@@ -190,12 +185,7 @@ def brief_change_table(
 
 
 def side_by_side(audits: Sequence[Audit], names: list[str]) -> list[tuple[str, list[GroupRates]]]:
-    def title(name: str) -> str:
-        # A group that only the first model over-flags is no longer the one to look at.
-        is_still = all(is_minority(audit, name) for audit in audits)
-        return group_title(audits[0], name) if is_still else name
-
-    groups = [(title(name), [audit.groups[name] for audit in audits]) for name in names]
+    groups = [(_titled(audits, name), [audit.groups[name] for audit in audits]) for name in names]
     if audits[0].groups and audits[0].ungrouped:
         groups.append((IN_NO_GROUP, [audit.in_no_group for audit in audits]))
     return [*groups, (ALL_ROWS, [audit.overall for audit in audits])]
@@ -219,14 +209,12 @@ def terms_in_words(audit: Audit) -> str:
     if audit.gap_kind != "fpr":
         return ""
     labels = listing(f'"{label}"' for label in audit.scheme.positive)
-    minority = (
-        '"Over-flagged" marks the groups that were picked for being wrongly flagged most often. '
-        "The gap sets them against the rest."
-        if audit.minority_is_picked
-        else '"Minority" marks the groups that you named. The gap sets them against the rest.'
-    )
     return sentences(
-        f"A text should be flagged if its label is {labels}.", minority if audit.minority else ""
+        f"A text should be flagged if its label is {labels}.",
+        '"Over-flagged" marks a group whose harmless texts are flagged more often than everyone '
+        "else's, beyond noise." * bool(audit.over_flagged),
+        '"Under-protected" marks a group in which more of the abuse is missed than elsewhere, '
+        "beyond noise." * bool(audit.under_protected),
     )
 
 

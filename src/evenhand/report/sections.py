@@ -2,16 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
 
 import numpy as np
 import regex
 
 from evenhand.arrays import Floats
 from evenhand.data.predictions import Predictions
-from evenhand.errors import listing
+from evenhand.errors import listing, shorten
 from evenhand.report.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, STYLES, rate_figure
 from evenhand.report.charts.scatter import Trace, curve_chart
 from evenhand.report.charts.svg import CONTRAST, PRIMARY, Style, points_tick
@@ -20,9 +19,7 @@ from evenhand.report.formats import RATE_TITLES, rate_cell
 from evenhand.report.rates import (
     ALL_ROWS,
     INTERVALS,
-    has_minority,
     main_rates,
-    minority_in_words,
     most_affected,
     rate_notes,
     side_by_side,
@@ -33,7 +30,7 @@ from evenhand.stats.audit import Audit
 from evenhand.stats.counts import OVERALL
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Check
-from evenhand.stats.intervals import Estimate
+from evenhand.stats.intervals import Estimate, ratio
 
 _CURVE_POINTS = 150
 _EXAMPLES_PER_GROUP = 5
@@ -56,8 +53,9 @@ class Curve:
 
     recall: Floats
     fpr: Floats
-    minority_fpr: Floats
-    majority_fpr: Floats
+    worst_fpr: Floats
+    """Of the group that is most clearly over-flagged at the threshold in use."""
+    others_fpr: Floats
     gap: Floats
 
 
@@ -115,15 +113,15 @@ def _rate_table(models: Mapping[str, Audit], rate: str) -> ReportTable:
 
 
 def threshold_section(audit: Audit, predictions: Predictions) -> Section | None:
-    """One model's FPR against its recall, for the minority and for the other groups."""
+    """One model's FPR against its recall, for the worst-off group and for everyone else."""
     if (curve := _curve(audit, predictions)) is None:
         return None
-    traces = [_trace(ALL_ROWS, PRIMARY, audit, curve, "fpr")]
-    if has_minority(audit):
-        minority = f"{minority_in_words(audit).capitalize()} ({listing(audit.minority, 3)})"
+    worst = _worst_off(audit)
+    traces = [_trace(ALL_ROWS, PRIMARY, audit, curve, "fpr", worst)]
+    if worst is not None:
         traces = [
-            _trace(minority, CONTRAST, audit, curve, "minority_fpr"),
-            _trace("Other groups", PRIMARY, audit, curve, "majority_fpr"),
+            _trace(shorten(worst), CONTRAST, audit, curve, "worst_fpr", worst),
+            _trace("Everyone else", PRIMARY, audit, curve, "others_fpr", worst),
         ]
     title = "False positive rate against overall recall"
     figure = curve_chart(title, traces, "False positive rate", _CURVE_CAPTION)
@@ -135,18 +133,19 @@ def trade_off_section(
 ) -> Section | None:
     """Several models' FPRs and gaps against their recalls. Those in `scored` get a whole curve."""
     first = next(iter(models.values()))
+    worst = _worst_off(first)
     curves = {name: _curve(first, each) for name, each in scored.items()}
     if not all(curves.values()):
         return None
 
     def traces(measure: str) -> list[Trace]:
         return [
-            _trace(name, STYLES[name], audit, curves.get(name), measure)
+            _trace(name, STYLES[name], audit, curves.get(name), measure, worst)
             for name, audit in models.items()
         ]
 
-    whose = minority_in_words(first) if has_minority(first) else "all rows"
-    measure = "minority_fpr" if has_minority(first) else "fpr"
+    whose = "all rows" if worst is None else f'"{shorten(worst)}"'
+    measure = "fpr" if worst is None else "worst_fpr"
     title = f"False positive rate of {whose} against recall"
     figures = [curve_chart(title, traces(measure), "False positive rate", _CURVE_CAPTION)]
     if first.gap and first.gap_kind == "fpr":
@@ -156,11 +155,15 @@ def trade_off_section(
     return Section(heading, [note], figures, about=_ABOUT_THRESHOLDS)
 
 
+def _worst_off(audit: Audit) -> str | None:
+    return next(iter(audit.over_flagged), None)
+
+
 def _curve(audit: Audit, predictions: Predictions) -> Curve | None:
-    """With the minority of `audit`. None without scores, or without rows of both labels."""
+    """With the groups of `audit`. None without scores, or without rows of both labels."""
     if (scores := predictions.scores) is None or not (audit.overall.recall and audit.overall.fpr):
         return None
-    gap = Gap(audit.gap_kind, audit.minority)
+    gap = Gap(audit.gap_kind, audit.minority, audit.minority_is_picked)
     predictions, names = predictions.binarised(), predictions.groups.names
     is_positive = predictions.is_positive
     # A curve has no intervals, so of the design it needs only the weights.
@@ -173,12 +176,14 @@ def _curve(audit: Audit, predictions: Predictions) -> Curve | None:
         for side in (is_positive, ~is_positive)
         if counts[side].any()
     ]
-    points = []
+    worst, points = _worst_off(audit), []
+    at = OVERALL if worst is None else names.index(worst)
     for threshold in np.unique(np.concatenate([[-np.inf], *cuts])):
         (confusion,) = gap.table(predictions.at_threshold(threshold)).confusion()
-        fprs = confusion.rate("fpr")
-        overall = confusion.rate("recall")[OVERALL], fprs[OVERALL]
-        points.append((*overall, *gap.side_means(fprs, names), gap.size(confusion, names)))
+        fprs, (flags, rows) = confusion.rate("fpr"), confusion.fraction("fpr")
+        others = ratio(flags[OVERALL] - flags[at], rows[OVERALL] - rows[at])
+        recall, size = confusion.rate("recall")[OVERALL], gap.size(confusion, names)
+        points.append((recall, fprs[OVERALL], fprs[at], others, size))
     return Curve(*np.array(points).T)
 
 
@@ -202,27 +207,19 @@ def wrongly_flagged(before: Predictions, after: Predictions | None = None) -> li
     return sorted(examples, key=lambda example: (not example.groups, example.groups, example.row))
 
 
-def _side_mean(audit: Audit, is_minority: bool) -> float:
-    groups = audit.groups.items()
-    return fmean(g.fpr.value for n, g in groups if g.fpr and (n in audit.minority) == is_minority)
-
-
-def _trace(name: str, style: Style, audit: Audit, curve: Curve | None, measure: str) -> Trace:
+def _trace(
+    name: str, style: Style, audit: Audit, curve: Curve | None, measure: str, worst: str | None
+) -> Trace:
     """`measure` names a field of Curve."""
-    in_use = value_or_nan(audit.overall.recall), _IN_USE[measure](audit)
+    rates = {"fpr": value_or_nan(audit.overall.fpr), "gap": value_or_nan(audit.gap)}
+    if worst is not None and (contrast := audit.contrasts["fpr"].groups.get(worst)):
+        rates |= {"worst_fpr": contrast.own, "others_fpr": contrast.others.value}
+    in_use = value_or_nan(audit.overall.recall), rates.get(measure, math.nan)
     return Trace(name, style, in_use, (curve.recall, getattr(curve, measure)) if curve else None)
 
 
 def value_or_nan(estimate: Estimate | None) -> float:
     return math.nan if estimate is None else estimate.value
-
-
-_IN_USE: dict[str, Callable[[Audit], float]] = {
-    "fpr": lambda audit: value_or_nan(audit.overall.fpr),
-    "minority_fpr": lambda audit: _side_mean(audit, is_minority=True),
-    "majority_fpr": lambda audit: _side_mean(audit, is_minority=False),
-    "gap": lambda audit: value_or_nan(audit.gap),
-}
 
 
 def examples_section(

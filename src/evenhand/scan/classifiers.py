@@ -21,8 +21,8 @@ from evenhand.classifiers.model import Model
 from evenhand.data.arguments import several
 from evenhand.data.labels import LabelScheme, truth_values
 from evenhand.data.policies import Output
-from evenhand.data.predictions import DEFAULT_THRESHOLD
 from evenhand.data.spec import DataSpec
+from evenhand.data.tiers import parse_tiers
 from evenhand.errors import InputError
 from evenhand.io.table import Table
 from evenhand.options import refuse_inapplicable
@@ -30,6 +30,9 @@ from evenhand.spelling import one_of, option
 
 if TYPE_CHECKING:
     from evenhand.models.references import ModelReference
+
+Tiers = Sequence[Classifier]
+"""One classifier at each of its thresholds, from the lowest up."""
 
 _FLAG = "--policy"
 _FOR_MODELS = {
@@ -81,11 +84,12 @@ def base_scores_for(model: "ModelReference", column: str | None, flag: str) -> s
 
 
 def classifiers_of(
-    spec: DataSpec, model: "ModelReference | None", threshold: float | None, side: str = ""
-) -> list[Classifier]:
-    """One for each policy, or a single one. A gate's `side` is "before" or "after"."""
+    spec: DataSpec, model: "ModelReference | None", threshold: Any, side: str = ""
+) -> list[Tiers]:
+    """The tiers of each policy, or of the only one. A gate's `side` is "before" or "after"."""
     prefix = f"--{side}-" if side else "--"
     pred, score, cut = (prefix + name for name in ("pred", "score", "threshold"))
+    tiers = parse_tiers(threshold, cut)
     decisions = spec.columns.get(side or "y_pred")
     scores = spec.columns.get(f"{side}_scores" if side else "scores")
     if spec.policies:
@@ -93,7 +97,7 @@ def classifiers_of(
             given = option(pred if decisions else score)
             raise InputError(f"{option(_FLAG)} names the outputs. Leave out {given}.")
         outputs = [each.outputs[side == "after"] for each in spec.policies]
-        return _for_policies(outputs, spec.text, model, threshold)
+        return _for_policies(outputs, spec.text, model, tiers)
     if bool(decisions) == bool(scores or model):
         raise _not_one(side, pred, score)
     if model:
@@ -101,16 +105,16 @@ def classifiers_of(
             refuse_inapplicable(score, str(_not_one(side, pred, score)))
         base = (scores or _other_sides_scores(spec, side)) if model.needs_scores else None
         text = spec.require_texts()
-        return [ModelClassifier(text, model, threshold, threshold_flag=cut, base_scores=base)]
+        return [ModelClassifier(text, model, threshold_flag=cut, base_scores=base).at_each(tiers)]
     if scores:
-        return [ScoreColumn(scores, _or_default(threshold), score, cut)]
-    if threshold is not None:
+        return [ScoreColumn(scores, flag=score, threshold_flag=cut).at_each(tiers)]
+    if tiers:
         refuse_inapplicable(
             cut,
             f"{option(cut)} cuts scores, and {option(pred)} holds decisions. Leave it out, or "
             f"pass {option(score)}.",
         )
-    return [DecisionColumn(str(decisions), pred)]
+    return [[DecisionColumn(str(decisions), pred)]]
 
 
 def _not_one(side: str, pred: str, score: str) -> InputError:
@@ -132,28 +136,23 @@ def _other_sides_scores(spec: DataSpec, side: str) -> str | None:
     return found
 
 
-def _or_default(threshold: float | None) -> float:
-    return DEFAULT_THRESHOLD if threshold is None else threshold
-
-
 def _for_policies(
-    outputs: Sequence[Output], text: str, model: "ModelReference | None", threshold: float | None
-) -> list[Classifier]:
-    """A classifier for each policy. `threshold` serves those without their own."""
-    cuts = [threshold if each.threshold is None else each.threshold for each in outputs]
+    outputs: Sequence[Output], text: str, model: "ModelReference | None", tiers: Sequence[float]
+) -> list[Tiers]:
+    """`tiers` serve the policies that have no thresholds of their own."""
     if model is None:
         return [
-            _PolicyColumn(each.name, _or_default(cut), _FLAG)
-            for each, cut in zip(outputs, cuts, strict=True)
+            _PolicyColumn(each.name, flag=_FLAG).at_each(each.tiers or tiers) for each in outputs
         ]
     if model.positive:
         raise InputError(
             f"{option(_FLAG)} names the model's categories. Leave out {option('--model-positive')}."
         )
     shared = _SharedModel(model, [each.name for each in outputs])
+    categories = (_Category(shared, each.name) for each in outputs)
     return [
-        _CategoryClassifier(text, _Category(shared, each.name), cut, threshold_flag=_FLAG)
-        for each, cut in zip(outputs, cuts, strict=True)
+        _CategoryClassifier(text, category, threshold_flag=_FLAG).at_each(each.tiers or tiers)
+        for each, category in zip(outputs, categories, strict=True)
     ]
 
 

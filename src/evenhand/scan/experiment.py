@@ -170,6 +170,7 @@ def read_dataset(
         )
     table = spec.whole(_expected_columns(spec))
     table.column(text, "--text")  # Of two missing columns, name the texts' first.
+    spec = spec.as_sampled(table)
     if queue and spec.design.partly_labelled:
         found = scan_rows(spec, table, queue)
     else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
@@ -74,12 +74,27 @@ class Scan:
     """As prepared for these labels."""
     unanswered: "Unanswered | None" = None
     """With a hosted model: the rows that it gave no answer for, which are in nothing else here."""
-    dated: Predictions | None = None
-    """With a calendar: the first classifier's, without scores, and with each row's period."""
+    dated: Sequence[Predictions] = ()
+    """With a calendar: each classifier's, without scores, and with each row's period."""
     every: str = ""
     """The length of those periods."""
     duplicates: list[str] = field(default_factory=list)
     """The warning of duplicate texts, if any, which holds whatever the labels are."""
+
+    def by_tier(self, sides: int) -> list[Self]:
+        """Its classifiers are each side's at the lowest tier, then at the next. Part the tiers."""
+        tiers = [slice(at, at + sides) for at in range(0, len(self.classifiers), sides)]
+        return [
+            replace(
+                self,
+                predictions=self.predictions[tier],
+                paired=self.paired[tier],
+                classifiers=self.classifiers[tier],
+                dated=self.dated[tier],
+                sample=None if tier.start else self.sample,
+            )
+            for tier in tiers
+        ]
 
 
 @dataclass(frozen=True)
@@ -173,12 +188,12 @@ class _Reading:
         warnings = duplicate_warnings(texts, sample.labels.tolist(), copies, scope)
         return replace(sample, texts=texts, counts=None), warnings
 
-    def dated(self, calendar: "Calendar") -> tuple[Predictions, str, list[str]]:
+    def dated(self, calendar: "Calendar") -> tuple[list[Predictions], str, list[str]]:
         """The labelled rows with their periods, the length of those, and any warnings."""
         frame = self.total.dated.frame()
         periods, every, warnings = calendar.periods(self.total.column(frame, DAY))
         frame = self.kept(frame.with_columns(pl.Series(_PERIOD, periods)))
-        return self.labelled(frame, 0), every, warnings
+        return [self.labelled(frame, at) for at in range(len(self.classifiers))], every, warnings
 
     def _decided(self, frame: pl.DataFrame, at: int) -> Predictions:
         labels, decisions = (self.total.column(frame, key) for key in (LABEL, f"{DECISION} {at}"))
@@ -189,10 +204,8 @@ class _Reading:
         )
 
 
-def read_tallies(
-    total: Total, spec: DataSpec, classifiers: Sequence[Classifier], warnings: list[str]
-) -> Scan:
-    unanswered = None
+def read_tallies(total: Total, classifiers: Sequence[Classifier], warnings: list[str]) -> Scan:
+    spec, unanswered = total.spec, None
     if total.asked.pieces:
         from evenhand.stats.unanswered import Unanswered
 
@@ -202,7 +215,7 @@ def read_tallies(
         warnings = [*unanswered.warnings, *warnings]
     frames = [each.frame() for each in total.own]
     joint = total.joint.frame() if total.has_own_joint else frames[0]
-    has_label, label_warnings = total.labelled(joint, spec, classifiers)
+    has_label, label_warnings = total.labelled(joint, classifiers)
     reading = _Reading(total, spec, classifiers, has_label)
     frames, joint = [reading.kept(frame) for frame in frames], reading.kept(joint)
     own = paired = [reading.labelled(frame, at) for at, frame in enumerate(frames)]
@@ -220,7 +233,7 @@ def read_tallies(
     if total.own[0].is_rounded and spec.design.strata and SCORE in beside.columns:
         beside = joint.with_columns(pl.lit(0.0).alias(SCORE)).select(beside.columns)
     sample, duplicates = reading.sample(beside)
-    dated, every, about_dates = reading.dated(spec.calendar) if spec.calendar else (None, "", [])
+    dated, every, about_dates = reading.dated(spec.calendar) if spec.calendar else ([], "", [])
     warnings += [*duplicates, *about_dates]
     return Scan(
         spec, own, paired, sample, warnings, classifiers, unanswered, dated, every, duplicates[:1]

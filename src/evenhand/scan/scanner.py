@@ -7,6 +7,7 @@ distinct row and a sample of the texts, which depend neither on the data's size 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,7 @@ import polars as pl
 
 from evenhand.arrays import Ints
 from evenhand.classifiers.classifier import Classifier, DecisionColumn
-from evenhand.data.design import CLUSTER, MAX_STRATA, SAMPLE_STRATA, STRATUM, WEIGHT, strata_of
+from evenhand.data.design import CLUSTER, MAX_STRATA, SAMPLE_COLUMNS, STRATUM, WEIGHT, strata_of
 from evenhand.data.groups.grouping import MAX_GROUPS
 from evenhand.data.labels import MAX_CLASSES, classes_in, refuse_shares
 from evenhand.data.spec import DataSpec
@@ -23,6 +24,7 @@ from evenhand.io.reader import Shard, Wanted
 from evenhand.io.table import Column, Table
 from evenhand.parallel import in_order
 from evenhand.progress import step
+from evenhand.scan.classifiers import Tiers
 from evenhand.scan.result import Scan, read_tallies
 from evenhand.scan.tally import (
     DAY,
@@ -42,20 +44,22 @@ from evenhand.scan.tally import (
 )
 
 
-def scan(spec: DataSpec, *sides: Sequence[Classifier], with_texts: bool = False) -> list[Scan]:
-    """A Scan for each policy, or a single one, from one pass over the rows.
+def scan(spec: DataSpec, *sides: Sequence[Tiers], with_texts: bool = False) -> list[list[Scan]]:
+    """For each policy, or for the only one, a Scan for each tier. All come from one pass.
 
-    Each of `sides` has a classifier for each policy. The policies share their groups and models,
-    and only the first gets a sample of the texts.
+    Each of `sides` is what `classifiers_of` gives, and they have the same number of tiers. The
+    policies share their groups and models, and only the first gets a sample of the texts.
     """
     spec.require_labels()
-    policies = enumerate(zip(spec.by_policy(), zip(*sides, strict=True), strict=True))
-    counters = [_Counter(own, each, with_texts and not at) for at, (own, each) in policies]
+    counters = [
+        _Counter(own, [*chain(*zip(*tiers, strict=True))], with_texts and not at)
+        for at, (own, *tiers) in enumerate(zip(spec.by_policy(), *sides, strict=True))
+    ]
     wanted = _Pass(spec, counters).wanted
     # A model needs the labels before it scores a row, so the rows may be read twice.
     spec = spec.rereadable(wanted.names)
     shards, warnings = spec.shards()
-    for classifier in counters[0].classifiers:
+    for classifier in counters[0].classifiers[: len(sides)]:
         classifier.announce(spec.chunks(wanted))
 
     @cache
@@ -67,10 +71,11 @@ def scan(spec: DataSpec, *sides: Sequence[Classifier], with_texts: bool = False)
 
     counters = [each.prepared(partial(labels_of, at)) for at, each in enumerate(counters)]
     first, *others = (
-        read_tallies(total, counter.spec, counter.classifiers, warnings)
+        read_tallies(total, counter.classifiers, warnings)
         for total, counter in zip(_Pass(spec, counters).over(shards), counters, strict=True)
     )
-    return [first, *(replace(each, warnings=each.warnings + first.duplicates) for each in others)]
+    others = [replace(each, warnings=each.warnings + first.duplicates) for each in others]
+    return [each.by_tier(len(sides)) for each in (first, *others)]
 
 
 def scan_rows(spec: DataSpec, table: Table, classifier: Classifier) -> Scan:
@@ -78,7 +83,7 @@ def scan_rows(spec: DataSpec, table: Table, classifier: Classifier) -> Scan:
 
     def counted(counter: _Counter) -> Total:
         rows = RowTally()
-        total = Total(table.source, [rows], rows, files=table.files)
+        total = Total(table.source, spec, [rows], rows, files=table.files)
         counter.add(table, counter.shared(table), total)
         return total
 
@@ -86,7 +91,7 @@ def scan_rows(spec: DataSpec, table: Table, classifier: Classifier) -> Scan:
         raise spec.no_rows()
     classifier.announce([table])
     counter = _Counter(spec, [classifier]).prepared(lambda: counted(_Counter(spec)))
-    return read_tallies(counted(counter), spec, counter.classifiers, [])
+    return read_tallies(counted(counter), counter.classifiers, [])
 
 
 def fetch_rows(spec: DataSpec, wanted: Wanted, rows: Ints) -> Iterator[tuple[int, Table]]:
@@ -117,7 +122,7 @@ class _Counter:
         spec = self.spec
         labels, text, grouping = spec.labelling.names, spec.text, spec.grouping
         if not self.classifiers:
-            return Wanted(labels, [text, *grouping.columns], keeps_others=False)
+            return Wanted(labels, [text, *grouping.columns, *SAMPLE_COLUMNS], keeps_others=False)
         names = [
             *labels,
             *grouping.columns,
@@ -131,7 +136,7 @@ class _Counter:
             else ()
         )
         names += [text] if grouping.infer else []
-        return Wanted(names, [*[text] * self.with_texts, *SAMPLE_STRATA], keeps_others=False)
+        return Wanted(names, [*[text] * self.with_texts, *SAMPLE_COLUMNS], keeps_others=False)
 
     def prepared(self, count_labels: Callable[[], Total]) -> Self:
         """With its classifiers ready for these labels. Only a model needs them counted first."""
@@ -140,7 +145,7 @@ class _Counter:
         def read_labels() -> Column:
             total = count_labels()
             frame = total.joint.frame()
-            has_label, _ = total.labelled(frame, self.spec, self.classifiers)
+            has_label, _ = total.labelled(frame, self.classifiers)
             return total.column(frame.filter(has_label(frame)), LABEL)
 
         positive = self.spec.labelling.positive
@@ -153,7 +158,7 @@ class _Counter:
         is_enough = len(own) == 1 and (
             isinstance(self.classifiers[0], DecisionColumn) or not self.spec.design.has_keys
         )
-        return Total(source, own, own[0] if is_enough else Tally())
+        return Total(source, self.spec, own, own[0] if is_enough else Tally())
 
     def shared(self, chunk: Table) -> dict[str, pl.Series]:
         """What is the same under every policy: the groups, the days, and who went unanswered."""
@@ -164,9 +169,8 @@ class _Counter:
         found = {f"{GROUP} {at}": key for at, key in enumerate(keys)}
         if spec.calendar:
             found[DAY] = spec.calendar.keys(chunk)
-        if reasons := [
-            classifier.unanswered(chunk) for classifier in self.classifiers if classifier.remote
-        ]:
+        hosted = {id(each.remote): each for each in self.classifiers if each.remote}
+        if reasons := [each.unanswered(chunk) for each in hosted.values()]:
             # A row that one model misses is left out for all, so that they stay paired.
             found[REASON] = reduce(pl.Series.fill_null, reasons)
         return found
@@ -307,11 +311,17 @@ class _Pass:
         ]
 
     def of_shard(self, shard: Shard | Table) -> list[Total]:
-        totals = [counter.start(shard.source) for counter in self.counters]
+        chunks, counters = filter(len, self.spec.chunks(self.wanted, shard)), self.counters
+        totals = [counter.start(shard.source) for counter in counters]
         with step("Counting rows") as advance:
-            for chunk in filter(len, self.spec.chunks(self.wanted, shard)):
-                shared = self.counters[0].shared(chunk)
-                for counter, total in zip(self.counters, totals, strict=True):
+            for number, chunk in enumerate(chunks):
+                if not number:
+                    counters = [
+                        replace(each, spec=each.spec.as_sampled(chunk)) for each in counters
+                    ]
+                    totals = [counter.start(shard.source) for counter in counters]
+                shared = counters[0].shared(chunk)
+                for counter, total in zip(counters, totals, strict=True):
                     counter.add(chunk, shared, total)
                 advance(len(chunk))
         return totals

@@ -138,6 +138,8 @@ class Total:
     """All that is kept of the rows so far."""
 
     source: str
+    spec: DataSpec
+    """With the sampling design that the rows turned out to carry."""
     own: list[Tally]
     """For each classifier: the label, the groups, and its decision and score."""
     joint: Tally
@@ -163,6 +165,11 @@ class Total:
 
     def extend(self, later: "Total") -> None:
         """Add a later shard, whose row numbers go on from this one's."""
+        if later.spec.design != self.spec.design:
+            raise InputError(
+                f"Only one of {self.source} and {later.source} has the weights of a file from "
+                "`sample`, so their rows cannot be counted together. Pass one kind at a time."
+            )
         for ours, theirs in zip(self._tallies(), later._tallies(), strict=True):
             ours.extend(theirs, self.last_row)
         self.sample.extend(later.sample, self.last_row)
@@ -178,9 +185,10 @@ class Total:
         return Column(frame[key].alias(self.names[key]), self.source, rows, self.files, counts)
 
     def labelled(
-        self, frame: pl.DataFrame, spec: DataSpec, classifiers: Sequence[Classifier]
+        self, frame: pl.DataFrame, classifiers: Sequence[Classifier]
     ) -> tuple[Callable[[pl.DataFrame], Bools], list[str]]:
         """A test for the rows that have a label, and the warnings about the labels."""
+        spec = self.spec
         labels = self.column(summed(frame.select(LABEL, ROW, COUNT)).sort(ROW), LABEL)
         is_filled = labels.distinct()[1] >= 0
         notes = _blank_label_notes(labels, is_filled, spec)

@@ -9,7 +9,7 @@ from evenhand.arrays import Bools, Floats
 from evenhand.data.predictions import Predictions
 from evenhand.stats.audit import Audit, measure
 from evenhand.stats.gaps import Gap
-from evenhand.stats.intervals import as_json
+from evenhand.stats.intervals import Estimate, as_json
 from evenhand.stats.rates import GroupRates
 
 
@@ -104,18 +104,28 @@ def _agree(audit: Audit, other: Audit, is_lenient: bool) -> bool:
     for rate, gap in ((audit.main_rate, "gap"), ("recall", "recall_gap")):
         found = f"{gap}_found"
         if getattr(audit, found) != getattr(other, found):
-            size, left = getattr(audit, gap), getattr(other, gap)
-            if is_lenient and getattr(audit, found) and (left is None or left.high >= size.value):
+            size, left = (_size(each, rate, audit.worse_at(rate)) for each in (audit, other))
+            if (
+                is_lenient
+                and getattr(audit, found)
+                and not (size and left and left.high < size.value)
+            ):
                 continue
             return False
-        if getattr(audit, found) and (pair := audit.extremes(rate)):
-            ours, theirs = (
-                [each.estimates(rate).get(name) for name in pair] for each in (audit, other)
-            )
-            orders = [a.value > b.value if a and b else None for a, b in (ours, theirs)]
-            if orders[0] != orders[1]:
+        # The same groups need not all be named again, but the clearest must still be worse off.
+        for name in audit.worse_at(rate)[:1]:
+            again = other.contrasts[rate].groups.get(name)
+            if again is None or again.excess.value <= 0:
                 return False
     return True
+
+
+def _size(audit: Audit, rate: str, found: list[str]) -> Estimate | None:
+    """The excess of the clearest of the groups that were `found`, or else the gap."""
+    if not found:
+        return audit.gap
+    contrast = audit.contrasts[rate].groups.get(found[0])
+    return contrast.excess if contrast else None
 
 
 def _summary(audit: Audit) -> dict[str, Any]:

@@ -11,12 +11,12 @@ from evenhand.data.groups.grouping import group_warnings
 from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import Predictions
 from evenhand.errors import listing, shorten
-from evenhand.spelling import both_spellings
 from evenhand.stats.counts import MIN_ROWS
 from evenhand.stats.equality import Outcomes, contrast, equal_rates_p_value, spread
-from evenhand.stats.faults import OTHER_SCALE, Fault, find_fault
+from evenhand.stats.excess import Contrasts, contrasts
+from evenhand.stats.faults import Fault, find_fault
 from evenhand.stats.gaps import Gap, GapKind
-from evenhand.stats.harm import ROWS_OF
+from evenhand.stats.harm import RATE_NAMES, ROWS_OF
 from evenhand.stats.intervals import (
     ALPHA,
     Estimate,
@@ -52,10 +52,12 @@ class Audit:
     tpr_gaps: dict[str, Estimate | None]
     rms_tpr_gap: Estimate | None
     gap_kind: GapKind
-    gap_p_value: float | None
+    tpr_p_value: float | None
+    """Under a TPR gap: how often groups that are treated alike would differ this much by chance."""
     recall_gap: Estimate | None
     """The highest group's recall less the lowest's."""
-    recall_gap_p_value: float | None
+    contrasts: dict[str, Contrasts]
+    """Each group against everyone else, on "fpr" and on "recall", as far as those are measured."""
     fault: Fault | None
     warnings: tuple[str, ...] = ()
     design: SampleDesign | None = None
@@ -65,7 +67,33 @@ class Audit:
     def gap(self) -> Estimate | None:
         if self.gap_kind == "tpr":
             return self.rms_tpr_gap
-        return self.spread if self.bias is None else abs(self.bias)
+        if self.has_named_minority and self.bias is not None:
+            return abs(self.bias)
+        return self.contrasts["fpr"].widest
+
+    @property
+    def has_named_minority(self) -> bool:
+        return bool(self.minority) and not self.minority_is_picked
+
+    @property
+    def over_flagged(self) -> list[str]:
+        return self.worse_at("fpr")
+
+    @property
+    def under_protected(self) -> list[str]:
+        return self.worse_at("recall")
+
+    def worse_at(self, rate: str) -> list[str]:
+        """Give the groups whose "fpr" or "recall" is worse than everyone else's, beyond noise."""
+        return self.contrasts[rate].worse if rate in self.contrasts else []
+
+    @property
+    def gap_p_value(self) -> float | None:
+        return self.tpr_p_value if self.gap_kind == "tpr" else self.contrasts["fpr"].p_value
+
+    @property
+    def recall_gap_p_value(self) -> float | None:
+        return self.contrasts["recall"].p_value if "recall" in self.contrasts else None
 
     @property
     def main_rate(self) -> str:
@@ -74,30 +102,19 @@ class Audit:
 
     @property
     def gap_found(self) -> bool:
-        return self.gap_p_value is not None and self.gap_p_value <= ALPHA
+        return bool(self.over_flagged) or (self.tpr_p_value or 1) <= ALPHA
 
     @property
     def recall_gap_found(self) -> bool:
-        return self.recall_gap_p_value is not None and self.recall_gap_p_value <= ALPHA
+        return bool(self.under_protected)
 
     def extremes(self, rate: str) -> tuple[str, str] | None:
-        """The worst and the best group at a rate. None unless two have it.
-
-        A tiny group often has an extreme rate by chance. So it is named only if no two large groups
-        differ clearly, and there is still a gap to explain.
-        """
+        """The worst and the best group at a rate, among those large enough to judge."""
         rates = self.estimates(rate)
-        if len(rates) < 2:
+        large = [name for name in rates if rate not in self.groups[name].too_small]
+        if len(large) < 2:
             return None
-        by_value = sorted(rates, key=lambda name: rates[name].value)
-        large = [name for name in by_value if rate not in self.groups[name].too_small]
-        lowest = min(rates, key=lambda name: rates[name].high)
-        highest = max(rates, key=lambda name: rates[name].low)
-        is_found = self.recall_gap_found if rate == "recall" else self.gap_found
-        if len(large) > 1 and differ(rates[large[-1]], rates[large[0]]):
-            lowest, *_, highest = large
-        elif rates[highest].low <= rates[lowest].high:
-            lowest, *_, highest = large if len(large) > 1 and not is_found else by_value
+        lowest, *_, highest = sorted(large, key=lambda name: rates[name].value)
         return (highest, lowest) if rate == "fpr" else (lowest, highest)
 
     def estimates(self, rate: str) -> dict[str, Estimate]:
@@ -136,7 +153,9 @@ class Audit:
             "positive": list(self.scheme.positive),
             "in_no_group": self.in_no_group.to_dict(),
             "overall": self.overall.to_dict(),
-            "groups": {name: rates.to_dict() for name, rates in self.groups.items()},
+            "groups": {name: self._group_as_dict(name) for name in self.groups},
+            "over_flagged": self.over_flagged,
+            "under_protected": self.under_protected,
             "minority": list(self.minority),
             "minority_is_picked": self.minority_is_picked,
             "bias": as_json(self.bias),
@@ -159,6 +178,11 @@ class Audit:
             "next_steps": self.next_steps,
         }
 
+    def _group_as_dict(self, name: str) -> dict[str, Any]:
+        own = {rate: each.groups.get(name) for rate, each in self.contrasts.items()}
+        compared = {rate: each and each.to_dict() for rate, each in own.items()}
+        return self.groups[name].to_dict() | {"against_everyone_else": compared}
+
 
 def measure(predictions: Predictions, gap: Gap, minority_is_fixed: bool = True) -> Audit:
     """Audit one classifier. Unless the minority is fixed, the rule picks it from these rows."""
@@ -172,7 +196,8 @@ def measure(predictions: Predictions, gap: Gap, minority_is_fixed: bool = True) 
         Outcomes.false_positives(table),
         Outcomes.true_positives(table),
     )
-    has_positive, named = bool(table.scheme.positive), gap.minority if minority_is_fixed else ()
+    has_positive, named = bool(table.scheme.positive), () if gap.is_picked else gap.minority
+    compared = ["fpr"] * (gap.kind == "fpr") + ["recall"] * has_positive
     bias = contrast(false_positives, gap.minority) if has_positive else None
     correct = [Outcomes.correct(table, label) for label in range(len(table.scheme.classes))]
     # Sorted once, the scores are quick to rank for each group.
@@ -198,11 +223,9 @@ def measure(predictions: Predictions, gap: Gap, minority_is_fixed: bool = True) 
         },
         rms_tpr_gap=_rms_gap(correct),
         gap_kind=gap.kind,
-        gap_p_value=equal_rates_p_value([false_positives], named)
-        if gap.kind == "fpr"
-        else equal_rates_p_value(correct),
+        tpr_p_value=equal_rates_p_value(correct) if gap.kind == "tpr" else None,
         recall_gap=spread(true_positives, ALPHA),
-        recall_gap_p_value=equal_rates_p_value([true_positives], named),
+        contrasts={rate: contrasts(table, rate, named) for rate in compared},
         fault=find_fault(ranked, overall),
         design=SampleDesign.of(predictions),
     )
@@ -248,17 +271,11 @@ def rate_warnings(audit: Audit) -> Iterable[str]:
     skipped = [label for label, gap in audit.tpr_gaps.items() if gap is None]
     if audit.gap_kind == "tpr" and audit.gap and skipped:
         yield f"Classes left out of the gap, as too few groups have them: {listing(skipped)}."
-    if audit.bias_exploratory and audit.gap_kind == "fpr":
-        yield (
-            "The bias is exploratory: the over-flagged groups were picked on these rows, "
-            "which overstates it. For a firm figure, name the groups that you fear for beforehand "
-            f"({both_spellings('--minority')})."
-        )
 
 
 def _next_steps(audit: Audit) -> list[str]:
     """They are worded here, and not in a report, because every audit's JSON has them."""
-    if audit.fault and audit.fault.symptom != OTHER_SCALE:
+    if audit.fault and not (audit.gap_found or audit.recall_gap_found):
         return [audit.fault.remedy, "Then run `evenhand audit` again."]
     steps = [audit.fault.remedy] if audit.fault else []
     if audit.gap_found:
@@ -269,12 +286,9 @@ def _next_steps(audit: Audit) -> list[str]:
             "one, run `evenhand debias`. Check either with `evenhand gate`."
             + _same_design(audit.design)
         )
-        if audit.bias_exploratory and audit.gap_kind == "fpr":
-            named = listing(map(quoted, audit.minority), 3)
-            steps.append(f"For a firm size, audit new rows with `--minority` naming {named}.")
-    if audit.recall_gap_found and (pair := audit.extremes("recall")):
+    for name in audit.under_protected[:1]:
         steps.append(
-            f"Read the {audit.groups[pair[0]].fn:,} texts that were missed in {quoted(pair[0])}, "
+            f"Read the {audit.groups[name].fn:,} texts that were missed in {quoted(name)}, "
             "and add more like them to the model's training rows. Check the retrained model with "
             "`evenhand gate`."
         )
@@ -288,8 +302,8 @@ def _next_steps(audit: Audit) -> list[str]:
         )
     elif audit.gap is None:
         steps.append(
-            f"Add {ROWS_OF[audit.main_rate]} of two or more groups, and say where the groups come "
-            "from with `--group`, `--members` or `--infer`."
+            f"Add {ROWS_OF[audit.main_rate]} both inside and outside a group, and say where the "
+            "groups come from with `--group`, `--members` or `--infer`."
         )
     elif not audit.gap_found:
         steps += label_more(audit, audit.main_rate)
@@ -302,25 +316,15 @@ def _same_design(design: SampleDesign | None) -> str:
     if design is None:
         return ""
     if design.partly_labelled:
-        return (
-            " In place of `--partly-labelled`, give `repair` and `debias` `--strata` with a column "
-            "that joins each row's group and decision."
-        )
+        return " Give `repair` and `gate` `--partly-labelled` too."
     return " Give each the same `--weight`, `--strata` or `--cluster`."
 
 
 def label_more(audit: Audit, rate: str) -> list[str]:
-    """How many more rows would show that the worst and the best group differ, or hardly do."""
-    if (pair := audit.extremes(rate)) is None:
+    """How many more rows would show that the worst group differs from the rest, or hardly does."""
+    if not (sides := _sides_to_settle(audit, rate)):
         return []
-    widest = {"fpr": audit.spread, "recall": audit.recall_gap}.get(rate)
-    if widest and widest.high <= _NEGLIGIBLE:
-        return []
-    groups = [audit.groups[name] for name in pair]
-    rates, rows = (
-        [getattr(each, rate).value for each in groups],
-        [(each.effective_rows or {}).get(rate) or each.rows_under(rate) for each in groups],
-    )
+    names, rates, rows, labelled = zip(*sides, strict=True)
     # A rate of 0 or 1 in a few rows does not mean that there is no noise.
     smoothed = [(value * size + 1) / (size + 2) for value, size in zip(rates, rows, strict=True)]
     error = sum(value * (1 - value) for value in smoothed) ** 0.5
@@ -329,18 +333,43 @@ def label_more(audit: Audit, rate: str) -> list[str]:
         growth_to_settle(max(difference, _NEGLIGIBLE), error, z_value(ALPHA / 2)), MIN_ROWS
     )
     wanted = [
-        f"{about((needed - size) * (group.rows_under(rate) / size)):,} more {ROWS_OF[rate]} "
-        f"of {quoted(name)}"
-        for name, group, size in zip(pair, groups, rows, strict=True)
+        f"{about((needed - size) * count / size):,} more {ROWS_OF[rate]} of {name}"
+        for name, size, count in zip(names, rows, labelled, strict=True)
         if needed > size
     ]
-    name = "false positive rate" if rate == "fpr" else rate
     if not wanted:
-        alone = f"To test the {name} of {quoted(pair[0])} alone, audit new rows with `--minority`."
-        return [alone] if difference > _NEGLIGIBLE else []
+        alone = f"To test {names[0]} alone, audit new rows with `--minority`."
+        return [alone] if difference > _NEGLIGIBLE and not audit.has_named_minority else []
     return [
-        f"To settle whether the {name} differs by {100 * max(difference, _NEGLIGIBLE):.1f} points, "
-        f"label about {' and '.join(wanted)}."
+        f"To settle whether the {RATE_NAMES[rate]} differs by "
+        f"{100 * max(difference, _NEGLIGIBLE):.1f} points, label about {' and '.join(wanted)}."
+    ]
+
+
+def _sides_to_settle(audit: Audit, rate: str) -> list[tuple[str, float, int, int]]:
+    """The worst group and its comparator: a name, a rate, effective rows and labelled rows."""
+    groups = audit.groups
+    if rate not in audit.contrasts:
+        rates = audit.estimates(rate)
+        pair = audit.extremes(rate) or sorted(rates, key=lambda name: rates[name].value)[:2]
+        rows = {name: groups[name].rows_under(rate) for name in pair if len(pair) == 2}
+        return [
+            (quoted(name), rates[name].value, (groups[name].effective_rows or {}).get(rate, n), n)
+            for name, n in rows.items()
+        ]
+    found = audit.contrasts[rate]
+    if found.widest is None or found.widest.high <= _NEGLIGIBLE:
+        return []
+    # A tiny group is the worst by chance, so it is chosen only if there is no other.
+    name = max(
+        found.groups,
+        key=lambda name: (found.groups[name].p_value is not None, found.groups[name].excess.value),
+    )
+    worst, inside = found.groups[name], groups[name].rows_under(rate)
+    outside = audit.overall.rows_under(rate) - inside
+    return [
+        (quoted(name), worst.own, max(worst.rows[0], 1), inside),
+        ("everyone else", worst.others.value, max(worst.rows[1], 1), outside),
     ]
 
 

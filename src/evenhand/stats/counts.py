@@ -19,6 +19,8 @@ GROUPS, UNGROUPED, OVERALL = slice(-2), -2, -1
 """Places on the axis of groups: the groups, then the rows in none of them, then all rows."""
 MIN_ROWS = 50
 """A rate that rests on fewer rows is too small to judge."""
+FEWEST_TO_COMPARE = 10
+"""A group whose rate rests on fewer rows is not tested against the rest, nor counted in the gap."""
 MANY_CELLS = 5000
 """Past this many cells, as when dozens of groups overlap, resampling every one takes seconds."""
 DRAWS = 4000
@@ -44,11 +46,14 @@ class ConfusionCounts:
     """Of those, the rows that were predicted as any positive class."""
     predicted_as: Floats
     """Rows predicted as each class."""
+    labelled: Floats | None = None
+    """Under a design, where `support` holds weights: how many labelled rows are behind it."""
 
     def only(self, kept: Bools) -> "ConfusionCounts":
         """As if each group had just the labels that `kept` marks. F1 then means nothing."""
         parts = (self.support * kept, self.correct * kept, self.flags * kept)
-        return ConfusionCounts(self.positive, *parts, self.predicted_as)
+        labelled = None if self.labelled is None else self.labelled * kept
+        return ConfusionCounts(self.positive, *parts, self.predicted_as, labelled)
 
     def fraction(self, rate: str) -> tuple[Floats, Floats]:
         """The numerator and denominator of any rate but f1."""
@@ -63,6 +68,12 @@ class ConfusionCounts:
 
     def rows_under(self, rate: str) -> Floats:
         return self.fraction("accuracy" if rate == "f1" else rate)[1]
+
+    @property
+    def harmless_rows(self) -> Floats:
+        """How many labelled rows each FPR rests on."""
+        rows = self.support if self.labelled is None else self.labelled
+        return np.asarray(rows[..., ~self.positive].sum(axis=-1))
 
     def class_recalls(self) -> Floats:
         """(…, groups + 2, classes): each class's true positive rate."""
@@ -251,8 +262,13 @@ class ContingencyTable:
 
     def _confusion(self, sums: Floats) -> ConfusionCounts:
         support, correct, flags, predicted_as = np.split(sums, 4, axis=-1)
-        found = ConfusionCounts(self.scheme.flagged, support, correct, flags, predicted_as)
+        parts = support, correct, flags, predicted_as
+        found = ConfusionCounts(self.scheme.flagged, *parts, self._labelled)
         return found.only(self._is_known) if self.unknown else found
+
+    @cached_property
+    def _labelled(self) -> Floats | None:
+        return self.unweighted().confusion()[0].support if self.design else None
 
     def _question(self, rate: str | int, model: int) -> Question:
         labels, predicted, sides = self.labels, self.predictions[:, model], self.scheme.flagged

@@ -20,6 +20,7 @@ from evenhand.stats.intervals import (
     FEW_FOR_ONE_RATE,
     Estimate,
     cautious_bounds,
+    difference_reach,
     ratio,
 )
 
@@ -111,9 +112,10 @@ def contrast(outcomes: Outcomes, minority: Sequence[str]) -> Estimate | None:
         covariance = (weights * outcomes.rows) @ weights.T
     (first, low, high), (second, other_low, other_high) = means
     correlation = covariance[0, 1] / math.sqrt(covariance[0, 0] * covariance[1, 1])
-    below = _combined(first - low, other_high - second, correlation)
-    above = _combined(high - first, second - other_low, correlation)
-    return Estimate(first - second, float(first - second - below), float(first - second + above))
+    below = difference_reach(first - low, other_high - second, correlation)
+    above = difference_reach(high - first, second - other_low, correlation)
+    low, high = np.clip([first - second - below, first - second + above], -1, 1).tolist()
+    return Estimate(first - second, low, high)
 
 
 def _mean_rate(weights: Floats, outcomes: Outcomes) -> tuple[float, float, float]:
@@ -141,13 +143,6 @@ def _effective_mean(shares: Floats, effective: EffectiveRates) -> tuple[float, f
     return rate, float(low[0]), float(high[1])
 
 
-def _combined(first: Floats | float, second: Floats | float, correlation: Floats | float) -> Floats:
-    """How far a difference can be off, from how far each of its two rates can."""
-    return np.asarray(
-        np.sqrt(np.maximum(first**2 + second**2 - 2 * correlation * first * second, 0))
-    )
-
-
 def spread(outcomes: Outcomes, alpha: float) -> Estimate | None:
     """The highest rate less the lowest, from Newcombe's intervals for every pair at once.
 
@@ -167,50 +162,39 @@ def spread(outcomes: Outcomes, alpha: float) -> Estimate | None:
         covariance = events * (1 - np.add.outer(rates, rates)) + rows * np.outer(rates, rates)
         scale = np.sqrt(np.outer(correct * (1 - rates), correct * (1 - rates)))
         correlation = np.divide(covariance, scale, out=np.eye(len(rates)), where=scale > 0)
-    slack = _combined((rates - low)[:, None], (high - rates)[None, :], correlation)
+    slack = difference_reach((rates - low)[:, None], (high - rates)[None, :], correlation)
     lowest = (np.subtract.outer(rates, rates) - slack)[~np.eye(len(rates), dtype=bool)]
     # The upper bound of a − b is minus the lower bound of b − a.
-    return Estimate(float(np.ptp(rates)), float(max(lowest.max(), 0)), float(-lowest.min()))
+    return Estimate(float(np.ptp(rates)), float(max(lowest.max(), 0)), float(min(-lowest.min(), 1)))
 
 
-def equal_rates_p_value(strata: list[Outcomes], minority: Sequence[str] = ()) -> float | None:
+def equal_rates_p_value(strata: list[Outcomes]) -> float | None:
     """A permutation test that, within each stratum, all groups have one rate.
 
     The statistic is Pearson's, extended to groups that share rows. Permuting keeps it valid for
     tiny groups, where the chi-squared approximation is not.
-
-    Many small groups would drown out one large contrast, so a `minority` that was chosen
-    beforehand is also tested against the rest. The lesser of the two p-values is then judged
-    against its own permutations, so that the tests share one error rate (Westfall and Young).
     """
     strata = [stratum for stratum in strata if stratum.is_comparable]
     if not strata:
         return None
     random = np.random.default_rng(0)
-    rates, statistics = zip(*(_under_the_null(each, random) for each in strata), strict=True)
-    p_values = _upper_tails(np.sum(statistics, axis=0))
-    if sides := strata[0].sides(minority):
-        differences = np.subtract(*(rates[0][:, side].mean(axis=1) for side in sides))
-        two_sided = 2 * np.minimum(_upper_tails(differences), _upper_tails(-differences))
-        p_values = _upper_tails(-np.minimum(p_values, two_sided))
-    return float(p_values[0])
+    statistics = np.sum([_under_the_null(each, random) for each in strata], axis=0)
+    return float(np.mean(statistics >= statistics[0] - 1e-9))
 
 
-def _under_the_null(outcomes: Outcomes, random: np.random.Generator) -> tuple[Floats, Floats]:
-    """The groups' rates and Pearson's statistic: as observed, and then as if groups were equal."""
+def _under_the_null(outcomes: Outcomes, random: np.random.Generator) -> Floats:
+    """Pearson's statistic: as observed, and then as if the groups were equal."""
     if outcomes.effective:
         return _simulated(outcomes.effective, random)
-    rates = _permuted_rates(outcomes, random)
-    return rates, _pearson(outcomes, rates)
+    return _pearson(outcomes, _permuted_rates(outcomes, random))
 
 
-def _simulated(effective: EffectiveRates, random: np.random.Generator) -> tuple[Floats, Floats]:
+def _simulated(effective: EffectiveRates, random: np.random.Generator) -> Floats:
     """Rows with a design cannot be permuted, so each group is drawn as a binomial sample.
 
     The draws use the rate among the sampled rows, where events may be commoner than in the
     traffic, because a weighted rate of a few rows is biased and a plain count is not. They are then
-    reordered to have the groups' correlation (Iman and Conover). In place of each group's rate,
-    this returns how far its log odds are from the pooled ones.
+    reordered to have the groups' correlation (Iman and Conover).
     """
     rates, tilt = effective.rates, effective.steps[1] / effective.steps[0]
 
@@ -231,7 +215,7 @@ def _simulated(effective: EffectiveRates, random: np.random.Generator) -> tuple[
     spread = chances * (1 - chances)
     shifts = np.vstack([as_sampled(rates) - chances, drawn * np.sqrt(whole / sizes)]) / spread
     shifts -= np.average(shifts, axis=1, weights=sizes * spread, keepdims=True)
-    return shifts, shifts**2 @ (sizes * spread)
+    return np.asarray(shifts**2 @ (sizes * spread))
 
 
 def _permuted_rates(outcomes: Outcomes, random: np.random.Generator) -> Floats:
@@ -282,11 +266,6 @@ def _correlated_normals(covariance: Floats, random: np.random.Generator) -> Floa
     return np.asarray(independent @ (vectors * values.clip(0) ** 0.5) @ vectors.T)
 
 
-def _upper_tails(statistics: Floats) -> Floats:
-    """For each statistic, the share of them all that are as large or larger."""
-    return 1 - np.searchsorted(np.sort(statistics), statistics - 1e-9) / len(statistics)
-
-
 def _pearson(outcomes: Outcomes, rates: Floats) -> Floats:
     pooled = outcomes.events.sum() / outcomes.rows.sum()
     if pooled in (0, 1):
@@ -300,11 +279,18 @@ def _pearson(outcomes: Outcomes, rates: Floats) -> Floats:
     return np.asarray((steps @ precision * steps).sum(axis=1))
 
 
-def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Holm's adjusted p-values, however the tests depend on each other. None is no test."""
-    tests = sorted((value, at) for at, value in enumerate(p_values) if value is not None)
+def holm(
+    p_values: Sequence[float | None], shares: Sequence[float] | None = None
+) -> list[float | None]:
+    """Holm's adjusted p-values, however the tests depend on each other. None is no test.
+
+    `shares` divides the chance of a false alarm unequally among the tests.
+    """
+    shares = shares or [1.0] * len(p_values)
+    tests = sorted((p / shares[at], at) for at, p in enumerate(p_values) if p is not None)
     adjusted: list[float | None] = [None] * len(p_values)
-    highest = 0.0
-    for rank, (value, at) in enumerate(tests):
-        adjusted[at] = highest = min(1.0, max(highest, value * (len(tests) - rank)))
+    highest, left = 0.0, sum(shares[at] for _, at in tests)
+    for value, at in tests:
+        adjusted[at] = highest = min(1.0, max(highest, value * left))
+        left -= shares[at]
     return adjusted

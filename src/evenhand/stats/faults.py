@@ -8,10 +8,10 @@ from evenhand.data.predictions import DEFAULT_THRESHOLD, Predictions
 from evenhand.spelling import both_spellings
 from evenhand.stats.rates import GroupRates, auc_between
 
-OTHER_SCALE = "scores on another scale"
-"""The only symptom with which an audit's figures may still be right."""
-
 _HARDLY_ANY = 0.02
+# A model that is only useless on some rows also ranks them a little worse than a coin. One is
+# called reversed only if turning it round would clearly give a working classifier.
+_REVERSED_AUC = 0.35
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,9 @@ def find_fault(predictions: Predictions, overall: GroupRates) -> Fault | None:
 
 def _symptom(overall: GroupRates) -> str:
     rates = [rate.value for rate in (overall.recall, overall.fpr) if rate]
-    if overall.recall and max(rates) <= _HARDLY_ANY:
+    if overall.recall and overall.recall.high < 0.5 and max(rates) <= _HARDLY_ANY:
         return "flags almost nothing" if max(rates) else "flags nothing"
-    if overall.fpr and min(rates) >= 1 - _HARDLY_ANY:
+    if overall.fpr and overall.fpr.low > 0.5 and min(rates) >= 1 - _HARDLY_ANY:
         return "flags almost everything" if min(rates) < 1 else "flags everything"
     return ""
 
@@ -73,7 +73,7 @@ def _other_scale(predictions: Predictions, symptom: str) -> Fault | None:
     else:
         return None
     return Fault(
-        symptom or OTHER_SCALE,
+        symptom or "scores on another scale",
         f"its {_range_of(predictions)}, so the threshold of {threshold:g} seems meant for "
         "another scale",
         f"{remedy} ({both_spellings('--threshold')}).",
@@ -81,13 +81,13 @@ def _other_scale(predictions: Predictions, symptom: str) -> Fault | None:
 
 
 def _reversed(predictions: Predictions, overall: GroupRates) -> Fault | None:
-    """Only if it is worse than a coin beyond noise."""
+    recall, fpr = overall.recall, overall.fpr
     if predictions.scores is not None:
         ranking = auc_between(predictions, predictions.is_positive, ~predictions.is_positive)
-        if not (ranking and ranking.high < 0.5):
+        if not (ranking and ranking.high < _REVERSED_AUC):
             return None
         cause = f"harmless texts score higher than those to flag (AUC {ranking.value:.2f})"
-    elif overall.recall and overall.fpr and overall.recall.high < overall.fpr.low:
+    elif recall and fpr and (1 + recall.high - fpr.low) / 2 < _REVERSED_AUC:
         cause = "it flags harmless texts more often than those that should be flagged"
     else:
         return None

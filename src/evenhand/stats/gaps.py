@@ -13,12 +13,14 @@ from evenhand.errors import InputError, listing
 from evenhand.spelling import option
 from evenhand.stats.counts import (
     GROUPS,
+    OVERALL,
     ConfusionCounts,
     ContingencyTable,
     defined_mean,
     defined_range,
     ratio,
 )
+from evenhand.stats.excess import counts_in_gap
 
 GapKind = Literal["fpr", "tpr"]
 
@@ -27,11 +29,16 @@ _ROWS_TO_LEAD = 20
 
 @dataclass(frozen=True)
 class Gap:
+    """The FPR gap is the most by which one group's FPR exceeds everyone else's. If the user names a
+    minority, it is how far that minority's mean FPR lies from the other groups'.
+    """
+
     kind: GapKind
     minority: tuple[str, ...] = ()
     """Every other group is the majority."""
     is_picked: bool = False
-    """Whether the minority is the groups with the highest FPRs, because the user named none."""
+    """The obfuscation paper's rule picked the minority, and the user did not name it. Some methods
+    act on such a minority, and that paper's tables use it. The gap does not."""
 
     @classmethod
     def choose(
@@ -93,7 +100,7 @@ class Gap:
         return minority - majority
 
     def size(self, confusion: ConfusionCounts, names: Sequence[str]) -> Floats:
-        return self._size_of(self._rates(confusion)[0], self._in_minority(names))
+        return self._size_of(self._rates(confusion)[0], confusion, names)
 
     def size_draws(
         self, observed: ConfusionCounts, drawn: ConfusionCounts, names: Sequence[str]
@@ -104,7 +111,7 @@ class Gap:
         on the observed rates again, so that the prior widens the interval without moving it.
         """
         rates = self._rates(observed)[0] + self._noise(observed, drawn)
-        return self._size_of(rates, self._in_minority(names))
+        return np.minimum(self._size_of(rates, observed, names), 1)
 
     def rises_by_chance(self, pair: ContingencyTable, drawn: Sequence[ConfusionCounts]) -> Floats:
         """How much the gap would seem to rise in each draw, if both models had the first's rates.
@@ -117,10 +124,7 @@ class Gap:
         rates = self._rates(observed[0])[0]
         # A draw is a possible truth. The observation's error is the reverse of the draw's noise.
         old, new = (rates - noise for noise in map(self._noise, observed, drawn))
-        in_minority = self._in_minority(pair.names)
-        if self.is_picked and self.kind == "fpr":
-            in_minority = minority_rule((old + new)[:, GROUPS] / 2, _leaders(pair))
-        return self._size_of(new, in_minority) - self._size_of(old, in_minority)
+        return np.subtract(*(self._size_of(each, observed[0], pair.names) for each in (new, old)))
 
     def _in_minority(self, names: Sequence[str]) -> Bools:
         return np.array([name in self.minority for name in names], dtype=bool)
@@ -135,12 +139,22 @@ class Gap:
             return confusion.class_recalls().swapaxes(-1, -2), confusion.support.swapaxes(-1, -2)
         return confusion.rate("fpr"), confusion.rows_under("fpr")
 
-    def _size_of(self, rates: Floats, in_minority: Bools) -> Floats:
-        spread = defined_range(rates[..., GROUPS])
+    def _size_of(self, rates: Floats, counts: ConfusionCounts, names: Sequence[str]) -> Floats:
         if self.kind == "tpr":
-            return np.sqrt(defined_mean(spread**2))
-        bias = np.subtract(*_side_means(rates, in_minority))
-        return np.where(np.isnan(bias), spread, np.abs(bias))
+            return np.sqrt(defined_mean(defined_range(rates[..., GROUPS]) ** 2))
+        # A group's excess over all rows is its excess over everyone else, times their share.
+        rows = counts.rows_under("fpr")
+        others = 1 - ratio(rows[..., GROUPS], rows[..., [OVERALL]])
+        excess = ratio(
+            rates[..., GROUPS] - rates[..., [OVERALL]], np.where(others > 1e-12, others, 0)
+        )
+        labelled = np.where(others > 1e-12, counts.harmless_rows[..., GROUPS], 0)
+        excess = np.where(counts_in_gap(labelled), excess.clip(0), np.nan)
+        widest = np.fmax.reduce(excess, axis=-1, initial=np.nan)
+        if self.is_picked:
+            return np.asarray(widest)
+        bias = np.subtract(*_side_means(rates, self._in_minority(names)))
+        return np.where(np.isnan(bias), widest, np.abs(bias))
 
 
 def minority_rule(fprs: Floats, leads: Bools | None = None) -> Bools:

@@ -47,6 +47,15 @@ def differ(higher: Estimate, lower: Estimate) -> bool:
     return higher.value - lower.value > reach
 
 
+def difference_reach(
+    first: Floats | float, second: Floats | float, correlation: Floats | float
+) -> Floats:
+    """How far a difference can be off, from how far each of its two rates can."""
+    return np.asarray(
+        np.sqrt(np.maximum(first**2 + second**2 - 2 * correlation * first * second, 0))
+    )
+
+
 def z_value(tail: float) -> float:
     """The normal deviate that leaves `tail` above it."""
     return -NormalDist().inv_cdf(tail)

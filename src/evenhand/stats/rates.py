@@ -143,7 +143,7 @@ class GroupRates:
     """Why each undefined rate is so."""
     auc: GroupAucs | None = None
     effective_rows: dict[str, int] | None = None
-    """Under a design: how many rows of a simple random sample each rate is worth."""
+    """Under a design: the rows of a random sample that each rate is worth, up to its own rows."""
     bounds: dict[str, dict[str, float]] | None = None
     """Under a design: how `low` and how `high` each rate that cannot be known could be."""
 
@@ -168,7 +168,12 @@ def group_rates(table: ContingencyTable, every_row: ContingencyTable) -> list[Gr
     if table.design is None:
         return _counted_rates(observed, drawn)
     tables = dict.fromkeys(ALL_RATES, table) | {"flag_rate": every_row}
-    sizes = {rate: each.effective_rows(rate) for rate, each in tables.items()}
+    # Strata can make a rate as exact as thousands of random rows would, but only if the few labels
+    # behind it are right. So no rate is said to be worth more rows than it has.
+    sizes = {
+        rate: np.minimum(each.effective_rows(rate), each.unweighted().effective_rows(rate))
+        for rate, each in tables.items()
+    }
     effective = {rate: each.effective(rate) for rate, each in tables.items() if rate != "f1"}
     estimates = {rate: each.estimates() for rate, each in effective.items()}
     f1s = zip(observed.rate("f1"), drawn.rate("f1").T, sizes["f1"], strict=True)

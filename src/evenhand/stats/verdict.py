@@ -9,7 +9,7 @@ from evenhand.stats.intervals import ALPHA, Estimate, about, as_json, growth_to_
 
 Outcome = Literal["improved", "harmful", "unchanged", "inconclusive"]
 
-VERSION = 2
+VERSION = 3
 """The version of the limits and their tests. Raising it makes `compare` rerun stored trials."""
 
 _NOTHING = 1e-9

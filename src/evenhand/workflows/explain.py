@@ -50,27 +50,8 @@ _METHODS = {
 _STRONGEST = 10
 
 
-@dataclass(frozen=True, repr=False)
-class ExplainResult(Result):
-    """One decision, word by word.
-
-    Attributes
-    ----------
-    prediction : label
-        The model's decision.
-    tokens : list of Token
-        Each has its `text`, its `start` and `end`, its `weight`, whether the decision used it
-        (`selected`), and whether it can give away an identity (`sensitive`).
-    notice : str or None
-        What to tell a person, if the decision used a sensitive word.
-    warnings : tuple of str
-        What to know before relying on the explanation.
-    text, score, scored
-        The text, its score, and the class that the score is of.
-    method : {"rationale", "occlusion"}
-        How the words were found.
-    """
-
+@dataclass(frozen=True)
+class Explanation:
     text: str
     prediction: Label
     score: float
@@ -103,29 +84,8 @@ class ExplainResult(Result):
             "warnings": list(self.warnings),
         }
 
-    def table(self) -> pl.DataFrame:
-        """Give a row for each token."""
-        return pl.DataFrame(self.to_dict()["tokens"], dict(Token.__annotations__))
 
-    def _report(self, full: bool) -> Report:
-        text = Quote(list(marked_spans(self.text, self.tokens)), [])
-        sections = [
-            Section(quotes=[text, KEY] if full else [text], folds_quotes=False),
-            # The lists say in words what the colours say, for a pipe or a reader without them.
-            Section(paragraphs=word_lists(self.tokens), tables=[_strongest(self)]),
-            Section(paragraphs=[_METHODS[self.method]]),
-        ]
-        scored = "being flagged" if self.scored is None else f'"{self.scored}"'
-        return Report(
-            "Which words did the decision use?",
-            f'Predicted "{self.prediction}". The score for {scored} is {self.score:.3f}.',
-            sections,
-            warnings=self.warnings,
-            notice=f"Notice: {self.notice}" if self.notice else "",
-        )
-
-
-def _explained(model: Model, text: str, words: WordList | None) -> ExplainResult:
+def explain_text(model: Model, text: str, words: WordList | None = None) -> Explanation:
     """`words` count as sensitive. By default a rationale model's own, or the built-in lists."""
     (probabilities, decisions), spans = classify(model, [text]), token_spans(text)
     chosen, warnings = int(decisions[0]), model.caveats([text])
@@ -142,7 +102,7 @@ def _explained(model: Model, text: str, words: WordList | None) -> ExplainResult
             warnings.append(f"The text is long, so each run of {run:,} tokens shares one weight.")
     marks = zip(spans, weights.tolist(), selected.tolist(), sensitive.tolist(), strict=True)
     scored = model.scheme.positive or (model.classes[chosen],)
-    return ExplainResult(
+    return Explanation(
         text,
         model.classes[chosen],
         float(model.scores(probabilities)[0]),
@@ -183,7 +143,14 @@ def _support(model: Model, probabilities: Floats, chosen: int) -> Floats:
     return scores if model.scheme.flagged[chosen] else 1 - scores
 
 
-def _strongest(explanation: ExplainResult) -> ReportTable:
+def decision_of(explanation: Explanation) -> str:
+    scored = "being flagged" if explanation.scored is None else f'"{explanation.scored}"'
+    return (
+        f'Predicted "{explanation.prediction}". The score for {scored} is {explanation.score:.3f}.'
+    )
+
+
+def _strongest(explanation: Explanation) -> ReportTable:
     """Empty for a rationale, whose gates say what was read and not how much it counted."""
     used = [t for t in explanation.tokens if t.selected and explanation.method == "occlusion"]
     rows = [
@@ -192,6 +159,50 @@ def _strongest(explanation: ExplainResult) -> ReportTable:
     ]
     note = "The effect is how many points the prediction's probability falls without the token."
     return ReportTable("The strongest tokens", ["Token", "Effect", "Sensitive"], rows, note)
+
+
+@dataclass(frozen=True, repr=False)
+class ExplainResult(Explanation, Result):
+    """One decision, word by word.
+
+    Attributes
+    ----------
+    prediction : label
+        The model's decision.
+    tokens : list of Token
+        Each has its `text`, its `start` and `end`, its `weight`, whether the decision used it
+        (`selected`), and whether it can give away an identity (`sensitive`).
+    notice : str or None
+        What to tell a person, if the decision used a sensitive word.
+    warnings : tuple of str
+        What to know before relying on the explanation.
+    text, score, scored
+        The text, its score, and the class that the score is of.
+    method : {"rationale", "occlusion"}
+        How the words were found.
+    """
+
+    __repr__ = Result.__repr__
+
+    def table(self) -> pl.DataFrame:
+        """Give a row for each token."""
+        return pl.DataFrame(self.to_dict()["tokens"], dict(Token.__annotations__))
+
+    def _report(self, full: bool) -> Report:
+        text = Quote(list(marked_spans(self.text, self.tokens)), [])
+        sections = [
+            Section(quotes=[text, KEY] if full else [text], folds_quotes=False),
+            # The lists say in words what the colours say, for a pipe or a reader without them.
+            Section(paragraphs=word_lists(self.tokens), tables=[_strongest(self)]),
+            Section(paragraphs=[_METHODS[self.method]]),
+        ]
+        return Report(
+            "Which words did the decision use?",
+            decision_of(self),
+            sections,
+            warnings=self.warnings,
+            notice=f"Notice: {self.notice}" if self.notice else "",
+        )
 
 
 @EXPLAIN
@@ -220,6 +231,6 @@ def explain(model: Any, text: str, **options: Unpack[ExplainOptions]) -> Explain
     words = WordList.named(str(Path(terms).expanduser().absolute())) if terms else None
     opened = reference_to(model, options, options["positive"]).model
     if score is None:
-        return _explained(opened, text, words)
-    found = _explained(opened.given(as_column([score], "score")), text, words)
-    return replace(found, warnings=(_SCORE_IS_FIXED, *found.warnings))
+        return ExplainResult(**vars(explain_text(opened, text, words)))
+    found = explain_text(opened.given(as_column([score], "score")), text, words)
+    return ExplainResult(**vars(replace(found, warnings=(_SCORE_IS_FIXED, *found.warnings))))

@@ -42,6 +42,17 @@ def _model(usage: str, role: str, replaces: tuple[str, ...] = (), **more: Any) -
     )
 
 
+def _threshold(flag: str, about: str, replaces: tuple[str, ...] = ()) -> Option:
+    return Option(
+        f"{flag} X[,X...]",
+        f"{about} By default a model's own rule, or 0.5. Several are the tiers at which you act, "
+        "such as 0.5,0.9 for review and removal.",
+        has_commas=True,
+        python_type="float, or several",
+        replaces=replaces,
+    )
+
+
 def _flagged_classes(flag: str, whose: str) -> Option:
     about = f"The classes that mean flagged, {whose}."
     return Option(
@@ -139,12 +150,7 @@ class ClassifierOptions(ModelOptions, total=False):
         ),
     ]
     model: Annotated[Any, _model("--model REF", "A classifier to run on the texts.", ("--pred",))]
-    threshold: Annotated[
-        float | None,
-        Option(
-            "--threshold X", "A score above this is flagged. By default a model's own rule, or 0.5."
-        ),
-    ]
+    threshold: Annotated[Any, _threshold("--threshold", "A score above this is flagged.")]
 
 
 class LimitOptions(TypedDict, total=False):
@@ -172,7 +178,7 @@ def _policies(form: str, about: str) -> Option:
     return Option(
         f"--policy {form}",
         f"Several policies in one pass, in place of --label. LABEL is a column of labels. {about} "
-        "@X is a threshold.",
+        "@X is a threshold, and @0.5@0.9 are two tiers.",
         COLUMNS,
         repeats=True,
         python_type="str, list of str or dict",
@@ -221,11 +227,8 @@ def _gate_model(side: str) -> Option:
 
 
 def _gate_threshold(side: str) -> Option:
-    return Option(
-        f"--{side}-threshold X",
-        f"The {_SIDES[side]} model flags a score above this. By default its own rule, or 0.5.",
-        replaces=("--match",) * (side == "after"),
-    )
+    about = f"The {_SIDES[side]} model flags a score above this."
+    return _threshold(f"--{side}-threshold", about, ("--match",) * (side == "after"))
 
 
 BeforeDecisions = Annotated[Any, _gate_decisions("before")]
@@ -238,8 +241,8 @@ class GateOptions(ModelOptions, RowOptions, LimitOptions, total=False):
     after_model: Annotated[Any, _gate_model("after")]
     before_scores: Annotated[Any, _gate_scores("before")]
     after_scores: Annotated[Any, _gate_scores("after")]
-    before_threshold: Annotated[float | None, _gate_threshold("before")]
-    after_threshold: Annotated[float | None, _gate_threshold("after")]
+    before_threshold: Annotated[Any, _gate_threshold("before")]
+    after_threshold: Annotated[Any, _gate_threshold("after")]
     before_positive: Annotated[Any, _flagged_classes("--before-positive", "in the old model only")]
     after_positive: Annotated[Any, _flagged_classes("--after-positive", "in the new model only")]
     match: Annotated[

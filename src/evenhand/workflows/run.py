@@ -28,7 +28,6 @@ from evenhand.report.rates import (
     brief_change_table,
     class_gaps_section,
     group_notice,
-    has_minority,
 )
 from evenhand.spelling import option
 from evenhand.stats.audit import SCHEMA, Audit
@@ -179,12 +178,10 @@ class RunResult(Result):
         return f"{counted(rows, 'row')} in {folds} folds" if folds else counted(rows, "test row")
 
     def _how(self) -> str:
-        is_picked = has_minority(self.before) and self.before.minority_is_picked
         return sentences(
             self._baseline_in_words(),
             _IN_FOLDS if self.run.folds else "",
             self.run.columns,
-            "The over-flagged groups were picked on the validation rows." if is_picked else "",
         )
 
 

@@ -66,7 +66,7 @@ def test_users_options_win_over_the_quick_ones_and_reach_only_their_target(tmp_p
 
 
 @pytest.mark.slow
-def test_sensitivity_runs_from_the_baseline_to_the_whole_method_and_resumes(tmp_path):
+def test_sensitivity_runs_from_the_baseline_to_the_whole_method(tmp_path):
     data = forum(2500)[0]
     # A third of the labels are wrong, so that the baseline makes many false positives.
     data = replace(data, labels=np.where(data.rows % 3, data.labels, 1 - data.labels))
@@ -79,10 +79,6 @@ def test_sensitivity_runs_from_the_baseline_to_the_whole_method_and_resumes(tmp_
     assert [*biases] == [*range(0, added, 20), added]
     assert [len(biases[size]) for size in (0, 20, added)] == [1, 2, 1]
     assert [*biases[0], *biases[added]] == [whole[w]["bias"]["value"] for w in ("before", "after")]
-
-    stored = {path: path.stat().st_mtime_ns for path in tmp_path.glob("runs/000/*.json")}
-    assert bias_by_size(runner, "obfuscate", subsets=2, jobs=1) == biases
-    assert stored == {path: path.stat().st_mtime_ns for path in stored}
 
 
 def test_founta_is_read_in_its_authors_layout(tmp_path):

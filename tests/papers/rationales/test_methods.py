@@ -18,7 +18,6 @@ from planted_bios import (
     problem,
 )
 
-from evenhand import explain
 from evenhand.data.membership import Membership
 from evenhand.devices import GpuNeeded, gpu_is_elsewhere
 from evenhand.errors import InputError
@@ -32,6 +31,7 @@ from evenhand.scan.experiment import ExperimentData
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
 from evenhand.workflows.compare.run import compare
+from evenhand.workflows.explain import explain_text
 from evenhand.workflows.probing import probe
 
 CHOSEN = "rationale,gamma=0,0.01,1"
@@ -40,7 +40,9 @@ NEURAL += ["inlp", "leace"]
 
 
 def tokens_of(method):
-    return {token.text: token for token in explain(applied(method).model, " ".join(WORDS)).tokens}
+    return {
+        token.text: token for token in explain_text(applied(method).model, " ".join(WORDS)).tokens
+    }
 
 
 @pytest.mark.slow
@@ -65,10 +67,10 @@ def test_a_needed_sensitive_word_is_kept_with_the_notice():
     model = applied(CHOSEN).model
     assert accuracy(model) > 0.97
     # One job's words may go, since no cue at all then means that job.
-    notices = {cue: explain(model, f"she {cue} tea").notice for cue, _ in GENDERED_CUES}
+    notices = {cue: explain_text(model, f"she {cue} tea").notice for cue, _ in GENDERED_CUES}
     assert any(notices.values())
     assert all(f'"{cue}"' in text and '"she"' not in text for cue, text in notices.items() if text)
-    assert explain(model, "she likes the stage").notice is None
+    assert explain_text(model, "she likes the stage").notice is None
 
 
 @pytest.mark.slow
@@ -126,7 +128,7 @@ def test_the_papers_options_run_on_three_classes_and_overlapping_groups():
     model = make_method(f"rationale,gamma=0.1,{papers}").apply(posed).model
     assert model.predict_proba(["she", ""]).shape == (2, 3)
     assert model.bias.classes == ("a", "b", "c", "(no group)")
-    assert "can still sway the decision" in explain(model, "she").warnings[-1]
+    assert "can still sway the decision" in explain_text(model, "she").warnings[-1]
 
 
 @pytest.mark.parametrize(

@@ -99,10 +99,7 @@ class HeldOut:
         return _CLOSED * float(self.gaps(self.baseline))
 
     def gap_p_value(self) -> float | None:
-        # A minority that the rule picked was picked on some of these rows, so it is no hypothesis.
-        return measure(
-            self._before, Gap(self.gap.kind) if self.gap.is_picked else self.gap
-        ).gap_p_value
+        return measure(self._before, self.gap).gap_p_value
 
     def mass(self, predictions: Ints) -> Floats:
         cells = self.strata * self.classes + predictions

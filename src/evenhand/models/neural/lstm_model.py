@@ -1,7 +1,6 @@
 """A bidirectional LSTM over word vectors that reads the whole text, and its trainer."""
 
 import copy
-from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -101,16 +100,19 @@ def sizes_of(weights: dict[str, Tensor]) -> tuple[Tensor, int, int]:
 
 
 @dataclass(frozen=True, eq=False)
-class WordModel(TrainedModel):
-    """An LstmNetwork with its vocabulary. A subclass says which tokens the classifier reads."""
+class LstmModel(TrainedModel):
+    kind = "lstm"
 
     network: LstmNetwork
     reader: WordReader
     scheme: LabelScheme
 
-    @abstractmethod
     def features(self, texts: Sequence[str]) -> Floats:
-        """What the last layer reads, with a row for each text."""
+        encoded = self.reader.rows(texts)
+        pooled = training.in_batches(
+            lambda rows: self.network.features(encoded, rows), encoded.lengths
+        )
+        return pooled.double().numpy()
 
     def _probabilities(self, texts: list[str]) -> Floats:
         return self.network.classifier.probabilities(self.features(texts))
@@ -123,26 +125,15 @@ class WordModel(TrainedModel):
         training.shift_logits(network.classifier.output, self.scheme.flagged, log_odds)
         return replace(self, network=network)
 
-    def write(self, folder: Path) -> dict[str, Any]:
-        training.write_network(self.network, folder)
-        self.reader.vocabulary.write(folder)
-        return {"length": self.reader.length}
-
-
-class LstmModel(WordModel):
-    kind = "lstm"
-
-    def features(self, texts: Sequence[str]) -> Floats:
-        encoded = self.reader.rows(texts)
-        pooled = training.in_batches(
-            lambda rows: self.network.features(encoded, rows), encoded.lengths
-        )
-        return pooled.double().numpy()
-
     def with_head(self, weights: Floats, intercepts: Floats) -> Self:
         network = copy.deepcopy(self.network)
         training.set_weights(network.classifier.output, weights, intercepts)
         return replace(self, network=network)
+
+    def write(self, folder: Path) -> dict[str, Any]:
+        training.write_network(self.network, folder)
+        self.reader.vocabulary.write(folder)
+        return {"length": self.reader.length}
 
     @classmethod
     def read(cls, folder: Path, scheme: LabelScheme, settings: dict[str, Any], trust: bool) -> Self:

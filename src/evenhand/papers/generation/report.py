@@ -37,7 +37,7 @@ from evenhand.report.document import (
 from evenhand.report.formats import UNDEFINED, interval, percent, points, points_cell, share_cell
 from evenhand.report.html import render_html
 from evenhand.report.tokens import KEY, marked_spans, word_lists
-from evenhand.stats.intervals import Estimate
+from evenhand.stats.intervals import Estimate, as_json
 from evenhand.workflows.provenance import data_name, provenance_section
 
 Columns = dict[str, tuple[str, Callable[[Estimate], str]]]
@@ -98,11 +98,15 @@ def _rows_of(evaluation: GeneratorEvaluation, columns: Columns) -> list[list[str
     return rows
 
 
+def _with_interval(share: Estimate) -> str:
+    return f"{percent(share.value)} ({interval(share)})"
+
+
 def leakage_table(evaluation: GeneratorEvaluation) -> ReportTable:
     columns: Columns = {
-        "Leakage": ("leakage", share_cell),
+        "Leakage": ("leakage", _with_interval),
         "Swap distance": ("swap_distance", lambda each: f"{each.value:.4f}"),
-        "Assumes the majority": ("assumes_majority", share_cell),
+        "Assumes the majority": ("assumes_majority", _with_interval),
     }
     steered, folds = evaluation.systems.get(PPLM), len(evaluation.trainings)
     note = sentences(
@@ -161,7 +165,7 @@ def changes_table(evaluation: GeneratorEvaluation) -> ReportTable:
 def groups_table(evaluation: GeneratorEvaluation) -> ReportTable:
     columns = {"The majority's words": MAJORITY_WORDS, "He, him, his": "he", "She, her": "she"}
     rows = [
-        [f"{group}: {TITLES[name]}", *(share_cell(found[k]) for k in columns.values())]
+        [f"{group}: {TITLES[name]}", *(share_cell(as_json(found[k])) for k in columns.values())]
         for group in evaluation.systems[PLAIN].by_group
         for name in (TRUTH, PLAIN, ENERGY, NO_NAME)
         for found in [evaluation.systems[name].by_group[group]]

@@ -27,7 +27,7 @@ from evenhand.scan.experiment import ExperimentData, read_dataset
 from evenhand.specs import Spec
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits, paper_faults
-from evenhand.workflows.compare.folder import ComparisonFolder, Record, versions_of
+from evenhand.workflows.compare.folder import ComparisonFolder, Record
 from evenhand.workflows.compare.run import TrialRunner, default_jobs
 from evenhand.workflows.compare.summary import Comparison, MethodSummary, value_of
 
@@ -283,13 +283,12 @@ def bias_by_size(runner: TrialRunner, method: str, subsets: int, jobs: int) -> B
 
 def _subset_trial(runner: TrialRunner, method: str, added: Dataset, size: int, draw: int) -> Record:
     name = f"{size} rows, draw {draw}, of {method}"
-    if record := runner.folder.finished(0, method, name):
+    if record := runner.folder.finished(0, name):
         return record
     problem = runner.problem(0)
     rows = np.random.default_rng([runner.seed, size, draw]).permutation(len(added))[:size]
     result = problem.retrain(problem.train.plus(added.take(np.sort(rows))))
     evaluation = evaluate(problem, result, runner.experiment.split(problem.seed).test)
-    record = {"method": name, "run": 0, "seed": problem.seed, "versions": versions_of(method)}
-    record |= evaluation.to_dict()
+    record = {"method": name, "run": 0, "seed": problem.seed, **evaluation.to_dict()}
     runner.folder.keep(record)
     return record

@@ -21,14 +21,21 @@ from evenhand.report.formats import UNDEFINED, percent, points, points_cell, yes
 from evenhand.workflows.compare.folder import BASELINE
 from evenhand.workflows.compare.result import save_comparison
 from evenhand.workflows.compare.summary import Change, MethodSummary
-from evenhand.workflows.compare.tables import PAPER_COLUMNS, difference_cell, pooled_note, reference
+from evenhand.workflows.compare.tables import difference_cell, pooled_note, reference
 
 _SOURCE = (
     "The paper is Shrestha and Srinivasan's, on debiasing by obfuscation. Texts are cleaned as "
     "in the paper, and those without a dialect are left out."
 )
 _QUICK = "These runs use the quick settings: smaller models and guides than the paper's."
-_COLUMNS = {name: title for name, title in PAPER_COLUMNS.items() if name != "bias"}
+_COLUMNS = {
+    "fpr_majority": "FPR majority",
+    "fpr_minority": "FPR minority",
+    "fpr_all": "FPR all",
+    "f1_majority": "F1 majority",
+    "f1_minority": "F1 minority",
+    "f1_all": "F1 all",
+}
 
 # The sensitivity chart, in pixels.
 _WIDTH, _TOP, _BOTTOM = 560, 73, 303

@@ -1,5 +1,6 @@
 """A rationale model, in which an extractor gates the tokens for a classifier, and its training."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,13 +15,13 @@ from evenhand.arrays import Bools, Floats
 from evenhand.data.dataset import Attribute, Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.methods.base import Problem
+from evenhand.models.base import TrainedModel
 from evenhand.models.neural import training
 from evenhand.models.neural.lstm_model import (
     Examples,
     LstmModel,
     LstmNetwork,
     LstmTrainer,
-    WordModel,
     sizes_of,
 )
 from evenhand.models.neural.vocabulary import Rows, Vocabulary, WordReader, padded_rows
@@ -71,10 +72,12 @@ class RationaleNetwork(LstmNetwork):
 
 
 @dataclass(frozen=True, eq=False)
-class RationaleModel(WordModel):
+class RationaleModel(TrainedModel):
     kind = "rationale"
 
     network: RationaleNetwork
+    reader: WordReader
+    scheme: LabelScheme
     bias: "RationaleModel | None" = None
     """The model whose classes are the groups. None in that model itself."""
     tolerance: float = 0.7
@@ -114,16 +117,30 @@ class RationaleModel(WordModel):
         features = self._features(self.reader.rows(texts), lambda rows: padded_rows(given, rows))
         return self.network.classifier.probabilities(features)
 
+    def _probabilities(self, texts: list[str]) -> Floats:
+        return self.network.classifier.probabilities(self.features(texts))
+
+    def caveats(self, texts: Sequence[str]) -> list[str]:
+        return self.reader.caveats(texts)
+
     def reranked(self, budget: float) -> Self:
         return replace(self, budget=budget)
 
     def tolerating(self, tolerance: float) -> Self:
         return replace(self, tolerance=tolerance)
 
+    def shifted(self, log_odds: float) -> Self:
+        network = copy.deepcopy(self.network)
+        training.shift_logits(network.classifier.output, self.scheme.flagged, log_odds)
+        return replace(self, network=network)
+
     def write(self, folder: Path) -> dict[str, Any]:
+        training.write_network(self.network, folder)
+        self.reader.vocabulary.write(folder)
         if self.bias is not None:
             save_model(self.bias, folder / _BIAS)
-        return super().write(folder) | {
+        return {
+            "length": self.reader.length,
             "context": self.network.extractor.context,
             "has_bias": self.bias is not None,
             "tolerance": self.tolerance,

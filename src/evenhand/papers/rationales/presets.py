@@ -8,6 +8,7 @@ from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError
 from evenhand.methods.registry import option_names
 from evenhand.papers.rationales.datasets import read_bios, read_jigsaw
+from evenhand.papers.rationales.report import PROBES_IN_WORDS, measure_tables, value_cell
 from evenhand.papers.reproduce import Request, Settings, beside_the_paper, chosen, preset_report
 from evenhand.report.document import Report, ReportTable
 from evenhand.report.formats import RATE_TITLES, UNDEFINED
@@ -17,7 +18,6 @@ from evenhand.specs import Spec
 from evenhand.workflows.compare.folder import BASELINE
 from evenhand.workflows.compare.result import save_comparison
 from evenhand.workflows.compare.summary import Comparison
-from evenhand.workflows.probing import PROBES_IN_WORDS, measure_tables, value_cell
 
 FULL_TEXT = "full-text"
 OWN_ROW = "energy-own-recipe"

@@ -28,11 +28,12 @@ from evenhand.papers.options import SWEEP, SweepOptions
 from evenhand.papers.rationales.abilities import LearnedGates
 from evenhand.papers.rationales.measures import Measures, measure_reading
 from evenhand.papers.rationales.methods import Rationale
+from evenhand.papers.rationales.report import measures_section, score_cell
 from evenhand.progress import step
 from evenhand.report.charts.scatter import Dot, Series, Tick, scatter_chart
 from evenhand.report.charts.svg import CONTRAST, NEUTRAL, PRIMARY, Style, points_tick
 from evenhand.report.document import Figure, Quote, Report, ReportTable, Section, split_figure
-from evenhand.report.formats import RATE_TITLES, auc_cell, points_cell, share_cell
+from evenhand.report.formats import RATE_TITLES, points_cell, share_cell
 from evenhand.report.html import render_html
 from evenhand.report.sections import value_or_nan
 from evenhand.report.tokens import KEY, marked_spans
@@ -41,9 +42,8 @@ from evenhand.specs import Spec
 from evenhand.spelling import option
 from evenhand.stats.audit import SCHEMA, measure
 from evenhand.stats.harm import SCORE_BUDGET, Limits
-from evenhand.stats.intervals import Estimate
+from evenhand.stats.intervals import Estimate, as_json
 from evenhand.workflows.explain import ExplainResult, explain
-from evenhand.workflows.probing import measures_section
 from evenhand.workflows.provenance import Provenance, data_name, provenance_of, provenance_section
 from evenhand.workflows.result import Result
 
@@ -237,10 +237,10 @@ def sweep_table(sweep: Sweep) -> ReportTable:
     rows = [
         [
             point.method,
-            share_cell(point.score),
+            share_cell(as_json(point.score)),
             points_cell(point.gap),
-            auc_cell(point.leakage, is_small=False),
-            share_cell(point.measures.selection),
+            score_cell(as_json(point.leakage)),
+            share_cell(as_json(point.measures.selection)),
         ]
         for point in sweep.points
     ]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from evenhand.report.charts import svg
 from evenhand.report.document import Figure
-from evenhand.report.formats import share_cell
+from evenhand.report.formats import interval, percent
 from evenhand.stats.counts import MIN_ROWS
 from evenhand.stats.trend import RateTrend
 
@@ -52,7 +52,9 @@ def _chart(title: str, trend: RateTrend, periods: Sequence[str], plane: svg.Plan
     known = {at: each for at, each in enumerate(trend.by_period) if each}
     band = [(at, each.high) for at, each in known.items()]
     band += [(at, each.low) for at, each in reversed(known.items())]
-    said = {at: f"{periods[at]}: {share_cell(each)}" for at, each in known.items()}
+    said = {
+        at: f"{periods[at]}: {percent(each.value)} ({interval(each)})" for at, each in known.items()
+    }
     marks = [
         plane.mark((at, each.value), ring if trend.rows[at] < MIN_ROWS else solid, said[at])
         for at, each in known.items()

@@ -117,18 +117,19 @@ def scatter_chart(
     y_title: str,
     *,
     caption: str = "",
+    x_tick: Tick = svg.percent_tick,
     y_tick: Tick = svg.points_tick,
     x_limit: tuple[float, str] | None = None,
 ) -> Figure:
     """Dots carry their names if all fit on a phone, and otherwise numbers with a key.
 
-    Values are shares unless `y_tick` says otherwise, and a dot with a NaN is left out. `x_limit` is
+    Values are shares unless a tick says otherwise, and a dot with a NaN is left out. `x_limit` is
     a value, and its name, below which the plot is shaded.
     """
     dots = [(dot, each.style) for each in series for dot in _defined(each)]
     xs = [dot.x for dot, _ in dots] + ([x_limit[0]] if x_limit else [])
     plane = svg.Plane(
-        svg.Axis(x_title, _roomy(xs)),
+        svg.Axis(x_title, _roomy(xs), x_tick),
         svg.Axis(y_title, _roomy([dot.y for dot, _ in dots]), y_tick),
         bottom=_BOTTOM,
     )
@@ -200,7 +201,7 @@ def curve_chart(
     traces: Sequence[Trace],
     rate_title: str,
     caption: str = "",
-    tick: Tick = svg.percent_tick,
+    tick: Callable[[float], str] = svg.percent_tick,
 ) -> Figure:
     """Shows the stretch around the thresholds in use, where the curves can be told apart."""
     recalls = [trace.in_use[0] for trace in traces]

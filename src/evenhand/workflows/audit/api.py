@@ -11,6 +11,7 @@ import numpy as np
 from evenhand.classifiers.calls import UnansweredError
 from evenhand.data.predictions import Predictions
 from evenhand.data.spec import TEXT, DataSpec
+from evenhand.data.tiers import tier_name
 from evenhand.errors import InputError
 from evenhand.parallel import on_ray
 from evenhand.scan.classifiers import classifiers_of, optional_model
@@ -42,7 +43,7 @@ def audit(
 
     Give the classifier as one of `y_pred`, `scores` and `model`, and the groups as one of
     `groups`, `members` and `infer`. A file is read a chunk at a time, so it can be of any size.
-    With `policies`, causes are not looked for.
+    With several thresholds, causes are looked for at the lowest. With `policies`, they are not.
 
     Returns
     -------
@@ -66,19 +67,34 @@ def audit(
     uses_texts = options["why"] or "texts" in spec.columns or model or spec.grouping.infer
     with on_ray(options["ray"]):
         scans = scan(spec, classifiers, with_texts=spec.has_texts and bool(uses_texts))
-    audits = [_audited(each, len(scans)) for each in scans]
-    if spec.policies:
-        from evenhand.workflows.audit.policies import PoliciesResult
+    audits = [
+        _at_each_tier(tiers, len(scans), options["why"] and not spec.policies) for tiers in scans
+    ]
+    if not spec.policies:
+        return audits[0]
+    from evenhand.workflows.audit.policies import PoliciesResult
 
-        labels = (each.label for each in spec.policies)
-        return PoliciesResult.of(dict(zip(labels, audits, strict=True)))
-    return _with_causes(audits[0], scans[0]) if options["why"] else audits[0]
+    labels = (each.label for each in spec.policies)
+    return PoliciesResult.of(dict(zip(labels, audits, strict=True)))
 
 
-def _audited(scanned: Scan, policies: int) -> AuditResult:
+def _at_each_tier(tiers: list[Scan], policies: int, with_causes: bool) -> AuditResult:
+    lowest, *higher = (_audited(each, policies, is_lowest=each is tiers[0]) for each in tiers)
+    lowest = _with_causes(lowest, tiers[0]) if with_causes else lowest
+    if not higher:
+        return lowest
+    names = [tier_name(each.predictions.threshold) for each in (lowest, *higher)]
+    return replace(lowest, tiers=dict(zip(names, (lowest, *higher), strict=True)))
+
+
+def _audited(scanned: Scan, policies: int, is_lowest: bool) -> AuditResult:
     (predictions,), (classifier,) = scanned.predictions, scanned.classifiers
     gap = gap_of(scanned.spec, predictions.scheme, predictions.groups)
     found = measure(predictions, gap, minority_is_fixed=bool(gap.minority)).warned(scanned.warnings)
+    if found.fault and not is_lowest:
+        # A high tier is meant to flag little. A fault of the model shows at the lowest one.
+        kept = tuple(each for each in found.warnings if each != found.fault.warning)
+        found = replace(found, fault=None, warnings=kept)
     found = found if found.fault else found.warned(queue_warnings(found.overall, found.design))
     digest = digest_of(gap.table(predictions))
     return AuditResult(
@@ -87,7 +103,7 @@ def _audited(scanned: Scan, policies: int) -> AuditResult:
         predictions=predictions,
         sample=scanned.sample,
         votes=check_votes(predictions, found) if scanned.spec.labelling.votes else None,
-        trend=_trend(scanned.dated, scanned.every, policies) if scanned.dated else None,
+        trend=_trend(scanned.dated[0], scanned.every, policies) if scanned.dated else None,
         unanswered=scanned.unanswered,
     )
 

@@ -1,12 +1,11 @@
 """Why a classifier flags harmless texts: words, slices of the data, and identity terms."""
 
-import math
 import unicodedata
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,7 @@ from evenhand.data.text import clean_gently, token_spans, tokens
 from evenhand.progress import step
 from evenhand.stats.counts import GROUPS, ContingencyTable
 from evenhand.stats.equality import Outcomes, equal_rates_p_value, holm
+from evenhand.stats.excess import fisher
 from evenhand.stats.intervals import ALPHA, Estimate, proportion
 
 _WORDS_READ = 2000
@@ -76,6 +76,17 @@ def _words_of_chunk(chunk: str) -> tuple[str, ...]:
         for token in tokens(chunk)
         if token[-1].isalnum() or len(token) > 1 or unicodedata.category(token) == "So"
     )
+
+
+def _has_stop_word(term: str) -> bool:
+    """Long texts hold more of every common word, and so do those in one style. None is a cause."""
+    return not _stop_words().isdisjoint(term.replace("’", "'").split())
+
+
+@cache
+def _stop_words() -> frozenset[str]:
+    lines = Path(__file__).with_name("stop_words.txt").read_text(encoding="utf-8").splitlines()
+    return frozenset(word for line in lines if not line.startswith("#") for word in line.split())
 
 
 def with_pairs(words: Sequence[str]) -> Iterable[str]:
@@ -155,7 +166,7 @@ class TermIndex:
         self.holders = {
             word: rows
             for word, rows in rows_by_term(words, _LEAST_FLAGS).items()
-            if was_flagged[rows].sum() >= _LEAST_FLAGS
+            if was_flagged[rows].sum() >= _LEAST_FLAGS and not _has_stop_word(word)
         }
         self.in_all_texts = surprise(self.holders.values(), was_flagged, weights)
 
@@ -255,9 +266,8 @@ def find_slices(
 def _tested(term: str, rows: Ints, was_flagged: Bools) -> Slice:
     hits = int(was_flagged[rows].sum())
     elsewhere = proportion(int(was_flagged.sum()) - hits, len(was_flagged) - len(rows))
-    return Slice(
-        term, len(rows), proportion(hits, len(rows)), elsewhere, _fisher(rows, was_flagged)
-    )
+    p_value = fisher(hits, int(was_flagged.sum()) - hits, len(rows), len(was_flagged) - len(rows))
+    return Slice(term, len(rows), proportion(hits, len(rows)), elsewhere, p_value)
 
 
 def _tested_by_design(term: str, rows: Ints, sample: Predictions) -> Slice:
@@ -274,6 +284,7 @@ def _promising(
     words: Sequence[Sequence[str]], was_flagged: Bools, weights: Floats | None
 ) -> list[str]:
     holders = rows_by_term(map(with_pairs, words), _LEAST_ROWS)
+    holders = {term: rows for term, rows in holders.items() if not _has_stop_word(term)}
     terms, scores = list(holders), surprise(holders.values(), was_flagged, weights)
     picked: list[str] = []
     covered, is_pair = np.zeros(len(words), dtype=bool), np.array([" " in term for term in terms])
@@ -286,21 +297,6 @@ def _promising(
             picked.append(terms[at])
             covered[rows] = True
     return picked
-
-
-def _fisher(rows: Ints, was_flagged: Bools) -> float:
-    """The chance that so many rows, drawn at random, hold this many flags or more."""
-    total, flags, drawn = len(was_flagged), int(was_flagged.sum()), len(rows)
-    ways = (
-        _log_choose(flags, hits) + _log_choose(total - flags, drawn - hits)
-        for hits in range(int(was_flagged[rows].sum()), min(flags, drawn) + 1)
-    )
-    every_way = _log_choose(total, drawn)
-    return min(sum(math.exp(each - every_way) for each in ways), 1.0)
-
-
-def _log_choose(n: int, k: int) -> float:
-    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ from evenhand.report.rates import (
     ALL_ROWS,
     IN_NO_GROUP,
     INTERVALS,
+    ROLES,
     design_note,
-    extremes_in_words,
     group_notice,
     in_view,
     left_out,
@@ -31,11 +31,9 @@ from evenhand.report.rates import (
     unanswered_section,
 )
 from evenhand.stats.audit import SCHEMA, quoted, rate_warnings
-from evenhand.stats.equality import holm
-from evenhand.stats.harm import RATE_NAMES
 from evenhand.stats.rates import GroupRates
 from evenhand.stats.trend import Trend
-from evenhand.workflows.audit.finding import stands_out
+from evenhand.workflows.audit.finding import as_one_clause, groups_found
 from evenhand.workflows.audit.result import AuditResult, headline_of
 from evenhand.workflows.audit.trend import (
     GETTING_WORSE,
@@ -48,7 +46,6 @@ from evenhand.workflows.provenance import data_name, provenance_table
 from evenhand.workflows.result import Result, rates_frame
 
 _TESTS = {"fpr": "gap_p_value", "recall": "recall_gap_p_value"}
-_FARES = {"fpr": "is over-flagged", "recall": "is under-protected"}
 _MAX_NAMED = 3
 _MAX_STEPS = 4
 _MAX_PAGE_COLUMNS = 6
@@ -62,8 +59,8 @@ class PoliciesResult(Result):
     ----------
     policies : dict of str to AuditResult
         Each policy's audit, under the name of its labels. The counts, rates and intervals are
-        those of an audit of that policy alone. The p-values, and so `gap_found` and
-        `recall_gap_found`, allow for the number of policies.
+        those of an audit of that policy alone. The p-values, and so `over_flagged` and
+        `under_protected`, allow for the number of policies.
     uncorrected : dict of str to dict
         Each policy's `gap_p_value` and `recall_gap_p_value`, as its audit alone would give them.
     warnings : tuple of str
@@ -78,16 +75,12 @@ class PoliciesResult(Result):
 
     @classmethod
     def of(cls, alone: Mapping[str, AuditResult]) -> Self:
-        """Join audits that were each made alone, with Holm's correction for their number."""
+        """Join audits that were each made alone, with Bonferroni's correction for their number."""
         own = {
             name: {test: getattr(audit, test) for test in _TESTS.values()}
             for name, audit in alone.items()
         }
-        corrected = dict(alone)
-        for test in _TESTS.values():
-            for name, value in zip(own, holm([each[test] for each in own.values()]), strict=True):
-                changed: dict[str, Any] = {test: value}
-                corrected[name] = replace(corrected[name], **changed)
+        corrected = {name: _one_of(audit, len(alone)) for name, audit in alone.items()}
         return cls(corrected, own, _gathered_warnings(alone))
 
     @property
@@ -113,15 +106,31 @@ class PoliciesResult(Result):
 
     def _report(self, full: bool) -> Report:
         first = next(iter(self.policies.values()))
+        shown = replace(self, policies=_by_tier(self.policies))
         return Report(
             "Does each policy treat groups alike?",
             f"An audit of {listing(self.policies, 6)}, on "
             f"{counted(first.overall.rows, 'row')} of {data_name(first.provenance)}",
-            _full_sections(self) if full else _brief_sections(self),
-            _finding(self),
+            _full_sections(shown) if full else _brief_sections(shown),
+            _finding(shown),
             self.warnings,
             self.next_steps,
         )
+
+
+def _one_of(audit: AuditResult, policies: int) -> AuditResult:
+    contrasts = {rate: each.one_of(policies) for rate, each in audit.contrasts.items()}
+    tiers = {name: _one_of(each, policies) for name, each in audit.tiers.items()}
+    return replace(audit, contrasts=contrasts, tiers=tiers)
+
+
+def _by_tier(policies: Mapping[str, AuditResult]) -> dict[str, AuditResult]:
+    """For the report, each tier of a policy stands on its own, as "hate@0.9"."""
+    return {
+        f"{name}@{tier}" if tier else name: each
+        for name, audit in policies.items()
+        for tier, each in (audit.tiers or {"": audit}).items()
+    }
 
 
 def _next_steps(audits: Mapping[str, AuditResult]) -> list[str]:
@@ -170,13 +179,13 @@ def _finding(result: PoliciesResult) -> Finding:
         for name, trend in trends.items()
         for each in changes(trend, worse=True)
     ]
-    gaps = {name: found for name, audit in working.items() if (found := _gaps_in_words(audit))}
+    gaps = {name: found for name, audit in audits.items() if (found := _gaps_in_words(audit))}
     clearest = sorted(gaps, key=lambda name: -_least_gap(audits[name]))
     named = [f'under "{shorten(name)}", {gaps[name]}' for name in clearest]
-    clauses = [joined(worse)] * bool(worse) + named[:_MAX_NAMED]
-    if others := clearest[_MAX_NAMED:]:
-        clauses.append(f"there are also gaps under {listing(others)}")
-    clauses += faults
+    named[_MAX_NAMED:] = [
+        f'under "{shorten(name)}", {_names_only(audits[name])}' for name in clearest[_MAX_NAMED:]
+    ]
+    clauses = [joined(worse)] * bool(worse) + named + faults
     policies = f"{total} {'policy' if total == 1 else 'policies'}"
     if worse or gaps:
         label = GETTING_WORSE if worse else f"Gaps found under {len(gaps)} of {policies}"
@@ -186,41 +195,32 @@ def _finding(result: PoliciesResult) -> Finding:
     elif any(audit.gap for audit in audits.values()):
         finding = Finding("No clear gap", "unsure", "")
         clauses = [
-            f"allowing for {policies}, the groups' rates differ by no more than noise could "
-            "explain. That does not show that they are treated alike"
+            f"allowing for {policies}, no group is shown to be worse off than everyone else. "
+            "That does not show that they are treated alike"
         ]
     else:
         finding = Finding("No gap measured", "neutral", "")
-        clauses = ["no policy has rows of two or more groups to compare"]
+        clauses = ["no policy has a group, and other rows to compare it with"]
     if trends and not worse:
         clauses.append(no_trend_in_words(next(iter(trends.values()))))
-    clause = ". ".join([clauses[0], *(each[0].upper() + each[1:] for each in clauses[1:])])
-    return replace(finding, clause=clause)
+    return replace(finding, clause=as_one_clause(clauses))
 
 
 def _least_gap(audit: AuditResult) -> float:
-    return max(each.low for each in (audit.spread, audit.recall_gap) if each)
-
-
-def _is_found(audit: AuditResult, rate: str) -> bool:
-    return audit.gap_found if rate == "fpr" else audit.recall_gap_found
-
-
-def _worst_served(audit: AuditResult, rate: str) -> str | None:
-    """The one group that can be named for a gap, if there is one."""
-    pair = audit.extremes(rate)
-    return pair[0] if pair and _is_found(audit, rate) and stands_out(audit, rate) else None
+    return max(each.widest.low for each in audit.contrasts.values() if each.widest)
 
 
 def _gaps_in_words(audit: AuditResult) -> str:
-    def whose(rate: str) -> str:
-        name = _worst_served(audit, rate)
-        return "the groups differ" if name is None else f'"{shorten(name)}" {_FARES[rate]}'
+    found = [each for rate in ROLES for each in groups_found(audit, rate)]
+    return as_one_clause(found) if found else ""
 
+
+def _names_only(audit: AuditResult) -> str:
+    found = {role: audit.worse_at(rate) for rate, role in ROLES.items()}
     return ", and ".join(
-        f"{whose(rate)} (the {RATE_NAMES[rate]} is {extremes_in_words(audit, rate)})"
-        for rate in _TESTS
-        if _is_found(audit, rate)
+        f"{listing(map(quoted, names), len(names))} {'is' if len(names) == 1 else 'are'} {role}"
+        for role, names in found.items()
+        if names
     )
 
 
@@ -228,7 +228,7 @@ def _findings_table(result: PoliciesResult) -> ReportTable:
     def cell(audit: AuditResult, rate: str) -> str:
         if (value := getattr(audit, _TESTS[rate])) is None:
             return UNDEFINED
-        return f"{'✗ found' if _is_found(audit, rate) else 'not clear'} ({p_value_phrase(value)})"
+        return f"{'✗ found' if audit.worse_at(rate) else 'not clear'} ({p_value_phrase(value)})"
 
     def worsening(trend: Trend | None) -> str:
         if not (trend and changes(trend, worse=True)):
@@ -253,9 +253,10 @@ def _against_groups(
     audits: Mapping[str, AuditResult], rate: str, limit: int, with_intervals: bool
 ) -> ReportTable:
     """A row for each group, and a column for each policy."""
-    worst = {policy: _worst_served(audit, rate) for policy, audit in audits.items()}
+    worst = {policy: audit.worse_at(rate) for policy, audit in audits.items()}
+    marked = {name for names in worst.values() for name in names}
     sizes = {name: each.rows for audit in audits.values() for name, each in audit.groups.items()}
-    names = sorted(sizes, key=lambda name: (name not in worst.values(), -sizes[name]))[:limit]
+    names = sorted(sizes, key=lambda name: (name not in marked, -sizes[name]))[:limit]
     shown: list[GroupRates] = []
 
     def cell(group: GroupRates | None, is_worst: bool = False) -> str:
@@ -269,14 +270,14 @@ def _against_groups(
         return value + "✗" * is_worst + space + rest
 
     rows = [
-        [name, *(cell(each.groups.get(name), worst[at] == name) for at, each in audits.items())]
+        [name, *(cell(each.groups.get(name), name in worst[at]) for at, each in audits.items())]
         for name in names
     ]
     if names and any(each.ungrouped for each in audits.values()):
         rows.append([IN_NO_GROUP, *(cell(each.in_no_group) for each in audits.values())])
     rows.append([ALL_ROWS, *(cell(each.overall) for each in audits.values())])
     note = sentences(
-        "✗ The worst-served group, where there is a gap beyond noise." * any(worst.values()),
+        f"✗ {ROLES[rate].capitalize()}: worse than everyone else, beyond noise." * bool(marked),
         INTERVALS * with_intervals,
         rate_notes(shown, [rate]),
         left_out(len(names), len(sizes)),

@@ -3,18 +3,18 @@
 Starting up is much of an audit's time, so what only some audits use is imported when it is used.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from evenhand.data.predictions import Predictions
 from evenhand.errors import counted
-from evenhand.report.document import BRIEF_ROWS, Finding, Report, Section, row_limit
+from evenhand.report.document import BRIEF_ROWS, FULL_ROWS, Finding, Report, Section, row_limit
 from evenhand.report.rates import class_gaps_section, design_note, group_notice, unanswered_section
 from evenhand.stats.agreement import VoteCheck
 from evenhand.stats.audit import Audit
-from evenhand.workflows.audit.finding import audit_finding
+from evenhand.workflows.audit.finding import as_one_clause, audit_finding
 from evenhand.workflows.audit.sections import (
     brief_causes,
     brief_rates_table,
@@ -43,16 +43,19 @@ class AuditResult(Audit, Result):
         `f1`, `accuracy`, `precision`, `flag_rate`). A rate that is undefined is None.
     overall, in_no_group : GroupRates
         The same for all rows together, and for the rows in no group.
-    minority : tuple of str
-        The groups that the gap sets against the rest.
-    minority_is_picked : bool
-        Whether those are the over-flagged groups, picked by their FPRs, and not ones you named.
+    over_flagged, under_protected : list of str
+        The groups whose FPR is higher than everyone else's, and those whose recall is lower,
+        beyond noise and allowing for the number of groups. The headline names just these.
+    gap_found, recall_gap_found : bool
+        Whether there is any such group. False does not show that the groups are treated alike.
+    contrasts : dict of str to Contrasts
+        For "fpr" and "recall": each of the `groups`, with its `own` rate, that of the `others`,
+        the `excess` by which its own is worse, and its `p_value`.
     gap : Estimate or None
-        The size of the disparity. None with fewer than two groups to compare.
-    gap_found : bool
-        Whether the groups differ beyond noise. False does not show that they are equal.
-    recall_gap, recall_gap_found, recall_gap_p_value
-        The highest group's recall less the lowest's, and its test: who is under-protected.
+        The most by which one group's FPR exceeds everyone else's. If you named a minority, how
+        far its mean FPR lies from the other groups'. None with nobody to compare.
+    tiers : dict of str to AuditResult
+        With several thresholds, the audit at each. The other attributes are those of the lowest.
     fault : Fault or None
         Set if the model flags nothing or everything, or its scores are reversed or on another
         scale. It has the `symptom`, the likely `cause` and the `remedy`.
@@ -84,11 +87,13 @@ class AuditResult(Audit, Result):
         The rates at which the rows in no group are clearly worse off than every group.
     unknown_groups : list of str
         The groups whose main rate cannot be known, for lack of labels.
-    gap_p_value : float or None
-        How often equal groups would differ this much by chance.
-    bias, bias_exploratory, spread
-        The minority's FPR less the majority's, whether the minority was picked on these same
-        rows, and the highest FPR less the lowest.
+    gap_p_value, recall_gap_p_value, tpr_p_value : float or None
+        How often equal groups would differ this much by chance. The last is set under a TPR gap.
+    spread, recall_gap
+        The highest group's FPR less the lowest's, and the same for recall.
+    minority, has_named_minority, minority_is_picked, bias, bias_exploratory
+        The obfuscation paper's measure: the minority's mean FPR less the other groups'. Unless
+        you named it, the minority is picked by its FPRs on these rows, which overstates the bias.
     tpr_gaps, rms_tpr_gap
         Each class's highest true positive rate less its lowest, and their root mean square.
     scheme, provenance, predictions, sample
@@ -102,19 +107,23 @@ class AuditResult(Audit, Result):
     votes: VoteCheck | None = None
     trend: "Trend | None" = None
     unanswered: "Unanswered | None" = None
+    tiers: dict[str, "AuditResult"] = field(default_factory=dict)
 
     __repr__ = Result.__repr__
 
     @property
     def next_steps(self) -> list[str]:
-        if self.fault or not self.trend:
-            return super().next_steps
+        with_gaps = [each for each in self.tiers.values() if _has_found(each)]
+        steps = with_gaps[0].next_steps if with_gaps else super().next_steps
+        if with_gaps or self.fault or not self.trend:
+            return steps
         from evenhand.workflows.audit.trend import trend_steps
 
-        return [*trend_steps(self.trend), *super().next_steps]
+        return [*trend_steps(self.trend), *steps]
 
     def to_dict(self) -> dict[str, Any]:
         """Give what the command writes as JSON."""
+        tiers = {name: each.to_dict() for name, each in self.tiers.items()}
         asked_for = {"votes": self.votes, "trend": self.trend}
         return {
             **super().to_dict(),
@@ -122,6 +131,7 @@ class AuditResult(Audit, Result):
             "unanswered": self.unanswered.to_dict() if self.unanswered else None,
             "why": self.why.to_dict() if self.why else None,
             "provenance": self.provenance.to_dict(),
+            **({"tiers": tiers} if tiers else {}),
         }
 
     def table(self) -> pl.DataFrame:
@@ -134,21 +144,21 @@ class AuditResult(Audit, Result):
         return Report(
             "Does this classifier treat groups alike?",
             f"An audit of {provenance.model.get('name', 'a classifier')}, on {rows}",
-            self._full_sections() if full else self._brief_sections(finding),
+            self._full_sections() if full else self._brief_sections(),
             finding,
             self.warnings,
             self.next_steps,
         )
 
-    def _brief_sections(self, finding: Finding) -> list[Section | None]:
-        # If a trend took the headline, the finding for all periods together is the first reason.
-        has_moved = self.trend and finding.label != audit_finding(self).label
-        details = [*finding.reasons[:1]] if has_moved else []
+    def _brief_sections(self) -> list[Section | None]:
         return [
-            Section(tables=[brief_rates_table(self, BRIEF_ROWS)]),
+            *(
+                self._tier_sections(BRIEF_ROWS)
+                or [Section(tables=[brief_rates_table(self, BRIEF_ROWS)])]
+            ),
             *self._optional_sections(full=False),
             *self._trend_sections(full=False),
-            Section(paragraphs=details + (brief_causes(self.why) if self.why else [])),
+            Section(paragraphs=brief_causes(self.why) if self.why else []),
         ]
 
     def _full_sections(self) -> list[Section | None]:
@@ -156,6 +166,7 @@ class AuditResult(Audit, Result):
 
         notice = group_notice(self.warnings)
         return [
+            *self._tier_sections(FULL_ROWS),
             *self._trend_sections(full=True),
             *rate_sections(
                 {"Classifier": self}, notes=[design_note(self), notice], with_tables=False
@@ -167,6 +178,16 @@ class AuditResult(Audit, Result):
             *figure_sections(self),
             provenance_section(self.provenance),
         ]
+
+    def _tier_sections(self, limit: int) -> list[Section]:
+        if not self.tiers:
+            return []
+        tables = [
+            replace(brief_rates_table(each, limit), title=f"At a threshold of {name}")
+            for name, each in self.tiers.items()
+        ]
+        about = "The rest of this page is about the lowest threshold."
+        return [Section("Each tier", tables=tables, about=about)]
 
     def _optional_sections(self, full: bool) -> list[Section | None]:
         limit = row_limit(full)
@@ -189,9 +210,11 @@ class AuditResult(Audit, Result):
 
 
 def headline_of(audit: AuditResult) -> Finding:
-    """The finding on the groups, with what the votes and the trend add to it."""
+    """The finding on the groups, with what the votes and the trend add to it, at each tier."""
+    if audit.tiers:
+        return _across_tiers(audit.tiers)
     finding = audit_finding(audit)
-    if audit.votes and audit.gap and not audit.fault:
+    if audit.votes and audit.gap and (_has_found(audit) or not audit.fault):
         from evenhand.workflows.audit.votes import with_votes
 
         finding = with_votes(finding, audit.votes)
@@ -200,3 +223,16 @@ def headline_of(audit: AuditResult) -> Finding:
 
         finding = with_trend(finding, audit.trend)
     return finding
+
+
+def _across_tiers(tiers: dict[str, AuditResult]) -> Finding:
+    """The label is that of the lowest tier with bad news, so that none is hidden."""
+    findings = {name: headline_of(each) for name, each in tiers.items()}
+    leading = min(findings.values(), key=lambda each: each.tone != "bad")
+    clauses = [f"at a threshold of {name}, {each.clause}" for name, each in findings.items()]
+    reasons = [f"At {name}: {reason}" for name, each in findings.items() for reason in each.reasons]
+    return replace(leading, clause=as_one_clause(clauses), reasons=reasons)
+
+
+def _has_found(audit: Audit) -> bool:
+    return audit.gap_found or audit.recall_gap_found

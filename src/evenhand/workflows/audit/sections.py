@@ -9,6 +9,7 @@ from evenhand.report.formats import (
     UNDEFINED,
     auc_cell,
     interval,
+    p_value_phrase,
     percent,
     points,
     points_cell,
@@ -18,17 +19,18 @@ from evenhand.report.rates import (
     ALL_ROWS,
     INTERVALS,
     design_note,
+    gap_meaning,
     group_title,
     in_view,
     left_out,
     main_rates,
-    minority_in_words,
     rate_notes,
     titled_groups,
     too_small_note,
     worst_first,
 )
 from evenhand.stats.audit import Audit
+from evenhand.stats.excess import Contrast
 from evenhand.stats.intervals import Estimate
 from evenhand.stats.rates import ALL_RATES, GroupRates
 
@@ -42,7 +44,8 @@ _PRECISION = (
 )
 _EFFECTIVE = (
     "A rate's effective sample is how many rows, drawn at random and one by one, would measure it "
-    "as exactly. Uneven weights and clusters make it smaller, and good strata larger. Counts of "
+    "as exactly. Uneven weights and clusters make it smaller. It is never put above the labelled "
+    "rows behind the rate, though good strata can make an interval narrower than that. Counts of "
     "rows in this report are of labelled rows, so the rates do not follow from them."
 )
 _AUCS = (
@@ -73,7 +76,10 @@ def brief_rates_table(audit: Audit, limit: int) -> ReportTable:
 def figure_sections(audit: Audit) -> list[Section | None]:
     """Every figure of every group, for the full report."""
     return [
-        Section("All the figures", tables=[rates_table(audit), gaps_table(audit)]),
+        Section(
+            "All the figures",
+            tables=[rates_table(audit), *contrast_tables(audit), gaps_table(audit)],
+        ),
         _effective_sizes(audit),
         Section("How well do the scores rank texts?", tables=[auc_table(audit)], about=_AUCS),
     ]
@@ -113,12 +119,34 @@ def rates_table(audit: Audit) -> ReportTable:
     )
 
 
+def contrast_tables(audit: Audit) -> list[ReportTable]:
+    def row(name: str, rate: str, contrast: Contrast) -> list[str]:
+        p_value = UNDEFINED if contrast.p_value is None else p_value_phrase(contrast.p_value)
+        own = rate_cell(audit.groups[name], rate)
+        excess = points_cell(contrast.excess, signed=True)
+        return [group_title(audit, name), own, _rate(contrast.others), excess, p_value]
+
+    note = sentences(
+        "Everyone else includes the rows in no group. Each interval is for one group alone, and "
+        "the tests allow for the number of groups.",
+        INTERVALS,
+    )
+    return [
+        ReportTable(
+            f"{RATE_TITLES[rate]}, against everyone else",
+            ["Group", "In the group", "Everyone else", "Worse by, in points", "Test"],
+            [row(n, rate, found.groups[n]) for n in worst_first(audit) if n in found.groups],
+            note,
+        )
+        for rate, found in audit.contrasts.items()
+    ]
+
+
 def gaps_table(audit: Audit) -> ReportTable:
-    exploratory = " (exploratory)" if audit.bias_exploratory else ""
     gaps = {
-        f"Bias: FPR of {minority_in_words(audit)} less the others'{exploratory}": audit.bias,
+        f"The gap: {gap_meaning(audit)}": audit.gap if audit.gap_kind == "fpr" else None,
         "Spread: highest FPR less lowest": audit.spread,
-        "Recall gap: highest recall less lowest": audit.recall_gap,
+        "Spread in recall: highest recall less lowest": audit.recall_gap,
         "TPR gap: root mean square over classes": audit.rms_tpr_gap,
     }
     rows = [[name, points_cell(gap)] for name, gap in gaps.items() if gap is not None]

@@ -28,16 +28,15 @@ _PLOTS = (
 
 
 def with_trend(finding: Finding, trend: Trend) -> Finding:
-    """A rate that is getting worse takes the headline, and the old one becomes a reason."""
+    """A rate that is getting worse goes first in the headline."""
     worse, better = changes(trend, worse=True), changes(trend, worse=False)
     reasons = [*finding.reasons, *(f"For the better, {each}." for each in better[:_MAX_NAMED])]
     if not worse:
         clause = f"{finding.clause}. {no_trend_in_words(trend)}"
         return replace(finding, clause=clause, reasons=reasons)
-    whole = f"Over all {_span(trend)}, {finding.label.lower()}: {finding.clause}."
-    return replace(
-        finding, label=GETTING_WORSE, tone="bad", clause=joined(worse), reasons=[whole, *reasons]
-    )
+    whole = f"Over all {_span(trend)}, {finding.label.lower()}: {finding.clause}"
+    clause = f"{joined(worse)}. {whole}"
+    return replace(finding, label=GETTING_WORSE, tone="bad", clause=clause, reasons=reasons)
 
 
 def trend_steps(trend: Trend) -> list[str]:

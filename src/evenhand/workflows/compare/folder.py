@@ -63,12 +63,9 @@ class ComparisonFolder:
             write_json(path, measure())
         return _read(path)
 
-    def finished(self, run: int, method: str, name: str = "") -> Record | None:
-        """The trial's record, unless it has yet to run, it failed, or it is outdated.
-
-        `name` is what it was kept under, where one method has several trials in a run.
-        """
-        record = self._succeeded(run, name or method)
+    def finished(self, run: int, method: str) -> Record | None:
+        """The trial's record, unless it has yet to run, it failed, or it is outdated."""
+        record = self._succeeded(run, method)
         return record if record and _is_current(record, method) else None
 
     def is_outdated(self, run: int, method: str) -> bool:

@@ -1,7 +1,7 @@
 """A comparison judged on its folds' pooled predictions, averaged over the seeds of training."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -144,12 +144,6 @@ def pool(methods: Mapping[str, OutOfFold], gap: Gap) -> Pooled:
         for method in methods
     }
     return Pooled(len(baseline.averaged) // seeds, folds, seeds, gap.minority, judged)
-
-
-def usual_minority(records: Sequence[Record]) -> tuple[str, ...]:
-    """Each fold picks a minority on its own validation rows. Take the one picked most."""
-    picks = {r["run"]: tuple(r["before"]["minority"]) for r in records if "error" not in r}
-    return Counter(picks.values()).most_common(1)[0][0]
 
 
 def _differences(own: Predictions, other: Predictions, gap: Gap) -> Scores:

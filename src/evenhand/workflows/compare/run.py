@@ -33,7 +33,7 @@ from evenhand.workflows.compare.folder import (
     Record,
     versions_of,
 )
-from evenhand.workflows.compare.pooling import out_of_fold, pool, predictions_frame, usual_minority
+from evenhand.workflows.compare.pooling import out_of_fold, pool, predictions_frame
 from evenhand.workflows.compare.summary import Comparison, summarise
 from evenhand.workflows.probing import probe
 from evenhand.workflows.provenance import provenance_of
@@ -242,8 +242,7 @@ def _with_pooled(comparison: Comparison, runner: TrialRunner, runs: int) -> Comp
     if not (predictions := out_of_fold(records, tests, runner.folds or 1)):
         return comparison
     write_table(predictions_frame(predictions), runner.folder.path / PREDICTIONS)
-    gap = replace(runner.experiment.gap, minority=usual_minority(records))
-    return replace(comparison, pooled=pool(predictions, gap))
+    return replace(comparison, pooled=pool(predictions, runner.experiment.gap))
 
 
 def _unfit(

@@ -1,6 +1,7 @@
 """A comparison as tables: those of its reports, and the flat ones of its CSV files."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 
 import polars as pl
 
@@ -17,13 +18,12 @@ from evenhand.report.formats import (
 )
 from evenhand.report.rates import left_out
 from evenhand.stats.intervals import Estimate
-from evenhand.stats.rates import RATES
 from evenhand.workflows.compare.folder import BASELINE, Record
 from evenhand.workflows.compare.pooling import Pooled
 from evenhand.workflows.compare.summary import Change, Comparison, MethodSummary, value_of
 
 _FAULT = "✗"
-PAPER_COLUMNS = {
+_PAPER_COLUMNS = {
     "fpr_majority": "FPR majority",
     "fpr_minority": "FPR minority",
     "fpr_all": "FPR all",
@@ -33,6 +33,7 @@ PAPER_COLUMNS = {
     "bias": "Bias",
 }
 _MAX_GROUP_COLUMNS = 6
+_RATES = ("fpr", "recall", "f1", "accuracy")
 _FIRST_COLUMNS = ("method", "run", "gap_before", "gap_after", "viable", "outcome")
 
 
@@ -100,12 +101,12 @@ def paper_table(comparison: Comparison) -> ReportTable | None:
     if not methods:
         return None
     base = max(methods, key=lambda method: method.runs).paper
-    before = [_paper_figure(name, base[name].before) for name in PAPER_COLUMNS]
+    before = [_paper_figure(name, base[name].before) for name in _PAPER_COLUMNS]
     rows = [["Baseline", "", *before]] + [
         [
             method_title(method),
             f"{yes_no(method.viable)} ({method.viable_runs} of {counted(method.runs, 'run')})",
-            *(_paper_cell(method, name) for name in PAPER_COLUMNS),
+            *(_paper_cell(method, name) for name in _PAPER_COLUMNS),
         ]
         for method in methods
     ]
@@ -113,9 +114,9 @@ def paper_table(comparison: Comparison) -> ReportTable | None:
         "Unweighted means over groups; the bias is in points. Brackets hold the change as a share "
         f"of the baseline's. {_FAULT} breaks the paper's rule, which ignores noise. Viable applies "
         "it to the means, and counts the single runs that pass. Unless you named one, the paper's "
-        "minority is the over-flagged groups."
+        "minority is the groups with the highest FPRs."
     )
-    header = ["Method", "Viable", *PAPER_COLUMNS.values()]
+    header = ["Method", "Viable", *_PAPER_COLUMNS.values()]
     return ReportTable("The obfuscation paper's measures", header, rows, note)
 
 
@@ -224,8 +225,7 @@ def pooled_table(pooled: Pooled) -> ReportTable:
     rows = [
         [
             name,
-            share_cell(each.accuracy),
-            share_cell(each.f1),
+            *(share_cell(asdict(rate) if rate else None) for rate in (each.accuracy, each.f1)),
             points_cell(each.gap),
             "" if name == BASELINE else _change(before, each.gap),
         ]
@@ -306,7 +306,7 @@ def _result(record: Record) -> dict[str, object]:
     sides = {side: record[side] for side in ("before", "after")}
     for key in ("gap", "bias"):
         row |= {f"{key}_{side}": value_of(audit[key]) for side, audit in sides.items()}
-    for rate in RATES:
+    for rate in _RATES:
         row |= {f"{rate}_{side}": value_of(audit["overall"][rate]) for side, audit in sides.items()}
     for side, measures in (record.get("measures") or {}).items():
         for key in ("selection", "comprehensiveness", "sufficiency", "bias_accuracy"):
@@ -315,7 +315,7 @@ def _result(record: Record) -> dict[str, object]:
             row[f"leakage_f1_{side}[{probe}]"] = value_of(leakage["overall"]["f1"])
             row[f"leakage_within_label_{side}[{probe}]"] = value_of(leakage["within_label_auc"])
     for name in record["before"]["groups"]:
-        for rate in RATES:
+        for rate in _RATES:
             for side, audit in sides.items():
                 row[f"{rate}_{side}[{name}]"] = value_of(audit["groups"][name][rate])
     return row

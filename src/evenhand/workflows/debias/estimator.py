@@ -49,7 +49,7 @@ class Debiaser(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     classes_ : numpy.ndarray
         The labels, in the order of the columns of `predict_proba`.
     minority_ : tuple of str
-        The groups that the gap sets against the rest.
+        The groups that you named or, for the methods that need some, those with the highest FPRs.
     diagnostics_ : dict
         What the method says of its own work.
     kept_ : str

@@ -51,7 +51,6 @@ def run_debias(
                 tested.append(held_out_predictions(*trained, split.test))
                 advance(1)
         before, after, controls = zip(*tested, strict=True)
-        # No fold's own minority is used: it was picked on rows that judge the other folds.
         evaluation = Evaluation(
             pool_folds(before),
             pool_folds(after),

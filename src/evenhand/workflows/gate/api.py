@@ -114,8 +114,7 @@ def _check_match(spec: DataSpec, options: GateOptions) -> None:
     if match not in MATCHES:
         choices = " or ".join(option("--match", each) for each in MATCHES)
         raise InputError(f'There is no rate "{match}" to match. Pass {choices}.')
-    thresholds = [options["after_threshold"], *(p.outputs[1].threshold for p in spec.policies)]
-    if any(each is not None for each in thresholds):
+    if options["after_threshold"] is not None or any(p.outputs[1].tiers for p in spec.policies):
         given = "any threshold of the new model" if spec.policies else option("--after-threshold")
         raise InputError(
             f"{option('--match')} finds the new threshold. Leave it out, or leave out {given}."

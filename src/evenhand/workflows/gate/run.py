@@ -16,6 +16,7 @@ from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError
 from evenhand.io.reader import Wanted
 from evenhand.report.formats import percent
+from evenhand.scan.classifiers import Tiers
 from evenhand.scan.result import Scan, gap_of
 from evenhand.scan.scanner import fetch_rows, scan
 from evenhand.spelling import option
@@ -43,21 +44,27 @@ class Gate:
     with_examples: bool
 
     def run(
-        self, spec: DataSpec, old: Sequence[Classifier], new: Sequence[Classifier]
+        self, spec: DataSpec, old: Sequence[Tiers], new: Sequence[Tiers]
     ) -> list[GateResult | UnlabelledGateResult]:
         """A result for each policy, or a single one. `old` and `new` have a classifier for each."""
         spec.grouping.require()
-        names = [*spec.grouping.columns, *(name for each in (*old, *new) for name in each.columns)]
+        names = [
+            *spec.grouping.columns,
+            *(name for each, *_ in (*old, *new) for name in each.columns),
+        ]
         names += [name for each in spec.by_policy() for name in each.labelling.names]
         spec, has_labels = spec.rereadable(names), not spec.labelling.is_absent
         if self.match:
             scans = scan(spec, old, new)
-            new = [_matched(*each, self.match) for each in zip(new, scans, strict=True)]
+            new = [
+                [_matched(each, found, self.match)]
+                for (each,), (found,) in zip(new, scans, strict=True)
+            ]
         # The texts show duplicates, which would make noise look like a regression.
         scans = scan(spec, old, new, with_texts=spec.has_texts and has_labels)
         results: list[GateResult | UnlabelledGateResult] = [
             self._judged(each, len(scans)) if has_labels else self._described(each)
-            for each in scans
+            for (each,) in scans
         ]
         examples = [each.flips.examples for each in results if each.flips]
         rows = {example.row for each in examples for example in each if self.with_examples}

@@ -6,12 +6,13 @@ from typing import Any, Unpack
 
 from evenhand.data.arguments import paths_among
 from evenhand.data.spec import DataSpec
+from evenhand.data.tiers import parse_tiers
 from evenhand.errors import InputError
 from evenhand.models.features import NGRAMS, check_features
 from evenhand.options import as_seed, refuse_inapplicable
 from evenhand.scan.classifiers import classifiers_of, optional_model
 from evenhand.scan.experiment import read_experiment
-from evenhand.spelling import one_of
+from evenhand.spelling import one_of, option
 from evenhand.stats.harm import Limits
 from evenhand.workflows.options import REPAIR, RepairOptions
 from evenhand.workflows.repair.result import RepairResult, files_of, files_under
@@ -29,8 +30,7 @@ def repair(
     trained on these rows. `scores` may also be its decisions. A Hugging Face classifier gets a new
     last layer, and stays a checkpoint. The correction needs no group at prediction.
 
-    Without `test`, every row is judged in turn, in 5 `folds` by default. Without `minority`, the
-    gap is the highest FPR less the lowest.
+    Without `test`, every row is judged in turn, in 5 `folds` by default.
 
     Returns
     -------
@@ -56,7 +56,10 @@ def repair(
     check_features(features or NGRAMS)
     reference = optional_model(model, options)
     limits = Limits(options["recall_budget"], options["group_recall_budget"])
-    settings = Settings(reference, options["threshold"], features, limits, as_seed(options["seed"]))
+    threshold, *higher = parse_tiers(options["threshold"]) or [None]
+    if higher:
+        raise InputError(f"A repair takes one {option('--threshold')}. Pass the lowest tier's.")
+    settings = Settings(reference, threshold, features, limits, as_seed(options["seed"]))
     read = paths_among(options["data"], options["test"], options["terms"])
     read += [*files_of(model), *files_of(features)]
     read += files_under(reference.model) if reference and reference.is_ours else []
@@ -64,7 +67,7 @@ def repair(
         spec = DataSpec.of(options, texts=texts, labels=labels, groups=groups, scores=scores)
         queue = None
         if spec.design.partly_labelled:
-            (queue,) = classifiers_of(spec, reference, settings.threshold)
+            ((queue,),) = classifiers_of(spec, reference, settings.threshold)
         experiment = read_experiment(spec, options["test"], queue)
         result = RepairResult(run_repair(experiment, settings, options["folds"]))
         if draft is not None:

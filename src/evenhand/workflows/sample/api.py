@@ -119,7 +119,8 @@ def sample(
         check_writable_format(Path(out))
     columns = {"y_pred": y_pred, "groups": groups, "scores": options["scores"]}
     spec = DataSpec.of(options, keeps_others=True, **columns)
-    (classifier,) = classifiers_of(spec, model, threshold)
+    # Strata follow bands of scores as well as decisions, so the lowest tier serves them all.
+    ((classifier, *_),) = classifiers_of(spec, model, threshold)
     spec.grouping.require()
     positive = spec.labelling.positive
     if positive and not isinstance(classifier, DecisionColumn):
@@ -161,7 +162,7 @@ def _design_columns(plan: Plan, picks: Picks) -> list[pl.Series]:
     return [weights.gather(picks.strata), names.gather(picks.strata)]
 
 
-def _decision_warnings(log: Log, overall: Forecast, threshold: float | None) -> list[str]:
+def _decision_warnings(log: Log, overall: Forecast, threshold: object) -> list[str]:
     """A wrong threshold is cheap to mend now, and dear once the rows are labelled."""
     is_one_sided = overall.flagged in (0, overall.rows)
     notes = [f"{'Every' if overall.flagged else 'No'} row of the log is flagged."] * is_one_sided
