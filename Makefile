@@ -55,5 +55,5 @@ $(BIN)/python:
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) 'pip>=25.1'
-	$(INSTALL) -e '.[hosted,neural,ray,serve]' --group dev
+	$(INSTALL) -e '.[delta,hosted,neural,ray,serve]' --group dev
 	touch $@ .venv/core-installed

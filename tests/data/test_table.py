@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from evenhand.errors import InputError
-from evenhand.io.table import Table
+from evenhand.io.table import Table, as_column
 
 
 def table(columns):
@@ -72,3 +72,8 @@ def test_word_among_numbers_is_refused_by_row():
 def test_lists_are_refused_as_text(dtype):
     with pytest.raises(InputError, match="holds lists or objects"):
         column(pl.Series([[1], [2]], dtype=dtype)).texts()
+
+
+def test_full_width_digits_and_nulls_are_read_among_numbers():
+    numbers = as_column(["０．５", "\\N", "75％"], "score").numbers()
+    np.testing.assert_equal(numbers, [0.5, np.nan, 0.75])

@@ -34,7 +34,11 @@ def read(*chunks, every="day", order=None):
         "2024-03-24 19:00:00.5-05",
         "2024-03-26T00:30:00+01:00[Europe/Paris]",
         "20240325",
+        2024032514,
+        "2024032500",
+        202403251430,
         "20240325143000",
+        "20240325143000123",
         "20240326T003000+0100",
         "2024-W13",
         "2024-W13-1",
@@ -181,3 +185,9 @@ def test_the_span_chooses_the_period(cells, every):
 def test_too_many_periods_are_refused():
     with pytest.raises(InputError, match=r'1,001 days.*every="month"'):
         read(list(range(44000, 45001)))
+
+
+@pytest.mark.parametrize("digits", [2403251430, 2503202414, 2024133100])
+def test_digits_are_never_taken_for_a_unix_time_in_the_far_future(digits):
+    with pytest.raises(InputError, match=f'"{digits}" is not a date'):
+        read([digits])

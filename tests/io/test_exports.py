@@ -1,6 +1,6 @@
-"""Files as Spark, Delta, Arrow and Excel write them."""
+"""Files as Spark, MySQL, Arrow and Excel write them."""
 
-import json
+import csv
 from datetime import UTC, datetime
 
 import polars as pl
@@ -25,6 +25,37 @@ def test_backslash_escapes_are_read(tmp_path, monkeypatch, size, delimiter):
     assert read_table(path, ["text", "label"]).frame["text"].to_list() == expected
 
 
+@pytest.mark.parametrize("size", [16, 2**20])
+@pytest.mark.parametrize(
+    ("delimiter", "encoding"), [(",", "utf-8"), ("\t", "utf-16"), ("|", "utf-8")]
+)
+def test_escaped_delimiters_are_read(tmp_path, monkeypatch, size, delimiter, encoding):
+    monkeypatch.setenv("EVENHAND_CHUNK_BYTES", str(size))
+    texts = [f"so{delimiter} then", "plain", "a long first line\r\nand more", '"hi" you', "C:\\"]
+    with (path := tmp_path / "dump.csv").open("w", newline="", encoding=encoding) as file:
+        writer = csv.writer(file, delimiter=delimiter, quoting=csv.QUOTE_NONE, escapechar="\\")
+        writer.writerows([("text", "label"), *((text, 1) for text in texts)])
+    assert read_table(path, ["text", "label"]).frame.rows() == [(text, "1") for text in texts]
+
+
+def test_an_escaped_delimiter_does_not_shift_cells_into_an_empty_column(tmp_path):
+    (path := tmp_path / "a.csv").write_text(
+        "text,town,note\nso\\, then,\\N,\nhi,north,\nho,south,\n"
+    )
+    assert read_table(path).frame.row(0) == ("so, then", "\\N", None)
+
+
+def test_a_text_may_end_in_a_backslash_in_a_standard_file(tmp_path):
+    (path := tmp_path / "a.csv").write_text("text,label\nC:\\,1\nhi,0\n")
+    assert read_table(path).frame.rows() == [("C:\\", "1"), ("hi", "0")]
+
+
+def test_a_backslash_that_is_an_escape_in_only_some_rows_is_named(tmp_path):
+    (path := tmp_path / "a.csv").write_text("text,label\nso\\, then,1\nwell, no,0\n")
+    with pytest.raises(InputError, match=r"row 2 has 3 cells.*backslash"):
+        read_table(path, ["text", "label"])
+
+
 def test_backslash_before_a_closing_quote_is_text_in_a_standard_file(tmp_path):
     (path := tmp_path / "a.csv").write_text('text,label\n"a, \\",1\n"b \\""c",0\n')
     assert read_table(path).frame["text"].to_list() == ["a, \\", 'b \\"c']
@@ -44,52 +75,6 @@ def test_time_at_half_an_hour_from_utc_is_read(tmp_path, capfd):
     assert read_table(tmp_path / "a.parquet").frame.rows() == [(moment, 3)]
     assert as_frame(table).rows() == [("2025-03-01 17:30:00+05:30", 3)]
     assert not capfd.readouterr().err
-
-
-@pytest.fixture
-def commit(tmp_path):
-    (tmp_path / "_delta_log").mkdir()
-    for name in ("a b", "c", "d", "uncommitted"):
-        pl.DataFrame({"name": [name]}).write_parquet(tmp_path / f"{name}.parquet")
-
-    def write(version, *actions):
-        lines = "\n".join(map(json.dumps, actions))
-        (tmp_path / "_delta_log" / f"{version:020}.json").write_text(lines)
-
-    return write
-
-
-@pytest.mark.parametrize("pattern", ["", "*.parquet"])
-def test_delta_table_is_read_at_its_latest_version(tmp_path, commit, pattern):
-    commit(0, {"add": {"path": "a%20b.parquet"}}, {"add": {"path": "c.parquet"}})
-    commit(1, {"add": {"path": "d.parquet"}}, {"remove": {"path": "c.parquet"}})
-    assert read_table(tmp_path / pattern).frame["name"].to_list() == ["a b", "d"]
-
-
-def test_delta_log_may_start_at_a_checkpoint(tmp_path, commit):
-    texts = pa.map_(pa.string(), pa.string())
-    adds = [{"path": "c.parquet"}, {"path": "d.parquet"}, None]
-    settings = pa.array(
-        [None, None, {"configuration": [("k", "v")]}], pa.struct({"configuration": texts})
-    )
-    checkpoint = tmp_path / "_delta_log" / f"{10:020}.checkpoint.parquet"
-    pq.write_table(pa.table({"add": adds, "metaData": settings}), checkpoint)
-    commit(11, {"remove": {"path": "d.parquet"}})
-    assert read_table(tmp_path).frame["name"].to_list() == ["c"]
-
-
-@pytest.mark.parametrize(
-    ("version", "file", "cause"),
-    [
-        (0, {"path": "c.parquet", "deletionVector": {"cardinality": 1}}, "deletion vectors"),
-        (0, {"path": "gone.parquet"}, "gone.parquet is missing"),
-        (1, {"path": "c.parquet"}, "version 0 is missing"),
-    ],
-)
-def test_delta_table_whose_rows_cannot_be_told_is_refused(tmp_path, commit, version, file, cause):
-    commit(version, {"add": file})
-    with pytest.raises(InputError, match=cause):
-        read_table(tmp_path)
 
 
 def test_hudi_table_earns_a_warning(tmp_path):

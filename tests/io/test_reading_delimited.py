@@ -83,6 +83,13 @@ def test_row_of_totals_is_kept_and_pointed_out(read):
     assert "row 4 looks like a row of totals" in table.warnings[0]
 
 
+@pytest.mark.parametrize("footer", ["Total,,2", "```", "(2 rows)"])
+def test_footer_is_skipped_with_a_warning(read, footer):
+    table = read(f"text,town,label\nTotal,,1\nb,north,1\n{footer}\n\n")
+    assert table.rows.tolist() == [2, 3]
+    assert "skipped row 4 below the data" in table.warnings[-1]
+
+
 def test_one_column_keeps_commas_and_missing_texts(read):
     table = read('text\nyes, please\n"no, thanks"\n\na; b, c\ntext\n""\n')
     texts = ["yes, please", "no, thanks", "", "a; b, c", "text", ""]

@@ -35,6 +35,8 @@ _NO_DATES |= {(1969, 12, 31), (1970, 1, 1), (9999, 12, 31)}
 _EXCEL_EPOCH = 25569
 # A number is a date only from 1990 on, which keeps the ranges of the units apart.
 _FIRST_DAY, _LAST_DAY = 7305, 47482
+# From 2033 on, a Unix time has the digits of a date and hour, such as 2026013109.
+_LAST_UNIX_DAY = 23010
 _SECONDS = 86400
 _LONGEST_LOG = 30 * 365
 
@@ -45,6 +47,7 @@ _CLOCK = (
     r"\s*(?:(?<sign>[+-])(?<hours>[0-9]{1,2}):?(?<minutes>[0-9]{2})?(?-u:\b))?"
 )
 _COMPACT = r"^([0-9]{4})([0-9]{2})([0-9]{2})T([0-9]{2})([0-9]{2})(?:[0-9]{2}(?:\.[0-9]+)?)?"
+_DIGITS = r"^(\d{4})(\d\d)(\d\d)(?:(?:[01]\d|2[0-4])(?:[0-5]\d(?:\d{2,5})?)?)?$"
 _ISO_WEEK = re.compile(r"(\d{4})[- ]?w(\d\d?)(?:-(\d))?")
 _MONTH_ALONE = re.compile(r"\d{4}[-/]\d\d?|\d\d?[-/]\d{4}")
 # How the names start in English, French, German, Spanish, Portuguese, Italian and Dutch.
@@ -74,7 +77,7 @@ def day_keys(column: Column) -> pl.Series:
 def _from_texts(column: Column, cells: pl.Series) -> pl.Series:
     if cells.str.contains(_ISO_IN_UTC).all():
         return _from_day_texts(column, cells.str.slice(0, 10))
-    cells = cells.str.strip_chars()
+    cells = cells.str.normalize("NFKC").str.strip_chars()
     numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     keys = _from_numbers(column, numbers.fill_nan(None))
     if numbers.null_count() == cells.null_count():
@@ -100,18 +103,19 @@ def _days_to_utc(cells: pl.Series) -> pl.Series:
 
 
 def _from_numbers(column: Column, numbers: pl.Series) -> pl.Series:
-    """Excel's serial numbers, Unix times in any unit, and digits such as 20240131."""
+    """Excel's serial numbers, Unix times in any unit, and digits such as 20240131 or 2024013109."""
     number = pl.col(numbers.name)
-    days = [number / (_SECONDS * unit) for unit in (1, 1e3, 1e6, 1e9)] + [number - _EXCEL_EPOCH]
+    readings = [(number / (_SECONDS * unit), _LAST_UNIX_DAY) for unit in (1, 1e3, 1e6, 1e9)]
+    readings.append((number - _EXCEL_EPOCH, _LAST_DAY))
     found = numbers.to_frame().select(
-        pl.coalesce(pl.when(each.is_between(_FIRST_DAY, _LAST_DAY)).then(each) for each in days)
+        pl.coalesce(pl.when(day.is_between(_FIRST_DAY, last)).then(day) for day, last in readings)
     )
     keys = found.to_series().floor().cast(pl.Int64)
     others = numbers.set(keys.is_not_null() | numbers.is_in([0.0, -1.0]), None)
     if others.null_count() == len(others):
         return keys
     digits = others.cast(pl.Int64, strict=False).cast(pl.String)
-    spelled = digits.str.replace(r"^(\d{4})(\d\d)(\d\d)(?:\d{4}|\d{6})?$", "$1-$2-$3")
+    spelled = digits.str.replace(_DIGITS, "$1-$2-$3")
     return keys.fill_null(_from_day_texts(column, spelled.fill_null(others.cast(pl.String))))
 
 

@@ -3,13 +3,14 @@
 import codecs
 import csv
 import io
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, zip_longest
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -47,8 +48,7 @@ _WINDOW_BYTES = 2**18
 _MAX_PATTERN_WIDTH = 100
 _MAX_QUOTED_BYTES = 16 * MAX_TEXT
 _LF, _CR, _QUOTE = b'\n\r"'
-_ESCAPED_CELL = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*(")?', re.DOTALL)
-_ESCAPE = re.compile(rb'\\(["\\])')
+_QUOTED_CELL = rb'"[^"\\]*(?:\\.[^"\\]*)*(?P<closed>")?'
 _LOOKS_LIKE_ROWS = "a quoted text runs over several lines that each look like a row"
 
 
@@ -63,8 +63,9 @@ class Dialect:
     is_spaced: bool = False
     """Whether a space follows each delimiter, as in a typed file."""
     is_quoted: bool = True
-    is_escaped: bool = False
-    """Whether a quote inside quotes follows a backslash, as Spark writes it."""
+    escapes: Literal["quotes", "delimiters"] | None = None
+    """What a backslash protects: a quote inside quotes, as Spark writes it, or also a delimiter or
+    a line break outside quotes, as MySQL and Hive do."""
 
     @property
     def separator(self) -> str:
@@ -96,8 +97,8 @@ def delimited_chunks(
         sample, delimiter = sample[declared.end() :], delimiter or declared[1]
     fits = [_fit(each, sample, expected) for each in ([delimiter] if delimiter else _DELIMITERS)]
     dialect, warnings = max(fits, key=lambda fit: fit[0])[1], []
-    if _is_escaped(text, dialect):
-        dialect = replace(dialect, is_escaped=True)
+    if escaped := _with_escapes(text, dialect):
+        dialect = escaped
     elif (row := _stray_quote(text, dialect)) is not None:
         dialect = replace(dialect, is_quoted=False)
         warnings.append(
@@ -157,25 +158,53 @@ def _first_fault(text: Text, dialect: Dialect) -> int | None:
     return None
 
 
-def _is_escaped(text: Text, dialect: Dialect) -> bool:
-    """Backslashes are escapes only in a file that cannot be read otherwise."""
-    if not text.has_escaped_quote() or _first_fault(text, dialect) is None:
-        return False
-    return _first_fault(text, replace(dialect, is_escaped=True)) is None
+def _with_escapes(text: Text, dialect: Dialect) -> Dialect | None:
+    """Backslashes are escapes only in a file whose rows fit the header better that way."""
+    if not text.has_backslash_before(f'"\r\n{dialect.separator}'):
+        return None
+    best, least = None, _misfits(text, dialect)
+    for each in (replace(dialect, escapes="quotes"), replace(dialect, escapes="delimiters")):
+        if least and (misfits := _misfits(text, each)) < least:
+            best, least = each, misfits
+    return best
 
 
-def _with_doubled_quotes(blocks: Iterable[tuple[bytes, bool]]) -> Iterator[tuple[bytes, bool]]:
-    """Respell the escapes inside quotes as standard CSV. Outside them, a backslash is text."""
-    is_open = False
+def _misfits(text: Text, dialect: Dialect) -> float:
+    """How many rows differ in length from most. Infinite if one cannot be read at all."""
+    parser = _Parser(text, dialect)
+    try:
+        for _ in parser.grids():
+            pass
+    except _RowError:
+        return math.inf
+    return parser.row_lengths.total() - max(parser.row_lengths.values(), default=0)
+
+
+def _unescaped(
+    blocks: Iterable[tuple[bytes, bool]], dialect: Dialect
+) -> Iterator[tuple[bytes, bool]]:
+    """Respell the escapes as standard CSV. Any other backslash is text, as in MySQL's \\N."""
+    ends, cells, escaped = rb"\r\n" + re.escape(dialect.separator.encode()), _QUOTED_CELL, b""
+    if dialect.escapes == "delimiters":
+        bare_cell = rb"(?<![^%s])[^%s\\]*+(?:\\.[^%s\\]*+)++" % (ends, ends, ends)
+        cells, escaped = rb"(?<![^%s])%s|%s" % (ends, _QUOTED_CELL, bare_cell), ends
+    cell_pattern, escape = re.compile(cells, re.DOTALL), re.compile(rb'\\(["\\%s])' % escaped)
+    is_open, held = False, b""
 
     def respelled(cell: re.Match[bytes]) -> bytes:
         nonlocal is_open
-        is_open = not cell[1]
-        return _ESCAPE.sub(lambda escape: b'""' if escape[1] == b'"' else escape[1], cell[0])
+        if not cell[0].startswith(b'"'):
+            return b'"%s"' % escape.sub(rb"\1", cell[0]).replace(b'"', b'""')
+        is_open = not cell["closed"]
+        return escape.sub(lambda found: found[1].replace(b'"', b'""'), cell[0])
 
     for block, is_last in blocks:
-        opening = b'"' * is_open
-        yield _ESCAPED_CELL.sub(respelled, opening + block)[len(opening) :], is_last
+        held += block
+        # After an escaped line break, the cell goes on in the next block.
+        if is_last or not held.endswith((b"\\\n", b"\\\r")):
+            opening = b'"' * is_open
+            yield cell_pattern.sub(respelled, opening + held)[len(opening) :], is_last
+            held = b""
 
 
 def _stray_quote(text: Text, dialect: Dialect) -> int | None:
@@ -262,13 +291,15 @@ class _Parser:
     def __init__(self, text: Text, dialect: Dialect) -> None:
         self._text, self._dialect = text, dialect
         self._rows_done = 0
-        self._row_lengths: Counter[int] = Counter()
+        self.row_lengths: Counter[int] = Counter()
         self._uneven_by_length: defaultdict[int, RowNumbers] = defaultdict(RowNumbers)
         self._row_holding_rows: int | None = None
 
     def grids(self) -> Iterator[Grid]:
         unfinished, blocks = b"", self._text.line_blocks()
-        for lines, is_last in _with_doubled_quotes(blocks) if self._dialect.is_escaped else blocks:
+        for lines, is_last in (
+            _unescaped(blocks, self._dialect) if self._dialect.escapes else blocks
+        ):
             block = unfinished + lines
             if is_last:
                 block = block.rstrip(b"\r\n") + (b"\r\n" if b"\r" in block else b"\n")
@@ -277,12 +308,12 @@ class _Parser:
                 grid, unfinished = self._parse_rectangle(block, rectangle), block[rectangle.end :]
             else:
                 grid, unfinished = self._parse_row_by_row(block, is_last)
-            yield grid
+            yield replace(grid, is_last=is_last)
 
     def warnings(self, named_columns: int) -> list[str]:
         source, dialect, warnings = self._text.source, self._dialect, []
         # Some programs end every row but the header with a delimiter.
-        widest = max(dialect.width, _median(self._row_lengths))
+        widest = max(dialect.width, _median(self.row_lengths))
         uneven = [
             rows
             for length, rows in self._uneven_by_length.items()
@@ -307,7 +338,7 @@ class _Parser:
         grid = Grid(self._rows_done, partial(_read_with_polars, block, rectangle.end, dialect))
         self._rows_done += rectangle.height
         from_header_on = min(rectangle.height, self._rows_done - dialect.header)
-        self._row_lengths[dialect.width] += max(0, from_header_on)
+        self.row_lengths[dialect.width] += max(0, from_header_on)
         return grid
 
     def _parse_row_by_row(self, block: bytes, is_last: bool) -> tuple[Grid, bytes]:
@@ -343,7 +374,7 @@ class _Parser:
             raise fault
         grid = Grid.of(cells, self._rows_done)
         from_header_on = rows[max(0, self._dialect.header - self._rows_done) :]
-        self._row_lengths.update(map(len, filter(None, from_header_on)))
+        self.row_lengths.update(map(len, filter(None, from_header_on)))
         self._rows_done += len(rows)
         return grid, b"".join(lines[lines_done:])
 
@@ -352,12 +383,15 @@ class _Parser:
         if not (cells := extent(row)):
             return
         if cells > width:
+            is_escaped = any(cell.endswith("\\") for cell in row[:-1])
             raise _RowError(
                 self._text.source,
                 number,
                 f" has {cells} cells, but the header has {width}. Put quotes around a cell that "
                 f"holds {self._dialect.delimiter!r}, or add the missing column name. If that is "
-                f"not the delimiter, name it with {option('--delimiter')}.",
+                f"not the delimiter, name it with {option('--delimiter')}."
+                + " A backslash stands before a delimiter here, but other rows do not fit the "
+                "header if that is read as an escape." * is_escaped,
             )
         self._uneven_by_length[len(row)] += RowNumbers(1, (number,))
 

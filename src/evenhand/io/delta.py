@@ -1,29 +1,72 @@
-"""Delta tables, whose folders keep the files that their log has since removed."""
+"""Delta tables, read by `deltalake`. Only their log says which files and rows are current."""
 
-import json
-import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote
+from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
 from evenhand.errors import InputError, first_line
-from evenhand.io.text import read_bytes
+from evenhand.extras import require_extra
+
+if TYPE_CHECKING:
+    from deltalake import DeltaTable
 
 _LOG = "_delta_log"
-_CHECKPOINT = re.compile(r"(\d{20})\.checkpoint(?:\.\d+\.\d+)?\.parquet")
-_COMMIT = re.compile(r"(\d{20})\.json")
+# With one worker the rows come in the same order each time, which a second pass relies on.
+_ENGINE = {"datafusion.execution.target_partitions": "1"}
 
 
-def current_files(files: Sequence[Path]) -> list[Path]:
-    """Without those that lie in a Delta table and are not in its latest version."""
-    for table in _folders_above(files):
-        if (table / _LOG).is_dir():
-            kept = _latest_version(table)
-            files = [f for f in files if f.resolve() in kept or table not in f.resolve().parents]
-    return list(files)
+@dataclass(frozen=True)
+class Snapshot:
+    """One version of a table, so that a write during a run changes none of its passes."""
+
+    folder: Path
+    version: int
+    condition: str = "true"
+    """In SQL, the partitions to read."""
+
+    @classmethod
+    def of(cls, folder: Path, named: Sequence[Path]) -> Self:
+        """The latest version of the partitions that hold the `named` files."""
+        require_extra(f"The Delta table {folder}", "delta", ["deltalake"])
+        from deltalake import DeltaTable
+
+        with _naming_failures(folder):
+            table = DeltaTable(folder)
+            return cls(folder, table.version(), _condition(table, folder, named))
+
+    def column_names(self) -> list[str]:
+        with _naming_failures(self.folder):
+            return [field.name for field in self._table().schema().fields]
+
+    def frames(self, columns: Sequence[str], rows: int) -> Iterator[pl.DataFrame]:
+        """Those columns, about `rows` at a time."""
+        from deltalake import QueryBuilder
+
+        names = ", ".join(_quoted(name, '"') for name in columns)
+        with _naming_failures(self.folder):
+            engine = QueryBuilder({**_ENGINE, "datafusion.execution.batch_size": str(rows)})
+            engine.register("log", self._table())
+            yield from map(
+                pl.DataFrame, engine.execute(f"SELECT {names} FROM log WHERE {self.condition}")
+            )
+
+    def _table(self) -> "DeltaTable":
+        from deltalake import DeltaTable
+
+        return DeltaTable(self.folder, self.version)
+
+
+def delta_tables(paths: Sequence[Path]) -> dict[Path, list[Path]]:
+    """The folder of each Delta table that any of the paths lies in, with those paths."""
+    return {
+        folder: [path for path in paths if _absolute(path).is_relative_to(folder)]
+        for folder in _folders_above(paths)
+        if (folder / _LOG).is_dir()
+    }
 
 
 def version_warnings(files: Sequence[Path]) -> list[str]:
@@ -41,56 +84,47 @@ def _folders_above(files: Sequence[Path]) -> list[Path]:
     return sorted(folders.union(*(folder.parents for folder in folders)))
 
 
-def _latest_version(table: Path) -> set[Path]:
-    added: dict[str, Any] = {}
-    settings: dict[str, str] = {}
-    try:
-        for actions in _versions(table):
-            # One commit may remove a file and add it again, in either order.
-            for action in sorted(actions, key=lambda action: not action.get("remove")):
-                if removal := action.get("remove"):
-                    added.pop(removal["path"], None)
-                if addition := action.get("add"):
-                    added[addition["path"]] = addition
-                if metadata := action.get("metaData"):
-                    settings = _as_dict(metadata.get("configuration") or {})
-    except (ValueError, KeyError, AttributeError, OSError, pl.exceptions.PolarsError) as error:
-        raise _unreadable(table, f"its log cannot be read ({first_line(error)})") from error
-    if any(addition.get("deletionVector") for addition in added.values()):
-        raise _unreadable(table, "it marks deleted rows with deletion vectors")
-    if settings.get("delta.columnMapping.mode", "none") != "none":
-        raise _unreadable(table, "its files name their columns by ids")
-    files = {(table / unquote(path)).resolve() for path in added}
-    if missing := sorted(file for file in files if not file.exists()):
-        raise _unreadable(table, f"its file {missing[0].name} is missing")
-    return files
+def _absolute(file: Path) -> Path:
+    return file.parent.resolve() / file.name
 
 
-def _versions(table: Path) -> Iterator[list[dict[str, Any]]]:
-    """The actions in the last checkpoint, and then those of each later commit."""
-    log = sorted((table / _LOG).iterdir())
-    checkpoints = {file: int(m[1]) for file in log if (m := _CHECKPOINT.fullmatch(file.name))}
-    start = max(checkpoints.values(), default=-1)
-    for file, version in checkpoints.items():
-        if version == start:
-            actions = pl.read_parquet(read_bytes(file))
-            if "sidecar" in actions.columns and actions["sidecar"].count():
-                raise ValueError("its checkpoint has sidecar files")
-            yield actions.select(pl.col("^(add|metaData)$")).to_dicts()
-    commits = {int(m[1]): file for file in log if (m := _COMMIT.fullmatch(file.name))}
-    for version in range(start + 1, max(commits, default=max(start, 0)) + 1):
-        if version not in commits:
-            raise ValueError(f"version {version} is missing")
-        lines = read_bytes(commits[version]).splitlines()
-        yield [json.loads(line) for line in lines if line.strip()]
-
-
-def _as_dict(pairs: Any) -> dict[str, str]:
-    """Parquet may hold a map as a list of keys and values."""
-    return pairs if isinstance(pairs, dict) else {pair["key"]: pair["value"] for pair in pairs}
-
-
-def _unreadable(table: Path, cause: str) -> InputError:
-    return InputError(
-        f"{table} is a Delta table, and {cause}. Export its current rows as plain Parquet."
+def _condition(table: "DeltaTable", folder: Path, named: Sequence[Path]) -> str:
+    chosen = set(map(_absolute, named))
+    is_named = [Path(uri) in chosen for uri in table.file_uris()]
+    if all(is_named) or any(file.parent == folder / _LOG for file in chosen):
+        return "true"
+    files = pl.DataFrame(table.get_add_actions(flatten=True))
+    names = table.metadata().partition_columns
+    values = (
+        files.select(pl.selectors.by_name([f"partition.{name}" for name in names]))
+        .cast(pl.String)
+        .rows()
     )
+    wanted = {each for each, is_wanted in zip(values, is_named, strict=False) if is_wanted}
+    if not wanted or [each in wanted for each in values] != is_named:
+        raise InputError(
+            f"Only some files of the Delta table {folder} were named, and its files cannot be "
+            "read alone. Give the table's folder, or the folders of whole partitions."
+        )
+    return " OR ".join(" AND ".join(map(_equals, names, each)) for each in sorted(wanted, key=str))
+
+
+def _equals(column: str, value: str | None) -> str:
+    return _quoted(column, '"') + (" IS NULL" if value is None else " = " + _quoted(value, "'"))
+
+
+def _quoted(text: str, quote: str) -> str:
+    return quote + text.replace(quote, 2 * quote) + quote
+
+
+@contextmanager
+def _naming_failures(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # deltalake reports a missing file as a bare Exception.
+        raise InputError(
+            f"The Delta table {folder} cannot be read ({first_line(error)}). Copy it again whole, "
+            "upgrade deltalake, or export its current rows as Parquet."
+        ) from error

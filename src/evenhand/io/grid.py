@@ -1,8 +1,9 @@
 """From rows of cells to a Table: the header, titles above it, empty rows and repeated names."""
 
+import re
 import statistics
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,8 @@ ColumnChoice = Callable[[list[str]], list[str]]
 SEARCHED_ROWS = 50
 _ROWS_NAMED = 3
 _TOTALS = {"total", "total:", "totals", "grand total", "sum"}
+# The end of a Markdown code block, or a database client's count of the rows.
+_FOOTER = re.compile(r"```|\(\d+ rows?(?: affected)?\)")
 
 
 def find_header(rows: Sequence[Row], expected: Sequence[str]) -> int:
@@ -87,6 +90,7 @@ class Grid:
     """The number of rows that come before it in the file."""
     read: Callable[[list[int]], pl.DataFrame]
     """Gives the columns at these ascending positions as strings, with null for an empty cell."""
+    is_last: bool = True
 
     @classmethod
     def of(cls, cells: pl.DataFrame, offset: int = 0) -> "Grid":
@@ -95,7 +99,11 @@ class Grid:
     def below(self, row: int) -> "Grid":
         """Without the file's first `row` rows."""
         skipped = max(0, row - self.offset)
-        return Grid(self.offset + skipped, lambda positions: self.read(positions)[skipped:])
+        return replace(
+            self,
+            offset=self.offset + skipped,
+            read=lambda positions: self.read(positions)[skipped:],
+        )
 
 
 def used_columns(top: Sequence[Row], grids: Iterable[Grid]) -> list[int]:
@@ -140,6 +148,7 @@ class TableBuilder:
         self._chosen = choose(self._names) or self._names[:1]
         self._differing: set[str] = set()
         self._repeated_headers = self._empty_rows = self._trailing_empty_rows = RowNumbers()
+        self._footer = RowNumbers()
         self._last_row: tuple[Grid, int] | None = None
 
     def table(self, grid: Grid) -> Table:
@@ -154,6 +163,8 @@ class TableBuilder:
             frame, rows = frame[kept], rows[kept]
         elif frame.height:
             self._count_empty_rows()
+        if grid.is_last and frame.height and self._is_footer(grid, int(rows[-1])):
+            self._footer, frame, rows = RowNumbers.of(rows[-1:]), frame[:-1], rows[:-1]
         if frame.height:
             self._last_row = grid, int(rows[-1])
         self._differing |= {
@@ -177,6 +188,7 @@ class TableBuilder:
             "above the header": RowNumbers.of(titles),
             "repeating the header": self._repeated_headers,
             "with nothing in any cell": self._empty_rows,
+            "below the data, as a footer or a row of totals": self._footer,
         }
         return [
             *(f"{source}: skipped {rows} {why}." for why, rows in skipped.items() if rows.count),
@@ -216,6 +228,18 @@ class TableBuilder:
             self._count_empty_rows()
         self._trailing_empty_rows += RowNumbers.of(rows[rows > last_filled])
         return np.flatnonzero(~is_empty & ~is_header)
+
+    def _is_footer(self, grid: Grid, row: int) -> bool:
+        """A closing line, or "Total" beside sums and empty cells."""
+        at = row - grid.offset - 1
+        first = self._read(grid, self._names[:1])[at, 0] or ""
+        is_total = name_key(first) in _TOTALS
+        if not (is_total or _FOOTER.fullmatch(first.strip())):
+            return False
+        _, *others = self._read(grid, self._names).row(at)
+        filled = [cell for cell in others if cell]
+        are_sums = bool(filled) and all(re.fullmatch(r"[-\d.,% ]+", cell) for cell in filled)
+        return len(filled) < len(others) and (are_sums if is_total else not filled)
 
     def _count_empty_rows(self) -> None:
         """Empty rows earn a warning only once a filled row follows them."""

@@ -15,9 +15,9 @@ import polars as pl
 
 from evenhand.errors import InputError, first_line, listing, merged
 from evenhand.io.delimited import delimited_chunks
-from evenhand.io.delta import current_files, version_warnings
+from evenhand.io.delta import Snapshot, delta_tables, version_warnings
 from evenhand.io.grid import warnings_only
-from evenhand.io.nested import struct_fields
+from evenhand.io.nested import FieldReader, columns_behind, paths_among, struct_fields
 from evenhand.io.records import json_chunks
 from evenhand.io.stacking import stacked
 from evenhand.io.table import Table, name_key
@@ -91,11 +91,13 @@ class Shard:
     whole: str = ""
     """The folder or glob that it belongs to, if any."""
     text_format: TextFormat = DETECTED
+    snapshot: Snapshot | None = None
+    """Set for a Delta table, which is one shard however many files it has."""
 
     @property
     def is_file(self) -> bool:
         """False for a pipe, which can be read only once."""
-        return Path(self.source).expanduser().is_file()
+        return self.snapshot is not None or Path(self.source).expanduser().is_file()
 
     def with_partition(self, table: Table) -> Table:
         """The table, with a column for each value in the folders' names that it lacks."""
@@ -119,12 +121,19 @@ def find_shards(
         fixed = next(at for at, part in enumerate(path.parts) if _WILDCARD.search(part))
         root = Path(*path.parts[:fixed])
         matches = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    found = sorted({file for match in matches for file in _files_in(match)}, key=_in_counting_order)
-    files = current_files([file for file in found if not _is_hidden(file, root)])
+    found = [file for match in matches for file in _files_in(match)]
+    in_delta = delta_tables(found)
+    deltas = [
+        Shard(str(folder), (), name, text_format, Snapshot.of(folder, own))
+        for folder, own in in_delta.items()
+        if not (folder.is_relative_to(root.resolve()) and _is_hidden(folder, root.resolve()))
+    ]
+    found = sorted(set(found).difference(*in_delta.values()), key=_in_counting_order)
+    files = [file for file in found if not _is_hidden(file, root)]
     tables = [file for file in files if _format_of(file)] or [
         file for file in files if not (path.is_dir() and file.suffix.removesuffix(".gz"))
     ]
-    if not tables:
+    if not (tables or deltas):
         raise InputError(
             f"{name} is a {'folder' if path.is_dir() else 'pattern'} with no CSV, TSV, JSON, "
             "JSON Lines, Parquet or xlsx file. Check the name."
@@ -139,7 +148,7 @@ def find_shards(
     warnings = [f"{name}: passed over {listing(others, 3)}."] if others else []
     warnings += version_warnings(tables)
     shards = [Shard(str(file), _partition(file, root), name, text_format) for file in tables]
-    return shards, warnings
+    return [*deltas, *shards], warnings
 
 
 def would_be_read(file: Path, source: str) -> bool:
@@ -208,6 +217,13 @@ class Wanted:
             return columns
         keys = set(map(name_key, self.names))
         return [column for column in columns if name_key(column) in keys] or columns[:1]
+
+    def behind(self, columns: list[str]) -> list[str]:
+        """As `among`, for a table with nested columns, which the names may be paths into."""
+        roots = {path: columns_behind(path, columns) for path in paths_among(self.names, columns)}
+        required = [name for each in self.required for name in roots.get(each) or [each]]
+        optional = [name for each in self.optional for name in roots.get(each) or [each]]
+        return Wanted(required, optional, self.keeps_others).among(columns)
 
 
 def read_table(
@@ -296,9 +312,12 @@ def _parsed(shard: Shard, wanted: Wanted) -> Iterator[Table]:
 
     The first table with rows has every required column that the shard has.
     """
-    content = Content.at(shard.source)
     in_file = wanted.missing_from(name for name, _ in shard.partition)
     wanted = Wanted(in_file, wanted.names, wanted.keeps_others)
+    if shard.snapshot:
+        yield from _delta_chunks(shard.snapshot, shard.source, wanted)
+        return
+    content = Content.at(shard.source)
     start = content.start(len(_PARQUET_START))
     if start == _PARQUET_START:
         yield from _parquet_chunks(content, wanted)
@@ -322,7 +341,9 @@ def _text_chunks(text: Text, shard: Shard, wanted: Wanted) -> Iterator[Table]:
             f"{shard.source} holds HTML or XML, not a table. Save the data as CSV or xlsx."
         )
     if _is_json(start, Path(shard.source)):
-        return json_chunks(text, wanted.names, wanted.required)
+        return map(
+            FieldReader(wanted.names).checked, json_chunks(text, wanted.names, wanted.required)
+        )
     return delimited_chunks(text, shard.text_format.delimiter, wanted.names, wanted.among)
 
 
@@ -344,20 +365,35 @@ def _with_known_zones(origin: Path | bytes) -> Path | io.BytesIO:
     return io.BytesIO(origin) if isinstance(origin, bytes) else origin
 
 
+def _rows_a_chunk(head: pl.DataFrame) -> int:
+    row_bytes = head.estimated_size() / head.height
+    # A text costs many times its size to work on. A category or a number is only counted.
+    row_cost = row_bytes / 4 if row_bytes < _NARROW_ROW_BYTES else row_bytes
+    return max(1, int(chunk_bytes() / max(1, row_cost)))
+
+
+def _numbered(frames: Iterable[pl.DataFrame], source: str, wanted: Wanted) -> Iterator[Table]:
+    fields, done = FieldReader(wanted.names), 0
+    for frame in frames:
+        yield fields.read(Table(frame, source, np.arange(done + 1, done + frame.height + 1)))
+        done += frame.height
+
+
+def _delta_chunks(snapshot: Snapshot, source: str, wanted: Wanted) -> Iterator[Table]:
+    columns = wanted.behind(snapshot.column_names())
+    if (head := next(filter(len, snapshot.frames(columns, _ROWS_MEASURED)), None)) is not None:
+        yield from _numbered(snapshot.frames(columns, _rows_a_chunk(head)), source, wanted)
+
+
 def _parquet_chunks(content: Content, wanted: Wanted) -> Iterator[Table]:
     origin = content.whole() if content.is_gzip else content.origin
     try:
         scan = pl.scan_parquet(_with_known_zones(origin), glob=False, hive_partitioning=False)
         scan = scan.with_columns(struct_fields(scan.collect_schema(), wanted.names))
-        scan = scan.select(pl.selectors.by_name(wanted.among(scan.collect_schema().names())))
-        head = scan.head(_ROWS_MEASURED).collect()
-        row_bytes = head.estimated_size() / max(1, head.height)
-        # A text costs many times its size to work on. A category or a number is only counted.
-        row_cost = row_bytes / 4 if row_bytes < _NARROW_ROW_BYTES else row_bytes
-        rows, done = max(1, int(chunk_bytes() / max(1, row_cost))), 0
-        for frame in scan.collect_batches(chunk_size=rows) if head.height else []:
-            yield Table(frame, content.source, np.arange(done + 1, done + frame.height + 1))
-            done += frame.height
+        scan = scan.select(pl.selectors.by_name(wanted.behind(scan.collect_schema().names())))
+        if (head := scan.head(_ROWS_MEASURED).collect()).height:
+            frames = scan.collect_batches(chunk_size=_rows_a_chunk(head))
+            yield from _numbered(frames, content.source, wanted)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise InputError(
             f"{content.source} is a damaged or incomplete Parquet file ({first_line(error)}). "

@@ -6,7 +6,7 @@ import math
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Self
@@ -35,6 +35,11 @@ _LIKELY_NAMES = {
 _INVISIBLE = (
     r"[\u00ad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]"
     r"|^[\u200c\u200d]+|[\u200c\u200d]+$"
+)
+# How databases, spreadsheets and languages write a missing value. NA and None can be real names.
+_NULL = re.compile(
+    r"\\{1,2}N|nan|NaN|NAN|NaT|nil|␀|ᴺᵁᴸᴸ|\.|__HIVE_DEFAULT_PARTITION__"
+    r"|(?i:null|undefined|n/a|#n/a|#null!|[<(\[{](?:null|nil|na|blank|empty|not set)[>)\]}])"
 )
 _NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?")
 
@@ -140,10 +145,28 @@ class Column:
         """The distinct trimmed cells in order, and each row's index among them: -1 if empty."""
         cells = self.strings().fill_null("")
         written = cells.unique()
-        trimmed = written.str.replace_all(_INVISIBLE, "").str.strip_chars().replace("", None)
-        names = trimmed.drop_nulls().unique().sort().to_list()
-        codes = trimmed.cast(pl.Enum(names)).to_physical().cast(pl.Int64).fill_null(-1)
-        return names, codes.to_numpy()[cells.cast(pl.Enum(written)).to_physical().to_numpy()]
+        trimmed = [visible(cell).strip() for cell in written.to_list()]
+        names = sorted(set(trimmed) - {""})
+        places = {name: at for at, name in enumerate(names)}
+        codes = np.array([places.get(cell, -1) for cell in trimmed], dtype=np.int64)
+        return names, codes[cells.cast(pl.Enum(written)).to_physical().to_numpy()]
+
+    def respelled(self, respell: Callable[[str], str | None]) -> "Column":
+        """A copy in which each distinct cell, trimmed, is passed through `respell`."""
+        cells = self.categories()
+        written = replace(self, values=cells.unique().drop_nulls()).strings()
+        trimmed = [visible(cell).strip() for cell in written]
+        if (spellings := [cell and respell(cell) for cell in trimmed]) == trimmed:
+            return self
+        new = pl.Series(spellings, dtype=pl.String)
+        return replace(self, values=self.strings().replace_strict(written, new, default=None))
+
+    def emptied(self, is_empty: Callable[[str], bool]) -> "Column":
+        """A copy, of the same type, without the cells that pass that test."""
+        if (marked := self.respelled(lambda cell: None if is_empty(cell) else cell)) is self:
+            return self
+        kept = pl.when(marked.values.is_not_null()).then(self.categories())
+        return replace(self, values=pl.select(kept).to_series())
 
     def numbers(self, cut_off: float = 0) -> Floats:
         """The cells as numbers, with NaN for an empty one. Reads 0,75 and 75% too.
@@ -154,13 +177,17 @@ class Column:
             return _widened(self.values.to_numpy(), cut_off)
         if self.values.dtype.is_numeric() or self.values.dtype == pl.Boolean:
             return self.values.cast(pl.Float64).to_numpy()
-        cells = self.strings().str.strip_chars().replace("", None)
+        cells = self.strings()
+        if (plain := cells.cast(pl.Float64, strict=False)).null_count() == cells.null_count():
+            return plain.to_numpy()
+        # Chinese and Japanese keyboards type digits at full width.
+        cells = cells.str.normalize("NFKC").str.strip_chars().replace("", None)
         digits = cells.str.strip_suffix("%").str.strip_chars().str.replace("−", "-", literal=True)
         numbers = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         unread = (numbers.is_null() & cells.is_not_null()).arg_true()
-        if len(unread):
+        if (at := next((at for at in unread if not is_null(cells[at])), None)) is not None:
             raise InputError(
-                f'{self.place(unread[0])}: "{shorten(cells[unread[0]])}" is not a number. '
+                f'{self.place(at)}: "{shorten(cells[at])}" is not a number. '
                 "Correct the cell, or choose another column."
             )
         self._refuse_thousands(digits)
@@ -248,7 +275,9 @@ def _widened(narrow: NDArray[np.floating], cut_off: float) -> Floats:
     short = wide.round(np.finfo(narrow.dtype).precision)
     with np.errstate(over="ignore"):
         np.copyto(wide, short, where=short.astype(narrow.dtype) == narrow)
-        wide[np.isfinite(narrow) & (narrow == narrow.dtype.type(cut_off))] = cut_off
+        is_near = np.isfinite(narrow) & (narrow == narrow.dtype.type(cut_off))
+    # A threshold of "4 or more" is the float just below 4, and 4 must stay above it.
+    wide[is_near & (wide != np.nextafter(cut_off, np.inf))] = cut_off
     return wide
 
 
@@ -278,6 +307,15 @@ def _is_named_like_a_cell(column: pl.Series) -> bool:
     if column.dtype != pl.String:
         return False
     return bool(_NUMBER.fullmatch(column.name) or (column == column.name).any())
+
+
+def is_null(cell: str) -> bool:
+    return bool(_NULL.fullmatch(cell))
+
+
+def are_null(cells: pl.Series) -> pl.Series:
+    """`is_null` for a column of texts, in which an empty cell is null too."""
+    return cells.str.contains(f"^(?:{_NULL.pattern})?$").fill_null(True)
 
 
 def visible(text: str) -> str:

@@ -132,14 +132,12 @@ class Text:
     def whole(self) -> str:
         return b"".join(block for block, _ in self._blocks()).decode()
 
-    def has_escaped_quote(self) -> bool:
-        """Whether a backslash comes before a quote. This is quick, since nothing is decoded."""
-        pair, last = b'\\"', b""
-        for block in self._content.blocks(_SCAN_BYTES):
-            if last + block[:1] == pair or (pair[0] in block and pair in block):
-                return True
-            last = block[-1:]
-        return False
+    def has_backslash_before(self, characters: str) -> bool:
+        """This is quick for a file without any backslash, since nothing is then decoded."""
+        if not any(b"\\" in block for block in self._content.blocks(_SCAN_BYTES)):
+            return False
+        pair = re.compile(rb"\\[%s]" % re.escape(characters.encode()))
+        return any(pair.search(block) for block, _ in self.line_blocks())
 
     def line_blocks(self) -> Iterator[tuple[bytes, bool]]:
         """Blocks of whole lines, and whether each is the last.
