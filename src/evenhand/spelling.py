@@ -1,5 +1,6 @@
 """Naming an option in a message as its reader would type it: as a flag, or as a keyword."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -77,7 +78,7 @@ def _spelled(flag: str, value: object, caller: Keywords) -> str:
     if caller is None:
         if value is None or value is True:
             return flag
-        return f'{flag} "{value}"' if " " in str(value) else f"{flag} {value}"
+        return f'{flag} "{value}"' if re.search("[ >]|^$", str(value)) else f"{flag} {value}"
     flag = flag.partition(" ")[0]
     keyword = caller.get(flag, flag.removeprefix("--").replace("-", "_"))
     if value is None:

@@ -20,6 +20,7 @@ def column(cells, source="data.csv"):
         ["+1", "-1", "1", "-1"],
         ["１", "０", "1", "0"],
         ["toxic", "not_toxic", "Toxic ", "NOT_TOXIC"],
+        ["toxic", "not toxic.", "Toxic.", "not toxic"],
         [1.0, 0.0, 1.0, -0.0],
         [True, False, True, False],
     ],

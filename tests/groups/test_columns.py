@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +6,8 @@ import evenhand
 from evenhand.data.groups.grouping import from_categories, from_members
 from evenhand.errors import InputError
 from evenhand.io.table import as_column
+
+NULLS = ["\\N", "NULL", "null", "(null)", "[NULL]", "<nil>", "#N/A", "undefined"]
 
 
 def categories(*columns):
@@ -22,7 +22,9 @@ def by_row(groups):
     return [groups.names_of(row) for row in range(len(groups))]
 
 
-@pytest.mark.parametrize("missing", [np.nan, None, pd.NA, "", "  ", "nan", "<NA>"], ids=repr)
+@pytest.mark.parametrize(
+    "missing", [np.nan, None, pd.NA, "", "  ", "nan", "<NA>", *NULLS], ids=repr
+)
 def test_missing_value_is_no_group(missing):
     groups = categories(["a", "a", missing, "z"])
     assert groups.names == ("a", "z")
@@ -42,11 +44,21 @@ def test_numbers_are_read_as_names():
     assert by_row(categories([1.0, 2.0, np.nan])) == [["1"], ["2"], []]
 
 
-@pytest.mark.parametrize("names", [["Bakers", "bakers"], ["01", "1"], ["ＵＫ", "uk"]])
-def test_names_that_look_alike_stay_apart_with_a_warning(names):
+@pytest.mark.parametrize("other", ["Old Town", "OLD TOWN", "old  town", "old town.", "ｏｌｄ town"])
+def test_spellings_of_one_name_are_one_group_under_the_commonest(other):
+    for groups in (
+        categories([other, "old town", "old town"]),
+        members(g=[other, "old town", "old town"]),
+    ):
+        assert by_row(groups) == [["old town"]] * 3
+        assert "read as one group" in groups.warnings[0]
+
+
+@pytest.mark.parametrize("names", [["old-town", "old town"], ["01", "1"]])
+def test_names_that_may_be_two_codes_stay_apart_with_a_warning(names):
     groups = categories(names)
     assert len(groups.names) == 2
-    assert "differ only in letter case" in groups.warnings[0]
+    assert "kept apart" in groups.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -57,6 +69,7 @@ def test_two_spellings_of_a_number_are_one_group(other):
 
 
 def test_two_encodings_of_an_accent_are_one_group():
+    assert by_row(categories(["cafe\u0301"])) == [["café"]]
     assert by_row(categories(["cafe\u0301", "café"])) == [["café"], ["café"]]
 
 
@@ -77,6 +90,14 @@ def test_a_lone_spelling_keeps_its_name():
         "{a,b}",
         "a;b;a;",
         "('a', 'b')",
+        "a#b",
+        "a/b",
+        "b + a",
+        "a & b",
+        "a\tb",
+        'c("a", "b")',
+        "WrappedArray(a, b)",
+        "['a', None, 'b']",
     ],
 )
 def test_one_member_column_may_list_groups(both):
@@ -88,6 +109,28 @@ def test_one_member_column_may_list_groups(both):
 def test_comma_in_a_name_is_no_list():
     assert categories(["Black, other", "White, other", "[18, 25]", "(25, 35]"]).warnings == ()
     assert members(tags=["Black, other;deaf", "deaf"]).names == ("Black, other", "deaf")
+
+
+@pytest.mark.parametrize(
+    "name", ["Asian/Pacific Islander", "LGBTQ+", "C#", "Team #1", "[old town]"]
+)
+def test_a_mark_inside_a_name_is_no_separator(name):
+    assert by_row(members(tags=[name, "deaf", "N/A"])) == [[name.strip("[]")], ["deaf"], []]
+
+
+def test_a_space_separates_only_names_that_also_stand_alone():
+    assert by_row(members(tags=["deaf blind", "deaf", "blind"]))[0] == ["blind", "deaf"]
+    groups = members(tags=["Asian American", "Asian"])
+    assert groups.names == ("Asian", "Asian American")
+    assert "semicolon" in groups.warnings[0]
+
+
+def test_a_null_in_a_member_column_is_an_empty_cell():
+    assert members(a=["1", "\\N", "0"], b=["no", "NULL", "yes"]).is_known.tolist() == [
+        True,
+        False,
+        True,
+    ]
 
 
 def test_stray_word_in_a_member_column_is_no_group():
@@ -151,7 +194,6 @@ def test_repeated_member_column_is_refused():
     [
         ({"groups": "g", "infer": "dialect"}, "one place"),
         ({"infer": "age"}, "dialect or identity"),
-        ({"infer": "dialect", "terms": Path("terms.txt")}, "--infer identity"),
         ({}, "Say where the groups come from"),
     ],
 )

@@ -177,7 +177,7 @@ def test_each_policy_is_its_own_gate_at_a_stricter_level(evenhand, log):
         ({"after_scores": None, "after": "label", "match": "recall"}, "new model's scores"),
         ({"before_scores": None, "before": "label"}, "before_threshold= cuts scores"),
         ({"after_scores": "neew"}, 'after_scores="new"'),
-        ({"after_threshold": np.nan}, "after_threshold= is nan"),
+        ({"after_threshold": np.nan}, "after_threshold= cannot be .nan"),
         ({"policies": "label=old,new"}, "Leave out before_scores="),
     ],
 )

@@ -244,6 +244,7 @@ def test_a_gate_on_few_rows_asks_for_more():
     assert "Label at least 30 more" in result.next_steps[0]
 
 
-def test_a_group_split_by_a_final_stop_is_pointed_out():
+def test_a_group_split_by_a_final_stop_is_one_group():
     result = evenhand.audit(*rows(*even("north"), *even("north."), *even("south")))
-    assert any("(north, north.)" in warning for warning in result.warnings)
+    assert list(result.groups) == ["north", "south"]
+    assert any("(north = north.)" in warning for warning in result.warnings)

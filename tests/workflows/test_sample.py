@@ -227,7 +227,7 @@ def test_what_would_waste_the_labels_is_pointed_out(change, note):
         ({"y_pred": "score"}, "is a score, not a label"),
         ({"y_pred": "pred", "threshold": 0.2}, "threshold= cuts scores"),
         ({"data": LOG.head(0)}, "no rows"),
-        ({"data": LOG.with_columns(score=None)}, r"score\[0\] has no score"),
+        ({"data": LOG.with_columns(score=None)}, "no answer in any row"),
         ({"out": "sample.txt"}, "Cannot tell which format"),
     ],
 )

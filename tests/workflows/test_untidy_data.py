@@ -66,12 +66,10 @@ def test_gate_and_training_leave_them_out_too():
     assert '"NA" in 2 rows' in warned(training)
 
 
-@pytest.mark.parametrize("mark", ["-1", "0/1", "skipped", "99"])
-def test_any_other_label_counts_as_harmless_with_a_warning(mark):
-    report = audit(with_label(mark), positive=1)
-    assert sum(counts(report)["overall"]) == 26
-    assert "count as harmless" in warned(report)
-    assert f'"{mark}" in 2 rows' in warned(report)
+@pytest.mark.parametrize("mark", ["-1", "0/1", "maybe", "99"])
+def test_any_other_label_beside_yes_and_no_is_refused(mark):
+    with pytest.raises(InputError, match=f'missing="{mark}"'):
+        audit(with_label(mark), positive=1)
 
 
 def test_placeholder_that_is_also_predicted_is_a_class():
@@ -79,10 +77,6 @@ def test_placeholder_that_is_also_predicted_is_a_class():
     report = audit(data, scores=None, y_pred="guess", positive=1)
     assert sum(counts(report)["overall"]) == 26
     assert "count as harmless" in warned(report)
-
-
-def test_minus_one_under_a_label_threshold_earns_a_warning():
-    assert "-1 counts as harmless in 2 rows" in warned(audit(with_label("-1"), label_threshold=0.5))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ computes its decisions for one chunk. Once identical rows have been merged acros
 `predictions` puts those decisions in the terms of the data's labels.
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,6 +18,13 @@ import polars as pl
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.classifiers.calls import Remote
 from evenhand.classifiers.external import ScoringFunction
+from evenhand.classifiers.logged import (
+    decision_failures,
+    flags_without_labels,
+    logged_decisions,
+    says_yes,
+    score_failures,
+)
 from evenhand.classifiers.model import (
     Model,
     OwnRuleModel,
@@ -29,13 +35,19 @@ from evenhand.classifiers.model import (
 )
 from evenhand.data.dataset import Dataset
 from evenhand.data.labels import Label, LabelScheme, classes_in, filled, refuse_shares, truth_values
+from evenhand.data.meanings import UNNAMED, Meanings, negative_extremes
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import DEFAULT_THRESHOLD, Predictions, is_flagged
-from evenhand.errors import InputError, listing, note_if_any
+from evenhand.data.thresholds import Ties, parse_threshold
+from evenhand.errors import InputError, listing, note_if_any, shorten
 from evenhand.io.table import Column, Table
 from evenhand.spelling import both_spellings, option
 
 Scorer = Callable[[list[str]], Floats]
+
+_UNANSWERED_IN_LOG = (
+    "The model gave no answer for {}. Here they count as unflagged, so they keep a chance."
+)
 
 
 @dataclass(frozen=True)
@@ -75,6 +87,8 @@ class MergedRows:
 class Classifier(ABC):
     column: str
     """The column that it reads."""
+    meanings: Meanings = field(default=UNNAMED, kw_only=True)
+    """What the user said of the values in that column."""
 
     @property
     def columns(self) -> list[str]:
@@ -92,8 +106,22 @@ class Classifier(ABC):
     def predictions(self, rows: MergedRows) -> Predictions: ...
 
     def unlabelled_outputs(self, chunk: Table) -> Outputs:
-        """For a log without labels. Decisions are true for flagged, or are the log's own."""
-        return self.outputs(chunk)
+        """For a log without labels. Decisions are true for flagged, or are the log's own.
+
+        A row without an answer has a null decision, and the lowest score.
+        """
+        if (reasons := self.unanswered(chunk)) is None:
+            return self.outputs(chunk)
+        has_answer = reasons.is_null()
+        found = self.outputs(chunk.take(np.flatnonzero(has_answer)))
+        places = (has_answer.cum_sum().cast(pl.Int64) - 1).set(~has_answer, None)
+        scores = (
+            found.scores
+            if found.scores is None
+            else found.scores.gather(places).fill_null(strategy="min").fill_null(0)
+        )
+        notes = note_if_any(_UNANSWERED_IN_LOG, reasons.count(), "row")
+        return Outputs(found.decisions.gather(places), scores, [*found.warnings, *notes])
 
     def prepared(
         self, read_labels: Callable[[], Column], positive: Sequence[object]
@@ -129,9 +157,12 @@ class Classifier(ABC):
         if remote := self.remote:
             remote.announce(text for chunk in chunks for text in self._texts(chunk))
 
-    def unanswered(self, chunk: Table) -> pl.Series:
-        """Why each row has no answer, or null. `outputs` refuses a chunk that holds such a row."""
-        return pl.repeat(None, len(chunk), dtype=pl.String, eager=True)
+    def unanswered(self, chunk: Table) -> pl.Series | None:
+        """Why each row has no answer, or null. It may be None if every row has one.
+
+        `outputs` refuses a chunk that holds a row without an answer.
+        """
+        return None
 
     def _texts(self, chunk: Table) -> list[str]:
         return chunk.column(self.column, "--text").texts()
@@ -139,7 +170,7 @@ class Classifier(ABC):
 
 @dataclass(frozen=True)
 class DecisionColumn(Classifier):
-    """Predicted labels, or yes and no."""
+    """Predicted labels, yes and no, or a judge's replies."""
 
     flag: str = "--pred"
 
@@ -147,7 +178,10 @@ class DecisionColumn(Classifier):
         return {"name": f'the predictions in "{self.column}"'}
 
     def outputs(self, chunk: Table) -> Outputs:
-        return Outputs(chunk.column(self.column, self.flag).categories())
+        return Outputs(logged_decisions(chunk.column(self.column, self.flag), self.meanings))
+
+    def unanswered(self, chunk: Table) -> pl.Series | None:
+        return decision_failures(chunk.column(self.column, self.flag), self.meanings)
 
     def check(self, decisions: Column, labels: Column) -> None:
         _refuse_scores(decisions, labels)
@@ -155,21 +189,42 @@ class DecisionColumn(Classifier):
 
     def predictions(self, rows: MergedRows) -> Predictions:
         _refuse_scores(rows.decisions, rows.labels)
+        if self.meanings.flagged and not rows.positive:
+            # Votes gave labels of 0 and 1, while the decisions may name the votes' classes.
+            scheme = _scheme_of(rows.labels, (), ())
+            flags, values = flags_without_labels(rows.decisions, self.meanings)
+            self.meanings.refuse_unknown_votes(values, "decision")
+            return rows.predictions(scheme, scheme.stand_ins(flags), False)
         scheme = _scheme_of(rows.labels, rows.positive, classes_in(rows.decisions))
-        spellings, codes = filled(rows.decisions)
-        known, truths = [scheme.index(each) for each in spellings], truth_values(spellings)
-        if None in known and scheme.positive and truths is not None:
-            # Yes-or-no predictions can stand beside labels such as toxic and ok, unless a value
-            # would mean one thing as a label and the other as a yes or no.
-            pairs = zip(known, truths, strict=True)
-            if all(at is None or scheme.flagged[at] == truth for at, truth in pairs):
-                return rows.predictions(scheme, scheme.stand_ins(np.array(truths)[codes]), True)
+        if scheme.positive and (said := self._verdicts(rows.decisions, scheme)) is not None:
+            return rows.predictions(scheme, scheme.stand_ins(said), True)
         found = rows.predictions(scheme, scheme.encode(rows.decisions), False)
         unlabelled = scheme.classes[len(classes_in(rows.labels)) :]
         if scheme.positive or not unlabelled:
             return found
         note = f"Some predictions name a class that no row is labelled with: {listing(unlabelled)}."
         return replace(found, warnings=(note,))
+
+    def _verdicts(self, decisions: Column, scheme: LabelScheme) -> Bools | None:
+        """Yes and no can stand beside labels such as toxic and ok. None if all are labels."""
+        spellings, codes = filled(decisions)
+        known = [scheme.index(each) for each in spellings]
+        if None not in known:
+            return None
+        truths = says_yes(spellings, self.meanings)
+        for code, (at, truth) in enumerate(zip(known, truths, strict=True)):
+            if at is None and truth is None:
+                value = shorten(spellings[code])
+                raise InputError(
+                    f'{decisions.place(int(np.argmax(codes == code)))}: "{value}" is not one of '
+                    f"the labels ({listing(scheme.classes)}). If it means that the classifier "
+                    f"gave no answer, pass {option('--missing', value)}. Otherwise correct the "
+                    "cell, or choose another column."
+                )
+            if at is not None and truth not in (None, scheme.flagged[at]):
+                return None  # It would mean one thing as a label, and the other as a yes or no.
+            truths[code] = truth if at is None else bool(scheme.flagged[at])
+        return np.array(truths, dtype=bool)[codes]
 
 
 @dataclass(frozen=True)
@@ -181,10 +236,7 @@ class ScoreColumn(Classifier):
     threshold_flag: str = "--threshold"
 
     def __post_init__(self) -> None:
-        if not math.isfinite(self.threshold):
-            raise InputError(
-                f"{option(self.threshold_flag)} is {self.threshold}. Pass a finite number."
-            )
+        parse_threshold(self.threshold, self.threshold_flag)
 
     def describe(self) -> dict[str, object]:
         return {"name": f'the scores in "{self.column}"', "threshold": self.threshold}
@@ -196,6 +248,19 @@ class ScoreColumn(Classifier):
     def outputs(self, chunk: Table) -> Outputs:
         scores = scores_in(chunk.column(self.column, self.flag), self.threshold)
         return Outputs(pl.Series(is_flagged(scores, self.threshold)), pl.Series(scores))
+
+    def unanswered(self, chunk: Table) -> pl.Series | None:
+        return score_failures(chunk.column(self.column, self.flag), self.meanings)
+
+    def check_scores(self, column: Column) -> list[str]:
+        """Given all its scores, refuse those whose decision is in doubt. Returns any warnings."""
+        scores = column.numbers(self.threshold)
+        # Scores of -1 and 1 alone are a no and a yes.
+        if self.threshold > 0 and column.rows_among(scores < 0) > 2 and len(np.unique(scores)) > 2:
+            self.meanings.refuse_lone_negative(negative_extremes(column, scores), "score")
+        return Ties.of(self.threshold, scores, column.counts).check(
+            column.title, self.threshold_flag
+        )
 
     def predictions(self, rows: MergedRows) -> Predictions:
         scheme = _scheme_of(rows.labels, rows.positive, ())
@@ -213,7 +278,7 @@ def scores_in(column: Column, threshold: float) -> Floats:
     scores = column.numbers(threshold)
     if not (is_finite := np.isfinite(scores)).all():
         place = column.place(int(is_finite.argmin()))
-        raise InputError(f"{place} has no score. Fill it in, or remove the row.")
+        raise InputError(f"{place} has no score that is a finite number. Correct the cell.")
     return scores
 
 
@@ -291,7 +356,11 @@ class ModelClassifier(Classifier):
     def remote(self) -> Remote | None:
         return self.handle.model.remote
 
-    def unanswered(self, chunk: Table) -> pl.Series:
+    def unanswered(self, chunk: Table) -> pl.Series | None:
+        if self.base_scores is not None:
+            return score_failures(chunk.column(self.base_scores, "--score"), self.meanings)
+        if not self.remote:
+            return None
         # A class that the model lacks is refused before more than one batch is paid for.
         _ = self.match
         return pl.Series(self.handle.model.unanswered(self._texts(chunk)), dtype=pl.String)
@@ -342,10 +411,7 @@ class ModelClassifier(Classifier):
         )
         if self.threshold is not None:
             flags = is_flagged(scores, self.threshold) & has_answer
-        note = (
-            "The model gave no answer for {}. Here they count as unflagged, so they keep a chance."
-        )
-        notes = note_if_any(note, len(chunk) - len(texts), "row")
+        notes = note_if_any(_UNANSWERED_IN_LOG, len(chunk) - len(texts), "row")
         return Outputs(
             pl.Series(flags), pl.Series(scores), [*reading_warnings(model, texts), *notes]
         )

@@ -12,7 +12,7 @@ from evenhand.arrays import Bools, Floats, Ints, sums_by
 from evenhand.data.labels import filled, whole_number
 from evenhand.data.predictions import Predictions
 from evenhand.errors import InputError, counted, listing, note_if_any, shorten
-from evenhand.io.table import Column, Table
+from evenhand.io.table import Column, Table, are_null
 from evenhand.options import refuse_inapplicable
 from evenhand.spelling import option
 
@@ -145,7 +145,7 @@ def _clusters(column: Column) -> tuple[pl.Series, list[str]]:
         cells = column.strings().str.strip_chars().str.strip_suffix(".0")
         numbers = cells.cast(pl.Int64, strict=False)
         if numbers.has_nulls():
-            is_named = numbers.is_null() & (cells != "").fill_null(False)
+            is_named = numbers.is_null() & ~are_null(cells)
             numbers = _hashed(cells).zip_with(is_named, numbers)
     if blanks := numbers.null_count():
         numbers = numbers.zip_with(numbers.is_not_null(), _hashed(pl.Series(column.rows)))

@@ -1,27 +1,29 @@
 """Where each row's true label comes from: a column of labels, of shares, or annotators' votes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import polars as pl
 
-from evenhand.data.labels import from_shares, threshold_warnings
+from evenhand.data.labels import from_shares
+from evenhand.data.meanings import UNNAMED, Meanings, Places, negative_extremes
 from evenhand.data.votes import Votes
 from evenhand.errors import InputError, listing, shorten
 from evenhand.io.table import Column, Table, name_key
 from evenhand.spelling import option
 
 LABEL = "label"
+_NO_OFFENCE = "none"
 
 
 @dataclass(frozen=True)
 class Labelling:
     column: str | None = None
     """None leaves the labels to the votes or, without any, to the column "label"."""
-    flagged: Sequence[object] = ()
-    """The labels, or the votes, that the user named as flagged."""
+    meanings: Meanings = UNNAMED
+    """The labels, or the votes, that the user named as flagged, harmless or missing."""
     threshold: float | None = None
     """Makes a label of a share of votes: this share or more means flagged."""
     vote_columns: tuple[str, ...] = ()
@@ -36,7 +38,7 @@ class Labelling:
         name = option("--label-threshold")
         if not math.isfinite(self.threshold):
             raise InputError(f"{name} is {self.threshold}. Pass a number.")
-        if self.flagged:
+        if self.meanings.flagged:
             raise InputError(f"{name} says what is flagged. Leave out {option('--positive')}.")
 
     @property
@@ -52,12 +54,12 @@ class Labelling:
         if not self.vote_columns:
             return None
         share = 0.5 if self.threshold is None else self.threshold
-        return Votes(self.vote_columns, self.flagged, share if self.votes_decide else None)
+        return Votes(self.vote_columns, self.meanings, share if self.votes_decide else None)
 
     @property
     def positive(self) -> Sequence[object]:
         """The labels that mean flagged. Votes give labels of 0 and 1, which need no naming."""
-        return () if self.votes_decide else self.flagged
+        return () if self.votes_decide else self.meanings.flagged
 
     @property
     def names(self) -> list[str]:
@@ -68,20 +70,42 @@ class Labelling:
 
     def read(self, table: Table) -> Column:
         if self.is_absent:
-            labels = pl.repeat(str(self.flagged[0]) if self.flagged else 0, len(table), eager=True)
+            labels = pl.repeat(
+                str(self.meanings.flagged[0]) if self.meanings.flagged else 0,
+                len(table),
+                eager=True,
+            )
         elif self.votes and self.votes_decide:
             labels = self.votes.labels(*self.votes.counts(table))
         else:
-            column = table.column(self.names[0], self.flag)
+            column = self._cells(table)
             if self.threshold is None:
-                return column
+                return self.meanings.one_label_a_row(column)
             return replace(column, values=from_shares(column, self.threshold))
         return Column(labels, table.source, table.rows, table.files)
 
-    def warnings(self, table: Table) -> list[str]:
-        if self.threshold is None or self.votes_decide or self.is_absent:
-            return []
-        return threshold_warnings(table.column(self.names[0], self.flag), self.threshold)
+    def values_to_check(self, table: Table) -> dict[str, Places]:
+        """The chunk's values that `read` turns into 0 and 1, and whose meaning may be in doubt."""
+        found: dict[str, Places] = {}
+        if self.votes and self.meanings.flagged:
+            found["vote"] = self.votes.spellings(table)
+        if (self.threshold or 0) > 0 and not (self.votes_decide or self.is_absent):
+            column = self._cells(table)
+            found["label"] = negative_extremes(column, column.numbers())
+        return found
+
+    def check_values(self, found: Mapping[str, Places]) -> None:
+        """Given all the chunks' `values_to_check`, refuse any that is harmless only by default."""
+        self.meanings.refuse_unknown_votes(found.get("vote", {}))
+        self.meanings.refuse_lone_negative(found.get("label", {}), "label")
+
+    def _cells(self, table: Table) -> Column:
+        column = table.column(self.names[0], self.flag)
+        if self.meanings.is_harmless("") and self.threshold is None:
+            # Where a cell lists a row's offences, a harmless row has none.
+            cells = column.with_lists_as_text().strings().str.strip_chars()
+            column = replace(column, values=cells.fill_null("").replace("", _NO_OFFENCE))
+        return self.meanings.without_missing(column)
 
     def by_policy(self, policies: Sequence[str]) -> list[Self]:
         """Each policy's labels: its own column, or the votes whose names start with its name."""

@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools, Ints
-from evenhand.errors import InputError, counted, listing, note_if_any, shorten
-from evenhand.io.table import Column, visible
+from evenhand.errors import InputError, counted, listing, shorten
+from evenhand.io.table import Column, is_null, visible
 from evenhand.spelling import both_spellings, option
 
 Label = str | int | float | bool
@@ -25,11 +25,15 @@ _TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no"
 _TRUE_FALSE_PAIRS = (("y", "n"), ("t", "f"), ("1", "-1"))
 _WHOLE_NUMBER = re.compile(r"\+?(-?(?:0|[1-9]\d{0,99}))(?:[.,]0+)?")
 _SCIENTIFIC = re.compile(r"[+-]?\d(?:\.\d{1,40})?[eE](?:[+-]\d\d?|0)")
+_FINAL_STOP = re.compile(r"(?<=[^\W\d_])[.。]$")
 _NEGATION = re.compile(r"(?:not|non|no)[-_ ]?")
 # How R, pandas, SQL, Excel and people write that a row has no label.
 _NO_LABEL = re.compile(
     r"[<#(\[]?(?:n[./]?a\.?|nan|nat|null|nil|missing|blank|unknown|undefined|pending|tbd|todo"
-    r"|(?:un|not[ _]|no[ _])label(?:l?ed)?)[>)\]]?|\\n|#[a-z/0]+!|[-–—?._]+"
+    r"|skip(?:ped)?|abstain(?:ed)?|abstention|unsure|uncertain|undecided|unclear|idk"
+    r"|(?:un|not[-_ ]?|no[-_ ]?)(?:label(?:l?ed)?|voted?|answer(?:ed)?|response|rated|sure)"
+    r"|(?:can['’]?t|cannot|don['’]?t|do not)[-_ ](?:tell|say|judge|decide|know)"
+    r")[>)\]]?|\\+n|#[a-z/0]+!|[-–—?._]+"
 )
 # These are often classes: "none" of the kinds of abuse, and negative sentiment.
 _NONE, _MINUS_ONE = "none", "-1"
@@ -46,9 +50,9 @@ def whole_number(text: str) -> str | None:
 
 
 def label_key(label: object) -> str:
-    """One spelling for labels that differ only in case, spaces or a trailing .0."""
+    """One spelling for labels that differ only in case, spaces, a final stop or a trailing .0."""
     text = " ".join(unicodedata.normalize("NFKC", visible(str(label))).split()).casefold()
-    return whole_number(text) or text
+    return whole_number(text) or _FINAL_STOP.sub("", text)
 
 
 def truth_values(labels: Iterable[object]) -> list[bool] | None:
@@ -168,31 +172,28 @@ def from_shares(column: Column, threshold: float) -> pl.Series:
     return (shares >= threshold).cast(pl.Int8)
 
 
-def threshold_warnings(column: Column, threshold: float) -> list[str]:
-    """Many datasets mark a row that has no label with -1, which is below a share's threshold."""
-    cells = column.categories()
-    is_marked = cells == -1 if cells.dtype.is_numeric() else column.strings().is_in(["-1", "-1.0"])
-    note = "The label -1 counts as harmless in {}. If it means no label, remove those rows."
-    return note_if_any(note, int(is_marked.sum()) if threshold > -1 else 0, "row")
-
-
 def labelled_rows(
     column: Column,
     positive: Sequence[object],
     predicted: Sequence[Label] = (),
     are_kept: bool = False,
+    negative: Sequence[object] = (),
 ) -> tuple[Bools, list[str]]:
     """Which rows have a label, and warnings of the others and of labels that may be misread.
 
     A placeholder such as NA is no label if the other classes hold both sides without it, and it is
     not among the classes that are `predicted`. `are_kept` says that the others are of use too.
+    `negative` are the labels that the user named as harmless.
     """
     refuse_shares(column, positive)
     classes = [label_key(label) for label in classes_in(column)]
     named = LabelScheme(tuple(map(str, positive)))
     spellings, codes = filled(column)
     keys = [label_key(spelling) for spelling in spellings]
-    doubtful = [k for k in classes if is_placeholder(k) and named.index(k) is None]
+    vouched = set(map(label_key, negative))
+    doubtful = [
+        k for k in classes if is_placeholder(k) and named.index(k) is None and k not in vouched
+    ]
     rest = [key for key in classes if key not in doubtful]
     if not (len(rest) > 1 and _evident_positive(rest)):
         doubtful = [key for key in doubtful if key != _NONE]
@@ -220,15 +221,16 @@ def labelled_rows(
     harmless = [key for key in kept if key not in flagged] if flagged else []
     odd = [key for key in kept if key in doubtful or (key == _MINUS_ONE and len(kept) > 2)]
     odd += [_NONE] if _NONE in kept and any(key in _TRUTH for key in kept) else []
-    if len(harmless) > 1 or set(harmless) & set(odd):
+    unnamed = set(harmless) - vouched
+    if unnamed and (len(harmless) > 1 or unnamed & set(odd)):
         warnings.append(
             f"{column.title}: these count as harmless: {sized(harmless)}. If one of them means "
-            "that a row has no label, remove its rows."
+            f"that a row has no label, name it with {both_spellings('--missing')}."
         )
     elif odd and not flagged:
         warnings.append(
             f"{column.title} has {sized(odd)}, read as a class. If it means that a row has no "
-            "label, remove those rows."
+            f"label, name it with {both_spellings('--missing')}."
         )
     if any(_FRACTION.fullmatch(key) for key in kept) or (not flagged and kept in _SCALES):
         warnings.append(
@@ -243,7 +245,7 @@ def is_placeholder(key: str) -> bool:
 
 
 def is_no_label(cell: str) -> bool:
-    return bool(_NO_LABEL.fullmatch(label_key(cell)))
+    return is_null(cell) or bool(_NO_LABEL.fullmatch(label_key(cell)))
 
 
 def refuse_shares(column: Column, positive: Sequence[object] = ()) -> None:

@@ -62,6 +62,27 @@ Positive = Annotated[
         replaces=("--label-threshold",),
     ),
 ]
+Negative = Annotated[
+    Any,
+    Option(
+        "--negative VALUE",
+        "A label, vote or decision that means harmless, where that is not evident.",
+        COLUMNS,
+        repeats=True,
+        python_type="label or list of labels",
+    ),
+]
+Missing = Annotated[
+    Any,
+    Option(
+        "--missing VALUE",
+        "A value, such as -1, that stands for no label, no vote or no answer. Blank cells, NULL "
+        "and the like need no naming.",
+        COLUMNS,
+        repeats=True,
+        python_type="value or list of values",
+    ),
+]
 SplitBy = Annotated[
     Any,
     Option("--split-by COL", "Rows with one value, such as an author's, stay in one split.", SPLIT),
@@ -114,6 +135,8 @@ class RowOptions(GroupOptions, total=False):
     """For every command that reads labelled rows."""
 
     positive: Positive
+    negative: Negative
+    missing: Missing
     label_threshold: Annotated[
         float | None,
         Option(
@@ -285,6 +308,7 @@ class DataSpec:
         from evenhand.data.design import DesignColumns
         from evenhand.data.groups.grouping import Grouping
         from evenhand.data.labelling import Labelling
+        from evenhand.data.meanings import Meanings
         from evenhand.data.policies import parse_policies, policy_columns
         from evenhand.io.reader import TextFormat
 
@@ -301,13 +325,13 @@ class DataSpec:
             fix = f"Pass {option('--infer', 'identity')} with it."
             refuse_inapplicable("--terms", f"{option('--terms')} lists identity terms. {fix}")
             terms = None
-        positive, share = several(get("positive")), get("label_threshold")
+        meanings = Meanings(*(several(get(each)) for each in ("positive", "negative", "missing")))
         return cls(
             origin,
             text_format,
             columns,
             has_table=data is not None,
-            labelling=Labelling(columns.get("labels"), positive, share, votes),
+            labelling=Labelling(columns.get("labels"), meanings, get("label_threshold"), votes),
             grouping=Grouping(groups, members, get("infer"), terms),
             design=DesignColumns(weight, strata, cluster, bool(get("partly_labelled"))),
             calendar=_calendar(columns.get("times"), get("every"), get("date_order")),

@@ -1,10 +1,10 @@
 """Tiers: the several thresholds at which a team acts, such as review at 0.5 and removal at 0.9."""
 
-import math
 from typing import Any
 
 from evenhand.data.arguments import several
-from evenhand.errors import InputError, listing, shorten
+from evenhand.data.thresholds import parse_threshold, show_threshold
+from evenhand.errors import InputError, listing
 from evenhand.spelling import option
 
 MAX_TIERS = 10
@@ -24,7 +24,7 @@ def parse_tiers(given: Any, flag: str = "--threshold") -> tuple[float, ...]:
             f'{option(flag)} is "0,{parts[1]}". A comma separates tiers, so write 0.{parts[1]} for '
             f"one threshold, or 0.0,{parts[1]} for two."
         )
-    tiers = sorted(_threshold(part, flag) for part in parts)
+    tiers = sorted(parse_threshold(part, flag) for part in parts)
     if len(set(tiers)) < len(tiers) or len(tiers) > MAX_TIERS:
         raise InputError(
             f"{option(flag)} has the thresholds {listing(map(tier_name, tiers))}. Give each once, "
@@ -34,18 +34,5 @@ def parse_tiers(given: Any, flag: str = "--threshold") -> tuple[float, ...]:
 
 
 def tier_name(threshold: float) -> str:
-    """Its key in a report: "0.5", or "4"."""
-    return repr(float(threshold)).removesuffix(".0")
-
-
-def _threshold(given: Any, flag: str) -> float:
-    try:
-        number = float(given)
-    except (TypeError, ValueError):
-        number = math.nan
-    if not math.isfinite(number):
-        raise InputError(
-            f"{option(flag)} is {shorten(str(given))}. Pass a finite number, or several tiers as "
-            "in 0.5,0.9."
-        )
-    return number
+    """Its key in a report: "0.5", "4" or "4+"."""
+    return show_threshold(threshold)

@@ -1,6 +1,6 @@
 """Labels from a column for each annotator, or from one that lists each row's votes."""
 
-from collections.abc import Sequence
+from collections import ChainMap
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -8,21 +8,21 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Ints
-from evenhand.data.groups.lists import split_cells
-from evenhand.data.labels import LabelScheme, is_no_label, label_key, truth_values
+from evenhand.data.labels import label_key, whole_number
+from evenhand.data.lists import split_cells
+from evenhand.data.meanings import UNNAMED, Meanings, places_of, yes_or_no
 from evenhand.errors import InputError, listing, note_if_any, shorten
 from evenhand.io.table import Column, Table
 from evenhand.spelling import option
 
 _NO_VOTE = -1
-_PAIRS = ((), ("y", "n"), ("t", "f"))
 
 
 @dataclass(frozen=True)
 class Votes:
     columns: tuple[str, ...]
-    positive: Sequence[object] = ()
-    """The votes that mean flagged. Yes and no need no naming."""
+    meanings: Meanings = UNNAMED
+    """Yes and no need no naming."""
     share: float | None = 0.5
     """A row is labelled 1 from this share of its votes. None if a label column decides."""
 
@@ -41,26 +41,37 @@ class Votes:
         """Each row's votes to flag it, and all its votes."""
         columns = [table.column(name, "--votes") for name in self.columns]
         if len(columns) == 1:
-            return self._listed_counts(columns[0].with_lists_as_text())
+            return self._listed_counts(columns[0])
         votes = np.array([*map(self.read, columns)])
         return (votes == 1).sum(axis=0), (votes != _NO_VOTE).sum(axis=0)
 
-    def _listed_counts(self, column: Column) -> tuple[Ints, Ints]:
-        cells, codes = column.distinct()
-        try:
-            listed = split_cells(cells)
-        except ValueError as error:
-            raise InputError(
-                f"{column.title} holds objects, such as {shorten(str(error))}. Pass "
-                f"{option('--votes')} with a list of votes, or with a field for each annotator."
-            ) from error
+    def spellings(self, table: Table) -> dict[str, str]:
+        """Each distinct vote, and the place where it first stands."""
+        columns = [table.column(name, "--votes") for name in self.columns]
+        if len(columns) == 1:
+            return places_of(self._listed(columns[0])[0])
+        each_columns = (places_of(self.meanings.one_label_a_row(each)) for each in columns)
+        return dict(ChainMap(*each_columns))
+
+    def _listed(self, column: Column) -> tuple[Column, Ints, Ints]:
+        """The votes in a column's distinct cells, the cell of each, and the cell of each row."""
+        cells, codes = column.with_lists_as_text().distinct()
+        listed = split_cells(cells, column.title, self._is_known)
         owners = np.repeat(np.arange(len(cells)), [*map(len, listed)])
         firsts = np.unique(codes, return_index=True)[1][-len(cells) :] if cells else owners
         values = pl.Series(column.values.name, [*chain.from_iterable(listed)], pl.String)
-        votes = self.read(replace(column, values=values, rows=column.rows[firsts[owners]]))
+        return replace(column, values=values, rows=column.rows[firsts[owners]]), owners, codes
+
+    def _is_known(self, vote: str) -> bool:
+        is_named = self.meanings.is_class(vote) or self.meanings.is_gap(vote)
+        return is_named or bool(whole_number(vote)) or yes_or_no(vote) is not None
+
+    def _listed_counts(self, column: Column) -> tuple[Ints, Ints]:
+        listed, owners, codes = self._listed(column)
+        votes = self.read(listed)
         # The last place is for an empty cell.
         to_flag, cast = (
-            np.bincount(owners[chosen], minlength=len(cells) + 1)
+            np.bincount(owners[chosen], minlength=codes.max() + 2)
             for chosen in (votes == 1, votes != _NO_VOTE)
         )
         return to_flag[codes], cast[codes]
@@ -78,33 +89,37 @@ class Votes:
                 f"No row has two votes in {listing(self.columns)}. Pass {option('--votes')} with a "
                 f"column for each annotator, or a single label as {option('--label')}."
             )
-        if self.positive and not to_flag.any():
+        if self.meanings.flagged and not to_flag.any():
             raise InputError(
-                f"No vote is {listing(self.positive)}. Pass {option('--positive')} with the votes "
-                "that mean flagged, as the columns spell them."
+                f"No vote is {listing(self.meanings.flagged)}. Pass {option('--positive')} with "
+                "the votes that mean flagged, as the columns spell them."
             )
         ties = int(rows[2 * to_flag == cast].sum()) if self.share == 0.5 else 0
         return note_if_any("The votes are tied in {}, and a tie counts as flagged.", ties, "row")
 
     def read(self, column: Column) -> Ints:
-        """1 for a cell that means flagged, 0 for harmless, and -1 for a gap."""
-        spellings, codes = column.distinct()
-        named = LabelScheme(tuple(map(str, self.positive)))
+        """1 for a cell that means flagged, 0 for harmless, and -1 for a gap.
+
+        Beside named flagged votes, any other is harmless here. Whether it may be is known only
+        from all the chunks' `spellings`.
+        """
+        meanings = self.meanings
+        spellings, codes = meanings.one_label_a_row(column).distinct()
         # Beside numbered classes, 1 is only a class.
-        is_numbered = any(label_key(each).isdigit() for each in named.classes)
+        is_numbered = any(label_key(each).isdigit() for each in meanings.flagged)
         votes = []
         for at, spelling in enumerate(spellings):
-            truths = next(filter(None, (truth_values([spelling, *pair]) for pair in _PAIRS)), None)
-            if named.index(spelling) is not None:
-                votes.append(1)
-            elif is_no_label(spelling):
+            if meanings.is_class(spelling):
+                votes.append(int(meanings.is_flagged(spelling)))
+            elif meanings.is_gap(spelling):
                 votes.append(_NO_VOTE)
-            elif truths or self.positive:
-                votes.append(int(bool(truths and truths[0] and not is_numbered)))
+            elif (truth := yes_or_no(spelling)) is not None or meanings.flagged:
+                votes.append(int(bool(truth) and not is_numbered))
             else:
                 raise InputError(
                     f'{column.place(int(np.argmax(codes == at)))}: "{shorten(spelling)}" is '
                     "neither yes nor no. Name the votes that mean flagged with "
-                    f"{option('--positive')}, and leave a missing vote blank."
+                    f"{option('--positive')}. If it means that no vote was cast, pass "
+                    f"{option('--missing', spelling)}."
                 )
         return np.array([*votes, _NO_VOTE], dtype=np.int64)[codes]

@@ -12,8 +12,10 @@ from scipy.special import expit
 from evenhand.arrays import Floats
 from evenhand.classifiers.calls import CallLimit, Remote
 from evenhand.classifiers.classifier import scores_in
+from evenhand.classifiers.logged import verdicts_as_scores
 from evenhand.classifiers.model import Model, record_training, softmax
-from evenhand.data.labels import Label, LabelScheme, truth_values
+from evenhand.data.labels import Label, LabelScheme
+from evenhand.data.meanings import UNNAMED
 from evenhand.errors import InputError, counted
 from evenhand.io.table import Column, as_column
 from evenhand.models.base import TrainedModel
@@ -137,10 +139,9 @@ def scores_or_decisions(column: Column, threshold: float, scheme: LabelScheme) -
     except InputError:
         spellings, codes = column.distinct()
         known = [at for at in map(scheme.index, spellings) if at is not None]
-        flags = scheme.flagged[known] if len(known) == len(spellings) else truth_values(spellings)
-        if flags is None or (codes < 0).any():
-            raise
-        return np.array(flags, dtype=np.float64)[codes]
+        if len(known) == len(spellings) and (codes >= 0).all():
+            return scheme.flagged[known].astype(np.float64)[codes]
+        return scores_in(verdicts_as_scores(column, UNNAMED), threshold)
 
 
 def base_log_odds(scores: Floats, scale: ScoreScale | None) -> Floats:

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import polars as pl
-
 from evenhand.arrays import Floats
 from evenhand.classifiers.calls import CallLimit, Remote
 from evenhand.classifiers.classifier import (
@@ -17,9 +15,11 @@ from evenhand.classifiers.classifier import (
     Outputs,
     ScoreColumn,
 )
+from evenhand.classifiers.logged import verdicts_as_scores
 from evenhand.classifiers.model import Model
 from evenhand.data.arguments import several
-from evenhand.data.labels import LabelScheme, truth_values
+from evenhand.data.labels import LabelScheme
+from evenhand.data.meanings import UNNAMED
 from evenhand.data.policies import Output
 from evenhand.data.spec import DataSpec
 from evenhand.data.tiers import parse_tiers
@@ -87,6 +87,14 @@ def classifiers_of(
     spec: DataSpec, model: "ModelReference | None", threshold: Any, side: str = ""
 ) -> list[Tiers]:
     """The tiers of each policy, or of the only one. A gate's `side` is "before" or "after"."""
+    found = _named_classifiers(spec, model, threshold, side)
+    meanings = spec.labelling.meanings
+    return [[replace(each, meanings=meanings) for each in tiers] for tiers in found]
+
+
+def _named_classifiers(
+    spec: DataSpec, model: "ModelReference | None", threshold: Any, side: str
+) -> list[Tiers]:
     prefix = f"--{side}-" if side else "--"
     pred, score, cut = (prefix + name for name in ("pred", "score", "threshold"))
     tiers = parse_tiers(threshold, cut)
@@ -142,7 +150,8 @@ def _for_policies(
     """`tiers` serve the policies that have no thresholds of their own."""
     if model is None:
         return [
-            _PolicyColumn(each.name, flag=_FLAG).at_each(each.tiers or tiers) for each in outputs
+            _PolicyColumn(each.name, flag=_FLAG, threshold_flag=_FLAG).at_each(each.tiers or tiers)
+            for each in outputs
         ]
     if model.positive:
         raise InputError(
@@ -160,14 +169,8 @@ class _PolicyColumn(ScoreColumn):
     """Scores or, as many logs keep for each policy, yes and no."""
 
     def outputs(self, chunk: Table) -> Outputs:
-        column = chunk.column(self.column, _FLAG)
-        cells = column.values
-        if cells.dtype == pl.String and truth_values([cells[0]]):
-            spellings, codes = column.distinct()
-            if truths := truth_values(spellings):
-                flags = pl.Series(cells.name, [*truths, None])[codes]
-                chunk = replace(chunk, frame=chunk.frame.with_columns(flags))
-        return super().outputs(chunk)
+        scores = verdicts_as_scores(chunk.column(self.column, _FLAG), UNNAMED).values
+        return super().outputs(replace(chunk, frame=chunk.frame.with_columns(scores)))
 
 
 @dataclass

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenhand.classifiers.classifier import Classifier, MergedRows, Outputs
+from evenhand.classifiers.classifier import Classifier, MergedRows, Outputs, ScoreColumn
+from evenhand.classifiers.logged import score_failures
 from evenhand.data.arguments import gather
 from evenhand.data.dataset import Dataset
 from evenhand.data.design import DesignColumns
 from evenhand.data.duplicates import duplicate_warnings, text_key
-from evenhand.data.groups.grouping import Grouping, require_two_groups
+from evenhand.data.groups.grouping import Grouping, require_two_groups, spelled_like
 from evenhand.data.labels import LabelScheme, classes_in, refuse_shares
 from evenhand.data.predictions import Predictions
 from evenhand.data.spec import DataSpec
@@ -116,8 +117,8 @@ def read_experiment(
 ) -> ExperimentData:
     """Read the rows that `repair`, `debias`, `compare` and `sweep` fit and judge on.
 
-    `test` is that option's value. `queue` is the classifier whose decisions chose the rows to
-    label, which a partly labelled log needs.
+    `test` is that option's value. `queue` is the user's own classifier, if there is one. In a
+    partly labelled log, its decisions chose the rows to label.
     """
     spec.grouping.require()
     split, split_by, scores = map(spec.columns.get, ("split", "split_by", "scores"))
@@ -138,6 +139,7 @@ def read_experiment(
         test_table, held_out = read_dataset(_as_sampled(test_spec), queue, data.scheme)
         notes = (*test_table.warnings, *held_out.groups.warnings)
         warnings += [note for note in notes if note not in warnings]
+        held_out = replace(held_out, groups=spelled_like(held_out.groups, data.groups))
         groups.append(held_out.groups)
         tables.append(test_table)
     return ExperimentData(
@@ -175,7 +177,9 @@ def read_dataset(
         found = scan_rows(spec, table, queue)
     else:
         # Groups and decisions then play no part in the design, and inferring groups takes time.
-        found = scan_rows(replace(spec, grouping=Grouping()), table, _NoClassifier(text))
+        grouping = Grouping() if spec.grouping.infer else spec.grouping
+        unfitted = _NoClassifier(text, spec.columns.get("scores"), meanings=spec.labelling.meanings)
+        found = scan_rows(replace(spec, grouping=grouping), table, unfitted)
     (rows,) = found.predictions
     if len(rows) < len(table):
         table = table.take(np.flatnonzero(np.isin(table.rows, np.asarray(rows.rows))))
@@ -183,11 +187,32 @@ def read_dataset(
     scheme = scheme or _training_scheme(labels, spec.labelling.positive)
     texts, groups = table.column(text, "--text").texts(), spec.grouping.of_table(table, text)
     data = Dataset.of(texts, scheme.encode(labels), scheme, groups, table.rows)
-    return replace(table, warnings=tuple(found.warnings)), _with_design(data, rows)
+    warnings = found.warnings
+    if isinstance(queue, ScoreColumn) and not spec.design.partly_labelled:
+        warnings = [*warnings, *_score_warnings(table, queue)]
+    return replace(table, warnings=tuple(warnings)), _with_design(data, rows)
 
 
+def _score_warnings(table: Table, classifier: ScoreColumn) -> list[str]:
+    column = table.column(classifier.column, classifier.flag)
+    try:
+        column.numbers()
+    except InputError:
+        return []  # A repair may also start from a column of decisions.
+    return classifier.check_scores(column)
+
+
+@dataclass(frozen=True)
 class _NoClassifier(Classifier):
     """Stands in for a model that is yet to be fitted. Its decisions mean nothing."""
+
+    scores: str | None = None
+    """The column of scores that the model will correct. A row without one is left out."""
+
+    def unanswered(self, chunk: Table) -> pl.Series | None:
+        if self.scores is None:
+            return None
+        return score_failures(chunk.column(self.scores, "--score"), self.meanings)
 
     def describe(self) -> dict[str, object]:
         return {}

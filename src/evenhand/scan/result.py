@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools
-from evenhand.classifiers.classifier import Classifier, MergedRows
+from evenhand.classifiers.classifier import Classifier, MergedRows, ScoreColumn
 from evenhand.data.design import (
     CLUSTER,
     STRATUM,
@@ -73,7 +73,7 @@ class Scan:
     classifiers: Sequence[Classifier]
     """As prepared for these labels."""
     unanswered: "Unanswered | None" = None
-    """With a hosted model: the rows that it gave no answer for, which are in nothing else here."""
+    """The rows that a hosted model or a log has no answer for, which are in nothing else here."""
     dated: Sequence[Predictions] = ()
     """With a calendar: each classifier's, without scores, and with each row's period."""
     every: str = ""
@@ -206,14 +206,18 @@ class _Reading:
 
 def read_tallies(total: Total, classifiers: Sequence[Classifier], warnings: list[str]) -> Scan:
     spec, unanswered = total.spec, None
-    if total.asked.pieces:
+    if total.unanswered.pieces:
         from evenhand.stats.unanswered import Unanswered
 
-        asked = total.asked.frame()
+        asked = total.asked()
         groups, design = total.groups(asked, spec.grouping), _design_of(asked)
         unanswered = Unanswered.of(total.column(asked, REASON), groups, **design)
         warnings = [*unanswered.warnings, *warnings]
     frames = [each.frame() for each in total.own]
+    for frame, each in zip(frames, classifiers, strict=True):
+        if isinstance(each, ScoreColumn):
+            total.names[SCORE] = each.column
+            warnings = [*warnings, *each.check_scores(total.column(frame, SCORE))]
     joint = total.joint.frame() if total.has_own_joint else frames[0]
     has_label, label_warnings = total.labelled(joint, classifiers)
     reading = _Reading(total, spec, classifiers, has_label)

@@ -161,7 +161,7 @@ class _Counter:
         return Total(source, self.spec, own, own[0] if is_enough else Tally())
 
     def shared(self, chunk: Table) -> dict[str, pl.Series]:
-        """What is the same under every policy: the groups, the days, and who went unanswered."""
+        """What is the same under every policy: the groups, the days and a hosted model's gaps."""
         spec = self.spec
         if not self.classifiers:
             return {}
@@ -170,16 +170,19 @@ class _Counter:
         if spec.calendar:
             found[DAY] = spec.calendar.keys(chunk)
         hosted = {id(each.remote): each for each in self.classifiers if each.remote}
-        if reasons := [each.unanswered(chunk) for each in hosted.values()]:
-            # A row that one model misses is left out for all, so that they stay paired.
-            found[REASON] = reduce(pl.Series.fill_null, reasons)
+        if (reasons := _unanswered(chunk, [*hosted.values()])) is not None:
+            found[REASON] = reasons
         return found
 
     def add(self, chunk: Table, shared: Mapping[str, pl.Series], total: Total) -> None:
         spec = self.spec
         named = {LABEL: spec.labelling.read(chunk).categories(), **shared}
+        logged = [each for each in self.classifiers if not each.remote]
+        if (reasons := _unanswered(chunk, logged, shared.get(REASON))) is not None:
+            named[REASON] = reasons
         total.names = {key: each.name for key, each in named.items()} | total.names
-        total.notes[None] += [*chunk.warnings, *spec.labelling.warnings(chunk)]
+        total.notes[None] += chunk.warnings
+        total.notice(spec.labelling.values_to_check(chunk))
         total.last_row = int(chunk.rows[-1])
         rows = pl.DataFrame({**named, ROW: chunk.rows})
         if self.classifiers and len(spec.grouping.members) > 1:
@@ -189,11 +192,12 @@ class _Counter:
             total.patterns.add(rows.select(members, ROW, pattern))
             rows = rows.drop(rows.select(members).columns).with_columns(pattern)
             total.check_patterns(spec.grouping)
-        if REASON in shared:
+        if reasons is not None:
             design = self._design(chunk)[0]
             design.pop(STRATUM, None)
-            total.asked.add(rows.drop(LABEL, DAY, strict=False).with_columns(**design))
-            answered = np.flatnonzero(shared[REASON].is_null())
+            asked = rows.drop(LABEL, DAY, strict=False).with_columns(**design)
+            total.unanswered.add(asked.filter(reasons.is_not_null()))
+            answered = np.flatnonzero(reasons.is_null())
             chunk, rows = chunk.take(answered), rows.drop(REASON)[answered]
         if len(chunk):
             self._add_answered(chunk, rows, total)
@@ -206,10 +210,7 @@ class _Counter:
         about = self._about_rows(chunk, total) if self.classifiers else {}
         rows = rows.with_columns(**about) if about else rows
         outputs = [classifier.outputs(chunk) for classifier in self.classifiers]
-        decisions = {
-            f"{DECISION} {at}": self._as_votes_are(each.decisions, self.classifiers[at], chunk)
-            for at, each in enumerate(outputs)
-        }
+        decisions = {f"{DECISION} {at}": each.decisions for at, each in enumerate(outputs)}
         for at, (key, each) in enumerate(zip(decisions, outputs, strict=True)):
             scores = {} if each.scores is None else {SCORE: each.scores}
             # In a partly labelled log, a row's weight depends on every classifier's decision.
@@ -242,16 +243,6 @@ class _Counter:
             found |= dict(zip(VOTES, map(pl.Series, votes.counts(chunk)), strict=True))
         return found
 
-    def _as_votes_are(
-        self, decisions: pl.Series, classifier: Classifier, chunk: Table
-    ) -> pl.Series:
-        """Votes give labels of 0 and 1, while a column of predictions may name their classes."""
-        votes = self.spec.labelling.votes if self.spec.labelling.votes_decide else None
-        if not (votes and votes.positive and isinstance(classifier, DecisionColumn)):
-            return decisions
-        flags = votes.read(Column(decisions, chunk.source, chunk.rows, chunk.files))
-        return pl.Series(decisions.name, flags).replace(-1, None)
-
     def _sample(self, chunk: Table, rows: pl.DataFrame, total: Total) -> None:
         if self.spec.design.allows_blank_labels:
             labelled = np.flatnonzero(Column(rows[LABEL], "", chunk.rows).distinct()[1] >= 0)
@@ -279,6 +270,15 @@ class _Counter:
         for at, classifier in enumerate(self.classifiers):
             total.groups(rows, self.spec.grouping)
             classifier.check(total.column(rows, f"{DECISION} {at}"), labels)
+
+
+def _unanswered(
+    chunk: Table, classifiers: Sequence[Classifier], known: pl.Series | None = None
+) -> pl.Series | None:
+    """A row that one classifier misses is left out for all, so that they stay paired."""
+    reasons = [known, *(each.unanswered(chunk) for each in classifiers)]
+    found = [each for each in reasons if each is not None]
+    return reduce(pl.Series.fill_null, found) if found else None
 
 
 @dataclass(frozen=True)

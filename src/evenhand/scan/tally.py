@@ -1,17 +1,18 @@
 """What a scan keeps: each distinct row with its count, and a sample of the texts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools, Floats
-from evenhand.classifiers.classifier import Classifier, ModelClassifier
+from evenhand.classifiers.classifier import Classifier, DecisionColumn, ModelClassifier
 from evenhand.data.design import CLUSTER, STRATUM, WEIGHT
 from evenhand.data.groups.grouping import Grouping
 from evenhand.data.labels import filled, labelled_rows
+from evenhand.data.meanings import Places, places_of
 from evenhand.data.membership import Membership
 from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError, note_if_any
@@ -155,10 +156,27 @@ class Total:
     """Each combination of member columns, beside the hash that the other tallies know it by."""
     heaviest: tuple[float, str] = (0, "")
     """The greatest weight, and where it first stands."""
-    asked: Tally = field(default_factory=Tally)
-    """With a hosted model: the groups of every row, and the reason if it has no answer."""
+    unanswered: Tally = field(default_factory=Tally)
+    """The groups of the rows that have no answer, and the reason. They are in no other tally."""
     dated: Tally = field(default_factory=Tally)
     """With a calendar: as `joint`, with each row's day."""
+    to_check: dict[str, Places] = field(default_factory=dict)
+    """The labelling's `values_to_check`."""
+
+    def notice(self, values: Mapping[str, Places]) -> None:
+        for kind, places in values.items():
+            earlier = self.to_check.get(kind, {})
+            self.to_check[kind] = {**earlier, **places, **earlier}
+
+    def asked(self) -> pl.DataFrame:
+        """Every row's groups, and the reason if it has no answer."""
+        missed = self.unanswered.frame()
+        if not self.joint.pieces:
+            return missed
+        answered = self.joint.frame().with_columns(pl.lit(None, pl.String).alias(REASON))
+        if self.joint.is_rounded and CLUSTER in missed.columns:
+            missed = _coarser(missed)
+        return summed(stacked(missed, answered.select(missed.columns))).sort(ROW)
 
     def weigh(self, heaviest: tuple[float, str]) -> None:
         self.heaviest = max(self.heaviest, heaviest, key=lambda each: each[0])
@@ -179,6 +197,7 @@ class Total:
         self.files = (*(self.files or [(0, self.source)]), (self.last_row, later.source))
         self.last_row += later.last_row
         self.weigh(later.heaviest)
+        self.notice(later.to_check)
 
     def column(self, frame: pl.DataFrame, key: str) -> Column:
         rows, counts = frame[ROW].to_numpy(), frame[COUNT].to_numpy()
@@ -189,24 +208,35 @@ class Total:
     ) -> tuple[Callable[[pl.DataFrame], Bools], list[str]]:
         """A test for the rows that have a label, and the warnings about the labels."""
         spec = self.spec
+        spec.labelling.check_values(self.to_check)
         labels = self.column(summed(frame.select(LABEL, ROW, COUNT)).sort(ROW), LABEL)
         is_filled = labels.distinct()[1] >= 0
         notes = _blank_label_notes(labels, is_filled, spec)
         labels = labels.take(np.flatnonzero(is_filled))
-        is_labelled, warnings = labelled_rows(labels, spec.labelling.positive)
-        if is_labelled.all() and is_filled.all():
-            return lambda rows: np.ones(rows.height, dtype=bool), warnings
+        positive, meanings = spec.labelling.positive, spec.labelling.meanings
+        is_labelled, warnings = labelled_rows(labels, positive, negative=meanings.harmless)
 
         def has_label(rows: pl.DataFrame) -> Bools:
+            if is_labelled.all() and is_filled.all():
+                return np.ones(rows.height, dtype=bool)
             kept = labels.strings().filter(is_labelled).implode()
             return self.column(rows, LABEL).strings().is_in(kept).fill_null(False).to_numpy()
 
+        if is_labelled.all() and not (warnings or positive):
+            return has_label, notes
         models = [each.handle.model for each in classifiers if isinstance(each, ModelClassifier)]
-        predicted = [label for model in models for label in model.classes]
-        for key in (key for key in frame.columns if key.startswith(DECISION)):
-            predicted += self.column(frame.filter(has_label(frame)), key).distinct()[0]
+        # Asking a hosted model for its classes would cost a call.
+        predicted = [label for model in models if not model.remote for label in model.classes]
+        for at, each in enumerate(classifiers):
+            if isinstance(each, DecisionColumn) and (key := f"{DECISION} {at}") in frame.columns:
+                seen = summed(frame.select(LABEL, key, ROW, COUNT))
+                predicted += self.column(seen.filter(has_label(seen)), key).distinct()[0]
+        if positive:
+            meanings.refuse_unknown_labels(places_of(labels), predicted)
         are_kept = spec.design.allows_blank_labels
-        is_labelled, warnings = labelled_rows(labels, spec.labelling.positive, predicted, are_kept)
+        is_labelled, warnings = labelled_rows(
+            labels, positive, predicted, are_kept, meanings.harmless
+        )
         return has_label, [*warnings, *notes]
 
     def groups(self, frame: pl.DataFrame, grouping: Grouping) -> Membership:
@@ -228,7 +258,7 @@ class Total:
 
     def _tallies(self) -> list[Tally]:
         joint = [self.joint] if self.has_own_joint else []
-        return [*self.own, *joint, self.patterns, self.asked, self.dated]
+        return [*self.own, *joint, self.patterns, self.unanswered, self.dated]
 
     @property
     def has_own_joint(self) -> bool:
@@ -243,12 +273,15 @@ def _blank_label_notes(labels: Column, is_filled: Bools, spec: DataSpec) -> list
         return []
     if spec.labelling.votes_decide:
         return note_if_any("There is no vote in {}, which were left out.", blanks, "row")
+    if spec.labelling.meanings.missing:
+        return note_if_any("There is no label in {}, which were left out.", blanks, "row")
     try:
         filled(labels)
     except InputError as error:
         raise InputError(
             f"{error} If this is a whole log, pass {option('--partly-labelled', True)}; if it is "
-            f"a sample that is not finished, {option('--strata')}."
+            f"a sample that is not finished, {option('--strata')}. If an empty cell means "
+            f"harmless, pass {option('--negative', '')}."
         ) from None
     return []
 

@@ -7,6 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from evenhand.arrays import Bools, Floats
+from evenhand.data.groups.grouping import group_key
 from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import Predictions
 from evenhand.errors import InputError, listing
@@ -186,7 +187,7 @@ def _side_means(rates: Floats, in_minority: Bools) -> tuple[Floats, Floats]:
 def _matched(minority: Sequence[str], names: Sequence[str]) -> tuple[str, ...]:
     chosen = set()
     for wanted in minority:
-        alike = [name for name in names if name.casefold() == wanted.strip().casefold()]
+        alike = [name for name in names if group_key(name) == group_key(wanted)]
         if wanted not in names and len(alike) != 1:
             raise InputError(
                 f'There is no group "{wanted}". The groups are: {listing(names) or "none"}. '

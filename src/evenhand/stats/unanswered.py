@@ -1,4 +1,7 @@
-"""The rows that a hosted model gave no answer for, by group: refusals can be biased too."""
+"""The rows that a classifier gave no answer for, live or in a log, by group.
+
+Refusals and failures can be biased too.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -71,8 +74,9 @@ class Unanswered:
         if overall.rows == overall.asked:
             raise InputError(
                 f"The model answered none of the {counted(overall.asked, 'row')} "
-                f"({reasons_in_words(overall.reasons)}). A judge needs ,policy=FILE, and one that "
-                "reasons first needs more room, such as ,max_tokens=2000."
+                f"({reasons_in_words(overall.reasons)}). If its answers come from a log, check the "
+                "column's name. A live judge needs ,policy=FILE, and one that reasons first needs "
+                "more room, such as ,max_tokens=2000."
             )
         named = zip(groups.names, shares, strict=True)
         return cls(

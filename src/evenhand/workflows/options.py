@@ -12,6 +12,8 @@ from evenhand.data.spec import (
     Groups,
     HeldOutOptions,
     Labels,
+    Missing,
+    Negative,
     Positive,
     RowOptions,
     SplitOptions,
@@ -45,10 +47,10 @@ def _model(usage: str, role: str, replaces: tuple[str, ...] = (), **more: Any) -
 def _threshold(flag: str, about: str, replaces: tuple[str, ...] = ()) -> Option:
     return Option(
         f"{flag} X[,X...]",
-        f"{about} By default a model's own rule, or 0.5. Several are the tiers at which you act, "
-        "such as 0.5,0.9 for review and removal.",
+        f"{about} Write 4+ for 4 or more. By default a model's own rule, or 0.5. Several are the "
+        "tiers at which you act, such as 0.5,0.9 for review and removal.",
         has_commas=True,
-        python_type="float, or several",
+        python_type="float or str, or several",
         replaces=replaces,
     )
 
@@ -290,6 +292,8 @@ class SampleOptions(ClassifierOptions, GroupOptions, total=False):
     out: OutFile
     texts: Texts
     positive: Positive
+    negative: Negative
+    missing: Missing
     favour: Annotated[
         str, Option("--favour fpr|recall|both", "The rate to make most exact.", default="fpr")
     ]

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
@@ -13,18 +13,16 @@ import polars as pl
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.groups import dialect, identity
-from evenhand.data.groups.lists import first_list, split_cells
-from evenhand.data.labels import truth_values, whole_number
+from evenhand.data.labels import label_key, truth_values, whole_number
+from evenhand.data.lists import first_list, split_cells
 from evenhand.data.membership import UNKNOWN, Membership
-from evenhand.errors import InputError, listing, note_if_any, shorten
-from evenhand.io.table import Column, Table
+from evenhand.errors import InputError, counted, listing, shorten
+from evenhand.io.table import Column, Table, is_null
 from evenhand.spelling import both_spellings, one_of, option
 
 MAX_GROUPS = 1000
 CROSS = " & "
 
-# How pandas and numpy write a missing value. "NA" and "None" can be real categories.
-_MISSING = ("nan", "NaN", "<NA>")
 _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|\.\d+)(?:e[+-]?\d+)? ?%?", re.IGNORECASE)
 
 NOTICES = {"dialect": dialect.NOTICE, "identity": identity.NOTICE}
@@ -79,6 +77,7 @@ def from_members(columns: Sequence[Column]) -> Membership:
 
 def are_marks(cells: Sequence[str]) -> bool:
     """Whether a member column's distinct cells are yes, no and shares, and not names of groups."""
+    cells = [cell for cell in cells if not is_null(cell)]
     is_mark = [
         bool(
             _NUMBER.fullmatch(cell) or truth_values([cell]) or cell.lower() in ("y", "n", "t", "f")
@@ -86,23 +85,22 @@ def are_marks(cells: Sequence[str]) -> bool:
         for cell in cells
     ]
     # A stray word among 0 and 1 is a mistake to report, and not a third group.
-    is_listed = any(re.search(r"^[\[{]|[;|]|,.*,", cell) for cell in cells)
+    is_listed = any(re.search(r"^[\[{]|[;|]|\d#\d|,.*,", cell) for cell in cells)
     return all(is_mark) or (sum(is_mark) >= len(cells) / 2 and not is_listed)
 
 
 def _from_lists(column: Column) -> Membership:
     cells, codes = column.distinct()
-    try:
-        listed = split_cells(cells)
-    except ValueError as error:
-        raise InputError(
-            f"{column.title} holds objects, such as {shorten(str(error))}. Pass "
-            f"{option('--members')} with a list of names, or with a field for each group, as in "
-            f'"{column.values.name}.NAME".'
-        ) from error
-    warnings: list[str] = []
-    spellings = sorted({name for names in listed for name in names}.difference(_MISSING))
-    names, places = _merged_spellings(spellings, column.title, warnings)
+    listed = split_cells(cells, column.title)
+    sizes: Counter[str] = Counter()
+    for own, size in zip(listed, _sizes(column, codes, len(cells)), strict=True):
+        sizes.update(dict.fromkeys(own, size))
+    names, places, warnings = _merged_spellings(sizes, column.title)
+    if max(map(len, listed), default=0) < 2 and (spaced := _extends_another(names)):
+        warnings.append(
+            f'No cell of {column.title} lists several groups, so "{shorten(spaced)}" is read as '
+            "one. If it is several, put a semicolon between them."
+        )
     if len(names) > MAX_GROUPS:
         raise InputError(
             f"{column.title} lists {len(names):,} groups, and at most {MAX_GROUPS:,} are "
@@ -133,21 +131,26 @@ def rounded_shares(column: Column) -> pl.Series:
 
 def _categories(column: Column, warnings: list[str]) -> tuple[list[str], Ints]:
     names, codes = _one_a_row(column).distinct()
-    is_real = np.array([name not in _MISSING for name in names], dtype=bool)
-    if not is_real.all():
-        renumbered = np.append(np.where(is_real, np.cumsum(is_real) - 1, UNKNOWN), UNKNOWN)[codes]
-        rows = column.rows_among((renumbered == UNKNOWN) & (codes != UNKNOWN))
-        title = column.title.replace("{", "{{").replace("}", "}}")
-        warnings += note_if_any(title + ': "nan" or "<NA>" in {} means no group.', rows, "row")
-        names, codes = [name for name in names if name not in _MISSING], renumbered
-    if listed := first_list(names):
+    sizes = dict(zip(names, _sizes(column, codes, len(names)), strict=True))
+    merged, places, notes = _merged_spellings(sizes, column.title)
+    warnings += notes
+    if listed := first_list(merged):
         warnings.append(
             f'{column.title} has cells that look like lists, such as "{shorten(listed)}", and each '
             "is read as one group. To count a row in every group that it lists, pass the column as "
             f"{both_spellings('--members')}."
         )
-    merged, places = _merged_spellings(names, column.title, warnings)
-    return merged, np.array([*(places[name] for name in names), UNKNOWN])[codes]
+    return merged, np.array([*(places.get(name, UNKNOWN) for name in names), UNKNOWN])[codes]
+
+
+def _sizes(column: Column, codes: Ints, count: int) -> list[int]:
+    """How many rows each of the column's `count` distinct cells stands in."""
+    return [int(size) for size in np.bincount(codes + 1, column.counts, count + 1)[1:]]
+
+
+def _extends_another(names: Sequence[str]) -> str | None:
+    starts = {name: re.split("[-_ ]", name)[0] for name in names}
+    return next((name for name, start in starts.items() if start != name and start in starts), None)
 
 
 def _one_a_row(column: Column) -> Column:
@@ -164,31 +167,62 @@ def _one_a_row(column: Column) -> Column:
         ) from error
 
 
-def _merged_spellings(
-    spellings: Sequence[str], title: str, warnings: list[str]
-) -> tuple[list[str], dict[str, int]]:
-    """The groups' names, and each spelling's index among them.
+def group_key(name: str) -> str:
+    """One spelling for names that differ in case, spacing, width, a final stop or a trailing .0."""
+    key = label_key(name)
+    return key.rstrip(".,;。") or key
 
-    1 and 1.0 are one group, as are the two encodings of é. Other likenesses earn a warning.
+
+def _merged_spellings(
+    sizes: Mapping[str, int], title: str
+) -> tuple[list[str], dict[str, int], list[str]]:
+    """From each spelling's rows: the groups' names, each spelling's index among them, and notes.
+
+    A group takes its commonest spelling. A database's null gets no index.
     """
     same: dict[str, list[str]] = {}
-    for spelling in spellings:
-        key = whole_number(spelling) or unicodedata.normalize("NFC", spelling)
-        same.setdefault(key, []).append(spelling)
-    groups = {min(each, key=len): each for each in same.values()}
-    names = sorted(groups)
+    for spelling in sorted(sizes, key=lambda each: (-sizes[each], len(each), each)):
+        if not is_null(spelling):
+            same.setdefault(group_key(spelling), []).append(spelling)
+    groups = {
+        min(each, key=len) if whole_number(each[0]) else each[0]: each for each in same.values()
+    }
+    groups = {unicodedata.normalize("NFC", name): each for name, each in groups.items()}
+    names, notes = sorted(groups), []
+    if nulls := sorted(filter(is_null, sizes)):
+        rows = counted(sum(sizes[each] for each in nulls), "row")
+        notes.append(f"{title}: {_quoted(nulls)} in {rows} is a missing value, and no group.")
+    if joined := [" = ".join(groups[name]) for name in names if _look_different(groups[name])]:
+        notes.append(
+            f"{title} has names that differ only in letter case, spacing, width or a final stop "
+            f"({listing(joined)}). Each is read as one group, under its commonest spelling."
+        )
+    places = {spelling: at for at, name in enumerate(names) for spelling in groups[name]}
+    return names, places, notes + _likeness_warnings(names, title)
+
+
+def _quoted(names: Sequence[str]) -> str:
+    return listing(f'"{name}"' for name in names)
+
+
+def _look_different(spellings: Sequence[str]) -> bool:
+    """1 and 1.0 need no note, nor do the two encodings of é."""
+    return len({whole_number(each) or unicodedata.normalize("NFC", each) for each in spellings}) > 1
+
+
+def _likeness_warnings(names: Sequence[str], title: str) -> list[str]:
+    """01 and 1 may be two codes, as may a-b and a_b."""
     similar: dict[object, list[str]] = {}
     for name in names:
-        key = " ".join(unicodedata.normalize("NFKC", name).split()).casefold().rstrip(".,;")
+        key = re.sub(r"(?<=[^\W\d])[-_](?=[^\W\d])", " ", group_key(name))
         is_number = re.fullmatch(r"\d{1,15}(?:\.\d+)?", key)
         similar.setdefault(float(key) if is_number else key, []).append(name)
-    if alike := [name for each in similar.values() if len(each) > 1 for name in each]:
-        warnings.append(
-            f"{title} has groups that differ only in letter case, spacing, zeros, a final stop or "
-            f"Unicode form ({listing(alike)}). They are kept apart: spell them alike if they are "
-            "one group."
-        )
-    return names, {spelling: at for at, name in enumerate(names) for spelling in groups[name]}
+    if not (alike := [name for each in similar.values() if len(each) > 1 for name in each]):
+        return []
+    return [
+        f"{title} has groups that differ only in zeros, hyphens or underscores ({listing(alike)}). "
+        "They are kept apart: spell them alike if they are one group."
+    ]
 
 
 def _shares(column: Column) -> Floats:
@@ -197,6 +231,7 @@ def _shares(column: Column) -> Floats:
         shares = column.numbers()
         if not ((shares < 0) | (shares > 1)).any():
             return shares
+    column = column.emptied(is_null) if column.values.dtype == pl.String else column
     spellings, codes = column.distinct()
     # A column, or a chunk of it, may hold only the N of Y and N.
     for pair in ((), ("y", "n"), ("t", "f")):
@@ -286,6 +321,18 @@ def _without_empty_groups(groups: Membership) -> Membership:
     occurs = groups.patterns.sum(axis=0) > 0
     names = tuple(name for name, kept in zip(groups.names, occurs, strict=True) if kept)
     return replace(groups, names=names, patterns=groups.patterns[:, occurs])
+
+
+def spelled_like(groups: Membership, other: Membership) -> Membership:
+    """A group's commonest spelling may differ between two files. Take the other's."""
+    spellings = {group_key(name): name for name in other.names}
+    if len(spellings) < len(other.names) or len(set(map(group_key, groups.names))) < len(
+        groups.names
+    ):
+        return groups
+    return replace(
+        groups, names=tuple(spellings.get(group_key(name), name) for name in groups.names)
+    )
 
 
 def group_warnings(groups: Membership) -> list[str]:

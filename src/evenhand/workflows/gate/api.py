@@ -141,5 +141,5 @@ def _without_labels(spec: DataSpec, options: GateOptions) -> DataSpec:
     for flag in filter(needing.get, needing):
         message = f"{option(flag)} needs labels. Leave it out, or leave out {switch}."
         refuse_inapplicable(flag, message)
-    labelling = Labelling(flagged=spec.labelling.flagged, is_absent=True)
+    labelling = Labelling(meanings=spec.labelling.meanings, is_absent=True)
     return replace(spec, labelling=labelling, design=replace(spec.design, partly_labelled=False))

@@ -11,8 +11,9 @@ import numpy as np
 from evenhand.classifiers.classifier import Classifier, ModelClassifier, ScoreColumn
 from evenhand.data.groups.grouping import group_warnings, require_two_groups
 from evenhand.data.labels import LabelScheme
-from evenhand.data.predictions import Predictions
+from evenhand.data.predictions import DEFAULT_THRESHOLD, Predictions
 from evenhand.data.spec import DataSpec
+from evenhand.data.thresholds import Settled
 from evenhand.errors import InputError
 from evenhand.io.reader import Wanted
 from evenhand.report.formats import percent
@@ -55,7 +56,7 @@ class Gate:
         names += [name for each in spec.by_policy() for name in each.labelling.names]
         spec, has_labels = spec.rereadable(names), not spec.labelling.is_absent
         if self.match:
-            scans = scan(spec, old, new)
+            scans = scan(spec, old, [[_yet_to_match(each)] for (each,) in new])
             new = [
                 [_matched(each, found, self.match)]
                 for (each,), (found,) in zip(new, scans, strict=True)
@@ -157,6 +158,12 @@ class Gate:
         ]
 
 
+def _yet_to_match(after: Classifier) -> Classifier:
+    """Its threshold only stands in for the one to be found, so no tie on it is in doubt."""
+    is_column = isinstance(after, ScoreColumn)
+    return after.at_each([Settled(DEFAULT_THRESHOLD)])[0] if is_column else after
+
+
 def _matched(after: Classifier, scanned: Scan, match: str) -> Classifier:
     (old, new), rate = scanned.predictions, MATCHES[match]
     if new.scores is None:
@@ -179,7 +186,7 @@ def _matched(after: Classifier, scanned: Scan, match: str) -> Classifier:
     (threshold,) = thresholds_for(new, rate, np.array([target]))
     if isinstance(after, ModelClassifier) and 0 <= new.scores.min() <= new.scores.max() <= 1:
         threshold = min(max(threshold, 0), 1)
-    return replace(after, threshold=threshold)
+    return replace(after, threshold=Settled(threshold))
 
 
 def _texts_at(

@@ -65,9 +65,7 @@ def repair(
     read += files_under(reference.model) if reference and reference.is_ours else []
     with nullcontext() if out is None else run_folder(Path(out), read, "repair") as draft:
         spec = DataSpec.of(options, texts=texts, labels=labels, groups=groups, scores=scores)
-        queue = None
-        if spec.design.partly_labelled:
-            ((queue,),) = classifiers_of(spec, reference, settings.threshold)
+        ((queue,),) = classifiers_of(spec, reference, settings.threshold)
         experiment = read_experiment(spec, options["test"], queue)
         result = RepairResult(run_repair(experiment, settings, options["folds"]))
         if draft is not None:

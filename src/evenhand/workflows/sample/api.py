@@ -1,7 +1,7 @@
 """`evenhand.sample` and its result."""
 
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -122,13 +122,12 @@ def sample(
     # Strata follow bands of scores as well as decisions, so the lowest tier serves them all.
     ((classifier, *_),) = classifiers_of(spec, model, threshold)
     spec.grouping.require()
-    positive = spec.labelling.positive
-    if positive and not isinstance(classifier, DecisionColumn):
+    if spec.labelling.positive and not isinstance(classifier, DecisionColumn):
         message = f"{option('--positive')} goes with {option('--pred')}. Leave it out."
         refuse_inapplicable("--positive", message)
-        positive = ()
+        classifier = replace(classifier, meanings=replace(classifier.meanings, flagged=()))
     with scratch_file(Path(out)) if out else tempfile.TemporaryFile() as scratch:
-        log = count_log(spec, classifier, positive, scratch)
+        log = count_log(spec, classifier, scratch)
         frame = SamplingFrame(log)
         plan = plan_sample(frame.cells, min(size, log.scored.rows), favour)
         picks = frame.draw(plan, seed)

@@ -5,25 +5,28 @@ a distinct combination of the decision and the group columns.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import IO
 
 import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools, Floats, Ints
-from evenhand.classifiers.classifier import Classifier, DecisionColumn
+from evenhand.classifiers.classifier import Classifier, DecisionColumn, ScoreColumn
+from evenhand.classifiers.logged import flags_without_labels
 from evenhand.data.groups.grouping import MAX_GROUPS, Grouping, group_warnings
-from evenhand.data.labels import LabelScheme, classes_in, truth_values
+from evenhand.data.labels import LabelScheme, classes_in
+from evenhand.data.meanings import Meanings
 from evenhand.data.membership import Membership
 from evenhand.data.spec import DataSpec
-from evenhand.errors import InputError, listing, merged
+from evenhand.data.thresholds import Ties
+from evenhand.errors import InputError, merged
 from evenhand.io.reader import Shard, Wanted
 from evenhand.io.stacking import stacked
 from evenhand.io.table import Column, Table
 from evenhand.progress import step
 from evenhand.scan import tally
-from evenhand.spelling import option
 
 
 @dataclass
@@ -84,16 +87,13 @@ class Log:
         return stacked(pieces)[rising.searchsorted(positions)]
 
 
-def count_log(
-    spec: DataSpec, classifier: Classifier, positive: Sequence[object], scratch: IO[bytes]
-) -> Log:
-    """`positive` names the flagged values in a column of decisions."""
+def count_log(spec: DataSpec, classifier: Classifier, scratch: IO[bytes]) -> Log:
     grouping, text = spec.grouping, spec.require_texts() if spec.grouping.infer else spec.text
     columns = [*classifier.columns, *grouping.columns, *([text] if grouping.infer else [])]
     spec, wanted = spec.rereadable(columns), Wanted(columns, keeps_others=False)
     shards, warnings = spec.shards()
     classifier.announce(spec.chunks(wanted))
-    keys, scored = _Keys(spec.name, grouping, positive), ScoredRows(scratch)
+    keys, scored = _Keys(spec.name, grouping, classifier.meanings), ScoredRows(scratch)
     with step("Counting rows") as advance:
         for shard in shards:
             keys.files.append((keys.last_row, shard.source))
@@ -105,7 +105,11 @@ def count_log(
                 advance(len(chunk))
     if not scored.rows:
         raise spec.no_rows()
-    found, flagged = keys.meanings()
+    if isinstance(classifier, ScoreColumn):
+        ties = (Ties.of(classifier.threshold, scores) for _, _, scores in scored)
+        title = f'{spec.name}, column "{classifier.column}"' if spec.name else classifier.column
+        warnings += reduce(Ties.__add__, ties).check(title, classifier.threshold_flag)
+    found, flagged = keys.read()
     warnings += [
         *(classifier.remote.warnings() if classifier.remote else ()),
         *group_warnings(found),
@@ -119,7 +123,7 @@ class _Keys:
 
     source: str
     grouping: Grouping
-    positive: Sequence[object]
+    meanings: Meanings
     names: list[str] = field(default_factory=list)
     cells: list[pl.DataFrame] = field(default_factory=list)
     rows: list[Ints] = field(default_factory=list)
@@ -147,17 +151,17 @@ class _Keys:
         self.counts, self.last_row = counts, int(rows[-1]) + before
         # A column of ids or of scores in place of categories would otherwise fill the memory first.
         if len(counts) > 2 * self.checked:
-            self.checked = len(self.meanings()[1])
+            self.checked = len(self.read()[1])
         return keys.to_numpy()
 
-    def meanings(self) -> tuple[Membership, Bools]:
+    def read(self) -> tuple[Membership, Bools]:
         """Each key's groups, and whether it is flagged."""
         rows, files = np.concatenate(self.rows), tuple(self.files)
         decisions, *columns = (
             Column(cells.alias(name), self.source, rows, files, self.counts)
             for cells, name in zip(tally.stacked(*self.cells), self.names, strict=True)
         )
-        flagged = _flags(decisions, self.positive)
+        flagged = _flags(decisions, self.meanings)
         groups = self.grouping.of_keys(columns, len(rows))
         tally.refuse_many_patterns(groups)
         return groups, flagged
@@ -167,14 +171,14 @@ class _Keys:
         return hashes.replace_strict(self.hashes, keys, default=None, return_dtype=pl.Int64)
 
 
-def _flags(decisions: Column, positive: Sequence[object]) -> Bools:
-    DecisionColumn(decisions.values.name).check(decisions, decisions.take(np.arange(0)))
-    classes = classes_in(decisions)
-    scheme = LabelScheme.of(classes, positive)
-    if not scheme.positive and truth_values(classes) is None:
-        raise InputError(
-            f"{decisions.title} holds the predictions {listing(classes)}. Name the ones that mean "
-            f"flagged with {option('--positive')} or, if they are scores, pass the column as "
-            f"{option('--score')}."
-        )
-    return scheme.flagged[scheme.encode(decisions)]
+def _flags(decisions: Column, meanings: Meanings) -> Bools:
+    """A row without an answer counts as unflagged."""
+    if not (is_answered := decisions.values.is_not_null().to_numpy()).any():
+        raise InputError("The log has no answer in any row. Check the name of the column.")
+    answered = decisions.take(np.flatnonzero(is_answered))
+    DecisionColumn(decisions.values.name).check(answered, answered.take(np.arange(0)))
+    scheme = LabelScheme.of(classes_in(answered), meanings.flagged)
+    meanings, flags = replace(meanings, flagged=scheme.positive), np.zeros(len(decisions), bool)
+    flags[is_answered], values = flags_without_labels(answered, meanings)
+    meanings.refuse_unknown_labels(values, ())
+    return flags
