@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,8 +17,9 @@ from transformers import AutoModel
 from evenhand import progress
 from evenhand.io.cache import TextCache
 from evenhand.io.files import identity
-from evenhand.models.neural.encoder import Encoder
+from evenhand.models.neural.encoder import Encoder, Tokens
 from evenhand.models.neural.hub import Source, load_checkpoint, locate, quiet
+from evenhand.models.neural.pooling import Pooling
 from evenhand.models.neural.training import choose_device, scores_in_bfloat16
 from evenhand.specs import Spec, require_positive
 
@@ -34,11 +36,25 @@ class _Pooler(Encoder):
     """Its "logits" are a text's embedding, of length 1."""
 
     pools_first_token: bool = False
+    """All that a model stored without a `pooling` says of it."""
+    pooling: Pooling | None = None
+
+    @cached_property
+    def how(self) -> Pooling:
+        return self.pooling or Pooling(("cls" if self.pools_first_token else "mean",))
+
+    def _tokenise(self, texts: Sequence[str], length: int) -> list[Tokens]:
+        prompted = [self.how.prompt + text for text in texts]
+        read = [text.lower() for text in prompted] if self.how.is_lower_cased else prompted
+        return super()._tokenise(read, length)
 
     def _read(self, output: Any, mask: Tensor) -> Tensor:
-        states = output.last_hidden_state.float()
-        pooled = states[:, 0] if self.pools_first_token else (states * mask[..., None]).sum(dim=1)
-        return torch.nn.functional.normalize(pooled, dim=1)
+        if self.how.prompt and not self.how.pools_prompt:
+            prompt = self.token_ids([""])[0].ids
+            mask = mask.clone()
+            mask[:, : len(prompt) - (prompt[-1] in self.tokenizer.all_special_ids)] = 0
+        pooled = self.how(output.last_hidden_state.float(), mask)
+        return torch.nn.functional.normalize(pooled, dim=1).to(mask.device)
 
 
 @dataclass(frozen=True)
@@ -62,30 +78,25 @@ class Embedder:
         spec = Spec.parse(reference)
         options = spec.build(_Options)
         source = locate(spec.name, options.revision)
-        own_length = _settings(source, "sentence_bert_config.json").get("max_seq_length")
-        settings = {
-            "length": options.length or own_length or _DEFAULT_LENGTH,
-            "first_token": _settings(source, "1_Pooling/config.json").get("pooling_mode_cls_token"),
-        }
-        key = [source.commit or identity(str(source.folder)), settings]
-        return replace(cls._loaded(source, settings), cache_key=key)
+        pooling = Pooling.read(source)
+        encoder = _loaded(source, options.length or pooling.length, pooling)
+        # A folder's files may be rewritten in place.
+        digests = {name: hashlib.sha256(each).hexdigest() for name, each in pooling.files.items()}
+        return cls(
+            encoder, [source.commit or identity(str(source.folder)), encoder.length, digests]
+        )
 
     @classmethod
     def read(cls, folder: Path, settings: dict[str, Any]) -> Self:
-        return cls._loaded(locate(str(folder)), settings)
+        source = locate(str(folder))
+        pooling = Pooling.read(source) if settings.get("has_pooling") else None
+        encoder = _loaded(source, settings["length"], pooling)
+        return cls(replace(encoder, pools_first_token=bool(settings["first_token"])))
 
-    @classmethod
-    def _loaded(cls, source: Source, settings: dict[str, Any]) -> Self:
-        checkpoint = load_checkpoint(source, AutoModel)
-        network = checkpoint.network.to(choose_device())
-        if network.config.is_encoder_decoder:
-            network = network.get_encoder()
-        length, first_token = min(settings["length"], checkpoint.longest), settings["first_token"]
-        return cls(_Pooler(network, checkpoint.tokenizer, length, "none", bool(first_token)))
-
-    @property
+    @cached_property
     def size(self) -> int:
-        return int(self.encoder.network.config.hidden_size)
+        width = self.encoder.network.config.hidden_size
+        return self.encoder.how(torch.zeros(1, 1, width), torch.ones(1, 1)).shape[1]
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         if not texts:
@@ -99,15 +110,26 @@ class Embedder:
         with quiet():
             self.encoder.network.save_pretrained(folder)
             self.encoder.tokenizer.save_pretrained(folder)
-        return {"length": self.encoder.length, "first_token": self.encoder.pools_first_token}
+        self.encoder.how.write(folder)
+        return {
+            "length": self.encoder.length,
+            "first_token": self.encoder.pools_first_token,
+            "has_pooling": self.encoder.pooling is not None,
+        }
 
     def _computed(self, texts: Sequence[str]) -> Vectors:
         return self.encoder.logits(texts).numpy()
 
 
-def _settings(source: Source, name: str) -> dict[str, Any]:
-    file = source.file(name)
-    return {} if file is None else dict(json.loads(file.read_bytes()))
+def _loaded(source: Source, length: int | None, pooling: Pooling | None) -> _Pooler:
+    checkpoint = load_checkpoint(source, AutoModel)
+    network = checkpoint.network.to(choose_device())
+    if network.config.is_encoder_decoder:
+        network = network.get_encoder()
+    usual = checkpoint.tokenizer.model_max_length if pooling and pooling.files else _DEFAULT_LENGTH
+    return _Pooler(
+        network, checkpoint.tokenizer, min(length or usual, checkpoint.longest), pooling=pooling
+    )
 
 
 def cached_vectors(
