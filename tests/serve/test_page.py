@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from stand_ins import StandIn
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = [
@@ -50,3 +51,15 @@ def test_the_page_asks_for_the_token(page, served, forum_run):
         page.get_by_label("Token").fill("sesame")
         submit(page, "hello")
         assert page.is_visible("#result")
+
+
+def test_a_page_of_another_site_cannot_have_a_text_scored(page, url):
+    # A Blob has no type, so the browser posts it without asking the server first.
+    post = """url => fetch(url, {
+        method: "POST", mode: "no-cors", body: new Blob(['{"texts": ["a"]}'])
+    })"""
+    with StandIn() as elsewhere:
+        page.goto(f"{elsewhere.url}/info")
+        with page.expect_response(f"{url}/predict") as posted:
+            page.evaluate(post, f"{url}/predict")
+    assert posted.value.status == 403

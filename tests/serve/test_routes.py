@@ -111,3 +111,22 @@ def test_a_model_that_was_repaired_from_scores_takes_them(served):
         for wrong in ({}, {"scores": scores[1:]}, {"scores": [80] * len(texts)}):
             refused = client.post("/predict", json={"texts": texts} | wrong)
             assert (refused.status_code, "score" in refused.json()["detail"]) == (422, True)
+
+
+@pytest.mark.parametrize("route", ["/predict", "/explain"])
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Content-Type": "text/plain;charset=UTF-8"}, 415),
+        ({"Origin": "https://elsewhere.invalid"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Origin": "http://127.0.0.1:1", "Sec-Fetch-Site": "same-site"}, 403),
+        ({"Origin": "http://rebound.invalid", "Host": "rebound.invalid"}, 403),
+        ({"Origin": "http://localhost:8000", "Host": "localhost:8000"}, 200),
+        ({"Origin": "https://proxied.invalid", "Sec-Fetch-Site": "same-origin"}, 200),
+        ({"Content-Type": "application/x-www-form-urlencoded"}, 200),
+    ],
+)
+def test_another_sites_page_is_refused_and_curl_is_not(client, route, headers, status):
+    answer = client.post(route, content='{"texts": ["a"], "text": "a"}', headers=headers)
+    assert answer.status_code == status

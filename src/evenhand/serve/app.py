@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import hashlib
-import hmac
 import ipaddress
 import json
 import logging
@@ -19,7 +18,6 @@ import uvicorn
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from jinja2 import Template
 from markupsafe import Markup
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
@@ -33,6 +31,7 @@ from evenhand.errors import InputError, counted, first_line
 from evenhand.io.records import mend_surrogates
 from evenhand.io.table import MAX_NESTING, MAX_TEXT, as_column, is_too_deep
 from evenhand.report.tokens import Token
+from evenhand.serve.guards import same_site_only, token_only
 from evenhand.workflows.annotate import Answers
 from evenhand.workflows.explain import explain
 
@@ -48,7 +47,6 @@ _log = logging.getLogger("uvicorn.error")
 Body = TypeVar("Body", bound=BaseModel)
 
 T = TypeVar("T")
-Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
 class Texts(BaseModel):
@@ -88,7 +86,7 @@ class Refusal(BaseModel):
 
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
-    status: {"model": Refusal} for status in (400, 401, 413, 422)
+    status: {"model": Refusal} for status in (400, 401, 403, 413, 415, 422)
 }
 
 
@@ -197,7 +195,8 @@ def create_app(model: Model, token: str | None, stuck_after: float) -> FastAPI:
         )
         return {"status": "stuck", "version": __version__, "detail": detail}
 
-    guards = [Depends(_guard(token))] if token else []
+    guards = [Depends(same_site_only(has_token=bool(token)))]
+    guards += [Depends(token_only(token))] if token else []
     app.include_router(_model_routes(model, calls), dependencies=guards, responses=_REFUSALS)
     return app
 
@@ -253,18 +252,6 @@ def _with_scores(model: Model, scores: list[float] | None, texts: int, key: str)
         return model.given(as_column(scores, key))
     except InputError as error:
         raise HTTPException(422, str(error)) from None
-
-
-def _guard(token: str) -> Callable[[Credentials], None]:
-    def check(given: Credentials) -> None:
-        # Starlette reads headers as Latin-1, so this gives back the bytes that were sent.
-        if not given or not hmac.compare_digest(
-            given.credentials.encode("latin-1"), token.encode()
-        ):
-            advice = "The token is missing or wrong. Send the header Authorization: Bearer TOKEN."
-            raise HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
-
-    return check
 
 
 def page(needs_token: bool, needs_score: bool = False) -> tuple[str, str]:
