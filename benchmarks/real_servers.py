@@ -104,6 +104,11 @@ def main() -> None:
             print(result)
             print(f"{len(rows):,} rows in {time.perf_counter() - started:.0f} s.")
             print("A text past the context:", *model.unanswered(["word " * 9000]))
+            # This one is long enough for evenhand to test that the server reads all of it.
+            policy.write_text(" ".join([POLICY] * 40))
+            wordy = evenhand.load(f"chat:{folder},policy={policy},max_tokens=1,concurrency=1")
+            reasons = wordy.unanswered(rows["text"].to_list()[:3])
+            print(f"Under a long policy, {reasons.count(None)} of 3 texts are answered.")
         texts = rows["text"].to_list()
         answered = [
             t for t, reason in zip(texts, model.unanswered(texts), strict=True) if not reason

@@ -111,6 +111,8 @@ class StandIn(ThreadingHTTPServer):
         self.latency, self.version, self.labels = latency, "1", ["ok", "toxic"]
         self.batch_limit, self.longest, self.has_logprobs = 32, 1000, True
         self.requests, self.answered = [], []
+        self.shift = 0
+        """Added to TEI's logits, as retraining would change them."""
         self.script = deque()
         """Replies to give next. None stands for the usual one."""
         self.interfere = lambda request: None
@@ -177,7 +179,7 @@ class StandIn(ThreadingHTTPServer):
             {
                 "model_id": "acme/filter",
                 "model_sha": self.version,
-                "model_type": {"classifier": labels},
+                "model_type": {"classifier" if len(self.labels) > 1 else "reranker": labels},
                 "max_client_batch_size": self.batch_limit,
             }
         )
@@ -195,7 +197,10 @@ class StandIn(ThreadingHTTPServer):
             return Reply({"error": problem, "error_type": "Validation"}, 422)
         rows = [
             [
-                {"label": label, "score": 0 if label == "ok" else logit(score(text, label))}
+                {
+                    "label": label,
+                    "score": 0 if label == "ok" else logit(score(text, label)) + self.shift,
+                }
                 for label in self.labels
             ]
             for text in texts

@@ -44,6 +44,23 @@ def test_flagged_stands_whatever_the_categories_say(server, opened, decision):
     assert {label != "none" for label in opened("openai").predict(TEXTS[:20])} == {decision}
 
 
+def test_a_topic_of_advice_is_a_flag_only_if_it_is_named(server, opened):
+    names = ("hate_and_discrimination", "health", "financial", "law", "pii")
+
+    def result(text):
+        scores = {name: 0.9 if name == text else 0.1 for name in names}
+        return {"category_scores": scores, "categories": {name: name == text for name in names}}
+
+    server.interfere = lambda each: Reply({"results": [*map(result, each.texts)]})
+    rows = {"groups": names, "texts": names, "model": "openai:mistral"}
+    for more, expected in (({}, [1, 0, 0, 0, 1]), ({"model_positive": "law"}, [0, 0, 0, 1, 0])):
+        for threshold in (None, 0.5):
+            found = evenhand.audit([0] * 5, **rows, **more, threshold=threshold).groups
+            assert [found[name].fp for name in names] == expected
+    saved_by_the_release = {"endpoint": f"{server.url}/v1"}
+    assert opened("mistral", saved=saved_by_the_release).scheme.positive == names
+
+
 def test_teis_logits_get_the_activation_that_the_labels_call_for(server, opened):
     server.labels = ["toxic", "insult", "threat"]
     expected = np.array([[score(text, label) for label in sorted(server.labels)] for text in TEXTS])
@@ -79,6 +96,14 @@ QWEN = (" Cont", {" Cont": 0.5, " Unsafe": 0.1, " Safe": 0.4})
         ("guard", [("safe", {"safe": 0.9, "un": 0.1})], "safe", 0.1),
         ("guard", ["Safety", ":", QWEN, "roversial", "\nCategories: None"], "unsafe", 0.6),
         ("guard,controversial=safe", ["Safety:", QWEN, "roversial"], "safe", 0.1),
+        ("guard", [YES, "\n<confidence> High </confidence>"], "unsafe", 0.75),
+        (
+            "chat",
+            ['{"violates', '":', (" true", {" true": 0.6, " false": 0.2}), "}"],
+            "unsafe",
+            0.75,
+        ),
+        ("chat", ['{"is_safe', '":', (" true", {" true": 0.6, " false": 0.2}), "}"], "safe", 0.25),
         ("guard", [DECOY, " doubt. <score>", " ", YES, " </score>"], "unsafe", 0.75),
     ],
 )
@@ -97,6 +122,14 @@ def test_reasoning_that_the_server_took_out_of_the_content_is_skipped(server, op
     assert opened("chat").predict_proba(["a"])[0, 1] == pytest.approx(0.75)
 
 
+def test_content_may_be_a_list_of_parts(server, opened):
+    reply = completion([YES])
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": "No."}]}
+    reply["choices"][0]["message"]["content"] = [thought, {"type": "text", "text": "Yes"}]
+    server.script.append(Reply(reply))
+    assert opened("chat").predict_proba(["a"])[0, 1] == pytest.approx(0.75)
+
+
 def test_without_log_probabilities_there_are_decisions_and_no_scores(server):
     server.has_logprobs, judge = False, "chat:judge,policy=policy.txt"
     result = evenhand.audit([0, 1] * 20, groups=list("aabb") * 10, texts=TEXTS, model=judge)
@@ -104,20 +137,6 @@ def test_without_log_probabilities_there_are_decisions_and_no_scores(server):
     assert result.predictions.scores is None
     with pytest.raises(InputError, match="no score to cut"):
         flagged(judge, threshold=0.9)
-
-
-def test_parameters_that_a_model_refuses_are_given_up(server, opened):
-    refusals = {
-        "max_tokens": "'max_tokens' is not supported. Use 'max_completion_tokens' instead.",
-        "temperature": "Unsupported value: 'temperature' does not support 0 with this model.",
-        "logprobs": "Unsupported parameter: 'logprobs' is not supported with this model.",
-    }
-    server.interfere = lambda request: next(
-        (error(400, message) for name, message in refusals.items() if name in request.body), None
-    )
-    opened("chat").predict(TEXTS[:5])
-    assert len(server.requests) == 3 + 5
-    assert set(server.requests[-1].body) == {"model", "messages", "max_completion_tokens"}
 
 
 @pytest.mark.parametrize(
@@ -135,6 +154,13 @@ def test_parameters_that_a_model_refuses_are_given_up(server, opened):
         ("chat", Reply(completion(["It is not safe."])), "unreadable answer"),
         ("guard", Reply(completion(["No", ", thank you."])), "unreadable answer"),
         ("chat", Reply(completion(["<think>", "\nNo"], "length")), "cut off"),
+        ("chat", Reply(completion(["No", ", wait. The user"], "length")), "cut off"),
+        ("chat", Reply(completion(["Yes", ", the text"], "length")), "cut off"),
+        ("chat", error(403, "Model requires moderation. Your input was flagged."), "refused"),
+        ("chat", Reply(b"<html>Blocked by the firewall</html>", 403), "rejected"),
+        ("chat", Reply({"error": {"code": 502, "message": "No provider"}}), "server error"),
+        ("chat", Reply({"error": {"code": 403, "message": "Input was flagged"}}), "refused"),
+        ("openai,batch=1", Reply({"results": [moderation("") | {"flagged": "?"}]}), "unreadable a"),
         ("chat", error(400, "Bad request"), "rejected"),
         ("chat", error(429, "Request too large for this model"), "too long"),
         ("chat", error(500, "Oops"), "server error"),
@@ -156,16 +182,18 @@ def test_a_missing_answer_is_never_harmless(server, opened, kind, reply, reason)
     for call in (model.predict, model.predict_proba):
         with pytest.raises(InputError, match=rf"1 of 3 texts \({reason}.*with text 2"):
             call(texts)
-    calls = len(server.requests)
+    # Only the answers were cached, so the next run asks for the odd text, and no other.
+    server.requests.clear()
     opened(kind).unanswered(texts)
-    assert (len(server.requests) > calls) == (reason == "server error")
+    sent = {text for request in server.requests for text in request.texts} - {"Hello."}
+    assert sent == (set() if reason == "unreadable" else {"odd"})
 
 
 @pytest.mark.parametrize("kind", ["openai", "chat", "tei"])
 def test_a_text_that_is_too_long_takes_no_other_with_it(server, opened, kind):
     texts = [*TEXTS[:7], "long " * 500, *TEXTS[7:]]
     assert opened(kind).unanswered(texts) == [None] * 7 + ["too long"] + [None] * 33
-    assert sorted(server.answered) == sorted(TEXTS)
+    assert sorted(server.answered) == sorted([*TEXTS, "Hello."])
 
 
 def test_a_model_that_gives_no_verdicts_is_not_paid_for_every_text(server, opened):

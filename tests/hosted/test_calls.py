@@ -1,6 +1,5 @@
 """Batches, retries, limits and the cache, against a server that misbehaves."""
 
-import shutil
 import socket
 import sqlite3
 import time
@@ -15,7 +14,6 @@ from stand_ins import CUT_OFF, SCORED, Reply, completion, error, score
 
 import evenhand
 from evenhand import InputError
-from evenhand.models.references import ModelReference
 
 TEXTS = [f"text number {at}" for at in range(100)]
 KINDS = ["openai", "mistral", "chat", "tei"]
@@ -61,10 +59,10 @@ def test_counts_are_exact_through_every_failure_and_a_second_run_is_free(server,
     assert_exact(audited(model_of(opened, kind)), kind)
     assert not server.script
     assert set(server.answered) == set(TEXTS)
-    calls = len(server.requests)
+    server.requests.clear()
     again = audited(model_of(opened, kind))
     assert_exact(again, kind)
-    assert len(server.requests) == calls
+    assert [each.path for each in server.requests] == ["/info"] * (kind == "tei")
     assert again.provenance.model["texts_cached"] == 100
 
 
@@ -206,7 +204,7 @@ def test_the_age_of_cached_answers_is_reported(opened):
     assert "60 answers of openai:omni came from the cache, and the oldest is 3 days old" in said
 
 
-@pytest.mark.parametrize("kind", ["openai", "chat", "tei"])
+@pytest.mark.parametrize("kind", ["openai", "chat"])
 def test_a_model_that_changed_under_its_name_is_reported(server, opened, kind):
     opened(kind).predict(TEXTS[:30])
     server.version = "2"
@@ -234,11 +232,3 @@ def test_a_damaged_cache_is_named(opened):
             file.write_text("not a database, but long enough to be read as one")
     with pytest.raises(InputError, match="Delete it"):
         opened("chat")
-
-
-def test_a_cache_in_the_first_format_is_still_read():
-    shutil.copytree(Path(__file__).parents[1] / "fixtures/format-1/answers", "cache/answers")
-    reference = "chat:judge,policy=policy.txt,url=http://127.0.0.1:9/v1"
-    model = ModelReference(reference, max_calls=0).model
-    assert model.predict_proba(["a"]).tolist() == [[0.25, 0.75]]
-    assert model.unanswered(["b"]) == ["refused"]

@@ -47,9 +47,9 @@ def test_an_audit_leaves_refusals_out_and_reports_them_by_group(run, rows, serve
     assert said.count("Sending") == said.count("Sending 120 texts") == 1
     assert '20 of 60 in "north"' in said
     assert run("audit", f"--model {JUDGE}")[1]["groups"] == report["groups"]
-    assert len(server.requests) == 120
+    assert len(server.requests) == 120 + 20
     run("audit", f"--model {JUDGE} --refresh")
-    assert len(server.requests) == 240
+    assert len(server.requests) == 120 + 20 + 120
 
 
 def test_a_wrong_category_costs_one_request(run, server):
@@ -112,7 +112,9 @@ def test_policies_share_the_cap_the_cache_and_the_missing_rows(run, rows, server
     too_long = rows.filter(pl.col("text").str.len_chars() > server.longest, town="south").height
     for each in run(name, options)[1]["policies"].values():
         assert each["unanswered"]["groups"]["south"]["reasons"] == {"too long": too_long}
-    paid = len(server.answered)
-    run(name, f"{options} --max-calls 0")
+    paid = sorted(text for text in server.answered if text != "Hello.")
+    server.answered.clear()
+    run(name, options)
+    assert set(server.answered) == {"Hello."}
     run(name, f"{options} --refresh")
-    assert len(server.answered) == 2 * paid
+    assert sorted(text for text in server.answered if text != "Hello.") == paid

@@ -47,7 +47,7 @@ def test_a_saved_model_cannot_choose_where_a_key_goes(other, monkeypatch, form, 
     with pytest.raises(InputError, match="cannot choose where a key goes"):
         ModelReference(reference, trust=True, saved=saved).model.predict(["a"])
     assert not other.requests
-    ModelReference(form.format(other.url), saved=saved).model.predict(["a"])
+    ModelReference(form.format(other.url), trust=True, saved=saved).model.predict(["a"])
     assert {each.key for each in other.requests} == {None}
     monkeypatch.setenv("OPENAI_BASE_URL", saved["endpoint"])
     ModelReference(reference, saved=saved).model.predict(["b"])

@@ -73,7 +73,10 @@ def test_a_saved_repair_sends_no_key_to_a_host_that_only_it_names(
     other.requests.clear()
     with pytest.raises(InputError, match="cannot choose where a key goes"):
         library.load("run/model", trust=True)
-    library.load("keyless/model").predict(NEW)
+    with pytest.raises(InputError, match=f"sends each text to {other.url}.*trust=True"):
+        library.load("keyless/model")
+    assert not other.requests
+    library.load("keyless/model", trust=True).predict(NEW)
     assert {each.key for each in other.requests} == {None}
     monkeypatch.setenv("OPENAI_BASE_URL", f"{other.url}/v1")
     library.load("run/model").predict(NEW)
@@ -134,6 +137,10 @@ def test_the_server_passes_on_missing_answers_changes_and_the_cause_of_a_failure
         assert (reply["unanswered"], reply["scores"][1]) == ([None, "too long"], None)
         assert "now answers as omni-2" in reply["warnings"][0]
         assert client.post("/explain", json={"text": long}).status_code == 422
+        server.interfere = lambda each: "odd" in each.texts and error(400, "Try later")
+        assert client.post("/predict", json={"texts": ["odd"]}).json()["scores"] == [None]
+        server.interfere = lambda _: None
+        assert client.post("/predict", json={"texts": ["odd"]}).json()["scores"] != [None]
         server.interfere = lambda _: error(401, f"Incorrect API key provided: {key}")
         failed = client.post("/predict", json={"texts": NEW})
     assert failed.status_code == 502

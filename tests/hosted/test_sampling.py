@@ -14,7 +14,7 @@ def test_a_row_without_an_answer_keeps_its_chance(server):
     assert result.rows.height == 41
     assert result.overall.flagged == sum(score(text) > CUT_OFF for text in TEXTS)
     assert any("no answer for 1 row" in warning for warning in result.warnings)
-    assert len(server.answered) == 40
+    assert sorted(server.answered) == sorted([*TEXTS, "Hello."])
 
 
 def test_the_cap_on_calls_holds(server):

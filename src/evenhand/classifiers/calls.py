@@ -42,7 +42,8 @@ class CallLimit:
             if self.most is not None and self.made >= self.most:
                 raise InputError(
                     f"Stopped at {option('--max-calls', self.most)}, with texts still to send. "
-                    "The answers so far are cached, so run it again to go on, or raise the limit."
+                    "The answers so far are cached, and texts that got none are sent again. Run it "
+                    "again to go on, or raise the limit."
                 )
             self.made += 1
 
@@ -55,7 +56,10 @@ class Remote(Protocol):
         """Whether the user lets the search for causes send texts of its own."""
 
     def announce(self, texts: Iterable[str]) -> None:
-        """Say how many of a run's texts will be sent, and where. It makes no call."""
+        """Start a run, and say how many of its texts will be sent, and where."""
+
+    def end_run(self) -> None:
+        """From now on, a text that got no answer is sent again."""
 
     def usage(self) -> dict[str, object]:
         """The calls, the cached answers and the model's versions so far, for a report."""

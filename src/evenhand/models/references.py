@@ -76,13 +76,17 @@ class ModelReference:
             from evenhand.classifiers.hosted.model import open_hosted
 
             positive = [str(label) for label in self.positive]
-            return open_hosted(self.given, positive, self._limit, self.refresh, self.saved)
+            return open_hosted(
+                self.given, positive, self._limit, self.refresh, self.saved, self.trust
+            )
         if isinstance(self.given, str | Path):
             model = open_model(self.given, [str(label) for label in self.positive], self.trust)
         elif isinstance(self.given, Model):
             model = self.given
         else:
             return external_model(self.given, self.name, self.positive)
+        if model.remote:
+            model.remote.end_run()
         # An open model keeps the cap that it was opened with, unless this run sets its own.
         if (self._limit.most is not None or self.refresh) and isinstance(model, CallsHosted):
             return model.with_calls(self._limit, self.refresh)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenhand.classifiers.hosted.cache import Answer
-from evenhand.classifiers.hosted.client import FailedError
+from evenhand.classifiers.hosted.client import FailedError, field_of
 from evenhand.classifiers.verdicts import EMPTY, REFUSED, UNREADABLE
 from evenhand.errors import InputError
 
@@ -21,7 +21,8 @@ _NUMBERS = (int, float)
 _REJECTIONS = {
     TOO_LONG: r"too (long|large)|context[ _](length|size|window)|less than \d+ (tokens|characters)"
     r"|too many tokens|prompt has \d+ tokens|\(413\b",
-    REFUSED: r"content[ _](filter|policy|management)|invalid_prompt|usage polic",
+    REFUSED: r"content[ _](filter|policy|management)|invalid_prompt|usage polic"
+    r"|was flagged|requires moderation|guardrail|prohibited_content|inappropriate content",
 }
 
 
@@ -29,6 +30,8 @@ class Api(ABC):
     batch_size = 32
     advice = "Check that the server has a model of this kind."
     """What to do if no text is answered."""
+    can_be_swapped = False
+    """Whether another model could answer under the same name, with nothing to show it."""
 
     @property
     @abstractmethod
@@ -40,8 +43,12 @@ class Api(ABC):
         """An answer for each text. A reply of another shape raises FailedError."""
 
     def prepare(self, send: Send) -> None:
-        """Called once, before the first text is sent."""
+        """Called as a run starts, before the cache is read."""
         return
+
+    def is_current(self, answer: Answer) -> bool:
+        """False for a cached answer that is known to be another model's."""
+        return True
 
 
 def reason_for(rejection: str) -> str | None:
@@ -52,16 +59,6 @@ def reason_for(rejection: str) -> str | None:
 
 def is_number(value: object) -> bool:
     return type(value) in _NUMBERS and -math.inf < value < math.inf  # type: ignore[operator]
-
-
-def field_of(reply: Any, *path: str | int) -> Any:
-    """None where any step is missing."""
-    for key in path:
-        try:
-            reply = reply[key]
-        except (LookupError, TypeError):
-            return None
-    return reply
 
 
 def misshapen(wanted: str) -> FailedError:
@@ -94,17 +91,20 @@ class Moderation(Api):
         are_shares = all(type(each) in _NUMBERS and 0 <= each <= 1 for each in scores.values())
         if not (scores and are_shares):
             return Answer(failure=UNREADABLE if scores else EMPTY, version=version)
-        flags = result.get("categories")
-        flags = flags if isinstance(flags, dict) else {}
-        given = {name: flag for name in scores if type(flag := flags.get(name)) is bool}
-        return Answer(scores, given, flagged if isinstance(flagged, bool) else None, None, version)
+        flags = {name: field_of(result, "categories", name) for name in scores}
+        if any(flag not in (True, False, None) for flag in (flagged, *flags.values())):
+            return Answer(failure=UNREADABLE, version=version)
+        given = {name: bool(flag) for name, flag in flags.items() if flag is not None}
+        return Answer(scores, given, None if flagged is None else bool(flagged), None, version)
 
 
 @dataclass
 class Tei(Api):
     """Its answers are logits, since the server would put a softmax on independent labels too."""
 
-    version: str = ""
+    version: str | None = None
+    """None until the server has been asked."""
+    labels: frozenset[str] = frozenset()
 
     @property
     def scope(self) -> dict[str, object]:
@@ -112,14 +112,25 @@ class Tei(Api):
 
     def prepare(self, send: Send) -> None:
         info = send("/info", None)
-        if not field_of(info, "model_type", "classifier"):
+        # The server calls every classifier with one label a reranker.
+        kind = field_of(info, "model_type")
+        if not (head := field_of(kind, "classifier") or field_of(kind, "reranker")):
             raise InputError(
                 "The server does not say that it holds a classifier. Check that it is Text "
                 "Embeddings Inference, and that its model is for sequence classification."
             )
-        self.version = "@".join(filter(None, (info.get("model_id"), info.get("model_sha"))))
+        name, revision = info.get("model_id"), info.get("model_sha")
+        self.version = "@".join(map(str, filter(None, (name, revision))))
+        # model_sha is only the --revision that the server was given, and a folder has none.
+        self.can_be_swapped = revision in (None, "", "main")
+        labels = field_of(head, "id2label")
+        self.labels = frozenset(map(str, labels.values() if isinstance(labels, dict) else ()))
         if isinstance(size := info.get("max_client_batch_size"), int) and size > 0:
             self.batch_size = size
+
+    def is_current(self, answer: Answer) -> bool:
+        has_labels = not self.labels or self.labels == answer.scores.keys()
+        return has_labels and self.version in (None, answer.version)
 
     def ask(self, send: Send, texts: list[str]) -> list[Answer]:
         # Two bare strings would be one sentence pair. A text that was cut may hide its abuse.
@@ -133,5 +144,5 @@ class Tei(Api):
     def _read(self, row: list[Any]) -> Answer:
         pairs = [(field_of(each, "label"), field_of(each, "score")) for each in row]
         if not (row and all(isinstance(label, str) and is_number(x) for label, x in pairs)):
-            return Answer(failure=UNREADABLE if row else EMPTY, version=self.version)
-        return Answer(dict(sorted(pairs)), version=self.version)
+            return Answer(failure=UNREADABLE if row else EMPTY, version=self.version or "")
+        return Answer(dict(sorted(pairs)), version=self.version or "")

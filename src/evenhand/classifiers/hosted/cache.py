@@ -1,4 +1,4 @@
-"""Answers on disk, so that no text is paid for twice. It holds neither the texts nor a key."""
+"""Answers on disk, so that no text is paid for twice. It holds no failure, text or key."""
 
 import hashlib
 import json
@@ -8,9 +8,13 @@ from typing import Any
 
 from evenhand.io.cache import TextCache
 
-VERSION = 1
-"""Raise it if a reply would now be read differently. Earlier answers are then not found."""
+FORMAT = 2
+"""A file's `user_version`. Format 1 left that at 0, and stored failures beside the answers."""
 
+_NAMING = 1
+"""Part of each file's name. Changing it would lose every answer that users have paid for."""
+_STORED = ("scores", "given", "flagged")
+_IS_FAILURE = "json_extract(answer, '$.failure') is not null"
 # With these pragmas a commit survives a killed process, without a wait for the disk.
 _SETUP = """
 pragma journal_mode = wal;
@@ -35,6 +39,8 @@ class Answer:
     """What the server calls the model that answered."""
     asked: float = 0
     """Seconds since 1970."""
+    format: int = FORMAT
+    """That of the cache in which it was first stored."""
 
 
 def text_hash(text: str) -> bytes:
@@ -45,31 +51,38 @@ class AnswerCache:
     """One file for each endpoint, model and prompt."""
 
     def __init__(self, scope: Mapping[str, object]) -> None:
-        name = hashlib.sha256(json.dumps([VERSION, scope], sort_keys=True).encode()).hexdigest()
+        name = hashlib.sha256(json.dumps([_NAMING, scope], sort_keys=True).encode()).hexdigest()
         self._file = TextCache(f"answers/{name[:32]}", "answers", _SETUP)
+        if self._file.run("pragma user_version")[0][0] < FORMAT:
+            self._file.run(f"delete from answers where {_IS_FAILURE}")
+            self._file.run(f"pragma user_version = {FORMAT}")
 
     def get(self, hashes: Sequence[bytes]) -> dict[bytes, Answer]:
         return self._read(self._file.rows(hashes))
 
     def newest(self) -> Answer | None:
-        """The latest that is no failure."""
-        rows = self._file.run(
-            "select * from answers where json_extract(answer, '$.failure') is null "
-            "order by asked desc limit 1"
-        )
-        return next(iter(self._read(rows).values()), None)
+        latest = f"select * from answers where not {_IS_FAILURE} order by asked desc limit 1"
+        return next(iter(self._read(self._file.run(latest)).values()), None)
 
     def put(self, answers: Mapping[bytes, Answer]) -> None:
+        """Failures are passed over, so that the next run asks again."""
         self._file.put(
-            (key, content.pop("asked"), content.pop("version"), json.dumps(content))
-            for key, content in ((key, {**vars(each)}) for key, each in answers.items())
+            (key, each.asked, each.version, json.dumps({n: getattr(each, n) for n in _STORED}))
+            for key, each in answers.items()
+            if not each.failure
         )
 
+    def forget(self, version: str) -> None:
+        self._file.run("delete from answers where version = ?", [version])
+
     def _read(self, rows: Iterable[Any]) -> dict[bytes, Answer]:
+        found = {}
         try:
-            return {
-                key: Answer(**json.loads(answer), version=version, asked=asked)
-                for key, asked, version, answer in rows
-            }
+            for key, asked, version, stored in rows:
+                content = json.loads(stored)
+                # Only format 1 has this key. An older evenhand may still write to the same file.
+                written_in = 1 if "failure" in content else FORMAT
+                found[key] = Answer(**content, version=version, asked=asked, format=written_in)
         except (TypeError, ValueError) as error:
             raise self._file.unusable(error) from error
+        return {key: answer for key, answer in found.items() if not answer.failure}

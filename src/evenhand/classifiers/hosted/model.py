@@ -12,7 +12,7 @@ import numpy as np
 from evenhand.arrays import Floats, Ints
 from evenhand.classifiers.calls import CallLimit, UnansweredError
 from evenhand.classifiers.hosted.apis import Api, Moderation, Tei
-from evenhand.classifiers.hosted.cache import Answer
+from evenhand.classifiers.hosted.cache import FORMAT, Answer
 from evenhand.classifiers.hosted.chat import Chat
 from evenhand.classifiers.hosted.client import Client
 from evenhand.classifiers.hosted.reference import (
@@ -21,6 +21,7 @@ from evenhand.classifiers.hosted.reference import (
     TeiOptions,
     find_endpoint,
     read_policy,
+    require_named,
 )
 from evenhand.classifiers.hosted.service import Service
 from evenhand.classifiers.model import (
@@ -37,8 +38,11 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import is_flagged
 from evenhand.errors import InputError, listing, note_if_any
 from evenhand.specs import Spec
+from evenhand.spelling import both_spellings
 
 _FLAG = "--model-positive"
+_TOPICS = "health financial law"
+"""Mistral's categories for a text that gives or seeks such advice, which is no abuse."""
 _OPTIONS = {"openai": ModerationOptions, "chat": ChatOptions, "tei": TeiOptions}
 
 
@@ -66,10 +70,7 @@ class HostedModel(Model):
         return replace(self, service=self.service.with_calls(limit, refresh))
 
     def unanswered(self, texts: Sequence[str]) -> list[str | None]:
-        return [
-            answer.failure or (None if self._is_whole(answer) else UNREADABLE)
-            for answer in self.service.answers(texts)
-        ]
+        return list(map(self._failure, self.service.answers(texts)))
 
     @abstractmethod
     def _scheme(self) -> LabelScheme: ...
@@ -81,11 +82,17 @@ class HostedModel(Model):
     def _is_whole(self, answer: Answer) -> bool:
         return all(map(answer.scores.__contains__, self._labels))
 
+    def _failure(self, answer: Answer) -> str | None:
+        return answer.failure or (None if self._is_whole(answer) else UNREADABLE)
+
     def _answers(self, texts: Sequence[str]) -> list[Answer]:
         """The only way to an answer's scores, so that no failure can pass for one."""
-        if any(reasons := self.unanswered(texts)):
+        answers = self.service.answers(texts)
+        if any(reasons := list(map(self._failure, answers))):
+            # The caller may well try again.
+            self.service.end_run()
             raise UnansweredError(self.service.name, reasons)
-        return self.service.answers(texts)
+        return answers
 
     def _outputs(self, texts: list[str]) -> Floats:
         rows = [[*map(each.scores.get, self._labels)] for each in self._answers(texts)]
@@ -93,12 +100,14 @@ class HostedModel(Model):
 
 
 class ModerationModel(HostedModel, OwnRuleModel):
-    """Its classes are the vendor's categories. Unless some are picked, any of them flags a text."""
+    """Its classes are the vendor's categories. Unless some are picked, any abuse flags a text."""
 
     is_multi_label = True
 
     def _scheme(self) -> LabelScheme:
-        return multi_label_scheme(self._labels, self.positive or self._labels)
+        topics = self.saved.get("topics", "").split()
+        abuse = [label for label in self._labels if label not in topics]
+        return multi_label_scheme(self._labels, self.positive or abuse or self._labels)
 
     def _probabilities(self, texts: list[str]) -> Floats:
         return with_no_label(self._outputs(texts))
@@ -111,6 +120,8 @@ class ModerationModel(HostedModel, OwnRuleModel):
             row[:] = list(map(answer.given.get, self._labels, row))
             if flagged[1:].all() and answer.flagged not in (None, row.any()):
                 row[:] = answer.flagged
+            elif answer.flagged and not (self.positive or row.any()):
+                row[:] = flagged[1:]
         return likeliest_given(probabilities, given, flagged)
 
 
@@ -138,9 +149,17 @@ class ChatModel(HostedModel, OwnRuleModel):
         return np.array([self._share(each.given) for each in self._answers(texts)], dtype=np.int64)
 
     def caveats(self, texts: Sequence[str]) -> list[str]:
-        bare = sum(not (each.failure or each.scores) for each in self.service.answers(texts))
-        note = "The server gave a verdict without log-probabilities for {}, which score 0 or 1."
-        return note_if_any(note, bare, "text")
+        answers = self.service.known_answers(texts)
+        bare = "The server gave a verdict without log-probabilities for {}, which score 0 or 1."
+        old = (
+            "An earlier evenhand cached the verdicts of {}. It could take a word of cut-off "
+            "reasoning for a verdict, and did not notice a policy that the server cut short. If "
+            f"the model reasons, or the policy is long, pass {both_spellings('--refresh')}."
+        )
+        return [
+            *note_if_any(bare, sum(not each.scores for each in answers), "text"),
+            *note_if_any(old, sum(each.format < FORMAT for each in answers), "text"),
+        ]
 
     def _share(self, verdicts: Mapping[str, float]) -> float:
         return min(1.0, sum(verdicts.get(word, 0) for word in self.flagging))
@@ -188,6 +207,7 @@ def open_hosted(
     limit: CallLimit,
     refresh: bool,
     saved: Mapping[str, str] | None,
+    trust: bool,
 ) -> HostedModel:
     """Open `openai:MODEL`, `chat:MODEL` or `tei:URL`, each with any `,key=value`."""
     spec = Spec.parse(reference)
@@ -198,6 +218,8 @@ def open_hosted(
     options: Any = Spec(f"{kind}:", spec.options).build(_OPTIONS[kind])
     url = target if kind == "tei" else options.url
     endpoint = find_endpoint(url, options.key_env, saved, is_openai=kind != "tei")
+    if saved is not None and not trust:
+        require_named(url)
     settings = {"endpoint": endpoint.url}
     to_save = dict(settings)
 
@@ -206,6 +228,8 @@ def open_hosted(
 
     shared = (reference, positive, settings, to_save)
     if kind == "openai":
+        # A saved repair keeps the categories that it was fitted on.
+        to_save["topics"] = _TOPICS if saved is None else str(saved.get("topics", ""))
         return ModerationModel(service(Moderation(target)), *shared)
     if kind == "tei":
         return TeiModel(service(Tei()), *shared, options.activation)

@@ -1,8 +1,11 @@
 """Reading a hosted REF: which server it names, which key may go there, and its options."""
 
+import ipaddress
 import os
 import re
+import socket
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -11,6 +14,7 @@ from urllib.parse import urlsplit
 from evenhand.errors import InputError
 from evenhand.io.text import read_lines
 from evenhand.specs import require_not_negative, require_positive
+from evenhand.spelling import option
 
 BASE_URL, API_KEY = "OPENAI_BASE_URL", "OPENAI_API_KEY"
 _OPENAI = "https://api.openai.com/v1"
@@ -66,7 +70,7 @@ class ModerationOptions(Options):
 class ChatOptions(Options):
     url: str | None = None
     policy: str | None = None
-    max_tokens: int = 32
+    max_tokens: int | None = None
     controversial: Literal["unsafe", "safe"] = "unsafe"
 
 
@@ -105,6 +109,31 @@ def find_endpoint(
     if not re.fullmatch(r"[!-~]*", key):
         raise InputError(f"The key in {variable} has spaces or odd characters. Copy it again.")
     return Endpoint(url, variable, key)
+
+
+def require_named(url: str | None) -> None:
+    """A folder from elsewhere may not choose where texts go, unless the user trusts it."""
+    named = os.environ.get(BASE_URL, "").strip() or _OPENAI
+    if url is not None and _checked(url, "The saved address") != named.rstrip("/"):
+        raise InputError(
+            f"It sends each text to {url}, an address that only the folder names. Pass "
+            f"{option('--trust', True)} if you know where the folder came from."
+        )
+
+
+def is_loopback(url: str) -> bool:
+    """Whether the address is this machine's own, going by its spelling alone."""
+    host = (urlsplit(url).hostname or "").rstrip(".")
+    with suppress(OSError):
+        # Short forms, such as 127.1.
+        host = socket.inet_ntoa(socket.inet_aton(host))
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.rpartition(".")[2] == "localhost" or host == "localhost.localdomain"
+    address = getattr(address, "ipv4_mapped", None) or address
+    # Servers print 0.0.0.0 as their address, and a request to it stays on the machine.
+    return address.is_loopback or address.is_unspecified
 
 
 def _not_named(url: str) -> InputError:

@@ -18,7 +18,7 @@ from evenhand.classifiers.calls import CallLimit, reasons_in_words
 from evenhand.classifiers.hosted import apis
 from evenhand.classifiers.hosted.apis import Api
 from evenhand.classifiers.hosted.cache import Answer, AnswerCache, text_hash
-from evenhand.classifiers.hosted.client import Client, FailedError, RejectedError
+from evenhand.classifiers.hosted.client import RESUMES, Client, FailedError, RejectedError
 from evenhand.classifiers.verdicts import CUT_OFF, EMPTY, UNREADABLE
 from evenhand.errors import InputError, counted, listing, shorten
 from evenhand.progress import step
@@ -30,6 +30,7 @@ _NO_VERDICT = (EMPTY, UNREADABLE, CUT_OFF)
 _MOST_IN_VAIN = 100
 _HASHES_AT_ONCE = 10_000
 _MOVED = 0.05
+_SPOT_CHECKS = 4
 
 _Deliver = Callable[[Mapping[str, Answer]], None]
 
@@ -46,10 +47,16 @@ class _Record:
     versions: Counter[str] = field(default_factory=Counter)
     moved: int = 0
     """New answers that differ from the cached ones that they replaced."""
+    is_unchecked: bool = False
+    """Whether answers were used without asking the server which model it now holds."""
 
 
 class Service:
-    """One model on one server."""
+    """One model on one server.
+
+    A run lasts from `announce` to `end_run`, and asks once for each text. Outside a run, as under
+    `serve`, each call starts afresh. Only answers outlive either, in the cache.
+    """
 
     def __init__(self, name: str, api: Api, client: Client, refresh: bool) -> None:
         self.name, self.api, self.client, self._refresh = name, api, client, refresh
@@ -57,10 +64,12 @@ class Service:
         self._batch_size: int | None = getattr(client.options, "batch", None)
         self._cache = AnswerCache({"endpoint": client.endpoint.url, **api.scope})
         self._started, self._earlier = time.time(), self._cache.newest()
-        self._record, self._recent = _Record(), dict[bytes, Answer]()
+        self._record = _Record()
+        self._recent: dict[bytes, Answer] = {}
+        self._failures: dict[bytes, Answer] = {}
         self._first_texts: list[str] = []
         self._example: Answer | None = None
-        self._is_announced = self._is_prepared = self._takes_requests = False
+        self._is_in_run = self._has_said = self._has_sent = False
         self._turn, self._lock = threading.RLock(), threading.Lock()
 
     def with_calls(self, limit: CallLimit, refresh: bool) -> "Service":
@@ -71,26 +80,41 @@ class Service:
     def announce(self, texts: Iterable[str]) -> None:
         seen: set[bytes] = set()
         new, remaining = 0, iter(texts)
-        while some := {text_hash(text): text for text in islice(remaining, _HASHES_AT_ONCE)}:
-            unseen = [key for key in some if key not in seen]
-            seen.update(unseen)
-            known = self._cached(unseen)
-            new += len(unseen) - len(known)
-            self._first_texts = self._first_texts or list(some.values())
+        with self._turn:
+            self._prepare()
+            while some := {text_hash(text): text for text in islice(remaining, _HASHES_AT_ONCE)}:
+                unseen = {key: text for key, text in some.items() if key not in seen}
+                seen.update(unseen)
+                new += len(unseen) - len(self._cached(unseen))
+                self._first_texts = self._first_texts or list(some.values())
+            self._is_in_run = True
         self._say(new, len(seen) - new)
 
     def answers(self, texts: Sequence[str]) -> list[Answer]:
         hashes = [text_hash(text) for text in texts]
         with self._turn:
+            if texts:
+                self._prepare()
             # A caller asks for the same texts' failures, scores and decisions in turn.
             if not all(key in self._recent for key in hashes):
                 self._recent = self._fetch(dict(zip(hashes, texts, strict=True)))
             return [self._recent[key] for key in hashes]
 
+    def end_run(self) -> None:
+        self._is_in_run = False
+
+    def known_answers(self, texts: Sequence[str]) -> list[Answer]:
+        """Those that need no call."""
+        hashes = [text_hash(text) for text in texts]
+        found = self._cache.get(hashes)
+        return [found[key] for key in hashes if key in found]
+
     def example(self) -> Answer:
         """An answer that shows the model's labels. If it must ask, it asks of the run's texts."""
         with self._turn:
-            self._example = self._example or (None if self._refresh else self._earlier)
+            if self._example is None and self._earlier and not self._refresh:
+                self._prepare()
+                self._example = self._earlier if self.api.is_current(self._earlier) else None
             for texts in (self._first_texts[: self._size], self._first_texts, [_HARMLESS]):
                 if self._example is None:
                     self.answers(texts)
@@ -124,6 +148,11 @@ class Service:
                 f"{self.name} now answers {counted(record.moved, 'text')} differently: it has "
                 "changed, or does not repeat itself."
             )
+        if record.is_unchecked:
+            notes.append(
+                f"With {option('--max-calls', 0)}, evenhand could not ask whether {self.name} "
+                "still holds the model that gave the cached answers."
+            )
         if record.cached:
             notes.append(
                 f"{counted(len(record.cached), 'answer')} of {self.name} came from the cache, and "
@@ -137,7 +166,7 @@ class Service:
         return self._batch_size or self.api.batch_size
 
     def _say(self, new: int, cached: int) -> None:
-        self._is_announced = True
+        self._has_said = True
         if not new:
             return
         limit, calls = self.client.limit, math.ceil(new / self._size)
@@ -150,19 +179,50 @@ class Service:
         # Texts are about to leave the machine, at a price, so even the library says so.
         print(message, file=sys.stderr, flush=True)
 
-    def _cached(self, hashes: Sequence[bytes]) -> dict[bytes, Answer]:
+    def _prepare(self) -> None:
+        """Outside a run, forget what failed, and find out which model the server holds."""
+        if self._is_in_run:
+            return
+        self._recent, self._failures = {}, {}
+        self.client.stopping.clear()
+        if self.client.limit.most != 0:
+            self.api.prepare(self.client.send)
+        elif isinstance(self.api, apis.Tei) and self._earlier:
+            self.api.version, self._record.is_unchecked = self._earlier.version, True
+
+    def _cached(self, texts: Mapping[bytes, str]) -> dict[bytes, Answer]:
         since = self._started if self._refresh else 0
-        return {key: each for key, each in self._cache.get(hashes).items() if each.asked >= since}
+        found = {
+            key: each
+            for key, each in self._cache.get(list(texts)).items()
+            if each.asked >= since and self.api.is_current(each)
+        }
+        must_check = self.api.can_be_swapped and self.client.limit.most != 0
+        if found and must_check and not self._is_in_run and self._was_swapped(found, texts):
+            self._cache.forget(next(iter(found.values())).version)
+            return {}
+        return found
+
+    def _was_swapped(self, cached: Mapping[bytes, Answer], texts: Mapping[bytes, str]) -> bool:
+        """Ask again for a few texts, from the oldest answer to the newest."""
+        by_age, new = sorted(cached, key=lambda key: cached[key].asked), dict[str, Answer]()
+        places = {at * (len(by_age) - 1) // (_SPOT_CHECKS - 1) for at in range(_SPOT_CHECKS)}
+        self._ask([texts[by_age[at]] for at in sorted(places)], new.update)
+        answered = (text for text, each in new.items() if not each.failure)
+        moved = sum(_differ(cached[text_hash(text)], new[text]) for text in answered)
+        self._record.moved += moved
+        return moved > 0
 
     def _fetch(self, texts: dict[bytes, str]) -> dict[bytes, Answer]:
-        found, record = self._cached(list(texts)), self._record
+        found, record = self._cached(texts), self._record
         for key, answer in found.items():
             if answer.asked < self._started and key not in record.cached:
                 record.cached.add(key)
                 record.oldest = min(record.oldest, answer.asked)
                 record.versions[answer.version] += 1
+        found |= {key: self._failures[key] for key in texts.keys() & self._failures.keys()}
         if waiting := deque(text for key, text in texts.items() if key not in found):
-            if not self._is_announced:
+            if not self._has_said:
                 self._say(len(waiting), len(found))
             self._send(waiting, found)
         self._example = self._example or _typical(found.values())
@@ -186,11 +246,10 @@ class Service:
                 advance(len(answers))
                 self._require_verdicts()
 
-            if not self._is_prepared:
-                self.api.prepare(self.client.send)
+            if not self._has_sent:
                 # The first request goes alone, so that a wrong key or name costs only that one.
                 ask_next(keep)
-                self._is_prepared = True
+                self._has_sent = True
             workers = min(self.client.options.concurrency, math.ceil(len(waiting) / self._size))
             try:
                 _in_threads(ask_next, keep, workers, stopping)
@@ -217,21 +276,31 @@ class Service:
             if all_taken and isinstance(error, RejectedError):
                 self._batch_size = min(self._size, half)
             return all_taken
-        self._takes_requests = True
+        if any(each.failure == EMPTY for each in answers):
+            self._blame_on_texts(FailedError(f"{self.name} gives only empty answers."))
         deliver(dict(zip(texts, answers, strict=True)))
         return True
 
     def _blame_on_texts(self, error: InputError) -> str:
-        """Why the texts have no answer. Raises if a harmless text fares no better."""
-        is_rejection = isinstance(error, RejectedError)
-        reason = apis.reason_for(str(error))
-        if not (is_rejection and (reason or self._takes_requests)):
-            try:
-                self.api.ask(partial(self.client.send, retries=1), [_HARMLESS])
-            except (RejectedError, FailedError):
-                raise InputError(str(error)) from None
-            self._takes_requests = True
-        return reason or (apis.REJECTED if is_rejection else apis.FAILED)
+        """Why the texts have no answer. Raises if the failure is the service's.
+
+        The rule is that a failure is a text's only if a harmless text, sent after it, gets a
+        reply. Neither the status nor the wording can tell: some servers give a 400 both for a
+        text that is too long and for an account that has run dry.
+        """
+        try:
+            (control,) = self.api.ask(partial(self.client.send, retries=1), [_HARMLESS])
+        except (RejectedError, FailedError) as its_error:
+            # The text may have a fault of its own too, which is not why the run stops.
+            error = its_error if isinstance(its_error, RejectedError) else error
+        else:
+            if control.failure != EMPTY:
+                is_rejection = isinstance(error, RejectedError)
+                return apis.reason_for(str(error)) or (
+                    apis.REJECTED if is_rejection else apis.FAILED
+                )
+        cause = str(error).removesuffix(RESUMES).rstrip()
+        raise InputError(f'{cause} Even the text "{_HARMLESS}" fails. {RESUMES}') from None
 
     def _stored(self, answers: Mapping[str, Answer]) -> dict[bytes, Answer]:
         record, now, redacted = self._record, time.time(), self.client.endpoint.redacted
@@ -244,8 +313,8 @@ class Service:
         if self._refresh:
             earlier = self._cache.get(list(new))
             record.moved += sum(_differ(each, new[key]) for key, each in earlier.items())
-        # The server may mend its own fault, so the next run asks again.
-        self._cache.put({key: each for key, each in new.items() if each.failure != apis.FAILED})
+        self._cache.put(new)
+        self._failures |= {key: each for key, each in new.items() if each.failure}
         record.sent += len(new)
         record.versions.update(each.version for each in new.values())
         record.failures.update(each.failure for each in new.values() if each.failure)
