@@ -186,7 +186,7 @@ def test_a_missing_answer_is_never_harmless(server, opened, kind, reply, reason)
     server.requests.clear()
     opened(kind).unanswered(texts)
     sent = {text for request in server.requests for text in request.texts} - {"Hello."}
-    assert sent == (set() if reason == "unreadable" else {"odd"})
+    assert sent == {"odd"}
 
 
 @pytest.mark.parametrize("kind", ["openai", "chat", "tei"])

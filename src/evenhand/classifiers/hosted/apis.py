@@ -30,6 +30,8 @@ class Api(ABC):
     batch_size = 32
     advice = "Check that the server has a model of this kind."
     """What to do if no text is answered."""
+    has_labels = True
+    """Whether every answer must score the same labels."""
     can_be_swapped = False
     """Whether another model could answer under the same name, with nothing to show it."""
 
@@ -129,8 +131,8 @@ class Tei(Api):
             self.batch_size = size
 
     def is_current(self, answer: Answer) -> bool:
-        has_labels = not self.labels or self.labels == answer.scores.keys()
-        return has_labels and self.version in (None, answer.version)
+        is_alike = not self.labels or self.labels == answer.scores.keys()
+        return is_alike and self.version in (None, answer.version)
 
     def ask(self, send: Send, texts: list[str]) -> list[Answer]:
         # Two bare strings would be one sentence pair. A text that was cut may hide its abuse.

@@ -72,7 +72,11 @@ class AnswerCache:
             if not each.failure
         )
 
-    def forget(self, version: str) -> None:
+    def forget(self, hashes: Iterable[bytes]) -> None:
+        for key in hashes:
+            self._file.run("delete from answers where text_hash = ?", [key])
+
+    def forget_version(self, version: str) -> None:
         self._file.run("delete from answers where version = ?", [version])
 
     def _read(self, rows: Iterable[Any]) -> dict[bytes, Answer]:

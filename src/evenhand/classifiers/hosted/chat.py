@@ -73,6 +73,7 @@ class Chat(Api):
     policy: str | None
     max_tokens: int | None
     batch_size = 1
+    has_labels = False
     advice = (
         "A judge needs ,policy=FILE and must answer yes or no. A model that reasons first needs "
         "more room, such as ,max_tokens=2000."

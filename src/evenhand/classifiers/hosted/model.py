@@ -33,7 +33,7 @@ from evenhand.classifiers.model import (
     softmax,
     with_no_label,
 )
-from evenhand.classifiers.verdicts import CONTROVERSIAL, SAFE, UNREADABLE, UNSAFE
+from evenhand.classifiers.verdicts import CONTROVERSIAL, SAFE, UNSAFE
 from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import is_flagged
 from evenhand.errors import InputError, listing, note_if_any
@@ -70,7 +70,7 @@ class HostedModel(Model):
         return replace(self, service=self.service.with_calls(limit, refresh))
 
     def unanswered(self, texts: Sequence[str]) -> list[str | None]:
-        return list(map(self._failure, self.service.answers(texts)))
+        return [answer.failure for answer in self.service.answers(texts)]
 
     @abstractmethod
     def _scheme(self) -> LabelScheme: ...
@@ -79,16 +79,10 @@ class HostedModel(Model):
     def _labels(self) -> list[str]:
         return list(self.service.example().scores)
 
-    def _is_whole(self, answer: Answer) -> bool:
-        return all(map(answer.scores.__contains__, self._labels))
-
-    def _failure(self, answer: Answer) -> str | None:
-        return answer.failure or (None if self._is_whole(answer) else UNREADABLE)
-
     def _answers(self, texts: Sequence[str]) -> list[Answer]:
         """The only way to an answer's scores, so that no failure can pass for one."""
         answers = self.service.answers(texts)
-        if any(reasons := list(map(self._failure, answers))):
+        if any(reasons := [answer.failure for answer in answers]):
             # The caller may well try again.
             self.service.end_run()
             raise UnansweredError(self.service.name, reasons)
@@ -137,9 +131,6 @@ class ChatModel(HostedModel, OwnRuleModel):
 
     def _scheme(self) -> LabelScheme:
         return LabelScheme.of((SAFE, UNSAFE), self.positive or [UNSAFE], _FLAG)
-
-    def _is_whole(self, answer: Answer) -> bool:
-        return True
 
     def _probabilities(self, texts: list[str]) -> Floats:
         shares = np.array([self._share(each.scores or each.given) for each in self._answers(texts)])

@@ -199,7 +199,7 @@ class Service:
         }
         must_check = self.api.can_be_swapped and self.client.limit.most != 0
         if found and must_check and not self._is_in_run and self._was_swapped(found, texts):
-            self._cache.forget(next(iter(found.values())).version)
+            self._cache.forget_version(next(iter(found.values())).version)
             return {}
         return found
 
@@ -214,7 +214,9 @@ class Service:
         return moved > 0
 
     def _fetch(self, texts: dict[bytes, str]) -> dict[bytes, Answer]:
-        found, record = self._cached(texts), self._record
+        cached, record = self._cached(texts), self._record
+        self._example = self._example or _typical(cached.values())
+        found = {key: each for key, each in cached.items() if not self._lacks_labels(each)}
         for key, answer in found.items():
             if answer.asked < self._started and key not in record.cached:
                 record.cached.add(key)
@@ -226,7 +228,17 @@ class Service:
                 self._say(len(waiting), len(found))
             self._send(waiting, found)
         self._example = self._example or _typical(found.values())
+        # Only beside the other answers can one be seen to lack labels, so it has been cached.
+        if partial_ones := [key for key, each in found.items() if self._lacks_labels(each)]:
+            self._cache.forget(partial_ones)
+            self._failures |= dict.fromkeys(partial_ones, Answer(failure=UNREADABLE))
+            found |= {key: self._failures[key] for key in partial_ones}
         return found
+
+    def _lacks_labels(self, answer: Answer) -> bool:
+        if answer.failure or not (self.api.has_labels and self._example):
+            return False
+        return not answer.scores.keys() >= self._example.scores.keys()
 
     def _send(self, waiting: deque[str], found: dict[bytes, Answer]) -> None:
         stopping = self.client.stopping
