@@ -21,6 +21,7 @@ def flagged(model, **more):
     return evenhand.audit([0] * 40, groups=groups, texts=TEXTS, model=model, **more).overall.fp
 
 
+@pytest.mark.slow
 def test_the_vendor_decides_unless_a_threshold_is_given(server):
     hate = np.array([score(text) for text in TEXTS])
     assert flagged("openai:omni", model_positive="hate") == (hate > CUT_OFF).sum()
@@ -44,6 +45,7 @@ def test_flagged_stands_whatever_the_categories_say(server, opened, decision):
     assert {label != "none" for label in opened("openai").predict(TEXTS[:20])} == {decision}
 
 
+@pytest.mark.slow
 def test_a_topic_of_advice_is_a_flag_only_if_it_is_named(server, opened):
     names = ("hate_and_discrimination", "health", "financial", "law", "pii")
 

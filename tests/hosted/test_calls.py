@@ -46,6 +46,7 @@ def assert_exact(result, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_counts_are_exact_through_every_failure_and_a_second_run_is_free(server, opened, kind):
     server.script += [
         error(429, "Slow down", retry_after="0.01"),
@@ -67,6 +68,7 @@ def test_counts_are_exact_through_every_failure_and_a_second_run_is_free(server,
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_run_resumes_after_the_server_goes_down(server, opened, kind):
     server.interfere = lambda _: len(server.answered) >= 40 and Reply(b"gone", 502, cut=True)
     with pytest.raises(InputError, match=r"broke off.*resumes"):
@@ -205,6 +207,7 @@ def test_the_age_of_cached_answers_is_reported(opened):
 
 
 @pytest.mark.parametrize("kind", ["openai", "chat"])
+@pytest.mark.slow
 def test_a_model_that_changed_under_its_name_is_reported(server, opened, kind):
     opened(kind).predict(TEXTS[:30])
     server.version = "2"

@@ -15,6 +15,7 @@ from evenhand.models.references import ModelReference
 JUDGE = "chat:judge,policy=policy.txt"
 
 
+@pytest.mark.slow
 def test_no_key_or_text_reaches_the_cache_and_no_key_a_report(evenhand, server, key):
     server.version = key
     rows = "".join(f"private words {at},{at % 2},{'aabb'[at % 4]}\n" for at in range(40))
