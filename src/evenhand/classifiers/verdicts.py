@@ -27,7 +27,8 @@ _GUARD_FORMS = (
     r"\s*(yes|no)\.?\s*(?:$|<confidence>)",
 )
 _FIRST_WORD = _LEAD + _WORD + _ALONE
-_LAST_LINE = rf".*\n{_LEAD}{_WORD}[\s*_`\"'.]*$"
+# Without the look-ahead, a model that is stuck on blank lines would take minutes to read.
+_LAST_LINE = rf".*\n(?=[ \t*_`\"'#]*\w){_LEAD}{_WORD}[\s*_`\"'.]*$"
 _OWN_FIRST_LINE = (
     rf"{_LEAD}(?:Safety:\s*|<score>\s*)?{_WORD}(?:\s*</score>)?[*_`\"'.,! \t]*"
     r"(?:$|[\r\n]|<confidence>)"
