@@ -93,7 +93,9 @@ def test_the_share_without_an_answer_follows_the_weights_and_clusters(run, rows,
     assert north["share"]["value"] == pytest.approx(80 / 120)
     as_flags = run("audit", f"--label none --pred refused {design}")[1]
     assert north["share"] == pytest.approx(as_flags["groups"]["north"]["fpr"])
-    assert missing["p_value"] == pytest.approx(as_flags["gap_p_value"])
+    # Ten authors are less evidence than 120 independent rows.
+    unclustered = run("audit", f"--model {JUDGE} --weight weight")[1]["unanswered"]
+    assert unclustered["p_value"] < missing["p_value"] < 0.05
     assert "Whose texts get no answer?" in Path("page.html").read_text(encoding="utf-8")
     options = f"--group town --before-score old --after {JUDGE} {design}"
     assert (

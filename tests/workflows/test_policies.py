@@ -155,7 +155,9 @@ def test_a_hosted_models_categories_share_their_calls_and_missing_rows(log, tmp_
         monkeypatch.setenv("EVENHAND_CACHE", str(tmp_path))
         shared = {"data": data, "groups": "town", "model": "openai:omni"}
         both = evenhand.audit(policies={"hate": "hate", "spam": "harassment"}, **shared)
-        alone = evenhand.audit("spam", model_positive="harassment", max_calls=0, **shared)
+        alone = evenhand.audit("spam", model_positive="harassment", **shared)
+    paid = [text for text in server.answered if text != "Hello."]
+    assert len(paid) == len(set(paid))
     assert figures(both.policies["spam"]) == figures(alone)
     assert (alone.overall.rows, alone.unanswered.groups["south"].rows) == (120 - long, long)
     assert sum(each.startswith(f"There is no answer for {long} of") for each in both.warnings) == 1
