@@ -42,7 +42,7 @@ _PYTHON_TYPES = {bool: "bool", int: "int", float: "float", Path: "path", str: "s
 _FLAG_IN_HELP = re.compile(r"(--[a-z-]+)(?:=([\w-]+))?")
 
 _offered: ContextVar[frozenset[str]] = ContextVar("offered", default=frozenset())
-"""The flags whose values came from the shared keys of a settings file."""
+"""The flags whose values a settings file offers, for use only where they apply."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,8 @@ class Option:
     python_help: str = ""
     replaces: tuple[str, ...] = ()
     """The flags that it is an alternative to, and so overrides in a settings file."""
+    belongs_to: tuple[str, ...] = ()
+    """Flags for a classifier. A settings file's value is for the one that stands beside it."""
     is_shared: bool = True
     """False if other commands mean something else by the same flag. A settings file then gives
     it only in the command's own table."""
@@ -191,7 +193,7 @@ class Interface:
             chosen = [self.options[keyword] for keyword, each in given.items() if each is not None]
             found = resolve_name("evenhand.settings:read_settings")(named, self, chosen)
             values |= found.values
-            offered |= found.shared_flags
+            offered |= found.offered
             if announce:
                 announce(found.summary)
         for keyword, value in given.items():

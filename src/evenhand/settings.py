@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,8 @@ class Settings:
 
     values: dict[str, Any]
     """By keyword."""
-    shared_flags: frozenset[str]
-    """Those of the values that stand outside the command's own table."""
+    offered: frozenset[str]
+    """The flags to pass over if they cannot apply: shared keys, and alternatives to typed flags."""
     summary: str
 
 
@@ -39,23 +40,37 @@ def read_settings(
     tables = dict(_tables_in(_parsed(path)))
     _check_keys(path, tables)
     takes, stronger = _by_key(command), list(given)
-    values, used, shared = {}, [], set()
-    for table in (command.name, ""):
-        overridden = {flag for each in stronger for flag in (each.flag, *each.replaces)}
-        for key, value in tables.get(table, {}).items():
-            keyword, option = takes.get(key, ("", None))
-            if option is None or option.flag in overridden or not (table or option.is_shared):
+    values, used, offered = {}, [], set()
+    for name in (command.name, ""):
+        table = {
+            key: takes[key]
+            for key in tables.get(name, {})
+            if key in takes and (name or takes[key][1].is_shared)
+        }
+        outranking, beside = list(stronger), {option.flag for _, option in table.values()}
+        for key, (keyword, option) in table.items():
+            if _is_overridden(option, outranking, beside):
                 continue
-            values[keyword] = _value(path, key, value, option)
+            values[keyword] = _value(path, key, tables[name][key], option)
             if named is None:
                 _require_harmless(path, key, values[keyword], option)
             used.append(key)
             stronger.append(option)
-            shared |= set() if table else {option.flag}
+            if not name or any(each.flag in option.replaces for each in outranking):
+                offered.add(option.flag)
     summary = f"Settings from {path}: {listing(used, 50) or 'none for this run'}."
     if unused := [key for key in tables[""] if key not in takes or not takes[key][1].is_shared]:
         summary += f" Shared keys that {command.name} does not take: {listing(unused, 50)}."
-    return Settings(values, frozenset(shared), summary)
+    return Settings(values, frozenset(offered), summary)
+
+
+def _is_overridden(option: Option, stronger: Sequence[Option], beside: set[str]) -> bool:
+    """`beside` has the flags that its own table sets."""
+    if any(option.flag in (each.flag, *each.replaces) for each in stronger):
+        return True
+    # A threshold for a column of scores says nothing about a model's scale.
+    own = beside.intersection(option.belongs_to)
+    return bool(own) and any(each.flag in set(option.belongs_to) - own for each in stronger)
 
 
 def _parsed(path: Path) -> dict[str, Any]:
@@ -155,11 +170,21 @@ def _require_harmless(path: Path, key: str, value: Any, option: Option) -> None:
         return
     if option.needs_consent and value is not False:
         risk = "can run code, or choose where texts or keys are sent"
-    elif isinstance(value, Path) and not value.expanduser().resolve().is_relative_to(Path.cwd()):
-        risk = "leads out of this folder"
+    elif option.metavar in ("FILE", "DIR", "PATH") and _leaves_the_folder(Path(value)):
+        risk = "leads out of this folder, or into a hidden part of it"
+    elif key in ("json", "html") and Path(value).suffix.lower() != f".{key}":
+        risk = "would replace a file of another kind"
     else:
         return
     raise InputError(
         f'{path} sets "{key}", which {risk}. A file that was found, and not named, may not do '
         f"that. If you trust it, pass --config {path}. Or pass {option.flag} yourself."
     )
+
+
+def _leaves_the_folder(path: Path) -> bool:
+    """By its name, or through a link at it or inside it."""
+    if any(part.startswith((".", "~")) for part in path.parts):
+        return True
+    inside = path.rglob("*") if path.is_dir() else ()
+    return not all(each.resolve().is_relative_to(Path.cwd()) for each in chain([path], inside))

@@ -57,12 +57,11 @@ def test_columns_of_the_same_names_are_kept_and_the_next_command_avoids_them(eve
     assert ended.err.endswith(f"evenhand audit 'to label.csv' {expected} --strata stratum\n")
 
 
-def test_an_audit_of_the_file_asks_for_its_weights(evenhand, log):
+def test_an_audit_of_the_file_needs_no_flag_for_its_weights(evenhand, log):
     evenhand(*SAMPLE, "--out=out.csv")
     pl.read_csv("out.csv").with_columns(label=pl.col("score") > 0.3).write_csv("out.csv")
-    audit, advice = ("audit", "out.csv", *SAMPLE[2:4]), "seem to come from `sample`"
-    assert advice in evenhand(*audit).err
-    assert advice not in evenhand(*audit, "--weight=weight").err
+    audit = ("audit", "out.csv", *SAMPLE[2:4])
+    assert evenhand(*audit).out == evenhand(*audit, "--weight=weight", "--strata=stratum").out
 
 
 @pytest.mark.parametrize("labelled", [200, 100])

@@ -57,6 +57,7 @@ def test_a_named_file_is_read_in_place_of_the_one_that_is_found(run):
         ("threshold = 0.95\n[audit]\nthreshold = 0.7", "", {"north": 1, "south": 0}),
         ("[audit]\nthreshold = 0.7", "--threshold 0.5", {"north": 2, "south": 0}),
         ("[gate]\nmax-fpr = 0.1\n[repair]\nthreshold = 0.7", "", {"north": 2, "south": 0}),
+        ("policy = 'label=flag'", "--score score", {"north": 2, "south": 0}),
         ("", "--group town", {"new": 0, "old": 2}),
         ("", "--members town", {"new": 0, "old": 2}),
         ("threshold = 0.7", "--pred flag", {"north": 3, "south": 0}),
@@ -99,7 +100,7 @@ def test_a_file_from_notepad_is_read(run):
         ("[audit]\nmax-fpr = 0.1", "a command that takes it: [gate]."),
         ("[gaet]\nmax-fpr = 0.1", "no such command. The nearest is [gate]."),
         ("[generate.trian]\nepochs = 1", "The nearest is [generate.train]."),
-        ('threshold = "high"', 'threshold cannot be "high"'),
+        ('threshold = "high"', "--threshold is high"),
         ('text = ["a", "b"]', "Give it one value."),
         ('why = "no"', "Write true or false"),
         ("text = body", "not valid TOML"),
@@ -127,12 +128,36 @@ def test_a_missing_file_is_an_error(run):
         ('method = "obfuscate,guide=folder"', "debias log.csv --group town --out a"),
         ('features = "hf:someone/encoder"', "repair log.csv --group town --score score --out a"),
         ('html = "../elsewhere.html"', "audit log.csv --pred flag"),
+        ('json = "~nobody/a.json"', "audit log.csv --pred flag"),
+        ('json = "marker.py"', "audit log.csv --pred flag"),
+        ('test = "../private.csv"', "debias log.csv --group town --out a"),
     ],
 )
 def test_a_file_that_was_only_found_runs_no_code_and_sends_nothing(run, settings, line):
     Path("marker.py").write_text("open('ran', 'w').close()\nscore = lambda texts: [0] * len(texts)")
     assert "pass --config evenhand.toml" in run(settings, line, status=2).err
     assert not Path("ran").exists()
+
+
+def test_a_found_file_cannot_write_through_a_link_in_its_folder(run, tmp_path_factory):
+    Path("table").mkdir()
+    Path("table/summary.json").symlink_to(tmp_path_factory.mktemp("outside") / "mine.json")
+    ended = run('out = "table"', "compare log.csv --group town --method reweigh", status=2)
+    assert "leads out of this folder" in ended.err
+
+
+@pytest.mark.parametrize("table", ["", "[audit]\n"])
+def test_a_threshold_for_the_scores_is_not_applied_to_a_model(run, table):
+    Path("middling_model.py").write_text("score = lambda texts: [0.6] * len(texts)")
+    line = "audit log.csv --model python:middling_model:score --json out.json --no-why"
+    run(f"{table}{SHARED}threshold = 0.7", line)
+    assert false_flags() == {"north": 4, "south": 2}
+
+
+def test_the_audit_that_sample_prints_has_the_settings_of_its_table(run):
+    ended = run(f"[sample]\n{SHARED}", "sample log.csv --size 8 --out picked.csv")
+    run(f"[sample]\n{SHARED}", ended.err.splitlines()[-1].split(maxsplit=1)[1] + " --json out.json")
+    assert false_flags() == {"north": 2, "south": 0}
 
 
 def test_a_named_file_may_choose_a_model(run):

@@ -16,7 +16,7 @@ import click
 import evenhand
 from evenhand import progress
 from evenhand.cli.console import report, say, show, warn, write_reports
-from evenhand.cli.options import command, typed_options
+from evenhand.cli.options import command
 from evenhand.data.spec import TEXT
 from evenhand.errors import InputError
 from evenhand.extras import require_extra
@@ -61,16 +61,17 @@ def sample(out: Path, **arguments: Any) -> None:
     result = evenhand.sample(out=out, **arguments)
     report(result)
     weight, stratum = result.columns
-    audit = ["evenhand", "audit", str(out), *_flags_for_the_audit(), "--weight", weight]
+    audit = ["evenhand", "audit", str(out), *_flags_for_the_audit(arguments), "--weight", weight]
     say(f'Label the rows of {out} from the top down, in a column "label". Then run:')
     say(f"  {shlex.join([*audit, '--strata', stratum])}")
 
 
-def _flags_for_the_audit() -> Iterator[str]:
-    """Those that name the classifier and the groups, as `sample` was given them."""
-    for keyword, value in typed_options().items():
+def _flags_for_the_audit(arguments: dict[str, Any]) -> Iterator[str]:
+    """Those that name the classifier and the groups, and any settings file that was named."""
+    named = click.get_current_context().params["config"]
+    for keyword, value in (arguments | {"config": named[-1] if named else None}).items():
         option = o.SAMPLE.options[keyword]
-        if keyword in _NOT_FOR_THE_AUDIT or value is False:
+        if keyword in _NOT_FOR_THE_AUDIT or value is None or value is False:
             continue
         values = [",".join(value)] if option.has_commas else value if option.repeats else [value]
         for each in values:

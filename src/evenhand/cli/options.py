@@ -11,8 +11,6 @@ from evenhand.errors import shorten
 from evenhand.options import Interface, Option
 from evenhand.spelling import caller_warnings
 
-_WHAT_WAS_TYPED = "evenhand.typed"
-
 
 class Command(click.Command):
     """click only splits the words. Each option reads its own, as it does in a settings file."""
@@ -32,7 +30,6 @@ class Command(click.Command):
                 given[keyword] = typed[-1] if option.kind is bool else option.read(typed)
                 warnings += [_repeated(option, typed)] * (len(typed) > 1 and not option.repeats)
         warn(warnings)
-        ctx.meta[_WHAT_WAS_TYPED] = given
         token = caller_warnings.set(tuple(warnings))
         try:
             with self.interface.configured(given, announce=say) as values:
@@ -54,11 +51,6 @@ class Command(click.Command):
 def command(interface: Interface) -> Callable[[Callable[..., None]], Command]:
     """Make a command of a function, with its name and its docstring. It receives every option."""
     return lambda run: Command(interface, run)
-
-
-def typed_options() -> dict[str, Any]:
-    """The options of the running command that were typed, and did not come from a file."""
-    return dict(click.get_current_context().meta[_WHAT_WAS_TYPED])
 
 
 def _parameter(keyword: str, option: Option) -> click.Parameter:

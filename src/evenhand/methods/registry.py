@@ -10,6 +10,7 @@ from evenhand.methods import controls, representations, resampling
 from evenhand.methods.auto.method import Auto
 from evenhand.methods.base import Method
 from evenhand.models.references import DEFAULT_MODEL
+from evenhand.options import refuse_inapplicable
 from evenhand.specs import Spec
 from evenhand.spelling import option
 
@@ -128,8 +129,9 @@ def with_budget(methods: Sequence[Any], budget: int | None) -> list[Any]:
         if spec.name == "auto"
     }
     if not budgeted:
-        raise InputError(
+        refuse_inapplicable(
+            "--budget",
             f"{option('--budget')} caps the fits of auto. "
-            f"Leave it out, or pass {option('--method', 'auto')}."
+            f"Leave it out, or pass {option('--method', 'auto')}.",
         )
     return [budgeted.get(each, each) if isinstance(each, str) else each for each in methods]

@@ -16,6 +16,7 @@ from evenhand.errors import InputError, listing
 from evenhand.extras import require_extra, require_neural
 from evenhand.models.base import CallsHosted, ExternalTrainer, OpenHosted, Trainer
 from evenhand.models.store import is_model_folder, load_model
+from evenhand.options import refuse_inapplicable
 from evenhand.specs import Spec
 from evenhand.spelling import option
 
@@ -175,10 +176,12 @@ def with_features(trainer: Trainer, features: str | None) -> Trainer:
     if features is None:
         return trainer
     if not isinstance(trainer, LinearTrainer):
-        raise InputError(
+        refuse_inapplicable(
+            "--features",
             f"{option('--features')} is for the linear model, and {trainer.describe()['name']} has "
-            f"features of its own. Leave it out, or pass {option('--model', 'linear')}."
+            f"features of its own. Leave it out, or pass {option('--model', 'linear')}.",
         )
+        return trainer
     return replace(trainer, encoder=None if features == NGRAMS else features)
 
 

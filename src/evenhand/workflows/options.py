@@ -45,12 +45,14 @@ def _model(usage: str, role: str, replaces: tuple[str, ...] = (), **more: Any) -
 
 
 def _threshold(flag: str, about: str, replaces: tuple[str, ...] = ()) -> Option:
+    prefix = flag.removesuffix("threshold")
     return Option(
         f"{flag} X[,X...]",
         f"{about} Write 4+ for 4 or more. By default a model's own rule, or 0.5. Several are the "
         "tiers at which you act, such as 0.5,0.9 for review and removal.",
         has_commas=True,
         python_type="float or str, or several",
+        belongs_to=(f"{prefix}score", prefix.removesuffix("-") if prefix != "--" else "--model"),
         replaces=replaces,
     )
 
@@ -105,7 +107,7 @@ Decisions = Annotated[
     Option(
         "--pred COL",
         "The classifier's predicted labels.",
-        replaces=("--score", "--model", "--threshold"),
+        replaces=("--score", "--model", "--threshold", "--policy"),
     ),
 ]
 ModelArgument = Annotated[Any, _model("REF", "The model.", is_required=True)]
@@ -148,7 +150,7 @@ class ClassifierOptions(ModelOptions, total=False):
             "--score COL",
             "The classifier's scores, on any scale, where higher means flagged. Beside a --model "
             "that was repaired from scores, they are the scores that it corrects.",
-            replaces=("--pred", "--model"),
+            replaces=("--pred", "--model", "--policy"),
         ),
     ]
     model: Annotated[Any, _model("--model REF", "A classifier to run on the texts.", ("--pred",))]
@@ -210,7 +212,7 @@ AUDIT = Interface(
 
 
 def _gate_decisions(side: str) -> Option:
-    others = (f"--{side}", f"--{side}-score", f"--{side}-threshold")
+    others = (f"--{side}", f"--{side}-score", f"--{side}-threshold", "--policy")
     return Option(f"--{side}-pred COL", f"The {_SIDES[side]} model's predictions.", replaces=others)
 
 
@@ -219,7 +221,7 @@ def _gate_scores(side: str) -> Option:
         f"--{side}-score COL",
         f"The {_SIDES[side]} model's scores, on any scale. A model that was repaired from scores "
         "corrects those of its own side or, if that has none, of the other.",
-        replaces=(f"--{side}", f"--{side}-pred"),
+        replaces=(f"--{side}", f"--{side}-pred", "--policy"),
     )
 
 
