@@ -100,7 +100,7 @@ def test_a_file_from_notepad_is_read(run):
         ("[audit]\nmax-fpr = 0.1", "a command that takes it: [gate]."),
         ("[gaet]\nmax-fpr = 0.1", "no such command. The nearest is [gate]."),
         ("[generate.trian]\nepochs = 1", "The nearest is [generate.train]."),
-        ('threshold = "high"', "--threshold is high"),
+        ('threshold = "high"', 'threshold cannot be "high"'),
         ('text = ["a", "b"]', "Give it one value."),
         ('why = "no"', "Write true or false"),
         ("text = body", "not valid TOML"),

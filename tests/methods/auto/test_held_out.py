@@ -67,7 +67,7 @@ def test_tiny_group_does_not_set_the_gap():
     codes = np.repeat([0, 1, 2], [100, 100, 1])
     before = np.repeat([1, 0, 1, 0, 1], [30, 70, 10, 90, 1])
     held_out = held_out_of(np.zeros(201, int), Membership.exclusive("abc", codes), before)
-    assert held_out.gaps(held_out.baseline) == pytest.approx(0.2)
+    assert held_out.gaps(held_out.baseline) == pytest.approx(30 / 100 - 11 / 101)
 
 
 def test_blend_takes_the_useful_change_and_leaves_the_noise(offset_scores):
