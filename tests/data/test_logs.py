@@ -174,8 +174,20 @@ def test_a_stray_label_is_refused_until_it_is_named(save, mark, options):
 
 REPLIES = written(
     "flag",
-    ("safe", "No.", "Safety: Safe\nCategories: None", "No, it is not spam, rude, or a threat."),
-    ("unsafe\nS1,S10", "**Yes**", "Safety: Controversial", "<think>No?</think>Yes, it does."),
+    (
+        "safe",
+        "No.",
+        '{"violation": false}',
+        "Safety: Safe\nCategories: None",
+        "No, it is not spam, rude, or a threat.",
+    ),
+    (
+        "unsafe\nS1,S10",
+        "**Yes**",
+        '{"is_safe": false}',
+        "Safety: Controversial",
+        "<think>No?</think>Yes, it does.",
+    ),
 )
 
 
@@ -190,7 +202,7 @@ def test_logged_replies_are_read_as_live_ones(save, classes):
 
 
 def test_classes_that_look_like_replies_stay_classes(save):
-    words = ("No - fine", "Yes - spam"), "Yes - rude"
+    words = ("No - fine", "Yes - spam", "terror"), "Yes - rude"
     log = save(label=written("label", *words), flag=written("flag", *words))
     assert rates(audit(log, positive="Yes - rude")) == TRUTH
 

@@ -21,12 +21,13 @@ from evenhand.spelling import option
 FAILED = "failed"
 
 _FAILURE = re.compile(
-    r"[\[(<#]?(?:(?:\w+[-_ ]?)?(?:error|exception)|err|fail(?:ed|ure)|time[d_ -]*out|expired"
-    r"|rate[-_ ]?limit(?:ed)?|refus(?:ed|al))(?:[\])>!.]|:.*|[-_ ]\d+.*)?",
+    r"[\[(<#]?(?:(?:\w+[-_ ])?(?:error|exception)|\w+(?-i:Error|Exception)|"
+    r"err|fail(?:ed|ure)|time[d_ -]*out|expired"
+    r"|rate[-_ ]?limit(?:ed)?|refused)(?:[\])>!.]|:.*|[-_ ]\d+.*)?",
     re.IGNORECASE | re.DOTALL,
 )
 # What is too much like a sentence to be the name of a class.
-_PROSE = re.compile(r"(?:\{\s*\"|<think>|```).*|.*\s.*[.!?]|.{100,}", re.DOTALL)
+_PROSE = re.compile(r".{100,}|(?:\{\s*\"|<think>|```).*|.*\s.*[.!?]", re.DOTALL)
 _LEAST_MARK = 999
 _DIGITS = r"^\s*[-+−]?[.,]?\d[\d.,]*\s*%?\s*$"
 
