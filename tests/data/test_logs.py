@@ -79,6 +79,7 @@ def test_a_usual_word_for_a_skipped_vote_is_no_vote(save, skipped):
     assert rates(audit(log, votes=["a", "b", "c"], positive="rude")) == TRUTH
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("skipped", "no", "yes"),
     [(-1, 0, 1), (2, 0, 1), (99, 1, 2), ("None", "ok", "rude"), ("later", "ok", "rude")],
@@ -115,6 +116,7 @@ def test_votes_are_read_from_a_list_in_any_form(save, form):
     assert rates(audit(log, votes="votes")) == TRUTH
 
 
+@pytest.mark.slow
 def test_decisions_beside_votes_are_not_harmless_for_being_unknown(save):
     columns, options = votes("", "ok", "rude"), {"votes": ["a", "b", "c"], "positive": "rude"}
     for words in ("ok", "rude"), ("safe", "unsafe\nS5"), (0, 1):
@@ -154,6 +156,7 @@ def test_an_empty_list_of_labels_is_harmless_if_the_user_says_so(save):
     assert rates(audit(log, positive="rude", negative="")) == TRUTH
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mark", "options"),
     [
@@ -352,6 +355,7 @@ def test_each_meaning_of_a_threshold_has_a_spelling(dtype, threshold):
     assert rates(audit(log, scores="level", threshold=threshold)) == TRUTH
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [
