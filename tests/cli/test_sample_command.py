@@ -53,8 +53,13 @@ def test_columns_of_the_same_names_are_kept_and_the_next_command_avoids_them(eve
     log.with_columns(Weight=pl.lit("heavy")).write_csv("log.csv")
     ended = evenhand(*SAMPLE, "--threshold=0.3", "--seed=4", "--out=to label.csv")
     assert set(pl.read_csv("to label.csv")["Weight"]) == {"heavy"}
-    expected = "--group town --score score --threshold 0.3 --weight evenhand_weight"
-    assert ended.err.endswith(f"evenhand audit 'to label.csv' {expected} --strata stratum\n")
+    flags = "--group town --score score --threshold 0.3"
+    assert ended.err.endswith(f"evenhand audit 'to label.csv' {flags}\n")
+    rows = pl.read_csv("to label.csv").with_columns(label=pl.col("score") > 0.4)
+    rows.write_csv("to label.csv")
+    audit = ("audit", "to label.csv", *flags.split())
+    named = ("--weight=evenhand_weight", "--strata=stratum")
+    assert evenhand(*audit).out == evenhand(*audit, *named).out
 
 
 def test_an_audit_of_the_file_needs_no_flag_for_its_weights(evenhand, log):

@@ -58,12 +58,10 @@ def demo(out: Path, config: None) -> None:
 @command(o.SAMPLE)
 def sample(out: Path, **arguments: Any) -> None:
     """Pick the rows of an unlabelled log that are worth labelling."""
-    result = evenhand.sample(out=out, **arguments)
-    report(result)
-    weight, stratum = result.columns
-    audit = ["evenhand", "audit", str(out), *_flags_for_the_audit(arguments), "--weight", weight]
+    report(evenhand.sample(out=out, **arguments))
+    audit = ["evenhand", "audit", str(out), *_flags_for_the_audit(arguments)]
     say(f'Label the rows of {out} from the top down, in a column "label". Then run:')
-    say(f"  {shlex.join([*audit, '--strata', stratum])}")
+    say(f"  {shlex.join(audit)}")
 
 
 def _flags_for_the_audit(arguments: dict[str, Any]) -> Iterator[str]:

@@ -317,7 +317,7 @@ def _same_design(design: SampleDesign | None) -> str:
         return ""
     if design.partly_labelled:
         return " Give `repair` and `gate` `--partly-labelled` too."
-    return " Give each the same `--weight`, `--strata` or `--cluster`."
+    return " Repeat any `--weight`, `--strata` or `--cluster` that you gave."
 
 
 def label_more(audit: Audit, rate: str) -> list[str]:

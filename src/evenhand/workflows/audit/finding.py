@@ -12,8 +12,6 @@ from evenhand.stats.counts import FEWEST_TO_COMPARE
 from evenhand.stats.excess import Contrast
 from evenhand.stats.harm import RATE_NAMES, ROWS_OF
 
-_MOST_WITH_FIGURES = 3
-
 
 def audit_finding(audit: Audit) -> Finding:
     """Who is over-flagged, who is under-protected, the overall rates, and any fault last."""
@@ -42,14 +40,15 @@ def as_one_clause(clauses: list[str]) -> str:
 
 
 def groups_found(audit: Audit, rate: str) -> Iterator[str]:
-    """Every group that is over-flagged, or under-protected. The clearest have their figures."""
+    """Every group that is over-flagged, or under-protected, with full figures for the clearest."""
     if (contrasts := audit.contrasts.get(rate)) is None:
         return
     role, alone = ROLES[rate], contrasts.worse_alone
-    for name in alone[:_MOST_WITH_FIGURES]:
+    for name in alone[:1]:
         yield f'"{shorten(name)}" is {role}: {_figures(contrasts.groups[name], rate, "its")}'
-    if others := alone[_MOST_WITH_FIGURES:]:
-        yield f"also {role}: {_all_of(others)}"
+    if others := alone[1:]:
+        rates = (f'"{shorten(name)}" ({percent(contrasts.groups[name].own)})' for name in others)
+        yield f"also {role}: {', '.join(rates)}"
     if contrasts.together and (named := contrasts.worse_together):
         figures = _figures(contrasts.together, rate, "their")
         yield f"taken together, the groups that you named are {role} ({_all_of(named)}): {figures}"
@@ -138,7 +137,9 @@ def _why_unmeasured(audit: Audit) -> str:
 
 def _reasons(audit: Audit) -> Iterator[str]:
     if audit.gap:
-        yield f"The gap is {points_phrase(audit.gap)}: {gap_meaning(audit)}."
+        is_picked = audit.gap_kind == "fpr" and not audit.has_named_minority
+        allowance = " Its interval allows for picking the worst group." if is_picked else ""
+        yield f"The gap is {points_phrase(audit.gap)}: {gap_meaning(audit)}.{allowance}"
     if audit.gap_kind == "fpr" and audit.has_named_minority and audit.bias and audit.bias.value < 0:
         yield "The minority is wrongly flagged less often than the other groups."
     if audit.gap_kind == "tpr" and audit.gap_p_value is not None:
