@@ -54,7 +54,7 @@ def test_hundred_groups_chart_the_worst_and_table_them_all():
     charted = [row.one("span").text.split()[0] for row in chart.all(class_="row")[:-1]]
     assert set(charted) == {f"g{at}" for at in range(88, 100)}
     assert "12 of the 100 groups" in chart.text
-    assert len(page.section("All the figures").one("details").rows()) == 101
+    assert len(page.section("All the figures").all("details")[0].rows()) == 101
 
 
 def test_long_names_that_differ_only_at_the_end_stay_apart():
