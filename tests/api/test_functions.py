@@ -126,8 +126,8 @@ def test_rows_may_lack_a_class_that_the_classifier_has(labels):
 
 def test_gate_fails_only_the_clearly_worse_predictions():
     labels, groups, worse = [0] * 200, ["a", "b"] * 100, [1, 0] * 30 + [0] * 140
-    assert evenhand.gate(labels, worse, labels, groups).passed
-    assert not evenhand.gate(labels, labels, worse, groups).passed
+    assert evenhand.gate(labels, worse, labels, groups).outcome == "undecided"
+    assert evenhand.gate(labels, labels, worse, groups).outcome == "fail"
 
 
 def test_an_audit_prints_its_report_and_not_its_fields():

@@ -31,11 +31,6 @@ def test_rise_within_noise_passes_and_is_mentioned(evenhand):
     assert "within noise" in evenhand("gate", "rows.csv", *COLUMNS).out
 
 
-def test_wider_gap_fails_though_no_group_is_worse_off(evenhand):
-    write_rows(a=(300, 90, 90), b=(300, 60, 3))
-    assert "The gap grew from 10.0 to 29.0" in evenhand("gate", "rows.csv", *COLUMNS, status=1).out
-
-
 @pytest.mark.parametrize(
     ("limit", "status"),
     [("--max-fpr=0.3", 0), ("--max-fpr=0.29", 1), ("--max-gap=0.2", 0), ("--max-gap=0.19", 1)],
@@ -48,7 +43,7 @@ def test_absolute_limits_apply_to_an_unchanged_model(evenhand, limit, status):
 
 def test_one_flagged_row_in_a_tiny_group_breaks_no_absolute_limit(evenhand):
     write_rows(a=(100, 10, 10), b=(100, 10, 10), c=(2, 1, 1))
-    ended = evenhand("gate", "rows.csv", *COLUMNS, "--max-fpr=0.2", "--max-gap=0.1")
+    ended = evenhand("gate", "rows.csv", *COLUMNS, "--max-fpr=0.2", "--max-gap=0.1", status=3)
     assert "Too small to judge" in ended.out
 
 
@@ -61,7 +56,16 @@ def test_group_names_stay_text_in_the_markdown(evenhand):
 
 def test_saved_models_are_compared_as_in_their_report(evenhand, forum_run):
     models = "--before", forum_run / "baseline", "--after", forum_run / "model"
-    evenhand("gate", forum_run / "test.jsonl", "--group", "group", *models, "--json", "gate.json")
+    evenhand(
+        "gate",
+        forum_run / "test.jsonl",
+        "--group",
+        "group",
+        *models,
+        "--json",
+        "gate.json",
+        status=3,
+    )
     gate, report = (
         json.loads(p.read_text()) for p in (Path("gate.json"), forum_run / "report.json")
     )
@@ -71,7 +75,7 @@ def test_saved_models_are_compared_as_in_their_report(evenhand, forum_run):
 def test_new_model_may_predict_a_class_that_no_row_has(evenhand):
     rows = {"group": list("aaabbb"), "label": list("xyzxyz"), "old": list("xyzxyz")}
     pl.DataFrame(rows | {"new": list("xyzxyw")}).write_csv("rows.csv")
-    evenhand("gate", "rows.csv", *COLUMNS, "--json", "gate.json")
+    evenhand("gate", "rows.csv", *COLUMNS, "--json", "gate.json", status=3)
     after = json.loads(Path("gate.json").read_text())["after"]
     assert after["overall"]["accuracy"]["value"] == 5 / 6
 
@@ -83,7 +87,6 @@ def test_new_model_may_predict_a_class_that_no_row_has(evenhand):
         ("--before-pred old --after-pred new", "Say where the groups come from"),
         ("--group group --before-pred old --after-pred absent", "Pass --after-pred with"),
         ("--group group --before-pred old --after-pred new --max-gap 5", "share from 0 to 1"),
-        ("--group label --before-pred old --after-pred new", "would pass any model"),
     ],
 )
 def test_bad_input_exits_with_2_and_not_1(evenhand, options, message):
@@ -97,9 +100,8 @@ def test_max_gap_applies_to_the_new_models_own_minority(evenhand):
     assert "The gap is 25.0 points" in ended.out
 
 
-def test_what_the_gate_cannot_check_is_said(evenhand):
+def test_a_rise_in_no_group_fails(evenhand):
     rows = {"group": ["a", "b", None] * 60, "label": 0, "old": 0, "new": [0, 0, 1] * 60}
     pl.DataFrame(rows).write_csv("rows.csv")
     summary = evenhand("gate", "rows.csv", *COLUMNS, status=1).out
-    assert "recall is unchecked" in summary
     assert "overall rose from 0.0% to 33.3%" in summary

@@ -30,7 +30,7 @@ def run(evenhand, rows):
     def report(command, options, status=0):
         arguments = [command, "rows.csv", "--group", "town", *options.split(), "--json", "out"]
         ended = evenhand(*arguments, status=status)
-        return ended.err, status < 2 and json.loads(Path("out").read_text())
+        return ended.err, status != 2 and json.loads(Path("out").read_text())
 
     return report
 
@@ -59,7 +59,7 @@ def test_a_wrong_category_costs_one_request(run, server):
 
 
 def test_a_gate_compares_only_the_rows_that_both_answer_and_pays_once(run, server):
-    _, report = run("gate", f"--before-score old --after {JUDGE} --match flag-rate")
+    _, report = run("gate", f"--before-score old --after {JUDGE} --match flag-rate", status=3)
     assert report["before"]["rows"] == report["after"]["rows"] == 100
     assert report["unanswered"]["groups"]["north"]["reasons"] == {"refused": 20}
     assert report["after_threshold"] == pytest.approx(0.5, abs=0.03)
@@ -75,7 +75,9 @@ def test_two_models_share_one_cap(run, server):
 
 def test_several_policies_are_read_from_one_call(run, rows, server):
     policies = "--policy label=hate --policy threat=harassment"
-    _, report = run("gate", f"--before openai:omni --after openai:mistral {policies}")
+    _, report = run(
+        "gate", f"--before openai:omni --after openai:mistral {policies}", status=(1, 3)
+    )
     for label, category in (("label", "hate"), ("threat", "harassment")):
         flags = sum(score(text, category) > CUT_OFF for text in rows.filter(label=0)["text"])
         assert report["policies"][label]["after"]["overall"]["fp"] == flags
@@ -100,7 +102,7 @@ def test_the_share_without_an_answer_follows_the_weights_and_clusters(run, rows,
     options = f"--group town --before-score old --after {JUDGE} {design}"
     assert (
         "| north | 20 of 60 | 66.7% | refused: 20 |"
-        in evenhand("gate", "rows.csv", *options.split()).out
+        in evenhand("gate", "rows.csv", *options.split(), status=3).out
     )
 
 
@@ -108,15 +110,16 @@ def test_the_share_without_an_answer_follows_the_weights_and_clusters(run, rows,
 def test_policies_share_the_cap_the_cache_and_the_missing_rows(run, rows, server, command):
     server.longest = len("plain text 99")
     name, _, flags = command.partition(" ")
+    status = 3 if name == "gate" else 0
     options = f"{flags} openai:omni --policy label=hate --policy threat=harassment"
     assert "--max-calls 1" in run(name, f"{options} --max-calls 1", status=2)[0]
     assert len(server.requests) == 1
     too_long = rows.filter(pl.col("text").str.len_chars() > server.longest, town="south").height
-    for each in run(name, options)[1]["policies"].values():
+    for each in run(name, options, status)[1]["policies"].values():
         assert each["unanswered"]["groups"]["south"]["reasons"] == {"too long": too_long}
     paid = sorted(text for text in server.answered if text != "Hello.")
     server.answered.clear()
-    run(name, options)
+    run(name, options, status)
     assert set(server.answered) == {"Hello."}
-    run(name, f"{options} --refresh")
+    run(name, f"{options} --refresh", status)
     assert sorted(text for text in server.answered if text != "Hello.") == paid

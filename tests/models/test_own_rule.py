@@ -78,7 +78,7 @@ def test_predict_and_explain_give_what_predict_gives(fitted):
 def test_gate_sees_a_change_of_rule_alone():
     plain = on_texts(LogisticRegression()).fit(TRAIN.texts, TRAIN.labels)
     models = {"before_model": plain, "after_model": lenient(plain).fit(TRAIN.texts, TRAIN.labels)}
-    assert not evenhand.gate(TEST.labels, groups=GROUPS, texts=TEST.texts, **models).passed
+    assert evenhand.gate(TEST.labels, groups=GROUPS, texts=TEST.texts, **models).outcome == "fail"
 
 
 @pytest.mark.parametrize("threshold", [0.5, 0.3])

@@ -45,7 +45,8 @@ def test_verdict_gives_the_outcome_and_its_cause(debiased, after, label, words):
 def test_improvement_owns_up_to_the_checks_that_could_not_be_judged(debiased):
     rare = {"c": (0, 5, 5, 5)}
     verdict = page_of(debiased, FIXED | rare, BEFORE | rare).one(class_="verdict")
-    assert "too few rows to judge 3 of them" in verdict.one("p").text
+    assert "do not rule out a worse" in verdict.one("p").text
+    assert "too few rows to judge 3 of the 11" in verdict.text
 
 
 def test_rates_come_before_after_and_under_the_control(debiased):

@@ -70,7 +70,7 @@ def gate_of(**options):
     ("options", "outcome", "quotes"),
     [
         ({"before": "old", "after": "new"}, "failed", False),
-        ({"before": "old", "after": "new", "unlabelled": True}, "not judged", True),
+        ({"before": "old", "after": "new", "unlabelled": True}, "undecided", True),
         ({"policies": ["label=old,new"]}, "failed on label", True),
     ],
 )

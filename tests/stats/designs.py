@@ -116,6 +116,6 @@ def gap_found(sampler, fpr, runs):
     return np.mean([bool(contrasts(table, "fpr", MINORITY).worse) for table in tables])
 
 
-def gate_passes(sampler, new_fpr, runs):
+def gate_fails(sampler, new_fpr, runs):
     pairs = (sampler.draw((FPR, FPR), (new_fpr, new_fpr)) for _ in range(runs))
-    return np.mean([Evaluation(*pair, Gap("fpr"), Limits()).ruling.passed for pair in pairs])
+    return np.mean([bool(Evaluation(*e, Gap("fpr"), Limits()).ruling.failures) for e in pairs])

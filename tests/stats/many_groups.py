@@ -10,10 +10,7 @@ from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
 from evenhand.stats.counts import ContingencyTable
 from evenhand.stats.equality import Outcomes, contrast, spread
-from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.excess import contrasts
-from evenhand.stats.gaps import Gap
-from evenhand.stats.harm import Limits
 from evenhand.stats.intervals import ALPHA, proportion
 
 BINARY = LabelScheme((0, 1), (1,))
@@ -34,7 +31,7 @@ class Population:
         self.random = np.random.default_rng(0)
 
     def model(self, fpr=FPR, recall=RECALL):
-        """Each model errs independently of any other, which is the hardest case for a gate."""
+        """Each model errs independently of any other."""
         flags = self.random.random(ROWS) < np.where(self.labels, recall, fpr)
         return Predictions(BINARY, self.labels, flags.astype(np.int64), self.groups)
 
@@ -67,11 +64,6 @@ def false_claims(population, runs):
         [bool(contrasts(t, rate, MINORITY).worse) for rate in ("fpr", "recall")] for t in tables
     ]
     return np.mean(found, axis=0)
-
-
-def gate_passes(population, new_fpr, runs):
-    pairs = ((population.model(), population.model(new_fpr)) for _ in range(runs))
-    return np.mean([Evaluation(*pair, Gap("fpr"), Limits()).ruling.passed for pair in pairs])
 
 
 if __name__ == "__main__":

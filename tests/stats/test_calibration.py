@@ -57,7 +57,3 @@ def test_intervals_hold_however_the_rows_are_grouped(count, is_equal):
 
 def test_gaps_are_seldom_claimed_among_many_small_groups():
     assert many_groups.false_claims(many_groups.Population(60, False), 200).max() <= 0.07
-
-
-def test_a_doubled_fpr_fails_the_gate_among_many_small_groups():
-    assert many_groups.gate_passes(many_groups.Population(60, True), 0.12, 10) <= 0.1

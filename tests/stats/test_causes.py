@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from planted import WordModel
 from scipy.stats import chi2_contingency, fisher_exact
-from stats.gate_simulation import slice_searches
+from stats.slice_simulation import slice_searches
 
 import evenhand
 from evenhand.workflows.audit.causes import find_slices, surprise, words_in

@@ -190,14 +190,14 @@ def test_the_gate_allows_for_heavy_rows_that_a_queue_happens_to_lack():
     labels, groups = old, Membership.exclusive("a", old * 0)
     weights = np.where(old, 1.0, 50.0)
     pair = [Predictions(BINARY, labels, each, groups, weights=weights) for each in (old, new)]
-    assert Evaluation(*pair, Gap("fpr"), Limits()).ruling.passed
+    assert not Evaluation(*pair, Gap("fpr"), Limits()).ruling.failures
     plain = [replace(each, weights=None) for each in pair]
-    assert not Evaluation(*plain, Gap("fpr"), Limits()).ruling.passed
+    assert Evaluation(*plain, Gap("fpr"), Limits()).ruling.failures
 
 
 @pytest.mark.slow
 def test_a_queue_still_shows_a_real_gap_and_a_regression():
     sampler = Sampler("queue, partly labelled", 2)
     assert designs.gap_found(sampler, 0.08, 20) >= 0.85
-    assert designs.gate_passes(sampler, 2 * FPR, 5) == 0
-    assert designs.gate_passes(sampler, FPR, 20) >= 0.9
+    assert designs.gate_fails(sampler, 2 * FPR, 5) == 1
+    assert designs.gate_fails(sampler, FPR, 20) <= 0.1

@@ -1,12 +1,32 @@
+"""The gate's error rates, briefly. benchmarks/gate_error_rates.py measures them at length."""
+
+from collections import Counter
+
+import numpy as np
 import pytest
-from stats.gate_simulation import gate_pass_rate
-
-pytestmark = pytest.mark.slow
+from stats.retrains import Retrain, Vendors, ruling
 
 
-def test_gate_passes_equally_good_retrains():
-    assert gate_pass_rate(first_groups_fpr=0.1, runs=100) >= 0.95
+def outcomes(retrain, rows, runs):
+    random = np.random.default_rng(0)
+    return Counter(ruling(retrain.sample(rows, random)).outcome for _ in range(runs))
 
 
-def test_gate_fails_a_model_that_doubles_one_groups_false_positives():
-    assert gate_pass_rate(first_groups_fpr=0.2, runs=100) <= 0.10
+@pytest.mark.slow
+def test_an_equally_good_retrain_passes_on_five_thousand_rows():
+    assert outcomes(Retrain((0.4, 0.3, 0.2, 0.1)), 5000, runs=30)["pass"] >= 27
+
+
+@pytest.mark.slow
+def test_a_model_that_doubles_one_groups_false_positives_fails():
+    worse = Retrain((0.4, 0.3, 0.2, 0.1), fpr_rise=(0, 0.06, 0, 0))
+    assert outcomes(worse, 5000, runs=10) == {"fail": 10}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rate", ["recall", "flag_rate"])
+def test_a_matched_threshold_passes_an_equal_vendor_and_not_a_doubled_fpr(rate):
+    random = np.random.default_rng(0)
+    equal = Counter(Vendors().matched(5000, rate, random).ruling.outcome for _ in range(10))
+    assert equal["pass"] >= 8
+    assert not Vendors(fpr=0.12, groups=60).matched(1500, rate, random).ruling.passed

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.metrics import recall_score
-from stats.matched_gate import CASES, pass_rates
+from stats.retrains import Vendors
 
 import evenhand as api
 from evenhand import InputError
@@ -117,13 +117,13 @@ def test_shards_and_chunks_give_the_same_result_and_the_right_examples(evenhand,
     assert '"text \\*' in ended.out
 
 
-def test_without_labels_it_describes_and_does_not_judge(evenhand, log):
+def test_without_labels_it_describes_and_is_undecided(evenhand, log):
     log.drop("label").write_csv("log.csv")
     options = "--group town --before-score old --before-threshold 0.7 --after-score new"
     more = "--match flag-rate --unlabelled --json g"
-    ended = evenhand("gate", "log.csv", *options.split(), *more.split())
+    ended = evenhand("gate", "log.csv", *options.split(), *more.split(), status=3)
     report = json.loads(Path("g").read_text())
-    assert report["passed"] is None
+    assert (report["outcome"], report["passed"]) == ("undecided", False)
     assert report["flips"] == flips_by_hand(log, report["after_threshold"])
     north = log.filter(town="north")
     rate = report["after"]["groups"]["north"]["flag_rate"]["value"]
@@ -139,7 +139,8 @@ def test_without_labels_weights_and_named_decisions_are_followed(log):
     result = api.gate(before=old, after=new, unlabelled=True, **given)
     expected = np.average(new == "toxic", weights=log["weight"])
     assert result.table()["flag_rate_after"][-1] == pytest.approx(expected)
-    assert result.to_dict()["flips"] == flips_by_hand(log, 80)
+    traffic = log[np.repeat(np.arange(len(log)), log["weight"])]
+    assert result.to_dict()["flips"] == flips_by_hand(traffic, 80)
 
 
 @pytest.mark.slow
@@ -188,10 +189,10 @@ def test_options_that_do_not_go_together_are_explained(log, options, message):
 
 @pytest.mark.slow
 def test_the_noise_of_a_threshold_matched_on_few_toxic_rows_is_no_regression():
-    rare = next(case for case in CASES if case.toxic < 0.01)
-    matched, held_fixed = pass_rates(rare, "recall", 30)
-    assert held_fixed <= 0.8 < 0.93 <= matched
-    assert pass_rates(rare, "recall", 5, bias=0.64)[0] <= 0.2
+    random, vendors = np.random.default_rng(0), Vendors(abusive=0.006, correlation=0.5)
+    rulings = [vendors.matched(10_000, "recall", random).ruling for _ in range(20)]
+    assert sum(bool(each.threshold_noise) for each in rulings) >= 3
+    assert sum(each.outcome == "undecided" for each in rulings) >= 18
 
 
 @pytest.mark.slow

@@ -240,8 +240,8 @@ def test_a_gate_on_few_rows_asks_for_more():
     result = evenhand.gate(
         *rows(*[(size, group, *rest) for group in "ab" for size, *rest in cells])
     )
-    assert result.passed
-    assert "Label at least 30 more" in result.next_steps[0]
+    assert result.outcome == "undecided"
+    assert f"Label about {result.labels_needed:,} more rows" in result.next_steps[0]
 
 
 def test_a_group_split_by_a_final_stop_is_one_group():

@@ -77,10 +77,13 @@ def test_a_decision_without_labels_gives_bounds_and_no_rate():
     assert "n/a" in found.to_html()
 
 
-def test_the_gate_refuses_a_log_in_which_only_flagged_rows_have_labels():
+def test_the_gate_is_undecided_on_a_log_in_which_only_flagged_rows_have_labels():
     log = cells(*town("north", 0), *town("south", 0))
-    with pytest.raises(InputError, match="could miss a regression"):
-        package.gate(data=log, before="pred", after="pred", groups="town", partly_labelled=True)
+    result = package.gate(
+        data=log, before="pred", after="pred", groups="town", partly_labelled=True
+    )
+    assert result.outcome == "undecided"
+    assert "that have no label" in result.next_steps[0]
 
 
 @pytest.mark.slow

@@ -25,7 +25,7 @@ from evenhand.report.text import printable
 from evenhand.workflows import options as o
 
 TOKEN = "EVENHAND_TOKEN"
-GATE_FAILED = 1
+GATE_STATUSES = {"pass": 0, "fail": 1, "undecided": 3}
 # The log's encoding and delimiter are not the sample's, and --positive names a label in an audit.
 _NOT_FOR_THE_AUDIT = ("data", "size", "out", "favour", "seed", "positive", "encoding", "delimiter")
 
@@ -92,7 +92,7 @@ def audit(json: Path | None, html: Path | None, **arguments: Any) -> None:
 
 @command(o.GATE)
 def gate(json: Path | None, html: Path | None, **arguments: Any) -> None:
-    """Exit with 1 if a new model is worse than the old beyond noise. Prints Markdown."""
+    """Pass a new model (status 0), fail it (1), or ask for more labels (3). Prints Markdown."""
     from evenhand.data.arguments import refuse_clobbering
 
     inputs = (arguments[name] for name in ("data", "terms", "before_model", "after_model"))
@@ -100,8 +100,8 @@ def gate(json: Path | None, html: Path | None, **arguments: Any) -> None:
     result = evenhand.gate(**arguments)
     write_reports(result, json, html)
     print(result, end="")
-    if result.passed is False:
-        raise click.exceptions.Exit(GATE_FAILED)
+    if status := GATE_STATUSES[result.outcome]:
+        raise click.exceptions.Exit(status)
 
 
 @command(o.REPAIR)

@@ -81,10 +81,12 @@ class Membership:
     def matrix(self) -> Bools:
         return self.padded_patterns[self.codes]
 
-    def in_any(self, names: Sequence[str]) -> Bools:
+    def in_any(self, names: Sequence[str], or_in_none: bool = False) -> Bools:
         columns = [self.names.index(name) for name in names]
         in_pattern: Bools = np.logical_or.reduce(self.patterns[:, columns], axis=1)
-        return np.append(in_pattern, False)[self.codes]
+        if or_in_none:
+            in_pattern |= ~self.patterns.any(axis=1)
+        return np.append(in_pattern, or_in_none)[self.codes]
 
     def names_of(self, row: int) -> list[str]:
         if self.codes[row] == UNKNOWN:

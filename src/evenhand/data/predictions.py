@@ -14,10 +14,12 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 
 DEFAULT_THRESHOLD = 0.5
+UNKNOWN = -1
+"""In place of a label or a decision that a row lacks."""
 
 _DESIGN = ("weights", "squared_weights", "strata", "clusters")
 _ARRAYS = ("labels", "decisions", "scores", "counts", "rows", "times", "votes", *_DESIGN)
-_COMPANIONS = ("unlabelled", "by_cluster")
+_COMPANIONS = ("unlabelled", "by_cluster", "unanswered")
 
 
 def is_flagged(scores: Floats, threshold: float = DEFAULT_THRESHOLD) -> Bools:
@@ -62,6 +64,9 @@ class Predictions:
     rows have nothing to stand for them."""
     by_cluster: Self | None = None
     """The same rows without scores, where there were too many to keep beside the design."""
+    unanswered: Self | None = None
+    """The rows that this classifier, or one that it is compared with, gave no answer for. They are
+    in no rate. A decision or a label that one lacks is UNKNOWN."""
     times: NDArray[np.datetime64] | None = None
     warnings: tuple[str, ...] = ()
 
@@ -164,7 +169,7 @@ class Predictions:
         return replace(moved._alone(), unlabelled=unlabelled)
 
     def _recoded(self, scheme: LabelScheme, codes: Ints) -> Self:
-        labels, decisions = codes[self.labels], codes[self.decisions]
+        labels, decisions = (np.append(codes, UNKNOWN)[e] for e in (self.labels, self.decisions))
         others: dict[str, Any] = {
             name: each._recoded(scheme, codes)
             for name in _COMPANIONS
@@ -173,7 +178,7 @@ class Predictions:
         return replace(self, scheme=scheme, labels=labels, decisions=decisions, **others)
 
     def _alone(self) -> Self:
-        return replace(self, unlabelled=None, by_cluster=None)
+        return replace(self, unlabelled=None, by_cluster=None, unanswered=None)
 
     def _summed(self, values: Floats | None) -> Floats:
         values = np.ones(len(self)) if values is None else values

@@ -1,6 +1,7 @@
 """An Evaluation in words: its verdict, its summary, its checks, and what to label next."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from evenhand.errors import listing
 from evenhand.report.document import TONES, Finding, ReportTable, Section, sentences
@@ -18,7 +19,8 @@ from evenhand.report.rates import (
 from evenhand.stats.audit import Audit, plain, quoted
 from evenhand.stats.counts import MIN_ROWS
 from evenhand.stats.evaluation import Evaluation
-from evenhand.stats.harm import RATE_NAMES, ROWS_OF, SCORE_BUDGET, Check
+from evenhand.stats.harm import RATE_NAMES, ROWS_OF, SCORE_BUDGET, Check, LimitedRate
+from evenhand.stats.proof import Bound, Proof
 from evenhand.stats.rates import RATES
 from evenhand.stats.verdict import Verdict
 
@@ -37,6 +39,7 @@ _MEANINGS = {
     "inconclusive": "These test rows do not show that the new model is an improvement.",
     "unchanged": "There is no new model.",
 }
+_RULED_OUT = "What the rows rule out"
 _MAX_HARM_REASONS = 4
 
 
@@ -89,9 +92,7 @@ def _clause(evaluation: Evaluation) -> str:
             False: ", but it is not shown to beat simply moving the threshold",
             None: "",
         }
-        unjudged = _too_small_to_judge(verdict.checks)
-        caveat = f" (too few rows to judge {unjudged:,} of them)" if unjudged else ""
-        return f"{change}, with no limit on harm broken{caveat}{control[verdict.beats_threshold]}"
+        return f"{change}{control[verdict.beats_threshold]}. {_harm_in_words(verdict)}"
     broken = _named(verdict.broken)
     return f"{change}; a no-harm limit may be broken ({broken})" if broken else change
 
@@ -108,7 +109,15 @@ def _gap_change(evaluation: Evaluation) -> str:
     return f"the gap went {span}, which could be noise"
 
 
-def _named(checks: list[Check]) -> str:
+def _harm_in_words(verdict: Verdict) -> str:
+    """No harm is claimed only where the gate would pass."""
+    assert verdict.proof is not None
+    if verdict.harm_ruled_out:
+        return "These rows show no harm: the gate would pass on them"
+    return f"These rows do not rule out a worse {_named(verdict.proof.not_ruled_out)}"
+
+
+def _named(checks: Sequence[LimitedRate]) -> str:
     return listing((check.name for check in checks), 2)
 
 
@@ -160,9 +169,31 @@ def checks_section(evaluation: Evaluation, checks: Sequence[Check]) -> Section:
     )
     tables = [
         _checks_table("Limits that are broken", broken),
+        None if evaluation.kept else replace(bounds_table(evaluation.proof), title=_RULED_OUT),
         _checks_table("The other checks" if broken else "The checks", others),
     ]
     return Section("Is any group worse off?", [tally, _limits_in_words(evaluation)], tables=tables)
+
+
+def bounds_table(proof: Proof) -> ReportTable:
+    """How much worse each rate may be, beside what the gate must rule out."""
+
+    def change(bound: Bound, size: float) -> str:
+        if bound.rate == "fpr":
+            return f"{points(size, signed=True)} points"
+        return f"{points(-size, signed=True)}% of the old rate"
+
+    rows = [
+        [
+            f"{RATE_TITLES[bound.rate]}, {bound.whose}",
+            change(bound, bound.worst) if bound.rows else "unknown",
+            change(bound, bound.margin),
+            "✓ ruled out" if bound.ruled_out else "not ruled out",
+        ]
+        for bound in proof.bounds
+    ]
+    note = "The change at worst is a one-sided 95% bound."
+    return ReportTable("", ["Rate", "Change, at worst", "Harm to rule out", "Result"], rows, note)
 
 
 def _checks_table(title: str, checks: Sequence[Check]) -> ReportTable:

@@ -40,6 +40,7 @@ from evenhand.scan.tally import (
     Total,
     stacked,
 )
+from evenhand.scan.unanswered import known_decisions, known_labels
 from evenhand.stats.gaps import Gap
 
 if TYPE_CHECKING:
@@ -158,6 +159,27 @@ class _Reading:
             is_partly_labelled=design.partly_labelled,
         )
 
+    def with_unanswered(self, found: Predictions, joint: pl.DataFrame, at: int) -> Predictions:
+        """If the scan compared classifiers, and any of them left a row unanswered."""
+        total, key = self.total, f"{DECISION} {at}"
+        if not total.unanswered.pieces or key not in total.unanswered.frame().columns:
+            return found
+        asked = total.asked()
+        is_missed = asked[REASON].is_not_null()
+        missed = asked.filter(is_missed)
+        if not missed.height:
+            return found
+        labelled, scheme = joint.filter(self.has_label(joint)), found.scheme
+        unanswered = Predictions(
+            scheme,
+            known_labels(total, missed, scheme),
+            known_decisions(total, missed, labelled, self.classifiers[at], key, scheme),
+            total.groups(asked, self.spec.grouping).take(np.flatnonzero(is_missed)),
+            counts=missed[COUNT].to_numpy(),
+            **_design_of(missed),
+        )
+        return replace(found, unanswered=unanswered)
+
     def warnings(self, frame: pl.DataFrame, found: Predictions) -> list[str]:
         """About the design and the votes. `found` is the labelled rows of `frame`."""
         design, warnings, rows = self.spec.design, [], frame[COUNT].to_numpy()
@@ -225,6 +247,7 @@ def read_tallies(total: Total, classifiers: Sequence[Classifier], warnings: list
     own = paired = [reading.labelled(frame, at) for at, frame in enumerate(frames)]
     if total.has_own_joint:
         paired = [reading.labelled(joint, at) for at in range(len(classifiers))]
+    paired = [reading.with_unanswered(each, joint, at) for at, each in enumerate(paired)]
     warnings = [*warnings, *(note for each in total.notes.values() for note in merged(each))]
     warnings += [*label_warnings, *reading.warnings(joint, paired[0])]
     for at, tally in enumerate(total.own):

@@ -38,10 +38,12 @@ from evenhand.scan.tally import (
     SQUARES,
     SUMS,
     VOTES,
+    WEIGHT_CLASS,
     RowTally,
     Tally,
     Total,
 )
+from evenhand.scan.unanswered import decisions_where_given
 
 
 def scan(spec: DataSpec, *sides: Sequence[Tiers], with_texts: bool = False) -> list[list[Scan]]:
@@ -52,7 +54,7 @@ def scan(spec: DataSpec, *sides: Sequence[Tiers], with_texts: bool = False) -> l
     """
     spec.require_labels()
     counters = [
-        _Counter(own, [*chain(*zip(*tiers, strict=True))], with_texts and not at)
+        _Counter(own, [*chain(*zip(*tiers, strict=True))], with_texts and not at, len(sides) > 1)
         for at, (own, *tiers) in enumerate(zip(spec.by_policy(), *sides, strict=True))
     ]
     wanted = _Pass(spec, counters).wanted
@@ -116,6 +118,8 @@ class _Counter:
     spec: DataSpec
     classifiers: Sequence[Classifier] = ()
     with_texts: bool = False
+    is_paired: bool = False
+    """Two classifiers are compared, which takes more detail than either one's rates."""
 
     @property
     def wanted(self) -> Wanted:
@@ -193,15 +197,21 @@ class _Counter:
             rows = rows.drop(rows.select(members).columns).with_columns(pattern)
             total.check_patterns(spec.grouping)
         if reasons is not None:
-            design = self._design(chunk)[0]
-            design.pop(STRATUM, None)
-            asked = rows.drop(LABEL, DAY, strict=False).with_columns(**design)
-            total.unanswered.add(asked.filter(reasons.is_not_null()))
+            missed = np.flatnonzero(reasons.is_not_null())
+            total.unanswered.add(self._unanswered_rows(chunk.take(missed), rows[missed]))
             answered = np.flatnonzero(reasons.is_null())
             chunk, rows = chunk.take(answered), rows.drop(REASON)[answered]
         if len(chunk):
             self._add_answered(chunk, rows, total)
             self._refuse_early(total)
+
+    def _unanswered_rows(self, chunk: Table, rows: pl.DataFrame) -> pl.DataFrame:
+        design = self._design(chunk)[0]
+        design.pop(STRATUM, None)
+        rows = rows.drop(DAY, strict=False).with_columns(**design)
+        if not self.is_paired:
+            return rows.drop(LABEL)
+        return rows.with_columns(**decisions_where_given(chunk, self.classifiers))
 
     def _add_answered(self, chunk: Table, rows: pl.DataFrame, total: Total) -> None:
         spec = self.spec
@@ -230,6 +240,8 @@ class _Counter:
         found, warnings = self.spec.design.read(chunk)
         if WEIGHT in found:
             found[SQUARES] = found[WEIGHT] * found[WEIGHT]
+        if WEIGHT in found and self.is_paired:
+            found[WEIGHT_CLASS] = found[WEIGHT].log(2).floor()
         return found, warnings
 
     def _about_rows(self, chunk: Table, total: Total) -> dict[str, pl.Series]:

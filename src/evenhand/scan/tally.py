@@ -23,6 +23,8 @@ LABEL, SCORE, TEXT, ROW, COUNT = "label", "score", "text", "row", "count"
 GROUP, DECISION, PATTERN, DAY, REASON = "group", "decision", "pattern", "day", "reason"
 VOTES = ("votes to flag", "votes")
 SQUARES = "squared weight"
+WEIGHT_CLASS = "weight class"
+"""Keeps rows of very different weights apart, so that the heaviest are known."""
 SUMS = (COUNT, WEIGHT, SQUARES)
 MAX_SCORES = 500_000
 MAX_WITH_DESIGN = 100_000

@@ -1,7 +1,8 @@
 """The Evaluation: an old and a new classifier on the same rows, and what follows from them.
 
 `gate`, `repair`, `debias` and `compare` all judge with it. The verdict (is the new classifier
-better?) and the gate's ruling (is it worse?) come from the same checks of the same limits.
+better?) and the gate's ruling (is it worse, or is harm ruled out?) come from the same checks of the
+same limits, and from the same proof.
 """
 
 from collections.abc import Sequence
@@ -21,6 +22,8 @@ from evenhand.stats.gate import AbsoluteLimits, GateDecision, decide, past_absol
 from evenhand.stats.harm import Check, Limits
 from evenhand.stats.intervals import Estimate, as_json
 from evenhand.stats.matching import Match, MatchedRate
+from evenhand.stats.paired import PairedRows
+from evenhand.stats.proof import TOLERANCE, Proof, ProofRule
 from evenhand.stats.sample_design import queue_warnings
 from evenhand.stats.verdict import Verdict, judge
 
@@ -67,6 +70,8 @@ class Evaluation:
     matched: MatchedRate | None = None
     """The rate that the new classifier's threshold was matched on, using these same rows."""
     absolute_limits: AbsoluteLimits = field(default_factory=AbsoluteLimits)
+    tolerance: float = TOLERANCE
+    """The rise in the FPR of all rows that must be ruled out before no harm is claimed."""
     comparisons: int = 1
     """How many evaluations are judged together, and so share the chance of a false alarm."""
 
@@ -96,14 +101,23 @@ class Evaluation:
         return self._control(self.group_blind)
 
     @cached_property
+    def proof(self) -> Proof:
+        """What harm the rows rule out."""
+        pair = self.paired or self.predictions
+        rows = PairedRows.of(*(pair if self.gap.kind == "tpr" else (e.binarised() for e in pair)))
+        noise = self._match.noise(self.change.drawn) if self._match else None
+        return ProofRule(rows, self.gap, self.limits, self.tolerance, noise).proof()
+
+    @cached_property
     def verdict(self) -> Verdict:
         """Whether the new classifier is better."""
-        return judge(self.change, self.threshold.lead if self.threshold else None, self.kept)
+        lead = self.threshold.lead if self.threshold else None
+        return judge(self.change, None if self.kept else self.proof, lead, self.kept)
 
     @cached_property
     def ruling(self) -> GateDecision:
-        """Whether the new classifier is worse beyond noise, or is past an absolute limit."""
-        ruling = decide(self.change, Match(self.matched, self.new) if self.matched else None)
+        """Whether the new classifier fails the gate, passes it, or neither."""
+        ruling = decide(self.change, self.proof, self._match)
         if self.absolute_limits == AbsoluteLimits():
             return ruling
         past = past_absolute_limits(self.new, self.gap, self.after, self.absolute_limits)
@@ -142,6 +156,10 @@ class Evaluation:
             "verdict": verdict,
             "limits": asdict(self.limits),
         }
+
+    @property
+    def _match(self) -> Match | None:
+        return Match(self.matched, self.new) if self.matched else None
 
     def _audit(self, predictions: Predictions) -> Audit:
         return measure(predictions, self.gap, minority_is_fixed=not self.picks_minority)

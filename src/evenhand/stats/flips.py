@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from evenhand.arrays import Bools, Ints
+from evenhand.arrays import Bools, Floats, sums_by
 from evenhand.data.predictions import Predictions
 from evenhand.stats.audit import measure
-from evenhand.stats.counts import ContingencyTable, with_totals
+from evenhand.stats.counts import OVERALL, ContingencyTable, with_totals
 from evenhand.stats.gaps import Gap
-from evenhand.stats.intervals import Estimate, from_draws
+from evenhand.stats.intervals import Estimate, from_draws, ratio
 from evenhand.stats.matching import Match
 
 NEWLY, NO_LONGER = "newly_flagged", "no_longer_flagged"
@@ -18,15 +18,15 @@ NEWLY, NO_LONGER = "newly_flagged", "no_longer_flagged"
 
 @dataclass(frozen=True)
 class FlipCounts:
-    """Counts of rows, whatever their weights."""
+    """Rows of the traffic: in a weighted sample, each row counts for those that it stands for."""
 
     rows: int
     newly_flagged: int
     no_longer_flagged: int
     newly_flagged_harmless: int | None
-    """New false positives. None without labels."""
+    """New false positives. None if none of those rows has a label."""
     no_longer_flagged_harmful: int | None
-    """New misses. None without labels."""
+    """New misses. None if none of those rows has a label."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class Flips:
     groups: dict[str, FlipCounts]
     in_no_group: FlipCounts
     overall: FlipCounts
+    is_weighted: bool
     examples: list[Example] = field(default_factory=list)
     """The first row of each group, label and direction."""
 
@@ -63,14 +64,10 @@ class Flips:
         pairs = [(before, after, has_labels)]
         if before.unlabelled and after.unlabelled:
             pairs.append((before.unlabelled, after.unlabelled, False))
-        totals = sum(_counts(*pair) for pair in pairs)
-        *groups, in_no_group, overall = (
-            FlipCounts(rows, newly, no_longer, *(wrong if has_labels else (None, None)))
-            for rows, newly, no_longer, *wrong in np.asarray(totals).tolist()
-        )
+        *groups, in_no_group, overall = _counts(before, after, has_labels)
         examples = [example for pair in pairs for example in _examples(*pair)]
         named = dict(zip(before.groups.names, groups, strict=True))
-        return cls(named, in_no_group, overall, examples)
+        return cls(named, in_no_group, overall, before.weights is not None, examples)
 
     def to_dict(self) -> dict[str, Any]:
         groups = {name: asdict(each) for name, each in self.groups.items()}
@@ -107,17 +104,41 @@ def _directions(before: Predictions, after: Predictions) -> tuple[Bools, Bools]:
     return after.flags & ~before.flags, before.flags & ~after.flags
 
 
-def _counts(before: Predictions, after: Predictions, has_labels: bool) -> Ints:
+def _counts(before: Predictions, after: Predictions, has_labels: bool) -> list[FlipCounts]:
+    """For each group, then for the rows in no group, and last for all rows."""
+    rows = replace(before, weights=None).mass
+    labelled = _sums(before, after, before.mass)
+    # A log has all the traffic, so only the share of mistakes needs an estimate.
+    traffic = _sums(before, after, rows) if before.is_partly_labelled else labelled
+    if (old := before.unlabelled) and (new := after.unlabelled):
+        is_counted = np.full(len(old), before.is_partly_labelled)
+        is_counted[before.unknown_rows] = True
+        traffic = traffic + _sums(old, new, old.mass * is_counted)
+    # Weights that add up to less than the rows are shares, which would round to nothing.
+    traffic = traffic * max(rows.sum() / traffic[OVERALL, 0], 1)
+    flips = traffic[:, 1:3]
+    mistakes = np.where(flips > 0, flips * ratio(labelled[:, 3:], labelled[:, 1:3]), 0)
+    return [
+        FlipCounts(
+            round(total),
+            round(newly),
+            round(no_longer),
+            *(round(each) if has_labels and not np.isnan(each) else None for each in wrong),
+        )
+        for (total, newly, no_longer, *_), wrong in zip(traffic, mistakes, strict=True)
+    ]
+
+
+def _sums(before: Predictions, after: Predictions, mass: Floats) -> Floats:
     """(Groups + 2) × the fields of FlipCounts."""
     groups, (newly, no_longer) = before.groups, _directions(before, after)
     patterns = with_totals(groups.padded_patterns)
-    rows = np.ones(len(before)) if before.counts is None else before.counts
-    wrong = newly & ~before.is_positive & has_labels, no_longer & before.is_positive & has_labels
+    wrong = newly & ~before.is_positive, no_longer & before.is_positive
     by_pattern = [
-        np.bincount(groups.codes % len(patterns), rows * chosen, len(patterns))
+        sums_by(groups.codes % len(patterns), mass * chosen, len(patterns))
         for chosen in (1, newly, no_longer, *wrong)
     ]
-    return np.asarray(patterns.T @ np.column_stack(by_pattern), dtype=np.int64)
+    return np.asarray(patterns.T @ np.column_stack(by_pattern))
 
 
 def _examples(before: Predictions, after: Predictions, has_labels: bool) -> list[Example]:

@@ -114,19 +114,6 @@ class Gap:
         rates = self._rates(observed)[0] + self._noise(observed, drawn)
         return np.minimum(self._size_of(rates, observed, names), 1)
 
-    def rises_by_chance(self, pair: ContingencyTable, drawn: Sequence[ConfusionCounts]) -> Floats:
-        """How much the gap would seem to rise in each draw, if both models had the first's rates.
-
-        Noise alone makes a gap look larger, more so if the minority is picked from the same rows.
-        That cancels out between two equally noisy models. But rows from a review queue measure the
-        model that flagged them far more exactly than any other model.
-        """
-        observed = pair.confusion()
-        rates = self._rates(observed[0])[0]
-        # A draw is a possible truth. The observation's error is the reverse of the draw's noise.
-        old, new = (rates - noise for noise in map(self._noise, observed, drawn))
-        return np.subtract(*(self._size_of(each, observed[0], pair.names) for each in (new, old)))
-
     def _in_minority(self, names: Sequence[str]) -> Bools:
         return np.array([name in self.minority for name in names], dtype=bool)
 

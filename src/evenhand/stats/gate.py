@@ -1,6 +1,8 @@
-"""Whether a new model is worse than the old one beyond noise, or past an absolute limit."""
+"""The gate's three answers: the new model is worse, harm is ruled out, or neither is shown."""
 
+import math
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from evenhand.errors import InputError
 from evenhand.spelling import option
 from evenhand.stats.audit import Audit
 from evenhand.stats.change import PairedChange
-from evenhand.stats.counts import MIN_ROWS, ConfusionCounts
+from evenhand.stats.counts import MIN_ROWS
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import (
     ROUNDING,
@@ -22,8 +24,9 @@ from evenhand.stats.harm import (
 )
 from evenhand.stats.intervals import Estimate, from_draws
 from evenhand.stats.matching import Match
+from evenhand.stats.proof import Proof
 
-_GAP_TAIL = 0.01
+GateOutcome = Literal["pass", "fail", "undecided"]
 
 
 @dataclass(frozen=True)
@@ -42,55 +45,48 @@ class GateDecision:
     failures: list[str]
     within_noise: list[str]
     """Regressions that are not significant."""
-    gaps: tuple[float, float]
-    """Before and after, with one minority for both."""
+    gaps: tuple[float | None, float | None]
+    """Before and after. None where fewer than two groups have rows to compare."""
     gap_rise: Estimate | None
     checks: list[Check]
+    proof: Proof
     threshold_noise: list[str] = field(default_factory=list)
     """Clear regressions at a matched threshold, which the noise of the matching could explain."""
 
     @property
+    def outcome(self) -> GateOutcome:
+        if self.failures:
+            return "fail"
+        return "undecided" if self.proof.not_ruled_out else "pass"
+
+    @property
     def passed(self) -> bool:
-        return not self.failures
+        return self.outcome == "pass"
 
 
-def decide(change: PairedChange, match: Match | None) -> GateDecision:
-    """Whether the new model is worse than the old one beyond noise."""
-    pair, limits, policies = change.table, change.limits, change.comparisons
-    observed, drawn, checks = change.observed, change.drawn, change.checks
-    # The minority comes from both models' mistakes together, so that it favours neither.
-    gap = change.gap.with_rule_minority(pair, steady=True)
-    old, new = (float(gap.size(each, pair.names)) for each in observed)
-
-    def rises(draws: list[ConfusionCounts]) -> Floats:
-        old_draws, new_draws = map(gap.size_draws, observed, draws, [pair.names] * 2)
-        return new_draws - old_draws
-
-    def has_grown(draws: Floats) -> bool:
-        return bool(new > old + ROUNDING and np.quantile(draws, _GAP_TAIL / policies) > 0)
-
-    growth = f"The gap grew from {100 * old:.1f} to {100 * new:.1f} points."
-
-    def regressions(checks: list[Check], is_wider: bool) -> list[str]:
-        return [_moved(check) for check in checks if check.beyond_noise] + [growth] * is_wider
-
-    rise = rises(drawn)
-    is_wider = has_grown(rise)
-    if is_wider and pair.design:
-        by_chance = np.quantile(gap.rises_by_chance(pair, drawn), 1 - _GAP_TAIL / policies)
-        is_wider = bool(new - old > by_chance)
-    failures = at_fixed_threshold = regressions(checks, is_wider)
-    if match:
+def decide(change: PairedChange, proof: Proof, match: Match | None) -> GateDecision:
+    """Whether the new model is worse beyond noise and, if not, whether harm is ruled out."""
+    pair, gap, observed, drawn = change.table, change.gap, change.observed, change.drawn
+    checks = change.checks
+    if match and checks:
         drawn = match.in_each_draw(drawn, pair.scheme)
-        rules = HarmRules(pair.names, pair.scheme.classes, gap.kind, limits, observed[0], pair)
-        tails = [each / policies for each in false_alarm_chances(rules.limited)]
-        checks, rise = [*map(_rematched, checks, rules.excesses(*drawn).T, tails)], rises(drawn)
-        failures = regressions(checks, is_wider := is_wider and has_grown(rise))
-    within_noise = [_moved(check) for check in checks if check.is_broken and not check.beyond_noise]
-    within_noise += [growth] * (new > old + ROUNDING and not is_wider)
-    excused = [reason for reason in at_fixed_threshold if reason not in failures]
-    gap_rise = from_draws(new - old, rise)
-    return GateDecision(failures, within_noise, (old, new), gap_rise, checks, excused)
+        classes = pair.scheme.classes
+        rules = HarmRules(pair.names, classes, gap.kind, change.limits, observed[0], pair)
+        tails = [each / change.comparisons for each in false_alarm_chances(rules.limited)]
+        checks = [*map(_rematched, checks, rules.excesses(*drawn).T, tails)]
+    failures = [_moved(check) for check in checks if check.beyond_noise]
+    at_fixed_threshold = [_moved(check) for check in change.checks if check.beyond_noise]
+    old, new = (float(gap.size(each, pair.names)) for each in observed)
+    old_draws, new_draws = map(gap.size_draws, observed, drawn, [pair.names] * 2)
+    return GateDecision(
+        failures,
+        [_moved(check) for check in checks if check.is_broken and not check.beyond_noise],
+        (None, None) if math.isnan(old + new) else (old, new),
+        from_draws(new - old, new_draws - old_draws),
+        checks,
+        proof,
+        [reason for reason in at_fixed_threshold if reason not in failures],
+    )
 
 
 def _rematched(check: Check, excesses: Floats, tail: float) -> Check:
@@ -114,7 +110,7 @@ def past_absolute_limits(
     if table.design:
         sizes = np.column_stack([*map(table.effective_rows, range(len(table.scheme.classes)))])
     large = confusion.only(sizes >= MIN_ROWS)
-    among_large = float(gap.with_rule_minority(table, steady=True).size(large, table.names))
+    among_large = float(gap.size(large, table.names))
     past_gap = _past_max_gap(audit, among_large, absolute_limits.max_gap)
     return _past_max_fpr(audit, absolute_limits.max_fpr) + past_gap
 

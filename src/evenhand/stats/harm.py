@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -32,21 +32,26 @@ VIABLE_FALL = 0.04
 ROUNDING = 1e-12
 
 # The chance of a false alarm is shared out by kind, so that no number of groups or classes can
-# hide a regression of all rows together. The gate's test of the gap takes the last 1%.
+# hide a regression of all rows together.
 _OVERALL_TAIL, _CLASSES_TAIL, _GROUPS_TAIL = 0.015, 0.01, 0.025
 _STANDARD_ERRORS_FOR_SMALL_GROUPS = 2.0
 # A search tends to narrow the gap by worsening the overall rates, and the FPR of the rows in no
 # group. Its own rows understate by how much, so it must stay further inside those limits.
 _WIDER_MARGIN = 1.5
 _CLASS_RECALL = "class recall"
+_TOTALS = {
+    "ungrouped": "the rows in no group",
+    "pooled": "the small groups together",
+    "overall": "all rows",
+}
 
 
 @dataclass(frozen=True)
 class Limits:
-    """How far recall may fall, as shares of the baseline's."""
-
     recall_budget: float = 0.05
+    """How far the recall of all rows may fall, as a share of the baseline's."""
     group_recall_budget: float = 0.10
+    """The same, for each group or class."""
 
     def __post_init__(self) -> None:
         require_shares(self)
@@ -54,9 +59,14 @@ class Limits:
 
 def require_shares(limits: object) -> None:
     for name, value in vars(limits).items():
-        if value is not None and not 0 <= value <= 1:
-            flag = option(f"--{name.replace('_', '-')}")
-            raise InputError(f"{flag} is {value}. Pass a share from 0 to 1, such as 0.05 for 5%.")
+        require_share(f"--{name.replace('_', '-')}", value)
+
+
+def require_share(flag: str, value: float | None) -> None:
+    if value is not None and not 0 <= value <= 1:
+        raise InputError(
+            f"{option(flag)} is {value}. Pass a share from 0 to 1, such as 0.05 for 5%."
+        )
 
 
 @dataclass(frozen=True)
@@ -64,7 +74,7 @@ class LimitedRate:
     """A rate that has a limit, such as the recall of one group."""
 
     rate: str
-    scope: Literal["group", "ungrouped", "overall"]
+    scope: Literal["group", "ungrouped", "pooled", "overall"]
     group: str | None = None
     label: str | None = None
     """The class, for a limit on one class's recall."""
@@ -73,13 +83,22 @@ class LimitedRate:
     def whose(self) -> str:
         if self.label is not None:
             return f'the class "{self.label}"'
-        totals = {"ungrouped": "the rows in no group", "overall": "all rows"}
-        return totals.get(self.scope, str(self.group))
+        return _TOTALS.get(self.scope, str(self.group))
 
     @property
     def name(self) -> str:
         is_overall = self.scope == "overall" and self.label is None
         return f"{RATE_NAMES[self.rate]} {'overall' if is_overall else f'of {self.whose}'}"
+
+    def to_dict(self) -> dict[str, Any]:
+        stored = asdict(self)
+        label = stored.pop("label")
+        return {**stored, "class": label}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        stored = {**stored, "label": stored["class"]}
+        return cls(**{each.name: stored[each.name] for each in fields(cls)})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,14 +123,7 @@ class Check(LimitedRate):
         return _is_broken(self.excess, self.rows, self.beyond_noise)
 
     def to_dict(self) -> dict[str, Any]:
-        fields = asdict(self)
-        label = fields.pop("label")
-        return {**fields, "class": label, "broken": self.is_broken}
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        fields = {key: value for key, value in stored.items() if key not in ("class", "broken")}
-        return cls(**fields, label=stored["class"])
+        return {**super().to_dict(), "broken": self.is_broken}
 
 
 class HarmRules:

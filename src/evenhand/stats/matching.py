@@ -1,5 +1,6 @@
 """The threshold at which a new classifier has the old one's recall or flag rate, and its noise."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -8,7 +9,8 @@ import numpy as np
 from evenhand.arrays import Floats
 from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import Predictions
-from evenhand.stats.counts import OVERALL, ConfusionCounts, ContingencyTable
+from evenhand.stats.counts import OVERALL, ConfusionCounts, ContingencyTable, defined_mean
+from evenhand.stats.intervals import ALPHA, z_value
 
 MatchedRate = Literal["recall", "flag_rate"]
 
@@ -84,8 +86,7 @@ class Match:
             return ContingencyTable.of(rows.binarised() if is_binarised else rows).confusion()[0]
 
         before, after = drawn
-        shortfalls = (before.rate(rate) - after.rate(rate))[:, OVERALL]
-        shortfalls -= shortfalls.mean()
+        shortfalls = self._shortfalls(drawn)
         grid = np.quantile(shortfalls, _QUANTILES)
         origin = counts_at(new.threshold)
         thresholds = thresholds_for(new, rate, origin.rate(rate)[OVERALL] + grid)
@@ -98,3 +99,28 @@ class Match:
             total = getattr(after, part) + np.tensordot(shares, moves - getattr(origin, part), 1)
             moved[part] = np.clip(total, 0, None if part == "predicted_as" else after.support)
         return [before, replace(after, **moved)]
+
+    def noise(self, drawn: list[ConfusionCounts]) -> Callable[[Sequence[str], bool], float]:
+        """How much of the traffic is harmless, and flagged or not by the luck of the threshold.
+
+        A threshold that is too high by chance makes the new classifier's FPR look better than it
+        is at the old one's rate. The function gives a standard deviation, for the rows of some
+        groups and, if asked, those in no group.
+        """
+        new = self.scored
+        assert new.scores is not None
+        target = rate_of(new, self.rate) + np.quantile(self._shortfalls(drawn), 1 - ALPHA)
+        (lowest,) = thresholds_for(new, self.rate, np.array([target]))
+        at_stake = np.flatnonzero((new.scores > lowest) & ~new.flags & ~new.is_positive)
+        groups, shares = new.groups.take(at_stake), new.mass[at_stake] / new.mass.sum()
+
+        def among(names: Sequence[str], ungrouped: bool) -> float:
+            answered = [name for name in names if name in groups.names]
+            return float(shares @ groups.in_any(answered, ungrouped)) / z_value(ALPHA)
+
+        return among
+
+    def _shortfalls(self, drawn: list[ConfusionCounts]) -> Floats:
+        """By how much the new rate misses the old in each draw, beyond what it does on average."""
+        before, after = (each.rate(self.rate)[:, OVERALL] for each in drawn)
+        return np.nan_to_num(before - after - defined_mean(before - after))

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from evenhand.errors import counted, listing
 from evenhand.stats.change import PairedChange
 from evenhand.stats.harm import Check, paper_faults, paper_means
 from evenhand.stats.intervals import ALPHA, Estimate, about, as_json, growth_to_settle, z_value
+from evenhand.stats.proof import Proof
 
 Outcome = Literal["improved", "harmful", "unchanged", "inconclusive"]
 
@@ -14,6 +16,7 @@ VERSION = 3
 
 _NOTHING = 1e-9
 _MOST_GROWTH = 100
+_MOST_DOUBTS = 3
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,15 @@ class Verdict:
     more_rows: int | None
     """About how many more test rows would settle an inconclusive outcome."""
     reasons: list[str]
+    proof: Proof | None
+    """What harm the rows rule out. None if there is no new model."""
+
+    @property
+    def harm_ruled_out(self) -> bool | None:
+        """Whether the gate would pass the new model on these rows. None if there is none."""
+        if self.proof is None:
+            return None
+        return self.outcome != "harmful" and not self.proof.not_ruled_out
 
     @property
     def broken(self) -> list[Check]:
@@ -44,6 +56,9 @@ class Verdict:
             "gap_fall": as_json(self.gap_fall),
             "lead_over_threshold": as_json(self.lead_over_threshold),
             "more_rows": self.more_rows,
+            "harm_ruled_out": self.harm_ruled_out,
+            "bounds": [bound.to_dict() for bound in self.proof.bounds] if self.proof else [],
+            "unchecked": self.proof.unchecked if self.proof else [],
             "checks": [check.to_dict() for check in self.checks],
         }
 
@@ -61,7 +76,7 @@ def outcome_of(is_kept: bool, is_harmed: bool, has_narrowed: bool, is_in_doubt: 
     return "improved" if has_narrowed and not is_in_doubt else "inconclusive"
 
 
-def judge(change: PairedChange, lead: Estimate | None, kept: str) -> Verdict:
+def judge(change: PairedChange, proof: Proof | None, lead: Estimate | None, kept: str) -> Verdict:
     """`lead` is the threshold control's gap less the new model's.
 
     `kept` says why the method returned the baseline itself, if it did.
@@ -79,6 +94,8 @@ def judge(change: PairedChange, lead: Estimate | None, kept: str) -> Verdict:
         is_in_doubt=bool(broken),
     )
     reasons = [kept] if kept else [_gap_reason(fall), *_harm_reasons(broken)]
+    if proof and outcome != "harmful":
+        reasons.append(_proof_reason(proof))
     if lead is not None and not kept:
         reasons.append(_control_reason(lead))
     more_rows = None
@@ -98,6 +115,7 @@ def judge(change: PairedChange, lead: Estimate | None, kept: str) -> Verdict:
         checks=checks,
         more_rows=more_rows,
         reasons=reasons,
+        proof=proof,
     )
 
 
@@ -132,14 +150,21 @@ def _gap_reason(fall: Estimate | None) -> str:
 
 
 def _harm_reasons(broken: list[Check]) -> list[str]:
-    if not broken:
-        return ["No limit on harm is broken."]
     return [
         f"The {check.name} "
         f"went from {check.before:.1%} to {check.after:.1%}, past its limit of {check.limit:.1%}, "
         f"which {'is beyond' if check.beyond_noise else 'could be'} noise."
         for check in sorted(broken, key=lambda check: not check.beyond_noise)
     ]
+
+
+def _proof_reason(proof: Proof) -> str:
+    if not (doubts := [bound.doubt for bound in proof.not_ruled_out]):
+        small = f" These groups are too small to check alone: {listing(proof.unchecked, 6)}."
+        return "These rows rule out harm, so the gate would pass." + small * bool(proof.unchecked)
+    more = len(doubts) - _MOST_DOUBTS
+    rest = [f"The same goes for {counted(more, 'other rate')}."] if more > 0 else []
+    return " ".join(["Harm is not ruled out.", *doubts[:_MOST_DOUBTS], *rest])
 
 
 def _control_reason(lead: Estimate) -> str:

@@ -259,7 +259,12 @@ class GateOptions(ModelOptions, RowOptions, LimitOptions, total=False):
     ]
     unlabelled: Annotated[
         bool,
-        Option("--unlabelled", "Read no labels, and show only what would change.", default=False),
+        Option(
+            "--unlabelled",
+            "Read no labels, and show what would change. The gate is then undecided, unless no "
+            "decision changed.",
+            default=False,
+        ),
     ]
     policies: Annotated[
         Any,
@@ -267,6 +272,16 @@ class GateOptions(ModelOptions, RowOptions, LimitOptions, total=False):
             "LABEL=OLD[@X],NEW[@X]",
             "OLD and NEW are each a column of scores, or a category of that side's model. One "
             "can serve both sides.",
+        ),
+    ]
+    tolerance: Annotated[
+        float,
+        Option(
+            "--tolerance SHARE",
+            "To pass, the rows must rule out a rise this large in the false positive rate of all "
+            "rows, and one 2.5 times as large in each large group.",
+            _LIMITS,
+            default=0.02,
         ),
     ]
     max_gap: Annotated[

@@ -40,7 +40,7 @@ from evenhand.workflows.result import Result
 
 _MAX_NAMES = 6
 _MEANINGS = {
-    "improved": "Narrowed the gap beyond noise, and kept the no-harm limits",
+    "improved": "Narrowed the gap beyond noise, with mean rates inside the limits on harm",
     "harmful": "Broke a no-harm limit beyond noise",
     "inconclusive": "Inconclusive on these runs",
     "unchanged": "Kept the baseline",
@@ -179,9 +179,18 @@ def _finding(comparison: Comparison) -> Finding:
         clause = "no method is shown to narrow the gap without harm"
         clause += f", though a control is ({_names(controls)})" if controls else ""
         return Finding("No clear improvement", "unsure", clause, reasons)
-    clause = f"the gap fell beyond noise, and within the no-harm limits, with {_names(improved)}"
+    clause = f"the gap fell beyond noise with {_names(improved)}"
     label = f"{len(improved)} of {counted(len(candidates), 'method')} improved"
-    return Finding(label, "good", clause + _against_threshold(improved), reasons)
+    return Finding(label, "good", clause + _against_threshold(improved) + _harm(improved), reasons)
+
+
+def _harm(improved: Sequence[MethodSummary]) -> str:
+    """No harm is claimed only where the gate would pass."""
+    if not (in_doubt := [method for method in improved if not method.harm_ruled_out]):
+        return ". The test rows show no harm: the gate would pass in every run"
+    rates = listing(dict.fromkeys(name for each in in_doubt for name in each.not_ruled_out), 2)
+    harm = f"a worse {rates}" if rates else "harm"
+    return f". For {_names(in_doubt)}, some runs do not rule out {harm}"
 
 
 def _against_threshold(improved: Sequence[MethodSummary]) -> str:

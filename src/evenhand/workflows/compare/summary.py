@@ -16,6 +16,7 @@ from evenhand.stats.faults import Fault
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import RATE_NAMES, Check, broken_across_runs, paper_faults, paper_means
 from evenhand.stats.intervals import Estimate, Resampling
+from evenhand.stats.proof import Bound
 from evenhand.stats.verdict import Outcome, outcome_of, rows_to_settle
 from evenhand.workflows.compare.folder import BASELINE, Record
 from evenhand.workflows.compare.pooling import Pooled
@@ -73,6 +74,10 @@ class MethodSummary:
     """Those columns whose means break the paper's rule."""
     viable: bool | None = None
     viable_runs: int = 0
+    harm_ruled_out: bool | None = None
+    """Whether the gate would pass the method's model in every run. None if no run made one."""
+    not_ruled_out: list[str] = field(default_factory=list)
+    """The rates that could be worse by the gate's margin, in one run or more."""
 
 
 @dataclass(frozen=True)
@@ -211,6 +216,9 @@ def _summary(
         wins = sum(bool(verdict["beats_threshold"]) for verdict in verdicts)
         beats = None if beats is None else 2 * wins > len(done)
 
+    with_models = [verdict for verdict in verdicts if verdict["outcome"] != "unchanged"]
+    passes = [verdict.get("harm_ruled_out") for verdict in with_models]
+    bounds = (Bound.from_dict(each) for verdict in verdicts for each in verdict.get("bounds", ()))
     names = dict.fromkeys(name for before, _ in audits.values() for name in before["groups"])
     return MethodSummary(
         method,
@@ -243,6 +251,8 @@ def _summary(
         faults,
         None if faults is None else not faults,
         sum(bool(verdict["viable"]) for verdict in verdicts),
+        all(passes) if passes else None,
+        list(dict.fromkeys(bound.name for bound in bounds if not bound.ruled_out)),
     )
 
 

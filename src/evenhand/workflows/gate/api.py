@@ -4,16 +4,18 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from evenhand.classifiers.calls import CallLimit
+from evenhand.classifiers.classifier import DecisionColumn
 from evenhand.data.arguments import several
 from evenhand.data.labelling import Labelling
 from evenhand.data.spec import DataSpec
-from evenhand.errors import InputError
+from evenhand.data.tiers import parse_tiers
+from evenhand.errors import InputError, counted
 from evenhand.models.references import ModelReference
 from evenhand.options import refuse_inapplicable
-from evenhand.scan.classifiers import classifiers_of, reference_to, refuse_model_options
+from evenhand.scan.classifiers import Tiers, classifiers_of, reference_to, refuse_model_options
 from evenhand.spelling import one_of, option
 from evenhand.stats.gate import AbsoluteLimits
-from evenhand.stats.harm import Limits
+from evenhand.stats.harm import Limits, require_share
 from evenhand.workflows.gate.result import GateResult, PolicyGateResult, UnlabelledGateResult
 from evenhand.workflows.gate.run import MATCHES, Gate
 from evenhand.workflows.options import GATE, GateOptions
@@ -29,7 +31,9 @@ def gate(
 ) -> GateResult | UnlabelledGateResult | PolicyGateResult:
     """Check that a new classifier treats no group worse than the old one does.
 
-    Give each side as predictions, as scores or as a model, and the rows as for `audit`.
+    The outcome is "fail" if the new one is worse beyond noise, "pass" if the rows rule out harm,
+    and "undecided" if they are too few to do either. Give each side as predictions, as scores
+    or as a model, and the rows as for `audit`.
 
     Returns
     -------
@@ -42,8 +46,10 @@ def gate(
     >>> labels, towns = [0] * 200, ["north", "south"] * 100
     >>> old, new = [0] * 200, [1, 0] * 30 + [0] * 140
     >>> result = evenhand.gate(labels, old, new, towns)
-    >>> result.passed, result.ruling.failures[0]
-    (False, 'The false positive rate of north rose from 0.0% to 30.0%.')
+    >>> result.outcome, result.ruling.failures[0]
+    ('fail', 'The false positive rate of north rose from 0.0% to 30.0%.')
+    >>> evenhand.gate(labels[:30], old[:30], old[:30], towns[:30]).outcome
+    'undecided'
     """
     old, new = _models(options)
     spec = DataSpec.of(
@@ -57,7 +63,9 @@ def gate(
         after_scores=options["after_scores"],
     )
     spec = _without_labels(spec, options) if options["unlabelled"] else spec
-    sides = (
+    sides = _with_the_same_tiers(
+        spec,
+        options,
         classifiers_of(spec, old, options["before_threshold"], "before"),
         classifiers_of(spec, new, options["after_threshold"], "after"),
     )
@@ -65,7 +73,9 @@ def gate(
     limits = Limits(options["recall_budget"], options["group_recall_budget"])
     absolute_limits = AbsoluteLimits(options["max_gap"], options["max_fpr"])
     may_quote = _may_quote_texts(spec, options, [old, new])
-    results = Gate(limits, absolute_limits, options["match"], may_quote).run(spec, *sides)
+    require_share("--tolerance", tolerance := options["tolerance"])
+    rule = Gate(limits, absolute_limits, tolerance, options["match"], may_quote)
+    results = rule.run(spec, *sides)
     if not spec.policies:
         return results[0]
     labels = (each.label for each in spec.policies)
@@ -91,6 +101,32 @@ def _models(options: GateOptions) -> list[ModelReference | None]:
         shared = given | {"model_positive": None} if ModelReference(model).is_ours else given
         found.append(reference_to(model, shared, positive, calls))
     return found
+
+
+def _with_the_same_tiers(
+    spec: DataSpec, options: GateOptions, old: list[Tiers], new: list[Tiers]
+) -> tuple[list[Tiers], list[Tiers]]:
+    """A side with scores and no threshold of its own takes the other side's several tiers."""
+    if options["match"]:
+        return old, new
+    thresholds = options["before_threshold"], options["after_threshold"]
+    for at, policy in enumerate(spec.policies or [None]):
+        if len(old[at]) == len(new[at]):
+            continue
+        given = [
+            (policy and policy.outputs[side].tiers) or parse_tiers(thresholds[side])
+            for side in (0, 1)
+        ]
+        fewer = min(old, new, key=lambda side: len(side[at]))
+        if all(given) or isinstance(fewer[at][0], DecisionColumn):
+            raise InputError(
+                f"The old model has {counted(len(old[at]), 'tier')}, and the new one "
+                f"{len(new[at])}. Give each side scores or a model, and a threshold for each tier, "
+                f"as in {option('--before-threshold', '0.5,0.9')} and "
+                f"{option('--after-threshold', '0.4,0.8')}."
+            )
+        fewer[at] = fewer[at][0].at_each(given[0] or given[1])
+    return old, new
 
 
 def _may_quote_texts(

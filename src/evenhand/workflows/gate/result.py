@@ -1,31 +1,83 @@
 """What `gate` gives: a decision, one for each policy or, without labels, only what changed."""
 
 from abc import abstractmethod
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self, TypeVar
 
 import polars as pl
 from rich.console import RenderableType
 from rich.text import Text
 
-from evenhand.errors import listing
-from evenhand.report.document import Finding, Report, Section, row_limit
+from evenhand.report.document import Report, Section, row_limit
 from evenhand.report.rates import unanswered_section
 from evenhand.stats.audit import SCHEMA, Audit
 from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.flips import FlagRates, Flips
-from evenhand.stats.gate import AbsoluteLimits, GateDecision
+from evenhand.stats.gate import AbsoluteLimits, GateDecision, GateOutcome
 from evenhand.stats.harm import Limits
 from evenhand.stats.intervals import as_json
 from evenhand.stats.unanswered import Unanswered
 from evenhand.workflows.gate import sections
+from evenhand.workflows.gate.answer import Answer, request_in_words, together, worst_first
 from evenhand.workflows.result import Result, rates_by_model
 
 _TITLE = "Fairness gate"
 
+ResultAtTier = TypeVar("ResultAtTier", bound="Change")
 
-class _PrintsMarkdown(Result):
-    """A gate's result prints as Markdown, so that it can be posted on a pull request."""
+
+class _Answered(Result):
+    """What every result of `gate` has. It prints as Markdown, to be posted on a pull request."""
+
+    @property
+    def outcome(self) -> GateOutcome:
+        return self._answer.outcome
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome == "pass"
+
+    @property
+    def labels_needed(self) -> int | None:
+        return self._answer.labels_needed
+
+    @property
+    def unchecked(self) -> list[str]:
+        return list(self._answer.unchecked)
+
+    @property
+    def next_steps(self) -> list[str]:
+        return list(self._answer.next_steps)
+
+    @property
+    @abstractmethod
+    def _parts(self) -> Mapping[str, "Change"]:
+        """Each comparison that has to pass, by the name of its policy and tier."""
+
+    @property
+    def _answer(self) -> Answer:
+        return together({name: each._own_answer for name, each in self._parts.items()})
+
+    def _report(self, full: bool) -> Report:
+        """Several comparisons each get a part of their own, the worst first."""
+        parts = self._parts
+        in_order = worst_first({name: each._own_answer for name, each in parts.items()})
+        body: list[Section | None] = []
+        for name in in_order:
+            heading = Report(name, finding=parts[name]._own_answer.finding).headline
+            body += [Section(heading, is_divider=True)] if name else []
+            body += parts[name]._sections(full)
+        first, finding = parts[in_order[0]], self._answer.finding
+        old, new = (first.models[side].get("name") for side in ("before", "after"))
+        return Report(
+            _TITLE,
+            f"From {old} to {new}" if full and isinstance(self, Change) else "",
+            [*body, unanswered_section(first.unanswered, row_limit(full))],
+            replace(finding, reasons=sections.shortened(finding.reasons, full)),
+            sections.shortened(self.warnings, full),
+            self.next_steps,
+        )
 
     def __repr__(self) -> str:
         return self.to_markdown()
@@ -35,8 +87,8 @@ class _PrintsMarkdown(Result):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Change(_PrintsMarkdown):
-    """What is known with labels or without."""
+class Change(_Answered):
+    """What is known with labels or without. With several tiers, the figures are the lowest's."""
 
     flips: Flips | None
     before_threshold: float | None
@@ -45,16 +97,19 @@ class Change(_PrintsMarkdown):
     models: dict[str, dict[str, object]]
     unanswered: Unanswered | None
     warnings: tuple[str, ...]
-
-    @property
-    @abstractmethod
-    def next_steps(self) -> list[str]: ...
+    _own_answer: Answer
+    tiers: Mapping[str, Self] = field(default_factory=dict)
 
     @abstractmethod
-    def _finding(self, full: bool) -> Finding: ...
+    def to_dict(self) -> dict[str, Any]:
+        """Give what the command writes as JSON."""
 
     @abstractmethod
     def _changes(self, full: bool) -> list[Section | None]: ...
+
+    @property
+    def _parts(self) -> Mapping[str, "Change"]:
+        return {f"Tier {name}": each for name, each in self.tiers.items()} or {"": self}
 
     def _sections(self, full: bool) -> list[Section | None]:
         matched = self.match and (
@@ -63,18 +118,8 @@ class Change(_PrintsMarkdown):
         )
         return [Section(paragraphs=[matched or ""]), *self._changes(full)]
 
-    def _report(self, full: bool) -> Report:
-        old, new = (self.models[side].get("name") for side in ("before", "after"))
-        return Report(
-            _TITLE,
-            f"From {old} to {new}" if full else "",
-            [*self._sections(full), unanswered_section(self.unanswered, row_limit(full))],
-            self._finding(full),
-            sections.shortened(self.warnings, full),
-            self.next_steps,
-        )
-
     def _shared(self) -> dict[str, Any]:
+        tiers = {name: each.to_dict() for name, each in self.tiers.items()}
         no_flips: dict[str, Any] = {"flips": {}, "flip_details": None, "flip_examples": []}
         return {
             "before_threshold": self.before_threshold,
@@ -84,6 +129,8 @@ class Change(_PrintsMarkdown):
             "models": self.models,
             "unanswered": self.unanswered and self.unanswered.to_dict(),
             "warnings": list(self.warnings),
+            "next_steps": self.next_steps,
+            **({"tiers": tiers} if tiers else {}),
         }
 
 
@@ -93,17 +140,29 @@ class GateResult(Change):
 
     Attributes
     ----------
+    outcome : {"pass", "fail", "undecided"}
+        "fail" if the new model is worse beyond noise, or is past an absolute limit. "pass" if
+        the rows also rule out harm. "undecided" if they show neither.
     passed : bool
-        False if the new model is worse beyond noise, or is past an absolute limit.
+        Whether the outcome is "pass".
+    labels_needed : int or None
+        If it is undecided, about how many more labels would settle it. `next_steps` says of which
+        rows. None if labels would not.
+    unchecked : list of str
+        The groups with too few rows to rule out a rise in their own false positive rate.
+    tiers : dict of str to GateResult
+        With several thresholds, the result at each of the old model's. The attributes above then
+        cover all the tiers, and those below are the lowest tier's.
     ruling : GateDecision
-        The reasons (`failures`), the regressions that could be noise (`within_noise`), the
+        What failed (`failures`), the regressions that could be noise (`within_noise`), the
         `gaps` before and after, their difference (`gap_rise`), and the no-harm `checks`.
+        `proof.bounds` says how much worse each rate that a pass depends on could be.
         `threshold_noise` has the regressions that only a matched threshold's noise excuses.
     before, after : Audit
         Each model's rates, under the names that `AuditResult` has.
     flips : Flips or None
-        How many rows are `newly_flagged` and `no_longer_flagged`, in each of its `groups`,
-        `in_no_group` and `overall`, and some `examples`. None if no label means flagged.
+        How many rows of the traffic are `newly_flagged` and `no_longer_flagged`, in each of its
+        `groups`, `in_no_group` and `overall`, and some `examples`. None if no label means flagged.
     before_threshold, after_threshold : float or None
         Where each model's scores were cut. None if the decisions were its own.
     match : str or None
@@ -111,7 +170,7 @@ class GateResult(Change):
     models : dict
         The name and settings of the model "before" and the one "after".
     unanswered : Unanswered or None
-        With a hosted model, the rows that were left out for lack of an answer, by group.
+        The rows that a model gave no answer for, by group. They count at their worst.
     limits, absolute_limits
         The recall budgets, and the `max_gap` and `max_fpr`, that were applied.
     warnings : tuple of str
@@ -142,24 +201,19 @@ class GateResult(Change):
     def absolute_limits(self) -> AbsoluteLimits:
         return self._evaluation.absolute_limits
 
-    @property
-    def passed(self) -> bool:
-        return self.ruling.passed
-
-    @property
-    def next_steps(self) -> list[str]:
-        if self.passed and self.ruling.threshold_noise and not self.after.fault:
-            rows = "rows that should be flagged" if self.match == "recall" else "rows"
-            return [f"Do not ship this threshold yet. Label more {rows}, and match it again."]
-        return sections.gate_steps(self.ruling, self.after)
-
     def to_dict(self) -> dict[str, Any]:
         """Give what the command writes as JSON."""
         ruling = self.ruling
+        requests = ruling.proof.requests if ruling.outcome == "undecided" else []
+        limits = asdict(self.limits) | asdict(self.absolute_limits)
         return {
             "schema": SCHEMA,
-            "passed": ruling.passed,
-            "reasons": ruling.failures,
+            **self._answer.to_dict(),
+            "unchecked_recall": ruling.proof.unchecked_recall,
+            "bounds": [bound.to_dict() for bound in ruling.proof.bounds],
+            "label_requests": [
+                {"labels": each.labels, "rows": request_in_words(each)} for each in requests
+            ],
             "within_noise": ruling.within_noise,
             "threshold_noise": ruling.threshold_noise,
             "gap_before": ruling.gaps[0],
@@ -168,17 +222,13 @@ class GateResult(Change):
             "before": self.before.to_dict(),
             "after": self.after.to_dict(),
             "checks": [check.to_dict() for check in ruling.checks],
-            "limits": asdict(self.limits) | asdict(self.absolute_limits),
+            "limits": limits | {"tolerance": self._evaluation.tolerance},
             **self._shared(),
-            "next_steps": self.next_steps,
         }
 
     def table(self) -> pl.DataFrame:
         """Give an audit's table for each of the models "before" and "after"."""
         return rates_by_model({"before": self.before, "after": self.after})
-
-    def _finding(self, full: bool) -> Finding:
-        return sections.ruling_finding(self._evaluation, full)
 
     def _changes(self, full: bool) -> list[Section | None]:
         return [
@@ -194,8 +244,10 @@ class UnlabelledGateResult(Change):
 
     Attributes
     ----------
-    passed : None
-        Nothing was judged.
+    outcome : {"pass", "undecided"}
+        "pass" only if no decision changed, on enough rows to speak for the traffic.
+    passed, labels_needed, unchecked, tiers
+        As in `GateResult`.
     groups : dict of str to FlagRates
         Each group's `rows`, its flag rate `before` and `after`, and the `change`.
     in_no_group, overall : FlagRates
@@ -207,17 +259,6 @@ class UnlabelledGateResult(Change):
     groups: dict[str, FlagRates]
     in_no_group: FlagRates
     overall: FlagRates
-
-    @property
-    def passed(self) -> None:
-        return None
-
-    @property
-    def next_steps(self) -> list[str]:
-        return [
-            "Pick rows to label with `evenhand sample`, then run `evenhand gate` on them, with "
-            "`--weight weight --strata stratum` and without `--unlabelled`."
-        ]
 
     def to_dict(self) -> dict[str, Any]:
         """Give what the command writes as JSON."""
@@ -232,11 +273,9 @@ class UnlabelledGateResult(Change):
 
         return {
             "schema": SCHEMA,
-            "passed": None,
-            "reasons": [],
+            **self._answer.to_dict(),
             **{side: rates(side) for side in ("before", "after", "change")},
             **self._shared(),
-            "next_steps": self.next_steps,
         }
 
     def table(self) -> pl.DataFrame:
@@ -253,9 +292,6 @@ class UnlabelledGateResult(Change):
             columns[flip] = [getattr(each, flip) for each in flips]
         return pl.DataFrame(columns)
 
-    def _finding(self, full: bool) -> Finding:
-        return sections.NOT_JUDGED
-
     def _changes(self, full: bool) -> list[Section | None]:
         assert self.flips is not None
         totals = [self.in_no_group, self.overall]
@@ -263,15 +299,17 @@ class UnlabelledGateResult(Change):
 
 
 @dataclass(frozen=True, repr=False)
-class PolicyGateResult(_PrintsMarkdown):
+class PolicyGateResult(_Answered):
     """What `gate` decided for several policies, which share its chance of a false alarm.
 
     Attributes
     ----------
     policies : dict of str to GateResult
         By the name of each policy's labels. Without labels, each is an `UnlabelledGateResult`.
-    passed : bool or None
-        False if any policy fails. None without labels.
+    outcome : {"pass", "fail", "undecided"}
+        "fail" if any policy fails, and "pass" only if each passes.
+    passed, labels_needed, unchecked, next_steps
+        As in `GateResult`, for all the policies together.
     warnings : tuple of str
         The notes of every policy. One that is not common to all starts with its policy's name.
     """
@@ -279,25 +317,14 @@ class PolicyGateResult(_PrintsMarkdown):
     policies: dict[str, GateResult | UnlabelledGateResult]
 
     @property
-    def passed(self) -> bool | None:
-        outcomes = [each.passed for each in self.policies.values()]
-        return None if None in outcomes else all(outcomes)
-
-    @property
     def warnings(self) -> tuple[str, ...]:
-        results = self.policies.values()
-        notes = (
-            note if all(note in each.warnings for each in results) else f"{name}: {note}"
-            for name, result in self.policies.items()
-            for note in result.warnings
-        )
-        return tuple(dict.fromkeys(notes))
+        return _notes_of(self.policies)
 
     def to_dict(self) -> dict[str, Any]:
         """Give what the command writes as JSON."""
         return {
             "schema": SCHEMA,
-            "passed": self.passed,
+            **self._answer.to_dict(),
             "policies": {name: each.to_dict() for name, each in self.policies.items()},
             "warnings": list(self.warnings),
         }
@@ -309,31 +336,27 @@ class PolicyGateResult(_PrintsMarkdown):
             for name, each in self.policies.items()
         )
 
-    def _report(self, full: bool) -> Report:
-        """The policies' own reports as one, those that failed first."""
-        failed = [name for name, each in self.policies.items() if each.passed is False]
-        in_order = sorted(self.policies, key=lambda name: name not in failed)
-        parts: list[Section | None] = []
-        for name in in_order:
-            each = self.policies[name]
-            own = each._finding(full)
-            heading = name if each.passed is None else Report(name, finding=own).headline
-            parts += [Section(heading, items=own.reasons, is_divider=True), *each._sections(full)]
-        first = self.policies[in_order[0]]
-        return Report(
-            _TITLE,
-            "",
-            [*parts, unanswered_section(first.unanswered, row_limit(full))],
-            self._finding(failed),
-            sections.shortened(self.warnings, full),
-            first.next_steps,
-        )
+    @property
+    def _parts(self) -> Mapping[str, Change]:
+        return {
+            f"{name}@{tier}" if tier else name: each
+            for name, policy in self.policies.items()
+            for tier, each in (policy.tiers or {"": policy}).items()
+        }
 
-    def _finding(self, failed: list[str]) -> Finding:
-        if self.passed is None:
-            return sections.NOT_JUDGED
-        count = len(self.policies)
-        clause = f"the {count} policies share one gate's chance of a false alarm" * (count > 1)
-        if failed:
-            return Finding(f"Failed on {listing(failed)}", "bad", clause)
-        return Finding("Passed", "good", clause)
+
+def at_each_tier(tiers: Mapping[str, ResultAtTier]) -> ResultAtTier:
+    """One result for them all. `tiers` runs from the lowest up."""
+    lowest = next(iter(tiers.values()))
+    named = {f"Tier {name}": each for name, each in tiers.items()}
+    return replace(lowest, tiers=tiers, warnings=_notes_of(named)) if len(tiers) > 1 else lowest
+
+
+def _notes_of(results: Mapping[str, Change]) -> tuple[str, ...]:
+    """A note that is not common to all starts with the name of its own."""
+    notes = (
+        note if all(note in each.warnings for each in results.values()) else f"{name}: {note}"
+        for name, result in results.items()
+        for note in result.warnings
+    )
+    return tuple(dict.fromkeys(notes))

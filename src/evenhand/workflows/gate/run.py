@@ -14,6 +14,7 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import DEFAULT_THRESHOLD, Predictions
 from evenhand.data.spec import DataSpec
 from evenhand.data.thresholds import Settled
+from evenhand.data.tiers import tier_name
 from evenhand.errors import InputError
 from evenhand.io.reader import Wanted
 from evenhand.report.formats import percent
@@ -27,12 +28,14 @@ from evenhand.stats.flips import Flips, flag_rate_changes
 from evenhand.stats.gate import AbsoluteLimits
 from evenhand.stats.harm import Limits
 from evenhand.stats.matching import Match, MatchedRate, rate_of, thresholds_for
+from evenhand.stats.paired import PairedRows
+from evenhand.stats.proof import ProofRule
 from evenhand.stats.sample_design import queue_warnings, unknown_warnings
-from evenhand.workflows.gate.result import GateResult, UnlabelledGateResult
+from evenhand.workflows.gate.answer import judged, without_labels
+from evenhand.workflows.gate.result import GateResult, UnlabelledGateResult, at_each_tier
 
 MATCHES: dict[str, MatchedRate] = {"recall": "recall", "flag-rate": "flag_rate"}
 
-_NO_RECALL = "No row should be flagged, so recall is unchecked: a model that flags nothing passes."
 _CLOSE_ENOUGH = 0.05
 """How far a matched rate may miss unremarked, as a share of it or of what it leaves."""
 
@@ -41,13 +44,14 @@ _CLOSE_ENOUGH = 0.05
 class Gate:
     limits: Limits
     absolute_limits: AbsoluteLimits
+    tolerance: float
     match: str | None
     with_examples: bool
 
     def run(
         self, spec: DataSpec, old: Sequence[Tiers], new: Sequence[Tiers]
     ) -> list[GateResult | UnlabelledGateResult]:
-        """A result for each policy, or a single one. `old` and `new` have a classifier for each."""
+        """A result for each policy, or a single one. `old` and `new` have the tiers of each."""
         spec.grouping.require()
         names = [
             *spec.grouping.columns,
@@ -56,27 +60,39 @@ class Gate:
         names += [name for each in spec.by_policy() for name in each.labelling.names]
         spec, has_labels = spec.rereadable(names), not spec.labelling.is_absent
         if self.match:
-            scans = scan(spec, old, [[_yet_to_match(each)] for (each,) in new])
             new = [
-                [_matched(each, found, self.match)]
-                for (each,), (found,) in zip(new, scans, strict=True)
+                [_yet_to_match(tiers[0])] * len(own) for own, tiers in zip(old, new, strict=True)
+            ]
+            new = [
+                [_matched(*each, self.match) for each in zip(tiers, found, strict=True)]
+                for tiers, found in zip(new, scan(spec, old, new), strict=True)
             ]
         # The texts show duplicates, which would make noise look like a regression.
         scans = scan(spec, old, new, with_texts=spec.has_texts and has_labels)
-        results: list[GateResult | UnlabelledGateResult] = [
-            self._judged(each, len(scans)) if has_labels else self._described(each)
-            for (each,) in scans
+        comparisons = sum(map(len, scans))
+        results = [
+            {_tier_of(each): self._result(each, each is tiers[0], comparisons) for each in tiers}
+            for tiers in scans
         ]
-        examples = [each.flips.examples for each in results if each.flips]
+        examples = [each.flips.examples for own in results for each in own.values() if each.flips]
         rows = {example.row for each in examples for example in each if self.with_examples}
         read = dict(_texts_at(spec, names, rows)) if rows else {}
         for each in examples:
             each[:] = [replace(example, **read[example.row]) for example in each if read]
-        return results
+        return [at_each_tier(own) for own in results]
 
-    def _judged(self, scanned: Scan, policies: int) -> GateResult:
+    def _result(
+        self, scanned: Scan, is_lowest: bool, comparisons: int
+    ) -> GateResult | UnlabelledGateResult:
+        """A high tier is meant to flag little, so only the lowest can show a fault of a model."""
+        if scanned.spec.labelling.is_absent:
+            return self._described(scanned, is_lowest)
+        return self._judged(scanned, is_lowest, comparisons)
+
+    def _judged(self, scanned: Scan, is_lowest: bool, comparisons: int) -> GateResult:
         (old, new), pair = _in_one_scheme(scanned.predictions), _in_one_scheme(scanned.paired)
-        require_two_groups(new.groups)
+        if not (pair[0].unanswered or pair[0].unlabelled):
+            require_two_groups(new.groups)
         gap = gap_of(scanned.spec, new.scheme, new.groups)
         evaluation = Evaluation(
             old,
@@ -87,46 +103,36 @@ class Gate:
             picks_minority=not gap.minority,
             matched=MATCHES[self.match] if self.match else None,
             absolute_limits=self.absolute_limits,
-            comparisons=policies,
+            tolerance=self.tolerance,
+            comparisons=comparisons,
         )
         before, after = evaluation.before, evaluation.after
-        unknown = [
+        notes = [
             note
             for each in (after, before)
             for note in unknown_warnings(each.groups, each.overall, each.main_rate)
         ]
-        if any(each.main_rate in (each.overall.bounds or ()) for each in (before, after)):
-            raise InputError(
-                "Too many rows have no labelled row to stand for them, so the gate could miss a "
-                "regression. Label some rows of each stratum, or of each group and decision. "
-                + unknown[0]
-            )
-        if after.gap is None:
-            raise InputError(
-                "Fewer than two groups have rows to compare, so the gate would pass any model. "
-                "Add harmless rows, or rows of each class, for each group."
-            )
-        warnings = [_NO_RECALL] * (after.gap_kind == "fpr" and after.overall.recall is None)
-        warnings += [
-            *unknown,
-            *([] if before.fault else queue_warnings(before.overall, before.design)),
-        ]
-        faults = faults_of({"The new model": after, "The old model": before})
-        change = self._change(scanned, faults, warnings, has_labels=True)
-        return GateResult(evaluation, **change)
+        notes += [] if before.fault else queue_warnings(before.overall, before.design)
+        faults = faults_of({"The new model": after, "The old model": before}) if is_lowest else []
+        answer = judged(evaluation.ruling, after.fault if is_lowest else None)
+        change = self._change(scanned, faults, notes, has_labels=True)
+        return GateResult(evaluation, _own_answer=answer, **change)
 
-    def _described(self, scanned: Scan) -> UnlabelledGateResult:
+    def _described(self, scanned: Scan, is_lowest: bool) -> UnlabelledGateResult:
         (old, new), pair = _in_one_scheme(scanned.predictions), _in_one_scheme(scanned.paired)
         match = Match(MATCHES[self.match], new) if self.match else None
         faults = [
             f"The {name} model flags {'every' if rate else 'no'} row. Check its threshold."
             for name, each in (("new", new), ("old", old))
-            if (rate := round(rate_of(each, "flag_rate"), 9)) in (0, 1)
+            if is_lowest and (rate := round(rate_of(each, "flag_rate"), 9)) in (0, 1)
         ]
+        rows = PairedRows.of(*(each.binarised() for each in pair)).labelled_by_old_decisions()
+        gap = replace(gap_of(scanned.spec, new.scheme, rows.groups), kind="fpr")
+        answer = without_labels(ProofRule(rows, gap, self.limits, self.tolerance))
         *groups, in_no_group, overall = flag_rate_changes(*pair, match)
         change = self._change(scanned, faults, [], has_labels=False)
         named = dict(zip(new.groups.names, groups, strict=True))
-        return UnlabelledGateResult(named, in_no_group, overall, **change)
+        return UnlabelledGateResult(named, in_no_group, overall, _own_answer=answer, **change)
 
     def _change(
         self, scanned: Scan, faults: list[str], notes: list[str], has_labels: bool
@@ -156,6 +162,11 @@ class Gate:
             f"No threshold gives the old {self.match.replace('-', ' ')} of {percent(wanted)}, as "
             f"the new scores have ties or heavy rows. The nearest is {percent(reached)}."
         ]
+
+
+def _tier_of(scanned: Scan) -> str:
+    """A tier goes by the old classifier's threshold, which is the one that the user knows."""
+    return tier_name(scanned.predictions[0].threshold)
 
 
 def _yet_to_match(after: Classifier) -> Classifier:

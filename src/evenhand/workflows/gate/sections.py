@@ -1,11 +1,11 @@
-"""The parts of a gate's report: its ruling, the decisions that changed, and its next steps."""
+"""The parts of a gate's report: what the rows show, and the decisions that changed."""
 
 from collections.abc import Sequence
 from itertools import chain, zip_longest
 
 from evenhand.errors import counted, listing, shorten
-from evenhand.report.change import above_all, checks_section
-from evenhand.report.document import Finding, Quote, ReportTable, Section, row_limit, sentences
+from evenhand.report.change import bounds_table, checks_section
+from evenhand.report.document import Quote, ReportTable, Section, row_limit, sentences
 from evenhand.report.formats import UNDEFINED, interval, percent, points, points_cell
 from evenhand.report.rates import (
     ALL_ROWS,
@@ -15,46 +15,23 @@ from evenhand.report.rates import (
     brief_change_table,
     left_out,
 )
-from evenhand.stats.audit import Audit, plain
-from evenhand.stats.counts import MIN_ROWS
+from evenhand.stats.audit import Audit
 from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.flips import NEWLY, NO_LONGER, Example, FlagRates, FlipCounts, Flips
+from evenhand.stats.gaps import GapKind
 from evenhand.stats.gate import GateDecision
 from evenhand.stats.intervals import Estimate
-from evenhand.stats.verdict import rows_to_settle
+from evenhand.stats.proof import Proof
 
 _MAX_ITEMS = 10
 _MAX_CHARACTERS = 160
 _FLIPS = {NEWLY: "Newly flagged", NO_LONGER: "No longer flagged"}
-_PASSED = (
-    "nothing is worse beyond noise: no group, nor the rows in no group, all rows or the gap. A "
-    "pass does not show that the models are equally fair: a smaller change than these rows can "
-    "detect would pass too"
-)
+_MAX_NAMES = 20
+_WEIGHTED = "The counts are of all the traffic that these rows stand for."
 _THRESHOLD_NOISE = (
     "At that threshold the changes below are beyond noise. They do not fail the gate, since a "
     "threshold that is matched on these few rows could be off by enough to cause them:"
 )
-NOT_JUDGED = Finding(
-    "Not judged",
-    "neutral",
-    "without labels, this cannot tell which model is right, or fairer. A newly flagged text may be "
-    "abuse that was missed or a new false positive, and a group's flag rate also depends on how "
-    "much abuse it holds",
-)
-
-
-def ruling_finding(evaluation: Evaluation, full: bool) -> Finding:
-    ruling, fault = evaluation.ruling, evaluation.after.fault
-    if not ruling.passed:
-        label = f"Failed, and the new model {fault.symptom}" if fault else "Failed"
-        return Finding(label, "bad", "", shortened(ruling.failures, full))
-    clause = "" if ruling.threshold_noise else _PASSED
-    if fault:
-        return Finding(f"Passed, but the new model {fault.symptom}", "unsure", clause)
-    if ruling.threshold_noise:
-        return Finding("Passed, but the matched threshold is in doubt", "unsure", clause)
-    return Finding("Passed", "good", clause)
 
 
 def ruling_sections(evaluation: Evaluation, full: bool) -> list[Section | None]:
@@ -62,6 +39,8 @@ def ruling_sections(evaluation: Evaluation, full: bool) -> list[Section | None]:
     noise = [each for each in ruling.within_noise if each not in ruling.threshold_noise]
     table = brief_change_table(before, after, ruling.checks, row_limit(full))
     return [
+        Section(tables=[None if ruling.failures or full else bounds_table(ruling.proof)]),
+        _unchecked_section(ruling.proof, evaluation.gap.kind) if ruling.passed else None,
         _listed(_THRESHOLD_NOISE, ruling.threshold_noise, full),
         Section(paragraphs=[_gap_change(ruling, after)], tables=[table]),
         _listed("Worse, but within noise:", noise, full),
@@ -92,42 +71,27 @@ def shortened(items: Sequence[str], full: bool) -> list[str]:
 
 
 def _gap_change(ruling: GateDecision, after: Audit) -> str:
-    if ruling.gap_rise is None:
+    (old, new), rise = ruling.gaps, ruling.gap_rise
+    if old is None or new is None or rise is None:
         return ""
-    old, new = ruling.gaps
+    is_harmless = rise.low > 0 and not ruling.failures
     return (
         f"On {counted(after.overall.rows, 'row')}, the gap went from {points(old)} to "
-        f"{points(new)} points (95% interval of the change: "
-        f"{interval(ruling.gap_rise, signed=True)})."
+        f"{points(new)} points (95% interval of the change: {interval(rise, signed=True)})."
+    ) + " A wider gap does not fail the gate, as long as nobody is worse off." * is_harmless
+
+
+def _unchecked_section(proof: Proof, kind: GapKind) -> Section:
+    """Whom a pass does not speak for, one by one."""
+    rate, others = ("false positive rate", "groups") if kind == "fpr" else ("accuracy", "classes")
+    groups = listing(proof.unchecked, _MAX_NAMES)
+    recalls = listing(proof.unchecked_recall, _MAX_NAMES)
+    return Section(
+        paragraphs=[
+            groups and f"Too few rows to rule out a worse {rate} in these groups: {groups}.",
+            recalls and f"Too few rows to rule out a loss of recall in these {others}: {recalls}.",
+        ]
     )
-
-
-def gate_steps(decision: GateDecision, after: Audit) -> list[str]:
-    if after.fault:
-        return ["Do not ship the new model. Run `evenhand audit` on it, which suggests a fix."]
-    if not decision.passed:
-        return [
-            "Keep the old model. Run `evenhand audit` on the new one, with the texts, to see which "
-            "rows it gets wrong and why."
-        ]
-    doubtful = [check for check in decision.checks if check.is_broken]
-    rise = decision.gap_rise if decision.gap_rise and decision.gap_rise.value > 0 else None
-    if more := rows_to_settle(after.overall.rows, rise, doubtful):
-        return [
-            f"To tell whether what looks worse is real, label about {more:,} more rows"
-            f"{above_all(after, doubtful)}, and run `evenhand gate` again."
-        ]
-    # The gap and the larger groups are in `within_noise`, which leaves out rates on few rows.
-    if small := [check for check in decision.checks if check.excess > 0 and check.rows < MIN_ROWS]:
-        check = max(small, key=lambda check: check.excess)
-        return [
-            f"The {plain(check.name)} looks worse, on too few rows to judge. Label at least "
-            f"{MIN_ROWS - check.rows} more of those rows, and run `evenhand gate` again."
-        ]
-    return [
-        "Nothing looks clearly worse. Small steps that each pass can add up, so also set "
-        "`--max-gap` or `--max-fpr`, or gate against a fixed reference model."
-    ]
 
 
 def _most_flipped(flips: Flips, full: bool) -> list[str]:
@@ -152,10 +116,13 @@ def flips_section(flips: Flips, full: bool) -> Section:
     header = ["Group", _FLIPS[NEWLY], "Of those, harmless", _FLIPS[NO_LONGER], "Of those, harmful"]
     keys = (NEWLY, "newly_flagged_harmless", NO_LONGER, "no_longer_flagged_harmful")
     rows = [
-        [title, *(f"{getattr(counts, key):,}" for key in keys)]
+        [title, *(_count(getattr(counts, key)) for key in keys)]
         for title, counts in _titled(flips, names)
     ]
-    table = ReportTable("", header, rows, left_out(len(names), changed, first="most changed"))
+    note = sentences(
+        _WEIGHTED * flips.is_weighted, left_out(len(names), changed, first="most changed")
+    )
+    table = ReportTable("", header, rows, note)
     return Section(tables=[table], quotes=_examples(flips.examples))
 
 
@@ -169,7 +136,7 @@ def flag_rates_section(
     rows = [
         [
             title,
-            f"{rates.rows:,}",
+            f"{counts.rows:,}",
             *map(_share, (rates.before, rates.after)),
             points_cell(rates.change, signed=True),
             f"{counts.newly_flagged:,}",
@@ -189,9 +156,14 @@ def flag_rates_section(
     ]
     note = sentences(
         "Brackets hold 95% intervals, each for one group alone.",
+        _WEIGHTED * flips.is_weighted,
         left_out(len(names), len(groups), first="most changed"),
     )
     return Section(tables=[ReportTable("", header, rows, note)], quotes=_examples(flips.examples))
+
+
+def _count(rows: int | None) -> str:
+    return UNDEFINED if rows is None else f"{rows:,}"
 
 
 def _share(estimate: Estimate | None) -> str:

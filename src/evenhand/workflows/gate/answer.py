@@ -1,0 +1,194 @@
+"""The gate's answer, with its reasons and next steps: for one comparison, or several together."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from evenhand.errors import counted, listing
+from evenhand.report.document import Finding, Tone
+from evenhand.stats.audit import plain, quoted
+from evenhand.stats.faults import Fault
+from evenhand.stats.gate import GateDecision, GateOutcome
+from evenhand.stats.harm import ROWS_OF
+from evenhand.stats.labels_needed import LabelRequest, labels_for_unlabelled
+from evenhand.stats.proof import Proof, ProofRule
+
+_LABELS: dict[GateOutcome, str] = {"fail": "Failed", "undecided": "Undecided", "pass": "Passed"}
+"""From the worst to the best."""
+_TONES: dict[GateOutcome, Tone] = {"fail": "bad", "undecided": "unsure", "pass": "good"}
+_MAX_REQUESTS = 4
+_NEEDS_LABELS = (
+    "without labels, this cannot tell which model is right, or fairer. A newly flagged text may be "
+    "abuse that was missed or a new false positive, and a group's flag rate also depends on how "
+    "much abuse it holds"
+)
+_AFTER_A_PASS = (
+    "Ship it. Small steps that each pass can add up, so also set `--max-fpr`, or gate against a "
+    "fixed reference model."
+)
+
+
+@dataclass(frozen=True)
+class Answer:
+    outcome: GateOutcome
+    clause: str = ""
+    """Completes the outcome's label to a sentence."""
+    reasons: Sequence[str] = ()
+    """What failed or, if nothing did, what is not ruled out."""
+    next_steps: Sequence[str] = ()
+    labels_needed: int | None = None
+    unchecked: Sequence[str] = ()
+    qualifier: str = field(default="", kw_only=True)
+    """Follows the label in the headline."""
+
+    @property
+    def finding(self) -> Finding:
+        label = _LABELS[self.outcome] + self.qualifier
+        return Finding(label, _TONES[self.outcome], self.clause, self.reasons)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "outcome": self.outcome,
+            "passed": self.outcome == "pass",
+            "reasons": list(self.reasons),
+            "labels_needed": self.labels_needed,
+            "unchecked": list(self.unchecked),
+        }
+
+
+def judged(ruling: GateDecision, fault: Fault | None) -> Answer:
+    """`fault` is what is wrong with the new model, if it does not work at all."""
+    proof = ruling.proof
+    failed = {check.group for check in ruling.checks if check.beyond_noise}
+    unchecked = [name for name in proof.unchecked if name not in failed]
+    if ruling.outcome == "fail":
+        step = (
+            "Keep the old model. Run `evenhand audit` on the new one, with the texts, to see which "
+            "rows it gets wrong and why."
+        )
+        answer = Answer("fail", "", ruling.failures, [step], None, unchecked)
+    elif ruling.outcome == "pass":
+        clause = "these rows rule out the harms below, and nobody is worse off beyond noise"
+        answer = Answer("pass", clause, [], [_AFTER_A_PASS], None, unchecked)
+    else:
+        clause = "these rows do not show that the new model is worse, and do not rule it out"
+        if proof.labels_needed:
+            clause += f". About {counted(proof.labels_needed, 'more label')} would settle it"
+        steps = _steps_to_settle(proof)
+        answer = Answer("undecided", clause, _doubts(proof), steps, proof.labels_needed, unchecked)
+    if not fault:
+        return answer
+    return replace(
+        answer,
+        next_steps=["Do not ship the new model. Run `evenhand audit` on it, which suggests a fix."],
+        qualifier=f", {'but' if ruling.passed else 'and'} the new model {fault.symptom}",
+    )
+
+
+def without_labels(rule: ProofRule) -> Answer:
+    """The rule's rows have the old decisions in place of labels.
+
+    If no decision changed, the labels could not have made a difference. The rows must still be
+    enough to show that few decisions change in the rest of the traffic.
+    """
+    rows, proof = rule.rows, rule.proof()
+    changed = rows.count(rows.is_changed)
+    if changed or proof.unanswered:
+        needed = labels_for_unlabelled(rule.tests().values())
+        reasons = [f"The decision changed for {counted(changed, 'row')}."] if changed else []
+        steps = [
+            f"Label about {needed:,} rows, picked at random, and run `evenhand gate` with "
+            "`--partly-labelled` in place of `--unlabelled`. Fewer often do, so start with a few "
+            "hundred: the gate then says which rows it still needs."
+        ]
+        reasons += _unanswered(proof)
+        return Answer("undecided", _NEEDS_LABELS, reasons, steps, needed, rows.groups.names)
+    same = f"no decision changed in {counted(rows.count(rows.is_labelled), 'row')}"
+    if not proof.not_ruled_out:
+        clause = f"{same}, which is enough to rule out harm whatever their labels are"
+        return Answer("pass", clause, [], [_AFTER_A_PASS], None, proof.unchecked)
+    clause = f"{same}, but those are too few to speak for the rest of the traffic"
+    step = "Run both models on more rows. They need no labels, as long as no decision changes."
+    needed = labels_for_unlabelled(rule.tests().values())
+    return Answer("undecided", clause, [], [step], needed, proof.unchecked)
+
+
+def together(answers: Mapping[str, Answer]) -> Answer:
+    """Of several tiers or policies, by name. They pass only if each does.
+
+    A comparison that stands alone has no name.
+    """
+    if "" in answers:
+        return answers[""]
+    outcome = answers[worst_first(answers)[0]].outcome
+    deciding = {name: each for name, each in answers.items() if each.outcome == outcome}
+    # The same labelled rows serve them all.
+    neediest = max(deciding.values(), key=lambda each: each.labels_needed or 0)
+    return Answer(
+        outcome,
+        neediest.clause,
+        [f"{name}: {reason}" for name, each in deciding.items() for reason in each.reasons],
+        neediest.next_steps,
+        neediest.labels_needed,
+        _distinct(name for each in answers.values() for name in each.unchecked),
+        qualifier="" if outcome == "pass" else f" on {listing(deciding)}",
+    )
+
+
+def worst_first(answers: Mapping[str, Answer]) -> list[str]:
+    return sorted(answers, key=lambda name: [*_LABELS].index(answers[name].outcome))
+
+
+def request_in_words(request: LabelRequest) -> str:
+    """Which rows to label, as in: rows of "north" whose decision changed."""
+    limited = request.limited
+    whose = quoted(limited.group) if limited.group else plain(limited.whose)
+    of = "" if limited.scope == "overall" else f" from {whose}"
+    if request.kind == "missing":
+        return f"rows of {whose}" if limited.label else ROWS_OF[limited.rate] + of
+    return {
+        "any": f"rows{of}, picked in the same way as these",
+        "changed": f"rows{of} whose decision changed, picked at random",
+        "unrepresented": f"rows{of} in the strata, or groups and decisions, that have no label",
+    }[request.kind]
+
+
+def _doubts(proof: Proof) -> list[str]:
+    return [*(bound.doubt for bound in proof.not_ruled_out), *_unanswered(proof)]
+
+
+def _unanswered(proof: Proof) -> list[str]:
+    reason = (
+        f"A model gave no answer for {counted(proof.unanswered, 'row')}. Each such answer counts "
+        "as the one that would be worst for the new model."
+    )
+    return [reason] if proof.unanswered else []
+
+
+def _steps_to_settle(proof: Proof) -> list[str]:
+    steps = []
+    if proof.unanswered:
+        steps.append(
+            "Get answers for the rows that have none, and run `evenhand gate` again. If your "
+            "system has a rule for such rows, log its decisions and gate those."
+        )
+    if requests := proof.requests:
+        asked = [f"about {each.labels:,} more {request_in_words(each)}" for each in requests]
+        rest = len(asked) - _MAX_REQUESTS
+        shown = [*asked[:_MAX_REQUESTS], *[f"those in the JSON for {rest:,} more"] * (rest > 0)]
+        steps.append(
+            f"Label {'; and '.join(shown)}. Then run `evenhand gate` again on all of them."
+        )
+    if any(each.kind == "any" and each.limited.scope != "overall" for each in requests):
+        steps.append(
+            "A group that gets extra labels must not count for more than its share, so gate the "
+            "whole log with `--partly-labelled`, or give each row a `--weight`."
+        )
+    return steps or [
+        "No likely number of labels would settle it. Keep the old model, or allow more with "
+        "`--tolerance` or `--recall-budget`."
+    ]
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(names))
