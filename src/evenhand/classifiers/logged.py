@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Bools
-from evenhand.classifiers.verdicts import EMPTY, SAFE, UNREADABLE, read_verdict
+from evenhand.arrays import Bools, Floats
+from evenhand.classifiers.verdicts import CONTROVERSIAL, EMPTY, SAFE, UNREADABLE, read_verdict
 from evenhand.data.labels import filled, is_no_label, truth_values
 from evenhand.data.meanings import Meanings, Places, places_of, yes_or_no
 from evenhand.errors import InputError, listing
@@ -126,6 +126,40 @@ def verdicts_as_scores(column: Column, meanings: Meanings) -> Column:
     if None in (truths := says_yes(spellings, meanings)):
         return column
     return replace(column, values=pl.Series(cells.name, [*truths, None])[codes])
+
+
+def proxy_scores(column: Column, meanings: Meanings) -> Floats:
+    """A proxy's answers as numbers, with NaN where its call failed or its reply is unreadable.
+
+    Scores stay as they are. A yes is 1, a no is 0, and "controversial" lies between them.
+    """
+
+    def as_number(cell: str) -> str | None:
+        if meanings.is_class(cell):
+            return str(int(meanings.is_flagged(cell)))
+        if (truth := yes_or_no(cell)) is not None:
+            return str(int(truth))
+        if verdict := read_verdict(cell).meaning:
+            return {SAFE: "0", CONTROVERSIAL: "0.5"}.get(verdict, "1")
+        if not meanings.flagged:
+            return None
+        # As among the labels, a class that was not named as flagged is harmless.
+        return str(int(meanings.is_flagged(meanings.one_label(cell, column.title))))
+
+    scores, failures = np.full(len(column), np.nan), score_failures(column, meanings)
+    is_open = np.ones(len(column), dtype=bool) if failures is None else failures.is_null()
+    answered = np.flatnonzero(is_open)
+    answers = column.take(answered)
+    is_word = np.zeros(len(answers), dtype=bool)
+    if not (answers.values.dtype.is_numeric() or answers.values.dtype == pl.Boolean):
+        cells = answers.strings()
+        is_number = cells.cast(pl.Float64, strict=False).is_not_null() | cells.str.contains(_DIGITS)
+        is_word = ~is_number.to_numpy()
+        scores[answered[is_word]] = (
+            answers.take(np.flatnonzero(is_word)).respelled(as_number).numbers()
+        )
+    scores[answered[~is_word]] = answers.take(np.flatnonzero(~is_word)).numbers()
+    return np.where(np.isfinite(scores), scores, np.nan)
 
 
 def _are_plain(decisions: pl.Series) -> bool:

@@ -238,6 +238,18 @@ class TimeOptions(TypedDict, total=False):
     ]
 
 
+class ProxyOptions(TypedDict, total=False):
+    proxy: Annotated[
+        Any,
+        Option(
+            "--proxy COL",
+            "A cheap label that every row has, such as an LLM judge's: yes and no, its replies, "
+            "or a score on any scale. It saves people's labels, and never stands in for them.",
+            SAMPLING,
+        ),
+    ]
+
+
 class HeldOutOptions(RowOptions, total=False):
     """For every command that fits a model on some rows, and judges it on others."""
 
@@ -270,7 +282,7 @@ class SplitOptions(HeldOutOptions, total=False):
 
 _COLUMN_KEYWORDS = [
     keyword
-    for options in (SplitOptions, TimeOptions)
+    for options in (SplitOptions, TimeOptions, ProxyOptions)
     for keyword, hint in options.__annotations__.items()
     if Option.of(hint).is_column
 ]
@@ -354,6 +366,11 @@ class DataSpec:
     @property
     def text(self) -> str:
         return self.columns.get("texts", TEXT)
+
+    @property
+    def proxy(self) -> str | None:
+        """The column of cheap labels, if there is one."""
+        return self.columns.get("proxy")
 
     @property
     def has_texts(self) -> bool:
