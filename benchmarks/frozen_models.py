@@ -11,7 +11,7 @@ from evenhand.arrays import Floats
 from evenhand.data.dataset import Dataset
 from evenhand.data.spec import DataSpec
 from evenhand.data.splits import assign_splits, splits_of, train_and_validation
-from evenhand.io.table import as_column
+from evenhand.io.in_memory import as_column
 from evenhand.models.linear import LinearTrainer
 from evenhand.models.references import ModelReference, make_trainer
 from evenhand.models.store import save_model

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from evenhand.errors import InputError
-from evenhand.io.table import as_column, as_frame, as_texts, check_aligned
+from evenhand.io.in_memory import as_column, as_frame, as_texts, check_aligned
 
 CONTAINERS = [list, tuple, iter, np.array, pd.Series, pd.Categorical, pd.DataFrame, pl.Series]
 

@@ -7,7 +7,7 @@ from planted import THREE_CLASSES, dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.splits import SHARES, Split, assign_splits, own_splits, require_every_class
 from evenhand.errors import InputError
-from evenhand.io.table import as_column
+from evenhand.io.in_memory import as_column
 
 
 def numbered(rows):

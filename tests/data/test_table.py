@@ -3,7 +3,8 @@ import polars as pl
 import pytest
 
 from evenhand.errors import InputError
-from evenhand.io.table import Table, as_column
+from evenhand.io.in_memory import as_column
+from evenhand.io.table import Table
 
 
 def table(columns):

@@ -7,8 +7,9 @@ import pytest
 
 from evenhand.data.times import Calendar, day_keys
 from evenhand.errors import InputError
+from evenhand.io.in_memory import as_column
 from evenhand.io.reader import read_table
-from evenhand.io.table import Column, as_column
+from evenhand.io.table import Column
 
 
 def read(*chunks, every="day", order=None):

@@ -5,7 +5,7 @@ import pytest
 import evenhand
 from evenhand.data.groups.grouping import from_categories, from_members
 from evenhand.errors import InputError
-from evenhand.io.table import as_column
+from evenhand.io.in_memory import as_column
 
 NULLS = ["\\N", "NULL", "null", "(null)", "[NULL]", "<nil>", "#N/A", "undefined"]
 

@@ -10,8 +10,8 @@ import pytest
 import xlsxwriter
 
 from evenhand.errors import InputError
+from evenhand.io.in_memory import as_frame
 from evenhand.io.reader import read_table
-from evenhand.io.table import as_frame
 
 
 @pytest.mark.parametrize("size", [16, 2**20])

@@ -24,7 +24,7 @@ from evenhand.classifiers.model import (
 )
 from evenhand.data.labels import Label, LabelScheme
 from evenhand.errors import InputError, first_line, listing, note_if_any
-from evenhand.io.table import from_torch
+from evenhand.io.in_memory import from_torch
 from evenhand.spelling import both_spellings, option
 
 _BATCH = 2_000

@@ -15,7 +15,8 @@ from evenhand.data.duplicates import text_key
 from evenhand.data.labels import Label, LabelScheme
 from evenhand.data.predictions import DEFAULT_THRESHOLD, is_flagged
 from evenhand.errors import InputError, note_if_any
-from evenhand.io.table import Column, as_texts
+from evenhand.io.in_memory import as_texts
+from evenhand.io.table import Column
 from evenhand.spelling import option
 
 HASH_TYPE = np.dtype("<u8")

@@ -15,10 +15,7 @@ from evenhand.data.design import SAMPLE_COLUMNS
 from evenhand.data.groups.grouping import are_marks
 from evenhand.errors import InputError, listing
 from evenhand.io.files import refuse_overwriting
-from evenhand.io.nested import roots_of, with_fields
-from evenhand.io.reader import would_be_read
-from evenhand.io.table import (
-    Table,
+from evenhand.io.in_memory import (
     any_column,
     as_column,
     as_frame,
@@ -27,6 +24,9 @@ from evenhand.io.table import (
     from_torch,
     table_in_memory,
 )
+from evenhand.io.nested import roots_of, with_fields
+from evenhand.io.reader import would_be_read
+from evenhand.io.table import Table
 from evenhand.spelling import keyword_for
 
 _SEVERAL_COLUMNS = ("groups", "members", "votes")

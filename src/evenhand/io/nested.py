@@ -14,8 +14,9 @@ import numpy as np
 import polars as pl
 
 from evenhand.errors import InputError, shorten
+from evenhand.io.in_memory import table_in_memory
 from evenhand.io.stacking import exact_series
-from evenhand.io.table import Column, Table, name_key, plain_value, table_in_memory
+from evenhand.io.table import Column, Table, name_key, plain_value
 
 _SCORE_KEY = re.compile("score|confidence|prob|severity|likelihood|logit|value", re.IGNORECASE)
 _NAME_KEYS = (

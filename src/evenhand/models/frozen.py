@@ -19,7 +19,7 @@ from evenhand.classifiers.model import Model, OwnRuleModel, classify, flagged_sc
 from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import is_flagged
 from evenhand.errors import InputError, listing, shorten
-from evenhand.io.table import as_column
+from evenhand.io.in_memory import as_column
 from evenhand.models.base import OpenHosted, TrainedModel
 from evenhand.models.references import ModelReference
 from evenhand.models.store import save_model

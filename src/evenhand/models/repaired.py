@@ -17,7 +17,8 @@ from evenhand.classifiers.model import Model, record_training, softmax
 from evenhand.data.labels import Label, LabelScheme
 from evenhand.data.meanings import UNNAMED
 from evenhand.errors import InputError, counted
-from evenhand.io.table import Column, as_column
+from evenhand.io.in_memory import as_column
+from evenhand.io.table import Column
 from evenhand.models.base import TrainedModel
 from evenhand.models.correction import Correction, ScoreScale
 from evenhand.models.frozen import FrozenModel

@@ -28,8 +28,9 @@ from evenhand.classifiers.calls import UnansweredError
 from evenhand.classifiers.model import Model
 from evenhand.data.labels import Label
 from evenhand.errors import InputError, counted, first_line
+from evenhand.io.in_memory import as_column
 from evenhand.io.records import mend_surrogates
-from evenhand.io.table import MAX_NESTING, MAX_TEXT, as_column, is_too_deep
+from evenhand.io.table import MAX_NESTING, MAX_TEXT, is_too_deep
 from evenhand.report.tokens import Token
 from evenhand.serve.guards import same_site_only, token_only
 from evenhand.workflows.annotate import Answers

@@ -15,7 +15,7 @@ from evenhand.data.groups.sensitive_words import WordList
 from evenhand.data.labels import Label
 from evenhand.data.text import token_spans
 from evenhand.errors import InputError, shorten
-from evenhand.io.table import as_column
+from evenhand.io.in_memory import as_column
 from evenhand.models.base import Rationalising
 from evenhand.report.document import Quote, Report, ReportTable, Section
 from evenhand.report.tokens import KEY, Token, marked_spans, sensitive_words_used, word_lists

@@ -14,7 +14,7 @@ from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError
 from evenhand.extras import require_neural
 from evenhand.io.files import refuse_overwriting
-from evenhand.io.table import table_in_memory
+from evenhand.io.in_memory import table_in_memory
 from evenhand.io.writers import check_writable_format, write_table
 from evenhand.options import as_seed
 from evenhand.papers.options import (
