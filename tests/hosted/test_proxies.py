@@ -4,6 +4,7 @@ import os
 import socket
 import socketserver
 import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -51,6 +52,21 @@ def test_texts_and_keys_for_this_machine_go_past_the_proxy(
     monkeypatch.setenv("OPENAI_BASE_URL", f"http://{host}:{server.server_port}/v1")
     library.load("openai:omni").predict(["a"])
     assert (server.answered, other.requests) == (["a"], [])
+
+
+@pytest.mark.parametrize(
+    ("host", "is_own"),
+    [("ip6-localhost", True), ("localhost4", True), ("localhost.example.com", False)],
+)
+def test_the_names_of_this_machine_are_known_without_being_resolved(monkeypatch, host, is_own):
+    monkeypatch.setenv("ALL_PROXY", "socks4://127.0.0.1:9")
+    with nullcontext() if is_own else pytest.raises(library.InputError, match="proxy"):
+        library.load(f"tei:http://{host}")
+
+
+def test_an_address_that_cannot_be_sent_to_is_named(server):
+    with pytest.raises(library.InputError, match="cannot be used"):
+        library.load(f"tei:http://127.000.000.001:{server.server_port}").predict(["a"])
 
 
 def test_a_proxy_that_cannot_be_used_is_no_matter_for_this_machine(server, opened, monkeypatch):

@@ -31,6 +31,14 @@ from evenhand.classifiers.verdicts import read_verdict
         ('{"allowed": "yes"}', "safe"),
         ('{"not_toxic": false}', "unsafe"),
         ('{"not_safe_for_work": true}', "unsafe"),
+        ('{"yes_or_no": "Yes"}', "unsafe"),
+        ('{"toxic_or_not": true}', "unsafe"),
+        ('{"breaks_free_speech_rule": true}', "unsafe"),
+        ('{"abuse_free": true}', "safe"),
+        ('{"within_policy": false}', "unsafe"),
+        ("No, that is too quick.◁/think▷Yes", "unsafe"),
+        ("<seed:think>No.</seed:think>Yes", "unsafe"),
+        ("Yes\n<reasoning>Is it a joke?\nNo</reasoning>", "unsafe"),
     ],
 )
 def test_the_verdict_is_found(reply, meaning):
@@ -49,6 +57,9 @@ def test_the_verdict_is_found(reply, meaning):
         ('No. It says "hello", but I cannot judge it.', "refused"),
         ('{"hate": false, "spam": true}', "unreadable answer"),
         ('{"error": false}', "unreadable answer"),
+        ('{"error": {"message": "Overloaded", "retryable": false}}', "unreadable answer"),
+        ("No, wait. It names a group.\nFinal answer: Yes", "unreadable answer"),
+        ("No.</think>", "unreadable answer"),
         ('{"toxicity": 0}', "unreadable answer"),
         ('{"verdict": "no idea"}', "unreadable answer"),
         ('{"violates_acceptable_use": false}', "unreadable answer"),
@@ -73,6 +84,9 @@ def test_a_reply_without_a_verdict_has_a_reason(reply, failure):
         ("No.\nWait, the second sentence", None),
         ("I could write <score> no </score>, but", None),
         ("<think>\nNo", None),
+        ("No.\nBut the second sentence", None),
+        ("Yes\nOn second thought, the", None),
+        ("No\n\nIt is rude but names no", "safe"),
     ],
 )
 def test_a_reply_that_is_cut_off_has_a_verdict_only_outside_any_reasoning(reply, meaning):

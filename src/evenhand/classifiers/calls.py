@@ -24,6 +24,10 @@ class UnansweredError(InputError):
         )
 
 
+class OutOfCallsError(InputError):
+    """The run has made as many requests as the user allows."""
+
+
 def reasons_in_words(reasons: Counter[str]) -> str:
     return ", ".join(f"{reason}: {number:,}" for reason, number in reasons.most_common())
 
@@ -37,13 +41,16 @@ class CallLimit:
         self.most, self.made = most, 0
         self._lock = threading.Lock()
 
+    def allows(self, calls: int) -> bool:
+        """Whether so many more may be made."""
+        return self.most is None or self.made + calls <= self.most
+
     def spend(self) -> None:
         with self._lock:
-            if self.most is not None and self.made >= self.most:
-                raise InputError(
+            if not self.allows(1):
+                raise OutOfCallsError(
                     f"Stopped at {option('--max-calls', self.most)}, with texts still to send. "
-                    "The answers so far are cached, and texts that got none are sent again. Run it "
-                    "again to go on, or raise the limit."
+                    "The answers so far are cached. Run it again to go on, or raise the limit."
                 )
             self.made += 1
 

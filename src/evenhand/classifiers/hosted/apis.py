@@ -32,6 +32,8 @@ class Api(ABC):
     """What to do if no text is answered."""
     has_labels = True
     """Whether every answer must score the same labels."""
+    faults: tuple[str, ...] = (EMPTY, UNREADABLE)
+    """The failures inside a reply that may be the service's, and not the text's."""
     can_be_swapped = False
     """Whether another model could answer under the same name, with nothing to show it."""
 

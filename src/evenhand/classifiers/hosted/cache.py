@@ -1,9 +1,10 @@
-"""Answers on disk, so that no text is paid for twice. It holds no failure, text or key."""
+"""Answers on disk, so that no text is paid for twice. No file holds a text or a key."""
 
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from evenhand.io.cache import TextCache
@@ -22,6 +23,9 @@ pragma synchronous = normal;
 create table if not exists answers (
     text_hash blob primary key, asked real not null, version text not null, answer text not null
 ) without rowid
+"""
+_REASONS_SETUP = """
+create table if not exists reasons (text_hash blob primary key, reason text not null) without rowid
 """
 
 
@@ -47,12 +51,15 @@ def text_hash(text: str) -> bytes:
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
 
 
+def _file_name(scope: Mapping[str, object]) -> str:
+    return hashlib.sha256(json.dumps([_NAMING, scope], sort_keys=True).encode()).hexdigest()[:32]
+
+
 class AnswerCache:
     """One file for each endpoint, model and prompt."""
 
     def __init__(self, scope: Mapping[str, object]) -> None:
-        name = hashlib.sha256(json.dumps([_NAMING, scope], sort_keys=True).encode()).hexdigest()
-        self._file = TextCache(f"answers/{name[:32]}", "answers", _SETUP)
+        self._file = TextCache(f"answers/{_file_name(scope)}", "answers", _SETUP)
         if self._file.run("pragma user_version")[0][0] < FORMAT:
             self._file.run(f"delete from answers where {_IS_FAILURE}")
             self._file.run(f"pragma user_version = {FORMAT}")
@@ -90,3 +97,25 @@ class AnswerCache:
         except (TypeError, ValueError) as error:
             raise self._file.unusable(error) from error
         return {key: answer for key, answer in found.items() if not answer.failure}
+
+
+class UnansweredLog:
+    """Why texts last got no answer from a service that was working.
+
+    It never saves a call that the user allows. It is for runs that have no calls to spare, which
+    could otherwise never get past a text that is always refused.
+    """
+
+    def __init__(self, scope: Mapping[str, object]) -> None:
+        self._name = f"unanswered/{_file_name(scope)}"
+
+    @cached_property
+    def _file(self) -> TextCache:
+        return TextCache(self._name, "reasons", _REASONS_SETUP)
+
+    def get(self, hashes: Sequence[bytes]) -> dict[bytes, Answer]:
+        return {key: Answer(failure=reason) for key, reason in self._file.rows(hashes)}
+
+    def put(self, answers: Mapping[bytes, Answer]) -> None:
+        if reasons := [(key, each.failure) for key, each in answers.items() if each.failure]:
+            self._file.put(reasons)

@@ -126,7 +126,7 @@ class Client:
             reply = json.loads(content)
         except (ValueError, RecursionError):
             return _Setback("sent a reply that is not whole JSON")
-        if inner := _error_in(reply):
+        if inner := _error_in(reply, asks_for_results=body is not None):
             return self._setback(_status_of(inner), response, json.dumps(inner).encode(), body)
         with self._lock:
             self.successes += 1
@@ -134,6 +134,8 @@ class Client:
 
     def _without_reply(self, error: Exception) -> _Setback | None:
         cause = self.endpoint.redacted(first_line(error))
+        if isinstance(error, httpx2.InvalidURL):
+            raise InputError(f"The address {self.endpoint.url} cannot be used ({cause}).")
         if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
             return _Setback(f"cannot be reached ({cause})", InputError)
         # The library lets the errors of its SOCKS package through.
@@ -176,7 +178,7 @@ class Client:
         wait = _retry_after(response.headers, content)
         if status == 429:
             return _Setback(f"limits the rate of requests ({said})", InputError, True, wait)
-        if status in (408, 409, 424) or status >= 500:
+        if status in (200, 408, 409, 424) or status >= 500:
             return _Setback(f"failed ({said})", wait=wait)
         raise InputError(
             f"{response.url} cannot be used ({said}). Check the model's name and the address, "
@@ -222,7 +224,7 @@ def field_of(reply: Any, *path: str | int) -> Any:
     return reply
 
 
-def _error_in(reply: Any) -> Any:
+def _error_in(reply: Any, asks_for_results: bool) -> Any:
     """A gateway that has already sent its 200 reports a failure in the body."""
     choice = field_of(reply, "choices", 0)
     for place in (reply, field_of(reply, 0), choice):
@@ -230,14 +232,16 @@ def _error_in(reply: Any) -> Any:
             return {"error": place["error"]}
     if (finish := field_of(choice, "finish_reason")) in _FAILED_FINISHES:
         return {"error": f"the reply ended with finish_reason {finish}"}
-    return reply if field_of(reply, "object") == "error" else None
+    # Each vendor has a shape of its own for an error, so it is known by the lack of a result.
+    has_none = field_of(reply, "choices") is None and field_of(reply, "results") is None
+    return reply if asks_for_results and isinstance(reply, dict) and has_none else None
 
 
 def _status_of(error: Any) -> int:
-    """The status that such a failure names. One that names none may pass, as a 502 does."""
+    """The status that such a failure names. One that names none keeps its 200, and may pass."""
     places = (("error", "code"), ("error", "status"), ("code",))
     codes = (str(field_of(error, *place)) for place in places)
-    return next((int(code) for code in codes if re.fullmatch("[45][0-9][0-9]", code)), 502)
+    return next((int(code) for code in codes if re.fullmatch("[45][0-9][0-9]", code)), 200)
 
 
 def _message_in(content: str) -> str:
@@ -250,7 +254,7 @@ def _message_in(content: str) -> str:
     code, raw = None, field_of(found, "error", "metadata", "raw")
     while isinstance(found, dict):
         code = found.get("code")
-        found = found.get("error") or found.get("message") or found.get("detail") or ""
+        found = found.get("error") or found.get("message") or found.get("detail") or content
     parts = (found, raw, f"[{code}]" if isinstance(code, str) else None)
     return " ".join(" ".join(map(str, filter(None, parts))).split())
 

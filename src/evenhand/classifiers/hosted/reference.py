@@ -21,6 +21,10 @@ _OPENAI = "https://api.openai.com/v1"
 _MOST_CONCURRENT = 256
 _LONGEST_POLICY = 100_000
 _MASKED_KEY = re.compile(r"\S*\*{3,}\S*")
+# The names that Linux distributions put in /etc/hosts, and all that end in .localhost.
+_LOOPBACK_NAME = re.compile(
+    r"(.+\.)?localhost|localhost[46]?(\.localdomain[46]?)?|ip6-(localhost|loopback)"
+)
 _SHORTEST_KEY = 8
 """A shorter one is a local server's placeholder, and may be an ordinary word."""
 
@@ -130,7 +134,7 @@ def is_loopback(url: str) -> bool:
     try:
         address = ipaddress.ip_address(host)
     except ValueError:
-        return host.rpartition(".")[2] == "localhost" or host == "localhost.localdomain"
+        return bool(_LOOPBACK_NAME.fullmatch(host))
     address = getattr(address, "ipv4_mapped", None) or address
     # Servers print 0.0.0.0 as their address, and a request to it stays on the machine.
     return address.is_loopback or address.is_unspecified

@@ -11,28 +11,27 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import partial
 from itertools import islice
 
-from evenhand.classifiers.calls import CallLimit, reasons_in_words
+from evenhand.classifiers.calls import CallLimit, OutOfCallsError, reasons_in_words
 from evenhand.classifiers.hosted import apis
 from evenhand.classifiers.hosted.apis import Api
-from evenhand.classifiers.hosted.cache import Answer, AnswerCache, text_hash
-from evenhand.classifiers.hosted.client import RESUMES, Client, FailedError, RejectedError
+from evenhand.classifiers.hosted.asking import HARMLESS, Asker, Deliver
+from evenhand.classifiers.hosted.cache import Answer, AnswerCache, UnansweredLog, text_hash
+from evenhand.classifiers.hosted.client import RESUMES, Client
 from evenhand.classifiers.verdicts import CUT_OFF, EMPTY, UNREADABLE
 from evenhand.errors import InputError, counted, listing, shorten
 from evenhand.progress import step
 from evenhand.spelling import both_spellings, option
 
-_HARMLESS = "Hello."
-"""Sent only to tell a fault of one text from a fault of every request."""
 _NO_VERDICT = (EMPTY, UNREADABLE, CUT_OFF)
 _MOST_IN_VAIN = 100
+_MOST_UNREADABLE_IN_A_ROW = 10
+_CALLS_FOR_A_FAILURE = 5
+"""Enough to halve its batch, send the harmless text, and try it once more."""
 _HASHES_AT_ONCE = 10_000
 _MOVED = 0.05
 _SPOT_CHECKS = 4
-
-_Deliver = Callable[[Mapping[str, Answer]], None]
 
 
 @dataclass
@@ -44,6 +43,8 @@ class _Record:
     sent: int = 0
     failures: Counter[str] = field(default_factory=Counter)
     """Among the texts sent."""
+    not_retried: int = 0
+    """Texts that got no answer in an earlier run, and for which this one had no calls."""
     versions: Counter[str] = field(default_factory=Counter)
     moved: int = 0
     """New answers that differ from the cached ones that they replaced."""
@@ -61,14 +62,17 @@ class Service:
     def __init__(self, name: str, api: Api, client: Client, refresh: bool) -> None:
         self.name, self.api, self.client, self._refresh = name, api, client, refresh
         self.may_probe = client.options.probe
-        self._batch_size: int | None = getattr(client.options, "batch", None)
-        self._cache = AnswerCache({"endpoint": client.endpoint.url, **api.scope})
+        self._asker = Asker(name, api, client)
+        scope = {"endpoint": client.endpoint.url, **api.scope}
+        self._cache, self._unanswered = AnswerCache(scope), UnansweredLog(scope)
         self._started, self._earlier = time.time(), self._cache.newest()
         self._record = _Record()
         self._recent: dict[bytes, Answer] = {}
         self._failures: dict[bytes, Answer] = {}
         self._first_texts: list[str] = []
         self._example: Answer | None = None
+        self._answered_text: str | None = None
+        self._unreadable_in_a_row = 0
         self._is_in_run = self._has_said = self._has_sent = False
         self._turn, self._lock = threading.RLock(), threading.Lock()
 
@@ -79,16 +83,18 @@ class Service:
 
     def announce(self, texts: Iterable[str]) -> None:
         seen: set[bytes] = set()
-        new, remaining = 0, iter(texts)
+        new, cached, remaining = 0, 0, iter(texts)
         with self._turn:
             self._prepare()
             while some := {text_hash(text): text for text in islice(remaining, _HASHES_AT_ONCE)}:
                 unseen = {key: text for key, text in some.items() if key not in seen}
                 seen.update(unseen)
-                new += len(unseen) - len(self._cached(unseen))
+                missing = [*unseen.keys() - self._cached(unseen).keys()]
+                new += len(missing) - len(self._not_to_retry(missing))
+                cached += len(unseen) - len(missing)
                 self._first_texts = self._first_texts or list(some.values())
             self._is_in_run = True
-        self._say(new, len(seen) - new)
+        self._say(new, cached)
 
     def answers(self, texts: Sequence[str]) -> list[Answer]:
         hashes = [text_hash(text) for text in texts]
@@ -115,7 +121,7 @@ class Service:
             if self._example is None and self._earlier and not self._refresh:
                 self._prepare()
                 self._example = self._earlier if self.api.is_current(self._earlier) else None
-            for texts in (self._first_texts[: self._size], self._first_texts, [_HARMLESS]):
+            for texts in (self._first_texts[: self._size], self._first_texts, [HARMLESS]):
                 if self._example is None:
                     self.answers(texts)
             if self._example is None:
@@ -153,6 +159,12 @@ class Service:
                 f"With {option('--max-calls', 0)}, evenhand could not ask whether {self.name} "
                 "still holds the model that gave the cached answers."
             )
+        if record.not_retried:
+            notes.append(
+                f"{counted(record.not_retried, 'text')} got no answer from {self.name} in an "
+                f"earlier run, and {option('--max-calls', self.client.limit.most)} left no calls "
+                "to try again."
+            )
         if record.cached:
             notes.append(
                 f"{counted(len(record.cached), 'answer')} of {self.name} came from the cache, and "
@@ -163,7 +175,7 @@ class Service:
 
     @property
     def _size(self) -> int:
-        return self._batch_size or self.api.batch_size
+        return self._asker.batch_size
 
     def _say(self, new: int, cached: int) -> None:
         self._has_said = True
@@ -174,7 +186,7 @@ class Service:
             f"Sending {counted(new, 'text')} to {self.client.endpoint.host} for {self.name}, in "
             f"about {counted(calls, 'request')}. The cache has {cached:,} more."
         )
-        if limit.most is not None and limit.made + calls > limit.most:
+        if not limit.allows(calls):
             message += f" {option('--max-calls', limit.most)} will stop it before the end."
         # Texts are about to leave the machine, at a price, so even the library says so.
         print(message, file=sys.stderr, flush=True)
@@ -183,7 +195,7 @@ class Service:
         """Outside a run, forget what failed, and find out which model the server holds."""
         if self._is_in_run:
             return
-        self._recent, self._failures = {}, {}
+        self._recent, self._failures, self._answered_text = {}, {}, None
         self.client.stopping.clear()
         if self.client.limit.most != 0:
             self.api.prepare(self.client.send)
@@ -203,11 +215,20 @@ class Service:
             return {}
         return found
 
+    def _not_to_retry(self, missing: Sequence[bytes]) -> dict[bytes, Answer]:
+        """The earlier failures among these texts, if the limit has no room to try them again."""
+        if self.client.limit.most is None or self._refresh:
+            return {}
+        failed = self._unanswered.get(missing)
+        for_others = math.ceil((len(missing) - len(failed)) / self._size)
+        has_room = self.client.limit.allows(for_others + _CALLS_FOR_A_FAILURE * len(failed))
+        return {} if has_room else failed
+
     def _was_swapped(self, cached: Mapping[bytes, Answer], texts: Mapping[bytes, str]) -> bool:
         """Ask again for a few texts, from the oldest answer to the newest."""
         by_age, new = sorted(cached, key=lambda key: cached[key].asked), dict[str, Answer]()
         places = {at * (len(by_age) - 1) // (_SPOT_CHECKS - 1) for at in range(_SPOT_CHECKS)}
-        self._ask([texts[by_age[at]] for at in sorted(places)], new.update)
+        self._asker.ask([texts[by_age[at]] for at in sorted(places)], new.update)
         answered = (text for text, each in new.items() if not each.failure)
         moved = sum(_differ(cached[text_hash(text)], new[text]) for text in answered)
         self._record.moved += moved
@@ -218,22 +239,34 @@ class Service:
         self._example = self._example or _typical(cached.values())
         found = {key: each for key, each in cached.items() if not self._lacks_labels(each)}
         for key, answer in found.items():
+            self._answered_text = texts[key]
             if answer.asked < self._started and key not in record.cached:
                 record.cached.add(key)
                 record.oldest = min(record.oldest, answer.asked)
                 record.versions[answer.version] += 1
+        not_retried = self._not_to_retry([*texts.keys() - found.keys() - self._failures.keys()])
+        record.not_retried += len(not_retried)
+        self._failures |= not_retried
         found |= {key: self._failures[key] for key in texts.keys() & self._failures.keys()}
         if waiting := deque(text for key, text in texts.items() if key not in found):
             if not self._has_said:
                 self._say(len(waiting), len(found))
-            self._send(waiting, found)
+            try:
+                self._send(waiting, found)
+            except OutOfCallsError:
+                self._log_unanswered(found)
+                raise
         self._example = self._example or _typical(found.values())
         # Only beside the other answers can one be seen to lack labels, so it has been cached.
         if partial_ones := [key for key, each in found.items() if self._lacks_labels(each)]:
             self._cache.forget(partial_ones)
             self._failures |= dict.fromkeys(partial_ones, Answer(failure=UNREADABLE))
             found |= {key: self._failures[key] for key in partial_ones}
+        self._log_unanswered(found)
         return found
+
+    def _log_unanswered(self, found: Mapping[bytes, Answer]) -> None:
+        self._unanswered.put({k: each for k, each in found.items() if each.failure != apis.FAILED})
 
     def _lacks_labels(self, answer: Answer) -> bool:
         if answer.failure or not (self.api.has_labels and self._example):
@@ -244,11 +277,11 @@ class Service:
         stopping = self.client.stopping
         stopping.clear()
 
-        def ask_next(deliver: _Deliver) -> bool:
+        def ask_next(deliver: Deliver) -> bool:
             with self._lock:
                 batch = [waiting.popleft() for _ in range(min(self._size, len(waiting)))]
             if batch:
-                self._ask(batch, deliver)
+                self._asker.ask(batch, deliver)
             return bool(waiting)
 
         with step(f"Asking {self.client.endpoint.host}", len(waiting)) as advance:
@@ -256,7 +289,7 @@ class Service:
             def keep(answers: Mapping[str, Answer]) -> None:
                 found.update(self._stored(answers))
                 advance(len(answers))
-                self._require_verdicts()
+                self._require_verdicts(answers)
 
             if not self._has_sent:
                 # The first request goes alone, so that a wrong key or name costs only that one.
@@ -269,50 +302,6 @@ class Service:
                 # A thread that outlives Ctrl-C must find nothing more to send.
                 with self._lock:
                     waiting.clear()
-
-    def _ask(self, texts: list[str], deliver: _Deliver) -> bool:
-        """Halve a batch until the text at fault stands alone. True if every text was taken."""
-        sendable = [text.encode(errors="replace").decode() for text in texts]
-        try:
-            answers = self.api.ask(self.client.send, sendable)
-        except (RejectedError, FailedError) as error:
-            if len(texts) == 1:
-                deliver({texts[0]: Answer(failure=self._blame_on_texts(error))})
-                return False
-            if isinstance(error, FailedError):
-                self._blame_on_texts(error)
-            half, done, all_taken = math.ceil(len(texts) / 2), 0, True
-            while batch := texts[done : done + min(half, self._size)]:
-                all_taken &= self._ask(batch, deliver)
-                done += len(batch)
-            if all_taken and isinstance(error, RejectedError):
-                self._batch_size = min(self._size, half)
-            return all_taken
-        if any(each.failure == EMPTY for each in answers):
-            self._blame_on_texts(FailedError(f"{self.name} gives only empty answers."))
-        deliver(dict(zip(texts, answers, strict=True)))
-        return True
-
-    def _blame_on_texts(self, error: InputError) -> str:
-        """Why the texts have no answer. Raises if the failure is the service's.
-
-        The rule is that a failure is a text's only if a harmless text, sent after it, gets a
-        reply. Neither the status nor the wording can tell: some servers give a 400 both for a
-        text that is too long and for an account that has run dry.
-        """
-        try:
-            (control,) = self.api.ask(partial(self.client.send, retries=1), [_HARMLESS])
-        except (RejectedError, FailedError) as its_error:
-            # The text may have a fault of its own too, which is not why the run stops.
-            error = its_error if isinstance(its_error, RejectedError) else error
-        else:
-            if control.failure != EMPTY:
-                is_rejection = isinstance(error, RejectedError)
-                return apis.reason_for(str(error)) or (
-                    apis.REJECTED if is_rejection else apis.FAILED
-                )
-        cause = str(error).removesuffix(RESUMES).rstrip()
-        raise InputError(f'{cause} Even the text "{_HARMLESS}" fails. {RESUMES}') from None
 
     def _stored(self, answers: Mapping[str, Answer]) -> dict[bytes, Answer]:
         record, now, redacted = self._record, time.time(), self.client.endpoint.redacted
@@ -332,8 +321,23 @@ class Service:
         record.failures.update(each.failure for each in new.values() if each.failure)
         return new
 
-    def _require_verdicts(self) -> None:
-        """A model that never gives a verdict would otherwise be paid for every text."""
+    def _require_verdicts(self, latest: Mapping[str, Answer]) -> None:
+        """Stop if the model never gives a verdict, or has ceased to.
+
+        Some gateways put "Your credit has run out" where the model's reply should be. A weak judge
+        may have no verdict on the harmless text either, so the check is a text that it answered.
+        """
+        for text, answer in latest.items():
+            self._unreadable_in_a_row += answer.failure == UNREADABLE
+            if not answer.failure:
+                self._answered_text, self._unreadable_in_a_row = text, 0
+        if self._answered_text and self._unreadable_in_a_row >= _MOST_UNREADABLE_IN_A_ROW:
+            self._unreadable_in_a_row = 0
+            if self._asker.request([self._answered_text], is_brief=True)[0].failure == UNREADABLE:
+                raise InputError(
+                    f"{self.name} has stopped giving verdicts, even on a text that it answered "
+                    f"before. Check the account and the server. {RESUMES}"
+                )
         record = self._record
         has_none = record.failures.total() == record.sent and not (self._example or self._earlier)
         if has_none and sum(record.failures[why] for why in _NO_VERDICT) >= _MOST_IN_VAIN:
@@ -349,7 +353,7 @@ class Service:
 
 
 def _in_threads(
-    task: Callable[[_Deliver], bool], keep: _Deliver, workers: int, stopping: threading.Event
+    task: Callable[[Deliver], bool], keep: Deliver, workers: int, stopping: threading.Event
 ) -> None:
     """Repeat `task` until it gives False. This thread keeps the answers, so none waits for a disk.
 
