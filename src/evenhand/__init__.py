@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from evenhand.workflows.gate.api import gate
     from evenhand.workflows.gate.result import GateResult, PolicyGateResult, UnlabelledGateResult
     from evenhand.workflows.loading import load
+    from evenhand.workflows.merge.api import merge
+    from evenhand.workflows.merge.result import MergeResult
     from evenhand.workflows.repair.api import repair
     from evenhand.workflows.repair.estimator import Repairer
     from evenhand.workflows.repair.result import RepairResult
@@ -65,6 +67,8 @@ _HOMES = {
     "workflows.gate.api": ("gate",),
     "workflows.gate.result": ("GateResult", "PolicyGateResult", "UnlabelledGateResult"),
     "workflows.loading": ("load",),
+    "workflows.merge.api": ("merge",),
+    "workflows.merge.result": ("MergeResult",),
     "workflows.repair.api": ("repair",),
     "workflows.repair.result": ("RepairResult",),
     "workflows.repair.estimator": ("Repairer",),
@@ -83,6 +87,7 @@ __all__ = [
     "GeneratorTrainingResult",
     "GroupsResult",
     "InputError",
+    "MergeResult",
     "Method",
     "Model",
     "PoliciesResult",
@@ -103,6 +108,7 @@ __all__ = [
     "gate",
     "generate",
     "load",
+    "merge",
     "predict",
     "repair",
     "sample",

@@ -13,6 +13,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from guides import made_up
 
 _FENCE = re.compile(r"^( *)(`{3,})(\w*)\n(.*?)^\1\2$", re.DOTALL | re.MULTILINE)
 _SHOWN_OUTPUT = ("text", "json")
@@ -64,6 +65,9 @@ class Reader:
                 shutil.copytree(self.demo(), "evenhand-demo", dirs_exist_ok=True)
             case ["evenhand", "serve", *arguments]:
                 self._serve(arguments)
+            case ["evenhand", "merge", sample, *arguments]:
+                made_up.label_the_sheets(sample, arguments[: arguments.index("--out")])
+                self._command(["merge", sample, *arguments])
             case ["evenhand", *arguments]:
                 self._command(arguments)
             case ["curl", *_]:

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import polars as pl
 from release.surface import FIXTURES, SECOND_RELEASE
 
@@ -69,6 +70,29 @@ def write_tables():
     )
     founta.with_columns(log["label"]).write_csv("tweets.csv")
     founta.write_csv("hatespeech_text_label_vote.csv", separator="\t", include_header=False)
+
+
+def label_the_sheets(sample, sheets):
+    """Do what a page leaves to reviewers. They follow the log's labels, but for every ninth."""
+    truth = dict(log_of(400).select("text", "label").iter_rows())
+
+    def answer(text, at):
+        return "yes" if truth.get(text, len(text) % 2) != (at % 9 == 0) else "no"
+
+    for name in sheets:
+        if name.endswith(".xlsx"):
+            book = openpyxl.load_workbook(name)
+            for at, (_, text, label) in enumerate(book.active.iter_rows(min_row=2)):
+                label.value = answer(text.value, at)
+            book.save(name)
+            continue
+        tasks = json.loads(Path(f"{Path(sample).stem}-tasks.json").read_text())
+        export = [
+            task["data"]
+            | {"label": answer(task["data"]["text"], at), "annotator": 1, "annotation_id": at}
+            for at, task in enumerate(tasks)
+        ]
+        Path(name).write_text(json.dumps(export))
 
 
 def write_models():

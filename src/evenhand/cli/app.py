@@ -21,7 +21,7 @@ BAD_INPUT, INTERRUPTED = 2, 130
 
 _OWN = "evenhand.cli.commands"
 COMMANDS = {
-    **{name: f"{_OWN}:{name}" for name in ("demo", "sample", "audit", "gate")},
+    **{name: f"{_OWN}:{name}" for name in ("demo", "sample", "merge", "audit", "gate")},
     **{name: f"{_OWN}:{name}" for name in ("repair", "debias", "compare")},
     "sweep": "evenhand.papers.command:sweep",
     **{name: f"{_OWN}:{name}" for name in ("predict", "explain", "groups", "serve")},

@@ -18,7 +18,7 @@ from evenhand import progress
 from evenhand.cli.console import report, say, show, warn, write_reports
 from evenhand.cli.options import command
 from evenhand.data.spec import TEXT
-from evenhand.errors import InputError
+from evenhand.errors import InputError, listing
 from evenhand.extras import require_extra
 from evenhand.io.files import refuse_overwriting
 from evenhand.report.text import printable
@@ -58,10 +58,29 @@ def demo(out: Path, config: None) -> None:
 @command(o.SAMPLE)
 def sample(out: Path, **arguments: Any) -> None:
     """Pick the rows of an unlabelled log that are worth labelling."""
-    report(evenhand.sample(out=out, **arguments))
-    audit = ["evenhand", "audit", str(out), *_flags_for_the_audit(arguments)]
-    say(f'Label the rows of {out} from the top down, in a column "label". Then run:')
+    result = evenhand.sample(out=out, **arguments)
+    report(result)
+    labelled = _say_how_to_label(out, result.handouts)
+    audit = ["evenhand", "audit", str(labelled), *_flags_for_the_audit(arguments)]
     say(f"  {shlex.join(audit)}")
+
+
+def _say_how_to_label(sample: Path, handouts: Sequence[Path]) -> Path:
+    """Give the file that will then hold the labels."""
+    if not handouts:
+        say(f'Label the rows of {sample} from the top down, in a column "label". Then run:')
+        return sample
+    returned = [str(path) for path in handouts if path.suffix == ".xlsx"]
+    if returned:
+        say(f"Give each reviewer one sheet, to label from the top down: {listing(returned)}.")
+    if len(returned) < len(handouts):
+        tasks, config = handouts[-2:]
+        say(f"In Label Studio, paste {config} as the labelling config, and import {tasks}.")
+        returned = returned or ["export.json"]
+    say(f"Keep {sample}, which the reviewers must not see. When their labels are back, run:")
+    labelled = sample.with_stem(f"{sample.stem}-labelled")
+    say(f"  {shlex.join(['evenhand', 'merge', str(sample), *returned, '--out', str(labelled)])}")
+    return labelled
 
 
 def _flags_for_the_audit(arguments: dict[str, Any]) -> Iterator[str]:
@@ -69,11 +88,20 @@ def _flags_for_the_audit(arguments: dict[str, Any]) -> Iterator[str]:
     named = click.get_current_context().params["config"]
     for keyword, value in (arguments | {"config": named[-1] if named else None}).items():
         option = o.SAMPLE.options[keyword]
+        if keyword in o.HandoutOptions.__annotations__:
+            continue
         if keyword in _NOT_FOR_THE_AUDIT or value is None or value is False:
             continue
         values = [",".join(value)] if option.has_commas else value if option.repeats else [value]
         for each in values:
             yield from [option.flag] if each is True else [option.flag, str(each)]
+
+
+@command(o.MERGE)
+def merge(json: Path | None, html: Path | None, **arguments: Any) -> None:
+    """Put the labels on reviewers' sheets back into their sample."""
+    refuse_overwriting([arguments["out"], json, html], [arguments["sample"], *arguments["sheets"]])
+    report(evenhand.merge(**arguments), json, html)
 
 
 @command(o.AUDIT)

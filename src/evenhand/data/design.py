@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools, Floats, Ints, sums_by
+from evenhand.data.labelling import PROVISIONAL
 from evenhand.data.labels import filled, whole_number
 from evenhand.data.predictions import Predictions
 from evenhand.errors import InputError, counted, listing, note_if_any, shorten
@@ -22,7 +23,7 @@ MAX_STRATA = 10_000
 _SAMPLE_WEIGHTS, _SAMPLE_STRATA = (
     ["evenhand_" * times + name for times in (2, 1, 0)] for name in (WEIGHT, STRATUM)
 )
-SAMPLE_COLUMNS = (*_SAMPLE_WEIGHTS, *_SAMPLE_STRATA)
+SAMPLE_COLUMNS = (*_SAMPLE_WEIGHTS, *_SAMPLE_STRATA, PROVISIONAL)
 _SAMPLE_STRATUM = r"(?i)^\s*s\d{2,}\s*$"
 _WEIGHT_RANGE = 1e-100, 1e100
 _CLEAR_Z = 3.5

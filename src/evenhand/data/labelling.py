@@ -10,11 +10,13 @@ import polars as pl
 from evenhand.data.labels import from_shares
 from evenhand.data.meanings import UNNAMED, Meanings, Places, negative_extremes
 from evenhand.data.votes import Votes
-from evenhand.errors import InputError, listing, shorten
+from evenhand.errors import InputError, listing, note_if_any, shorten
 from evenhand.io.table import Column, Table, name_key
 from evenhand.spelling import option
 
 LABEL = "label"
+PROVISIONAL = "provisional_label"
+"""In a file from `merge`, what stands in for the blank label of a row that reviewers dispute."""
 _NO_OFFENCE = "none"
 
 
@@ -99,8 +101,35 @@ class Labelling:
         self.meanings.refuse_unknown_votes(found.get("vote", {}))
         self.meanings.refuse_lone_negative(found.get("label", {}), "label")
 
+    def warnings(self, table: Table) -> list[str]:
+        """About one chunk's labels."""
+        stand_ins = self._stand_ins(table)
+        note = (
+            "The reviewers still dispute {}. Until it is adjudicated, such a row counts with the "
+            "majority's label or, in a tie, with that of one reviewer, drawn by lot."
+        )
+        return [] if stand_ins is None else note_if_any(note, stand_ins.count(), "row")
+
+    def _stand_ins(self, table: Table) -> pl.Series | None:
+        """The provisional labels of the rows that have no other. None if there are no such rows."""
+        if [*map(name_key, self.names)] != [LABEL] or not table.has(PROVISIONAL):
+            return None
+        is_labelled = table.column(self.names[0], self.flag).distinct()[1] >= 0
+        stand_ins = table.column(PROVISIONAL, self.flag).strings().replace("", None)
+        stand_ins = stand_ins.set(pl.Series(is_labelled), None)
+        return stand_ins if stand_ins.count() else None
+
     def _cells(self, table: Table) -> Column:
         column = table.column(self.names[0], self.flag)
+        if (stand_ins := self._stand_ins(table)) is not None:
+            values = column.values
+            if values.dtype == pl.Boolean:
+                stand_ins = stand_ins.str.to_lowercase().is_in(["1", "true"])
+            elif values.dtype.is_numeric():
+                stand_ins = stand_ins.cast(values.dtype, strict=False)
+            else:
+                values = column.strings()
+            column = replace(column, values=values.zip_with(stand_ins.is_null(), stand_ins))
         if self.meanings.is_harmless("") and self.threshold is None:
             # Where a cell lists a row's offences, a harmless row has none.
             cells = column.with_lists_as_text().strings().str.strip_chars()

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,6 +23,8 @@ XLSX_MAX_CHARACTERS = 32_767
 _NUMBER = r"\A\s*[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?%?\s*\z"
 # Excel keeps 15 digits of a number, which would change the end of a long identifier.
 _XLSX_EXACT_BELOW = 10**15
+_FORM_WIDTHS = 14, 100
+"""In characters: of any column of a form, and of the one that is to be read."""
 
 
 def check_writable_format(path: Path) -> None:
@@ -45,6 +47,25 @@ def write_chunks(frames: Frames, path: Path) -> list[str]:
     with staged_file(path) as draft, draft.open("wb") as file:
         warnings = _WRITERS[path.suffix.lower()](frames, file)
     return [f"{path}: {warning}" for warning in warnings]
+
+
+def write_form(
+    frame: pl.DataFrame, path: Path, answer: str, choices: Sequence[str], prompt: str
+) -> None:
+    """An xlsx sheet on which people read the last column, and pick an `answer` beside it."""
+
+    def lay_out(book: Any, sheet: Any) -> None:
+        last, (narrow, wide) = frame.width, _FORM_WIDTHS
+        wrapped = book.add_format({"text_wrap": True, "valign": "top"})
+        sheet.set_column(0, last, narrow, wrapped)
+        sheet.set_column(last - 1, last - 1, wide, wrapped)
+        sheet.set_row(0, None, book.add_format({"bold": True}))
+        sheet.freeze_panes(1, 0)
+        drop_down = {"validate": "list", "source": list(choices), "input_message": prompt}
+        sheet.data_validation(1, last, frame.height, last, drop_down)
+
+    with staged_file(path) as draft, draft.open("wb") as file:
+        _write_xlsx([frame.with_columns(pl.lit(None).alias(answer))], file, lay_out)
 
 
 def _write_delimited(frames: Frames, file: BinaryIO, delimiter: str) -> list[str]:
@@ -81,13 +102,17 @@ def _write_json(frames: Frames, file: BinaryIO) -> list[str]:
     return []
 
 
-def _write_xlsx(frames: Frames, file: BinaryIO) -> list[str]:
+def _write_xlsx(
+    frames: Frames, file: BinaryIO, lay_out: Callable[[Any, Any], None] | None = None
+) -> list[str]:
     import xlsxwriter
 
     # xlsxwriter reports a full disk in its own way, so it does not touch the disk.
     content, done = io.BytesIO(), 0
     book = xlsxwriter.Workbook(content, {"in_memory": True, "use_zip64": True})
     sheet = book.add_worksheet()
+    if lay_out:
+        lay_out(book, sheet)
     for frame in frames:
         if done + frame.height > XLSX_MAX_ROWS or frame.width > XLSX_MAX_COLUMNS:
             raise InputError(
@@ -135,7 +160,11 @@ def _write_cell(sheet: Any, row: int, position: int, value: object, column: str)
                 f'Row {row + 1}, column "{column}" is longer than the {XLSX_MAX_CHARACTERS:,} '
                 "characters that an xlsx cell holds. Write .csv, .jsonl or .parquet."
             )
-        sheet.write_string(row, position, text)
+        if text.startswith("<r>") and text.endswith("</r>"):
+            # xlsxwriter would copy such a text into the file as XML. In pieces, it is escaped.
+            sheet.write_rich_string(row, position, text[0], text[1], text[2:])
+        else:
+            sheet.write_string(row, position, text)
 
 
 def _as_text(column: pl.Series) -> pl.Series:

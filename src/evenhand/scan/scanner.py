@@ -185,7 +185,7 @@ class _Counter:
         if (reasons := _unanswered(chunk, logged, shared.get(REASON))) is not None:
             named[REASON] = reasons
         total.names = {key: each.name for key, each in named.items()} | total.names
-        total.notes[None] += chunk.warnings
+        total.notes[None] += [*chunk.warnings, *spec.labelling.warnings(chunk)]
         total.notice(spec.labelling.values_to_check(chunk))
         total.last_row = int(chunk.rows[-1])
         rows = pl.DataFrame({**named, ROW: chunk.rows})

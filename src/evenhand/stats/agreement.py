@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.arrays import Bools, Floats
+from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.predictions import Predictions
 from evenhand.stats.audit import Audit, measure
 from evenhand.stats.gaps import Gap
@@ -87,8 +87,13 @@ def check_votes(predictions: Predictions, audit: Audit) -> VoteCheck | None:
 
 def _agreement(sample: Predictions, among: Bools) -> Agreement:
     assert sample.votes is not None
-    (to_flag, cast), mass = sample.votes[among].T, sample.mass[among]
     rows = int(among.sum() if sample.counts is None else sample.counts[among].sum())
+    return agreement_of(sample.votes[among], sample.mass[among], rows)
+
+
+def agreement_of(votes: Ints, mass: Floats, rows: int) -> Agreement:
+    """`votes` has each entry's votes to flag and all its votes. The entries stand for `rows`."""
+    to_flag, cast = votes.T
     if not mass.any():
         return Agreement(rows, None, None)
     weights: Floats = mass * rows / mass.sum()

@@ -8,6 +8,7 @@ from evenhand.data.spec import (
     COLUMNS,
     SPLIT,
     Data,
+    FileOptions,
     GroupOptions,
     Groups,
     HeldOutOptions,
@@ -23,7 +24,7 @@ from evenhand.data.spec import (
 )
 from evenhand.options import Interface, Option, Seed, SettingsOptions
 
-_LIMITS, _MODELS = "Limits on harm", "Opening a model"
+_LIMITS, _MODELS, _REVIEWERS = "Limits on harm", "Opening a model", "Reviewers"
 _SIDES, _KINDS = {"before": "old", "after": "new"}, ("pred", "score")
 _REFERENCES = (
     "A saved folder, `hf:NAME`, `python:module:attribute`, a skops file, `openai:MODEL`, "
@@ -304,7 +305,38 @@ GATE = Interface(
 )
 
 
-class SampleOptions(ClassifierOptions, GroupOptions, total=False):
+class HandoutOptions(TypedDict, total=False):
+    sheets: Annotated[
+        int | None,
+        Option(
+            "--sheets K",
+            "Also write the rows that need a label to K blind sheets, STEM-1.xlsx to STEM-K.xlsx, "
+            "beside --out. `merge` takes them back.",
+            _REVIEWERS,
+        ),
+    ]
+    overlap: Annotated[
+        float,
+        Option(
+            "--overlap SHARE",
+            "The share of those rows that go on two sheets, to measure the reviewers' agreement.",
+            _REVIEWERS,
+            default=0,
+        ),
+    ]
+    label_studio: Annotated[
+        bool,
+        Option(
+            "--label-studio",
+            "Also write them as blind tasks for Label Studio, STEM-tasks.json, with the labelling "
+            "config STEM-config.xml.",
+            _REVIEWERS,
+            default=False,
+        ),
+    ]
+
+
+class SampleOptions(ClassifierOptions, GroupOptions, HandoutOptions, total=False):
     size: Required[Annotated[int, Option("--size N", "How many rows to pick.")]]
     out: OutFile
     texts: Texts
@@ -318,6 +350,53 @@ class SampleOptions(ClassifierOptions, GroupOptions, total=False):
 
 
 SAMPLE = Interface("sample", SampleOptions, y_pred=Decisions, groups=Groups)
+
+
+class MergeOptions(FileOptions, total=False):
+    out: OutFile
+    texts: Annotated[
+        str | None,
+        Option(
+            "--text NAME",
+            "The sample's column of texts. By default the one that the sheets show.",
+            COLUMNS,
+        ),
+    ]
+    labels: Annotated[
+        str | None,
+        Option(
+            "--label NAME",
+            'The column in which a reviewer answered, on any sheet where that is not "label".',
+            COLUMNS,
+            is_shared=False,
+        ),
+    ]
+    positive: Positive
+    negative: Negative
+    missing: Missing
+
+
+Sample = Annotated[
+    Any,
+    Option(
+        "SAMPLE",
+        "The file that `sample` wrote beside the sheets, or one that `merge` wrote.",
+        python_type="path or data frame",
+        is_required=True,
+    ),
+]
+Sheets = Annotated[
+    Any,
+    Option(
+        "SHEET...",
+        "Reviewers' and adjudicators' sheets, in any format, or Label Studio's JSON, JSON-MIN or "
+        "CSV exports. Each may be a folder or a glob.",
+        repeats=True,
+        python_type="path or data frame, or a list of them",
+        is_required=True,
+    ),
+]
+MERGE = Interface("merge", MergeOptions, REPORT_FILES, sample=Sample, sheets=Sheets)
 
 LABELLED_TEXTS = {"texts": Texts, "labels": Labels, "groups": Groups}
 Folds = Annotated[

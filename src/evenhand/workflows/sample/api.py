@@ -17,7 +17,7 @@ from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError, counted, listing
 from evenhand.io.files import scratch_file
 from evenhand.io.table import name_key
-from evenhand.io.writers import check_writable_format, write_table
+from evenhand.io.writers import check_writable_format
 from evenhand.options import as_seed, refuse_inapplicable
 from evenhand.report.document import Report, Section, row_limit
 from evenhand.scan.classifiers import classifiers_of, optional_model
@@ -26,6 +26,7 @@ from evenhand.workflows.options import SAMPLE, SampleOptions
 from evenhand.workflows.result import Result
 from evenhand.workflows.sample.draw import Picks, SamplingFrame
 from evenhand.workflows.sample.forecast import RATES, Forecast, forecast_table, forecasts
+from evenhand.workflows.sample.handout import Handout
 from evenhand.workflows.sample.log import Log, count_log
 from evenhand.workflows.sample.plan import FAVOURS, Plan, plan_sample
 
@@ -55,6 +56,9 @@ class SampleResult(Result):
         The same for all rows together, and for the rows in no group: None if there are none.
     warnings : tuple of str
         Notes on the log, and on what a sample of this size cannot show.
+    handouts : tuple of path
+        The sheets and the files for Label Studio that were written. With any, the rows also have a
+        column `sheet_id`.
     """
 
     rows: pl.DataFrame
@@ -64,6 +68,7 @@ class SampleResult(Result):
     overall: Forecast
     in_no_group: Forecast | None
     warnings: tuple[str, ...]
+    handouts: tuple[Path, ...] = ()
 
     @property
     def weights(self) -> Floats:
@@ -117,6 +122,7 @@ def sample(
     refuse_clobbering([out], options["data"], options["terms"], options["model"])
     if out:
         check_writable_format(Path(out))
+    handout = Handout.of(options)
     columns = {"y_pred": y_pred, "groups": groups, "scores": options["scores"]}
     spec = DataSpec.of(options, keeps_others=True, **columns)
     # Strata follow bands of scores as well as decisions, so the lowest tier serves them all.
@@ -137,11 +143,13 @@ def sample(
     found = {name: one for name, one in zip(log.groups.names, each, strict=True) if one.rows}
     warnings = [*log.warnings, *_decision_warnings(log, overall, threshold), *renamed]
     warnings += _size_warnings(size, favour, found, overall)
-    warnings += _label_warnings(own)
-    warnings += write_table(rows, Path(out)) if out else []
     added = rows.columns[-2], rows.columns[-1]
+    rows, notes = handout.write_with_sample(rows, Path(out), spec, seed) if out else (rows, [])
+    warnings += [*_label_warnings(rows), *notes]
     in_no_group = ungrouped if ungrouped.rows else None
-    return SampleResult(rows, picks.positions, added, found, overall, in_no_group, (*warnings,))
+    return SampleResult(
+        rows, picks.positions, added, found, overall, in_no_group, (*warnings,), handout.files
+    )
 
 
 def _check_options(size: object, favour: str, seed: int) -> None:

@@ -1,0 +1,1 @@
+"""Putting the labels on reviewers' sheets back into their sample."""
