@@ -185,7 +185,9 @@ def test_adjudicated_labels_come_back_on_a_sheet_or_in_the_merged_file(sheets):
     assert result.adjudication_sheet == Path("m-adjudicate-2.xlsx")
     assert openpyxl.load_workbook(sheet).active["C2"].value == "yes"
     with pytest.raises(library.InputError, match="Both are final"):
-        library.merge("m.csv", pl.DataFrame({"id": ids[:1], "final_label": ["no"]}))
+        library.merge(
+            "m.csv", pl.DataFrame({"id": ids[:1], "final_label": ["no"]}), texts="comment"
+        )
 
 
 def test_the_samples_own_labels_stay_and_set_the_spelling(sheets):

@@ -70,7 +70,7 @@ def _flattened(table: Table, fields: Sequence[str]) -> Table:
     return replace(table, frame=pl.DataFrame(cells, schema, orient="row"), rows=np.array(rows))
 
 
-def _choices(annotations: list[dict[str, Any]]) -> Iterator[tuple[str | None, str]]:
+def _choices(annotations: list[dict[str, Any]]) -> Iterator[tuple[str | None, str | None]]:
     """Each annotation's author and choice. Drafts and a model's predictions are not among them."""
     for annotation in annotations:
         author = annotation.get("completed_by")

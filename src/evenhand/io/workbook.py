@@ -1,6 +1,7 @@
 """Excel workbooks."""
 
 import io
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
 _MERGED_RANGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)""")
+
+# Otherwise Python prints its remark on the type of every empty column.
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 
 
 def read_workbook(content: bytes, source: str, expected: Sequence[str]) -> Table:
