@@ -82,7 +82,15 @@ def test_a_usual_word_for_a_skipped_vote_is_no_vote(save, skipped):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("skipped", "no", "yes"),
-    [(-1, 0, 1), (2, 0, 1), (99, 1, 2), ("None", "ok", "rude"), ("later", "ok", "rude")],
+    [
+        (-1, 0, 1),
+        (2, 0, 1),
+        (99, 1, 2),
+        ("None", "ok", "rude"),
+        ("later", "ok", "rude"),
+        ("hate_unsure", "ok", "rude"),
+        (6, 1, 5),
+    ],
 )
 def test_any_other_vote_is_refused_until_it_is_named(save, skipped, no, yes):
     log, options = save(**votes(skipped, no, yes)), {"votes": ["a", "b", "c"], "positive": yes}
@@ -106,6 +114,8 @@ def test_votes_for_another_kind_of_abuse_are_harmless(save):
         "({}, {}, None)",
         "c({}, {}, NA)",
         "[np.int64({}), np.int64({})]",
+        "tensor([{}., {}., 0.])",
+        "[{} {} <NA>]",
         "{}#{}#0",
         "{}/{}/0",
         "{} {} 0",
@@ -130,7 +140,16 @@ def test_decisions_beside_votes_are_not_harmless_for_being_unknown(save):
 
 @pytest.mark.parametrize(
     "both",
-    ["spam#rude", "rude|spam", "spam, Rude", "rude/spam", "spam+rude", "['spam' 'rude']"],
+    [
+        "spam#rude",
+        "rude|spam",
+        "spam, Rude",
+        "rude/spam",
+        "spam+rude",
+        "['spam' 'rude']",
+        "rude;",
+        "spam>rude",
+    ],
 )
 def test_a_cell_that_lists_a_flagged_label_is_flagged(save, both):
     labels = written("label", ("fine", "spam", "spam;ad"), ("rude", both))
@@ -143,7 +162,7 @@ def test_labels_and_decisions_may_be_real_lists(save, suffix):
     assert rates(audit(save(suffix, **lists), positive="rude")) == TRUTH
 
 
-@pytest.mark.parametrize("both", ["rude ad", "rude_spam"])
+@pytest.mark.parametrize("both", ["rude ad", "ad_rude", "RudeAd", '"rude","ad"', "rude: no"])
 def test_a_label_that_may_be_one_or_two_is_refused_until_it_is_named(save, both):
     log = save(label=written("label", ("fine", "not rude"), ("rude", both)))
     assert f'positive="{both}"' in refusal(log, positive="rude")
@@ -171,6 +190,24 @@ def test_a_stray_label_is_refused_until_it_is_named(save, mark, options):
     assert f'missing="{mark}"' in refusal(log, **options)
     assert rates(audit(log, **options, missing=mark)) == TRUTH
     assert rates(audit(log, **options, negative=mark))["east"] == (22 / 40, 0.75)
+
+
+@pytest.mark.parametrize(
+    ("harmless", "stranger"),
+    [("ok", "later"), ("not_rude", "rdue"), ("fine", "None"), (("ok", "spam"), "needs review")],
+)
+def test_a_stranger_among_words_is_refused_until_it_is_named(save, harmless, stranger):
+    log = save(label=written("label", harmless, "rude"), more=[{"label": stranger}] * 10)
+    assert f'missing="{stranger}"' in refusal(log, positive="rude")
+    assert rates(audit(log, positive="rude", missing=stranger)) == TRUTH
+
+
+@pytest.mark.parametrize(
+    "others",
+    [("ok", "spam", "gambling"), ("clean", "mild"), ("neutral", "praise"), ("sport", "politics")],
+)
+def test_the_other_classes_of_a_taxonomy_are_harmless(save, others):
+    assert rates(audit(save(label=written("label", others, "rude")), positive="rude")) == TRUTH
 
 
 # A judge's replies, and calls that failed
@@ -297,6 +334,18 @@ def numbered(pairs):
     return [{"label": int(label == "rude"), "score": score} for label, score in pairs]
 
 
+def with_actions(pairs):
+    return [{"action": "none", "type": label, "score": score} for label, score in pairs]
+
+
+def as_texts(pairs):
+    return [{"label": label, "score": str(score)} for label, score in pairs]
+
+
+def one_level_down(pairs):
+    return [{"name": label, "summary": {"value": score}} for label, score in pairs]
+
+
 def side_by_side(pairs):
     return {"labels": [label for label, _ in pairs], "scores": [score for _, score in pairs]}
 
@@ -310,6 +359,9 @@ def side_by_side(pairs):
         (objects("harm", "p"), "out.0.p", "out.rude"),
         (lambda pairs: [objects("class", "score")(pairs)], "out.0.0.score", "out.0.rude"),
         (numbered, "out.0.score", "out.label_1"),
+        (with_actions, "out.0.score", "out.rude"),
+        (as_texts, "out.0.score", "out.rude"),
+        (one_level_down, "out.0.summary.value", "out.rude.summary.value"),
         (side_by_side, "out.scores.0", "out.scores.rude"),
     ],
 )
@@ -341,6 +393,29 @@ def test_the_top_label_may_be_picked_by_place_and_so_may_a_score_in_a_fixed_orde
 def test_a_list_of_only_the_top_score_is_refused(save):
     log = save("jsonl", out=named(lambda pairs: objects("label", "score")(pairs[:1])))
     assert "not only the highest" in refusal(log, scores="out.rude")
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_a_lone_score_is_refused_only_if_it_is_the_top_one(save, suffix):
+    log = save(suffix, out=named(lambda pairs: objects("label", "score")(pairs)[0]))
+    assert "whichever label won" in refusal(log, scores="out.score")
+    verdicts = written("flag", {"label": "ok", "score": 0.2}, {"label": "rude", "score": 0.9})
+    assert rates(audit(save(suffix, out=verdicts), scores="out.score")) == TRUTH
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+@pytest.mark.parametrize(("text", "score"), [("label", "toxicity"), ("action", "score")])
+def test_a_lone_result_in_a_list_may_hold_a_verdict_beside_its_score(save, suffix, text, score):
+    results = written("flag", [{text: "allow", score: 0.2}], [{text: "block", score: 0.9}])
+    assert rates(audit(save(suffix, out=results), scores=f"out.0.{score}")) == TRUTH
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_an_empty_list_of_scores_is_a_failed_call_only_if_the_user_says_so(save, suffix):
+    log = save(suffix, out=named(objects("label", "score")), more=[{"out": []}] * 5)
+    assert 'missing="[]"' in refusal(log, scores="out.rude")
+    report = audit(log, scores="out.rude", missing="[]")
+    assert (rates(report), report["unanswered"]["rows"]) == (TRUTH, 5)
 
 
 # Ties on the threshold
@@ -394,6 +469,12 @@ def test_rounded_probabilities_are_not_refused(save):
     report = audit(save(p=written("flag", (0.0, 0.1, 0.2, 0.3, 0.4, 0.5), (0.6, 0.8))), scores="p")
     assert rates(report) == TRUTH
     assert any("0.5+" in each for each in report["warnings"])
+
+
+def test_ties_that_decide_a_fifth_of_the_flags_are_refused_on_any_scale(save):
+    log = save(p=written("flag", (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6), (0.7, 0.8, 0.9)))
+    assert "0.7+" in refusal(log, scores="p", threshold=0.7)
+    assert rates(audit(log, scores="p", threshold="0.7+")) == TRUTH
 
 
 def test_a_threshold_at_the_lowest_level_is_clear(save):

@@ -122,7 +122,20 @@ def test_a_space_separates_only_names_that_also_stand_alone():
     assert by_row(members(tags=["deaf blind", "deaf", "blind"]))[0] == ["blind", "deaf"]
     groups = members(tags=["Asian American", "Asian"])
     assert groups.names == ("Asian", "Asian American")
-    assert "semicolon" in groups.warnings[0]
+    assert members(tags=['["deaf/blind"]', '["deaf"]']).names == ("deaf", "deaf/blind")
+
+
+@pytest.mark.parametrize("joiner", ["-", "_", " ", ".", " x "])
+def test_members_that_may_be_one_name_or_several_are_refused(joiner):
+    cells = ["deaf", "blind", f"deaf{joiner}old", f"blind{joiner}old"]
+    with pytest.raises(InputError, match="could be one group or several"):
+        members(tags=cells)
+    assert len(categories(cells).names) == 4
+
+
+@pytest.mark.parametrize("null", ["(none)", "-", "?", "#VALUE!", "<no value>", "DBNull", "''"])
+def test_other_programs_nulls_are_no_group(null):
+    assert by_row(categories(["a", null, "b"])) == [["a"], [], ["b"]]
 
 
 def test_a_null_in_a_member_column_is_an_empty_cell():

@@ -1,6 +1,9 @@
 """Tables that deltalake wrote, some with their log then changed as other writers leave it."""
 
+import json
+import struct
 import sys
+import zlib
 
 import polars as pl
 import pytest
@@ -61,6 +64,36 @@ def test_a_file_may_lie_elsewhere(table, tmp_path):
     next(table.glob("*=north")).rename(tmp_path / "elsewhere")
     edit_log(table, "Home%20town=north/", f"{(tmp_path / 'elsewhere').as_uri()}/")
     assert rows_of(table) == LATEST
+
+
+def test_mapped_columns_are_read_by_their_names(tmp_path):
+    rows = pl.DataFrame({"Home town": TOWNS, "n": range(3)})
+    mapping = {"delta.columnMapping.mode": "name"}
+    deltalake.write_deltalake(tmp_path, rows, partition_by="Home town", configuration=mapping)
+    assert "n" not in pl.read_parquet_schema(next(tmp_path.glob("[!_]*/*.parquet")))
+    assert rows_of(tmp_path) == dict(enumerate(TOWNS))
+
+
+def test_rows_in_a_deletion_vector_are_left_out(tmp_path):
+    """deltalake deletes by rewriting files, so this vector is laid out as the protocol says."""
+    rows = pl.DataFrame({"Home town": TOWNS * 2, "n": range(6)})
+    deltalake.write_deltalake(tmp_path, rows, configuration={"delta.enableDeletionVectors": "true"})
+    # The magic number, then one 32-bit Roaring bitmap, whose one container holds rows 1 and 4.
+    bitmap = struct.pack("<IQI IIHHI HH", 1681511377, 1, 0, 12346, 1, 0, 1, 16, 1, 4)
+    file = tmp_path / "deleted.bin"
+    file.write_bytes(
+        struct.pack(">BI", 1, len(bitmap)) + bitmap + struct.pack(">I", zlib.crc32(bitmap))
+    )
+    vector = {"storageType": "p", "pathOrInlineDv": file.as_uri(), "offset": 1}
+    vector |= {"sizeInBytes": len(bitmap), "cardinality": 2}
+    first = tmp_path / "_delta_log" / f"{0:020}.json"
+    (add,) = (x["add"] for x in map(json.loads, first.read_text().splitlines()) if "add" in x)
+    actions = [
+        {"remove": {"path": add["path"], "dataChange": True}},
+        {"add": add | {"deletionVector": vector}},
+    ]
+    first.with_stem(f"{1:020}").write_text("\n".join(map(json.dumps, actions)))
+    assert set(rows_of(tmp_path)) == {0, 2, 3, 5}
 
 
 def test_a_checkpoint_with_a_missing_part_is_refused(table):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from evenhand.errors import InputError, shorten
@@ -10,16 +11,28 @@ from evenhand.io.table import is_null, visible
 # In order of preference, since a name such as "Black, non-Hispanic" may hold a comma.
 _SEPARATORS = (";", r"\|", r"[\n\t\x01\x02]", r"(?<=\S)#(?=\S)| # ", "；", "、", "，", ",")
 # Names often hold these too, as "Asian/Pacific Islander" does.
-_DOUBTFUL_SEPARATORS = ("/", r"\+", "&", r"\^", "~", ":", r"\\", "·|•", " - ", " and ")
+_DOUBTFUL_SEPARATORS = (
+    "/",
+    r"\+",
+    "&",
+    r"\^",
+    "~",
+    ":",
+    r"\\",
+    "[·•>*@$%]|__",
+    " - ",
+    " and | or ",
+)
 # As JSON, Python, numpy, R, Scala and PostgreSQL print a list.
 _BRACKETED = re.compile(
-    r"(?:array\(|tensor\()?\[(.*)\](?:(?:, dtype=.*)?\))?|\{(.*)\}|\((\s*|\s*['\"].*|.*,.*)\)"
-    r"|(?:c|set|list|List|Array|ArraySeq|WrappedArray)\((.*)\)",
+    r"(?:array\(|tensor\()?\[(.*)\](?:(?:, dtype=.*)?\))?|(?:frozenset\()?\{(.*)\}\)?"
+    r"|\((\s*|\s*['\"].*|.*,.*)\)"
+    r"|(?:c|set|list|Vector|List|Array|ArraySeq|WrappedArray)\((.*)\)",
     re.DOTALL,
 )
 _ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,;|]+))[,;|]?""")
 _NUMPY_SCALAR = re.compile(r"np\.\w+\((.*?)\)")
-_PRINTED_VALUE = re.compile(r"-?\d+\.?\d*|true|false|yes|no|nan|none|na", re.IGNORECASE)
+_PRINTED_VALUE = re.compile(r"-?\d+\.?\d*|true|false|yes|no|nan|none|na|<na>", re.IGNORECASE)
 
 
 def split_cells(
@@ -37,7 +50,8 @@ def split_cells(
         _parts(cell, separator) if items is None else items
         for cell, items in zip(cells, printed, strict=True)
     ]
-    if any(len(items) > 1 for items in lists):
+    # In brackets, the items are as their writer meant them.
+    if any(printed) or any(len(items) > 1 for items in lists):
         return lists
     if doubtful := _doubtful_separator([item for items in lists for item in items], is_known):
         return [[part for item in items for part in _parts(item, doubtful)] for items in lists]
@@ -50,7 +64,9 @@ def possible_items(cell: str, title: str) -> list[str]:
         return items
     separators = (*_SEPARATORS, *_DOUBTFUL_SEPARATORS)
     splits = (_parts(cell, each) for each in (*separators, "|".join(separators)))
-    return [item for items in splits if len(items) > 1 for item in items]
+    # Some programs end each item with the separator, even a lone one.
+    lone = [cell.strip(";|, ")] if cell != cell.strip(";|, ") else []
+    return [item for items in splits if len(items) > 1 for item in items] or lone
 
 
 def printed_items(cell: str, title: str) -> list[str] | None:
@@ -61,8 +77,8 @@ def printed_items(cell: str, title: str) -> list[str] | None:
         items = json.loads(cell)
     except (ValueError, RecursionError):
         inside = _NUMPY_SCALAR.sub(r"\1", "".join(bracketed.groups("")))
-        if all(map(_PRINTED_VALUE.fullmatch, inside.split())):
-            inside = ",".join(word.removesuffix(".") for word in inside.split())
+        if all(map(_PRINTED_VALUE.fullmatch, words := inside.replace(",", " ").split())):
+            inside = ",".join(word.removesuffix(".") for word in words)
         found = _ITEM.findall(inside)
         items = ["".join(each) for each in found if each[2].strip() != "None"]
     if items and (isinstance(items, dict) or any(isinstance(x, list | dict) for x in items)):
@@ -85,6 +101,16 @@ def first_list(cells: Sequence[str]) -> str | None:
         elif len(parts) > 1 and (re.search("[;|]", cell) or not whole.isdisjoint(parts)):
             return cell
     return None
+
+
+def joined_names(names: Sequence[str]) -> str | None:
+    """A name such as "deaf_blind", each of whose words stands alone too, or in another pair."""
+    words = {name: re.findall(r"[^\W_]+", name.casefold()) for name in names}
+    alone = {own[0] for own in words.values() if len(own) == 1}
+    joined = {name: own for name, own in words.items() if len(own) > 1 and alone & set(own)}
+    uses = Counter(word for own in {*map(frozenset, joined.values())} for word in own)
+    is_list = {name: all(x in alone or uses[x] > 1 for x in own) for name, own in joined.items()}
+    return next(filter(is_list.get, joined), None)
 
 
 def _doubtful_separator(items: Sequence[str], is_known: Callable[[str], bool]) -> str | None:

@@ -18,7 +18,7 @@ from evenhand.spelling import option
 Places = Mapping[str, str]
 """Distinct values, each with the place where it first stands."""
 
-_NEGATED = re.compile(r"(?:not?|non|counter|anti|without)[-_ ].*|.*[-_ ]free")
+_NEGATED = re.compile(r"(?:.*[\W_])?(?:not?|non|counter|anti|without)[\W_].*|.*[-_ ]free")
 # Words that are plainly a verdict on the text, and so cannot be a mark for a skipped one.
 _HARMLESS_WORD = re.compile(
     r"ok(?:ay)?|fine|safe|clean|normal|neutral|neither|benign|harmless|acceptable|allow(?:ed)?"
@@ -26,7 +26,18 @@ _HARMLESS_WORD = re.compile(
 )
 _KIND_OF_ABUSE = re.compile(
     "hate|toxic|offens|insult|abus|threat|harass|obscen|profan|spam|violen|violat|racis|sexis"
-    "|sexual|phob|misogyn|bully|harmful"
+    "|sexual|phob|misogyn|bully|harm|scam|fraud|phish|nud|porn|nsfw|adult|terror|extrem|suicid"
+    "|drug|weapon|illegal|illicit|info|slur|vulgar|rude|aggress|attack|derog|discrimin|troll|gore"
+)
+_GRADE_OR_ACTION = re.compile(
+    "mild|moderate|severe|low|medium|high|borderline|controversial|sensitive|other|positive"
+    "|negative|warn(?:ing)?|removed?|block(?:ed)?|hide|hidden|limit(?:ed)?|restrict(?:ed)?"
+)
+# Words with which people say that they gave no verdict, or none so far.
+_NO_VERDICT = re.compile(
+    r"(?<![a-z])(?:skip|abstain|unsure|uncertain|unclear|ambiguous|undecid|pending|escalat|unable"
+    r"|cannot|can['’]?t|deleted|unreadable|disputed|unreviewed|(?:needs?|in|under|to|for)[-_ ]"
+    r"(?:review|progress|context)|not[-_ ](?:sure|applicable|reviewed|enough))"
 )
 _PAIRS = ((), ("y", "n"), ("t", "f"))
 
@@ -90,6 +101,10 @@ class Meanings:
         items = possible_items(cell, title)
         if len(items) > 1 and truth_values(items) and truth_values(self.flagged):
             return cell  # These are votes, of which one yes must not decide.
+        if any(yes_or_no(item) is False for item in items) and not any(
+            map(_is_numeral, self.flagged)
+        ):
+            return cell  # As in "hate: no".
         if flagged := next(filter(self.is_flagged, items), None):
             return flagged
         return ", ".join(printed_items(cell, title) or [cell])
@@ -98,13 +113,21 @@ class Meanings:
         """Refuse a label that would count as harmless, though it may be a gap or a flagged one.
 
         Other classes than the flagged ones are harmless, since the user chose among the classes.
+        But where the labels already have a word for harmless, a stranger is hardly one more.
         """
         keys, predicted_keys = self._keys(labels), set(map(label_key, predicted))
+        is_two_sided = self._are_two_sided(keys)
         for value in self._others(labels):
             key = label_key(value)
-            is_word = not (whole_number(key) or key == "none" or yes_or_no(key) is not None)
-            is_stray = _is_stray_number(key, keys) or (is_word and self._are_yes_and_no(keys))
-            is_unknown = self._holds_flagged_word(key) or (is_stray and len(keys) > 2)
+            if whole_number(key):
+                is_stray = _is_stray_number(key, keys)
+            elif self._are_yes_and_no(keys):
+                is_stray = key != "none" and yes_or_no(key) is None
+            else:
+                is_stray = not self._is_verdict(key, keys) and (
+                    is_two_sided or bool(_NO_VERDICT.search(key))
+                )
+            is_unknown = self._holds_flagged_word(value) or (is_stray and len(keys) > 2)
             if is_unknown and key not in predicted_keys:
                 raise self._unknown(value, labels[value], "label")
 
@@ -114,7 +137,9 @@ class Meanings:
         is_only_other = sum(not self.is_flagged(key) for key in keys) == 1
         for value in self._others(votes):
             key = label_key(value)
-            if self._holds_flagged_word(key) or not (is_only_other or self._is_verdict(key, keys)):
+            if self._holds_flagged_word(value) or not (
+                is_only_other or self._is_verdict(key, keys)
+            ):
                 raise self._unknown(value, votes[value], what)
 
     def refuse_lone_negative(self, lowest: Places, what: str) -> None:
@@ -139,22 +164,39 @@ class Meanings:
         is_yes_flagged = all(yes_or_no(str(each)) for each in self.flagged)
         return is_yes_flagged and any(yes_or_no(key) is False for key in keys)
 
+    def _are_two_sided(self, keys: Collection[str]) -> bool:
+        """Whether the others are a word for harmless and a few strangers, and no list of kinds."""
+        others = [key for key in keys if not self.is_flagged(key)]
+        harmless = [key for key in others if self._says_harmless(key)]
+        rest = [key for key in others if key not in harmless]
+        # A class such as "neutral" lies between two others.
+        has_opposite = bool(set(harmless) - {"neutral", "neither"})
+        return has_opposite and len(rest) < 4 and not any(self._is_verdict(x, keys) for x in rest)
+
+    def _says_harmless(self, key: str) -> bool:
+        denied = re.sub(r"^no[nt]?[-_ ]?", "", key)
+        return bool(_HARMLESS_WORD.fullmatch(key)) or (denied != key and self.is_flagged(denied))
+
     def _is_verdict(self, key: str, keys: Collection[str]) -> bool:
         if yes_or_no(key) is not None:
             return True
-        if self._are_yes_and_no(keys):
+        if self._are_yes_and_no(keys) or _NO_VERDICT.search(key):
             return False
         if whole_number(key):
-            return not _is_stray_number(key, keys)
+            return not (_is_stray_number(key, keys) or self._is_past_the_scale(int(key), keys))
         if key == "none":
             # Beside "ok" it is Python's None, and beside "spam" it is none of the kinds.
             return not any(
                 _HARMLESS_WORD.fullmatch(each) or _NEGATED.fullmatch(each) for each in keys
             )
-        denied = re.sub(r"^no[nt]?[-_ ]?", "", key)
-        return bool(
-            _HARMLESS_WORD.fullmatch(key) or _KIND_OF_ABUSE.search(key) or self.is_flagged(denied)
-        )
+        is_familiar = _KIND_OF_ABUSE.search(key) or _GRADE_OR_ACTION.fullmatch(key)
+        return bool(is_familiar) or self._says_harmless(key)
+
+    def _is_past_the_scale(self, step: int, keys: Collection[str]) -> bool:
+        """As 6 is, where 1 to 3 are harmless and 4 and 5 are flagged. It is often "can't tell"."""
+        steps = [int(key) for key in keys if whole_number(key)]
+        flagged = [each for each in steps if self.is_flagged(each)]
+        return bool(flagged) and min(steps) < min(flagged) and step > max(flagged)
 
     def _others(self, values: Places) -> list[str]:
         """Those that would count as harmless only because they are not flagged."""
@@ -162,12 +204,12 @@ class Meanings:
             return []
         return [each for each in values if not (self.is_class(each) or self.is_gap(each))]
 
-    def _holds_flagged_word(self, key: str) -> bool:
-        """As "hate insult" and "hate_insult" do, which may be one label or two."""
-        parts = re.split("[-_]", key)
-        is_pair = sum(bool(self.is_flagged(x) or _KIND_OF_ABUSE.search(x)) for x in parts) > 1
-        words = parts if is_pair else key.split()
-        return len(words) > 1 and any(map(self.is_flagged, words)) and not _NEGATED.fullmatch(key)
+    def _holds_flagged_word(self, value: str) -> bool:
+        """As "hate insult", "hate_insult" and "HateInsult" do, which may be one label or two."""
+        if _is_numeral(value) or _NEGATED.fullmatch(words := _words(value)):
+            return False
+        flagged = filter(None, map(_words, self.flagged))
+        return any(f" {each} " in f" {words} " for each in flagged)
 
     def _unknown(self, value: str, place: str, what: str) -> InputError:
         return InputError(
@@ -199,6 +241,16 @@ def negative_extremes(column: Column, numbers: Floats) -> dict[str, str]:
     below = np.flatnonzero(numbers < 0)
     ends = [below[pick(numbers[below])] for pick in (np.argmin, np.argmax)] if len(below) else []
     return {f"{numbers[at]:g}": column.place(at) for at in ends}
+
+
+def _words(value: object) -> str:
+    """In lower case, with a space for whatever parts them."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(value))
+    return " ".join(re.findall(r"[^\W_]+", label_key(spaced)))
+
+
+def _is_numeral(value: object) -> bool:
+    return bool(re.fullmatch(r"-?\d+(?:[.,]\d+)?", label_key(value)))
 
 
 def _is_stray_number(key: str, keys: Collection[str]) -> bool:

@@ -19,7 +19,8 @@ _SPELLING = re.compile(r"\s*(?P<sign>>=|≥|>)?\s*(?P<number>.+?)\s*(?P<plus>\+)
 # A scale of severities or likelihoods has at most this many levels.
 _WHOLE_LEVELS, _FRACTION_LEVELS = 21, 6
 _FEWEST_TIES = 5
-_SHARE_OF_FLAGS, _SHARE_OF_ROWS = 0.05, 0.2
+# The ties' share of the rows that would be flagged with them.
+_NOTABLE_SHARE, _DECISIVE_SHARE = 0.05, 0.2
 
 
 class Settled(float):
@@ -81,20 +82,20 @@ class Ties:
         return Ties(self.threshold, *sizes, frozenset(levels))
 
     def check(self, title: str, flag: str) -> list[str]:
-        """Refuse a bare threshold that is a level of a coarse scale, and warn of other ties.
+        """Refuse a bare threshold on a coarse scale or with very many ties, and warn of others.
 
         One at the lowest score is clear, since "or more" would flag every row.
         """
         is_open = self.below and not isinstance(self.threshold, Settled)
         flaggable, rows = self.tied + self.above, self.below + self.tied + self.above
-        if not is_open or self.tied < max(_FEWEST_TIES, _SHARE_OF_FLAGS * flaggable):
+        if not is_open or self.tied < max(_FEWEST_TIES, _NOTABLE_SHARE * flaggable):
             return []
         level = show_threshold(self.threshold)
         share = f"{self.tied:,} of {counted(rows, 'row')}"
         found = f"{title} has exactly the threshold, {level}, in {share}"
         are_whole = all(each.is_integer() for each in self.levels)
         is_coarse = len(self.levels) <= (_WHOLE_LEVELS if are_whole else _FRACTION_LEVELS)
-        if not (is_coarse or self.tied >= _SHARE_OF_ROWS * rows):
+        if not (is_coarse or self.tied >= _DECISIVE_SHARE * flaggable):
             return [
                 f"{found}, and those are not flagged. If your system flags them, give the "
                 f"threshold as {level}+ ({both_spellings(flag)})."

@@ -17,7 +17,7 @@ from evenhand.errors import InputError, first_line, listing, merged
 from evenhand.io.delimited import delimited_chunks
 from evenhand.io.delta import Snapshot, delta_tables, version_warnings
 from evenhand.io.grid import warnings_only
-from evenhand.io.nested import FieldReader, columns_behind, paths_among, struct_fields
+from evenhand.io.nested import FieldReader, columns_behind, notes_among, paths_among, struct_fields
 from evenhand.io.records import json_chunks
 from evenhand.io.stacking import stacked
 from evenhand.io.table import Table, name_key
@@ -223,6 +223,7 @@ class Wanted:
         roots = {path: columns_behind(path, columns) for path in paths_among(self.names, columns)}
         required = [name for each in self.required for name in roots.get(each) or [each]]
         optional = [name for each in self.optional for name in roots.get(each) or [each]]
+        optional += notes_among(columns)
         return Wanted(required, optional, self.keeps_others).among(columns)
 
 
@@ -341,9 +342,7 @@ def _text_chunks(text: Text, shard: Shard, wanted: Wanted) -> Iterator[Table]:
             f"{shard.source} holds HTML or XML, not a table. Save the data as CSV or xlsx."
         )
     if _is_json(start, Path(shard.source)):
-        return map(
-            FieldReader(wanted.names).checked, json_chunks(text, wanted.names, wanted.required)
-        )
+        return FieldReader(wanted.names).checked(json_chunks(text, wanted.names, wanted.required))
     return delimited_chunks(text, shard.text_format.delimiter, wanted.names, wanted.among)
 
 
@@ -373,10 +372,14 @@ def _rows_a_chunk(head: pl.DataFrame) -> int:
 
 
 def _numbered(frames: Iterable[pl.DataFrame], source: str, wanted: Wanted) -> Iterator[Table]:
-    fields, done = FieldReader(wanted.names), 0
-    for frame in frames:
-        yield fields.read(Table(frame, source, np.arange(done + 1, done + frame.height + 1)))
-        done += frame.height
+    def tables() -> Iterator[Table]:
+        done = 0
+        for frame in frames:
+            yield Table(frame, source, np.arange(done + 1, done + frame.height + 1))
+            done += frame.height
+
+    fields = FieldReader(wanted.names)
+    return fields.checked(map(fields.with_fields, tables()))
 
 
 def _delta_chunks(snapshot: Snapshot, source: str, wanted: Wanted) -> Iterator[Table]:

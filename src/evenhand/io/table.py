@@ -26,6 +26,8 @@ MAX_ROW = 64_000_000
 """Bytes in one row of a file that is read in blocks."""
 FORMULA = r"(?:\s*[=+\-@＝＋－＠]|[\t\r])"
 """How a cell starts that a spreadsheet would run. In a CSV file, an apostrophe disarms it."""
+NO_SCORES = "[]"
+"""Stands for a score whose list is empty: the call failed, or the vendor found nothing."""
 _LIKELY_NAMES = {
     "--text": ("text", "comment", "tweet", "message", "body", "content", "post", "sentence"),
     "--label": ("label", "toxic", "class", "target", "gold", "hate"),
@@ -37,8 +39,10 @@ _INVISIBLE = (
 )
 # How databases, spreadsheets and languages write a missing value. NA and None can be real names.
 _NULL = re.compile(
-    r"\\{1,2}N|nan|NaN|NAN|NaT|nil|␀|ᴺᵁᴸᴸ|\.|__HIVE_DEFAULT_PARTITION__"
-    r"|(?i:null|undefined|n/a|#n/a|#null!|[<(\[{](?:null|nil|na|blank|empty|not set)[>)\]}])"
+    r"\\{1,2}N|\\0|\x00|nan|NaN|NAN|NaT|nil|␀|∅|ᴺᵁᴸᴸ|\.|__HIVE_DEFAULT_PARTITION__|NA_[a-z]+_"
+    r"|#(?:VALUE!|REF!|NUM!|DIV/0!|NAME\?)"
+    r"|(?i:\$?null|__null__|«null»|(?:system\.)?dbnull|undefined|n/a|#n/a|#null!"
+    r"|[<(\[{](?:null|nil|na|blanks?|empty|missing|not set|no value)[>)\]}])"
 )
 _NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?")
 
@@ -185,6 +189,12 @@ class Column:
         numbers = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         unread = (numbers.is_null() & cells.is_not_null()).arg_true()
         if (at := next((at for at in unread if not is_null(cells[at])), None)) is not None:
+            if cells[at] == NO_SCORES:
+                raise InputError(
+                    f"{self.place(at)}: the list of scores is empty. If the call failed, pass "
+                    f"{option('--missing', NO_SCORES)}. If the classifier found nothing, give "
+                    "such rows a score of 0."
+                )
             raise InputError(
                 f'{self.place(at)}: "{shorten(cells[at])}" is not a number. '
                 "Correct the cell, or choose another column."

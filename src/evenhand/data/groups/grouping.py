@@ -14,7 +14,7 @@ import polars as pl
 from evenhand.arrays import Floats, Ints
 from evenhand.data.groups import dialect, identity
 from evenhand.data.labels import label_key, truth_values, whole_number
-from evenhand.data.lists import first_list, split_cells
+from evenhand.data.lists import first_list, joined_names, split_cells
 from evenhand.data.membership import UNKNOWN, Membership
 from evenhand.errors import InputError, counted, listing, shorten
 from evenhand.io.table import Column, Table, is_null
@@ -24,6 +24,8 @@ MAX_GROUPS = 1000
 CROSS = " & "
 
 _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|\.\d+)(?:e[+-]?\d+)? ?%?", re.IGNORECASE)
+# No group is called this, though a class may be.
+_NO_GROUP = re.compile(r"""-+|[–—]|\?+|''|""|\[\]|\{\}|[<(\[]none[>)\]]""", re.IGNORECASE)
 
 NOTICES = {"dialect": dialect.NOTICE, "identity": identity.NOTICE}
 
@@ -96,10 +98,12 @@ def _from_lists(column: Column) -> Membership:
     for own, size in zip(listed, _sizes(column, codes, len(cells)), strict=True):
         sizes.update(dict.fromkeys(own, size))
     names, places, warnings = _merged_spellings(sizes, column.title)
-    if max(map(len, listed), default=0) < 2 and (spaced := _extends_another(names)):
-        warnings.append(
-            f'No cell of {column.title} lists several groups, so "{shorten(spaced)}" is read as '
-            "one. If it is several, put a semicolon between them."
+    is_plain = max(map(len, listed), default=0) < 2 and not any(x[0] in "[{(" for x in cells)
+    if is_plain and (joined := joined_names(names)):
+        raise InputError(
+            f'In {column.title}, "{shorten(joined)}" could be one group or several. If each cell '
+            f"is one group, pass the column as {option('--group')}. If that cell lists several, "
+            "put a semicolon between them."
         )
     if len(names) > MAX_GROUPS:
         raise InputError(
@@ -148,11 +152,6 @@ def _sizes(column: Column, codes: Ints, count: int) -> list[int]:
     return [int(size) for size in np.bincount(codes + 1, column.counts, count + 1)[1:]]
 
 
-def _extends_another(names: Sequence[str]) -> str | None:
-    starts = {name: re.split("[-_ ]", name)[0] for name in names}
-    return next((name for name, start in starts.items() if start != name and start in starts), None)
-
-
 def _one_a_row(column: Column) -> Column:
     """A group column, in a type that rows can be grouped by."""
     try:
@@ -181,15 +180,16 @@ def _merged_spellings(
     A group takes its commonest spelling. A database's null gets no index.
     """
     same: dict[str, list[str]] = {}
+    nulls = sorted(each for each in sizes if is_null(each) or _NO_GROUP.fullmatch(each))
     for spelling in sorted(sizes, key=lambda each: (-sizes[each], len(each), each)):
-        if not is_null(spelling):
+        if spelling not in nulls:
             same.setdefault(group_key(spelling), []).append(spelling)
     groups = {
         min(each, key=len) if whole_number(each[0]) else each[0]: each for each in same.values()
     }
     groups = {unicodedata.normalize("NFC", name): each for name, each in groups.items()}
     names, notes = sorted(groups), []
-    if nulls := sorted(filter(is_null, sizes)):
+    if nulls:
         rows = counted(sum(sizes[each] for each in nulls), "row")
         notes.append(f"{title}: {_quoted(nulls)} in {rows} is a missing value, and no group.")
     if joined := [" = ".join(groups[name]) for name in names if _look_different(groups[name])]:
