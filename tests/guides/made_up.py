@@ -38,6 +38,7 @@ def log_of(size, seed=0):
         flagged=(score > 0.5).cast(int),
         old=(score > 0.5).cast(int),
         new=(other > 0.5).cast(int),
+        judge=(other > 0.5).cast(int),
         author=row // 3,
         stratum=row % 2,
         weight=1 + row % 2,

@@ -18,7 +18,7 @@ UNKNOWN = -1
 """In place of a label or a decision that a row lacks."""
 
 _DESIGN = ("weights", "squared_weights", "strata", "clusters")
-_ARRAYS = ("labels", "decisions", "scores", "counts", "rows", "times", "votes", *_DESIGN)
+_ARRAYS = ("labels", "decisions", "scores", "counts", "rows", "times", "votes", "proxy", *_DESIGN)
 _COMPANIONS = ("unlabelled", "by_cluster", "unanswered")
 
 
@@ -49,6 +49,8 @@ class Predictions:
     """Each row's number in its source."""
     votes: Ints | None = None
     """Rows × 2: the annotators' votes to flag each row, and all its votes."""
+    proxy: Floats | None = None
+    """The lowest value of each row's band of a cheap label, or NaN where that has no answer."""
     weights: Floats | None = None
     """How many rows of the traffic a row stands for, on any scale. Of merged rows, the mean."""
     squared_weights: Floats | None = None

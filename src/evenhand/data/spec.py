@@ -328,6 +328,9 @@ class DataSpec:
         text_format = TextFormat(get("encoding"), get("delimiter"))
         policies = parse_policies(get("policies"), sides)
         given = {keyword: get(keyword) for keyword in ("texts", *_COLUMN_KEYWORDS)} | more
+        if policies and given.pop("proxy") is not None:
+            fix = f"Leave it out, or pass one policy's labels with {option('--label')}."
+            refuse_inapplicable("--proxy", f"{option('--proxy')} speaks for one policy. {fix}")
         origin, names = gather(data, given | policy_columns(policies, data), keeps_others)
         groups, members, votes = (names.pop(each, ()) for each in ("groups", "members", "votes"))
         columns = {keyword: name for keyword, (name,) in names.items()}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Bools
+from evenhand.arrays import Bools, Ints
 from evenhand.classifiers.classifier import Classifier, MergedRows, ScoreColumn
 from evenhand.data.design import (
     CLUSTER,
@@ -23,8 +23,10 @@ from evenhand.data.duplicates import duplicate_warnings
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
+from evenhand.data.proxy import strata_by_proxy
 from evenhand.data.spec import DataSpec
 from evenhand.errors import merged
+from evenhand.options import refuse_inapplicable
 from evenhand.scan.tally import (
     COUNT,
     DAY,
@@ -32,6 +34,7 @@ from evenhand.scan.tally import (
     LABEL,
     MAX_SCORES,
     MAX_WITH_DESIGN,
+    PROXY,
     REASON,
     SCORE,
     SQUARES,
@@ -41,10 +44,12 @@ from evenhand.scan.tally import (
     stacked,
 )
 from evenhand.scan.unanswered import known_decisions, known_labels
+from evenhand.spelling import option
 from evenhand.stats.gaps import Gap
 
 if TYPE_CHECKING:
     from evenhand.data.times import Calendar
+    from evenhand.stats.proxy import ProxyCheck
     from evenhand.stats.unanswered import Unanswered
 
 _PERIOD = "period"
@@ -56,6 +61,10 @@ _ROUNDED_WITH_DESIGN = (
     f"There are more than {MAX_WITH_DESIGN:,} different rows, so the AUCs and the curve use "
     "scores rounded to two digits, with any weights as they were given and no strata or "
     "clusters. The rates, their intervals and the tests allow for the whole design."
+)
+_SWAYED = (
+    "How many rows got a label depends on what the proxy says of them. So labelled rows stand only "
+    "for rows of which the proxy says the same, and each such kind of row needs some labels."
 )
 
 
@@ -81,6 +90,7 @@ class Scan:
     """The length of those periods."""
     duplicates: list[str] = field(default_factory=list)
     """The warning of duplicate texts, if any, which holds whatever the labels are."""
+    proxy: "ProxyCheck | None" = None
 
     def by_tier(self, sides: int) -> list[Self]:
         """Its classifiers are each side's at the lowest tier, then at the next. Part the tiers."""
@@ -112,6 +122,18 @@ class _Reading:
         is_all = self.spec.design.allows_blank_labels
         return frame if is_all else frame.filter(self.has_label(frame))
 
+    def refuse_unused_log(self, frame: pl.DataFrame) -> None:
+        """Whoever passes a proxy with a log expects its unlabelled rows to count."""
+        if not self.spec.proxy or self.spec.design.allows_blank_labels or self.spec.design.weight:
+            return
+        rows = frame[COUNT].to_numpy()
+        if (unlabelled := rows @ ~self.has_label(frame)) > rows.sum() / 2:
+            refuse_inapplicable(
+                "--proxy",
+                f"{unlabelled:,} of the {rows.sum():,} rows have no label, and would be left out. "
+                f"For the proxy to make use of them, pass {option('--partly-labelled', True)}.",
+            )
+
     def labelled(self, frame: pl.DataFrame, at: int) -> Predictions:
         found, is_labelled = self.every_row(frame, at), self.has_label(frame)
         if is_labelled.all():
@@ -122,12 +144,12 @@ class _Reading:
     def every_row(self, frame: pl.DataFrame, at: int) -> Predictions:
         """With the design. An unlabelled row is given some label, which means nothing."""
         design, is_labelled = self.spec.design, self.has_label(frame)
-        if not is_labelled.all():
-            places = np.where(is_labelled, np.arange(frame.height), is_labelled.argmax())
-            frame = frame.with_columns(frame[LABEL].gather(places))
+        frame = _with_some_label(frame, is_labelled)
         found = self._decided(frame, at)
         if self.spec.labelling.votes:
             found = replace(found, votes=frame.select(VOTES).to_numpy())
+        if PROXY in frame.columns:
+            found = replace(found, proxy=frame[PROXY].to_numpy())
         if _PERIOD in frame.columns:
             found = replace(found, times=frame[_PERIOD].to_numpy())
         found = replace(found, **_design_of(frame))
@@ -140,12 +162,7 @@ class _Reading:
         if design.strata:
             _, strata = strata_of(self.total.column(frame, STRATUM))
         elif design.partly_labelled:
-            models = [self._decided(frame, each) for each in range(len(self.classifiers))]
-            strata = strata_of_log(models, is_labelled)
-            if found.times is not None:
-                # The share that gets a label changes with the team, and with the queue's length.
-                periods = np.unique(found.times, return_inverse=True)[1]
-                strata = np.unique(strata * (periods.max() + 1) + periods, return_inverse=True)[1]
+            strata, _ = self._strata_of_log(frame, is_labelled)
         else:
             return found
         factors = stand_in_factors(strata, found.mass, is_labelled)
@@ -191,6 +208,9 @@ class _Reading:
             mass = frame[WEIGHT if design.weight else COUNT].to_numpy()
             names, strata = strata_of(self.total.column(frame, STRATUM))
             warnings += blank_warnings(names, strata, rows, mass, is_labelled)
+        if design.partly_labelled and self.spec.proxy:
+            _, is_swayed = self._strata_of_log(_with_some_label(frame, is_labelled), is_labelled)
+            warnings += [_SWAYED] * is_swayed
         if (votes := self.spec.labelling.votes) and found.votes is not None:
             warnings += votes.warnings(found.votes, rows[is_labelled])
         return warnings
@@ -216,6 +236,19 @@ class _Reading:
         periods, every, warnings = calendar.periods(self.total.column(frame, DAY))
         frame = self.kept(frame.with_columns(pl.Series(_PERIOD, periods)))
         return [self.labelled(frame, at) for at in range(len(self.classifiers))], every, warnings
+
+    def _strata_of_log(self, frame: pl.DataFrame, is_labelled: Bools) -> tuple[Ints, bool]:
+        """And whether a proxy had a say in which rows got a label."""
+        models = [self._decided(frame, at) for at in range(len(self.classifiers))]
+        strata = strata_of_log(models, is_labelled)
+        if _PERIOD in frame.columns:
+            # The share that gets a label changes with the team, and with the queue's length.
+            periods = np.unique(frame[_PERIOD].to_numpy(), return_inverse=True)[1]
+            strata = np.unique(strata * (periods.max() + 1) + periods, return_inverse=True)[1]
+        if PROXY not in frame.columns:
+            return strata, False
+        first, proxy = models[0], frame[PROXY].to_numpy()
+        return strata_by_proxy(strata, first.decisions, proxy, first.mass, is_labelled)
 
     def _decided(self, frame: pl.DataFrame, at: int) -> Predictions:
         labels, decisions = (self.total.column(frame, key) for key in (LABEL, f"{DECISION} {at}"))
@@ -243,6 +276,7 @@ def read_tallies(total: Total, classifiers: Sequence[Classifier], warnings: list
     joint = total.joint.frame() if total.has_own_joint else frames[0]
     has_label, label_warnings = total.labelled(joint, classifiers)
     reading = _Reading(total, spec, classifiers, has_label)
+    reading.refuse_unused_log(joint)
     frames, joint = [reading.kept(frame) for frame in frames], reading.kept(joint)
     own = paired = [reading.labelled(frame, at) for at, frame in enumerate(frames)]
     if total.has_own_joint:
@@ -262,15 +296,27 @@ def read_tallies(total: Total, classifiers: Sequence[Classifier], warnings: list
     sample, duplicates = reading.sample(beside)
     dated, every, about_dates = reading.dated(spec.calendar) if spec.calendar else ([], "", [])
     warnings += [*duplicates, *about_dates]
-    return Scan(
+    found = Scan(
         spec, own, paired, sample, warnings, classifiers, unanswered, dated, every, duplicates[:1]
     )
+    if not spec.proxy:
+        return found
+    from evenhand.stats.proxy import ProxyCheck
+
+    return replace(found, proxy=ProxyCheck.of(spec.proxy, paired[0]))
 
 
 def gap_of(spec: DataSpec, scheme: LabelScheme, *groups: Membership) -> Gap:
     """The disparity that the user asked for, checked against the labels and groups found."""
     names = list(dict.fromkeys(name for each in groups for name in each.names))
     return Gap.choose(spec.gap, spec.minority, scheme, names)
+
+
+def _with_some_label(frame: pl.DataFrame, is_labelled: Bools) -> pl.DataFrame:
+    if is_labelled.all():
+        return frame
+    places = np.where(is_labelled, np.arange(frame.height), is_labelled.argmax())
+    return frame.with_columns(frame[LABEL].gather(places))
 
 
 def _design_of(frame: pl.DataFrame) -> dict[str, Any]:

@@ -25,6 +25,7 @@ from evenhand.io.table import Column, Table
 from evenhand.parallel import in_order
 from evenhand.progress import step
 from evenhand.scan.classifiers import Tiers
+from evenhand.scan.proxy import ProxyBands
 from evenhand.scan.result import Scan, read_tallies
 from evenhand.scan.tally import (
     DAY,
@@ -32,6 +33,7 @@ from evenhand.scan.tally import (
     GROUP,
     LABEL,
     PATTERN,
+    PROXY,
     REASON,
     ROW,
     SCORE,
@@ -61,6 +63,8 @@ def scan(spec: DataSpec, *sides: Sequence[Tiers], with_texts: bool = False) -> l
     # A model needs the labels before it scores a row, so the rows may be read twice.
     spec = spec.rereadable(wanted.names)
     shards, warnings = spec.shards()
+    if spec.proxy:
+        counters = [replace(each, proxy=ProxyBands.of(spec, spec.proxy)) for each in counters]
     for classifier in counters[0].classifiers[: len(sides)]:
         classifier.announce(spec.chunks(wanted))
 
@@ -120,6 +124,7 @@ class _Counter:
     with_texts: bool = False
     is_paired: bool = False
     """Two classifiers are compared, which takes more detail than either one's rates."""
+    proxy: ProxyBands | None = None
 
     @property
     def wanted(self) -> Wanted:
@@ -133,6 +138,7 @@ class _Counter:
             *(name for s in self.classifiers for name in s.columns),
         ]
         names += spec.design.names
+        names += [spec.proxy] if spec.proxy else []
         names += [spec.calendar.column] if spec.calendar else []
         names += (
             spec.labelling.votes.columns
@@ -245,7 +251,7 @@ class _Counter:
         return found, warnings
 
     def _about_rows(self, chunk: Table, total: Total) -> dict[str, pl.Series]:
-        """The design of the sample, and the votes."""
+        """The design of the sample, the votes and the proxy."""
         design, votes = self.spec.design, self.spec.labelling.votes
         found, warnings = self._design(chunk)
         total.notes[None] += warnings
@@ -253,6 +259,8 @@ class _Counter:
             total.weigh(design.heaviest(chunk, found[WEIGHT]))
         if votes:
             found |= dict(zip(VOTES, map(pl.Series, votes.counts(chunk)), strict=True))
+        if self.proxy:
+            found[PROXY] = self.proxy.read(chunk)
         return found
 
     def _sample(self, chunk: Table, rows: pl.DataFrame, total: Total) -> None:

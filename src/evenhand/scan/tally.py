@@ -22,6 +22,7 @@ from evenhand.spelling import option
 LABEL, SCORE, TEXT, ROW, COUNT = "label", "score", "text", "row", "count"
 GROUP, DECISION, PATTERN, DAY, REASON = "group", "decision", "pattern", "day", "reason"
 VOTES = ("votes to flag", "votes")
+PROXY = "proxy"
 SQUARES = "squared weight"
 WEIGHT_CLASS = "weight class"
 """Keeps rows of very different weights apart, so that the heaviest are known."""

@@ -4,7 +4,7 @@ Variances are those of survey statistics: linearised, and as if drawn with repla
 becomes an effective sample size (Korn and Graubard, 1998), from which the usual intervals follow.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -32,11 +32,14 @@ class Design:
     """The sum of their squares."""
     log_rows: Floats | None
     """Each stratum's rows in a partly labelled log, which is itself a sample of the traffic."""
+    without_proxy: Ints | None = None
+    """Where a proxy divided a log's strata: a number for each stratum's groups and decision."""
 
     @classmethod
     def by_row(cls, sample: Predictions) -> Self:
         """The design with each of the sample's rows as a cell of its own."""
         strata, clusters, log_rows = np.zeros(len(sample), dtype=np.int64), None, None
+        without_proxy = None
         # A partly labelled log is itself a sample, and with clusters its noise cannot be worked
         # out, as the unlabelled rows' clusters are not known here. The strata are then ignored,
         # which makes the intervals wider than they need be.
@@ -49,13 +52,16 @@ class Design:
                 each = np.ones(strata.max() + 1)
                 np.maximum.at(each, strata, sample.weights)
                 log_rows = each * sums_by(strata, sample.counts)
+                if sample.proxy is not None:
+                    kinds = sample.groups.codes * len(sample.scheme.classes) + sample.decisions
+                    without_proxy = _numbered(kinds[np.unique(strata, return_index=True)[1]])
         if sample.clusters is not None:
             # Joining whole clusters leaves a variance unbiased, and bounds the memory.
             clusters = _numbered(sample.clusters) % (_MAX_NUMBERS // (len(sample.groups.names) + 2))
         rows = np.ones(len(sample)) if sample.counts is None else sample.counts.astype(np.float64)
         scale = rows.sum() / (sample.mass.sum() or 1)
         sums = rows, sample.mass * scale, sample.squared_mass * scale**2
-        return cls(np.arange(len(sample)), strata, clusters, *sums, log_rows)
+        return cls(np.arange(len(sample)), strata, clusters, *sums, log_rows, without_proxy)
 
     @classmethod
     def of(cls, sample: Predictions, cells: Ints) -> Self:
@@ -73,6 +79,7 @@ class Design:
             sums_by(entries, rows.weights),
             sums_by(entries, rows.squares),
             rows.log_rows,
+            rows.without_proxy,
         )
 
     def by_cell(self, values: Floats) -> Floats:
@@ -107,6 +114,14 @@ class Design:
             totals.append(sums_by(clusters, (sums - means[strata]) * inflation[strata] ** 0.5))
         by_cluster = np.array(totals)
         return np.asarray(by_cluster @ by_cluster.T)
+
+    def saved_by_proxy(self, influence: Floats) -> Floats:
+        """For each total, as in `covariance`: how much of its variance a proxy removed."""
+        if self.without_proxy is None or self.log_rows is None:
+            return np.zeros(influence.shape[1])
+        log_rows = sums_by(self.without_proxy, self.log_rows)
+        plain = replace(self, strata=self.without_proxy[self.strata], log_rows=log_rows)
+        return np.diag(plain.covariance(influence) - self.covariance(influence)).clip(0)
 
     def unit_squares(self, members: Bools) -> Floats:
         """For each column of cells × sets: the sum of its clusters', or rows', squared weights."""

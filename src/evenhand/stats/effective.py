@@ -97,6 +97,12 @@ class EffectiveRates:
             steps *= [[_share_left_to_chance(design, each[:, :-1])] for each in parts]
         reach = _relabelled(question, mass, rates, typical)
         sizes = np.fmin(sizes, _size_to_reach(rates, reach))
+        if (saved := design.saved_by_proxy(influence)).any():
+            # A good proxy's mistakes are few, and a sample that holds too few of them also shows
+            # too little noise. So half of the unseen rows add to the variance on each side, as in
+            # Agresti and Coull's interval, but never more than the proxy saved.
+            doubt = np.minimum(saved, (reach - rates) ** 2 / _UNSEEN_ROWS / 2)
+            sizes = np.fmin(sizes, np.where(spread > 0, spread / (variances + doubt), np.nan))
         return cls(rates, covariance, sizes, seen, steps, np.full_like(sizes, np.nan))
 
     def beside_unknown(self, known: tuple[Question, Floats], rest: tuple[Question, Floats]) -> Self:

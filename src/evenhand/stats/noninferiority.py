@@ -169,8 +169,9 @@ class NonInferiorityTest:
 
         Every row counts as the mean of the labelled rows with its pair of decisions, and a labelled
         row adds its weighted difference from that mean. A pair with no label counts at its worst.
+        A proxy divides the pairs further, which leaves smaller differences.
         """
-        rows, inside, pairs = self.rows, self.inside, self.rows.decision_pairs
+        rows, inside, pairs = self.rows, self.inside, self.rows.alike(self.inside)
         excesses = self.margin.excesses(rows)
         weights = rows.weights * rows.is_labelled * inside
         labelled = sums_by(pairs, rows.rows * weights)[pairs]

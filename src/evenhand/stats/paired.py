@@ -12,6 +12,7 @@ from evenhand.arrays import Bools, Floats, Ints, sums_by
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import UNKNOWN, Predictions
+from evenhand.data.proxy import band_numbers, divided
 
 _NO_STRATUM = -1
 _WEIGHT_STEPS = 4
@@ -41,6 +42,8 @@ class PairedRows:
     strata: Ints
     """Numbered from 1. Rows that were not sampled within a stratum have 0."""
     clusters: Ints | None
+    proxy: Ints
+    """In a log with a proxy, a number for each of its bands, in order. Otherwise all 0."""
     rows: Floats
     weights: Floats
     """The weight of each of the entry's rows."""
@@ -65,6 +68,7 @@ class PairedRows:
         columns = {name: each[kept] for name, each in columns.items()}
         mass, squares = columns.pop("mass"), columns.pop("squares")
 
+        columns["proxy"] = band_numbers(columns["proxy"])
         steps = np.floor(_WEIGHT_STEPS * np.log2(squares / mass)).astype(np.int64)
         firsts, entries = _distinct([groups.codes[kept], steps, *columns.values()])
         mass, squares = sums_by(entries, mass), sums_by(entries, squares)
@@ -97,6 +101,13 @@ class PairedRows:
     def decision_pairs(self) -> Ints:
         """A number for each pair of an old and a new decision."""
         return _distinct([self.before, self.after])[1]
+
+    def alike(self, inside: Bools) -> Ints:
+        """As `decision_pairs`, divided by the proxy where the rows `inside` have enough labels."""
+        if not self.proxy.any():
+            return self.decision_pairs
+        rows = self.rows * inside * (self.roles <= Role.REPRESENTED)
+        return divided(self.decision_pairs, self.proxy, rows, self.is_labelled)
 
     def count(self, chosen: Bools) -> int:
         return round(float(self.rows @ chosen))
@@ -143,6 +154,7 @@ class PairedRows:
 def _columns(before: Predictions, after: Predictions, roles: Ints) -> dict[str, Any]:
     has_label = np.isin(roles, (Role.LABELLED, Role.UNANSWERED))
     strata = _NO_STRATUM if before.strata is None else before.strata
+    proxy = before.proxy if before.is_partly_labelled else None
     return {
         "labels": np.where(has_label, before.labels, UNKNOWN),
         "before": before.decisions,
@@ -150,6 +162,7 @@ def _columns(before: Predictions, after: Predictions, roles: Ints) -> dict[str, 
         "roles": roles,
         "strata": np.where(roles == Role.LABELLED, strata, _NO_STRATUM),
         "clusters": np.zeros_like(roles) if before.clusters is None else before.clusters,
+        "proxy": np.full(len(roles), np.nan) if proxy is None else proxy,
         "mass": before.mass,
         "squares": before.squared_mass,
     }

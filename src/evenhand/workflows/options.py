@@ -16,6 +16,7 @@ from evenhand.data.spec import (
     Missing,
     Negative,
     Positive,
+    ProxyOptions,
     RowOptions,
     SplitOptions,
     TableOptions,
@@ -192,7 +193,7 @@ def _policies(form: str, about: str) -> Option:
     )
 
 
-class AuditOptions(ClassifierOptions, RowOptions, TimeOptions, total=False):
+class AuditOptions(ClassifierOptions, RowOptions, ProxyOptions, TimeOptions, total=False):
     texts: Texts
     policies: Annotated[
         Any,
@@ -240,7 +241,7 @@ BeforeDecisions = Annotated[Any, _gate_decisions("before")]
 AfterDecisions = Annotated[Any, _gate_decisions("after")]
 
 
-class GateOptions(ModelOptions, RowOptions, LimitOptions, total=False):
+class GateOptions(ModelOptions, RowOptions, ProxyOptions, LimitOptions, total=False):
     texts: Texts
     before_model: Annotated[Any, _gate_model("before")]
     after_model: Annotated[Any, _gate_model("after")]

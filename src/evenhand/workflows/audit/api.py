@@ -105,6 +105,7 @@ def _audited(scanned: Scan, policies: int, is_lowest: bool) -> AuditResult:
         votes=check_votes(predictions, found) if scanned.spec.labelling.votes else None,
         trend=_trend(scanned.dated[0], scanned.every, policies) if scanned.dated else None,
         unanswered=scanned.unanswered,
+        proxy=scanned.proxy,
     )
 
 

@@ -25,6 +25,7 @@ from evenhand.workflows.provenance import Provenance, data_name, provenance_sect
 from evenhand.workflows.result import Result, rates_frame
 
 if TYPE_CHECKING:
+    from evenhand.stats.proxy import ProxyCheck
     from evenhand.stats.trend import Trend
     from evenhand.stats.unanswered import Unanswered
     from evenhand.workflows.audit.causes import Diagnosis
@@ -68,6 +69,9 @@ class AuditResult(Audit, Result):
         rates, and the `bounds` of any that cannot be known.
     votes : VoteCheck or None
         The annotators' agreement, and whether the finding `holds` under other ways to label.
+    proxy : ProxyCheck or None
+        With `proxy`: its `agreement` with people, and its own `fpr` and `recall`, `overall` and in
+        each of `groups`. `over_flagged` and `under_protected` name the groups that it treats worse.
     trend : Trend or None
         With `times`: the `periods`, and the groups that are `getting_worse`. Each of
         `groups[name]["fpr"]` and `["recall"]` has its estimates `by_period`, its `p_value`, and a
@@ -105,6 +109,7 @@ class AuditResult(Audit, Result):
     sample: Predictions | None = None
     why: "Diagnosis | None" = None
     votes: VoteCheck | None = None
+    proxy: "ProxyCheck | None" = None
     trend: "Trend | None" = None
     unanswered: "Unanswered | None" = None
     tiers: dict[str, "AuditResult"] = field(default_factory=dict)
@@ -124,7 +129,7 @@ class AuditResult(Audit, Result):
     def to_dict(self) -> dict[str, Any]:
         """Give what the command writes as JSON."""
         tiers = {name: each.to_dict() for name, each in self.tiers.items()}
-        asked_for = {"votes": self.votes, "trend": self.trend}
+        asked_for = {"votes": self.votes, "proxy": self.proxy, "trend": self.trend}
         return {
             **super().to_dict(),
             **{key: each.to_dict() for key, each in asked_for.items() if each},
@@ -195,6 +200,10 @@ class AuditResult(Audit, Result):
             class_gaps_section({"TPR gap": self}, limit if full else _BRIEF_CLASSES),
             unanswered_section(self.unanswered, limit),
         ]
+        if self.proxy:
+            from evenhand.report.proxy import proxy_section
+
+            sections.append(proxy_section(self.proxy, limit))
         if not self.votes:
             return sections
         from evenhand.workflows.audit.votes import votes_section

@@ -173,9 +173,12 @@ def _without_labels(spec: DataSpec, options: GateOptions) -> DataSpec:
         "--max-fpr": options["max_fpr"] is not None,
         "--votes": bool(spec.labelling.vote_columns),
         "--partly-labelled": spec.design.partly_labelled,
+        "--proxy": bool(spec.proxy),
     }
     for flag in filter(needing.get, needing):
         message = f"{option(flag)} needs labels. Leave it out, or leave out {switch}."
         refuse_inapplicable(flag, message)
     labelling = Labelling(meanings=spec.labelling.meanings, is_absent=True)
-    return replace(spec, labelling=labelling, design=replace(spec.design, partly_labelled=False))
+    columns = {keyword: name for keyword, name in spec.columns.items() if keyword != "proxy"}
+    design = replace(spec.design, partly_labelled=False)
+    return replace(spec, columns=columns, labelling=labelling, design=design)

@@ -10,6 +10,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from evenhand.report.document import Report, Section, row_limit
+from evenhand.report.proxy import proxy_section
 from evenhand.report.rates import unanswered_section
 from evenhand.stats.audit import SCHEMA, Audit
 from evenhand.stats.evaluation import Evaluation
@@ -17,6 +18,7 @@ from evenhand.stats.flips import FlagRates, Flips
 from evenhand.stats.gate import AbsoluteLimits, GateDecision, GateOutcome
 from evenhand.stats.harm import Limits
 from evenhand.stats.intervals import as_json
+from evenhand.stats.proxy import ProxyCheck
 from evenhand.stats.unanswered import Unanswered
 from evenhand.workflows.gate import sections
 from evenhand.workflows.gate.answer import Answer, request_in_words, together, worst_first
@@ -70,6 +72,7 @@ class _Answered(Result):
             body += parts[name]._sections(full)
         first, finding = parts[in_order[0]], self._answer.finding
         old, new = (first.models[side].get("name") for side in ("before", "after"))
+        body += [proxy_section(first.proxy, row_limit(full))] if first.proxy else []
         return Report(
             _TITLE,
             f"From {old} to {new}" if full and isinstance(self, Change) else "",
@@ -96,6 +99,7 @@ class Change(_Answered):
     match: str | None
     models: dict[str, dict[str, object]]
     unanswered: Unanswered | None
+    proxy: ProxyCheck | None
     warnings: tuple[str, ...]
     _own_answer: Answer
     tiers: Mapping[str, Self] = field(default_factory=dict)
@@ -128,6 +132,7 @@ class Change(_Answered):
             **(self.flips.to_dict() if self.flips else no_flips),
             "models": self.models,
             "unanswered": self.unanswered and self.unanswered.to_dict(),
+            **({"proxy": self.proxy.to_dict()} if self.proxy else {}),
             "warnings": list(self.warnings),
             "next_steps": self.next_steps,
             **({"tiers": tiers} if tiers else {}),
@@ -171,6 +176,8 @@ class GateResult(Change):
         The name and settings of the model "before" and the one "after".
     unanswered : Unanswered or None
         The rows that a model gave no answer for, by group. They count at their worst.
+    proxy : ProxyCheck or None
+        With `proxy`: where it disagrees with people, as in `AuditResult`.
     limits, absolute_limits
         The recall budgets, and the `max_gap` and `max_fpr`, that were applied.
     warnings : tuple of str
@@ -252,7 +259,7 @@ class UnlabelledGateResult(Change):
         Each group's `rows`, its flag rate `before` and `after`, and the `change`.
     in_no_group, overall : FlagRates
         The same for the rows in no group, and for all rows together.
-    flips, before_threshold, after_threshold, match, models, unanswered, warnings, next_steps
+    flips, before_threshold, after_threshold, match, models, unanswered, proxy, warnings, next_steps
         As in `GateResult`.
     """
 

@@ -149,6 +149,7 @@ class Gate:
             "match": self.match,
             "models": {"before": before.describe(), "after": after.describe()},
             "unanswered": scanned.unanswered,
+            "proxy": scanned.proxy,
             "warnings": tuple(dict.fromkeys(warnings)),
         }
 
