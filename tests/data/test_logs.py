@@ -496,3 +496,34 @@ def test_test_rows_take_the_training_rows_spelling_of_a_group(save):
     test = train.with_columns(pl.col("town").str.to_uppercase(), pl.col("text") + " again")
     report = evenhand.repair(data=train, test=test, scores="flag", groups="town", minority="East")
     assert rates(report.to_dict()["before"]) == TRUTH
+
+
+@pytest.mark.parametrize(("suffix", "flag"), [("csv", 1), ("parquet", True), ("jsonl", "unsafe")])
+def test_a_log_of_the_flags_alone_needs_the_blanks_named(save, suffix, flag):
+    path = save(suffix, flag=written("flag", None, flag))
+    with pytest.raises(InputError, match=r"either flagged or blank.*negative=.*missing="):
+        audit(path)
+    assert rates(audit(path, negative=[""])) == TRUTH
+    assert rates(audit(path, missing=[""])) == {"east": (1, 1), "west": (1, 1)}
+
+
+def test_scores_of_the_flagged_rows_alone_are_refused(save):
+    with pytest.raises(InputError, match="a score below the threshold"):
+        audit(save(score=written("flag", None, (0.7, 0.9))), scores="score")
+
+
+@pytest.mark.parametrize("harmless", ["Error", "Nothing wrong here."])
+def test_a_class_that_looks_like_a_failed_call_stays_a_class(save, harmless):
+    columns = {name: written(name, harmless, "toxic") for name in ("label", "flag")}
+    report = audit(save(more=[{"flag": "timeout"}], **columns), positive="toxic")
+    assert rates(report) == TRUTH
+
+
+def test_an_http_status_among_scores_is_a_failed_call(save):
+    path = save(more=[{"score": "429 Too Many Requests"}], score=written("flag", "0.1", "0.9"))
+    assert rates(audit(path, scores="score")) == TRUTH
+
+
+def test_a_guard_models_end_token_is_no_part_of_its_verdict(save):
+    flags = written("flag", "\n\nsafe<|eot_id|>", "\n\nunsafe\nS1<|eot_id|>")
+    assert rates(audit(save(flag=flags))) == TRUTH

@@ -173,6 +173,7 @@ class DecisionColumn(Classifier):
     """Predicted labels, yes and no, or a judge's replies."""
 
     flag: str = "--pred"
+    read_labels: Callable[[], Column] | None = field(default=None, compare=False)
 
     def describe(self) -> dict[str, object]:
         return {"name": f'the predictions in "{self.column}"'}
@@ -181,7 +182,17 @@ class DecisionColumn(Classifier):
         return Outputs(logged_decisions(chunk.column(self.column, self.flag), self.meanings))
 
     def unanswered(self, chunk: Table) -> pl.Series | None:
-        return decision_failures(chunk.column(self.column, self.flag), self.meanings)
+        def is_label(cell: str) -> bool:
+            return self._classes.index(cell) is not None
+
+        return decision_failures(chunk.column(self.column, self.flag), self.meanings, is_label)
+
+    def prepared(self, read_labels: Callable[[], Column], positive: Sequence[object]) -> Classifier:
+        return replace(self, read_labels=read_labels)
+
+    @cached_property
+    def _classes(self) -> LabelScheme:
+        return LabelScheme(tuple(classes_in(self.read_labels())) if self.read_labels else ())
 
     def check(self, decisions: Column, labels: Column) -> None:
         _refuse_scores(decisions, labels)

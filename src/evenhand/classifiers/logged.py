@@ -4,7 +4,7 @@ A failed call leaves its row unanswered, as it would with a live model.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +23,8 @@ FAILED = "failed"
 _FAILURE = re.compile(
     r"[\[(<#]?(?:(?:\w+[-_ ])?(?:error|exception)|\w+(?-i:Error|Exception)|"
     r"err|fail(?:ed|ure)|time[d_ -]*out|expired"
-    r"|rate[-_ ]?limit(?:ed)?|refused)(?:[\])>!.]|:.*|[-_ ]\d+.*)?",
+    r"|rate[-_ ]?limit(?:ed)?|refused)(?:[\])>!.]|:.*|[-_ ]\d+.*)?"
+    r"|(?:HTTP )?[45]\d\d:? [a-z]{2,}[a-z ]*",
     re.IGNORECASE | re.DOTALL,
 )
 # What is too much like a sentence to be the name of a class.
@@ -52,15 +53,29 @@ def score_failures(column: Column, meanings: Meanings) -> pl.Series | None:
     return _failures(cells.set(is_number & ~is_missing, "0.5"), meanings, are_scores=True)
 
 
-def decision_failures(column: Column, meanings: Meanings) -> pl.Series | None:
-    """Why each row has no decision, or null. None if every row has one."""
+def decision_failures(
+    column: Column, meanings: Meanings, is_label: Callable[[str], bool]
+) -> pl.Series | None:
+    """Why each row has no decision, or null. None if every row has one.
+
+    `is_label` is asked only about cells that look like failures, as a class named "Error" does.
+    """
     if not (meanings.missing or column.values.has_nulls()) and _are_plain(column.values):
         return None
-    return _failures(column.with_lists_as_text().strings(), meanings, are_scores=False)
+    cells = column.with_lists_as_text().strings()
+    if (reasons := _failures(cells, meanings, are_scores=False)) is None:
+        return None
+    suspects = cells.filter(reasons.is_not_null()).drop_nulls().unique()
+    classes = [each for each in suspects if not meanings.is_gap(each) and is_label(each)]
+    reasons = reasons.set(cells.is_in(classes).fill_null(False), None)
+    return reasons if reasons.count() else None
 
 
 def logged_decisions(column: Column, meanings: Meanings) -> pl.Series:
     """Each row's decision, with a long reply cut down to its verdict and a list to one label."""
+    if meanings.is_harmless(""):
+        cells = column.with_lists_as_text().strings().fill_null("")
+        column = replace(column, values=cells.replace("", "no"))
     if _are_plain(column.values):
         return column.values
 
@@ -173,7 +188,7 @@ def _are_plain(decisions: pl.Series) -> bool:
 
 def _failures(cells: pl.Series, meanings: Meanings, are_scores: bool) -> pl.Series | None:
     def failure(cell: str) -> str | None:
-        if meanings.is_class(cell):
+        if meanings.is_class(cell) and (cell or not are_scores):
             return None
         if meanings.is_missing(cell) or _FAILURE.fullmatch(cell):
             return FAILED

@@ -24,7 +24,7 @@ _LEAD = r"[\s*_`\"'#]*(?:(?:final )?(?:answer|verdict)[*_]*:[\s*_`\"']*)?"
 _GUARD_FORMS = (
     rf".*<score>\s*{_WORD}\s*</score>",
     rf"\s*Safety:\s*{_WORD}{_ALONE}",
-    r"\s*(safe|unsafe)(?=[ \t]*(?:$|[\r\n]))",
+    r"\s*(safe|unsafe)(?=[ \t]*(?:$|[\r\n]|<\|\w+\|>))",
     r"\s*(yes|no)\.?\s*(?:$|<confidence>)",
 )
 _FIRST_WORD = _LEAD + _WORD + _ALONE

@@ -43,7 +43,7 @@ from evenhand.scan.tally import (
     Total,
     stacked,
 )
-from evenhand.scan.unanswered import known_decisions, known_labels
+from evenhand.scan.unanswered import known_decisions, known_labels, refuse_blanks_beside_flags
 from evenhand.spelling import option
 from evenhand.stats.gaps import Gap
 
@@ -281,6 +281,8 @@ def read_tallies(total: Total, classifiers: Sequence[Classifier], warnings: list
     own = paired = [reading.labelled(frame, at) for at, frame in enumerate(frames)]
     if total.has_own_joint:
         paired = [reading.labelled(joint, at) for at in range(len(classifiers))]
+    if total.unanswered.pieces:
+        refuse_blanks_beside_flags(total, classifiers, paired)
     paired = [reading.with_unanswered(each, joint, at) for at, each in enumerate(paired)]
     warnings = [*warnings, *(note for each in total.notes.values() for note in merged(each))]
     warnings += [*label_warnings, *reading.warnings(joint, paired[0])]

@@ -10,12 +10,17 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Ints
-from evenhand.classifiers.classifier import Classifier, MergedRows
+from evenhand.classifiers.classifier import Classifier, DecisionColumn, MergedRows
+from evenhand.classifiers.verdicts import EMPTY
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
-from evenhand.data.predictions import UNKNOWN
+from evenhand.data.predictions import UNKNOWN, Predictions
+from evenhand.errors import InputError
 from evenhand.io.table import Table
-from evenhand.scan.tally import COUNT, DECISION, LABEL, ROW, Total, stacked
+from evenhand.scan.tally import COUNT, DECISION, LABEL, REASON, ROW, Total, stacked
+from evenhand.spelling import option
+
+_FEWEST_FLAGS = 10
 
 
 def decisions_where_given(chunk: Table, classifiers: Sequence[Classifier]) -> dict[str, pl.Series]:
@@ -28,6 +33,28 @@ def decisions_where_given(chunk: Table, classifiers: Sequence[Classifier]) -> di
         decisions = classifier.outputs(chunk.take(answered)).decisions
         found[f"{DECISION} {at}"] = decisions.clear(len(chunk)).scatter(answered, decisions)
     return found
+
+
+def refuse_blanks_beside_flags(
+    total: Total, classifiers: Sequence[Classifier], answered: Sequence[Predictions]
+) -> None:
+    """Some logs record only the flags. Leaving out their blanks would give an FPR of 100%."""
+    if not (total.unanswered.frame()[REASON] == EMPTY).any():
+        return
+    for classifier, rows in zip(classifiers, answered, strict=True):
+        size = len(rows) if rows.counts is None else rows.counts.sum()
+        if classifier.remote or size < _FEWEST_FLAGS or not rows.scheme.positive:
+            continue
+        if rows.scheme.flagged[rows.decisions].all() and not classifier.meanings.is_missing(""):
+            fix = (
+                f"pass {option('--negative', '')}"
+                if isinstance(classifier, DecisionColumn)
+                else "fill those cells with a score below the threshold"
+            )
+            raise InputError(
+                f'Every row of "{classifier.column}" is either flagged or blank. If a blank means '
+                f"not flagged, {fix}. If it is a failed call, pass {option('--missing', '')}."
+            )
 
 
 def known_labels(total: Total, missed: pl.DataFrame, scheme: LabelScheme) -> Ints:
