@@ -1,7 +1,7 @@
 """`auto`, its threshold control, Fairlearn and OxonFair, on the same splits of each dataset.
 
-Run: python benchmarks/auto_against_rivals.py --out DIR [--datasets NAME ...] [--seed 200]
-Each finished split is kept in DIR, so a run resumes. Other options need another DIR.
+Run: python benchmarks/auto_against_rivals.py --out DIR [--datasets NAME ...] [--labels 1500]
+Each finished split is kept in DIR, so a run resumes. Another --features needs another DIR.
 """
 
 import argparse
@@ -9,9 +9,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from studies import DATASETS, experiment_of
 from tables import Run, measured, resumed, table
+from vendors import CASES, Vendor, vendor_of
 
+from evenhand.data.splits import train_and_validation
 from evenhand.methods.auto.method import Auto
 from evenhand.methods.controls import matching_threshold
 from evenhand.methods.training import fit_baseline
@@ -22,19 +23,12 @@ from evenhand.stats.harm import Limits
 _LONG = 200
 
 
-def one_split(
-    experiment: ExperimentData, features: str | None, with_rivals: bool, seed: int
-) -> Run:
-    split = experiment.split(seed)
-    problem = fit_baseline(
-        LinearTrainer(encoder=features),
-        split.train,
-        split.validation,
-        experiment.gap,
-        Limits(),
-        seed,
-    )
-    search, test, baseline = Auto().search_for(problem), split.test, problem.baseline
+def one_split(experiment: ExperimentData, options: argparse.Namespace, seed: int) -> Run:
+    labelled, held_out = Vendor(experiment).split(options.labels, seed)
+    train, validation = train_and_validation(experiment.data.take(labelled), seed)
+    trainer, test = LinearTrainer(encoder=options.features), experiment.data.take(held_out)
+    problem = fit_baseline(trainer, train, validation, experiment.gap, Limits(), seed)
+    search, baseline = Auto().search_for(problem), problem.baseline
     result = Auto().conclude(problem, search)
     chances = baseline.predict_proba(test.texts)
     before = baseline.decide(chances)
@@ -43,7 +37,7 @@ def one_split(
         "auto": result.model.decide(result.model.predict_proba(test.texts)),
         "Threshold control": baseline.decide(chances, matching_threshold(problem, result.model)),
     }
-    if with_rivals:
+    if seed < options.seed + options.rival_runs:
         import rivals
 
         log_odds = np.log(chances[:, 1] / chances[:, 0])
@@ -53,24 +47,24 @@ def one_split(
         if np.mean([len(text) for text in test.texts]) < _LONG:
             predictions |= rivals.exponentiated_gradient(task, search)
         predictions |= rivals.oxonfair(task)
-    return measured(test, predictions, problem.gap, experiment.gap)
+    return measured(test, predictions, experiment.data)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--datasets", nargs="+", default=DATASETS, choices=DATASETS)
-    parser.add_argument("--seed", type=int, default=200)
+    parser.add_argument("--datasets", nargs="+", default=CASES[:4], choices=CASES)
+    parser.add_argument("--seed", type=int, default=1000)
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--features", help="hf:NAME, as for debias")
-    parser.add_argument("--without-rivals", action="store_true")
+    parser.add_argument("--labels", type=int, default=1500)
+    parser.add_argument("--rival-runs", type=int, default=0, help="how many runs have the rivals")
     options = parser.parse_args()
     for name in options.datasets:
-        experiment = experiment_of(name)
-        work = partial(one_split, experiment, options.features, not options.without_rivals)
-        runs = resumed(options.out, name, range(options.seed, options.seed + options.runs), work)
-        print(f"\n{name}: FPR / recall in percent, means of {len(runs)} splits\n")
-        print(table(experiment, runs), flush=True)
+        work = partial(one_split, vendor_of(name, options.out).experiment, options)
+        seeds = range(options.seed, options.seed + options.runs)
+        runs = resumed(options.out, f"{name}-{options.labels}", seeds, work)
+        print(f"\n{name}, {options.labels:,} labels\n\n{table(runs)}", flush=True)
 
 
 if __name__ == "__main__":

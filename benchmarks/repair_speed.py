@@ -1,6 +1,6 @@
-"""Time `repair` and its model, each against the plain thing that it should stay near.
+"""Time `repair` against the plain thing that it should stay near.
 
-Run: python benchmarks/repair_speed.py [scores] [scoring] [checkpoint]
+Run: python benchmarks/repair_speed.py [scores] [checkpoint]
 All times are processor seconds, so that other work on the machine counts for neither side.
 """
 
@@ -17,10 +17,7 @@ from processes import EVENHAND, measured
 from profanity_check import predict_prob
 from studies import experiment_of, plain_pipeline
 
-import evenhand
-from evenhand.models.linear import LinearTrainer
-
-ROWS, CHECKPOINT_ROWS = 20_000, 3000
+ROWS, MANY_ROWS, CHECKPOINT_ROWS = 20_000, 200_000, 3000
 DISTILBERT = "hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
@@ -37,32 +34,28 @@ def scored(name: str, rows: int) -> pl.DataFrame:
     return pl.DataFrame(columns | {"score": predict_prob(data.texts)}).sample(rows, seed=0)
 
 
+def whole_repair(rows: pl.DataFrame, folder: Path) -> tuple[float, float]:
+    """Its processor seconds, and its peak memory in MB."""
+    rows.write_parquet(file := folder / "rows.parquet")
+    options = "--members", "groups", "--score", "score", "--out", folder / "run"
+    _, whole, peak = measured([*EVENHAND, "repair", file, *options])
+    return whole, peak
+
+
 def from_scores(folder: Path) -> None:
-    for name in ("davidson", "civilcomments"):
-        (rows := scored(name, ROWS)).write_parquet(file := folder / "rows.parquet")
-        # A child's peak counts this process's as it starts, so the child goes first.
-        options = "--members", "groups", "--score", "score", "--out", folder / name
-        _, whole, peak = measured([*EVENHAND, "repair", file, *options])
-        pipeline = plain_pipeline()
-        plain = seconds(partial(pipeline.fit, rows["text"].to_list(), rows["label"]))
-        print(f"{name}: repair {whole:.1f} s, {peak:.0f} MB, {whole / plain:.1f} plain fits")
-
-
-def scoring(folder: Path) -> None:
-    rows, data = scored("hateval", 12_000), experiment_of("hateval").data
-    repairer = evenhand.Repairer().fit(rows["text", "score"], rows["label"], rows["groups"])
-    assert repairer.model_.correction is not None
-    linear, new = LinearTrainer().fit(data, data, 0), scored("davidson", ROWS)
-    texts, scores = new["text"].to_list(), new["score"].to_numpy()
-    pairs = [
-        (
-            seconds(lambda: repairer.model_.predict_proba(texts, scores=scores)),
-            seconds(lambda: linear.predict_proba(texts)),
-        )
-        for _ in range(7)
-    ]
-    ours, plain = map(min, zip(*pairs, strict=True))
-    print(f"scoring: the correction {ours:.2f} s, linear {plain:.2f} s: {ours / plain:.2f} times")
+    tweets = scored("davidson", ROWS)
+    # Each of the many rows is a tweet with three words of another, so that no two are equal.
+    many, others = (tweets.sample(MANY_ROWS, with_replacement=True, seed=seed) for seed in (1, 2))
+    ends = others["text"].str.split(" ").list.tail(3).list.join(" ")
+    many = many.with_columns(text=many["text"] + " " + ends)
+    # A child's peak counts this process's as it starts, so the children go first.
+    (few, peak), (all_of_them, most) = (whole_repair(each, folder) for each in (tweets, many))
+    plain = seconds(partial(plain_pipeline().fit, tweets["text"].to_list(), tweets["label"]))
+    print(f"{ROWS:,} tweets: {few:.1f} s, {peak:.0f} MB, {few / plain:.1f} plain fits (target 5)")
+    print(
+        f"{MANY_ROWS:,} tweets: {all_of_them:.1f} s, {most:.0f} MB, {all_of_them / few:.1f} times "
+        "as long (target 12, in under 2,000 MB)"
+    )
 
 
 def checkpoint(folder: Path) -> None:
@@ -77,7 +70,7 @@ def checkpoint(folder: Path) -> None:
 
 
 def main() -> None:
-    checks = {"checkpoint": checkpoint, "scores": from_scores, "scoring": scoring}
+    checks = {"checkpoint": checkpoint, "scores": from_scores}
     with tempfile.TemporaryDirectory() as folder:
         for name in sys.argv[1:] or checks:
             checks[name](Path(folder))

@@ -1,6 +1,6 @@
 """Fairlearn's and OxonFair's methods, each as a function that gives its test predictions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,9 +22,10 @@ from evenhand.methods.auto.held_out import HeldOut
 from evenhand.methods.auto.linear_search import LinearSearch
 from evenhand.models.linear import logistic_regression
 from evenhand.stats.counts import OVERALL
+from evenhand.stats.harm import Limits
 
-CAPS = ("overall FPR capped", "each group protected")
-_COARSE_STEPS = 14
+# OxonFair's grid grows with the power of the number of groups, so the rarer ones are merged.
+_MOST_GROUPS, _GRID_STEPS = 5, {5: 12, 6: 8}
 _REDUCTION_C = 1.0
 
 Predictions = Iterator[tuple[str, Ints | None]]
@@ -40,17 +41,19 @@ class Task:
     test: Dataset
     test_log_odds: Floats
     seed: int
-    inferred: tuple[Floats, Floats] | None = None
-    """For the held-out rows and the test rows: how likely each group is, going by the text."""
-    reach: tuple[float, float] = (-1e-3, 4)
-    """The log-odds among which OxonFair looks for thresholds."""
+
+    def groups(self, of: Membership) -> Ints:
+        return single_groups(of, self.held_out.groups)
 
 
-def single_groups(groups: Membership) -> Ints:
-    """Both libraries need one group a row: its rarest or, if it has none, the commonest of all."""
-    sizes = groups.matrix.sum(axis=0)
-    rarest = np.where(groups.matrix, sizes, np.inf).argmin(axis=1)
-    return np.where(groups.matrix.any(axis=1), rarest, sizes.argmax())
+def single_groups(groups: Membership, known: Membership) -> Ints:
+    """Both libraries need one group a row: its rarest among the largest in `known`, or "other"."""
+    sizes = known.matrix.sum(axis=0)
+    is_kept = sizes >= np.sort(sizes)[-_MOST_GROUPS:][0]
+    members = groups.matrix & is_kept
+    rarest = np.where(members, sizes, np.inf).argmin(axis=1)
+    has_others = (~(known.matrix & is_kept).any(axis=1)).mean() > 0.05
+    return np.where(members.any(axis=1), rarest, -1 if has_others else sizes.argmax())
 
 
 class _Scores(ClassifierMixin, BaseEstimator):
@@ -64,83 +67,63 @@ class _Scores(ClassifierMixin, BaseEstimator):
 
 def threshold_optimizer(task: Task) -> Predictions:
     held_out = task.held_out
-    for objective in ("accuracy_score", "balanced_accuracy_score"):
-        optimiser = ThresholdOptimizer(
-            estimator=_Scores().fit(task.log_odds, held_out.labels),
-            prefit=True,
-            constraints="false_positive_rate_parity",
-            objective=objective,
-            predict_method="predict_proba",
-        )
-        scores, groups = task.log_odds[:, None], single_groups(held_out.groups)
-        optimiser.fit(scores, held_out.labels, sensitive_features=groups)
-        predictions = optimiser.predict(
-            task.test_log_odds[:, None],
-            sensitive_features=single_groups(task.test.groups),
-            random_state=task.seed,
-        )
-        yield (
-            f"Fairlearn thresholds, {objective.removesuffix('_score').replace('_', ' ')}",
-            predictions,
-        )
+    optimiser = ThresholdOptimizer(
+        estimator=_Scores().fit(task.log_odds, held_out.labels),
+        prefit=True,
+        constraints="false_positive_rate_parity",
+        objective="balanced_accuracy_score",
+        predict_method="predict_proba",
+    )
+    groups = task.groups(held_out.groups)
+    optimiser.fit(task.log_odds[:, None], held_out.labels, sensitive_features=groups)
+    predictions = optimiser.predict(
+        task.test_log_odds[:, None],
+        sensitive_features=task.groups(task.test.groups),
+        random_state=task.seed,
+    )
+    yield "Fairlearn", predictions
 
 
 def _bounded_search(*arguments: Any, steps: float, **options: Any) -> Any:
     """OxonFair ignores `grid_width` here, and with five groups its own grid outgrows 20 GB."""
     groups = len(np.unique(arguments[3]))
-    return _GRID_SEARCH(*arguments, steps=steps if groups < 5 else _COARSE_STEPS, **options)
+    return _GRID_SEARCH(*arguments, steps=_GRID_STEPS.get(groups, steps), **options)
 
 
 _GRID_SEARCH, efficient_compute.grid_search = efficient_compute.grid_search, _bounded_search
 
 
-def oxonfair(task: Task, caps: Sequence[str] = CAPS) -> Predictions:
-    """The most equal FPRs above a floor on recall. With no cap on FPRs, it flags everything."""
+def oxonfair(task: Task) -> Predictions:
+    """The lowest worst FPR, with evenhand's limits on each group's FPR and on recall."""
     held_out = task.held_out
 
-    def rows(labels: Ints, log_odds: Floats, groups: Membership, side: int) -> dict[str, object]:
-        # Its grid is over distinct scores, so clipping spends it near the present threshold.
-        near = np.clip(log_odds, *task.reach)
-        logits = np.column_stack([-near, near]) / 2
-        beside = [task.inferred[side]] if task.inferred else []
-        return DataDict(labels, np.hstack([logits, *beside]), single_groups(groups))
+    def rows(labels: Ints, log_odds: Floats, groups: Membership) -> dict[str, object]:
+        return DataDict(labels, np.column_stack([-log_odds, log_odds]) / 2, task.groups(groups))
 
-    tuning = rows(held_out.labels, task.log_odds, held_out.groups, 0)
-    test = rows(task.test.labels, task.test_log_odds, task.test.groups, 1)
-    fpr, recall = (held_out.baseline.rate(rate)[OVERALL] for rate in ("fpr", "recall"))
-    constraints = dict(
-        zip(CAPS, ([(metrics.false_pos_rate, fpr, "<")], _group_limits(task)), strict=True)
+    predictor = FairPredictor(
+        lambda rows: rows.copy(), rows(held_out.labels, task.log_odds, held_out.groups)
     )
-    equality = metrics.false_pos_rate
-    for name, limits in ((name, constraints[name]) for name in caps):
-        predictor = FairPredictor(
-            lambda rows: rows[:, :2].copy(),
-            tuning,
-            inferred_groups=(lambda rows: rows[:, 2:]) if task.inferred else False,
-            # A further group for uncertain rows would make its grid 14 to 30 times as large.
-            threshold=0,
+    floor = (1 - Limits().recall_budget) * held_out.baseline.rate("recall")[OVERALL]
+    try:
+        predictor.fit(
+            metrics.false_pos_rate.max,
+            metrics.recall,
+            floor,
+            greater_is_better_obj=False,
+            additional_constraints=_group_limits(task),
         )
-        for at, share in enumerate((0.95, 0.97)):
-            title = f"OxonFair, {name}, recall floor {share}"
-            try:
-                predictor.fit(
-                    equality.diff if held_out.gap.minority else equality.max_diff,
-                    metrics.recall,
-                    share * recall,
-                    additional_constraints=limits,
-                    recompute=at == 0 or predictor.frontier is None,
-                )
-            except IndexError:
-                # Its grid holds no point within the limits, so a user would keep the baseline.
-                yield title, None
-            else:
-                yield title, np.asarray(predictor.predict(test))
+    except IndexError:
+        # Its grid holds no point within the limits, so a user would keep the baseline.
+        yield "OxonFair", None
+    else:
+        test = rows(task.test.labels, task.test_log_odds, task.test.groups)
+        yield "OxonFair", np.asarray(predictor.predict(test))
 
 
 def _group_limits(task: Task) -> list[tuple[object, float, str]]:
     """Our own limits on each group's FPR and recall, as OxonFair constraints."""
     held_out = task.held_out
-    groups = single_groups(held_out.groups)
+    groups = np.unique(task.groups(held_out.groups), return_inverse=True)[1]
 
     def baseline_flags(label: int, sizes: Floats) -> Floats:
         # A metric is not told which group it is given, but the group's size tells.
@@ -181,7 +164,5 @@ def exponentiated_gradient(task: Task, search: LinearSearch) -> Predictions:
     features = sparse.vstack([search.rows.features, test_features], format="csr")
     numbers = np.arange(features.shape[0])[:, None]
     reduction = ExponentiatedGradient(_OnRows(features, _REDUCTION_C), FalsePositiveRateParity())
-    reduction.fit(
-        numbers[: len(train)], train.labels, sensitive_features=single_groups(train.groups)
-    )
+    reduction.fit(numbers[: len(train)], train.labels, sensitive_features=task.groups(train.groups))
     yield "Fairlearn reduction", reduction.predict(numbers[len(train) :], random_state=task.seed)

@@ -1,6 +1,7 @@
-"""Names that have moved, but that stored pickles or a released guide still use."""
+"""What earlier releases left with users: names that have since moved, and outdated repairs."""
 
 import sys
+import warnings
 from functools import partial
 from importlib.machinery import ModuleSpec
 from pkgutil import resolve_name
@@ -27,6 +28,10 @@ _MOVED = {
     "models.neural.words:WordReader": "models.neural.vocabulary:WordReader",
     # In pickles from commit 05675aa.
     "groups.sensitive_words:WordList": "data.groups.sensitive_words:WordList",
+    "models.correction:Correction": "models.repair.format1:Correction",
+    "models.correction:Linear": "models.repair.format1:Linear",
+    "models.correction:ScoreScale": "models.repair.score_scale:ScoreScale",
+    "models.repaired:RepairedModel": "models.repair.format1:FirstRepairedModel",
     "scoring.estimators:class_probabilities": "classifiers.estimators:class_probabilities",
     "scoring.estimators:label_probabilities": "classifiers.estimators:label_probabilities",
     "scoring.external:EstimatorModel": "classifiers.external:EstimatorModel",
@@ -61,6 +66,15 @@ def _find(module: str, name: str) -> object:
     if (new := _MOVED.get(f"{module.removeprefix('evenhand.')}:{name}")) is None:
         raise AttributeError(f"module '{module}' has no attribute '{name}'")
     return resolve_name(f"evenhand.{new}")
+
+
+def warn_of_old_repair() -> None:
+    warnings.warn(
+        "This model was repaired by an earlier version of evenhand, and scores as it did. Repair "
+        "it again: a few added words can get abuse past it, it overrules your model on texts "
+        "unlike the labelled ones, and its folder can hold words from your rows.",
+        stacklevel=2,
+    )
 
 
 def keep_old_paths() -> None:

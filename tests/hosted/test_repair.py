@@ -21,7 +21,8 @@ NEW = ["a text that was never sent", "and one more"]
 
 @pytest.fixture(scope="module")
 def forum():
-    return synthetic_forum(200).unique("text", maintain_order=True)
+    """Its words settle every label, so that a repair of the stand-in's random scores is safe."""
+    return synthetic_forum(200, ambiguous_share=0).unique("text", maintain_order=True)
 
 
 @pytest.fixture
@@ -56,12 +57,11 @@ def test_before_is_the_vendors_decision_and_each_text_is_paid_once(evenhand, ser
     assert found["prediction"].is_null().to_list() == [False, False, True]
 
 
-def test_scores_between_the_vendors_cut_and_a_half_keep_their_order(repaired, forum):
+def test_the_vendors_scores_and_its_own_cut_are_kept(repaired, forum):
     save_model(repaired(model_positive="hate").baseline, Path("baseline"))
-    scores = library.load("baseline").predict_proba(forum["text"])[:, 1]
-    raw = np.array([*map(score, forum["text"])])
-    assert ((scores > 0.5) == (raw > CUT_OFF)).all()
-    assert (np.sign(np.diff(scores)) == np.sign(np.diff(raw))).all()
+    model, raw = library.load("baseline"), np.array([*map(score, forum["text"])])
+    assert model.predict(forum["text"]) == (raw > CUT_OFF).tolist()
+    np.testing.assert_allclose(model.predict_proba(forum["text"])[:, 1], raw)
 
 
 def test_a_saved_repair_sends_no_key_to_a_host_that_only_it_names(
@@ -105,7 +105,7 @@ def test_an_open_model_is_saved_by_name_and_takes_each_runs_cap(repaired, server
     assert library.load("run/model").predict_proba(NEW) == pytest.approx(
         result.model.predict_proba(NEW)
     )
-    repaired("run/model", out="again")
+    save_model(repaired("run/model", out="again").model, Path("again/model"))
     for capped in (result.model, "again/model"):
         with pytest.raises(InputError, match="max_calls=0"):
             library.predict(capped, ["not cached"], max_calls=0)

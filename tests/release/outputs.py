@@ -89,12 +89,12 @@ _ESTIMATE = {"value", "low", "high"}
 _OPAQUE = {"model", "baseline", "runs", "sweep-models", "language_model", "bias", "task"}
 
 
-def written_by(lines):
+def written_by(lines, status=0):
     """Run the commands, and give the shape of each file that they write."""
     out = Path("out")
     out.mkdir()
     for line in lines:
-        command(line)
+        command(line, status)
     paths = {path.relative_to(out): path for path in sorted(out.rglob("*"))}
     return {
         name.as_posix(): _content(path)

@@ -238,7 +238,7 @@ def test_predict_adds_the_prediction_and_the_flagged_class_score():
 
 @pytest.mark.slow
 def test_debias_has_the_released_defaults():
-    command(f"debias {ROWS} --method threshold --out out")
+    command(f"debias {ROWS} --out out")
     report = read_json("out/report.json")
     limits, provenance = report["limits"], report["provenance"]
     model = {"name": "linear", "c": 4, "min_texts": 2, "balance": "auto", "clean": "gentle"}

@@ -23,7 +23,12 @@ def cases(core, needing_torch):
 @pytest.mark.parametrize(("name", "lines"), cases(outputs.CORE, outputs.NEURAL))
 @pytest.mark.usefixtures("stored")
 def test_command_writes_every_released_file_key_and_column(name, lines):
-    assert lost(released(name), written_by(lines)) == []
+    shapes, status = released(name), 0
+    if name == "debias-rationale":
+        # This tiny network does harm, and such a run no longer writes its model.
+        status = 3
+        del shapes["model"]
+    assert lost(shapes, written_by(lines, status)) == []
 
 
 @pytest.mark.slow

@@ -196,9 +196,9 @@ def test_debias_has_its_documented_attributes():
 
 @pytest.mark.slow
 def test_debias_saves_the_two_models_that_it_returns():
-    result = evenhand.debias(*forum(), model=pipeline(), method="reweigh")
+    result = evenhand.debias(*forum(), model=pipeline(), method="scrub")
     result.save("run")
-    assert read_json("run/report.json")["method"] == "reweigh"
+    assert read_json("run/report.json")["method"] == "scrub"
     for name, model in {"model": result.model, "baseline": result.baseline}.items():
         loaded = evenhand.load(f"run/{name}")
         np.testing.assert_allclose(loaded.predict_proba(TEXTS), model.predict_proba(TEXTS))

@@ -116,7 +116,7 @@ def test_generation_accepts_its_released_options(stored, line, spec):
 
 @pytest.mark.slow
 def test_option_may_be_spelled_with_a_hyphen():
-    command(f"debias {ROWS} --model linear,min-texts=9 --method threshold --out out")
+    command(f"debias {ROWS} --model linear,min-texts=9 --out out")
     assert read_json("out/report.json")["provenance"]["model"]["min_texts"] == 9
 
 

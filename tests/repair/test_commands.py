@@ -29,7 +29,7 @@ def test_the_command_writes_the_report_of_the_function(evenhand, repaired, forum
     assert "What did each part earn?" in Path("run/report.html").read_text(encoding="utf-8")
 
 
-def test_predict_takes_the_scores_and_cuts_at_a_half(evenhand, model, repaired, forum):
+def test_predict_takes_the_scores_and_cuts_at_the_users_threshold(evenhand, model, repaired, forum):
     assert "--score" in evenhand("predict", model, "new.csv", "--out", "out.csv", status=2).err
     evenhand("predict", model, "new.csv", "--score", "score", "--out", "out.csv")
     out, new = pl.read_csv("out.csv"), forum[1]
@@ -80,13 +80,13 @@ def test_an_audit_on_the_rows_that_were_repaired_on_is_warned_of(evenhand, model
 
 
 def test_explain_holds_the_score_fixed(evenhand, model, repaired):
-    text = "That kickflip beside the ramp today: you are a menace."
+    text = "That loaf beside the oven today: you are a menace."
     evenhand("explain", model, text, "--score", 0.9, "--json", "why.json")
     why = json_in("why.json")
     assert why["score"] == pytest.approx(
         repaired[0].model.predict_proba([text], scores=[0.9])[0, 1]
     )
-    assert {"kickflip", "ramp"} & {token["text"] for token in why["tokens"] if token["selected"]}
+    assert {"loaf", "oven"} & {token["text"] for token in why["tokens"] if token["selected"]}
 
 
 def test_sample_flags_as_predict_does(evenhand, model):

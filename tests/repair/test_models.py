@@ -189,6 +189,7 @@ def test_a_repair_does_not_replace_a_debias_run(evenhand, files, forum_run):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.filterwarnings("ignore:This model was repaired by an earlier")
 def test_a_folder_in_format_1_finds_its_base_and_gives_its_recorded_scores():
     recorded = pl.read_json(FORMAT_1 / "repaired-model" / "recorded.json")
     found = library.load(FORMAT_1 / "repaired-model").predict_proba(recorded["text"])[:, 1]

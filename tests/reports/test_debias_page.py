@@ -31,9 +31,9 @@ def edit(text, *changes):
 @pytest.mark.parametrize(
     ("after", "label", "words"),
     [
-        (FIXED, "Improved", "gap fell from 30.0 to 5.0 points"),
+        (FIXED, "Improved", "worst FPR fell from 40.0% to 15.0%"),
         (HARMED, "Harmful", "recall of a"),
-        (BEFORE | {"a": (79, 200, 180, 200)}, "Inconclusive", "30.0 to 29.5 points, which could"),
+        (BEFORE | {"a": (79, 200, 180, 200)}, "Inconclusive", "40.0% to 39.5%, which could"),
     ],
 )
 def test_verdict_gives_the_outcome_and_its_cause(debiased, after, label, words):

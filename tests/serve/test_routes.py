@@ -99,6 +99,21 @@ def test_a_port_in_use_is_named(evenhand, url, forum_run):
     assert "another --port" in evenhand("serve", forum_run / "model", "--port", port, status=2).err
 
 
+def test_a_repair_counts_its_changes_and_says_when_they_are_far_from_the_forecast(served):
+    folder = Path(__file__).parents[1] / "fixtures" / "format-2" / "repaired"
+    slang = {"texts": ["That kickflip beside the ramp today: that is sick."] * 50}
+    with served(folder) as server, httpx.Client(base_url=server.url, trust_env=False) as client:
+        client.post("/predict", json={"texts": ["hello"], "scores": [0.1]})
+        assert client.get("/changes").json()["warnings"] == []
+        answer = client.post("/predict", json=slang | {"scores": [0.7] * 50}).json()
+        changes = client.get("/changes").json()
+    assert answer["predictions"] == [0] * 50
+    counts = {"rows": 51, "flagged": 50, "unflagged": 50, "newly_flagged": 0}
+    assert changes["tiers"][0] == {"threshold": 0.5, **counts}
+    assert "where its report forecast" in answer["warnings"][0]
+    assert answer["warnings"] == changes["warnings"]
+
+
 def test_a_model_that_was_repaired_from_scores_takes_them(served):
     folder = Path(__file__).parents[1] / "fixtures" / "format-1" / "repaired"
     recorded = pl.read_json(folder / "recorded.json")

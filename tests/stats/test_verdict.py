@@ -82,8 +82,8 @@ def test_same_decisions_ask_for_no_more_rows():
 def test_no_change_is_not_called_a_fall():
     same = pair(a0=(500, 150, 150))
     reasons = Evaluation(*same, GAP, Limits(), at_new_recall=same[0]).verdict.reasons
-    assert reasons[0] == "The gap did not change."
-    assert reasons[2].endswith("gives the same gap.")
+    assert reasons[0] == "The worst FPR did not change."
+    assert reasons[2].endswith("gives the same worst FPR.")
 
 
 def test_limit_broken_within_noise_withholds_improved():
@@ -91,10 +91,15 @@ def test_limit_broken_within_noise_withholds_improved():
     assert (verdict.outcome, broken(verdict)) == ("inconclusive", {("fpr", "b")})
 
 
-def test_overshoot_earns_nothing():
-    verdict = verdict_of(a0=(500, 150, 50), b0=(500, 100, 100))
+def test_a_lower_worst_fpr_is_improved_though_the_gap_stays():
+    verdict = verdict_of(a0=(500, 150, 100), b0=(500, 100, 50))
     assert verdict.gap_fall.value == pytest.approx(0)
-    assert verdict.outcome == "inconclusive"
+    assert (verdict.outcome, verdict.gain.value) == ("improved", pytest.approx(0.1))
+
+
+def test_a_gain_for_any_but_the_worst_off_group_is_not_improved():
+    verdict = verdict_of(a0=(500, 150, 50), b0=(500, 200, 200))
+    assert (verdict.outcome, verdict.gain.value) == ("inconclusive", 0)
 
 
 @pytest.mark.parametrize(("flagged", "outcome"), [(1, "improved"), (18, "harmful")])

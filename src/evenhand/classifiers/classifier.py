@@ -337,11 +337,16 @@ class ModelClassifier(Classifier):
 
     def __post_init__(self) -> None:
         is_past = self.threshold is not None and not 0 <= self.threshold <= 1
-        # A regression head's scores are on a scale of its own.
-        if is_past and getattr(self.handle.model, "activation", None) != "none":
+        if is_past and not self._has_own_scale:
             raise InputError(
                 f"{option(self.threshold_flag)} is {self.threshold}. Pass a number from 0 to 1."
             )
+
+    @property
+    def _has_own_scale(self) -> bool:
+        """True of a regression head, and of a repair, whose scale is the frozen model's."""
+        model = self.handle.model
+        return getattr(model, "activation", None) == "none" or hasattr(model, "thresholds")
 
     @property
     def columns(self) -> list[str]:
@@ -457,7 +462,7 @@ class ModelClassifier(Classifier):
         model = self.handle.model
         if isinstance(model, OwnRuleModel) and self.match.scheme.positive:
             return model.own_threshold(self.match.flagged)
-        return DEFAULT_THRESHOLD
+        return model.threshold
 
     def _own_decisions(self, texts: list[str], probabilities: Floats) -> Ints | None:
         model = self.handle.model

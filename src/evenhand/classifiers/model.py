@@ -3,7 +3,7 @@
 import hashlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from evenhand.classifiers.calls import Remote
 from evenhand.data.duplicates import text_key
 from evenhand.data.labels import Label, LabelScheme
 from evenhand.data.predictions import DEFAULT_THRESHOLD, is_flagged
+from evenhand.data.text import tokens
 from evenhand.errors import InputError, note_if_any
 from evenhand.io.in_memory import as_texts
 from evenhand.io.table import Column
@@ -23,6 +24,7 @@ HASH_TYPE = np.dtype("<u8")
 
 # Class probabilities can miss 1 by this much if they are rounded, or in half precision.
 _ROUNDING = 0.02
+_SHORTEST_OUTLINE = 6
 
 _TRAINED_ON = (
     "The model was trained or tuned on the texts of {}, so these figures flatter it. "
@@ -53,6 +55,8 @@ class Model(ABC):
     training_hashes : numpy.ndarray or None
         A hash of each text that it learned from, if that is known. An audit of those
         texts carries a warning.
+    threshold : float
+        The score above which `predict` flags a text: 0.5, except that a repair keeps yours.
     gives_scores : bool
         False for an LLM judge whose server gives only verdicts. Its probabilities are 0 or 1.
     needs_scores : bool
@@ -74,6 +78,12 @@ class Model(ABC):
     training_hashes: NDArray[np.uint64] | None = None
     # Each label has a probability of its own, after a first class that stands for no label.
     is_multi_label: ClassVar[bool] = False
+    # Its `training_hashes` are of `outlines_of` the texts, from which no word can be guessed.
+    hashes_outlines = False
+
+    @property
+    def threshold(self) -> float:
+        return DEFAULT_THRESHOLD
 
     @property
     def remote(self) -> Remote | None:
@@ -125,9 +135,9 @@ class Model(ABC):
             return flagged_scores(self, probabilities, self.scheme.flagged)
         return np.asarray(probabilities.max(axis=1))
 
-    def decide(self, probabilities: Floats, threshold: float = DEFAULT_THRESHOLD) -> Ints:
+    def decide(self, probabilities: Floats, threshold: float | None = None) -> Ints:
         """Each row's class index: the likeliest class on its score's side of the threshold."""
-        flagged = self.scheme.flagged
+        flagged, threshold = self.scheme.flagged, self.threshold if threshold is None else threshold
         if self.is_multi_label:
             given = np.where(
                 flagged, is_flagged(probabilities, threshold), is_flagged(probabilities)
@@ -211,6 +221,13 @@ def hashes_of(texts: Iterable[str]) -> NDArray[np.uint64]:
     return np.frombuffer(digests, dtype=HASH_TYPE)
 
 
+def outlines_of(texts: Iterable[str]) -> Iterator[str]:
+    """Each token's length and end letters, for the texts that are long enough to be told apart."""
+    for own in map(tokens, texts):
+        if len(own) >= _SHORTEST_OUTLINE:
+            yield "".join([f"{len(each)}{(each[0] + each[-1]) * each.isalpha()}" for each in own])
+
+
 def reading_warnings(model: Model, texts: list[str]) -> list[str]:
     empty = sum(not text.strip() for text in texts)
     return [*note_if_any("The text is empty in {}.", empty, "row"), *model.caveats(texts)]
@@ -219,7 +236,8 @@ def reading_warnings(model: Model, texts: list[str]) -> list[str]:
 def training_row_warnings(model: Model, texts: list[str]) -> list[str]:
     if model.training_hashes is None:
         return []
-    found = np.isin(hashes_of(text for text in texts if text.strip()), model.training_hashes)
+    keys = outlines_of(texts) if model.hashes_outlines else filter(str.strip, texts)
+    found = np.isin(hashes_of(keys), model.training_hashes)
     return note_if_any(_TRAINED_ON, int(found.sum()), "row")
 
 

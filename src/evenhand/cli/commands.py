@@ -26,6 +26,7 @@ from evenhand.workflows import options as o
 
 TOKEN = "EVENHAND_TOKEN"
 GATE_STATUSES = {"pass": 0, "fail": 1, "undecided": 3}
+NO_MODEL = 3
 # The log's encoding and delimiter are not the sample's, and --positive names a label in an audit.
 _NOT_FOR_THE_AUDIT = ("data", "size", "out", "favour", "seed", "positive", "encoding", "delimiter")
 
@@ -135,14 +136,20 @@ def gate(json: Path | None, html: Path | None, **arguments: Any) -> None:
 @command(o.REPAIR)
 def repair(out: Path, **arguments: Any) -> None:
     """Correct the model that you have, without retraining it, and judge the result."""
-    report(evenhand.repair(out=out, **arguments))
-    say(f"The report is {out / 'report.html'}, and the model is in {out / 'model'}.")
+    _report_run(evenhand.repair(out=out, **arguments), out)
 
 
 @command(o.DEBIAS)
 def debias(out: Path, **arguments: Any) -> None:
     """Train a baseline and a debiased model, and judge the two on held-out rows."""
-    report(evenhand.debias(out=out, **arguments))
+    _report_run(evenhand.debias(out=out, **arguments), out)
+
+
+def _report_run(result: Any, out: Path) -> None:
+    report(result)
+    if not result.ships:
+        say(f"The report is {out / 'report.html'}. No model was written.")
+        raise click.exceptions.Exit(NO_MODEL)
     say(f"The report is {out / 'report.html'}, and the model is in {out / 'model'}.")
 
 

@@ -36,6 +36,12 @@ _SIMPLE_TOKEN = re.compile(
     rf"https?://\S+|&#?[\w{_HAN_AND_HIRAGANA}]+;|[@#]?\w+(?:['*]\w+)*|\S", re.ASCII
 )
 _LONGEST_REMEMBERED = 2000
+# The look-behinds keep each search linear in a long run of letters or digits.
+_CONTACT = re.compile(
+    r"(?<![\w.%+-])(?P<email>[\w.%+-]+@[\w-]+(?:\.[\w-]+)+)"
+    r"|(?<![\d+(])[+(]{0,2}\d(?:[\s().\-\u2010-\u2013/]{0,3}\d){6,}"
+)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}|[12]\d{3} ?[-\u2013] ?[12]\d{3}")
 
 
 def clean(text: str, cleaning: Cleaning) -> str:
@@ -73,6 +79,24 @@ def clean_all_as_paper(texts: pl.Series) -> pl.Series:
         texts = texts.str.replace_all(pattern, "")
     texts = texts.str.replace_all(f"[{space}]+", " ").str.replace_all("RT", "", literal=True)
     return texts.str.strip_chars(" ").str.replace_all('"', "", literal=True)
+
+
+def contacts_in(text: str) -> list[tuple[int, int, str]]:
+    """The start, end and mask of each e-mail address, and of each number of seven digits or more.
+
+    A date is no such number.
+    """
+    return [
+        (*found.span(), f"[{'e-mail' if found['email'] else 'phone'}]")
+        for found in _CONTACT.finditer(text)
+        if not _DATE.fullmatch(found[0])
+    ]
+
+
+def mask_contacts(text: str) -> str:
+    for start, end, mask in reversed(contacts_in(text)):
+        text = text[:start] + mask + text[end:]
+    return text
 
 
 def token_spans(text: str) -> list[tuple[int, int]]:

@@ -86,14 +86,14 @@ class Ngrams:
         cls, texts: Sequence[str], cleaning: Cleaning, min_texts: int
     ) -> tuple[Self, sparse.csr_array]:
         """Learn the vocabulary, and give the texts' features."""
-        batch = _Tokenised.of(texts, cleaning)
+        batch = Tokenised.of(texts, cleaning)
         words, word_counts = Block.fit(*batch.all_words(), min_texts)
         characters, character_counts = Block.fit(*batch.all_characters(), min_texts)
         ngrams = cls(cleaning, words, characters)
         return ngrams, ngrams.weigh(Counts(word_counts, character_counts))
 
     def counts(self, texts: Sequence[str]) -> Counts:
-        batch = _Tokenised.of(texts, self.cleaning)
+        batch = Tokenised.of(texts, self.cleaning)
         return self._counter(batch.distinct)(batch)
 
     def weigh(self, counts: Counts) -> sparse.csr_array:
@@ -111,7 +111,7 @@ class Ngrams:
         once. Memory stays bounded, however many texts there are.
         """
         sizes = lengths_of(texts) + 1
-        batches = _slices(sizes, _CHARACTERS_IN_BATCH)
+        batches = slices_of(sizes, _CHARACTERS_IN_BATCH)
         return np.concatenate([self._apply_to_batch(texts, rows, function) for rows in batches])
 
     def count_unreadable(self, texts: Sequence[str]) -> int:
@@ -127,27 +127,27 @@ class Ngrams:
     def _apply_to_batch(
         self, texts: Sequence[str], rows: slice, function: Callable[[slice, Counts], Floats]
     ) -> Floats:
-        batch = _Tokenised.of(texts[rows], self.cleaning)
+        batch = Tokenised.of(texts[rows], self.cleaning)
         count_in = self._counter(batch.distinct)
 
         def apply_to(part: slice) -> Floats:
             among_all = slice(rows.start + part.start, rows.start + part.stop)
             return function(among_all, count_in(batch.take(part)))
 
-        parts = _slices(np.diff(batch.offsets) + 1, _TOKENS_IN_PART)
+        parts = slices_of(np.diff(batch.offsets) + 1, _TOKENS_IN_PART)
         return np.concatenate(_in_threads(apply_to, parts))
 
-    def _counter(self, distinct: list[str]) -> Callable[["_Tokenised"], Counts]:
+    def _counter(self, distinct: list[str]) -> Callable[["Tokenised"], Counts]:
         """Look the tokens up once, and return a function that counts in any texts made of them."""
         word_columns, pairs = columns_of(distinct, self.words.vocabulary), self._pairs
         by_token = self._character_counts(distinct)
 
-        def count_in(texts: _Tokenised) -> Counts:
+        def count_in(texts: Tokenised) -> Counts:
             singles, firsts = word_columns[texts.ids], texts.pair_starts
             found, pair_columns = pairs.find(singles[firsts], singles[firsts + 1])
             rows = np.concatenate([texts.rows, texts.rows[firsts[found]]])
             columns = np.concatenate([singles, pair_columns])
-            words = _count_matrix(rows, columns, (len(texts), len(self.words.idf)))
+            words = count_matrix(rows, columns, (len(texts), len(self.words.idf)))
             return Counts(words, texts.token_counts() @ by_token)
 
         return count_in
@@ -157,9 +157,9 @@ class Ngrams:
         trie, width = self._trie, len(self.characters.idf)
 
         def count_in(part: slice) -> sparse.csr_array:
-            return _count_matrix(*trie.find(distinct[part]), (part.stop - part.start, width))
+            return count_matrix(*trie.find(distinct[part]), (part.stop - part.start, width))
 
-        parts = _in_threads(count_in, _slices(lengths_of(distinct), _CHARACTERS_IN_PART))
+        parts = _in_threads(count_in, slices_of(lengths_of(distinct), _CHARACTERS_IN_PART))
         return sparse.vstack(parts, format="csr") if len(parts) > 1 else parts[0]
 
     @cached_property
@@ -183,7 +183,7 @@ class Ngrams:
 
 
 @dataclass(frozen=True)
-class _Tokenised:
+class Tokenised:
     """Texts as a run of ids, which index their distinct tokens."""
 
     distinct: list[str]
@@ -234,12 +234,12 @@ class _Tokenised:
         terms = distinct + [f"{distinct[a]} {distinct[b]}" for a, b in zip(*halves, strict=True)]
         rows = np.concatenate([self.rows, self.rows[firsts]])
         columns = np.concatenate([self.ids, len(distinct) + pair_ids])
-        return terms, _count_matrix(rows, columns, (len(self), len(terms)))
+        return terms, count_matrix(rows, columns, (len(self), len(terms)))
 
     def all_characters(self) -> tuple[list[str], sparse.csr_array]:
         """Every character n-gram that occurs, and how often it does in each text."""
         terms, owners, columns = character_ngrams(self.distinct)
-        by_token = _count_matrix(owners, columns, (len(self.distinct), len(terms)))
+        by_token = count_matrix(owners, columns, (len(self.distinct), len(terms)))
         return terms, self.token_counts() @ by_token
 
 
@@ -266,7 +266,7 @@ def _in_threads(function: Callable[[slice], T], parts: list[slice]) -> list[T]:
         return list(pool.map(function, parts))
 
 
-def _slices(sizes: Ints, limit: int) -> list[slice]:
+def slices_of(sizes: Ints, limit: int) -> list[slice]:
     """Cut items into one or more runs, each with a total size of about `limit` at most."""
     if (total := int(sizes.sum())) <= limit:
         return [slice(0, len(sizes))]
@@ -275,7 +275,7 @@ def _slices(sizes: Ints, limit: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise(cuts.tolist())]
 
 
-def _count_matrix(rows: Ints, columns: Ints, shape: tuple[int, int]) -> sparse.csr_array:
+def count_matrix(rows: Ints, columns: Ints, shape: tuple[int, int]) -> sparse.csr_array:
     known = columns != UNKNOWN
     places = (rows[known].astype(np.int32), columns[known].astype(np.int32))
     return sparse.csr_array((np.ones(len(places[0]), np.int32), places), shape=shape)

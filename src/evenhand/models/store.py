@@ -21,7 +21,8 @@ KINDS = {
     "linear": "evenhand.models.linear:LinearModel",
     "pipeline": "evenhand.models.pipeline:PipelineModel",
     "scrubbed": "evenhand.models.scrubbed:ScrubbedModel",
-    "repaired": "evenhand.models.repaired:RepairedModel",
+    "repaired": "evenhand.models.repair.format1:FirstRepairedModel",
+    "repaired, format 2": "evenhand.models.repair.model:RepairedModel",
     "last layer": "evenhand.models.neural.last_layer:RefittedClassifier",
     "lstm": "evenhand.models.neural.lstm_model:LstmModel",
     "transformer": "evenhand.models.neural.transformer:TransformerModel",
@@ -30,7 +31,7 @@ KINDS = {
     "rationale": "evenhand.papers.rationales.model:RationaleModel",
 }
 """Each kind's class, which is imported on first use."""
-_KINDS_WITHOUT_TORCH = ("linear", "pipeline", "scrubbed", "repaired")
+_KINDS_WITHOUT_TORCH = ("linear", "pipeline", "scrubbed", "repaired", "repaired, format 2")
 
 
 def is_model_folder(folder: Path) -> bool:

@@ -5,7 +5,15 @@ from dataclasses import replace
 
 from evenhand.errors import listing
 from evenhand.report.document import TONES, Finding, ReportTable, Section, sentences
-from evenhand.report.formats import RATE_TITLES, TOO_SMALL, percent, points, points_cell, rate_cell
+from evenhand.report.formats import (
+    RATE_TITLES,
+    TOO_SMALL,
+    UNDEFINED,
+    percent,
+    points,
+    points_cell,
+    rate_cell,
+)
 from evenhand.report.rates import (
     BASELINE,
     CONTROL,
@@ -20,26 +28,32 @@ from evenhand.stats.audit import Audit, plain, quoted
 from evenhand.stats.counts import MIN_ROWS
 from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.harm import RATE_NAMES, ROWS_OF, SCORE_BUDGET, Check, LimitedRate
+from evenhand.stats.intervals import Estimate
 from evenhand.stats.proof import Bound, Proof
 from evenhand.stats.rates import RATES
-from evenhand.stats.verdict import Verdict
+from evenhand.stats.verdict import AIMS, Verdict
 
-GREW = "Do not ship this model: the gap grew, beyond noise."
+GREW = "Do not ship this model: it is worse, beyond noise, on what it was meant to lower."
 
 _STRAY_ROWS = 10
 _WHO = {
     NEW_MODEL: "The new model is what the method made of that baseline.",
     CONTROL: "The threshold control is the baseline, set to catch about as much as the new model.",
-    RETRAINED: "The retrained control is the same correction fitted with no regard to groups, and "
-    "set to catch about as much too.",
+    RETRAINED: "The retrained control is the same fit to the labels, with one cut for all texts "
+    "and no regard to the limits, set to catch about as much too.",
 }
 _MEANINGS = {
-    "improved": "On these test rows, the new model treats the groups more evenly.",
+    "improved": "On these test rows, the new model is better for the worst-off group.",
     "harmful": "On these test rows, the method did harm.",
     "inconclusive": "These test rows do not show that the new model is an improvement.",
     "unchanged": "There is no new model.",
 }
 _RULED_OUT = "What the rows rule out"
+_WORST_TITLE = "Worst group's false positive rate"
+_WORST_FPR = (
+    f"The worst FPR is the highest false positive rate of any group with {MIN_ROWS} harmless rows "
+    "or more, or else of the two with the most. Lower is better."
+)
 _MAX_HARM_REASONS = 4
 
 
@@ -52,11 +66,27 @@ def models_of(evaluation: Evaluation) -> dict[str, Audit]:
     return {BASELINE: evaluation.before, NEW_MODEL: evaluation.after, **control, **retrained}
 
 
+def worst_fprs(evaluation: Evaluation) -> dict[str, Estimate | None]:
+    """For each of `models_of`."""
+    found = dict(zip((BASELINE, NEW_MODEL), evaluation.change.worst_fprs, strict=True))
+    for name, control in ((CONTROL, evaluation.threshold), (RETRAINED, evaluation.retrained)):
+        found[name] = control.from_old.worst_fprs[1] if control else None
+    return {name: found[name] for name in models_of(evaluation)}
+
+
+def worst_fpr_cell(worst: Estimate | None) -> str:
+    if worst is None:
+        return UNDEFINED
+    return f"{percent(worst.value)} ({points(worst.low)} to {points(worst.high)})"
+
+
 def verdict_finding(evaluation: Evaluation) -> Finding:
     verdict = evaluation.verdict
     outcome = verdict.outcome
     reasons = _reasons(verdict)
-    if evaluation.before.gap:
+    if evaluation.gap.kind == "fpr":
+        reasons = [_WORST_FPR, *reasons]
+    elif evaluation.before.gap:
         reasons = [f"The gap is {gap_meaning(evaluation.before)}. Smaller is better.", *reasons]
     if outcome != "unchanged" and (unjudged := _too_small_to_judge(verdict.checks)):
         checks = f"{unjudged:,} of the {len(verdict.checks):,}"
@@ -78,11 +108,11 @@ def _extremes(evaluation: Evaluation) -> str:
 
 
 def _clause(evaluation: Evaluation) -> str:
-    verdict, gap = evaluation.verdict, evaluation.before.gap
+    verdict, (aim, values) = evaluation.verdict, _aim_in_words(evaluation)
     if verdict.outcome == "unchanged":
-        stays = f", so the gap stays at {points(gap.value)} points" if gap else ""
+        stays = f", so the {aim} stays at {values[0]}" if values else ""
         return f"the method kept the baseline{stays}"
-    change = _gap_change(evaluation)
+    change = _gain_in_words(evaluation)
     if verdict.outcome == "harmful":
         harms = _named([check for check in verdict.checks if check.beyond_noise])
         return f"the new model breaks a no-harm limit beyond noise ({harms}); {change}"
@@ -97,16 +127,25 @@ def _clause(evaluation: Evaluation) -> str:
     return f"{change}; a no-harm limit may be broken ({broken})" if broken else change
 
 
-def _gap_change(evaluation: Evaluation) -> str:
-    before, after, fall = evaluation.before.gap, evaluation.after.gap, evaluation.verdict.gap_fall
-    if before is None or after is None or fall is None:
+def _aim_in_words(evaluation: Evaluation) -> tuple[str, list[str]]:
+    """What the method should lower, and its values before and after if they are defined."""
+    aim = AIMS[evaluation.gap.kind]
+    if evaluation.gap.kind == "fpr":
+        return aim, [percent(each.value) for each in evaluation.change.worst_fprs if each]
+    gaps = evaluation.before.gap, evaluation.after.gap
+    return aim, [f"{points(each.value)} points" for each in gaps if each]
+
+
+def _gain_in_words(evaluation: Evaluation) -> str:
+    (aim, values), gain = _aim_in_words(evaluation), evaluation.verdict.gain
+    if len(values) < 2 or gain is None:
         return "the test rows have fewer than two groups to compare"
-    span = f"from {points(before.value)} to {points(after.value)} points"
-    if fall.low > 0 or fall.high < 0:
-        return f"the gap {'fell' if fall.low > 0 else 'grew'} {span}, which is beyond noise"
-    if before.value == after.value:
-        return f"the gap stayed at {points(before.value)} points"
-    return f"the gap went {span}, which could be noise"
+    span = f"from {values[0].removesuffix(' points')} to {values[1]}"
+    if gain.low > 0 or gain.high < 0:
+        return f"the {aim} {'fell' if gain.low > 0 else 'grew'} {span}, which is beyond noise"
+    if gain.value == 0:
+        return f"the {aim} stayed at {values[0]}"
+    return f"the {aim} went {span}, which could be noise"
 
 
 def _harm_in_words(verdict: Verdict) -> str:
@@ -114,6 +153,8 @@ def _harm_in_words(verdict: Verdict) -> str:
     assert verdict.proof is not None
     if verdict.harm_ruled_out:
         return "These rows show no harm: the gate would pass on them"
+    if not verdict.proof.not_ruled_out:
+        return f"These rows do not rule out harm at the threshold {listing(verdict.open_tiers)}"
     return f"These rows do not rule out a worse {_named(verdict.proof.not_ruled_out)}"
 
 
@@ -134,7 +175,9 @@ def summary_section(evaluation: Evaluation, how: str) -> Section:
     """Each model's gap and overall rates. `how` says how the models were made and judged."""
     models = models_of(evaluation)
     audits = list(models.values())
-    rows = [["Gap, in points", *(points_cell(audit.gap) for audit in audits)]] + [
+    worst = [_WORST_TITLE, *(worst_fpr_cell(each) for each in worst_fprs(evaluation).values())]
+    rows = [worst] if evaluation.gap.kind == "fpr" else []
+    rows += [["Gap, in points", *(points_cell(audit.gap) for audit in audits)]] + [
         [
             f"{RATE_TITLES[rate]}, all rows",
             *(rate_cell(audit.overall, rate) for audit in audits),
@@ -154,9 +197,9 @@ def control_in_words(evaluation: Evaluation) -> str:
     threshold = evaluation.control_threshold
     moved = "moved" if threshold is None else f"set to {threshold:.4g},"
     return (
-        "A higher threshold can shrink a gap with no method at all. The threshold control is the "
+        "A higher threshold lowers every FPR with no method at all. The threshold control is the "
         f"baseline with its threshold {moved} so that it has about the new model's recall. The "
-        "method has earned something only if its gap is smaller than the control's, beyond noise."
+        "method has earned something only if it does better than the control, beyond noise."
     )
 
 
@@ -247,16 +290,17 @@ def harm_found(verdict: Verdict) -> str:
 
 
 def has_grown(verdict: Verdict) -> bool:
-    return verdict.gap_fall is not None and verdict.gap_fall.high < 0
+    return verdict.gain is not None and verdict.gain.high < 0
 
 
 def label_to_settle(verdict: Verdict, before: Audit, command: str) -> list[str]:
     rate = before.main_rate
     stray = [name for name, group in before.groups.items() if group.rows_under(rate) < _STRAY_ROWS]
-    if stray and not (verdict.gap_fall and verdict.gap_fall.low > 0):
+    # The worst FPR leaves such a group out, but a TPR gap does not.
+    if stray and rate != "fpr" and not (verdict.gain and verdict.gain.low > 0):
         return [
             f"With under {_STRAY_ROWS} {ROWS_OF[rate]}, {listing(map(quoted, stray), 3)} leaves "
-            "the gap open, whatever the others do. Merge such a group with another, leave it "
+            "the result open, whatever the others do. Merge such a group with another, leave it "
             f"blank, or label more of its rows. Then run `evenhand {command}` again."
         ]
     if not verdict.more_rows:

@@ -8,7 +8,10 @@ will not be drawn.
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import TYPE_CHECKING, Literal, Self
+
+from evenhand.data.text import contacts_in, mask_contacts
 
 if TYPE_CHECKING:
     from markupsafe import Markup
@@ -96,12 +99,26 @@ def sentences(*parts: str) -> str:
 
 @dataclass(frozen=True)
 class Quote:
-    """A text from the user's data."""
+    """A text from the user's data. Pages get passed around, so contact details are masked."""
 
     spans: Sequence[Span]
     facts: Sequence[str]
     beside: Sequence[tuple[str, str]] = ()
     """Named texts that go with it, shown side by side."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "spans", _masked(self.spans))
+        masked = [(name, mask_contacts(text)) for name, text in self.beside]
+        object.__setattr__(self, "beside", masked)
+
+
+def _masked(spans: Sequence[Span]) -> list[Span]:
+    """An address or a number may run across several spans. Its mask goes in the first."""
+    characters = list("".join(text for _, text in spans))
+    for start, end, mask in contacts_in("".join(characters)):
+        characters[start:end] = [mask, *[""] * (end - start - 1)]
+    rest = iter(characters)
+    return [(kind, "".join(islice(rest, len(text)))) for kind, text in spans]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from evenhand.report.formats import RATE_TITLES, UNDEFINED, percent, points, yes
 _EDIT_QUOTES = "evenhand.papers.obfuscation.report:edit_quotes"
 _ABOUT = (
     "Each of the {rows:,} rows here was scored by candidates that were trained without it. "
-    "The choice is the smallest gap that keeps every limit, with a margin for noise. "
+    "The choice is the lowest that keeps every limit, with a margin for noise. "
     "Thresholds and strengths were tuned on these same rows, which flatters the candidates, so go "
     "by the test figures above."
 )
@@ -42,16 +42,19 @@ def search_section(diagnostics: dict[str, Any]) -> Section | None:
     if not (search := diagnostics.get("search")):
         return None
     rate, baseline, candidates = search["cost_rate"], search["baseline"], search["candidates"]
-    series = [Series("Baseline", NEUTRAL, [Dot(baseline[rate], baseline["gap"], "baseline")])]
+    aim, aim_title = ("worst_fpr", "Worst FPR") if "worst_fpr" in baseline else ("gap", "Gap")
+    series = [Series("Baseline", NEUTRAL, [Dot(baseline[rate], baseline[aim], "baseline")])]
     for status, style in _STYLES.items():
-        dots = [Dot(c[rate], c["gap"], c["name"]) for c in candidates if _standing(c) == status]
+        dots = [Dot(c[rate], c[aim], c["name"]) for c in candidates if _standing(c) == status]
         series.append(Series(status, style, dots))
     title, caption = RATE_TITLES[rate], "Lower, and further right, is better."
-    figure = scatter_chart("The candidates", series, title, "Gap, in points", caption=caption)
-    rows = [["Baseline", points(baseline["gap"]), percent(baseline[rate]), "", ""]] + [
+    figure = scatter_chart(
+        "The candidates", series, title, f"{aim_title}, in points", caption=caption
+    )
+    rows = [["Baseline", points(baseline[aim]), percent(baseline[rate]), "", ""]] + [
         [
             c["name"],
-            points(c["gap"]),
+            points(c[aim]),
             percent(c[rate]),
             _standing(c),
             c["tightest_limit"],
@@ -59,7 +62,7 @@ def search_section(diagnostics: dict[str, Any]) -> Section | None:
         for c in candidates
     ]
     table = ReportTable(
-        "On held-out rows", ["Candidate", "Gap", title, "Result", "Tightest limit"], rows
+        "On held-out rows", ["Candidate", aim_title, title, "Result", "Tightest limit"], rows
     )
     about = _ABOUT.format(rows=diagnostics["held_out_rows"])
     return Section("What was tried?", [about], [figure], [table])

@@ -113,12 +113,13 @@ class ExperimentData:
 
 
 def read_experiment(
-    spec: DataSpec, test: Any = None, queue: Classifier | None = None
+    spec: DataSpec, test: Any = None, queue: Classifier | None = None, may_lack_labels: bool = False
 ) -> ExperimentData:
     """Read the rows that `repair`, `debias`, `compare` and `sweep` fit and judge on.
 
     `test` is that option's value. `queue` is the user's own classifier, if there is one. In a
-    partly labelled log, its decisions chose the rows to label.
+    partly labelled log, its decisions chose the rows to label. With `may_lack_labels`, a table
+    with blank labels is taken for such a log.
     """
     spec.grouping.require()
     split, split_by, scores = map(spec.columns.get, ("split", "split_by", "scores"))
@@ -127,7 +128,7 @@ def read_experiment(
             f"{option('--test')} and {option('--split')} both choose the test rows. Pass only one."
         )
     test_spec = None if test is None else _test_spec(spec, test)
-    table, data = read_dataset(spec, queue)
+    table, data = read_dataset(spec, queue, None, may_lack_labels)
     if split_by:
         authors = table.column(split_by, "--split-by").distinct()[1]
         together = authors if data.together is None else joined_units(data.together, authors)
@@ -136,7 +137,9 @@ def read_experiment(
     warnings += text_warnings(data)
     held_out, groups, tables = None, [data.groups], [table]
     if test_spec:
-        test_table, held_out = read_dataset(_as_sampled(test_spec), queue, data.scheme)
+        test_table, held_out = read_dataset(
+            _as_sampled(test_spec), queue, data.scheme, may_lack_labels
+        )
         notes = (*test_table.warnings, *held_out.groups.warnings)
         warnings += [note for note in notes if note not in warnings]
         held_out = replace(held_out, groups=spelled_like(held_out.groups, data.groups))
@@ -156,7 +159,10 @@ def read_experiment(
 
 
 def read_dataset(
-    spec: DataSpec, queue: Classifier | None = None, scheme: LabelScheme | None = None
+    spec: DataSpec,
+    queue: Classifier | None = None,
+    scheme: LabelScheme | None = None,
+    may_lack_labels: bool = False,
 ) -> tuple[Table, Dataset]:
     """The rows that have a label, as a table and as a dataset that follows the sample's design.
 
@@ -173,6 +179,9 @@ def read_dataset(
     table = spec.whole(_expected_columns(spec))
     table.column(text, "--text")  # Of two missing columns, name the texts' first.
     spec = spec.as_sampled(table)
+    if may_lack_labels and not (spec.design.weight or spec.design.strata):
+        has_blanks = bool((spec.labelling.read(table).distinct()[1] < 0).any())
+        spec = replace(spec, design=replace(spec.design, partly_labelled=has_blanks))
     if queue and spec.design.partly_labelled:
         found = scan_rows(spec, table, queue)
     else:

@@ -31,6 +31,7 @@ from evenhand.errors import InputError, counted, first_line
 from evenhand.io.in_memory import as_column
 from evenhand.io.records import mend_surrogates
 from evenhand.io.table import MAX_NESTING, MAX_TEXT, is_too_deep
+from evenhand.models.repair.changes import ChangeMonitor
 from evenhand.report.tokens import Token
 from evenhand.serve.guards import same_site_only, token_only
 from evenhand.workflows.annotate import Answers
@@ -68,8 +69,15 @@ class Predictions(BaseModel):
     unanswered: list[str | None] | None = Field(None, description="A hosted model's reasons.")
     warnings: list[str] | None = Field(
         None,
-        description="Set if the scores seem to be on another scale, or a hosted model changed.",
+        description="Set if the scores seem to be on another scale, a hosted model changed, or a "
+        "repair changes far more or fewer decisions than its report forecast.",
     )
+
+
+class ChangedDecisions(BaseModel):
+    tiers: list[dict[str, float]] = Field(description="The counts at each threshold.")
+    forecast: list[dict[str, float]] = Field(description="The same, in the labelled rows.")
+    warnings: list[str]
 
 
 class Explanation(BaseModel):
@@ -175,7 +183,7 @@ class _Calls:
 
 
 def create_app(model: Model, token: str | None, stuck_after: float) -> FastAPI:
-    """With a `token`, /predict and /explain answer only those who send it."""
+    """With a `token`, /predict, /explain and /changes answer only those who send it."""
     # FastAPI's documentation pages load their scripts from another site.
     app = FastAPI(title="evenhand", version=__version__, docs_url=None, redoc_url=None)
     html, policy = page(bool(token), model.needs_scores)
@@ -203,7 +211,7 @@ def create_app(model: Model, token: str | None, stuck_after: float) -> FastAPI:
 
 
 def _model_routes(model: Model, calls: _Calls) -> APIRouter:
-    routes = APIRouter()
+    routes, monitor = APIRouter(), ChangeMonitor()
 
     @routes.post(
         "/predict",
@@ -223,9 +231,21 @@ def _model_routes(model: Model, calls: _Calls) -> APIRouter:
             "predictions": found.spread(model.scheme.decode(found.decisions)),
             "scores": found.spread(found.scores.tolist()),
         }
-        more = {"unanswered": model.remote and found.reasons, "warnings": notes}
+        for warning in monitor.add(found.changes):
+            _log.warning(warning)
+        warnings = [*(notes or ()), *monitor.warnings]
+        more = {"unanswered": model.remote and found.reasons, "warnings": warnings}
         return Predictions.model_validate(
             answer | {key: each for key, each in more.items() if each}
+        )
+
+    @routes.get("/changes", name="changes")
+    async def changed_decisions() -> ChangedDecisions:
+        """For a repair: the decisions that it has changed since the server started."""
+        return ChangedDecisions(
+            tiers=[each.to_dict() for each in monitor.total],
+            forecast=[each.forecast.to_dict() for each in monitor.total if each.forecast],
+            warnings=monitor.warnings,
         )
 
     @routes.post("/explain", name="explain", openapi_extra=documented(OneText))

@@ -43,8 +43,8 @@ class Control:
 
     @property
     def lead(self) -> Estimate | None:
-        """The control's gap less the new classifier's."""
-        return self.to_new.gap_fall
+        """The control's worst FPR, or TPR gap, less the new classifier's."""
+        return self.to_new.gain
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Evaluation:
     """The threshold control: the old classifier, with its threshold moved to the new recall."""
     control_threshold: float | None = None
     group_blind: Predictions | None = None
-    """The retrained control: the same correction, fitted with no regard to groups."""
+    """The retrained control: the same fit, with one cut and no regard to the groups' limits."""
     paired: tuple[Predictions, Predictions] | None = None
     """Needed if `old` and `new` were each counted alone, so that their rows do not line up."""
     picks_minority: bool = False
@@ -74,6 +74,10 @@ class Evaluation:
     """The rise in the FPR of all rows that must be ruled out before no harm is claimed."""
     comparisons: int = 1
     """How many evaluations are judged together, and so share the chance of a false alarm."""
+    open_tiers: Sequence[str] = ()
+    """The higher thresholds at which the same rows do not rule out harm."""
+    has_only_flagged_rows: bool = False
+    """Only rows that the old classifier flags were labelled, so each rate is a share of those."""
 
     @property
     def predictions(self) -> tuple[Predictions, Predictions]:
@@ -112,7 +116,8 @@ class Evaluation:
     def verdict(self) -> Verdict:
         """Whether the new classifier is better."""
         lead = self.threshold.lead if self.threshold else None
-        return judge(self.change, None if self.kept else self.proof, lead, self.kept)
+        proof = None if self.kept else self.proof
+        return judge(self.change, proof, lead, self.kept, self.open_tiers)
 
     @cached_property
     def ruling(self) -> GateDecision:
@@ -132,6 +137,8 @@ class Evaluation:
     @property
     def faults(self) -> list[str]:
         """A sentence for each of the two classifiers that does not work at all."""
+        if self.has_only_flagged_rows:
+            return []
         new = {} if self.kept else {"The new model": self.after}
         return faults_of({"The baseline": self.before, **new})
 
@@ -151,6 +158,7 @@ class Evaluation:
         return {
             "before": self.before.to_dict(),
             "after": self.after.to_dict(),
+            "worst_fpr": self._worst_fpr_as_json(),
             "controls": {name: each and each.to_dict() for name, each in self.controls.items()},
             "control_threshold": self.control_threshold,
             "verdict": verdict,
@@ -160,6 +168,17 @@ class Evaluation:
     @property
     def _match(self) -> Match | None:
         return Match(self.matched, self.new) if self.matched else None
+
+    def _worst_fpr_as_json(self) -> dict[str, Any]:
+        before, after = self.change.worst_fprs
+        if before and not self.has_only_flagged_rows:
+            return {"before": as_json(before), "after": as_json(after), "reason": None}
+        reason = (
+            "Only flagged rows are labelled."
+            if before
+            else "Fewer than two groups have a harmless row."
+        )
+        return {"before": None, "after": None, "reason": reason}
 
     def _audit(self, predictions: Predictions) -> Audit:
         return measure(predictions, self.gap, minority_is_fixed=not self.picks_minority)

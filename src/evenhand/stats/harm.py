@@ -34,10 +34,6 @@ ROUNDING = 1e-12
 # The chance of a false alarm is shared out by kind, so that no number of groups or classes can
 # hide a regression of all rows together.
 _OVERALL_TAIL, _CLASSES_TAIL, _GROUPS_TAIL = 0.015, 0.01, 0.025
-_STANDARD_ERRORS_FOR_SMALL_GROUPS = 2.0
-# A search tends to narrow the gap by worsening the overall rates, and the FPR of the rows in no
-# group. Its own rows understate by how much, so it must stay further inside those limits.
-_WIDER_MARGIN = 1.5
 _CLASS_RECALL = "class recall"
 _TOTALS = {
     "ungrouped": "the rows in no group",
@@ -168,11 +164,6 @@ class HarmRules:
         sizes = [len(places) for _, places in self._places]
         self._allowed_shares = np.repeat([1 - budget for _, budget, _ in rules], sizes)
         self._is_ceiling = np.array([each.rate == "fpr" for each in self.limited], dtype=bool)
-        pays = [
-            each.scope == "overall" or (each.scope, each.rate) == ("ungrouped", "fpr")
-            for each in self.limited
-        ]
-        self._margin_factors = np.where(pays, _WIDER_MARGIN, 1)
 
     def rates(self, counts: ConfusionCounts) -> Floats:
         return np.concatenate([_rate(rate, counts)[..., at] for rate, at in self._places], axis=-1)
@@ -184,15 +175,6 @@ class HarmRules:
         """How far past each limit the new model is. Negative is within."""
         bounds, rates = self.bounds(baseline), self.rates(new)
         return np.where(self._is_ceiling, rates - bounds, bounds - rates)
-
-    def margins(self, errors: Floats, margin: float) -> Floats:
-        """How far inside each limit a search must stay: `margin` standard errors.
-
-        A small group's limit is broken only beyond noise, so there the margin is negative.
-        """
-        # A bootstrap of a row or two hardly varies, though one row is no evidence.
-        noise = _STANDARD_ERRORS_FOR_SMALL_GROUPS * np.maximum(errors, 1 / self.rows)
-        return np.where(self.rows >= MIN_ROWS, margin * self._margin_factors * errors, -noise)
 
 
 def _limited_rate(

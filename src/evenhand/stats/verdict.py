@@ -1,5 +1,6 @@
 """Whether a new model is better than the baseline, from their predictions on the same rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,6 +15,9 @@ Outcome = Literal["improved", "harmful", "unchanged", "inconclusive"]
 VERSION = 3
 """The version of the limits and their tests. Raising it makes `compare` rerun stored trials."""
 
+AIMS = {"fpr": "worst FPR", "tpr": "gap"}
+"""What a method should lower, for each kind of gap."""
+
 _NOTHING = 1e-9
 _MOST_GROWTH = 100
 _MOST_DOUBTS = 3
@@ -27,21 +31,25 @@ class Verdict:
     beats_threshold: bool | None
     gap_fall: Estimate | None
     """The baseline's gap less the new model's."""
+    gain: Estimate | None
+    """The fall in the worst group's FPR or, under a TPR gap, in that gap."""
     lead_over_threshold: Estimate | None
-    """The threshold control's gap less the new model's."""
+    """The same, from the threshold control to the new model."""
     checks: list[Check]
     more_rows: int | None
     """About how many more test rows would settle an inconclusive outcome."""
     reasons: list[str]
     proof: Proof | None
     """What harm the rows rule out. None if there is no new model."""
+    open_tiers: Sequence[str] = ()
+    """The higher thresholds at which the rows do not rule out harm."""
 
     @property
     def harm_ruled_out(self) -> bool | None:
         """Whether the gate would pass the new model on these rows. None if there is none."""
         if self.proof is None:
             return None
-        return self.outcome != "harmful" and not self.proof.not_ruled_out
+        return self.outcome != "harmful" and not (self.proof.not_ruled_out or self.open_tiers)
 
     @property
     def broken(self) -> list[Check]:
@@ -54,6 +62,7 @@ class Verdict:
             "beats_threshold": self.beats_threshold,
             "reasons": self.reasons,
             "gap_fall": as_json(self.gap_fall),
+            "gain": as_json(self.gain),
             "lead_over_threshold": as_json(self.lead_over_threshold),
             "more_rows": self.more_rows,
             "harm_ruled_out": self.harm_ruled_out,
@@ -63,25 +72,32 @@ class Verdict:
         }
 
 
-def outcome_of(is_kept: bool, is_harmed: bool, has_narrowed: bool, is_in_doubt: bool) -> Outcome:
+def outcome_of(is_kept: bool, is_harmed: bool, has_gained: bool, is_in_doubt: bool) -> Outcome:
     """The one rule for an outcome, of a single run or of the mean of several.
 
     `is_harmed` means that a limit is broken beyond noise, and `is_in_doubt` that one is broken at
-    all. `has_narrowed` means that the gap fell beyond noise.
+    all. `has_gained` means that the worst FPR, or the TPR gap, fell beyond noise.
     """
     if is_kept:
         return "unchanged"
     if is_harmed:
         return "harmful"
-    return "improved" if has_narrowed and not is_in_doubt else "inconclusive"
+    return "improved" if has_gained and not is_in_doubt else "inconclusive"
 
 
-def judge(change: PairedChange, proof: Proof | None, lead: Estimate | None, kept: str) -> Verdict:
-    """`lead` is the threshold control's gap less the new model's.
+def judge(
+    change: PairedChange,
+    proof: Proof | None,
+    lead: Estimate | None,
+    kept: str,
+    open_tiers: Sequence[str] = (),
+) -> Verdict:
+    """`lead` is the gain of the new model over the threshold control.
 
     `kept` says why the method returned the baseline itself, if it did.
     """
-    pair, checks, broken, fall = change.table, change.checks, change.broken, change.gap_fall
+    pair, checks, broken, fall = change.table, change.checks, change.broken, change.gain
+    aim = AIMS[change.gap.kind]
     means = [
         paper_means(counts.rate("fpr"), counts.rate("f1"), change.gap, pair.names)
         for counts in change.observed
@@ -90,14 +106,14 @@ def judge(change: PairedChange, proof: Proof | None, lead: Estimate | None, kept
     outcome = outcome_of(
         is_kept=bool(kept),
         is_harmed=any(check.beyond_noise for check in checks),
-        has_narrowed=fall is not None and fall.low > 0,
+        has_gained=fall is not None and fall.low > 0,
         is_in_doubt=bool(broken),
     )
-    reasons = [kept] if kept else [_gap_reason(fall), *_harm_reasons(broken)]
+    reasons = [kept] if kept else [_gain_reason(aim, fall), *_harm_reasons(broken)]
     if proof and outcome != "harmful":
-        reasons.append(_proof_reason(proof))
+        reasons.append(_proof_reason(proof, open_tiers))
     if lead is not None and not kept:
-        reasons.append(_control_reason(lead))
+        reasons.append(_control_reason(aim, lead))
     more_rows = None
     if outcome == "inconclusive" and fall is not None and (broken or fall.high >= 0):
         more_rows = rows_to_settle(round(pair.counts.sum()), fall, broken)
@@ -110,17 +126,19 @@ def judge(change: PairedChange, proof: Proof | None, lead: Estimate | None, kept
         outcome=outcome,
         viable=None if faults is None else not faults,
         beats_threshold=None if lead is None else lead.low > 0,
-        gap_fall=fall,
+        gap_fall=change.gap_fall,
+        gain=fall,
         lead_over_threshold=lead,
         checks=checks,
         more_rows=more_rows,
         reasons=reasons,
         proof=proof,
+        open_tiers=open_tiers,
     )
 
 
 def rows_to_settle(rows: int, change: Estimate | None, broken: list[Check]) -> int | None:
-    """About how many more rows would settle the nearest open question: a limit, or the gap.
+    """About how many more rows would settle the nearest open question: a limit, or the gain.
 
     None if the measured changes are too small for any likely number of rows to show.
     """
@@ -139,14 +157,14 @@ def _points(estimate: Estimate, sign: int = 1) -> str:
     return f"{sign * 100 * estimate.value:z.1f} points (95% interval {low:z.1f} to {high:z.1f})"
 
 
-def _gap_reason(fall: Estimate | None) -> str:
+def _gain_reason(aim: str, fall: Estimate | None) -> str:
     if fall is None:
         return "The test rows have fewer than two groups to compare, so there is no gap to judge."
     if abs(fall.value) < _NOTHING:
-        return "The gap did not change."
+        return f"The {aim} did not change."
     change = f"fell by {_points(fall)}" if fall.value >= 0 else f"grew by {_points(fall, -1)}"
     is_clear = fall.low > 0 or fall.high < 0
-    return f"The gap {change}, which {'is beyond' if is_clear else 'could be'} noise."
+    return f"The {aim} {change}, which {'is beyond' if is_clear else 'could be'} noise."
 
 
 def _harm_reasons(broken: list[Check]) -> list[str]:
@@ -158,7 +176,9 @@ def _harm_reasons(broken: list[Check]) -> list[str]:
     ]
 
 
-def _proof_reason(proof: Proof) -> str:
+def _proof_reason(proof: Proof, open_tiers: Sequence[str]) -> str:
+    if open_tiers and not proof.not_ruled_out:
+        return f"Harm is ruled out at this threshold, but not at {listing(open_tiers)}."
     if not (doubts := [bound.doubt for bound in proof.not_ruled_out]):
         small = f" These groups are too small to check alone: {listing(proof.unchecked, 6)}."
         return "These rows rule out harm, so the gate would pass." + small * bool(proof.unchecked)
@@ -167,9 +187,9 @@ def _proof_reason(proof: Proof) -> str:
     return " ".join(["Harm is not ruled out.", *doubts[:_MOST_DOUBTS], *rest])
 
 
-def _control_reason(lead: Estimate) -> str:
+def _control_reason(aim: str, lead: Estimate) -> str:
     if lead.value == 0:
-        return "Simply moving the baseline's threshold gives the same gap."
+        return f"Simply moving the baseline's threshold gives the same {aim}."
     if lead.low > 0:
         finding = "It beats"
     else:
@@ -177,4 +197,4 @@ def _control_reason(lead: Estimate) -> str:
     size = f"smaller by {_points(lead)}" if lead.value >= 0 else f"larger by {_points(lead, -1)}"
     if abs(lead.value) < _NOTHING:
         size = "the same"
-    return f"{finding} simply moving the baseline's threshold: its gap is {size}."
+    return f"{finding} simply moving the baseline's threshold: its {aim} is {size}."

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self, Unpack
@@ -25,6 +25,8 @@ from evenhand.io.stacking import Spool, frame_of, stacked
 from evenhand.io.table import Table, name_key
 from evenhand.io.writers import check_writable_format, write_chunks
 from evenhand.models.references import ModelReference
+from evenhand.models.repair.changes import Changes, added, drift_warnings
+from evenhand.models.repair.model import RepairedModel
 from evenhand.parallel import on_ray
 from evenhand.progress import step
 from evenhand.report.document import Report, ReportTable, Section, row_limit
@@ -43,6 +45,8 @@ class NewColumns:
     """The rows in each group, or with each prediction."""
     warnings: list[str]
     ungrouped: int = 0
+    changes: Sequence[Changes] = ()
+    """For a repair: the decisions that it changed at each threshold."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,7 @@ class Annotated:
     rows: int = 0
     counts: Counter[str] = field(default_factory=Counter)
     ungrouped: int = 0
+    changes: Sequence[Changes] = ()
     warnings: list[str] = field(default_factory=list)
     table: pl.DataFrame | None = None
     new: pl.DataFrame | None = None
@@ -98,12 +103,19 @@ class Answers:
     scores: Floats
     """Like `decisions`, for the answered texts only."""
     reasons: list[str | None]
+    changes: Sequence[Changes] = ()
+    """For a repair: the decisions that it changed at each threshold."""
+    warnings: Sequence[str] = ()
 
     @classmethod
     def of(cls, model: Model, texts: list[str]) -> Self:
         """The server takes them from here too, as a table would slow each request."""
         reasons = model.unanswered(texts)
         answered = [text for text, reason in zip(texts, reasons, strict=True) if not reason]
+        if isinstance(model, RepairedModel) and answered:
+            found = model.repaired(answered)
+            decisions, scores = model.decide(found.probabilities), model.scores(found.probabilities)
+            return cls(decisions, scores, reasons, found.changes, found.warnings)
         probabilities, decisions = classify(model, answered)
         return cls(decisions, model.scores(probabilities), reasons)
 
@@ -123,7 +135,7 @@ def prediction_columns(
     predictions = pl.Series("prediction", model.classes, strict=False).gather(found.decisions)
     columns, warnings = (
         [predictions, pl.Series("score", found.scores)],
-        reading_warnings(model, texts),
+        [*reading_warnings(model, texts), *found.warnings],
     )
     if model.remote:
         places = pl.Series(found.spread([*range(len(predictions))]), dtype=pl.Int64)
@@ -132,7 +144,8 @@ def prediction_columns(
         note = 'There is no answer, and so no prediction, for {}. "unanswered" has the reason.'
         warnings += note_if_any(note, places.null_count(), "row")
     sizes = np.bincount(found.decisions, minlength=len(model.classes)).tolist()
-    return NewColumns(columns, dict(zip(map(str, model.classes), sizes, strict=True)), warnings)
+    counts = dict(zip(map(str, model.classes), sizes, strict=True))
+    return NewColumns(columns, counts, warnings, changes=found.changes)
 
 
 def annotate(spec: DataSpec, annotator: Annotator, out: Path | None) -> Annotated:
@@ -166,6 +179,7 @@ def _annotated_chunks(
                     "Choose a column of categories."
                 )
             total.rows, total.ungrouped = total.rows + len(chunk), total.ungrouped + new.ungrouped
+            total.changes = added(total.changes, new.changes)
             total.warnings += chunk.warnings
             notes += new.warnings
             yield chunk.frame, frame_of(new.columns, len(chunk))
@@ -267,6 +281,10 @@ class PredictResult(_AnnotatedResult):
         Each text's predicted label.
     scores : list of float
         Each text's probability of being flagged or, without a flagged class, of its prediction.
+        A repair gives scores on the scale of the model that it repairs.
+    changes : list of Changes
+        For a repair, at each `threshold`: how many `rows` your own model `flagged`, how many of
+        those the repair `unflagged`, and how many it `newly_flagged`.
     rows : int
         How many texts there were.
     counts : dict of str to int
@@ -276,6 +294,14 @@ class PredictResult(_AnnotatedResult):
     """
 
     _heading = "Prediction"
+
+    @property
+    def changes(self) -> list[Changes]:
+        return list(self._annotated.changes)
+
+    def _report(self, full: bool) -> Report:
+        report, changes = super()._report(full), [each.in_words for each in self.changes]
+        return replace(report, sections=[*report.sections, Section(paragraphs=changes)])
 
     @property
     def predictions(self) -> list[Label]:
@@ -345,6 +371,7 @@ def predict(model: Any, texts: Any = None, **options: Unpack[PredictOptions]) ->
     with on_ray(ray):
         annotated = annotate(spec, annotator, Path(out) if out else None)
     annotated.warnings += remote.warnings() if remote else []
+    annotated.warnings += drift_warnings(annotated.changes)
     return PredictResult(annotated)
 
 

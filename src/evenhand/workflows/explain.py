@@ -8,6 +8,7 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 import polars as pl
+from scipy.special import expit
 
 from evenhand.arrays import Bools, Floats
 from evenhand.classifiers.model import Model, classify
@@ -17,6 +18,7 @@ from evenhand.data.text import token_spans
 from evenhand.errors import InputError, shorten
 from evenhand.io.in_memory import as_column
 from evenhand.models.base import Rationalising
+from evenhand.models.repair.model import RepairedModel, upper_class
 from evenhand.report.document import Quote, Report, ReportTable, Section
 from evenhand.report.tokens import KEY, Token, marked_spans, sensitive_words_used, word_lists
 from evenhand.scan.classifiers import reference_to
@@ -132,11 +134,16 @@ def occlusion_weights(
     runs = [spans[at : at + run] for at in range(0, len(spans), run)]
     # A space, so that the words on either side do not fuse.
     shortened = [f"{text[: each[0][0]]} {text[each[-1][1] :]}" for each in runs]
-    support = _support(model, model.predict_proba([text, *shortened]), chosen)
+    support = _support(model, [text, *shortened], chosen)
     return np.repeat(support[0] - support[1:], run)[: len(spans)], run
 
 
-def _support(model: Model, probabilities: Floats, chosen: int) -> Floats:
+def _support(model: Model, texts: list[str], chosen: int) -> Floats:
+    if isinstance(model, RepairedModel) and model.correction and model.scale:
+        # A repair's score moves only when its decision does, so go by the risk behind it.
+        risks = expit(model.repaired(texts).log_odds[:, 0])
+        return np.asarray(risks if upper_class(model.scheme)[chosen] else 1 - risks)
+    probabilities = model.predict_proba(texts)
     if not model.scheme.positive:
         return probabilities[:, chosen]
     scores = model.scores(probabilities)

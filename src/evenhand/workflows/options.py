@@ -413,12 +413,22 @@ Folds = Annotated[
 
 class RepairOptions(ClassifierOptions, HeldOutOptions, LimitOptions, total=False):
     out: OutFolder
+    only_unflag: Annotated[
+        bool,
+        Option(
+            "--only-unflag",
+            "Never flag what your model does not. No false positive rate can then rise, on any "
+            "traffic, and only flagged rows need labels.",
+            default=False,
+        ),
+    ]
     features: Annotated[
         str | None,
         Option(
             "--features SPEC",
-            "What the correction reads: `ngrams`, or `hf:NAME` to add a frozen encoder's "
-            "embeddings. By default n-grams, or an `hf:` classifier's own last layer.",
+            "What the correction reads: `ngrams`, or `hf:NAME` to let a frozen encoder match "
+            "words by their meaning too. By default n-grams, or an `hf:` classifier's own last "
+            "layer.",
             needs_consent=True,
         ),
     ]

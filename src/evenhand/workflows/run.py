@@ -13,14 +13,16 @@ import polars as pl
 from evenhand.arrays import Floats
 from evenhand.data.dataset import Dataset
 from evenhand.data.new_columns import beside, group_columns
-from evenhand.errors import InputError, counted
+from evenhand.errors import InputError, counted, listing
 from evenhand.io.files import refuse_replacing, staged_folder, write_json, write_text
 from evenhand.io.writers import write_table
 from evenhand.methods.base import MethodResult
+from evenhand.methods.evasion import Evasion
 from evenhand.models.base import TrainedModel
 from evenhand.models.store import is_model_folder, save_model
 from evenhand.report import change, sections
 from evenhand.report.document import BRIEF_ROWS, FULL_ROWS, Report, Section, sentences
+from evenhand.report.formats import percent
 from evenhand.report.method import method_section, search_section
 from evenhand.report.rates import (
     BASELINE,
@@ -65,12 +67,15 @@ class Run:
     """Which of the data's columns were used, in words."""
     folds: int | None
     """If set, every row is a test row, judged by models that were trained without its fold."""
+    evasion: Evasion
     measures: dict[str, Measures] = field(default_factory=dict)
     """Under "before" and "after". Empty unless the method is `probed`."""
     notice: str = ""
     """Says so if the baseline is not the model that the user named."""
     test_scores: Floats | None = None
     """The scores of the user's own model, if the new one needs them beside the texts."""
+    tiers: dict[str, Evaluation] = field(default_factory=dict)
+    """By the name of each threshold, from the lowest, whose is also `evaluation`."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,6 +105,14 @@ class RunResult(Result):
         return self.run.evaluation.verdict
 
     @property
+    def evasion(self) -> Evasion:
+        return self.run.evasion
+
+    @property
+    def ships(self) -> bool:
+        return self.verdict.outcome != "harmful"
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         return self.run.warnings
 
@@ -121,7 +134,9 @@ class RunResult(Result):
             "schema": SCHEMA,
             "method": run.method,
             "folds": run.folds,
+            "ships": self.ships,
             **run.evaluation.to_dict(),
+            "evasion": run.evasion.to_dict(),
             "measures": run.measures or None,
             "diagnostics": run.result.diagnostics,
             "warnings": list(run.warnings),
@@ -150,10 +165,10 @@ class RunResult(Result):
     def _brief_sections(self) -> list[Section | None]:
         table = brief_change_table(self.before, self.after, self.verdict.checks, BRIEF_ROWS)
         table = replace(table, title=f"{self.run.method}, on {self._judged_on()}")
-        own = self._own_section(full=False)
+        own, evasion = self._own_section(full=False), self._evasion_in_words()
         return [
             Section(tables=[table, *own.tables]),
-            Section(paragraphs=[self.run.result.kept, *own.paragraphs, self._how()]),
+            Section(paragraphs=[self.run.result.kept, *own.paragraphs, evasion, self._how()]),
         ]
 
     def _full_sections(self) -> list[Section | None]:
@@ -167,11 +182,25 @@ class RunResult(Result):
             class_gaps_section(models, FULL_ROWS),
             sections.trade_off_section(models, scored, change.control_in_words(evaluation)),
             None if evaluation.kept else change.checks_section(evaluation, checks),
+            Section("Can added words fool it?", [self._evasion_in_words()]),
             sections.examples_section(*evaluation.predictions, "the baseline", notice),
             search_section(self.run.result.diagnostics),
             method_section(self.run.result),
             provenance_section(self.run.provenance),
         ]
+
+    def _evasion_in_words(self) -> str:
+        evasion = self.evasion
+        if not (evasion.before and evasion.after) or self.run.result.kept:
+            return ""
+        fixed = "Your model's scores were held fixed, so what it would lose itself is not counted."
+        return sentences(
+            f"Of {counted(evasion.rows, 'abusive text')} that both models flag, a few added words "
+            f"get {percent(evasion.after.value)} past the new model, and "
+            f"{percent(evasion.before.value)} past the baseline.",
+            f"The words were picked against the new model: {listing(evasion.padding) or 'none'}.",
+            fixed if evasion.holds_scores_fixed else "",
+        )
 
     def _judged_on(self) -> str:
         rows, folds = self.before.overall.rows, self.run.folds
@@ -207,9 +236,10 @@ def run_folder(
 
 
 def write_model_and_report(result: RunResult, draft: Path) -> None:
-    """Write the new model, its reports, and the rows that it was judged on."""
+    """Write the new model if it ships, its reports, and the rows that it was judged on."""
     run, test = result.run, result.run.test
-    save_model(result.model, draft / "model")
+    if result.ships:
+        save_model(result.model, draft / "model")
     write_json(draft / "report.json", result.to_dict())
     write_text(draft / "report.html", result.to_html())
     more = {"score": run.test_scores, "weight": test.sample_weights, "stratum": test.strata}

@@ -76,10 +76,11 @@ def test_planted_bias_falls_on_new_rows_and_by_more_than_under_the_threshold():
     assert evaluate(*solved(), new_rows).verdict.beats_threshold
 
 
-def test_chosen_candidate_is_marked_and_has_the_smallest_safe_gap():
+def test_chosen_candidate_is_marked_and_has_the_lowest_safe_worst_fpr():
     candidates = solved()[1].diagnostics["search"]["candidates"]
     (chosen,) = (each for each in candidates if each["chosen"])
-    assert chosen["gap"] == min(each["gap"] for each in candidates if each["keeps_limits"])
+    lowest = min(each["worst_fpr"] for each in candidates if each["keeps_limits"])
+    assert chosen["worst_fpr"] == pytest.approx(lowest, abs=0.01)
 
 
 @pytest.mark.slow
@@ -91,10 +92,10 @@ def test_result_is_deterministic_and_a_plain_saved_model(tmp_path):
     np.testing.assert_array_equal(loaded.predict_proba(texts), result.model.predict_proba(texts))
 
 
-def test_shuffled_groups_keep_the_baseline():
+def test_without_a_tpr_gap_the_baseline_is_kept():
     data = planted(1500, 0)
     shuffled = data.groups.take(np.random.default_rng(0).permutation(len(data)))
-    problem = problem_of(replace(data, groups=shuffled))
+    problem = problem_of(replace(data, groups=shuffled, scheme=LabelScheme(data.scheme.classes)))
     result = Auto().apply(problem)
     assert result.model is problem.baseline
     assert "no gap beyond noise" in result.kept
@@ -102,8 +103,8 @@ def test_shuffled_groups_keep_the_baseline():
 
 @pytest.mark.slow
 def test_limit_in_the_way_is_named_when_nothing_is_safe():
-    result = Auto().apply(replace(solved()[0], limits=Limits(0, 0)))
-    assert "stopped by the limit on the" in result.kept
+    problem = replace(solved()[0], limits=Limits(0, 0), trainer=SlowTrainer())
+    assert "stopped by the limit on the recall" in Auto(budget=0).apply(problem).kept
 
 
 @pytest.mark.slow

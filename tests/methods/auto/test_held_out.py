@@ -63,11 +63,11 @@ def test_sweep_equals_counting_each_threshold(offset_scores):
     np.testing.assert_array_equal(held_out.mass_above(log_odds, cuts), one_by_one)
 
 
-def test_tiny_group_does_not_set_the_gap():
+def test_tiny_group_does_not_set_the_worst_fpr():
     codes = np.repeat([0, 1, 2], [100, 100, 1])
     before = np.repeat([1, 0, 1, 0, 1], [30, 70, 10, 90, 1])
     held_out = held_out_of(np.zeros(201, int), Membership.exclusive("abc", codes), before)
-    assert held_out.gaps(held_out.baseline) == pytest.approx(30 / 100 - 11 / 101)
+    assert held_out.summary(held_out.baseline)["worst_fpr"] == pytest.approx(0.3)
 
 
 def test_blend_takes_the_useful_change_and_leaves_the_noise(offset_scores):
@@ -83,23 +83,24 @@ def test_closing_the_gap_by_flagging_the_majority_more_is_not_usable(offset_scor
     # The step is so wide that no threshold can undo it.
     levelled_down = log_odds + (1 - is_first) * 40 * (np.arange(ROWS) % 4 == 0)
     trial = try_out(Candidate("down", None, levelled_down), held_out, smoothing, margin=1)
-    assert (trial.narrows, trial.is_safe) == (True, False)
-    assert trial.tightest_limit in ("false positive rate of b", "F1 of b")
+    assert not trial.is_usable
     assert choose([trial], held_out) is None
 
 
-def test_wider_margin_keeps_more_recall(offset_scores):
+def test_a_threshold_lowers_the_worst_fpr_and_stays_inside_the_recall_budget(offset_scores):
     held_out, smoothing, log_odds, _ = offset_scores
-    narrow, wide = (try_out(Candidate("", None, log_odds), held_out, smoothing, z) for z in (0, 3))
-    assert 0.95 * held_out.costs(held_out.baseline) <= narrow.cost < wide.cost
+    trial = try_out(Candidate("", None, log_odds), held_out, smoothing, margin=2)
+    before = held_out.summary(held_out.baseline)
+    assert trial.rates["worst_fpr"] < 0.8 * before["worst_fpr"]
+    assert trial.rates["recall"] > 0.95 * before["recall"]
 
 
 def test_one_missed_row_in_a_tiny_group_vetoes_nothing():
-    codes, labels = np.repeat([0, 1, 2], [200, 200, 1]), np.repeat([0, 1], [400, 1])
-    before = np.repeat([1, 0, 1, 0, 1], [80, 120, 20, 180, 1])
-    after = np.repeat([1, 0, 1, 0, 0], [20, 180, 20, 180, 1])
+    codes, labels = np.repeat([0, 1, 0, 2], [200, 200, 200, 1]), np.repeat([0, 1], [400, 201])
+    before = np.repeat([1, 0, 1, 0, 1], [80, 120, 20, 180, 201])
+    after = np.repeat([1, -1, 1, -1, 2, -1], [20, 180, 20, 180, 200, 1])
     held_out = held_out_of(labels, Membership.exclusive("abc", codes), before)
-    assert try_out(Candidate("", None, predictions=after), held_out, None, margin=1).is_usable
+    assert try_out(Candidate("", None, after * 1.0), held_out, None, margin=1).is_usable
 
 
 def test_cross_fitting_keeps_an_authors_rows_in_one_fold():

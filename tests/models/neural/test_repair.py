@@ -27,7 +27,7 @@ def forum():
     return rows[:1800], rows[1800:]
 
 
-def biased_checkpoint(folder, tiny_bert, labels, rows):
+def biased_checkpoint(folder, tiny_bert, labels, rows, bias=0.35):
     """A pretrained encoder, with a head that flags what reads like the skaters' board."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_bert)
     network = transformers.AutoModelForSequenceClassification.from_pretrained(
@@ -37,7 +37,9 @@ def biased_checkpoint(folder, tiny_bert, labels, rows):
         pooled = network.bert(
             **tokenizer(rows["text"].to_list(), padding=True, return_tensors="pt")
         )[1]
-    wanted = torch.tensor((rows["label"] + 0.6 * (rows["community"] == "skaters")).to_numpy() - 0.5)
+    wanted = torch.tensor(
+        (rows["label"] + bias * (rows["community"] == "skaters")).to_numpy() - 0.5
+    )
     inputs = torch.nn.functional.pad(pooled, (0, 1), value=1)
     head = torch.linalg.solve(inputs.T @ inputs + 0.1 * torch.eye(129), inputs.T @ wanted.float())
     network.classifier.weight.data.zero_()[-1] = 4 * head[:-1]
@@ -58,7 +60,8 @@ def test_a_repaired_checkpoint_differs_only_in_its_last_layer(tmp_path, tiny_ber
         model_positive="toxic",
         out=tmp_path / "run",
     )
-    assert result.after.gap.value < 0.7 * result.before.gap.value
+    assert result.verdict.outcome == "improved"
+    assert result.evasion.after.value <= result.evasion.before.value + 0.1
 
     live, repaired = (
         load_file(tmp_path / name / "model.safetensors") for name in ("live", "run/model")
@@ -78,9 +81,20 @@ def test_a_repaired_checkpoint_differs_only_in_its_last_layer(tmp_path, tiny_ber
     )
 
 
+def test_a_last_layer_that_added_words_would_fool_is_not_shipped(tmp_path, tiny_bert, forum):
+    """This head flags the skaters by so much that any fair one is far easier to get past."""
+    biased_checkpoint(tmp_path, tiny_bert, ("ok", "toxic"), scored_forum(600, seed=1), bias=0.6)
+    options = {"groups": "community", "model": f"hf:{tmp_path}", "model_positive": "toxic"}
+    result = library.repair(data=forum[0], **options)
+    assert not result.ships
+    assert "easier to fool" in result.verdict.reasons[0]
+    assert "--features ngrams" in result.next_steps[0]
+
+
 def test_a_last_layer_folder_in_format_1_gives_its_recorded_scores():
     recorded = json.loads((FORMAT_1 / "last-layer" / "recorded.json").read_text())
-    model = library.load(FORMAT_1 / "last-layer")
+    with pytest.warns(UserWarning, match="Repair it again"):
+        model = library.load(FORMAT_1 / "last-layer")
     found = model.scores(model.predict_proba(list(recorded)))
     np.testing.assert_allclose(found, list(recorded.values()), atol=1e-5)
 

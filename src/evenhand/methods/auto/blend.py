@@ -1,4 +1,4 @@
-"""The mix of changes to a model's log-odds that gives the smallest gap inside the limits.
+"""The mix of changes to a model's log-odds that does best inside the limits.
 
 Counts move in steps, so the optimiser works on smooth rates. Log-odds are a vector for a task with
 two sides, and otherwise a matrix with a column for each class.
@@ -28,12 +28,10 @@ _HEADROOM = 0.1
 # A sharp step leaves the optimiser in the nearest dip, so it starts with blurred ones.
 _BLURS = (4, 2)
 _ROUNDS = 6
-# What passing a limit costs, against the same amount of gap.
+# What passing a limit costs, against the same amount of the objective.
 _OVERSHOOT_PRICE, _SMALL_PRICE = 10.0, 0.3
 # Enough to leave the threshold where it was, once the gap is closed.
 _OFFSET_PENALTY = 0.02
-# Directions can cancel out on the rows at hand and add up on others, for next to no gain.
-_OUTLIER_PENALTY = 0.05
 _FINITE_DIFFERENCE = 1e-4
 
 
@@ -56,13 +54,11 @@ def blend(
     margin: float,
     penalty: float,
     least: Floats | None = None,
-    outlier: Floats | None = None,
 ) -> Floats:
-    """Return the amount of each column of `changes`, then an offset, that minimise the gap.
+    """Return the amount of each column of `changes`, then an offset, that minimise the objective.
 
-    `penalty` is what a change as large as the log-odds costs, as a share of the baseline's gap.
-    `least` bounds each column's amount from below. `outlier` is the changes of a text unlike these
-    rows, which should move about as the average row does.
+    `penalty` is what a change as large as the log-odds costs, as a share of the baseline's
+    objective. `least` bounds each column's amount from below.
     """
     centres, spreads = changes.mean(axis=0), np.maximum(changes.std(axis=0), 1e-12)
     basis = np.column_stack([(changes - centres) / spreads, np.ones(len(changes))])
@@ -70,9 +66,6 @@ def blend(
     held_out, rules = smoothing.held_out, smoothing.held_out.rules
     amounts = np.zeros((basis.shape[1], *log_odds.shape[1:]))
     penalties = np.diag([penalty] * len(spreads) + [_OFFSET_PENALTY])
-    if outlier is not None:
-        far = np.append((outlier - centres) / spreads, 0)
-        penalties += _OUTLIER_PENALTY * np.outer(far, far)
     lowest = np.full(amounts.shape, -_MAX_AMOUNT)
     if least is not None:
         lowest[:-1] = np.maximum(least * spreads / log_odds.std(), -_MAX_AMOUNT)
@@ -83,14 +76,13 @@ def blend(
         counted = held_out.excesses(held_out.confusion(held_out.mass(predictions)))
         return held_out.errors(predictions), counted, rates.values(amounts.ravel())[1:]
 
-    # A small group's limit holds unless it is broken beyond noise. The optimiser still aims to keep
-    # it, where that costs little.
+    # A small group's limit has only to hold on average, so the optimiser pays less to keep it.
     prices = np.where(
         rules.rows >= MIN_ROWS, _OVERSHOOT_PRICE, _SMALL_PRICE * rules.rows / MIN_ROWS
     )
 
     def aimed(errors: Floats) -> Floats:
-        return np.where(rules.rows >= MIN_ROWS, rules.margins(errors, margin), margin * errors)
+        return np.where(rules.rows >= MIN_ROWS, held_out.margins(errors, margin), errors / 2)
 
     for blur in _BLURS:
         rates = _SmoothRates(smoothing, blur, log_odds, basis, penalties)
@@ -121,7 +113,7 @@ class _SmoothRates:
     ) -> None:
         self.smoothing, self.blur, self.log_odds, self.basis = smoothing, blur, log_odds, basis
         self.penalties, held_out = penalties, smoothing.held_out
-        self.unit = max(float(held_out.gaps(held_out.baseline)), _SOFT_RATE)
+        self.unit = max(float(held_out.objectives(held_out.baseline)), _SOFT_RATE)
         self._last: tuple[bytes, Floats, Floats] = (b"", np.empty(0), np.empty(0))
 
     def solve(self, start: Floats, lowest: Floats, required: Floats, prices: Floats) -> Floats:
@@ -165,22 +157,19 @@ class _SmoothRates:
             confusion = smoothing.held_out.confusion(nudged)
             moved = (amounts + nudges).reshape(len(nudges), len(self.penalties), -1)
             penalty = (moved * (self.penalties @ moved)).sum(axis=(1, 2))
-            objective = _smooth_gap(smoothing.held_out, confusion) / self.unit + penalty
+            objective = _smooth_objective(smoothing.held_out, confusion) / self.unit + penalty
             values = np.column_stack([objective, smoothing.excesses(confusion, self.blur)])
             differences = (values[1:] - values[0]).T / _FINITE_DIFFERENCE
             self._last = amounts.tobytes(), values[0], differences
         return self._last[1:]
 
 
-def _smooth_gap(held_out: HeldOut, confusion: ConfusionCounts) -> Floats:
-    """`Gap.size` with its corners rounded off."""
-    confusion, gap = held_out.judged(confusion), held_out.gap
-    if gap.kind == "tpr":
-        recalls = np.swapaxes(confusion.class_recalls()[..., GROUPS, :], -1, -2)
-        return np.sqrt(defined_mean(_smooth_range(recalls) ** 2))
-    if not gap.minority or np.isnan(bias := gap.bias(confusion, held_out.groups.names)).any():
-        return _smooth_range(confusion.rate("fpr")[..., GROUPS])
-    return np.asarray(np.hypot(bias, _SOFT_RATE))
+def _smooth_objective(held_out: HeldOut, confusion: ConfusionCounts) -> Floats:
+    """`HeldOut.objectives`, with the corners of a TPR gap rounded off."""
+    if held_out.gap.kind == "fpr":
+        return held_out.objectives(confusion)
+    recalls = np.swapaxes(held_out.judged(confusion).class_recalls()[..., GROUPS, :], -1, -2)
+    return np.sqrt(defined_mean(_smooth_range(recalls) ** 2))
 
 
 def _smooth_range(rates: Floats) -> Floats:

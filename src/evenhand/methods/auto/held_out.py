@@ -21,6 +21,7 @@ from evenhand.stats.design import Design
 from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import VIABLE_FALL, HarmRules
 from evenhand.stats.intervals import ratio
+from evenhand.stats.safety import FEWEST_ROWS, RISK, SLACK, SafetyTest, leaders_by, objective
 
 Built = TypeVar("Built")
 
@@ -29,13 +30,17 @@ _WIDTH = 0.12
 """Of the step that stands in for a decision, in standard deviations of the baseline's log-odds."""
 _BINS_IN_A_WIDTH = 10
 # How many thresholds are tried for each candidate.
-_CUTS = 301
+_CUTS = 151
 # A limit that is passed by less than this is kept.
 ROUNDING = 1e-9
-# Gaps below this share of the baseline's are all but zero, and the safest of them wins.
+# Objectives below this share of the baseline's are all but zero, and the safest of them wins.
 _CLOSED = 0.05
 # The chance that noise alone makes any small group's rate stand out, on one side.
 _STANDS_OUT = 0.01
+# A rate on a handful of rows stops a candidate only if it is past its limit by this many errors.
+_ERRORS_FOR_A_HANDFUL = 2.0
+# A mix that was tuned on the rows that test it looks safer than it is.
+_TUNED_RISK = RISK / 8
 
 
 def positive_classes(scheme: LabelScheme, gap: Gap) -> Bools | None:
@@ -59,7 +64,7 @@ class HeldOut:
 
     def __init__(self, data: Dataset, before: Ints, aim: Aim) -> None:
         """`before` is the baseline's predictions: binarised where that is possible."""
-        self.gap, self.groups, self.before = aim.gap, data.groups, before
+        self.aim, self.gap, self.groups, self.before = aim, aim.gap, data.groups, before
         self.scheme, self.labels = data.scheme, data.labels
         if (side := positive_classes(data.scheme, self.gap)) is not None:
             self.scheme = LabelScheme((0, 1), (1,) if data.scheme.positive else ())
@@ -77,6 +82,7 @@ class HeldOut:
         self.baseline = self.confusion(self.mass(before))
         rows = self._members @ (self._truth * np.bincount(self.strata)[:, None])
         self._in_gap = self._rates_in_gap(rows * aim.growth)
+        self._leaders = leaders_by(rows[GROUPS, 0] * aim.growth)
         names = data.scheme.decode(np.arange(self.classes) if side is None else np.argsort(side))
         table = self.gap.table(self._before) if self._before.has_design else None
         self.rules = HarmRules(
@@ -90,13 +96,13 @@ class HeldOut:
 
     @property
     def cost_rate(self) -> str:
-        """The rate that a narrower gap is paid for with."""
+        """The rate that a gain is paid for with."""
         return "recall" if self.gap.kind == "fpr" else "accuracy"
 
     @property
     def closed(self) -> float:
-        """A gap, or a difference between gaps, that is all but zero."""
-        return _CLOSED * float(self.gaps(self.baseline))
+        """An objective, or a difference between two, that is all but zero."""
+        return _CLOSED * float(self.objectives(self.baseline))
 
     def gap_p_value(self) -> float | None:
         return measure(self._before, self.gap).gap_p_value
@@ -146,8 +152,36 @@ class HeldOut:
     def gaps(self, confusion: ConfusionCounts) -> Floats:
         return self.gap.size(self.judged(confusion), self.groups.names)
 
-    def costs(self, confusion: ConfusionCounts) -> Floats:
-        return confusion.rate(self.cost_rate)[..., OVERALL]
+    def objectives(self, confusion: ConfusionCounts) -> Floats:
+        """What the search minimises: a TPR gap, or else first of all the worst group's FPR."""
+        if self.gap.kind == "tpr":
+            return self.gaps(confusion)
+        fprs = confusion.rate("fpr")
+        return objective(fprs[..., GROUPS][..., self._leaders], fprs[..., OVERALL])
+
+    def safety_test(self, log_odds: Floats) -> SafetyTest:
+        return SafetyTest(self._before, log_odds, self.aim.limits, self.aim.growth)
+
+    def margins(self, errors: Floats, margin: float) -> Floats:
+        """How far inside each limit a search must stay, for a `margin` in standard errors.
+
+        A small group's limit is kept on average, and so needs no margin.
+        """
+        rows = self.rules.rows
+        # A bootstrap of a row or two hardly varies, though one row is no evidence.
+        noise = _ERRORS_FOR_A_HANDFUL * np.maximum(errors, 1 / rows)
+        inside = np.maximum(margin * errors - SLACK, margin * errors / 2)
+        return np.where(rows >= MIN_ROWS, inside, np.where(rows >= FEWEST_ROWS, 0, -noise))
+
+    def summary(self, confusion: ConfusionCounts) -> dict[str, float]:
+        """The gap, the `cost_rate` and, under an FPR gap, the worst FPR."""
+        rates = {
+            "gap": self.gaps(confusion),
+            self.cost_rate: confusion.rate(self.cost_rate)[OVERALL],
+        }
+        if self.gap.kind == "fpr":
+            rates["worst_fpr"] = confusion.rate("fpr")[GROUPS][self._leaders].max(initial=0)
+        return {name: float(rate) for name, rate in rates.items()}
 
     def excesses(
         self, confusion: ConfusionCounts, baseline: ConfusionCounts | None = None
@@ -159,8 +193,8 @@ class HeldOut:
         self, counted: Floats, smooth: Floats, errors: Floats, margin: float
     ) -> tuple[Floats, Floats]:
         """A limit must hold on the counts, and by the margin on the smooth rates."""
-        counted = counted + self.rules.margins(errors, 0)
-        return counted, np.where(errors > 0, smooth + self.rules.margins(errors, margin), counted)
+        counted = counted + self.margins(errors, 0)
+        return counted, np.where(errors > 0, smooth + self.margins(errors, margin), counted)
 
     def errors(self, predictions: Ints) -> Floats:
         """The standard error of each excess, from paired draws."""
@@ -242,23 +276,26 @@ class Trial(Generic[Built]):
 
     candidate: Candidate[Built]
     cut: float
-    gap: float
-    cost: float
-    narrows: bool
+    objective: float
+    rates: dict[str, float]
+    """For the report: see `HeldOut.summary`."""
+    helps: bool
     is_safe: bool
     tightest_limit: str
     room: float
-    """How far it clears its tightest limit and the margin, in standard errors."""
+    """How far it clears its tightest limit, beside other trials. Negative if it does not."""
 
     @property
     def is_usable(self) -> bool:
-        return self.narrows and self.is_safe
+        return self.helps and self.is_safe
 
 
 def try_out(
     candidate: Candidate[Built], held_out: HeldOut, smoothing: Smoothing | None, margin: float
 ) -> Trial[Built]:
-    """Take the smallest gap that keeps the limits or, failing that, the nearest miss."""
+    """Take the best threshold that keeps the limits or, failing that, the nearest miss."""
+    if held_out.gap.kind == "fpr":
+        return _lowest_safe_fpr(candidate, held_out)
     cuts, masses, predictions_at = _thresholds(candidate, held_out)
     confusion = held_out.confusion(masses)
     gaps, counted = held_out.gaps(confusion), held_out.excesses(confusion)
@@ -288,18 +325,40 @@ def try_out(
         candidate,
         float(cuts[at]),
         float(gaps[at]),
-        float(held_out.costs(confusion)[at]),
-        narrows=bool(narrows[at]),
+        held_out.summary(held_out.confusion(masses[at])),
+        helps=bool(narrows[at]),
         is_safe=is_safe,
         tightest_limit=held_out.limit_names[int(rooms.argmin())],
         room=float(rooms.min()),
     )
 
 
+def _lowest_safe_fpr(candidate: Candidate[Built], held_out: HeldOut) -> Trial[Built]:
+    log_odds, flags = candidate.log_odds, held_out.before == 1
+    assert log_odds is not None
+    test, cuts = held_out.safety_test(log_odds), _cuts_near_zero(log_odds)
+    counts = test.count([(log_odds > cut) != flags for cut in cuts])
+    outlook = test.outlook(counts, _TUNED_RISK if candidate.is_tuned else RISK)
+    helps, strains = outlook.helps(test.unchanged), outlook.strains.max(axis=1)
+    costs = np.where(outlook.is_safe, outlook.costs(test.unchanged), np.inf)
+    at = int(np.lexsort((strains, costs, ~helps))[0])
+    confusion = held_out.confusion(held_out.mass((log_odds > cuts[at]).astype(np.int64)))
+    return Trial(
+        candidate,
+        float(cuts[at]),
+        float(held_out.objectives(confusion)),
+        held_out.summary(confusion),
+        helps=bool(helps[at]),
+        is_safe=bool(outlook.is_safe[at]),
+        tightest_limit=test.limited[int(outlook.strains[at].argmax())].name,
+        room=float(1 - strains[at]),
+    )
+
+
 def choose(trials: Sequence[Trial[Built]], held_out: HeldOut) -> Trial[Built] | None:
     closed = held_out.closed
     usable = (trial for trial in trials if trial.is_usable)
-    return min(usable, key=lambda trial: (max(trial.gap, closed), -trial.room), default=None)
+    return min(usable, key=lambda trial: (max(trial.objective, closed), -trial.room), default=None)
 
 
 def _thresholds(
@@ -312,13 +371,17 @@ def _thresholds(
     if log_odds is None:
         assert fixed is not None
         return np.zeros(1), held_out.mass(fixed)[None], lambda _: fixed
+    cuts = _cuts_near_zero(log_odds)
+    masses = held_out.mass_above(log_odds, cuts)
+    return cuts, masses, lambda at: (log_odds > cuts[at]).astype(np.int64)
+
+
+def _cuts_near_zero(log_odds: Floats) -> Floats:
     distinct = np.unique(log_odds)
     between = np.append((distinct[1:] + distinct[:-1]) / 2, distinct[-1] + 1)
     # The limits keep a threshold near the present one in rank, so the cuts are dense there.
     ranks = np.searchsorted(between, 0) + np.linspace(-1, 1, _CUTS) ** 3 * len(between) / 2
-    cuts = np.unique(np.append(between.take(ranks.round().astype(np.int64), mode="clip"), 0))
-    masses = held_out.mass_above(log_odds, cuts)
-    return cuts, masses, lambda at: (log_odds > cuts[at]).astype(np.int64)
+    return np.unique(np.append(between.take(ranks.round().astype(np.int64), mode="clip"), 0))
 
 
 Judge = Callable[[Candidate[Built]], Trial[Built]]

@@ -4,6 +4,7 @@ Each method is reduced to a direction in which to move the weights. Directions c
 optimiser finds the best mix of methods without refitting.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -26,8 +27,11 @@ _BY_GROUP = ("reweigh", "reweigh", "min-diff")
 _SWAP, _RESCALE = "swap", "rescale"
 # What a change as large as the baseline's own log-odds costs, as a share of its gap.
 _CHANGE_PENALTY = 0.15
-# The directions that ship come from one more fit than those that were tuned, so a mix aims wider.
-_REFIT_ALLOWANCE = 1.3
+# The model that ships was fitted on more rows than those that were tested, and the same change
+# moves more of its decisions. So it gets only this share of the change that passed.
+_SHIPPED_SHARE = 0.7
+# Part of a mix changes fewer decisions, and so can pass the safety test where the whole does not.
+_SHARES = (1, 0.6, 0.3)
 
 
 class LinearSearch:
@@ -61,31 +65,36 @@ class LinearSearch:
     def trials(self, judge: Judge[MethodResult], margin: float) -> list[Trial[MethodResult]]:
         methods, directions, changes = self._changes()
 
-        def tried(name: str, columns: Bools, wanted: float) -> Trial[MethodResult]:
-            amounts = blend(
+        def tried(
+            name: str, columns: Bools, wanted: float, shares: Sequence[float] = (1,)
+        ) -> Iterator[Trial[MethodResult]]:
+            whole = blend(
                 self.smoothing,
                 self.log_odds,
                 changes[:, columns],
-                _REFIT_ALLOWANCE * wanted,
+                wanted,
                 _CHANGE_PENALTY,
             )
-            change = directions[:, columns] @ amounts[:-1]
-            change[-1] += amounts[-1]
-            log_odds = self.log_odds + changes[:, columns] @ amounts[:-1] + amounts[-1]
-            return judge(Candidate(name, partial(self._build, change), log_odds, is_tuned=True))
+            for share in shares:
+                amounts, part = share * whole, f", {share:.0%} of it" * (share < 1)
+                change = directions[:, columns] @ amounts[:-1]
+                change[-1] += amounts[-1]
+                log_odds = self.log_odds + changes[:, columns] @ amounts[:-1] + amounts[-1]
+                build = partial(self._build, change)
+                yield judge(Candidate(name + part, build, log_odds, is_tuned=True))
 
         none = np.zeros(len(directions))
         trials = [judge(Candidate("threshold", partial(self._build, none), self.log_odds))]
         with step("Searching strengths and combinations"):
             for name in dict.fromkeys(methods):
-                trials.append(tried(name, np.array(methods) == name, margin))
+                trials += tried(name, np.array(methods) == name, margin)
             for factor in MARGIN_FACTORS:
                 name = "all combined" + (f", {factor:g} times the margin" if factor > 1 else "")
-                trials.append(tried(name, np.ones(len(methods), dtype=bool), factor * margin))
+                trials += tried(name, np.ones(len(methods), dtype=bool), factor * margin, _SHARES)
         return trials
 
     def _build(self, change: Floats, cut: float) -> MethodResult:
-        shifted = np.append(change[:-1], change[-1] - cut)
+        shifted = _SHIPPED_SHARE * np.append(change[:-1], change[-1] - cut)
         return MethodResult(self.baseline.with_weight_change(shifted, self.positive_mask))
 
     def _changes(self) -> tuple[list[str], Floats, Floats]:

@@ -1,4 +1,4 @@
-"""`auto`: the smallest gap that keeps the limits, or else the baseline and the reason."""
+"""`auto`: the lowest worst FPR, or TPR gap, that keeps the limits, or else the baseline."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -29,12 +29,12 @@ _SLOW_MODEL_BUDGET = 4
 
 @dataclass(frozen=True)
 class Auto(Method):
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
 
     budget: int | None = None
     """The most fits, beside the baseline's. By default 4, or no cap if refits are quick."""
-    margin: float = 1.0
-    """How many standard errors inside each limit the held-out rates must be."""
+    margin: float = 2.0
+    """How many standard errors inside each limit, and its point of slack, a mix aims to be."""
     folds: int = 4
 
     def __post_init__(self) -> None:
@@ -102,30 +102,33 @@ def run_search(
     margin: float,
     pick: Callable[[Sequence[Trial[Built]], HeldOut], Trial[Built] | None] = choose,
 ) -> Conclusion[Built]:
-    """Try the candidates, unless the held-out rows show no gap to narrow."""
+    """Try the candidates, unless the aim is a TPR gap and the held-out rows show none."""
     held_out = search.held_out
     p_value, rows = held_out.gap_p_value(), counted(len(held_out.before), "held-out row")
     facts: dict[str, Any] = {"held_out_rows": len(held_out.before), "gap_p_value": p_value}
-    if p_value is None or p_value > ALPHA:
+    if held_out.gap.kind == "tpr" and (p_value is None or p_value > ALPHA):
         return Conclusion(None, f"{rows} show no gap beyond noise, though more rows might", facts)
     judge = partial(try_out, held_out=held_out, smoothing=search.smoothing, margin=margin)
     trials = search.trials(judge, margin)
     chosen = pick(trials, held_out)
     facts["search"] = _search_record(trials, chosen, held_out)
     if chosen is None:
-        return Conclusion(None, _obstacle(trials), facts)
+        return Conclusion(None, _obstacle(trials, held_out), facts)
     choice = {"chosen": chosen.candidate.name, "tightest_limit": chosen.tightest_limit}
     return Conclusion(chosen, "", choice | facts)
 
 
-def _obstacle(trials: list[Trial[Built]]) -> str:
+def _obstacle(trials: list[Trial[Built]], held_out: HeldOut) -> str:
     """Say why no candidate was chosen."""
-    narrowing = [trial for trial in trials if trial.narrows]
-    if not narrowing:
-        return "no candidate narrows the gap"
-    nearest = max(narrowing, key=lambda trial: trial.room)
+    gain = (
+        "narrows the gap" if held_out.gap.kind == "tpr" else "lowers the worst false positive rate"
+    )
+    helping = [trial for trial in trials if trial.helps]
+    if not helping:
+        return f"no candidate {gain}"
+    nearest = max(helping, key=lambda trial: trial.room)
     return (
-        "no candidate narrows the gap and keeps every limit with a margin for noise. The nearest, "
+        f"no candidate {gain} and keeps every limit with a margin for noise. The nearest, "
         f'"{nearest.candidate.name}", is stopped by the limit on the {nearest.tightest_limit}'
     )
 
@@ -134,15 +137,13 @@ def _search_record(
     trials: list[Trial[Built]], chosen: Trial[Built] | None, held_out: HeldOut
 ) -> dict[str, Any]:
     """What the report plots. All of it is measured on the held-out rows."""
-    rate, baseline = held_out.cost_rate, held_out.baseline
     return {
-        "cost_rate": rate,
-        "baseline": {"gap": float(held_out.gaps(baseline)), rate: float(held_out.costs(baseline))},
+        "cost_rate": held_out.cost_rate,
+        "baseline": held_out.summary(held_out.baseline),
         "candidates": [
             {
                 "name": trial.candidate.name,
-                "gap": trial.gap,
-                rate: trial.cost,
+                **trial.rates,
                 "keeps_limits": trial.is_safe,
                 "tightest_limit": trial.tightest_limit,
                 "chosen": trial is chosen,

@@ -10,9 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from evenhand._released import warn_of_old_repair
 from evenhand.arrays import Floats
 from evenhand.classifiers.model import Model
 from evenhand.data.labels import LabelScheme
+from evenhand.data.predictions import DEFAULT_THRESHOLD
 from evenhand.errors import InputError
 from evenhand.models.base import TrainedModel
 from evenhand.models.neural.embeddings import Vectors, cached_vectors
@@ -78,16 +80,26 @@ class RefittedClassifier(TrainedModel):
 
     classifier: HubClassifier
     scheme: LabelScheme
+    cut: float | None = None
+    """The user's threshold. None in format 1, which moved it to 0.5."""
+
+    @property
+    def threshold(self) -> float:
+        return DEFAULT_THRESHOLD if self.cut is None else self.cut
+
+    @property
+    def hashes_outlines(self) -> bool:  # type: ignore[override]
+        return self.cut is not None
 
     @property
     def is_multi_label(self) -> bool:  # type: ignore[override]
         return self.classifier.is_multi_label
 
     @classmethod
-    def of(cls, classifier: HubClassifier, scheme: LabelScheme) -> Self:
+    def of(cls, classifier: HubClassifier, scheme: LabelScheme, cut: float) -> Self:
         encoder = classifier.encoder
         plain = Encoder(encoder.network, encoder.tokenizer, encoder.length)
-        return cls(replace(classifier, encoder=plain, scheme=scheme, identity=None), scheme)
+        return cls(replace(classifier, encoder=plain, scheme=scheme, identity=None), scheme, cut)
 
     def changed(self, weights: Floats, intercepts: Floats) -> Self:
         """Add to each class's logit. `weights` is features × classes."""
@@ -117,7 +129,7 @@ class RefittedClassifier(TrainedModel):
         with quiet():
             encoder.network.save_pretrained(folder)
             encoder.tokenizer.save_pretrained(folder)
-        return {"activation": activation, "length": encoder.length}
+        return {"activation": activation, "length": encoder.length, "threshold": self.cut}
 
     @classmethod
     def read(cls, folder: Path, scheme: LabelScheme, settings: dict[str, Any], trust: bool) -> Self:
@@ -126,4 +138,11 @@ class RefittedClassifier(TrainedModel):
         if len(found.classes) != len(scheme.classes):
             raise ValueError("its classes are not the checkpoint's")
         encoder = replace(found.encoder, length=settings["length"])
-        return cls(replace(found, encoder=encoder, scheme=scheme), scheme)
+        if (cut := settings.get("threshold")) is None:
+            warn_of_old_repair()
+        return cls(replace(found, encoder=encoder, scheme=scheme), scheme, cut)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.cut is None:
+            warn_of_old_repair()

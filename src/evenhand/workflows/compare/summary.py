@@ -78,6 +78,8 @@ class MethodSummary:
     """Whether the gate would pass the method's model in every run. None if no run made one."""
     not_ruled_out: list[str] = field(default_factory=list)
     """The rates that could be worse by the gate's margin, in one run or more."""
+    worst_fpr: Change | None = None
+    """The worst-off group's FPR in each run. Under an FPR gap, the outcome goes by it."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,8 @@ def _next_step_for(method: MethodSummary, rows: int, pooled: Pooled | None) -> s
             f"Train the method that improved most: `evenhand debias DATA --method {method.method} "
             "--out run`, with the same groups. Then check it with `evenhand gate`."
         )
-    change = method.gap.difference if method.gap else None
+    aim = method.worst_fpr or method.gap
+    change = aim.difference if aim else None
     more = rows_to_settle(rows, change, []) if change and change.value < 0 else None
     if method.runs < _ENOUGH_RUNS and not (pooled and pooled.folds > 1):
         advice = "Run the same command with `--runs 10`. Finished runs are kept."
@@ -190,6 +193,11 @@ def _summary(
         if r["controls"]["threshold"]
     }
     gap = _changes(audits, ["gap"], resampling).get("gap")
+    worst = {r["run"]: r["worst_fpr"] for r in done if r["before"]["gap_kind"] == "fpr"}
+    worst_fpr = _change(
+        {run: (value_of(each["before"]), value_of(each["after"])) for run, each in worst.items()},
+        resampling,
+    )
     over_threshold = _changes(controlled, ["gap"], resampling).get("gap")
     paper = _paper_changes(audits, resampling)
     sides = (
@@ -204,7 +212,7 @@ def _summary(
     outcome = outcome_of(
         is_kept=outcomes["unchanged"] == len(done),
         is_harmed=any(broken.values()),
-        has_narrowed=_falls(gap),
+        has_gained=_falls(worst_fpr or gap),
         is_in_doubt=bool(broken),
     )
     if len(done) == 1:
@@ -253,6 +261,7 @@ def _summary(
         sum(bool(verdict["viable"]) for verdict in verdicts),
         all(passes) if passes else None,
         list(dict.fromkeys(bound.name for bound in bounds if not bound.ruled_out)),
+        worst_fpr,
     )
 
 

@@ -34,8 +34,12 @@ class DebiasResult(RunResult):
         Each model's rates on the test rows, under the names that `AuditResult` has.
     verdict : Verdict
         Its `outcome` is "improved", "harmful", "inconclusive" or "unchanged". It also has the
-        `reasons`, the fall in the gap (`gap_fall`), the no-harm `checks`, and whether the model
-        does better than a moved threshold (`beats_threshold`).
+        `reasons`, the fall in the worst FPR or the TPR gap (`gain`), the no-harm `checks`, and
+        whether the model does better than a moved threshold (`beats_threshold`).
+    ships : bool
+        False if the verdict is "harmful". The model is then not written to the folder.
+    evasion : Evasion
+        The share of caught abuse that added words get past each model, as `before` and `after`.
     warnings : tuple of str
         What to know before relying on the verdict.
     next_steps : list of str
@@ -94,7 +98,7 @@ def _next_steps(verdict: Verdict, before: Audit, method: str, is_pooled: bool) -
             )
         return steps
     if verdict.outcome == "harmful":
-        other = "`--method auto,margin=2`" if method.startswith("auto") else "`--method auto`"
+        other = "`--method auto,margin=3`" if method.startswith("auto") else "`--method auto`"
         return [
             f"{harm_found(verdict)} Run "
             f"`evenhand debias` with {other}, which searches within the limits."

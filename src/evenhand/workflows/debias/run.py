@@ -4,6 +4,7 @@ from functools import partial
 
 from evenhand.data.splits import Split, train_and_validation
 from evenhand.methods.base import Method, MethodResult
+from evenhand.methods.evasion import measure_evasion, probe_of
 from evenhand.methods.registry import make_method
 from evenhand.methods.training import evaluate, held_out_predictions, notice_of, train_both
 from evenhand.models.base import Trainer
@@ -71,6 +72,7 @@ def run_debias(
         evaluation.warned([notice], warnings, result.warnings),
         experiment.columns,
         folds,
+        measure_evasion(test, probe_of(problem.baseline), probe_of(result.model)),
         measures,
         notice,
     )

@@ -12,11 +12,12 @@ from evenhand.models.features import NGRAMS, check_features
 from evenhand.options import as_seed, refuse_inapplicable
 from evenhand.scan.classifiers import classifiers_of, optional_model
 from evenhand.scan.experiment import read_experiment
-from evenhand.spelling import one_of, option
+from evenhand.spelling import one_of
 from evenhand.stats.harm import Limits
 from evenhand.workflows.options import REPAIR, RepairOptions
 from evenhand.workflows.repair.result import RepairResult, files_of, files_under
-from evenhand.workflows.repair.run import Settings, run_repair
+from evenhand.workflows.repair.rows import Settings
+from evenhand.workflows.repair.run import run_repair
 from evenhand.workflows.run import run_folder, write_model_and_report
 
 
@@ -24,13 +25,14 @@ from evenhand.workflows.run import run_folder, write_model_and_report
 def repair(
     texts: Any = None, labels: Any = None, groups: Any = None, **options: Unpack[RepairOptions]
 ) -> RepairResult:
-    """Correct the model that you have, so that it treats groups more evenly and none worse.
+    """Lower the worst-off group's false positive rate, in a model that you cannot retrain.
 
-    Give the model as one of `scores` and `model`. It is never retrained, and should not have been
-    trained on these rows. `scores` may also be its decisions. A Hugging Face classifier gets a new
-    last layer, and stays a checkpoint. The correction needs no group at prediction.
+    Give the model as one of `scores` and `model`. It should not have been trained on these rows.
+    `scores` may also be its decisions. The repair keeps your scale and your thresholds, and needs
+    no group at prediction. A Hugging Face classifier gets a new last layer, and stays a checkpoint.
 
-    Without `test`, every row is judged in turn, in 5 `folds` by default.
+    Without `test`, every row is judged in turn, in 5 `folds` by default. A model is written only
+    if the result `ships`: if a repair passed the safety test, and the verdict is not "harmful".
 
     Returns
     -------
@@ -41,8 +43,8 @@ def repair(
     >>> import evenhand
     >>> from evenhand.data.sample import scored_forum
     >>> result = evenhand.repair(data=scored_forum(2000), groups="community", scores="score")
-    >>> result.after.gap.value < result.before.gap.value
-    True
+    >>> result.verdict.outcome, result.ships
+    ('improved', True)
     >>> result.model.predict(["That kickflip beside the ramp: well done."], scores=[0.6])
     [0]
     """
@@ -56,17 +58,15 @@ def repair(
     check_features(features or NGRAMS)
     reference = optional_model(model, options)
     limits = Limits(options["recall_budget"], options["group_recall_budget"])
-    threshold, *higher = parse_tiers(options["threshold"]) or [None]
-    if higher:
-        raise InputError(f"A repair takes one {option('--threshold')}. Pass the lowest tier's.")
-    settings = Settings(reference, threshold, features, limits, as_seed(options["seed"]))
+    thresholds, seed = parse_tiers(options["threshold"]), as_seed(options["seed"])
+    settings = Settings(reference, thresholds, options["only_unflag"], features, limits, seed)
     read = paths_among(options["data"], options["test"], options["terms"])
     read += [*files_of(model), *files_of(features)]
     read += files_under(reference.model) if reference and reference.is_ours else []
     with nullcontext() if out is None else run_folder(Path(out), read, "repair") as draft:
         spec = DataSpec.of(options, texts=texts, labels=labels, groups=groups, scores=scores)
-        ((queue,),) = classifiers_of(spec, reference, settings.threshold)
-        experiment = read_experiment(spec, options["test"], queue)
+        ((queue,),) = classifiers_of(spec, reference, thresholds[:1])
+        experiment = read_experiment(spec, options["test"], queue, settings.only_unflag)
         result = RepairResult(run_repair(experiment, settings, options["folds"]))
         if draft is not None:
             write_model_and_report(result, draft)

@@ -15,6 +15,7 @@ from evenhand.arrays import Floats
 from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import is_flagged
 from evenhand.data.spec import DataSpec
+from evenhand.data.tiers import parse_tiers
 from evenhand.errors import InputError
 from evenhand.models.features import NGRAMS, check_features
 from evenhand.models.store import save_model
@@ -23,7 +24,8 @@ from evenhand.scan.classifiers import optional_model
 from evenhand.scan.experiment import read_experiment
 from evenhand.spelling import keywords
 from evenhand.stats.harm import Limits
-from evenhand.workflows.repair.run import Settings, fit_repair
+from evenhand.workflows.repair.fit import fit_repair
+from evenhand.workflows.repair.rows import Settings
 
 
 class Repairer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -36,7 +38,7 @@ class Repairer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     estimator : Model, str, estimator or function, optional
         Your fitted model, as `audit` takes it. Cloning keeps it fitted. Without it, `X` has two
         columns: each text, and your model's score for it.
-    threshold, features, infer, terms, minority, positive, gap, model_positive, trust
+    threshold, only_unflag, features, infer, terms, minority, positive, gap, model_positive, trust
         As for `repair`.
     recall_budget, group_recall_budget : float, default 0.05 and 0.10
         As for `repair`.
@@ -46,7 +48,7 @@ class Repairer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Attributes
     ----------
     model_, baseline_ : Model
-        The repaired model, and yours with its threshold moved to 0.5.
+        The repaired model, and yours as it was.
     classes_ : numpy.ndarray
         The labels, in the order of the columns of `predict_proba`.
     diagnostics_ : dict
@@ -66,12 +68,15 @@ class Repairer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     # With metadata routing on, groups reach `fit` without a call to set_fit_request.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True, "members": True}
+    # For pickles that were stored before this parameter was added.
+    only_unflag = False
 
     def __init__(
         self,
         estimator: Any = None,
         *,
-        threshold: float | None = None,
+        threshold: Any = None,
+        only_unflag: bool = False,
         features: str | None = None,
         infer: str | None = None,
         terms: str | Path | None = None,
@@ -86,6 +91,7 @@ class Repairer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> None:
         self.estimator = estimator
         self.threshold = threshold
+        self.only_unflag = only_unflag
         self.features = features
         self.infer = infer
         self.terms = terms
@@ -110,9 +116,10 @@ class Repairer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         seed = as_seed(self.random_state)
         columns = {"labels": y, "groups": groups, "members": members, "weights": sample_weight}
         experiment = read_experiment(DataSpec.of(options, **self._columns_of(X), **columns))
-        settings = Settings(reference, self.threshold, self.features, limits, seed)
+        thresholds = parse_tiers(self.threshold)
+        settings = Settings(reference, thresholds, self.only_unflag, self.features, limits, seed)
         fitted = fit_repair(experiment, settings)
-        result, self._scheme = fitted.result, fitted.subject.data.scheme
+        result, self._scheme = fitted.result, fitted.rows.data.scheme
         self.baseline_, self.model_ = fitted.baseline, result.model
         self.diagnostics_, self.kept_ = result.diagnostics, result.kept
         self.classes_ = np.array(self._scheme.classes)
@@ -121,12 +128,15 @@ class Repairer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict_proba(self, X: Any) -> Floats:
-        """Give a row for each text, with the probability of each of `classes_`."""
+        """Give a row for each text, with a column for each of `classes_`.
+
+        The flagged class has the repaired score, which is on your model's own scale.
+        """
         check_is_fitted(self)
         model, labels = self.model_, self._scheme
         found = model.predict_proba(**self._columns_of(X))
         # A checkpoint keeps its own classes, which need not be the labels.
-        if labels.positive:
+        if labels.positive and model.scheme != labels:
             scores = model.scores(found)[:, None]
             return np.where(labels.flagged, scores, 1 - scores)
         return np.asarray(found @ _as_labels(model.scheme, labels))
@@ -136,7 +146,8 @@ class Repairer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         probabilities, labels = self.predict_proba(X), self._scheme
         if not labels.positive:
             return np.asarray(self.classes_[probabilities.argmax(axis=1)])
-        return self.classes_[labels.stand_ins(is_flagged(probabilities[:, labels.flagged][:, 0]))]
+        scores = probabilities[:, labels.flagged][:, 0]
+        return self.classes_[labels.stand_ins(is_flagged(scores, self.model_.threshold))]
 
     def save(self, folder: str | Path) -> None:
         """Write the repaired model, for `evenhand.load` and the command line."""

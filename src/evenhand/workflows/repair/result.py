@@ -5,22 +5,40 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.data.arguments import paths_among
+from evenhand.data.tiers import tier_name
 from evenhand.errors import counted, listing
-from evenhand.methods.repair.search import PLAIN, THRESHOLD
-from evenhand.report.change import GREW, harm_found, has_grown, label_to_settle, models_of
+from evenhand.methods.repair.problem import THRESHOLD
+from evenhand.models.repair.model import RepairedModel
+from evenhand.report.change import (
+    GREW,
+    harm_found,
+    has_grown,
+    label_to_settle,
+    models_of,
+    worst_fpr_cell,
+    worst_fprs,
+)
 from evenhand.report.document import ReportTable, Section
-from evenhand.report.formats import SHORT_RATE_TITLES, interval, points, points_cell, rate_cell
+from evenhand.report.formats import (
+    SHORT_RATE_TITLES,
+    interval,
+    percent,
+    points,
+    points_cell,
+    rate_cell,
+)
 from evenhand.report.rates import BASELINE, CONTROL, NEW_MODEL, RETRAINED, main_rates
-from evenhand.stats.audit import Audit, label_more
+from evenhand.stats.audit import Audit
 from evenhand.stats.evaluation import Evaluation
-from evenhand.stats.verdict import Verdict
+from evenhand.stats.intervals import Estimate
+from evenhand.stats.verdict import AIMS, Verdict
 from evenhand.workflows.run import Run, RunResult, run_folder, write_model_and_report
 
 _TITLE = "What did each part earn?"
 _STEPS = {
     BASELINE: "Your model",
     CONTROL: "With a moved threshold",
-    RETRAINED: "Retrained, blind to groups",
+    RETRAINED: "Retrained, with one cut",
     NEW_MODEL: "Repaired",
 }
 # A control whose recall is further than this from the repair's is no like-for-like comparison.
@@ -34,22 +52,33 @@ class RepairResult(RunResult):
     Attributes
     ----------
     model : Model
-        Your model with its correction, cut at 0.5. If it was repaired from scores, its `predict`
-        and `predict_proba` take `scores=` beside the texts.
+        Your model with its correction, on your scale and with your thresholds. If it was repaired
+        from scores, its `predict` and `predict_proba` take `scores=` beside the texts.
     baseline : Model
-        Your model as it was, with its threshold moved to 0.5. It is also `model` if the verdict
-        is "unchanged".
+        Your model as it was. It is also `model` if the verdict is "unchanged".
+    ships : bool
+        False if the verdict is "harmful" or "unchanged". No model is then written to the folder.
+    tiers : dict of str to Verdict
+        The verdict at each threshold. Every other attribute is of the lowest.
     before, after : Audit
         Your model's rates and the repair's, on rows that the repair had not seen.
     controls : dict of str to Audit
         The rates of your model with a moved "threshold", and of the correction "retrained" with
-        no regard to groups. Both have about the repair's recall. Without a flagged class there
-        is no threshold to move, and that one is None.
+        one cut and no regard to the groups' limits. Both have about the repair's recall. Without a
+        flagged class there is no threshold to move, and that one is None.
     credit : list of str
-        What the threshold, the labels and the use of the groups each earned.
-    verdict, warnings, next_steps, run
+        What a moved threshold and the labels each earn, and what ships.
+    verdict, evasion, warnings, next_steps, run
         As for `DebiasResult`.
     """
+
+    @property
+    def ships(self) -> bool:
+        return super().ships and not self.run.result.kept
+
+    @property
+    def tiers(self) -> dict[str, Verdict]:
+        return {name: each.verdict for name, each in self.run.tiers.items()}
 
     @property
     def controls(self) -> dict[str, Audit | None]:
@@ -61,8 +90,7 @@ class RepairResult(RunResult):
 
     @property
     def next_steps(self) -> list[str]:
-        has_encoder = self.run.provenance.model["features"].startswith("hf:")
-        return _next_steps(self.verdict, self.before, self.model.needs_scores, has_encoder)
+        return _next_steps(self.run)
 
     def save(self, folder: str | Path) -> None:
         """Write the folder that `evenhand repair --out` writes."""
@@ -70,18 +98,21 @@ class RepairResult(RunResult):
             write_model_and_report(self, draft)
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"credit": self.credit}
+        tiers = {name: each.to_dict() for name, each in self.run.tiers.items()}
+        return super().to_dict() | {"credit": self.credit, "tiers": tiers}
 
     def _baseline_in_words(self) -> str:
         model = self.run.provenance.model
-        cut = "" if model["threshold"] is None else f", flagged above {model['threshold']:g}"
+        cut = "" if model["threshold"] is None else f", cut at {tier_name(model['threshold'])}"
         return f'"Before", or the baseline, is your own model, untouched: {model["name"]}{cut}.'
 
     def _own_section(self, full: bool) -> Section:
-        # The page's summary already has the table's figures.
+        tiers, forecast = _tiers_table(self.run), _forecast(self.run)
+        # The page's summary already has the other table's figures.
         if full:
-            return Section(_TITLE, self.credit)
-        return Section(paragraphs=[" ".join(self.credit)], tables=[_table(self.run.evaluation)])
+            return Section(_TITLE, [*self.credit, forecast], tables=[tiers])
+        tables = [tiers, _table(self.run.evaluation)]
+        return Section(paragraphs=[" ".join(self.credit), forecast], tables=tables)
 
 
 def files_under(model: Any) -> list[str]:
@@ -96,105 +127,117 @@ def files_of(reference: Any) -> list[str]:
     return [*names, *(name.partition(",")[0] for name in names)]
 
 
-def _next_steps(
-    verdict: Verdict, before: Audit, needs_scores: bool, has_encoder: bool
-) -> list[str]:
-    encoder = [
-        "For a better ranking, add an encoder that reads your language, as in `--features "
-        "hf:sentence-transformers/all-MiniLM-L6-v2`."
-    ] * (not has_encoder)
-    if before.fault:
+def _next_steps(run: Run) -> list[str]:
+    evaluation, verdict, before = run.evaluation, run.evaluation.verdict, run.evaluation.before
+    if before.fault and evaluation.faults:
         return [before.fault.remedy, "Then run `evenhand repair` again."]
-    if verdict.outcome == "improved":
-        live = "--before-score COL" if needs_scores else "--before LIVE"
-        return [
-            "Before it ships, check it on rows that it has not seen: "
-            f"`evenhand gate DATA {live} --after RUN/model`, with the same groups, any weights or "
-            "clusters, and your `--before-threshold`."
-        ]
     if verdict.outcome == "harmful":
+        again = "Label more rows like those that judged it, and run `evenhand repair` again."
+        return [f"{harm_found(verdict)} {again}"]
+    if verdict.outcome == "unchanged":
+        on_top = (
+            "A new last layer can do less than a correction on top of the checkpoint. For that, "
+            "run `evenhand repair` again with `--features ngrams`."
+        )
         return [
-            f"{harm_found(verdict)} Label more "
-            "rows like those that judged it, and run `evenhand repair` again."
+            *([] if isinstance(run.baseline, RepairedModel) else [on_top]),
+            "Keep your model as it is, or label more rows, above all of any group that is in the "
+            "way: `evenhand sample` picks them. The margin that each limit needs shrinks as its "
+            "rows grow.",
         ]
     if has_grown(verdict):
         return [f"{GREW} Keep your model as it is."]
-    if verdict.outcome == "unchanged" and not before.gap_found:
-        return [*label_more(before, before.main_rate), "Keep your model as it is."]
-    if verdict.outcome == "unchanged":
-        return [
-            "Label more rows, above all of the groups that are in the way: `evenhand sample` picks "
-            "them. The margin that each limit needs shrinks as its rows grow.",
-            *encoder,
-        ]
-    return [*label_to_settle(verdict, before, "repair"), *encoder] or ["Keep your model as it is."]
+    live = "--before-score COL" if run.result.model.needs_scores else "--before LIVE"
+    check = (
+        "Before it ships, check it on rows that it has not seen: "
+        f"`evenhand gate DATA {live} --after RUN/model`, with the same groups, any weights or "
+        "clusters, and your `--before-threshold`."
+    )
+    return [*label_to_settle(verdict, before, "repair"), check]
+
+
+def _aims(evaluation: Evaluation) -> dict[str, Estimate | None]:
+    """Each model's worst FPR or, under a TPR gap, that gap."""
+    if evaluation.gap.kind == "fpr":
+        return worst_fprs(evaluation)
+    return {name: audit.gap for name, audit in models_of(evaluation).items()}
 
 
 def _table(evaluation: Evaluation) -> ReportTable:
-    models, rates = models_of(evaluation), main_rates(evaluation.before)
+    models, aims, rates = models_of(evaluation), _aims(evaluation), main_rates(evaluation.before)
+    is_fpr = evaluation.gap.kind == "fpr"
     rows = [
         [
             title,
-            points_cell(models[name].gap),
+            (worst_fpr_cell if is_fpr else points_cell)(aims[name]),
             *(rate_cell(models[name].overall, rate, with_interval=False) for rate in rates),
         ]
         for name, title in _STEPS.items()
         if name in models
     ]
-    header = ["Model", "Gap, in points", *(SHORT_RATE_TITLES[rate] for rate in rates)]
-    return ReportTable(_TITLE, header, rows)
+    aim = "Worst FPR" if is_fpr else "Gap, in points"
+    return ReportTable(_TITLE, ["Model", aim, *(SHORT_RATE_TITLES[rate] for rate in rates)], rows)
+
+
+def _tiers_table(run: Run) -> ReportTable | None:
+    if len(run.tiers) < 2 or run.result.kept:
+        return None
+    rows = [
+        [
+            name,
+            *map(worst_fpr_cell, each.change.worst_fprs),
+            *(rate_cell(audit.overall, "recall", False) for audit in (each.before, each.after)),
+            listing((check.name for check in each.verdict.broken), 2) or "none",
+        ]
+        for name, each in run.tiers.items()
+    ]
+    sides = [f"{rate} {side}" for rate in ("Worst FPR", "Recall") for side in ("before", "after")]
+    note = "Every other figure is of the lowest threshold."
+    return ReportTable("At each threshold", ["Threshold", *sides, "Limits broken"], rows, note)
+
+
+def _forecast(run: Run) -> str:
+    model = run.result.model
+    if not (isinstance(model, RepairedModel) and model.forecast and model.forecast[0].flagged):
+        return ""
+    changes = model.forecast[0]
+    added = f"newly flag {percent(changes.newly_flagged / changes.rows)} of all rows"
+    return (
+        f"In traffic like these rows, expect it to unflag "
+        f"{percent(changes.unflagged / changes.flagged)} of your model's flags, and to "
+        f"{added if changes.newly_flagged else 'add none'}. `predict` and `serve` say if it does "
+        "otherwise."
+    )
 
 
 def _credit(run: Run) -> list[str]:
-    """A sentence or two for the threshold, for the labels, and for the use of the groups."""
-    evaluation, chosen = run.evaluation, run.result.diagnostics.get("chosen")
-    before, control, retrained = (
-        evaluation.before,
-        evaluation.controls["threshold"],
-        evaluation.retrained,
-    )
-    if not (retrained and before.gap and retrained.audit.gap and evaluation.after.gap):
+    """A sentence for the threshold, one for the labels, and one for what ships."""
+    evaluation, aims = run.evaluation, _aims(run.evaluation)
+    if not (evaluation.retrained and all(aims.values())):
         return []
-    at_recall = ", at the same recall," if control else ""
-    broken = listing((check.name for check in retrained.broken), 3)
-    which = "the limit on the" if len(retrained.broken) == 1 else "these limits:"
-    harm = f"but break {which} {broken}" if broken else "and break no limit"
-    labels = (
-        f"Your labels, fitted with no regard to groups{at_recall or ','} would "
-        f"{_effect(before, retrained.audit)}, {harm}."
-    )
+
+    def effect(name: str) -> str:
+        aim, unit = AIMS[evaluation.gap.kind], "%" if evaluation.gap.kind == "fpr" else " points"
+        old, new = (points(each.value) for each in (aims[BASELINE], aims[name]) if each)
+        if old == new:
+            return f"leave the {aim} at {old}{unit}"
+        return f"take the {aim} from {old} to {new}{unit}"
+
+    broken = evaluation.retrained.broken
+    which = "the limit on the" if len(broken) == 1 else "these limits:"
+    names = listing((check.name for check in broken), 3)
+    harm = f"but break {which} {names}" if broken else "and break no limit"
+    at_recall = " at the same recall" if evaluation.threshold else ""
+    labels = f"Your labels, fitted with one cut{at_recall}, would {effect(RETRAINED)}, {harm}."
     if run.result.kept:
         return [labels]
-    lines = [*([_threshold(evaluation, control)] if control else []), labels]
-    if chosen == THRESHOLD:
-        return [
-            *lines,
-            "A moved threshold did as well inside the limits, so that is all that changed.",
-        ]
-    if chosen == PLAIN:
-        return [
-            *lines,
-            "That plain correction did as well inside the limits, so it is what ships"
-            f"{_to_the_labels(evaluation)}.",
-        ]
-    return [*lines, _use_of_groups(evaluation)]
+    threshold = [_threshold(evaluation, effect(CONTROL))] if CONTROL in aims else []
+    return [*threshold, labels, _what_ships(evaluation, run.result.diagnostics["chosen"])]
 
 
-def _to_the_labels(evaluation: Evaluation) -> str:
-    fall = evaluation.verdict.gap_fall
-    return ": the labels did the work" if fall and fall.value > 0 else ""
-
-
-def _effect(before: Audit, other: Audit) -> str:
-    assert before.gap is not None
-    if other.gap is None or points(other.gap.value) == points(before.gap.value):
-        return f"leave the gap at {points(before.gap.value)} points"
-    return f"take the gap from {points(before.gap.value)} to {points(other.gap.value)} points"
-
-
-def _threshold(evaluation: Evaluation, control: Audit) -> str:
-    own, wanted = control.overall.recall, evaluation.after.overall.recall
-    effect = _effect(evaluation.before, control)
+def _threshold(evaluation: Evaluation, effect: str) -> str:
+    assert evaluation.threshold is not None
+    own, wanted = evaluation.threshold.audit.overall.recall, evaluation.after.overall.recall
     if own and wanted and abs(own.value - wanted.value) > _UNMATCHED:
         return (
             f"The nearest threshold gives your model a recall of {own.value:.0%}, against the "
@@ -203,19 +246,15 @@ def _threshold(evaluation: Evaluation, control: Audit) -> str:
     return f"Moving your model's threshold to the repair's recall would {effect}."
 
 
-def _use_of_groups(evaluation: Evaluation) -> str:
-    retrained, earned = evaluation.retrained, []
-    assert retrained is not None
+def _what_ships(evaluation: Evaluation, chosen: str) -> str:
+    assert evaluation.retrained is not None
+    if chosen == THRESHOLD:
+        return "A moved threshold did best inside the limits, so that is all that the repair is."
     still = {check.name for check in evaluation.verdict.broken}
-    if avoided := [check for check in retrained.broken if check.name not in still]:
-        earned.append(f"avoided {counted(len(avoided), 'harm')} that the group-blind model causes")
-    lead = retrained.lead
+    if avoided := [check for check in evaluation.retrained.broken if check.name not in still]:
+        return f"The repair avoids {counted(len(avoided), 'harm')} that this simpler model causes."
+    lead = evaluation.retrained.lead
     if lead and lead.low > 0:
-        earned.append(
-            f"cut the gap by {points(lead.value)} points more (95% interval {interval(lead)})"
-        )
-    if not earned:
-        return f"Using the groups is not shown to do better than that{_to_the_labels(evaluation)}."
-    is_wider = lead and lead.high < 0
-    price = f", but left the gap {points(-lead.value)} points wider" if lead and is_wider else ""
-    return f"Using the groups {', and '.join(earned)}{price}."
+        more = f"{points(lead.value)} points more (95% interval {interval(lead)})"
+        return f"The repair lowers the {AIMS[evaluation.gap.kind]} by {more}."
+    return "The repair is not shown to do better than that: the labels did the work."

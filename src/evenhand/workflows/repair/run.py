@@ -1,98 +1,40 @@
-"""Fit a correction on all the rows, and judge the whole procedure on rows that it has not seen."""
+"""Fit a repair on all the rows, and judge it on rows that it has not seen."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
-from threadpoolctl import threadpool_limits
 
-from evenhand.arrays import Floats, Ints
+from evenhand.arrays import Bools, Floats, Ints
 from evenhand.classifiers.classifier import ScoreColumn
-from evenhand.classifiers.model import hashes_of, record_training, training_row_warnings
 from evenhand.data.dataset import Dataset
 from evenhand.data.groups.grouping import require_two_groups
-from evenhand.data.predictions import DEFAULT_THRESHOLD, Predictions
-from evenhand.data.splits import require_every_class, units_of
-from evenhand.errors import InputError, counted, merged
-from evenhand.io.table import Column
-from evenhand.methods.auto.held_out import decisions_of
-from evenhand.methods.base import Aim, MethodResult
-from evenhand.methods.repair.search import Choice, CrossFitting, Inputs, Mix, matching_cut
-from evenhand.methods.repair.signals import Fit
-from evenhand.models.base import TrainedModel
-from evenhand.models.features import NGRAMS, embedder_of
-from evenhand.models.frozen import FrozenModel
-from evenhand.models.references import ModelReference
-from evenhand.models.repaired import probabilities_of, scores_or_decisions
-from evenhand.options import check_seed
-from evenhand.scan.experiment import ExperimentData, leak_warnings
+from evenhand.data.predictions import Predictions
+from evenhand.data.splits import require_every_class
+from evenhand.data.tiers import tier_name
+from evenhand.errors import InputError, merged
+from evenhand.methods.controls import cut_at_recall
+from evenhand.models.features import NGRAMS
+from evenhand.models.repair.score_scale import moved_to
+from evenhand.scan.experiment import ExperimentData
 from evenhand.spelling import option
-from evenhand.stats.evaluation import Evaluation, pool_folds
-from evenhand.stats.harm import Limits
-from evenhand.stats.unanswered import Unanswered
+from evenhand.stats.evaluation import Evaluation
 from evenhand.workflows.provenance import Provenance
-from evenhand.workflows.repair.subject import (
-    LastLayer,
-    Subject,
-    require_one_score,
-    subject_of_model,
-)
+from evenhand.workflows.repair.fit import DEFAULT_FOLDS, Repair, fit_repair
+from evenhand.workflows.repair.rows import ScoredRows, Settings
 from evenhand.workflows.run import Run
 
-DEFAULT_FOLDS = 5
 MAX_FOLDS = 20
-FEWEST_OF_A_CLASS = 10
-# The optimiser has an amount for each class and group, and its work grows with their square.
-MAX_CLASSES = 30
 
-
-@dataclass(frozen=True)
-class Settings:
-    reference: ModelReference | None
-    """None if the scores are a column of the data."""
-    threshold: float | None
-    features: str | None
-    limits: Limits
-    seed: int
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """The correction that ships."""
-
-    subject: Subject
-    fitting: CrossFitting
-    choice: Choice
-    fit: Fit
-    baseline: TrainedModel
-    result: MethodResult
-
-
-def fit_repair(
-    experiment: ExperimentData, settings: Settings, folds: int = DEFAULT_FOLDS
-) -> Fitted:
-    check_seed(settings.seed)
-    subject, warnings = _subject(experiment, settings, folds)
-    data, aim = subject.data, Aim(experiment.gap, settings.limits)
-    base, features = subject.log_odds(subject.scores), subject.features
-    # One thread sums in the same order on every machine.
-    with threadpool_limits(1, user_api="blas"):
-        fitting = CrossFitting(data, features, base, aim, folds, settings.seed)
-        choice, fit = fitting.shipped()
-    baseline = subject.model(None, fit)
-    if choice.mix is None:
-        kept = f"Your model was kept: {choice.obstacle}."
-        result = MethodResult(baseline, None, choice.facts, kept=kept, warnings=warnings)
-    else:
-        model = subject.model(choice.mix, fit)
-        record_training(model, np.unique(hashes_of(data.texts)))
-        result = MethodResult(model, None, choice.facts, warnings=warnings)
-    return Fitted(subject, fitting, choice, fit, baseline, result)
+_ONLY_FLAGGED = (
+    "Only rows that your model flags are labelled, so every rate here is a share of those. Its "
+    "FPR and recall start at 100%, and those of the repair are the shares of its wrong flags and "
+    "of its right flags that remain. The true FPR and recall fall in the same proportion."
+)
 
 
 def run_repair(experiment: ExperimentData, settings: Settings, folds: int | None) -> Run:
+    """Judge on the test rows or, without any, on every row in folds."""
     if folds is not None or experiment.test is None:
         folds = DEFAULT_FOLDS if folds is None else folds
         experiment.check_folds(folds)
@@ -101,184 +43,125 @@ def run_repair(experiment: ExperimentData, settings: Settings, folds: int | None
     if experiment.test is not None:
         require_two_groups(experiment.test.groups)
         require_every_class(experiment.test, "test")
-    fitted = fit_repair(experiment, settings, folds or DEFAULT_FOLDS)
-    return judge_repair(experiment, settings, fitted)
+    return judge_repair(experiment, fit_repair(experiment, settings, folds or DEFAULT_FOLDS))
 
 
-def judge_repair(experiment: ExperimentData, settings: Settings, fitted: Fitted) -> Run:
-    """On the test rows or, without any, on every row in folds."""
-    folds = fitted.fitting.folds if experiment.test is None else None
-    subject, result = fitted.subject, fitted.result
-    test, scores, warnings = subject.data, subject.scores, list[str]()
-    if experiment.test is None:
-        with threadpool_limits(1, user_api="blas"):
-            parts = fitted.fitting.out_of_fold()
-    else:
-        test, scores, warnings = _test_rows(experiment, subject)
-        features, base = subject.features_of(test.texts), subject.log_odds(scores)
-        inputs = fitted.fitting.inputs_of(fitted.fit, features, base)
-        parts = [(np.arange(len(test)), fitted.choice, inputs)]
-    frozen = subject.log_odds(scores)
-    before = _predictions(test, frozen)
-    after = _pooled(test, before, [(rows, choice.mix, each) for rows, choice, each in parts])
-    plain = np.empty_like(frozen)
-    for rows, choice, each in parts:
-        plain[rows] = each.log_odds(choice.retrained).reshape(len(rows), -1)
-    # A cut is one number, and setting it on these rows can only favour the controls.
-    flags = test.scheme.flagged[(before if result.kept else after).decisions]
-    control, retrained = (
-        _predictions(test, each - matching_cut(test, each[:, 0], flags)) for each in (frozen, plain)
-    )
-    # The frozen model's own scores show whether it is on the scale that its threshold assumes.
-    if subject.scale and test.scheme.positive:
-        before = replace(before, scores=scores, threshold=subject.threshold)
-    evaluation = Evaluation(
-        before,
-        after,
-        experiment.gap,
-        settings.limits,
-        kept=result.kept,
-        at_new_recall=control if test.scheme.positive else None,
-        group_blind=retrained,
-    )
-    if folds and not result.kept:
-        chosen = [choice.facts.get("chosen", "your model, unchanged") for _, choice, _ in parts]
-        result = replace(result, diagnostics=result.diagnostics | {"chosen_in_folds": chosen})
-    sizes = {"train": len(subject.data), "test": len(test)}
-    described = _described(experiment, settings, subject)
-    remote = subject.base and subject.base.model.remote
+def judge_repair(experiment: ExperimentData, repair: Repair[Any]) -> Run:
+    settings, folds = repair.settings, repair.problem.folds if experiment.test is None else None
+    rows = repair.rows if folds else repair.rows.test_rows(experiment)
+    result, chosen, evaluations = repair.result, repair.found.chosen, _evaluations(repair, rows)
+    if harm := _harm_at_a_higher_tier(evaluations, rows.thresholds):
+        result, chosen = replace(result, model=repair.baseline, kept=harm), None
+        evaluations = [replace(each, kept=harm) for each in evaluations]
+    remote = rows.frozen and rows.frozen.model.remote
+    warnings = [*result.warnings, *(() if folds else rows.warnings)]
     warnings += remote.warnings() if remote else []
+    sizes = {"train": len(repair.rows.data), "test": len(rows.data)}
+    described = _described(experiment, settings, rows)
+    lowest = evaluations[0]
+    notice = _ONLY_FLAGGED if lowest.has_only_flagged_rows else ""
     return Run(
         "repair",
-        fitted.baseline,
+        repair.baseline,
         result,
-        evaluation,
-        test,
+        lowest,
+        rows.data,
         Provenance(experiment.source, experiment.digest(), described, settings.seed, sizes),
-        evaluation.warned([], experiment.warnings, merged([*result.warnings, *warnings])),
-        columns=experiment.columns,
-        folds=folds,
-        test_scores=None if subject.base else scores,
+        lowest.warned([notice], experiment.warnings, merged(warnings)),
+        experiment.columns,
+        folds,
+        repair.evasion(chosen, rows),
+        notice=notice,
+        test_scores=None if rows.frozen else rows.scores,
+        tiers=dict(zip(map(tier_name, rows.thresholds), evaluations, strict=False)),
     )
 
 
-def _subject(
-    experiment: ExperimentData, settings: Settings, folds: int
-) -> tuple[Subject, tuple[str, ...]]:
-    labels, data = experiment.data.scheme, _two_sided(experiment.data, experiment.gap.kind)
-    _require_enough(data, folds)
-    if settings.reference is None:
-        require_one_score(labels)
-        cut = DEFAULT_THRESHOLD if settings.threshold is None else settings.threshold
-        scores = scores_or_decisions(experiment.scores[0], ScoreColumn("", cut).threshold, labels)
-        if settings.threshold is None and not (scores.min() >= 0 and scores.max() <= 1 + 1e-6):
-            raise InputError(
-                f"The scores run from {scores.min():g} to {scores.max():g}, so 0.5 is unlikely to "
-                f"be where you cut them. Pass that score as {option('--threshold')}."
-            )
-        return Subject(data, scores, cut, None, settings.features or NGRAMS), ()
-    # An encoder that cannot be had is refused before a hosted model is paid.
-    embedder_of(settings.features or NGRAMS)
-    base = FrozenModel(settings.reference, labels, settings.threshold)
-    if base.model.needs_scores:
-        raise InputError(
-            f"{settings.reference.name} is already a repair of some scores. Repair those scores "
-            f"again, with {option('--score')}."
+def _evaluations(repair: Repair[Any], rows: ScoredRows) -> list[Evaluation]:
+    """One for each threshold, from the lowest. Many classes have just one."""
+    found, data, problem = repair.found, rows.data, repair.problem
+    is_in_folds, after = rows is repair.rows, rows.decisions
+    if found.chosen is not None and is_in_folds:
+        after = found.judged()
+    elif found.chosen is not None:
+        after = repair.applied(found.chosen, rows.scores, data.texts)[1]
+    retrained = found.retrained_log_odds if is_in_folds else repair.retrained_log_odds(rows)
+
+    def evaluation(old: Predictions, new: Predictions, **controls: Any) -> Evaluation:
+        kept, tiers = repair.result.kept, max(len(rows.thresholds), 1)
+        return Evaluation(
+            old, new, problem.gap, problem.limits, kept=kept, comparisons=tiers, **controls
         )
-    if settings.threshold is not None and not base.is_two_sided:
-        raise InputError(
-            f"With {len(labels.classes)} classes there is no one score to cut. "
-            f"Leave out {option('--threshold')}."
-        )
-    data, warnings = _answered(data, base)
-    _require_enough(data, folds)
-    warnings += [*base.model.caveats(data.texts), *training_row_warnings(base.model, data.texts)]
-    return subject_of_model(data, base, settings.features), tuple(warnings)
 
-
-def _test_rows(experiment: ExperimentData, subject: Subject) -> tuple[Dataset, Floats, list[str]]:
-    assert experiment.test is not None
-    test = _two_sided(experiment.test, experiment.gap.kind)
-    leaks = leak_warnings(subject.data.texts, test.texts, "the repair")
-    if subject.base is None:
-        assert subject.scale is not None
-        column = experiment.scores[1]
-        scores = scores_or_decisions(column, subject.threshold, experiment.data.scheme)
-        return test, scores, [*leaks, *subject.scale.check(scores, column)]
-    test, warnings = _answered(test, subject.base)
-    warnings += training_row_warnings(subject.base.model, test.texts)
-    return test, subject.base.scores(test.texts), [*leaks, *warnings]
-
-
-def _two_sided(data: Dataset, kind: str) -> Dataset:
-    """A repair corrects one score, so the flagged labels count as one, as do the others."""
-    if not data.scheme.positive or len(data.scheme.classes) == 2:
-        return data
-    if kind == "tpr":
-        raise InputError(
-            f"{option('--gap', 'tpr')} compares every class, and {option('--positive')} merges "
-            "them into flagged or not. Pass only one."
-        )
-    merged_labels = Predictions.on(data, data.labels).binarised()
-    return replace(data, scheme=merged_labels.scheme, labels=merged_labels.labels)
-
-
-def _require_enough(data: Dataset, folds: int) -> None:
-    if len(classes := data.scheme.classes) > MAX_CLASSES:
-        raise InputError(
-            f"There are {len(classes)} classes, and a repair takes {MAX_CLASSES} at most."
-        )
-    units, fewest = units_of(data.texts, data.together), max(FEWEST_OF_A_CLASS, folds)
-    for label, name in enumerate(classes):
-        if (count := len(np.unique(units[(data.labels == label) & (data.weights > 0)]))) < fewest:
-            noun = "different text" if data.together is None else "separate cluster"
-            raise InputError(
-                f'The label "{name}" is on {counted(count, noun)}, and a repair needs at least '
-                f"{fewest}, and in practice some hundreds. Label more rows."
-            )
-
-
-def _answered(data: Dataset, base: FrozenModel) -> tuple[Dataset, list[str]]:
-    """Without the rows that a hosted model gives no answer for."""
-    if not (remote := base.model.remote):
-        return data, []
-    remote.announce(data.texts)
-    reasons = pl.Series(base.model.unanswered(data.texts), dtype=pl.String)
-    warnings = Unanswered.of(Column(reasons, "", data.rows), data.groups).warnings
-    return data.take(np.flatnonzero(reasons.is_null().to_numpy())), warnings
-
-
-def _predictions(data: Dataset, log_odds: Floats) -> Predictions:
     if not data.scheme.positive:
-        return Predictions.on(
-            data, decisions_of(log_odds.squeeze(axis=1) if log_odds.shape[1] == 1 else log_odds)
+        blind: Ints = retrained.argmax(axis=1) if rows.scale is None else (retrained[:, 0] > 0) * 1
+        old, new, control = (Predictions.on(data, each) for each in (rows.decisions, after, blind))
+        return [evaluation(old, new, group_blind=control)]
+    assert rows.scale is not None
+    scores = rows.scores, moved_to(rows.scores, after, rows.thresholds, rows.scale.unit)
+    if problem.only_unflag:
+        # The control may add no flag either.
+        retrained = np.where(rows.decisions[:, None] > 0, retrained, retrained.min() - 1)
+    evaluations = []
+    for tier, threshold in enumerate(rows.thresholds):
+        old, new = (
+            _flagging(data, decisions > tier, scores=own, threshold=threshold)
+            for decisions, own in zip((rows.decisions, after), scores, strict=True)
         )
-    scores = probabilities_of(log_odds, data.scheme)[:, data.scheme.flagged][:, 0]
-    return Predictions.on(data, data.scheme.stand_ins(log_odds[:, 0] > 0), scores=scores)
+        # A cut is one number, and setting it on these rows can only favour the controls.
+        at_recall, blindly = (
+            at_recall_of(data, ranking, new.flags) for ranking in (rows.scores, retrained[:, 0])
+        )
+        only_flagged = problem.only_unflag and bool(rows.decisions[data.traffic > 0].all())
+        evaluations.append(
+            evaluation(
+                old,
+                new,
+                at_new_recall=at_recall,
+                group_blind=blindly,
+                has_only_flagged_rows=only_flagged,
+            )
+        )
+    lowest, *higher = evaluations
+    named = zip(map(tier_name, rows.thresholds[1:]), higher, strict=True)
+    open_tiers = [name for name, each in named if each.verdict.harm_ruled_out is False]
+    return [replace(lowest, open_tiers=open_tiers), *higher]
 
 
-def _pooled(
-    test: Dataset, before: Predictions, parts: Sequence[tuple[Ints, Mix | None, Inputs]]
-) -> Predictions:
-    """A fold that kept the frozen model gives that model's predictions."""
-    return pool_folds(
-        [
-            _predictions(test.take(rows), inputs.log_odds(mix).reshape(len(rows), -1))
-            if mix
-            else before.take(rows)
-            for rows, mix, inputs in parts
-        ]
-    )
+def _flagging(data: Dataset, flags: Bools, **more: Any) -> Predictions:
+    return Predictions.on(data, data.scheme.stand_ins(flags), **more)
 
 
-def _described(experiment: ExperimentData, settings: Settings, subject: Subject) -> dict[str, Any]:
-    features = "its last layer's" if isinstance(subject, LastLayer) else subject.feature_names
+def at_recall_of(data: Dataset, ranking: Floats, flags: Bools) -> Predictions:
+    """The ranking, cut so that it catches as much as `flags` does."""
+    weights, reach = data.traffic[data.is_positive], np.abs(ranking).max() + 1
+    recall = np.average(flags[data.is_positive], weights=weights)
+    cut = cut_at_recall(ranking[data.is_positive], weights, recall, (-reach, reach))
+    return _flagging(data, ranking > cut)
+
+
+def _harm_at_a_higher_tier(evaluations: list[Evaluation], thresholds: tuple[float, ...]) -> str:
+    """Why the repair cannot ship, if the lowest tier's verdict does not already say so."""
+    if evaluations[0].verdict.outcome == "harmful":
+        return ""
+    for evaluation, threshold in zip(evaluations[1:], thresholds[1:], strict=True):
+        if harms := [check for check in evaluation.verdict.checks if check.beyond_noise]:
+            return (
+                f"Your model was kept: at {tier_name(threshold)}, the repair took the "
+                f"{harms[0].name} from {harms[0].before:.1%} to {harms[0].after:.1%}, which breaks "
+                "its limit beyond noise."
+            )
+    return ""
+
+
+def _described(experiment: ExperimentData, settings: Settings, rows: ScoredRows) -> dict[str, Any]:
     own: dict[str, Any] = {
-        "threshold": subject.threshold if subject.scale else None,
-        "features": features,
+        "threshold": rows.thresholds[0] if rows.thresholds else None,
+        "features": "its last layer's" if rows.checkpoint else settings.features or NGRAMS,
+        "only_unflag": settings.only_unflag,
     }
-    if subject.base is None or settings.reference is None:
+    if rows.frozen is None or settings.reference is None:
         name = str(experiment.scores[0].values.name)
-        return ScoreColumn(name, subject.threshold).describe() | own
-    own["threshold"] = None if subject.base.decides_remotely else own["threshold"]
-    return subject.base.source.describe() | {"name": settings.reference.name} | own
+        return ScoreColumn(name, rows.thresholds[0]).describe() | own
+    own["threshold"] = None if rows.frozen.decides_remotely else own["threshold"]
+    return rows.frozen.source.describe() | {"name": settings.reference.name} | own

@@ -1,0 +1,1 @@
+"""A frozen model with a correction on top: what `repair` saves."""
