@@ -281,8 +281,7 @@ def read_tallies(total: Total, classifiers: Sequence[Classifier], warnings: list
     own = paired = [reading.labelled(frame, at) for at, frame in enumerate(frames)]
     if total.has_own_joint:
         paired = [reading.labelled(joint, at) for at in range(len(classifiers))]
-    if total.unanswered.pieces:
-        refuse_blanks_beside_flags(total, classifiers, paired)
+    refuse_blanks_beside_flags(total, classifiers, paired)
     paired = [reading.with_unanswered(each, joint, at) for at, each in enumerate(paired)]
     warnings = [*warnings, *(note for each in total.notes.values() for note in merged(each))]
     warnings += [*label_warnings, *reading.warnings(joint, paired[0])]

@@ -39,7 +39,7 @@ def refuse_blanks_beside_flags(
     total: Total, classifiers: Sequence[Classifier], answered: Sequence[Predictions]
 ) -> None:
     """Some logs record only the flags. Leaving out their blanks would give an FPR of 100%."""
-    if not (total.unanswered.frame()[REASON] == EMPTY).any():
+    if not total.unanswered.pieces or not (total.unanswered.frame()[REASON] == EMPTY).any():
         return
     for classifier, rows in zip(classifiers, answered, strict=True):
         size = len(rows) if rows.counts is None else rows.counts.sum()
