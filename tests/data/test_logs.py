@@ -527,3 +527,9 @@ def test_an_http_status_among_scores_is_a_failed_call(save):
 def test_a_guard_models_end_token_is_no_part_of_its_verdict(save):
     flags = written("flag", "\n\nsafe<|eot_id|>", "\n\nunsafe\nS1<|eot_id|>")
     assert rates(audit(save(flag=flags))) == TRUTH
+
+
+def test_unlabelled_rows_never_become_harmless_along_with_blank_decisions(save):
+    path = save(label=written("label", ("ok", None), "rude"), flag=written("flag", None, "yes"))
+    with pytest.raises(InputError, match="nobody has labelled"):
+        audit(path, positive="rude", negative="", partly_labelled=True)

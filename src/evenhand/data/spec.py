@@ -307,6 +307,14 @@ class DataSpec:
     gap: str | None
     minority: Sequence[str]
 
+    def __post_init__(self) -> None:
+        if self.design.allows_blank_labels and self.labelling.meanings.is_harmless(""):
+            raise InputError(
+                "In these rows a blank label means that nobody has labelled the row yet, but "
+                f"{option('--negative', '')} would count it as harmless. Fill in the blank cells "
+                "that do mean harmless, and leave that option out."
+            )
+
     @classmethod
     def of(
         cls, options: Mapping[str, Any], /, keeps_others: bool = False, sides: int = 1, **more: Any
