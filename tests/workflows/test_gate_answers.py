@@ -8,6 +8,7 @@ import pytest
 from stats.retrains import Retrain, tapering
 
 import evenhand as package
+from evenhand.data.sample import synthetic_forum
 from evenhand.errors import InputError
 
 COLUMNS = {"groups": "group", "before": "old", "after": "new"}
@@ -74,8 +75,8 @@ def test_undecided_says_what_is_not_ruled_out_and_what_to_label():
     result = gate(rows(*agreeing("a", 100), *agreeing("b", 100)))
     # No loss in 40 caught texts allows one of 1 - 0.05 ** (1 / 40).
     assert result.to_dict()["reasons"] == [
-        "The recall overall could have lost up to 7.3% of its old value, and a loss of 5% must be "
-        "ruled out."
+        "The recall overall could have lost up to 7.3% of its old value, and a loss of 5.0% must "
+        "be ruled out."
     ]
     assert f"Label about {result.labels_needed:,} more rows" in result.next_steps[0]
     assert repr(result).startswith("## Fairness gate: undecided")
@@ -295,3 +296,23 @@ def test_an_equal_retrain_mostly_passes_and_a_doubled_fpr_never_does(groups):
     equal = [gate(drawn(Retrain(tapering(groups)), 5000, random)).passed for _ in range(4)]
     assert sum(equal) >= 3
     assert not gate(drawn(Retrain(tapering(groups), fpr_rise=0.06), 1500, random)).passed
+
+
+@pytest.mark.slow
+def test_the_rows_that_a_model_learned_from_cannot_pass_it():
+    forum = synthetic_forum(3200, ambiguous_share=0).unique("text", maintain_order=True)
+    forum = forum.with_columns(old=(pl.int_range(pl.len()) % 9 == 0).cast(int))
+    seen, unseen = forum[:1200], forum[1200:]
+    model = package.Debiaser(method="reweigh").fit(*seen.drop("old"))
+    options = {"groups": "community", "before": "old", "after_model": model}
+    assert package.gate(data=unseen, **options).passed
+    reused = package.gate(data=seen, **options)
+    assert (reused.outcome, reused.ruling.proof.not_ruled_out) == ("undecided", [])
+    assert "learned from most of these rows" in repr(reused)
+
+
+def test_a_minority_whose_rows_all_went_unanswered_leaves_the_gate_undecided():
+    answered = [*agreeing("a", 2000, 0.1, 0.9), *agreeing("b", 2000, 0.1, 0.9)]
+    result = package.gate(data=rows(*answered, ("c", 0, 0.1, None, 5)), **SCORES, minority="c")
+    assert open_rates(result) == {"false positive rate of c"}
+    assert (result.unchecked, result.labels_needed) == (["c"], None)

@@ -15,7 +15,7 @@ from evenhand.data.duplicates import text_key
 from evenhand.data.labels import Label, LabelScheme
 from evenhand.data.predictions import DEFAULT_THRESHOLD, is_flagged
 from evenhand.data.text import tokens
-from evenhand.errors import InputError, note_if_any
+from evenhand.errors import CountedNote, InputError, note_if_any
 from evenhand.io.in_memory import as_texts
 from evenhand.io.table import Column
 from evenhand.spelling import option
@@ -239,6 +239,11 @@ def training_row_warnings(model: Model, texts: list[str]) -> list[str]:
     keys = outlines_of(texts) if model.hashes_outlines else filter(str.strip, texts)
     found = np.isin(hashes_of(keys), model.training_hashes)
     return note_if_any(_TRAINED_ON, int(found.sum()), "row")
+
+
+def training_rows_in(notes: Iterable[str]) -> int:
+    """How many rows those of `training_row_warnings` count."""
+    return sum(e.number for e in notes if isinstance(e, CountedNote) and e.template == _TRAINED_ON)
 
 
 def softmax(logits: Floats) -> Floats:

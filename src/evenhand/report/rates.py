@@ -235,7 +235,7 @@ def unanswered_section(found: "Unanswered | None", limit: int) -> Section | None
         for title, each in (*titled, (ALL_ROWS, found.overall))
     ]
     note = sentences(
-        "These rows are in no other figure.",
+        "These rows are in no rate.",
         "The groups differ beyond noise." * found.is_uneven,
         left_out(len(by_share[:limit]), len(by_share)),
     )

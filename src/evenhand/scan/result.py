@@ -9,6 +9,7 @@ import polars as pl
 
 from evenhand.arrays import Bools, Ints
 from evenhand.classifiers.classifier import Classifier, MergedRows, ScoreColumn
+from evenhand.classifiers.model import training_rows_in
 from evenhand.data.design import (
     CLUSTER,
     STRATUM,
@@ -90,6 +91,8 @@ class Scan:
     """The length of those periods."""
     duplicates: list[str] = field(default_factory=list)
     """The warning of duplicate texts, if any, which holds whatever the labels are."""
+    training_rows: list[int] = field(default_factory=list)
+    """For each classifier, how many of the rows it is known to have learned from."""
     proxy: "ProxyCheck | None" = None
 
     def by_tier(self, sides: int) -> list[Self]:
@@ -102,6 +105,7 @@ class Scan:
                 paired=self.paired[tier],
                 classifiers=self.classifiers[tier],
                 dated=self.dated[tier],
+                training_rows=self.training_rows[tier],
                 sample=None if tier.start else self.sample,
             )
             for tier in tiers
@@ -298,7 +302,17 @@ def read_tallies(total: Total, classifiers: Sequence[Classifier], warnings: list
     dated, every, about_dates = reading.dated(spec.calendar) if spec.calendar else ([], "", [])
     warnings += [*duplicates, *about_dates]
     found = Scan(
-        spec, own, paired, sample, warnings, classifiers, unanswered, dated, every, duplicates[:1]
+        spec,
+        own,
+        paired,
+        sample,
+        warnings,
+        classifiers,
+        unanswered,
+        dated,
+        every,
+        duplicates[:1],
+        [training_rows_in(total.notes[at]) for at in range(len(classifiers))],
     )
     if not spec.proxy:
         return found

@@ -72,6 +72,8 @@ class Evaluation:
     absolute_limits: AbsoluteLimits = field(default_factory=AbsoluteLimits)
     tolerance: float = TOLERANCE
     """The rise in the FPR of all rows that must be ruled out before no harm is claimed."""
+    is_held_out: bool = True
+    """False if the new classifier learned from most of the rows."""
     comparisons: int = 1
     """How many evaluations are judged together, and so share the chance of a false alarm."""
     open_tiers: Sequence[str] = ()
@@ -122,7 +124,7 @@ class Evaluation:
     @cached_property
     def ruling(self) -> GateDecision:
         """Whether the new classifier fails the gate, passes it, or neither."""
-        ruling = decide(self.change, self.proof, self._match)
+        ruling = replace(decide(self.change, self.proof, self._match), is_held_out=self.is_held_out)
         if self.absolute_limits == AbsoluteLimits():
             return ruling
         past = past_absolute_limits(self.new, self.gap, self.after, self.absolute_limits)

@@ -52,12 +52,14 @@ class GateDecision:
     proof: Proof
     threshold_noise: list[str] = field(default_factory=list)
     """Clear regressions at a matched threshold, which the noise of the matching could explain."""
+    is_held_out: bool = True
+    """False if the new model learned from most of the rows, which then cannot vouch for it."""
 
     @property
     def outcome(self) -> GateOutcome:
         if self.failures:
             return "fail"
-        return "undecided" if self.proof.not_ruled_out else "pass"
+        return "pass" if self.is_held_out and not self.proof.not_ruled_out else "undecided"
 
     @property
     def passed(self) -> bool:

@@ -107,19 +107,22 @@ def _requests_for(
             requests.append(LabelRequest(round(wanted), "unrepresented", limited))
         if requests or _room(test) < _room(known) / 2:
             test = known
-    if test.is_passed:
+    if test.is_passed or not test.inside.any():
         return requests, False
-    if not test.counted.any():
+    if not test.counted.any() or _room(test) <= 0:
         if size := test.margin.size:
             wanted = _rows_to_pass(_usual_churn(test), size)
             requests.append(LabelRequest(round(wanted), "missing", limited))
         return requests, False
     if rows.is_log and (found := _of_changed_rows(limited, test, power)):
         return [*requests, found[0]], found[1]
-    labelled = rows.count(test.inside & rows.is_labelled)
+    # A matched threshold is steadied by the labels of all rows, and not by those of one group.
+    is_shared = test.excess().other_noise ** 2 > test.excess().variance / 4
+    labelled = rows.count((test.inside | is_shared) & rows.is_labelled)
     growths = _GROWTHS[labelled * (_GROWTHS - 1) <= _MOST_LABELS]
     if settled := _growth_to_settle(limited, test, growths, power, _steadied_variance(test)):
-        request = LabelRequest(math.ceil(labelled * (settled[0] - 1)), "any", limited)
+        whose = LimitedRate(limited.rate, "overall") if is_shared else limited
+        request = LabelRequest(math.ceil(labelled * (settled[0] - 1)), "any", whose)
         return [*requests, request], settled[1]
     return requests, False
 

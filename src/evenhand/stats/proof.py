@@ -50,11 +50,11 @@ class Bound(LimitedRate):
         if self.rate == "fpr":
             return (
                 f"The {self.name} could have risen by up to {100 * self.worst:.1f} points, "
-                f"and a rise of {100 * self.margin:.3g} must be ruled out."
+                f"and a rise of {100 * self.margin:.1f} must be ruled out."
             )
         return (
             f"The {self.name} could have lost up to {self.worst:.1%} of its old value, "
-            f"and a loss of {100 * self.margin:.3g}% must be ruled out."
+            f"and a loss of {self.margin:.1%} must be ruled out."
         )
 
 

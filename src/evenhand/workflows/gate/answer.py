@@ -17,10 +17,19 @@ _LABELS: dict[GateOutcome, str] = {"fail": "Failed", "undecided": "Undecided", "
 """From the worst to the best."""
 _TONES: dict[GateOutcome, Tone] = {"fail": "bad", "undecided": "unsure", "pass": "good"}
 _MAX_REQUESTS = 4
+_NEITHER = "these rows do not show that the new model is worse, and do not rule it out"
+_MATCHED_IN_DOUBT = (
+    "the new model is worse at the matched threshold, and these rows are too few to tell whether "
+    "that is the fault of the model or of the threshold"
+)
 _NEEDS_LABELS = (
     "without labels, this cannot tell which model is right, or fairer. A newly flagged text may be "
     "abuse that was missed or a new false positive, and a group's flag rate also depends on how "
     "much abuse it holds"
+)
+_GET_ANSWERS = (
+    "Get answers for the rows that have none, and run `evenhand gate` again. If your system has a "
+    "rule for such rows, log its decisions and gate those."
 )
 _AFTER_A_PASS = (
     "Ship it. Small steps that each pass can add up, so also set `--max-fpr`, or gate against a "
@@ -70,8 +79,12 @@ def judged(ruling: GateDecision, fault: Fault | None) -> Answer:
     elif ruling.outcome == "pass":
         clause = "these rows rule out the harms below, and nobody is worse off beyond noise"
         answer = Answer("pass", clause, [], [_AFTER_A_PASS], None, unchecked)
+    elif not ruling.is_held_out:
+        clause = "the new model learned from most of these rows, so they cannot vouch for it"
+        step = "Label rows that neither model was trained on, and run `evenhand gate` on those."
+        answer = Answer("undecided", clause, [], [step], None, unchecked)
     else:
-        clause = "these rows do not show that the new model is worse, and do not rule it out"
+        clause = _MATCHED_IN_DOUBT if ruling.threshold_noise else _NEITHER
         if proof.labels_needed:
             clause += f". About {counted(proof.labels_needed, 'more label')} would settle it"
         steps = _steps_to_settle(proof)
@@ -102,6 +115,7 @@ def without_labels(rule: ProofRule) -> Answer:
             "hundred: the gate then says which rows it still needs."
         ]
         reasons += _unanswered(proof)
+        steps = [_GET_ANSWERS, *steps] if proof.unanswered else steps
         return Answer("undecided", _NEEDS_LABELS, reasons, steps, needed, rows.groups.names)
     same = f"no decision changed in {counted(rows.count(rows.is_labelled), 'row')}"
     if not proof.not_ruled_out:
@@ -166,12 +180,7 @@ def _unanswered(proof: Proof) -> list[str]:
 
 
 def _steps_to_settle(proof: Proof) -> list[str]:
-    steps = []
-    if proof.unanswered:
-        steps.append(
-            "Get answers for the rows that have none, and run `evenhand gate` again. If your "
-            "system has a rule for such rows, log its decisions and gate those."
-        )
+    steps = [_GET_ANSWERS] if proof.unanswered else []
     if requests := proof.requests:
         asked = [f"about {each.labels:,} more {request_in_words(each)}" for each in requests]
         rest = len(asked) - _MAX_REQUESTS

@@ -211,7 +211,7 @@ class GateResult(Change):
     def to_dict(self) -> dict[str, Any]:
         """Give what the command writes as JSON."""
         ruling = self.ruling
-        requests = ruling.proof.requests if ruling.outcome == "undecided" else []
+        requests = ruling.proof.requests if self._own_answer.labels_needed else []
         limits = asdict(self.limits) | asdict(self.absolute_limits)
         return {
             "schema": SCHEMA,

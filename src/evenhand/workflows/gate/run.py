@@ -91,9 +91,10 @@ class Gate:
 
     def _judged(self, scanned: Scan, is_lowest: bool, comparisons: int) -> GateResult:
         (old, new), pair = _in_one_scheme(scanned.predictions), _in_one_scheme(scanned.paired)
-        if not (pair[0].unanswered or pair[0].unlabelled):
+        unanswered = [pair[0].unanswered.groups] if pair[0].unanswered else []
+        if not (unanswered or pair[0].unlabelled):
             require_two_groups(new.groups)
-        gap = gap_of(scanned.spec, new.scheme, new.groups)
+        gap = gap_of(scanned.spec, new.scheme, new.groups, *unanswered)
         evaluation = Evaluation(
             old,
             new,
@@ -104,6 +105,7 @@ class Gate:
             matched=MATCHES[self.match] if self.match else None,
             absolute_limits=self.absolute_limits,
             tolerance=self.tolerance,
+            is_held_out=_is_held_out(scanned),
             comparisons=comparisons,
         )
         before, after = evaluation.before, evaluation.after
@@ -163,6 +165,14 @@ class Gate:
             f"No threshold gives the old {self.match.replace('-', ' ')} of {percent(wanted)}, as "
             f"the new scores have ties or heavy rows. The nearest is {percent(reached)}."
         ]
+
+
+def _is_held_out(scanned: Scan) -> bool:
+    """Common texts recur in any traffic, so it takes most of the rows to show a reused file."""
+    old, new = scanned.paired
+    labelled = replace(new, weights=None).mass.sum()
+    rows = labelled + (replace(new.unlabelled, weights=None).mass.sum() if new.unlabelled else 0)
+    return bool(scanned.training_rows[1] <= rows / 2 or (old.decisions == new.decisions).all())
 
 
 def _tier_of(scanned: Scan) -> str:
