@@ -104,6 +104,7 @@ def test_a_small_group_can_fail_the_gate():
     assert gate(frame).outcome == "fail"
 
 
+@pytest.mark.slow
 def test_harm_that_is_spread_over_many_small_groups_is_not_hidden_by_a_gain_elsewhere():
     small = [cell for at in range(30) for cell in [(f"s{at}", 0, 0, 0, 19), (f"s{at}", 0, 0, 1, 1)]]
     for rest in ("a", None):
@@ -195,6 +196,7 @@ def test_a_weighted_sample_does_not_pass_new_false_flags_and_counts_them_in_the_
     assert result.flips.overall.newly_flagged == round(newly) == pytest.approx(1648, rel=0.3)
 
 
+@pytest.mark.slow
 def test_a_partly_labelled_log_counts_every_changed_decision(log):
     result = gate(log.with_columns(label=pl.when("picked").then("label")), partly_labelled=True)
     flips = result.flips.overall
@@ -210,6 +212,7 @@ def test_a_few_heavy_rows_are_not_lost_among_the_light_ones():
     assert "false positive rate overall" in open_rates(gate(frame, weights=weights))
 
 
+@pytest.mark.slow
 def test_a_log_whose_unflagged_rows_have_no_label_is_undecided_unless_none_is_newly_flagged():
     frame = rows(*agreeing("a", 3000), *agreeing("b", 3000), ("a", 0, 1, 0, 90), ("b", 0, 1, 0, 90))
     queue = frame.with_columns(label=pl.when(pl.col("old") == 1).then("label"))
@@ -220,6 +223,7 @@ def test_a_log_whose_unflagged_rows_have_no_label_is_undecided_unless_none_is_ne
     assert "that have no label" in result.next_steps[0]
 
 
+@pytest.mark.slow
 def test_labelling_the_changed_rows_that_it_asks_for_settles_a_log():
     random = np.random.default_rng(0)
     frame = drawn(Retrain(shares=(0.6, 0.4)), 34_500, random)
@@ -259,6 +263,7 @@ def tiered(wrongly_removed):
     return rows(*same, ("a", 0, 0.7, 0.95, wrongly_removed))
 
 
+@pytest.mark.slow
 def test_a_model_that_passes_at_review_can_fail_at_removal():
     assert package.gate(data=tiered(83), **SCORES).passed
     result = package.gate(data=tiered(83), **SCORES, before_threshold="0.5,0.9")
@@ -269,6 +274,7 @@ def test_a_model_that_passes_at_review_can_fail_at_removal():
     assert repr(result).startswith("## Fairness gate: failed on")
 
 
+@pytest.mark.slow
 def test_each_tier_gets_a_matched_threshold_of_its_own():
     frame = tiered(0).with_columns(pl.col("new") * 10)
     result = package.gate(data=frame, **SCORES, before_threshold=[0.5, 0.9], match="recall")
@@ -277,6 +283,7 @@ def test_each_tier_gets_a_matched_threshold_of_its_own():
     assert result.passed
 
 
+@pytest.mark.slow
 def test_a_policy_can_have_tiers():
     result = package.gate(data=tiered(83), groups="group", policies="label=old@0.5@0.9,new")
     assert result.outcome == "fail"
@@ -316,3 +323,17 @@ def test_a_minority_whose_rows_all_went_unanswered_leaves_the_gate_undecided():
     result = package.gate(data=rows(*answered, ("c", 0, 0.1, None, 5)), **SCORES, minority="c")
     assert open_rates(result) == {"false positive rate of c"}
     assert (result.unchecked, result.labels_needed) == (["c"], None)
+
+
+@pytest.mark.slow
+def test_changed_rows_that_were_sought_out_do_not_stand_for_the_unchanged_ones():
+    large = [*agreeing("a", 4000), ("a", 0, 0, 1, 60), ("a", 0, 1, 0, 60)]
+    small = [("b", 0, 0, 0, 300), ("b", 0, 0, 1, 6), ("b", 0, 1, 0, 6)]
+    frame = rows(*large, *small)
+    at_random = (pl.col("group") == "a") & (pl.int_range(pl.len()) % 5 == 0)
+    is_labelled = at_random | (pl.col("old") != pl.col("new"))
+    result = gate(
+        frame.with_columns(label=pl.when(is_labelled).then("label")), partly_labelled=True
+    )
+    assert result.ruling.failures == []
+    assert result.after.groups["b"].fpr.low < 6 / 312

@@ -193,6 +193,10 @@ def strata_of_log(models: Sequence[Predictions], is_labelled: Bools) -> Ints:
     variance = sums_by(decisions, rows * shares * (1 - shares))
     if (surplus**2 <= _CLEAR_Z**2 * (variance + 1)).all():
         is_thin |= sums_by(fine, rows * np.log1p(-shares.clip(0, 0.999))) > math.log(_EMPTY_CHANCE)
+    else:
+        # Nor may the rows that were sought out, such as the changed ones, stand for the others.
+        sought = coarse[is_labelled & (surplus[decisions] > 0)]
+        is_thin[fine[np.isin(coarse, sought)]] = False
     is_whole = np.isin(coarse, coarse[is_thin[fine]])
     return np.unique(np.where(is_whole, -1 - coarse, fine), return_inverse=True)[1]
 

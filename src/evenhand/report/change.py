@@ -203,7 +203,9 @@ def control_in_words(evaluation: Evaluation) -> str:
     )
 
 
-def checks_section(evaluation: Evaluation, checks: Sequence[Check]) -> Section:
+def checks_section(
+    evaluation: Evaluation, checks: Sequence[Check], with_bounds: bool = True
+) -> Section:
     broken = [check for check in checks if check.is_broken]
     others = [check for check in checks if not check.is_broken]
     small = _too_small_to_judge(checks)
@@ -212,7 +214,9 @@ def checks_section(evaluation: Evaluation, checks: Sequence[Check]) -> Section:
     )
     tables = [
         _checks_table("Limits that are broken", broken),
-        None if evaluation.kept else replace(bounds_table(evaluation.proof), title=_RULED_OUT),
+        replace(bounds_table(evaluation.proof), title=_RULED_OUT)
+        if with_bounds and not evaluation.kept
+        else None,
         _checks_table("The other checks" if broken else "The checks", others),
     ]
     return Section("Is any group worse off?", [tally, _limits_in_words(evaluation)], tables=tables)

@@ -100,13 +100,18 @@ def _requests_for(
     """And whether they would more likely end in a failure than in a pass."""
     rows, requests = test.rows, []
     known = replace(test, inside=test.inside & (rows.roles <= Role.REPRESENTED))
-    if _room(test) < _room(known) / 2 or known.is_passed:
-        # The unknown rows are in the way, so plan for the day when they are known.
-        if unrepresented := rows.count(test.inside & (rows.roles == Role.UNREPRESENTED)):
-            wanted = min(unrepresented, max(_FIRST_LABELS, unrepresented * _labelled_share(rows)))
-            requests.append(LabelRequest(round(wanted), "unrepresented", limited))
-        if requests or _room(test) < _room(known) / 2:
-            test = known
+    unrepresented = test.inside & (rows.roles == Role.UNREPRESENTED)
+    is_blocked = _room(test) < _room(known) / 2
+    # Rows that nothing stands for may well be harmless, and would then count in the FPR's favour.
+    are_most = test.margin.rate == "fpr" and rows.mass @ unrepresented > rows.mass @ known.inside
+    if (count := rows.count(unrepresented)) and (is_blocked or are_most or known.is_passed):
+        wanted = min(count, max(_FIRST_LABELS, count * _labelled_share(rows)))
+        requests.append(LabelRequest(round(wanted), "unrepresented", limited))
+    if requests and are_most:
+        return requests, False
+    if requests or is_blocked:
+        # Plan for the day when the unknown rows are known.
+        test = known
     if test.is_passed or not test.inside.any():
         return requests, False
     if not test.counted.any() or _room(test) <= 0:

@@ -21,7 +21,7 @@ LARGE_SHARE = 0.1
 """A group or a class with this share of the traffic is tested by itself."""
 SMALL_POOL = 0.05
 """If the small groups together have less of the traffic, their margin widens in proportion."""
-_SHARE_Z = z_value(0.01)
+_SHARE_Z = z_value(0.001)
 
 ThresholdNoise = Callable[[Sequence[str], bool], float]
 """Given some groups, and whether to add the rows in no group: their `threshold_noise`."""

@@ -39,7 +39,7 @@ def ruling_sections(evaluation: Evaluation, full: bool) -> list[Section | None]:
     noise = [each for each in ruling.within_noise if each not in ruling.threshold_noise]
     table = brief_change_table(before, after, ruling.checks, row_limit(full))
     return [
-        Section(tables=[None if ruling.failures or full else bounds_table(ruling.proof)]),
+        Section(tables=[None if ruling.failures else bounds_table(ruling.proof)]),
         _unchecked_section(ruling.proof, evaluation.gap.kind) if ruling.passed else None,
         _listed(_THRESHOLD_NOISE, ruling.threshold_noise, full),
         Section(paragraphs=[_gap_change(ruling, after)], tables=[table]),
@@ -55,7 +55,7 @@ def chart_sections(evaluation: Evaluation) -> list[Section | None]:
         {BASELINE: evaluation.before, NEW_MODEL: evaluation.after},
         evaluation.ruling.checks,
     )
-    return [*rate_sections(models, checks), checks_section(evaluation, checks)]
+    return [*rate_sections(models, checks), checks_section(evaluation, checks, with_bounds=False)]
 
 
 def _listed(introduction: str, items: Sequence[str], full: bool) -> Section | None:
