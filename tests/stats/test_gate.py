@@ -6,6 +6,10 @@ import numpy as np
 import pytest
 from stats.retrains import Retrain, Vendors, ruling
 
+from evenhand.stats.evaluation import Evaluation
+from evenhand.stats.gaps import Gap
+from evenhand.stats.harm import Limits
+
 
 def outcomes(retrain, rows, runs):
     random = np.random.default_rng(0)
@@ -30,3 +34,12 @@ def test_a_matched_threshold_passes_an_equal_vendor_and_not_a_doubled_fpr(rate):
     equal = Counter(Vendors().matched(5000, rate, random).ruling.outcome for _ in range(10))
     assert equal["pass"] >= 8
     assert not Vendors(fpr=0.12, groups=60).matched(1500, rate, random).ruling.passed
+
+
+@pytest.mark.parametrize(("rows", "is_proved"), [(400, False), (20_000, True)])
+def test_a_verdict_claims_no_harm_only_where_the_gate_would_pass(rows, is_proved):
+    better = Retrain((0.5, 0.5), fpr_rise=-0.015).sample(rows, np.random.default_rng(0))
+    evaluation = Evaluation(*better, Gap("fpr"), Limits())
+    verdict = evaluation.verdict
+    assert verdict.harm_ruled_out == evaluation.ruling.passed == is_proved
+    assert any("Harm is not ruled out. The recall" in e for e in verdict.reasons) != is_proved
