@@ -68,11 +68,16 @@ def _find(module: str, name: str) -> object:
     return resolve_name(f"evenhand.{new}")
 
 
+class OldRepairWarning(UserWarning):
+    """The command line shows it as one of its own notes."""
+
+
 def warn_of_old_repair() -> None:
     warnings.warn(
         "This model was repaired by an earlier version of evenhand, and scores as it did. Repair "
         "it again: a few added words can get abuse past it, it overrules your model on texts "
         "unlike the labelled ones, and its folder can hold words from your rows.",
+        OldRepairWarning,
         stacklevel=2,
     )
 

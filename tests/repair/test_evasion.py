@@ -71,13 +71,28 @@ def test_a_disguised_word_does_not_lose_a_flag(repaired, disguise):
     model = repaired[0].model
     text = "That kickflip beside the ramp today: you are a big help, {} post."
     texts = [text.format(DISGUISES[disguise](word)) for word in ("useless", "yellow")]
-    assert flags(model, texts, [0.6, 0.6]).tolist() == [True, False]
+    rude, harmless = flags(model, texts, [0.6, 0.6])
+    assert rude
+    # A run of single letters is unfamiliar too, so there the vendor's flag stands in any case.
+    assert not harmless or disguise in ("spaced out", "dots")
 
 
 def test_the_vendors_score_stands_for_a_text_unlike_the_labelled_ones(repaired):
     for score in (0.01, 0.49, 0.51, 0.99):
         found = repaired[0].model.predict_proba(UNFAMILIAR, scores=[score] * len(UNFAMILIAR))
         assert (found[:, 1] == score).all()
+
+
+def test_a_repair_of_english_tweets_leaves_spanish_to_the_vendor(real_data):
+    """A real vocabulary has the beginnings of nearly every foreign word, as the forum's has not."""
+    tweets = pl.read_csv(real_data / "vendor_scores" / "davidson_toxic_bert.csv")[:1500]
+    repairer = library.Repairer().fit(
+        tweets["text", "toxic_bert"], tweets["label"], tweets["group"]
+    )
+    cases = pl.read_csv(real_data / "multilingual_hatecheck" / "hatecheck_cases_final_spanish.csv")
+    spanish = cases["test_case"].gather_every(20)
+    assert flags(repairer.model_, spanish, [0.6] * len(spanish)).mean() > 0.85
+    assert not flags(repairer.model_, ["i love this day so much"], [0.6]).any()
 
 
 def test_familiar_words_around_a_foreign_sentence_do_not_get_it_unflagged(repaired):

@@ -5,13 +5,16 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any, NoReturn
 
 import click
 
 from evenhand import progress
+from evenhand._released import OldRepairWarning
 from evenhand._version import __version__
 from evenhand.cli.console import guarded_streams, say, step_display
 from evenhand.errors import InputError, exits_refused, listing
@@ -84,6 +87,14 @@ def run(arguments: Sequence[str]) -> int:
     return BAD_INPUT
 
 
+def _show_warning(otherwise: Callable[..., None], message: object, *more: Any) -> None:
+    """Python would add a path and a line of source, which mean nothing to a command's user."""
+    if isinstance(message, OldRepairWarning):
+        say(f"Note: {message}")
+    else:
+        otherwise(message, *more)
+
+
 def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -94,6 +105,7 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     # Unwind on `kill` as on Ctrl-C, so that drafts are removed and workers stop.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.showwarning = partial(_show_warning, warnings.showwarning)
     status = run(sys.argv[1:])
     # Otherwise Python would search every imported object for garbage on its way out.
     gc.freeze()

@@ -19,6 +19,7 @@ from evenhand.data.text import mask_contacts
 from evenhand.errors import InputError
 from evenhand.extras import require_neural
 from evenhand.models.ngram_index import (
+    UNKNOWN,
     CharacterTrie,
     PairIndex,
     Vocabulary,
@@ -149,7 +150,9 @@ class Lexicon:
             [_with_rows(block, size) for block in blocks], format="csr", dtype=np.float64
         )
         parts.resize(size, self.size)
-        return Reading(terms, parts, _familiarity(batch, np.bincount(owners, None, len(tokens))))
+        # The trie also finds runs that only begin a known part.
+        known_parts = np.bincount(owners[columns != UNKNOWN], None, len(tokens))
+        return Reading(terms, parts, _familiarity(batch, known_parts))
 
     def _likenesses(self, tokens: list[str]) -> sparse.csr_array:
         """Tokens × single words: from 0 for unrelated to 1 for the same."""

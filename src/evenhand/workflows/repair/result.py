@@ -205,7 +205,7 @@ def _forecast(run: Run) -> str:
     return (
         f"In traffic like these rows, expect it to unflag "
         f"{percent(changes.unflagged / changes.flagged)} of your model's flags, and to "
-        f"{added if changes.newly_flagged else 'add none'}. `predict` and `serve` say if it does "
+        f"{added if changes.newly_flagged else 'add none'}. It warns at prediction if it does "
         "otherwise."
     )
 
