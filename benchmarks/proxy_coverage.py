@@ -28,11 +28,11 @@ from evenhand.scan.classifiers import classifiers_of
 from evenhand.scan.result import Scan
 from evenhand.scan.scanner import scan
 from evenhand.stats.counts import OVERALL, ContingencyTable
-from evenhand.stats.gaps import Gap
 from evenhand.stats.harm import Limits
 from evenhand.stats.intervals import Z_95
+from evenhand.stats.noninferiority import Margin, NonInferiorityTest
 from evenhand.stats.paired import PairedRows
-from evenhand.stats.proof import TOLERANCE, ProofRule
+from evenhand.stats.proof import TOLERANCE
 
 ROWS, LABELS = 20_000, 1500
 RATES = ("fpr", "recall", "precision")
@@ -216,25 +216,28 @@ def width_ratios(bounds: list[Floats], others: list[Floats]) -> str:
 
 
 def retrained(draw: Draw, fpr_rise: float = 0, recall_fall: float = 0) -> Bools:
-    """A new model's flags. A tenth of the old ones are also moved to other rows with that label."""
-    labels, flags, _ = traffic(draw.source)
-    fpr, recall = flags[~labels].mean(), flags[labels].mean()
-    dropped = np.where(draw.labels, 0.1 + recall_fall, 0.1)
-    added = np.where(draw.labels, 0.1 * recall / (1 - recall), (0.1 * fpr + fpr_rise) / (1 - fpr))
-    return draw.flags ^ draw.chance(np.where(draw.flags, dropped, added))
+    """A new model's flags. It also redraws a tenth of the decisions, at each group's own rates."""
+    labels, flags, members = traffic(draw.source)
+    keys = np.column_stack([members, labels]) @ 2 ** np.arange(members.shape[1] + 1)
+    kinds = np.unique(keys, return_inverse=True)[1]
+    rates = (np.bincount(kinds, flags) / np.bincount(kinds))[kinds[draw.rows]]
+    new = np.where(draw.chance(0.1), draw.chance(rates), draw.flags)
+    is_added = ~draw.labels & draw.chance(fpr_rise / (1 - flags[~labels].mean()))
+    return np.asarray((new | is_added) & ~(draw.labels & draw.chance(recall_fall)))
 
 
 def gate_options(draw: Draw, new: Bools, proxy: Bools | None) -> dict[str, Any]:
-    """Half of the labels go to the rows whose decision changed."""
+    """A tenth of the labels go to the rows whose decision changed."""
     is_changed = new != draw.flags
-    chances = np.where(is_changed, 1 / is_changed.sum(), 1 / (~is_changed).sum()) * LABELS / 2
+    chances = LABELS * np.where(is_changed, 0.1 / is_changed.sum(), 0.9 / (~is_changed).sum())
     is_labelled = np.random.default_rng(draw.rows[:4]).random(ROWS) < chances
     return draw.options(is_labelled, proxy)
 
 
 def gate(log: Log, runs: int) -> None:
-    harms = {"FPR": {"fpr_rise": TOLERANCE}, "recall": {"recall_fall": Limits().recall_budget}}
-    for rate, harm in harms.items():
+    """A harm counts as passed if its own test passes, though the gate needs all the others too."""
+    for margin in (Margin("fpr", TOLERANCE), Margin("recall", Limits().recall_budget)):
+        harm = {"fpr_rise" if margin.rate == "fpr" else "recall_fall": margin.size}
         passes: Counter[str] = Counter()
         for seed in range(HARMFUL_RUNS * runs):
             new = retrained(draw := Draw.of(log, seed), **harm)
@@ -246,11 +249,11 @@ def gate(log: Log, runs: int) -> None:
             }
             for name, proxy in proxies.items():
                 found = scanned(gate_options(draw, new, proxy), before="old", after=new)
-                tests = ProofRule(PairedRows.of(*found.paired), Gap("fpr"), Limits()).tests()
-                passes[name] += all(each.is_passed for each in tests.values())
+                rows = PairedRows.of(*found.paired)
+                passes[name] += NonInferiorityTest(rows, rows.rows > 0, margin).is_passed
         for name, count in passes.items():
             share = count / HARMFUL_RUNS / runs
-            print(f"  Worse in {rate}, and the proxy {name}: {share:.1%} pass", flush=True)
+            print(f"  Worse in {margin.rate}, and the proxy {name}: {share:.1%} pass", flush=True)
     outcomes: dict[str, Counter[str]] = defaultdict(Counter)
     for seed in range(runs // 2):
         new = retrained(draw := Draw.of(log, seed))

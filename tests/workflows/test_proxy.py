@@ -128,6 +128,15 @@ def test_every_report_names_the_group_that_the_proxy_treats_worse():
         assert "The proxy treats groups differently" in report
 
 
+def test_a_few_rows_with_no_label_like_them_do_not_hide_the_bias():
+    log = drawn_log(mistakes=(0, 1 / 3))
+    hamlet = pl.format("hamlet {}", pl.int_range(pl.len()) % 40)
+    log = log.with_columns(
+        town=pl.when(pl.col("noise") < 0.3, town="north").then(hamlet).otherwise("town")
+    )
+    assert audited(log).proxy.over_flagged == ["south"]
+
+
 def test_an_even_proxy_names_no_group():
     check = audited(drawn_log()).proxy
     assert check.over_flagged == check.under_protected == []
@@ -187,6 +196,14 @@ def test_failed_calls_are_counted_and_their_rows_stay_in_the_rates():
     assert (recall := result.groups["south"].recall).low < 0.6 < recall.high
     failures = {name: each.no_answer for name, each in result.proxy.groups.items()}
     assert failures == {"north": 0, "south": log.filter(has_failed).height}
+
+
+def test_a_mark_for_failed_calls_is_not_taken_for_a_no():
+    log = drawn_log(rows=1000)
+    log = log.with_columns(judge=pl.when(pl.col("noise") < 0.1).then(-1).otherwise("judge"))
+    with pytest.raises(InputError, match="only value below zero"):
+        audited(log)
+    assert audited(log, missing=-1).proxy.overall.no_answer == log.filter(judge=-1).height
 
 
 @pytest.mark.slow

@@ -11,9 +11,8 @@ from evenhand.stats.proxy import ProxyCheck, ProxyRates
 _MAX_DESCRIBED = 3
 _ABOUT = (
     "A proxy is a cheap label that every row has, such as an LLM judge's. Here it is measured "
-    "against people's labels. Its mistakes do not bias the other figures, but they would mislead "
-    "anyone who used it alone. Where the two disagree, the people may also be the ones who are "
-    "wrong."
+    "against people's labels, since its mistakes would mislead anyone who used it alone. Where the "
+    "two disagree, it may also be the people who are wrong."
 )
 
 

@@ -12,7 +12,7 @@ from evenhand.arrays import Bools, Floats, Ints, sums_by
 from evenhand.data.predictions import Predictions
 from evenhand.errors import InputError
 from evenhand.spelling import option
-from evenhand.stats.counts import ContingencyTable, with_totals
+from evenhand.stats.counts import OVERALL, ContingencyTable, with_totals
 from evenhand.stats.excess import Contrasts, contrasts
 from evenhand.stats.intervals import Estimate, as_json, proportion
 from evenhand.stats.rates import auc_between
@@ -100,7 +100,7 @@ class ProxyCheck:
             dict(zip(table.names, groups, strict=True)),
             in_no_group,
             overall,
-            {rate: contrasts(table, rate).one_of(len(_COMPARED)) for rate in _COMPARED},
+            {rate: _contrasts(table, rate) for rate in _COMPARED},
         )
 
     @property
@@ -159,6 +159,19 @@ def _rows_by_group(rows: Predictions, chosen: Bools) -> Ints:
     counts = chosen * (1 if rows.counts is None else rows.counts)
     by_pattern = sums_by(rows.groups.codes % len(members), counts, len(members))
     return np.asarray(by_pattern @ members, dtype=np.int64)
+
+
+def _contrasts(table: ContingencyTable, rate: str) -> Contrasts:
+    """A good proxy's rate among everyone else is near 0 or 1, and has a very narrow interval.
+
+    A few rows that no labelled row stands for would make it unknown, and so hide the plainest bias.
+    They count here only where they make their own group's rate unknown.
+    """
+    if unknown := table.unknown:
+        is_unknown = table.effective(rate).is_unknown[:OVERALL]
+        is_kept = unknown.members[:, :OVERALL][:, is_unknown].any(axis=1)
+        table = replace(table, unknown=replace(unknown, counts=unknown.counts * is_kept))
+    return contrasts(table, rate).one_of(len(_COMPARED))
 
 
 def _estimates(table: ContingencyTable, rate: str) -> list[Estimate | None]:
