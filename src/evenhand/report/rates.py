@@ -200,10 +200,6 @@ def group_notice(warnings: Sequence[str]) -> str:
     return " ".join(warning for warning in warnings if warning in NOTICES.values())
 
 
-def without_notice(warnings: Sequence[str]) -> list[str]:
-    return [warning for warning in warnings if warning not in NOTICES.values()]
-
-
 def terms_in_words(audit: Audit) -> str:
     """What "flagged", and the mark beside a group's name, mean for these rows."""
     if audit.gap_kind != "fpr":

@@ -1,1 +1,1 @@
-"""`evenhand.gate`: `api.py` reads its arguments, `run.py` does the work, `report.py` shows it."""
+"""`evenhand.gate`: `api.py` reads its arguments, `run.py` does the work, `result.py` shows it."""
