@@ -43,3 +43,12 @@ def test_a_verdict_claims_no_harm_only_where_the_gate_would_pass(rows, is_proved
     verdict = evaluation.verdict
     assert verdict.harm_ruled_out == evaluation.ruling.passed == is_proved
     assert any("Harm is not ruled out. The recall" in e for e in verdict.reasons) != is_proved
+
+
+def test_a_verdict_rules_out_no_harm_on_only_the_rows_that_the_old_model_flags():
+    pair = Retrain((0.5, 0.5), fpr_rise=-0.015).sample(20_000, np.random.default_rng(0))
+    flagged = np.flatnonzero(pair[0].flags & pair[1].flags)
+    verdict = Evaluation(*(each.take(flagged) for each in pair), Gap("fpr"), Limits()).verdict
+    assert not verdict.proof.not_ruled_out
+    assert verdict.harm_ruled_out is False
+    assert any("review queue" in each for each in verdict.reasons)

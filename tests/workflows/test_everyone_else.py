@@ -155,3 +155,14 @@ def test_stop_words_are_neither_causes_nor_slices():
     why = evenhand.audit([0] * 400, flags, ["east", "west"] * 200, texts=texts).why
     assert [each.word for each in why.words] == ["zork"]
     assert [each.term for each in why.slices.confirmed] == ["zork"]
+
+
+def test_an_overall_rate_that_rests_on_few_rows_is_given_as_a_range():
+    rows = {"label": [0] * 200 + [1] * 2, "group": ["a", "b"] * 101}
+    result = evenhand.audit(rows["label"], rows["label"], rows["group"])
+    assert re.search(r"catches between \d\d\.\d% and 100\.0% of", result.to_markdown())
+
+
+def test_a_model_that_flags_everything_may_be_a_queue():
+    result = evenhand.audit([0, 0, 1, 1] * 50, [1] * 200, ["a", "b"] * 100)
+    assert "--partly-labelled" in result.fault.remedy

@@ -340,6 +340,8 @@ class DataSpec:
             fix = f"Leave it out, or pass one policy's labels with {option('--label')}."
             refuse_inapplicable("--proxy", f"{option('--proxy')} speaks for one policy. {fix}")
         origin, names = gather(data, given | policy_columns(policies, data), keeps_others)
+        if not any(isinstance(each, str | Path) for each in (origin, get("test"), get("add_to"))):
+            _refuse_file_options(options)
         groups, members, votes = (names.pop(each, ()) for each in ("groups", "members", "votes"))
         columns = {keyword: name for keyword, (name,) in names.items()}
         weight, strata, cluster = map(columns.get, ("weights", "strata", "clusters"))
@@ -463,6 +465,12 @@ class DataSpec:
 
 def _not_passed(flag: str) -> InputError:
     return InputError(f"Pass {keyword_for(flag)} with a value for each row, or data= with a table.")
+
+
+def _refuse_file_options(options: Mapping[str, Any]) -> None:
+    for flag in (f"--{each}" for each in ("encoding", "delimiter") if options.get(each)):
+        message = f"{option(flag)} says how to read a file, and these rows are in memory."
+        refuse_inapplicable(flag, f"{message} Leave it out.")
 
 
 def _calendar(column: str | None, every: str | None, order: str | None) -> "Calendar | None":

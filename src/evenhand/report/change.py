@@ -153,6 +153,8 @@ def _harm_in_words(verdict: Verdict) -> str:
     assert verdict.proof is not None
     if verdict.harm_ruled_out:
         return "These rows show no harm: the gate would pass on them"
+    if verdict.objection:
+        return f"These rows do not rule out harm: {verdict.objection}"
     if not verdict.proof.not_ruled_out:
         return f"These rows do not rule out harm at the threshold {listing(verdict.open_tiers)}"
     return f"These rows do not rule out a worse {_named(verdict.proof.not_ruled_out)}"

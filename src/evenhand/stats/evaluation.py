@@ -18,13 +18,19 @@ from evenhand.errors import merged
 from evenhand.stats.audit import Audit, faults_of, measure
 from evenhand.stats.change import PairedChange
 from evenhand.stats.gaps import Gap
-from evenhand.stats.gate import AbsoluteLimits, GateDecision, decide, past_absolute_limits
+from evenhand.stats.gate import (
+    AbsoluteLimits,
+    GateDecision,
+    decide,
+    past_absolute_limits,
+    past_max_fpr_within_noise,
+)
 from evenhand.stats.harm import Check, Limits
 from evenhand.stats.intervals import Estimate, as_json
 from evenhand.stats.matching import Match, MatchedRate
 from evenhand.stats.paired import PairedRows
 from evenhand.stats.proof import TOLERANCE, Proof, ProofRule
-from evenhand.stats.sample_design import queue_warnings
+from evenhand.stats.sample_design import looks_like_queue, queue_warnings
 from evenhand.stats.verdict import Verdict, judge
 
 
@@ -74,6 +80,8 @@ class Evaluation:
     """The rise in the FPR of all rows that must be ruled out before no harm is claimed."""
     is_held_out: bool = True
     """False if the new classifier learned from most of the rows."""
+    is_lowest_tier: bool = True
+    """A higher tier is meant to flag little, so it can show no fault of a classifier."""
     comparisons: int = 1
     """How many evaluations are judged together, and so share the chance of a false alarm."""
     open_tiers: Sequence[str] = ()
@@ -114,21 +122,43 @@ class Evaluation:
         noise = self._match.noise(self.change.drawn) if self._match else None
         return ProofRule(rows, self.gap, self.limits, self.tolerance, noise).proof()
 
+    @property
+    def is_queue(self) -> bool:
+        """Whether the rows seem to have been picked because the old classifier flags them."""
+        return looks_like_queue(self.before.overall, self.before.design)
+
+    @cached_property
+    def objection(self) -> str:
+        """Why no number of such rows can vouch for the new classifier, as a clause, or nothing."""
+        # A repair that can only take flags away changes no row outside the queue.
+        if self.has_only_flagged_rows or not self.is_lowest_tier:
+            return ""
+        if self.is_queue:
+            return (
+                "the old model flags most of these rows, as in a review queue, so they cannot show "
+                "what the new one does to the rest of the traffic"
+            )
+        return f"the new model {fault.symptom}" if (fault := self.after.fault) else ""
+
     @cached_property
     def verdict(self) -> Verdict:
         """Whether the new classifier is better."""
         lead = self.threshold.lead if self.threshold else None
         proof = None if self.kept else self.proof
-        return judge(self.change, proof, lead, self.kept, self.open_tiers)
+        return judge(self.change, proof, lead, self.kept, self.open_tiers, self.objection)
 
     @cached_property
     def ruling(self) -> GateDecision:
         """Whether the new classifier fails the gate, passes it, or neither."""
-        ruling = replace(decide(self.change, self.proof, self._match), is_held_out=self.is_held_out)
+        ruling = decide(self.change, self.proof, self._match)
+        ruling = replace(ruling, is_held_out=self.is_held_out, objection=self.objection)
         if self.absolute_limits == AbsoluteLimits():
             return ruling
         past = past_absolute_limits(self.new, self.gap, self.after, self.absolute_limits)
-        return replace(ruling, failures=ruling.failures + past)
+        in_doubt = past_max_fpr_within_noise(self.after, self.absolute_limits.max_fpr)
+        return replace(
+            ruling, failures=ruling.failures + past, within_noise=in_doubt + ruling.within_noise
+        )
 
     @property
     def controls(self) -> dict[str, Audit | None]:

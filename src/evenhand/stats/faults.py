@@ -38,16 +38,19 @@ def find_fault(predictions: Predictions, overall: GroupRates) -> Fault | None:
         return fault
     if not symptom:
         return None
+    or_a_queue = (
+        " Or, if these are only the rows that it flagged, label some others too, and pass the "
+        f"whole log ({both_spellings('--partly-labelled')})."
+    ) * symptom.endswith("everything")
     if (scores := predictions.scores) is None:
-        remedy = "Check the column of predictions, and which label means flagged."
+        remedy = f"Check the column of predictions, and which label means flagged.{or_a_queue}"
         how_many = "nearly every" if "almost" in symptom else "every"
         return Fault(symptom, f"{how_many} prediction is on the same side", remedy)
     cause = f"its {_range_of(predictions)}, and the threshold is {predictions.threshold:g}"
     if scores.min() == scores.max():
         return Fault(symptom, f"every row has the score {scores[0]:g}", "Check its inputs.")
-    return Fault(
-        symptom, cause, f"Choose a threshold between them ({both_spellings('--threshold')})."
-    )
+    remedy = f"Choose a threshold between them ({both_spellings('--threshold')})."
+    return Fault(symptom, cause, remedy + or_a_queue)
 
 
 def _symptom(overall: GroupRates) -> str:

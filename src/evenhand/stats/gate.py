@@ -25,6 +25,7 @@ from evenhand.stats.harm import (
 from evenhand.stats.intervals import Estimate, from_draws
 from evenhand.stats.matching import Match
 from evenhand.stats.proof import Proof
+from evenhand.stats.rates import GroupRates
 
 GateOutcome = Literal["pass", "fail", "undecided"]
 
@@ -54,12 +55,15 @@ class GateDecision:
     """Clear regressions at a matched threshold, which the noise of the matching could explain."""
     is_held_out: bool = True
     """False if the new model learned from most of the rows, which then cannot vouch for it."""
+    objection: str = ""
+    """Any other reason why no number of such rows can pass the new model."""
 
     @property
     def outcome(self) -> GateOutcome:
         if self.failures:
             return "fail"
-        return "pass" if self.is_held_out and not self.proof.not_ruled_out else "undecided"
+        is_in_doubt = self.proof.not_ruled_out or self.objection or not self.is_held_out
+        return "undecided" if is_in_doubt else "pass"
 
     @property
     def passed(self) -> bool:
@@ -131,16 +135,30 @@ def _past_max_fpr(audit: Audit, limit: float | None) -> list[str]:
             f"{option('--max-fpr')} limits false positives. "
             f"Name the flagged label with {option('--positive')}."
         )
-    rates = [(LimitedRate("fpr", "group", name), group) for name, group in audit.groups.items()]
-    rates += [
-        (LimitedRate("fpr", "ungrouped"), audit.in_no_group),
-        (LimitedRate("fpr", "overall"), audit.overall),
-    ]
     return [
         f"The {limited.name} is {group.fpr.value:.1%}, above the limit of {limit:.1%}."
-        for limited, group in rates
+        for limited, group in _each_fpr(audit)
         if group.fpr
         and (group.fpr.low if "fpr" in group.too_small else group.fpr.value) > limit + ROUNDING
+    ]
+
+
+def past_max_fpr_within_noise(audit: Audit, limit: float | None) -> list[str]:
+    """The small groups that are measured above the limit, and so must not pass unremarked."""
+    return [
+        f"The {limited.name} is {fpr.value:.1%}, above the limit of {limit:.1%}, on too few rows "
+        "to fail the gate."
+        for limited, group in _each_fpr(audit)
+        if limit is not None and (fpr := group.fpr) and "fpr" in group.too_small
+        if fpr.low <= limit + ROUNDING < fpr.value
+    ]
+
+
+def _each_fpr(audit: Audit) -> list[tuple[LimitedRate, GroupRates]]:
+    return [
+        *((LimitedRate("fpr", "group", name), group) for name, group in audit.groups.items()),
+        (LimitedRate("fpr", "ungrouped"), audit.in_no_group),
+        (LimitedRate("fpr", "overall"), audit.overall),
     ]
 
 

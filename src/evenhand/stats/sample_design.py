@@ -13,6 +13,7 @@ from evenhand.stats.harm import RATE_NAMES
 from evenhand.stats.rates import GroupRates
 
 _QUEUE_FLAG_RATE, _QUEUE_FPR = 0.55, 0.25
+_NEARLY_ALL = 0.98
 
 
 @dataclass(frozen=True)
@@ -76,12 +77,22 @@ def unknown_warnings(
             )
 
 
-def queue_warnings(overall: GroupRates, design: SampleDesign | None) -> list[str]:
-    """No model in use flags most of its traffic and a quarter of what is harmless."""
+def looks_like_queue(overall: GroupRates, design: SampleDesign | None) -> bool:
+    """No model in use flags most of its traffic and a quarter of what is harmless.
+
+    Weights are taken on trust, except that none can make flagged rows stand for unflagged ones.
+    """
     flagged, fpr = overall.flag_rate, overall.fpr
-    if (design and design.stands_for_more(overall.rows)) or not (flagged and fpr):
-        return []
-    if flagged.value <= _QUEUE_FLAG_RATE or fpr.low <= _QUEUE_FPR:
+    if not (flagged and fpr) or fpr.low <= _QUEUE_FPR:
+        return False
+    if design and design.stands_for_more(overall.rows):
+        return fpr.value >= _NEARLY_ALL
+    return flagged.value > _QUEUE_FLAG_RATE
+
+
+def queue_warnings(overall: GroupRates, design: SampleDesign | None) -> list[str]:
+    flagged, fpr = overall.flag_rate, overall.fpr
+    if not (flagged and fpr and looks_like_queue(overall, design)):
         return []
     return [
         f"These rows look like a review queue: {flagged.value:.0%} of them were flagged, and "

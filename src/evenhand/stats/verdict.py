@@ -43,13 +43,16 @@ class Verdict:
     """What harm the rows rule out. None if there is no new model."""
     open_tiers: Sequence[str] = ()
     """The higher thresholds at which the rows do not rule out harm."""
+    objection: str = ""
+    """Why no number of such rows can rule out harm, if that is so."""
 
     @property
     def harm_ruled_out(self) -> bool | None:
         """Whether the gate would pass the new model on these rows. None if there is none."""
         if self.proof is None:
             return None
-        return self.outcome != "harmful" and not (self.proof.not_ruled_out or self.open_tiers)
+        is_in_doubt = self.proof.not_ruled_out or self.open_tiers or self.objection
+        return self.outcome != "harmful" and not is_in_doubt
 
     @property
     def broken(self) -> list[Check]:
@@ -91,6 +94,7 @@ def judge(
     lead: Estimate | None,
     kept: str,
     open_tiers: Sequence[str] = (),
+    objection: str = "",
 ) -> Verdict:
     """`lead` is the gain of the new model over the threshold control.
 
@@ -111,7 +115,7 @@ def judge(
     )
     reasons = [kept] if kept else [_gain_reason(aim, fall), *_harm_reasons(broken)]
     if proof and outcome != "harmful":
-        reasons.append(_proof_reason(proof, open_tiers))
+        reasons.append(_proof_reason(proof, open_tiers, objection))
     if lead is not None and not kept:
         reasons.append(_control_reason(aim, lead))
     more_rows = None
@@ -134,6 +138,7 @@ def judge(
         reasons=reasons,
         proof=proof,
         open_tiers=open_tiers,
+        objection=objection,
     )
 
 
@@ -176,7 +181,9 @@ def _harm_reasons(broken: list[Check]) -> list[str]:
     ]
 
 
-def _proof_reason(proof: Proof, open_tiers: Sequence[str]) -> str:
+def _proof_reason(proof: Proof, open_tiers: Sequence[str], objection: str) -> str:
+    if objection:
+        return f"Harm is not ruled out: {objection}."
     if open_tiers and not proof.not_ruled_out:
         return f"Harm is ruled out at this threshold, but not at {listing(open_tiers)}."
     if not (doubts := [bound.doubt for bound in proof.not_ruled_out]):

@@ -11,6 +11,7 @@ from evenhand.stats.audit import Audit
 from evenhand.stats.counts import FEWEST_TO_COMPARE
 from evenhand.stats.excess import Contrast
 from evenhand.stats.harm import RATE_NAMES, ROWS_OF
+from evenhand.stats.rates import GroupRates
 
 
 def audit_finding(audit: Audit) -> Finding:
@@ -101,7 +102,10 @@ def _not_ruled_out(audit: Audit) -> Iterator[str]:
             f"rows cannot rule out that one is, by as much as {points(widest.high)} points"
         )
         if untested:
-            yield f"there are too few rows to test {counted(untested, 'group')} at all"
+            yield (
+                f"there are too few rows to test {counted(untested, 'group')} at all, where a gap "
+                "could be of any size"
+            )
 
 
 def _ungrouped(audit: Audit) -> Iterator[str]:
@@ -116,11 +120,20 @@ def _ungrouped(audit: Audit) -> Iterator[str]:
 
 def _overall(audit: Audit) -> Iterator[str]:
     """A model can treat every group alike, and all of them badly."""
-    fpr, recall = audit.overall.fpr, audit.overall.recall
-    parts = [f"flags {percent(fpr.value)} of the harmless texts"] if fpr else []
-    parts += [f"catches {percent(recall.value)} of those that should be flagged"] if recall else []
+    fpr, recall = (_share_in_words(audit.overall, rate) for rate in ("fpr", "recall"))
+    parts = [f"flags {fpr} of the harmless texts"] if fpr else []
+    parts += [f"catches {recall} of those that should be flagged"] if recall else []
     if parts and audit.gap_kind == "fpr":
         yield f"overall, the model {' and '.join(parts)}"
+
+
+def _share_in_words(rates: GroupRates, rate: str) -> str:
+    """A rate that rests on too few rows is given as its interval."""
+    if (estimate := getattr(rates, rate)) is None:
+        return ""
+    if rate in rates.too_small:
+        return f"between {percent(estimate.low)} and {percent(estimate.high)}"
+    return percent(estimate.value)
 
 
 def _why_unmeasured(audit: Audit) -> str:

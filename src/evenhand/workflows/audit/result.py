@@ -235,9 +235,10 @@ def headline_of(audit: AuditResult) -> Finding:
 
 
 def _across_tiers(tiers: dict[str, AuditResult]) -> Finding:
-    """The label is that of the lowest tier with bad news, so that none is hidden."""
-    findings = {name: headline_of(each) for name, each in tiers.items()}
-    leading = min(findings.values(), key=lambda each: each.tone != "bad")
+    """The tiers with bad news come first, and the lowest of them gives the label."""
+    by_tier = [(name, headline_of(each)) for name, each in tiers.items()]
+    findings = dict(sorted(by_tier, key=lambda named: named[1].tone != "bad"))
+    leading = next(iter(findings.values()))
     clauses = [f"at a threshold of {name}, {each.clause}" for name, each in findings.items()]
     reasons = [f"At {name}: {reason}" for name, each in findings.items() for reason in each.reasons]
     return replace(leading, clause=as_one_clause(clauses), reasons=reasons)

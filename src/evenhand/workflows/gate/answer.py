@@ -7,8 +7,8 @@ from typing import Any
 from evenhand.errors import counted, listing
 from evenhand.report.document import Finding, Tone
 from evenhand.stats.audit import plain, quoted
-from evenhand.stats.faults import Fault
-from evenhand.stats.gate import GateDecision, GateOutcome
+from evenhand.stats.evaluation import Evaluation
+from evenhand.stats.gate import GateOutcome
 from evenhand.stats.harm import ROWS_OF
 from evenhand.stats.labels_needed import LabelRequest, labels_for_unlabelled
 from evenhand.stats.proof import Proof, ProofRule
@@ -30,6 +30,16 @@ _NEEDS_LABELS = (
 _GET_ANSWERS = (
     "Get answers for the rows that have none, and run `evenhand gate` again. If your system has a "
     "rule for such rows, log its decisions and gate those."
+)
+_LEAVE_THE_QUEUE = (
+    "Gate the whole log with `--partly-labelled`, leaving blank the labels that you lack, or give "
+    "each row a `--weight`. If these rows are a fair sample already, `--partly-labelled` says so. "
+    "If the old model does not flag this much in use, check `--before-threshold`."
+)
+_NEW_CLUSTERS = "Take those rows from new clusters, since more of the same ones add little."
+_NOTHING_CHANGED = (
+    "No decision changed in these rows. If none changes in the whole log either, gate that with "
+    "`--unlabelled`, which needs no labels."
 )
 _AFTER_A_PASS = (
     "Ship it. Small steps that each pass can add up, so also set `--max-fpr`, or gate against a "
@@ -65,9 +75,9 @@ class Answer:
         }
 
 
-def judged(ruling: GateDecision, fault: Fault | None) -> Answer:
-    """`fault` is what is wrong with the new model, if it does not work at all."""
-    proof = ruling.proof
+def judged(evaluation: Evaluation) -> Answer:
+    ruling, proof = evaluation.ruling, evaluation.proof
+    fault = evaluation.after.fault if evaluation.is_lowest_tier else None
     failed = {check.group for check in ruling.checks if check.beyond_noise}
     unchecked = [name for name in proof.unchecked if name not in failed]
     if ruling.outcome == "fail":
@@ -83,18 +93,24 @@ def judged(ruling: GateDecision, fault: Fault | None) -> Answer:
         clause = "the new model learned from most of these rows, so they cannot vouch for it"
         step = "Label rows that neither model was trained on, and run `evenhand gate` on those."
         answer = Answer("undecided", clause, [], [step], None, unchecked)
+    elif ruling.objection and evaluation.is_queue:
+        # In a queue a sound model also seems to flag everything, so that is not called its fault.
+        return Answer("undecided", ruling.objection, [], [_LEAVE_THE_QUEUE], None, unchecked)
+    elif ruling.objection:
+        clause = "a model that does not work cannot pass, even if the old one is no better"
+        answer = Answer("undecided", clause, _doubts(proof), [], None, unchecked)
     else:
         clause = _MATCHED_IN_DOUBT if ruling.threshold_noise else _NEITHER
         if proof.labels_needed:
             clause += f". About {counted(proof.labels_needed, 'more label')} would settle it"
-        steps = _steps_to_settle(proof)
+        steps = [*_steps_to_settle(proof), *_to_save_labels(evaluation)]
         answer = Answer("undecided", clause, _doubts(proof), steps, proof.labels_needed, unchecked)
     if not fault:
         return answer
     return replace(
         answer,
         next_steps=["Do not ship the new model. Run `evenhand audit` on it, which suggests a fix."],
-        qualifier=f", {'but' if ruling.passed else 'and'} the new model {fault.symptom}",
+        qualifier=f", and the new model {fault.symptom}",
     )
 
 
@@ -137,12 +153,14 @@ def together(answers: Mapping[str, Answer]) -> Answer:
     outcome = answers[worst_first(answers)[0]].outcome
     deciding = {name: each for name, each in answers.items() if each.outcome == outcome}
     # The same labelled rows serve them all.
-    neediest = max(deciding.values(), key=lambda each: each.labels_needed or 0)
+    whose, neediest = max(deciding.items(), key=lambda named: named[1].labels_needed or 0)
+    # Which rows changed, or are harmless, depends on the tier and the policy.
+    prefix = f"{whose}: " if outcome == "undecided" else ""
     return Answer(
         outcome,
         neediest.clause,
         [f"{name}: {reason}" for name, each in deciding.items() for reason in each.reasons],
-        neediest.next_steps,
+        [prefix + step for step in neediest.next_steps],
         neediest.labels_needed,
         _distinct(name for each in answers.values() for name in each.unchecked),
         qualifier="" if outcome == "pass" else f" on {listing(deciding)}",
@@ -197,6 +215,18 @@ def _steps_to_settle(proof: Proof) -> list[str]:
         "No likely number of labels would settle it. Keep the old model, or allow more with "
         "`--tolerance` or `--recall-budget`."
     ]
+
+
+def _to_save_labels(evaluation: Evaluation) -> list[str]:
+    proof, design = evaluation.proof, evaluation.before.design
+    if not proof.requests:
+        return []
+    steps = [_NEW_CLUSTERS] if design and design.clustered else []
+    old, new = evaluation.paired or evaluation.predictions
+    is_same = not (old.is_partly_labelled or proof.unanswered) and all(
+        old.decisions == new.decisions
+    )
+    return [*steps, _NOTHING_CHANGED] if is_same else steps
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

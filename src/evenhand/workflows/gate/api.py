@@ -62,7 +62,7 @@ def gate(
         before_scores=options["before_scores"],
         after_scores=options["after_scores"],
     )
-    spec = _without_labels(spec, options) if options["unlabelled"] else spec
+    spec = _without_labels(spec, y_true, options) if options["unlabelled"] else spec
     sides = _with_the_same_tiers(
         spec,
         options,
@@ -162,13 +162,18 @@ def _check_match(spec: DataSpec, options: GateOptions) -> None:
         )
 
 
-def _without_labels(spec: DataSpec, options: GateOptions) -> DataSpec:
+def _without_labels(spec: DataSpec, labels: Any, options: GateOptions) -> DataSpec:
     switch = option("--unlabelled", True)
+    if labels is not None:
+        message = f"{switch} reads no labels. Leave it out, or leave out {option('--label')}."
+        refuse_inapplicable("--label", message)
     if options["match"] == "recall":
         raise InputError(
             f"Recall needs labels. With {switch}, pass {option('--match', 'flag-rate')}."
         )
     needing = {
+        "--label-threshold": options["label_threshold"] is not None,
+        "--gap": spec.gap == "tpr",
         "--max-gap": options["max_gap"] is not None,
         "--max-fpr": options["max_fpr"] is not None,
         "--votes": bool(spec.labelling.vote_columns),

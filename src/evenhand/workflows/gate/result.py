@@ -9,6 +9,7 @@ import polars as pl
 from rich.console import RenderableType
 from rich.text import Text
 
+from evenhand.data.tiers import tier_name
 from evenhand.report.document import Report, Section, row_limit
 from evenhand.report.proxy import proxy_section
 from evenhand.report.rates import unanswered_section
@@ -120,7 +121,14 @@ class Change(_Answered):
             f"The new model flags scores above {self.after_threshold}, which matches the old "
             f"one's {self.match.replace('-', ' ')} on these rows."
         )
-        return [Section(paragraphs=[matched or ""]), *self._changes(full)]
+        return [Section(paragraphs=[matched or self._own_thresholds()]), *self._changes(full)]
+
+    def _own_thresholds(self) -> str:
+        """A threshold that is given for one side does not move the other, which is easy to miss."""
+        old, new = self.before_threshold, self.after_threshold
+        if old is None or new is None or old == new:
+            return ""
+        return f"The old model's threshold is {tier_name(old)}, and the new one's {tier_name(new)}."
 
     def _shared(self) -> dict[str, Any]:
         tiers = {name: each.to_dict() for name, each in self.tiers.items()}

@@ -106,6 +106,7 @@ class Gate:
             absolute_limits=self.absolute_limits,
             tolerance=self.tolerance,
             is_held_out=_is_held_out(scanned),
+            is_lowest_tier=is_lowest,
             comparisons=comparisons,
         )
         before, after = evaluation.before, evaluation.after
@@ -116,7 +117,7 @@ class Gate:
         ]
         notes += [] if before.fault else queue_warnings(before.overall, before.design)
         faults = faults_of({"The new model": after, "The old model": before}) if is_lowest else []
-        answer = judged(evaluation.ruling, after.fault if is_lowest else None)
+        answer = judged(evaluation)
         change = self._change(scanned, faults, notes, has_labels=True)
         return GateResult(evaluation, _own_answer=answer, **change)
 

@@ -27,7 +27,10 @@ _MAX_ITEMS = 10
 _MAX_CHARACTERS = 160
 _FLIPS = {NEWLY: "Newly flagged", NO_LONGER: "No longer flagged"}
 _MAX_NAMES = 20
-_WEIGHTED = "The counts are of all the traffic that these rows stand for."
+_WEIGHTED = (
+    "The counts are of all the traffic that these rows stand for. Any that rests on a sample is "
+    "only an estimate."
+)
 _THRESHOLD_NOISE = (
     "At that threshold the changes below are beyond noise. They do not fail the gate, since a "
     "threshold that is matched on these few rows could be off by enough to cause them:"

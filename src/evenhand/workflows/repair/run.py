@@ -120,6 +120,7 @@ def _evaluations(repair: Repair[Any], rows: ScoredRows) -> list[Evaluation]:
                 at_new_recall=at_recall,
                 group_blind=blindly,
                 has_only_flagged_rows=only_flagged,
+                is_lowest_tier=tier == 0,
             )
         )
     lowest, *higher = evaluations
