@@ -98,6 +98,7 @@ def test_sorted_sheets_with_a_title_and_more_columns(sheets):
     )
     first = saved(untidy, "anna.xlsx", above=[["Anna's labels"], []])
     assert is_right(library.merge("s.csv", [first, sheets[1].drop("text")]).rows)
+    assert is_right(library.merge("s.csv", [each.drop("text") for each in sheets]).rows)
 
 
 @pytest.mark.parametrize(

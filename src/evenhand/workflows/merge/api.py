@@ -6,7 +6,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
 import polars as pl
 
 from evenhand.data.arguments import paths_among, refuse_clobbering, several
@@ -25,6 +24,8 @@ from evenhand.workflows.merge.ledger import STATUS, Ledger, Status, require_ids
 from evenhand.workflows.merge.result import MergeResult
 from evenhand.workflows.merge.returned import COLUMNS, Returned, text_key
 from evenhand.workflows.options import MERGE, MergeOptions
+
+_OPEN = Status.DISPUTED, Status.SKIPPED
 
 
 @MERGE
@@ -79,10 +80,10 @@ def merge(sample: Any, sheets: Any, **options: Unpack[MergeOptions]) -> MergeRes
                 "as the sample, or leave it out."
             )
         files.append(Returned.read(sheet, known, label, meanings))
-    texts = _texts(table, text, ledger.ids, files)
+    ledger, notes = ledger.with_returned(files)
+    texts = _texts(ledger, text, files)
     for file in files:
         file.refuse_shuffled(dict(zip(ledger.ids, texts, strict=True)))
-    ledger, notes = ledger.with_returned(files)
     warnings += [*table.warnings, *(each for file in files for each in file.warnings), *notes]
     rows, open_rows, sheet_path = ledger.rows(), _to_adjudicate(ledger, texts), None
     if out:
@@ -116,10 +117,9 @@ def _table(source: Any, expected: Sequence[str], text_format: TextFormat = DETEC
     return table_in_memory(as_frame(source))
 
 
-def _texts(
-    sample: Table, name: str | None, ids: Sequence[str], files: Sequence[Returned]
-) -> list[str]:
+def _texts(ledger: Ledger, name: str | None, files: Sequence[Returned]) -> list[str]:
     """The sample's texts. Unless their column is named, it is the one that the sheets show."""
+    sample, ids = ledger.sample, ledger.ids
     if name is None:
         shown = {(key, text_key(text)) for file in files for key, text in file.texts}
         shown = {(key, text) for key, text in shown if text}
@@ -128,12 +128,15 @@ def _texts(
             for column in sample.frame.select(pl.selectors.string())
         }
         name = max(matches, key=matches.__getitem__) if any(matches.values()) else TEXT
+        # Only an adjudicator cannot do without them.
+        if not (sample.has(name) or any(status in _OPEN for _, status in ledger.outcomes)):
+            return [""] * len(ids)
     return replace(sample, frame=with_fields(sample.frame, [name])).column(name, "--text").texts()
 
 
 def _to_adjudicate(ledger: Ledger, texts: Sequence[str]) -> pl.DataFrame:
     statuses = [status.value for _, status in ledger.outcomes]
-    is_open = np.isin(statuses, [Status.DISPUTED, Status.SKIPPED])
+    is_open = [status in _OPEN for status in statuses]
     votes = {"yes": [*map(sum, ledger.votes)], "no": [each.count(0) for each in ledger.votes]}
     rows = pl.DataFrame({ID: ledger.ids, TEXT: texts, "status": statuses, **votes})
     return rows.filter(is_open).sort(ID)
