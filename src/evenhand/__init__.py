@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from evenhand.workflows.repair.api import repair
     from evenhand.workflows.repair.estimator import Repairer
     from evenhand.workflows.repair.result import RepairResult
-    from evenhand.workflows.sample.api import SampleResult, sample
+    from evenhand.workflows.sample.api import sample
+    from evenhand.workflows.sample.result import SampleResult
 
     # Nothing imports the papers, not even for their types.
     sweep: Callable[..., Any]
@@ -72,7 +73,8 @@ _HOMES = {
     "workflows.repair.api": ("repair",),
     "workflows.repair.result": ("RepairResult",),
     "workflows.repair.estimator": ("Repairer",),
-    "workflows.sample.api": ("SampleResult", "sample"),
+    "workflows.sample.api": ("sample",),
+    "workflows.sample.result": ("SampleResult",),
 }
 
 __all__ = [

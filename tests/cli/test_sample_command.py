@@ -33,11 +33,13 @@ def test_a_csv_file_holds_no_formula_and_nothing_that_looks_like_a_date(evenhand
     assert "put an apostrophe" in evenhand(*SAMPLE, "--out=out.csv").err
     with Path("out.csv").open(newline="", encoding="utf-8") as file:
         header, *rows = csv.reader(file)
-    assert header == [*log.columns, "weight", "stratum"]
+    added = ["evenhand_row", "evenhand_round", "evenhand_log", "weight", "stratum"]
+    assert header == [*log.columns, *added]
     assert len(rows) == 200
-    for *cells, weight, stratum in rows:
+    for *cells, row, round_number, name, weight, stratum in rows:
         key, text, *others = log.row(int(cells[0]))
         assert cells == [key, "'" * (text[0] in "=@") + text, *others]
+        assert (int(row), round_number, name) == (int(key) + 1, "1", "log.csv")
         assert re.fullmatch(r"\d+\.\d{1,8}", weight)
         assert re.fullmatch(r"s\d\d", stratum)
 
@@ -46,7 +48,7 @@ def test_a_workbook_holds_every_cell_as_it_was_and_the_weights_as_numbers(evenha
     evenhand(*SAMPLE, "--out=out.xlsx")
     _, *rows = openpyxl.load_workbook("out.xlsx").active.rows
     assert {tuple(cell.value for cell in row[:4]) for row in rows} < set(log.rows())
-    assert {"".join(cell.data_type for cell in row) for row in rows} == {"ssssns"}
+    assert {"".join(cell.data_type for cell in row) for row in rows} == {"ssssnnsns"}
 
 
 def test_columns_of_the_same_names_are_kept_and_the_next_command_avoids_them(evenhand, log):

@@ -40,7 +40,7 @@ def rates(rows):
 @pytest.mark.parametrize("source", [{}, {"y_pred": "pred"}])
 def test_exactly_that_many_rows_come_back_unchanged_and_stand_for_the_whole_log(size, source):
     result = draw(size, **source)
-    assert result.rows.drop("weight", "stratum").equals(LOG[result.positions])
+    assert result.rows.select(LOG.columns).equals(LOG[result.positions])
     assert result.rows["id"].n_unique() == result.rows.height == size
     assert result.weights.min() >= 1
     assert result.weights.sum() == pytest.approx(LOG.height)

@@ -228,17 +228,22 @@ def outlines_of(texts: Iterable[str]) -> Iterator[str]:
             yield "".join([f"{len(each)}{(each[0] + each[-1]) * each.isalpha()}" for each in own])
 
 
+def recognised_texts(model: Model, texts: list[str]) -> tuple[Bools, Bools]:
+    """Which texts the model could have kept a trace of, and which of those it learned from."""
+    if model.training_hashes is None:
+        return np.zeros(len(texts), dtype=bool), np.zeros(len(texts), dtype=bool)
+    keys = [next(outlines_of([text]), "") for text in texts] if model.hashes_outlines else texts
+    is_known = np.array([bool(key.strip()) for key in keys], dtype=bool)
+    return is_known, is_known & np.isin(hashes_of(keys), model.training_hashes)
+
+
 def reading_warnings(model: Model, texts: list[str]) -> list[str]:
     empty = sum(not text.strip() for text in texts)
     return [*note_if_any("The text is empty in {}.", empty, "row"), *model.caveats(texts)]
 
 
 def training_row_warnings(model: Model, texts: list[str]) -> list[str]:
-    if model.training_hashes is None:
-        return []
-    keys = outlines_of(texts) if model.hashes_outlines else filter(str.strip, texts)
-    found = np.isin(hashes_of(keys), model.training_hashes)
-    return note_if_any(_TRAINED_ON, int(found.sum()), "row")
+    return note_if_any(_TRAINED_ON, int(recognised_texts(model, texts)[1].sum()), "row")
 
 
 def training_rows_in(notes: Iterable[str]) -> int:

@@ -6,7 +6,7 @@ They import what they need as they run, so that the help starts without the nume
 import os
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -23,12 +23,13 @@ from evenhand.extras import require_extra
 from evenhand.io.files import refuse_overwriting
 from evenhand.report.text import printable
 from evenhand.workflows import options as o
+from evenhand.workflows.next_command import OLD_SIDE, flags_for
 
 TOKEN = "EVENHAND_TOKEN"
 GATE_STATUSES = {"pass": 0, "fail": 1, "undecided": 3}
 NO_MODEL = 3
 # The log's encoding and delimiter are not the sample's, and --positive names a label in an audit.
-_NOT_FOR_THE_AUDIT = ("data", "size", "out", "favour", "seed", "positive", "encoding", "delimiter")
+_ONLY_FOR_THE_LOG = ("positive", "encoding", "delimiter")
 
 
 @command(o.DEMO)
@@ -62,8 +63,7 @@ def sample(out: Path, **arguments: Any) -> None:
     result = evenhand.sample(out=out, **arguments)
     report(result)
     labelled = _say_how_to_label(out, result.handouts)
-    audit = ["evenhand", "audit", str(labelled), *_flags_for_the_audit(arguments)]
-    say(f"  {shlex.join(audit)}")
+    say(f"  {shlex.join(_command_for_the_labels(labelled, arguments, result.is_comparison))}")
 
 
 def _say_how_to_label(sample: Path, handouts: Sequence[Path]) -> Path:
@@ -84,18 +84,15 @@ def _say_how_to_label(sample: Path, handouts: Sequence[Path]) -> Path:
     return labelled
 
 
-def _flags_for_the_audit(arguments: dict[str, Any]) -> Iterator[str]:
-    """Those that name the classifier and the groups, and any settings file that was named."""
+def _command_for_the_labels(file: Path, arguments: dict[str, Any], is_gate: bool) -> list[str]:
+    """With the flags that name the classifiers and the groups, and any named settings file."""
     named = click.get_current_context().params["config"]
-    for keyword, value in (arguments | {"config": named[-1] if named else None}).items():
-        option = o.SAMPLE.options[keyword]
-        if keyword in o.HandoutOptions.__annotations__:
-            continue
-        if keyword in _NOT_FOR_THE_AUDIT or value is None or value is False:
-            continue
-        values = [",".join(value)] if option.has_commas else value if option.repeats else [value]
-        for each in values:
-            yield from [option.flag] if each is True else [option.flag, str(each)]
+    options = {key: value for key, value in arguments.items() if key not in _ONLY_FOR_THE_LOG}
+    options["config"] = named[-1] if named else None
+    if is_gate and all(options[old] is None for old in OLD_SIDE.values()):
+        options |= {old: options[own] for own, old in OLD_SIDE.items()}
+    interface = o.GATE if is_gate else o.AUDIT
+    return ["evenhand", interface.name, str(file), *(flags_for(interface, options) or ())]
 
 
 @command(o.MERGE)
@@ -136,7 +133,8 @@ def gate(json: Path | None, html: Path | None, **arguments: Any) -> None:
 @command(o.REPAIR)
 def repair(out: Path, **arguments: Any) -> None:
     """Correct the model that you have, without retraining it, and judge the result."""
-    _report_run(evenhand.repair(out=out, **arguments), out)
+    result = evenhand.repair(out=out, **arguments)
+    _report_run(result, out, result.sample_command or result.comparison_command)
 
 
 @command(o.DEBIAS)
@@ -145,8 +143,12 @@ def debias(out: Path, **arguments: Any) -> None:
     _report_run(evenhand.debias(out=out, **arguments), out)
 
 
-def _report_run(result: Any, out: Path) -> None:
+def _report_run(result: Any, out: Path, next_command: str | None = None) -> None:
     report(result)
+    if next_command:
+        # The report wraps its lines, and this one can be copied.
+        say("To pick the next rows to label, run:")
+        say(f"  {next_command}")
     if not result.ships:
         say(f"The report is {out / 'report.html'}. No model was written.")
         raise click.exceptions.Exit(NO_MODEL)

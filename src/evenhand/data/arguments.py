@@ -13,6 +13,7 @@ import polars as pl
 
 from evenhand.data.design import SAMPLE_COLUMNS
 from evenhand.data.groups.grouping import are_marks
+from evenhand.data.sample_file import COMPARED, ROUND
 from evenhand.errors import InputError, listing
 from evenhand.io.files import refuse_overwriting
 from evenhand.io.in_memory import (
@@ -30,7 +31,7 @@ from evenhand.io.table import Table
 from evenhand.spelling import keyword_for
 
 _SEVERAL_COLUMNS = ("groups", "members", "votes")
-_DEFAULT_COLUMNS = ("text", "label", *SAMPLE_COLUMNS)
+_DEFAULT_COLUMNS = ("text", "label", ROUND, COMPARED, *SAMPLE_COLUMNS)
 
 
 def gather(

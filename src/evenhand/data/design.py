@@ -24,7 +24,7 @@ _SAMPLE_WEIGHTS, _SAMPLE_STRATA = (
     ["evenhand_" * times + name for times in (2, 1, 0)] for name in (WEIGHT, STRATUM)
 )
 SAMPLE_COLUMNS = (*_SAMPLE_WEIGHTS, *_SAMPLE_STRATA, PROVISIONAL)
-_SAMPLE_STRATUM = r"(?i)^\s*s\d{2,}\s*$"
+_SAMPLE_STRATUM = r"(?i)^\s*s\d{2,}(-r\d+)?(-\d+to\d+)?(-p\d+)?\s*$"
 _WEIGHT_RANGE = 1e-100, 1e100
 _CLEAR_Z = 3.5
 _EMPTY_CHANCE = 0.01

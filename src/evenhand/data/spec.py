@@ -426,6 +426,15 @@ class DataSpec:
         for each in self.shards()[0] if shard is None else [shard]:
             yield from read_chunks(each, wanted) if isinstance(each, Shard) else [each]
 
+    def first_rows(self, names: Sequence[str]) -> "Table":
+        """The first chunk, with any of these columns that it has. A pipe would lose those rows."""
+        from evenhand.io.reader import Wanted
+
+        wanted = Wanted((), names, keeps_others=False)
+        if (found := next(filter(len, self.chunks(wanted)), None)) is None:
+            raise self.no_rows()
+        return found
+
     def whole(self, expected: Sequence[str] = ()) -> "Table":
         """All the rows at once. `expected` column names help to find a file's header."""
         from evenhand.io.reader import read_table

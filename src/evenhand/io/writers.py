@@ -186,3 +186,4 @@ _WRITERS: dict[str, Callable[[Frames, BinaryIO], list[str]]] = {
     ".parquet": _write_parquet,
     ".xlsx": _write_xlsx,
 }
+WRITTEN_SUFFIXES = tuple(_WRITERS)

@@ -88,6 +88,8 @@ class Evaluation:
     """The higher thresholds at which the same rows do not rule out harm."""
     has_only_flagged_rows: bool = False
     """Only rows that the old classifier flags were labelled, so each rate is a share of those."""
+    has_known_changes: bool = False
+    """The rows' strata part a whole log by these two classifiers' decisions."""
 
     @property
     def predictions(self) -> tuple[Predictions, Predictions]:
@@ -119,6 +121,7 @@ class Evaluation:
         """What harm the rows rule out."""
         pair = self.paired or self.predictions
         rows = PairedRows.of(*(pair if self.gap.kind == "tpr" else (e.binarised() for e in pair)))
+        rows = rows.with_known_changes() if self.has_known_changes else rows
         noise = self._match.noise(self.change.drawn) if self._match else None
         return ProofRule(rows, self.gap, self.limits, self.tolerance, noise).proof()
 

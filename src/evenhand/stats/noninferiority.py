@@ -154,15 +154,21 @@ class NonInferiorityTest:
 
     def excess(self) -> Excess:
         excess = self._in_log() if self.rows.is_log else self._in_sample()
-        return replace(excess, other_noise=self.threshold_noise * float(self.rows.mass.sum()))
+        of_threshold = self.threshold_noise * float(self.rows.mass.sum())
+        return replace(excess, other_noise=math.hypot(excess.other_noise, of_threshold))
 
     def _in_sample(self) -> Excess:
         rows = self.rows
         values = rows.weights * self.inside * self.margin.excesses(rows)
         means, factors = rows.stratum_means(values)
         at_worst = rows.weights * self._like_the_unseen() * self.margin.worst
-        unseen = self._heaviest(at_worst - means)
-        return Excess(float(rows.rows @ values), *rows.by_unit((values - means) * factors), unseen)
+        unseen, of_the_log = self._heaviest(at_worst - means), 0.0
+        if rows.has_known_changes:
+            # The log is itself a sample of the traffic: it may lack a row, and its counts vary.
+            unseen = max(unseen, self.margin.worst)
+            of_the_log = math.sqrt(float(rows.rows @ (means**2 / rows.weights)))
+        steps = rows.by_unit((values - means) * factors)
+        return Excess(float(rows.rows @ values), *steps, unseen, of_the_log)
 
     def _in_log(self) -> Excess:
         """The log says how many decisions changed, so the labels only have to say to what end.
@@ -191,9 +197,13 @@ class NonInferiorityTest:
 
         Those have the same old decision. But if no decision at all changed for the worse, the
         sample cannot show that such rows were as likely to be picked, so any weight is possible.
+        Where the strata say which rows changed, it can only be among those.
         """
         rows, margin = self.rows, self.margin
         has_worsened = (margin.excesses(rows, any_label=True) > 0) & rows.is_changed
+        if rows.has_known_changes:
+            own = has_worsened & self.inside
+            return own if rows.count(own) >= MISSED_UNITS else has_worsened
         alike = margin.could_worsen(rows) | (not has_worsened.any())
         for chosen in (alike & self.inside, alike):
             if rows.count(chosen) >= MISSED_UNITS:

@@ -49,6 +49,9 @@ class PairedRows:
     """The weight of each of the entry's rows."""
     is_log: bool
     """The entries hold every row of a partly labelled log, and the weights count its rows."""
+    has_known_changes: bool = False
+    """The strata are known to part a whole log by its pairs of decisions, so a stratum in which
+    no sampled row changed hides no change. The weights then count the log's rows."""
 
     @classmethod
     def of(cls, before: Predictions, after: Predictions) -> Self:
@@ -108,6 +111,12 @@ class PairedRows:
             return self.decision_pairs
         rows = self.rows * inside * (self.roles <= Role.REPRESENTED)
         return divided(self.decision_pairs, self.proxy, rows, self.is_labelled)
+
+    def with_known_changes(self) -> Self:
+        """For strata that are said to part a log by its decisions, if the rows bear that out."""
+        strata, pairs = self.strata[self.is_labelled], self.decision_pairs[self.is_labelled]
+        is_parted = len(_distinct([strata, pairs])[0]) == len(np.unique(strata))
+        return replace(self, has_known_changes=bool(is_parted and strata.all()))
 
     def count(self, chosen: Bools) -> int:
         return round(float(self.rows @ chosen))

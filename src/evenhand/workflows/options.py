@@ -241,8 +241,9 @@ BeforeDecisions = Annotated[Any, _gate_decisions("before")]
 AfterDecisions = Annotated[Any, _gate_decisions("after")]
 
 
-class GateOptions(ModelOptions, RowOptions, ProxyOptions, LimitOptions, total=False):
-    texts: Texts
+class SideOptions(ModelOptions, total=False):
+    """For every command that takes an old classifier and a new one."""
+
     before_model: Annotated[Any, _gate_model("before")]
     after_model: Annotated[Any, _gate_model("after")]
     before_scores: Annotated[Any, _gate_scores("before")]
@@ -251,6 +252,10 @@ class GateOptions(ModelOptions, RowOptions, ProxyOptions, LimitOptions, total=Fa
     after_threshold: Annotated[Any, _gate_threshold("after")]
     before_positive: Annotated[Any, _flagged_classes("--before-positive", "in the old model only")]
     after_positive: Annotated[Any, _flagged_classes("--after-positive", "in the new model only")]
+
+
+class GateOptions(SideOptions, RowOptions, ProxyOptions, LimitOptions, total=False):
+    texts: Texts
     match: Annotated[
         str | None,
         Option(
@@ -337,9 +342,23 @@ class HandoutOptions(TypedDict, total=False):
     ]
 
 
-class SampleOptions(ClassifierOptions, GroupOptions, HandoutOptions, total=False):
-    size: Required[Annotated[int, Option("--size N", "How many rows to pick.")]]
+class SampleOptions(
+    ClassifierOptions, SideOptions, GroupOptions, ProxyOptions, HandoutOptions, total=False
+):
+    size: Required[Annotated[int, Option("--size N", "How many rows to pick, or to add.")]]
     out: OutFile
+    add_to: Annotated[
+        Any,
+        Option(
+            "--add-to FILE",
+            "An earlier sample of this log. All its rows and labels are kept, and the weights are "
+            "then right for the old and the new rows together.",
+            python_type="path or data frame",
+            is_shared=False,
+        ),
+    ]
+    before: BeforeDecisions
+    after: AfterDecisions
     texts: Texts
     positive: Positive
     negative: Negative

@@ -3,21 +3,18 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
-from evenhand.classifiers.calls import CallLimit
-from evenhand.classifiers.classifier import DecisionColumn
-from evenhand.data.arguments import several
 from evenhand.data.labelling import Labelling
 from evenhand.data.spec import DataSpec
-from evenhand.data.tiers import parse_tiers
-from evenhand.errors import InputError, counted
+from evenhand.errors import InputError
 from evenhand.models.references import ModelReference
 from evenhand.options import refuse_inapplicable
-from evenhand.scan.classifiers import Tiers, classifiers_of, reference_to, refuse_model_options
+from evenhand.scan.sides import classifiers_of_sides, models_of_sides
 from evenhand.spelling import one_of, option
 from evenhand.stats.gate import AbsoluteLimits
 from evenhand.stats.harm import Limits, require_share
 from evenhand.workflows.gate.result import GateResult, PolicyGateResult, UnlabelledGateResult
 from evenhand.workflows.gate.run import MATCHES, Gate
+from evenhand.workflows.next_command import sample_command
 from evenhand.workflows.options import GATE, GateOptions
 
 
@@ -51,7 +48,7 @@ def gate(
     >>> evenhand.gate(labels[:30], old[:30], old[:30], towns[:30]).outcome
     'undecided'
     """
-    old, new = _models(options)
+    old, new = models_of_sides(options)
     spec = DataSpec.of(
         options,
         sides=2,
@@ -63,12 +60,7 @@ def gate(
         after_scores=options["after_scores"],
     )
     spec = _without_labels(spec, y_true, options) if options["unlabelled"] else spec
-    sides = _with_the_same_tiers(
-        spec,
-        options,
-        classifiers_of(spec, old, options["before_threshold"], "before"),
-        classifiers_of(spec, new, options["after_threshold"], "after"),
-    )
+    sides = classifiers_of_sides(spec, options, old, new)
     _check_match(spec, options)
     limits = Limits(options["recall_budget"], options["group_recall_budget"])
     absolute_limits = AbsoluteLimits(options["max_gap"], options["max_fpr"])
@@ -77,56 +69,24 @@ def gate(
     rule = Gate(limits, absolute_limits, tolerance, options["match"], may_quote)
     results = rule.run(spec, *sides)
     if not spec.policies:
-        return results[0]
+        given = {"groups": groups, "before": before, "after": after, **options}
+        return replace(results[0], sample_command=_sample_command(results[0], spec, given))
     labels = (each.label for each in spec.policies)
     return PolicyGateResult(dict(zip(labels, results, strict=True)))
 
 
-def _models(options: GateOptions) -> list[ModelReference | None]:
-    """The old and the new, which share one cap on calls. None for a side that is a column."""
-    calls, given = CallLimit(options["max_calls"]), dict[str, Any](options)
-    if given["before_model"] is None and given["after_model"] is None:
-        refuse_model_options(options, one_of("--before", "--after"))
-    found: list[ModelReference | None] = []
-    for side in ("before", "after"):
-        model, positive = given[f"{side}_model"], given[f"{side}_positive"]
-        if model is None and several(positive):
-            flag = f"--{side}-positive"
-            fix = f"Pass it with {option(f'--{side}')}."
-            refuse_inapplicable(flag, f"{option(flag)} names a model's class. {fix}")
-        if model is None:
-            found.append(None)
-            continue
-        # The shared `model_positive` is for whichever side is external.
-        shared = given | {"model_positive": None} if ModelReference(model).is_ours else given
-        found.append(reference_to(model, shared, positive, calls))
-    return found
-
-
-def _with_the_same_tiers(
-    spec: DataSpec, options: GateOptions, old: list[Tiers], new: list[Tiers]
-) -> tuple[list[Tiers], list[Tiers]]:
-    """A side with scores and no threshold of its own takes the other side's several tiers."""
-    if options["match"]:
-        return old, new
-    thresholds = options["before_threshold"], options["after_threshold"]
-    for at, policy in enumerate(spec.policies or [None]):
-        if len(old[at]) == len(new[at]):
-            continue
-        given = [
-            (policy and policy.outputs[side].tiers) or parse_tiers(thresholds[side])
-            for side in (0, 1)
-        ]
-        fewer = min(old, new, key=lambda side: len(side[at]))
-        if all(given) or isinstance(fewer[at][0], DecisionColumn):
-            raise InputError(
-                f"The old model has {counted(len(old[at]), 'tier')}, and the new one "
-                f"{len(new[at])}. Give each side scores or a model, and a threshold for each tier, "
-                f"as in {option('--before-threshold', '0.5,0.9')} and "
-                f"{option('--after-threshold', '0.4,0.8')}."
-            )
-        fewer[at] = fewer[at][0].at_each(given[0] or given[1])
-    return old, new
+def _sample_command(
+    result: GateResult | UnlabelledGateResult, spec: DataSpec, given: dict[str, Any]
+) -> str | None:
+    """For a gate that more labels could settle."""
+    is_spent = isinstance(result, GateResult) and not result.ruling.is_held_out
+    if result.outcome != "undecided" or not (result.labels_needed or is_spent):
+        return None
+    if result.match:
+        tiers = result.tiers.values() or [result]
+        given["after_threshold"] = [each.after_threshold for each in tiers]
+    # The number for an unlabelled log is of random rows, and planned ones take far fewer.
+    return sample_command(spec, given, None if given["unlabelled"] else result.labels_needed)
 
 
 def _may_quote_texts(

@@ -23,6 +23,7 @@ from evenhand.stats.proxy import ProxyCheck
 from evenhand.stats.unanswered import Unanswered
 from evenhand.workflows.gate import sections
 from evenhand.workflows.gate.answer import Answer, request_in_words, together, worst_first
+from evenhand.workflows.next_command import step_to_sample
 from evenhand.workflows.result import Result, rates_by_model
 
 _TITLE = "Fairness gate"
@@ -104,6 +105,12 @@ class Change(_Answered):
     warnings: tuple[str, ...]
     _own_answer: Answer
     tiers: Mapping[str, Self] = field(default_factory=dict)
+    sample_command: str | None = None
+
+    @property
+    def next_steps(self) -> list[str]:
+        command = self.sample_command
+        return [*self._answer.next_steps, *([step_to_sample(command)] if command else [])]
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
@@ -143,6 +150,7 @@ class Change(_Answered):
             **({"proxy": self.proxy.to_dict()} if self.proxy else {}),
             "warnings": list(self.warnings),
             "next_steps": self.next_steps,
+            "sample_command": self.sample_command,
             **({"tiers": tiers} if tiers else {}),
         }
 
@@ -192,6 +200,9 @@ class GateResult(Change):
         What to know before relying on the decision.
     next_steps : list of str
         What to run or label next.
+    sample_command : str or None
+        If it is undecided, the `evenhand sample` command that picks those rows. None if the rows
+        or a classifier were passed from memory.
     """
 
     _evaluation: Evaluation

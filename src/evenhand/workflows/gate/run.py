@@ -12,6 +12,7 @@ from evenhand.classifiers.classifier import Classifier, ModelClassifier, ScoreCo
 from evenhand.data.groups.grouping import group_warnings, require_two_groups
 from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import DEFAULT_THRESHOLD, Predictions
+from evenhand.data.sample_file import ROUND
 from evenhand.data.spec import DataSpec
 from evenhand.data.thresholds import Settled
 from evenhand.data.tiers import tier_name
@@ -19,8 +20,10 @@ from evenhand.errors import InputError
 from evenhand.io.reader import Wanted
 from evenhand.report.formats import percent
 from evenhand.scan.classifiers import Tiers
+from evenhand.scan.learned import without_learned_rows
 from evenhand.scan.result import Scan, gap_of
 from evenhand.scan.scanner import fetch_rows, scan
+from evenhand.scan.sides import is_sample_for
 from evenhand.spelling import option
 from evenhand.stats.audit import faults_of
 from evenhand.stats.evaluation import Evaluation
@@ -47,6 +50,8 @@ class Gate:
     tolerance: float
     match: str | None
     with_examples: bool
+    has_known_changes: bool = False
+    """Set by `run`, if `sample` picked the rows for these two classifiers."""
 
     def run(
         self, spec: DataSpec, old: Sequence[Tiers], new: Sequence[Tiers]
@@ -59,6 +64,10 @@ class Gate:
         ]
         names += [name for each in spec.by_policy() for name in each.labelling.names]
         spec, has_labels = spec.rereadable(names), not spec.labelling.is_absent
+        notes, is_planned = list[str](), False
+        if has_labels and spec.first_rows([*names, ROUND]).has(ROUND):
+            spec = replace(spec, origin=spec.whole([*names, spec.text]))
+            spec, is_planned, notes = self._from_sample(spec, old[0], new[0])
         if self.match:
             new = [
                 [_yet_to_match(tiers[0])] * len(own) for own, tiers in zip(old, new, strict=True)
@@ -70,8 +79,10 @@ class Gate:
         # The texts show duplicates, which would make noise look like a regression.
         scans = scan(spec, old, new, with_texts=spec.has_texts and has_labels)
         comparisons = sum(map(len, scans))
+        scans = [[replace(e, warnings=[*notes, *e.warnings]) for e in tiers] for tiers in scans]
+        gate = replace(self, has_known_changes=is_planned)
         results = [
-            {_tier_of(each): self._result(each, each is tiers[0], comparisons) for each in tiers}
+            {_tier_of(each): gate._result(each, each is tiers[0], comparisons) for each in tiers}
             for tiers in scans
         ]
         examples = [each.flips.examples for own in results for each in own.values() if each.flips]
@@ -80,6 +91,16 @@ class Gate:
         for each in examples:
             each[:] = [replace(example, **read[example.row]) for example in each if read]
         return [at_each_tier(own) for own in results]
+
+    def _from_sample(
+        self, spec: DataSpec, old: Tiers, new: Tiers
+    ) -> tuple[DataSpec, bool, list[str]]:
+        """The rows that can judge the new model, whether they were picked for that, and notes."""
+        spec, set_aside = without_learned_rows(spec, new[0])
+        if self.match or spec.policies:
+            return spec, False, set_aside
+        is_planned, notes = is_sample_for(spec.whole(), old, new)
+        return spec, is_planned, [*set_aside, *notes]
 
     def _result(
         self, scanned: Scan, is_lowest: bool, comparisons: int
@@ -101,6 +122,7 @@ class Gate:
             gap,
             self.limits,
             paired=pair,
+            has_known_changes=self.has_known_changes,
             picks_minority=not gap.minority,
             matched=MATCHES[self.match] if self.match else None,
             absolute_limits=self.absolute_limits,

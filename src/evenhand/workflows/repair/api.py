@@ -1,6 +1,7 @@
 """`evenhand.repair`"""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -14,6 +15,7 @@ from evenhand.scan.classifiers import classifiers_of, optional_model
 from evenhand.scan.experiment import read_experiment
 from evenhand.spelling import one_of
 from evenhand.stats.harm import Limits
+from evenhand.workflows.next_command import sample_command
 from evenhand.workflows.options import REPAIR, RepairOptions
 from evenhand.workflows.repair.result import RepairResult, files_of, files_under
 from evenhand.workflows.repair.rows import Settings
@@ -68,6 +70,18 @@ def repair(
         ((queue,),) = classifiers_of(spec, reference, thresholds[:1])
         experiment = read_experiment(spec, options["test"], queue, settings.only_unflag)
         result = RepairResult(run_repair(experiment, settings, options["folds"]))
+        result = _with_commands(result, spec, {"texts": texts, "groups": groups, **options})
         if draft is not None:
             write_model_and_report(result, draft)
+    return result
+
+
+def _with_commands(result: RepairResult, spec: DataSpec, options: dict[str, Any]) -> RepairResult:
+    """Those of `sample` that come next: for more rows to learn from, and for the gate's."""
+    if result.verdict.outcome != "improved":
+        command = sample_command(spec, options, result.verdict.more_rows)
+        result = replace(result, sample_command=command)
+    if result.ships and options["out"]:
+        compared = options | {"after_model": Path(options["out"], "model")}
+        result = replace(result, comparison_command=sample_command(spec, compared, None))
     return result

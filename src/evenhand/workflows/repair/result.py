@@ -32,6 +32,7 @@ from evenhand.stats.audit import Audit
 from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.intervals import Estimate
 from evenhand.stats.verdict import AIMS, Verdict
+from evenhand.workflows.next_command import step_to_sample
 from evenhand.workflows.run import Run, RunResult, run_folder, write_model_and_report
 
 _TITLE = "What did each part earn?"
@@ -68,9 +69,17 @@ class RepairResult(RunResult):
         flagged class there is no threshold to move, and that one is None.
     credit : list of str
         What a moved threshold and the labels each earn, and what ships.
+    sample_command : str or None
+        Unless the verdict is "improved": the `evenhand sample` command that picks more rows to
+        repair from. None if the rows or the model were passed from memory.
+    comparison_command : str or None
+        If a model was written: the same for the rows on which `gate` can check it.
     verdict, evasion, warnings, next_steps, run
         As for `DebiasResult`.
     """
+
+    sample_command: str | None = None
+    comparison_command: str | None = None
 
     @property
     def ships(self) -> bool:
@@ -90,7 +99,7 @@ class RepairResult(RunResult):
 
     @property
     def next_steps(self) -> list[str]:
-        return _next_steps(self.run)
+        return _next_steps(self.run, self.sample_command, self.comparison_command)
 
     def save(self, folder: str | Path) -> None:
         """Write the folder that `evenhand repair --out` writes."""
@@ -99,7 +108,8 @@ class RepairResult(RunResult):
 
     def to_dict(self) -> dict[str, Any]:
         tiers = {name: each.to_dict() for name, each in self.run.tiers.items()}
-        return super().to_dict() | {"credit": self.credit, "tiers": tiers}
+        commands = {name: getattr(self, name) for name in ("sample_command", "comparison_command")}
+        return super().to_dict() | {"credit": self.credit, "tiers": tiers} | commands
 
     def _baseline_in_words(self) -> str:
         model = self.run.provenance.model
@@ -127,13 +137,14 @@ def files_of(reference: Any) -> list[str]:
     return [*names, *(name.partition(",")[0] for name in names)]
 
 
-def _next_steps(run: Run) -> list[str]:
+def _next_steps(run: Run, sample_command: str | None, comparison_command: str | None) -> list[str]:
+    to_sample = [step_to_sample(sample_command)] if sample_command else []
     evaluation, verdict, before = run.evaluation, run.evaluation.verdict, run.evaluation.before
     if before.fault and evaluation.faults:
         return [before.fault.remedy, "Then run `evenhand repair` again."]
     if verdict.outcome == "harmful":
         again = "Label more rows like those that judged it, and run `evenhand repair` again."
-        return [f"{harm_found(verdict)} {again}"]
+        return [f"{harm_found(verdict)} {again}", *to_sample]
     if verdict.outcome == "unchanged":
         on_top = (
             "A new last layer can do less than a correction on top of the checkpoint. For that, "
@@ -144,6 +155,7 @@ def _next_steps(run: Run) -> list[str]:
             "Keep your model as it is, or label more rows, above all of any group that is in the "
             "way: `evenhand sample` picks them. The margin that each limit needs shrinks as its "
             "rows grow.",
+            *to_sample,
         ]
     if has_grown(verdict):
         return [f"{GREW} Keep your model as it is."]
@@ -153,7 +165,12 @@ def _next_steps(run: Run) -> list[str]:
         f"`evenhand gate DATA {live} --after RUN/model`, with the same groups, any weights or "
         "clusters, and your `--before-threshold`."
     )
-    return [*label_to_settle(verdict, before, "repair"), check]
+    if comparison_command:
+        check = (
+            "Before it ships, check it with `evenhand gate` on rows that it has not seen. "
+            + step_to_sample(comparison_command)
+        )
+    return [*label_to_settle(verdict, before, "repair"), *to_sample, check]
 
 
 def _aims(evaluation: Evaluation) -> dict[str, Estimate | None]:

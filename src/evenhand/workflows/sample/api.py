@@ -1,91 +1,36 @@
-"""`evenhand.sample` and its result."""
+"""`evenhand.sample`: pick the rows of a log that are worth labelling."""
 
 import tempfile
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Ints
-from evenhand.classifiers.classifier import DecisionColumn
 from evenhand.data.arguments import refuse_clobbering
 from evenhand.data.labelling import LABEL
-from evenhand.data.new_columns import beside
-from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError, counted, listing
 from evenhand.io.files import scratch_file
 from evenhand.io.table import name_key
 from evenhand.io.writers import check_writable_format
-from evenhand.options import as_seed, refuse_inapplicable
-from evenhand.report.document import Report, Section, row_limit
-from evenhand.scan.classifiers import classifiers_of, optional_model
+from evenhand.options import as_seed
+from evenhand.scan.sides import name_of_pair
 from evenhand.spelling import both_spellings, option
 from evenhand.workflows.options import SAMPLE, SampleOptions
-from evenhand.workflows.result import Result
-from evenhand.workflows.sample.draw import Picks, SamplingFrame
-from evenhand.workflows.sample.forecast import RATES, Forecast, forecast_table, forecasts
+from evenhand.workflows.sample.classifiers import rows_and_classifiers
+from evenhand.workflows.sample.columns import with_added_columns
+from evenhand.workflows.sample.earlier import EarlierFile
+from evenhand.workflows.sample.forecast import RATES, Forecast, forecasts
 from evenhand.workflows.sample.handout import Handout
 from evenhand.workflows.sample.log import Log, count_log
-from evenhand.workflows.sample.plan import FAVOURS, Plan, plan_sample
+from evenhand.workflows.sample.need import FAVOURS
+from evenhand.workflows.sample.result import SampleResult
+from evenhand.workflows.sample.rounds import Sample, Sampler
 
-
-@dataclass(frozen=True, repr=False)
-class SampleResult(Result):
-    """The rows that `sample` picked, and how exact an audit of them is likely to be.
-
-    Attributes
-    ----------
-    rows : polars.DataFrame
-        The picked rows with all their columns, a weight and a stratum, in the order to label them.
-    positions : numpy.ndarray
-        Where each of them stands in the log, counting from 0.
-    weights : numpy.ndarray
-        How many rows of the log each one stands for.
-    strata : list of str
-        Each one's stratum.
-    columns : tuple of str
-        The names of those two columns: "weight" and "stratum", unless the log has such columns.
-    groups : dict of str to Forecast
-        Each group's counts (`rows`, `flagged`, `picked`), and half the likely width of its
-        intervals (`fpr_margin`, `recall_margin`). `random_fpr_margin` and `random_recall_margin`
-        are those of a random sample of the same size, and `too_small` names the rates that are
-        likely to rest on too few rows to judge.
-    overall, in_no_group : Forecast
-        The same for all rows together, and for the rows in no group: None if there are none.
-    warnings : tuple of str
-        Notes on the log, and on what a sample of this size cannot show.
-    handouts : tuple of path
-        The sheets and the files for Label Studio that were written. With any, the rows also have a
-        column `sheet_id`.
-    """
-
-    rows: pl.DataFrame
-    positions: Ints
-    columns: tuple[str, str]
-    groups: dict[str, Forecast]
-    overall: Forecast
-    in_no_group: Forecast | None
-    warnings: tuple[str, ...]
-    handouts: tuple[Path, ...] = ()
-
-    @property
-    def weights(self) -> Floats:
-        return self.rows[self.columns[0]].to_numpy()
-
-    @property
-    def strata(self) -> list[str]:
-        return self.rows[self.columns[1]].to_list()
-
-    def table(self) -> pl.DataFrame:
-        """Give the picked rows, as `predict` gives its rows."""
-        return self.rows
-
-    def _report(self, full: bool) -> Report:
-        table = forecast_table(self.groups, self.in_no_group, self.overall, row_limit(full))
-        title = "How exact will an audit of these rows be?"
-        return Report(title, sections=[Section(tables=[table])], warnings=self.warnings)
+_NO_CHANGE = (
+    "The two classifiers decide alike on every row of the log. The gate can show that without "
+    "labels, so run it on the log with --unlabelled, or unlabelled=True in Python."
+)
 
 
 @SAMPLE
@@ -94,10 +39,12 @@ def sample(
 ) -> SampleResult:
     """Pick the rows of an unlabelled log whose labels would tell most about each group's rates.
 
-    Every row has a chance. A file is read a chunk at a time, so it can be of any size.
-    Here `positive` names the values of `y_pred` that mean flagged. Once the rows are labelled,
-    pass `weights="weight"` and
-    `strata="stratum"` to `audit`, and its rates are those of the whole log.
+    Every row has a chance. A file is read a chunk at a time, so it can be of any size. Once the
+    rows are labelled, `audit`, `repair` and `gate` read their weights, and give the rates of the
+    whole log. Here `positive` names the values of `y_pred` or `proxy` that mean flagged.
+
+    With a new classifier too, named as for `gate`, the rows are picked to compare the two: mainly
+    those whose decision changes. With `add_to`, they are added to an earlier sample.
 
     Returns
     -------
@@ -109,46 +56,60 @@ def sample(
     >>> log = {"town": ["north"] * 9000 + ["south"] * 1000, "flagged": ([1] + [0] * 19) * 500}
     >>> result = evenhand.sample(data=log, y_pred="flagged", groups="town", size=300)
     >>> result.rows.columns
-    ['town', 'flagged', 'weight', 'stratum']
+    ['town', 'flagged', 'evenhand_row', 'evenhand_round', 'weight', 'stratum']
     >>> result.rows.height, round(result.weights.sum())
     (300, 10000)
     >>> result.groups["south"].fpr_margin < result.groups["south"].random_fpr_margin
     True
+    >>> more = evenhand.sample(
+    ...     data=log, y_pred="flagged", groups="town", size=100, add_to=result.rows
+    ... )
+    >>> more.rows.height, round(more.weights.sum())
+    (400, 10000)
     """
     size, favour, seed = options["size"], options["favour"], as_seed(options["seed"])
-    model = optional_model(options["model"], options)
-    threshold, out = options["threshold"], options["out"]
+    given, out, add_to = {**options, "y_pred": y_pred}, options["out"], options["add_to"]
     _check_options(size, favour, seed)
-    refuse_clobbering([out], options["data"], options["terms"], options["model"])
+    inputs = (given[name] for name in ("terms", "model", "before_model", "after_model", "add_to"))
+    refuse_clobbering([out], options["data"], *inputs)
     if out:
         check_writable_format(Path(out))
     handout = Handout.of(options)
-    columns = {"y_pred": y_pred, "groups": groups, "scores": options["scores"]}
-    spec = DataSpec.of(options, keeps_others=True, **columns)
-    # Strata follow bands of scores as well as decisions, so the lowest tier serves them all.
-    ((classifier, *_),) = classifiers_of(spec, model, threshold)
-    spec.grouping.require()
-    if spec.labelling.positive and not isinstance(classifier, DecisionColumn):
-        message = f"{option('--positive')} goes with {option('--pred')}. Leave it out."
-        refuse_inapplicable("--positive", message)
-        classifier = replace(classifier, meanings=replace(classifier.meanings, flagged=()))
+    spec, sides = rows_and_classifiers(given, groups)
+    earlier = None if add_to is None else EarlierFile.read(add_to)
+    new_classifier = sides[1][0] if len(sides) > 1 else None
     with scratch_file(Path(out)) if out else tempfile.TemporaryFile() as scratch:
-        log = count_log(spec, classifier, scratch)
-        frame = SamplingFrame(log)
-        plan = plan_sample(frame.cells, min(size, log.scored.rows), favour)
-        picks = frame.draw(plan, seed)
-    own = log.fetch(picks.positions)
-    rows, renamed = beside(own, _design_columns(plan, picks), spec.name or "The data")
-    *each, ungrouped, overall = forecasts(log.groups.names, frame.cells, plan, picks)
+        log = count_log(spec, sides, scratch)
+        sampler = Sampler(log, favour, seed, new_classifier)
+        drawn = sampler.top_up(earlier, size) if earlier else sampler.first_round(size)
+    pair = name_of_pair(*sides) if new_classifier else None
+    compared = [pair if is_parted else None for is_parted in drawn.is_parted]
+    design = drawn.positions, drawn.rounds, drawn.weights, drawn.strata, compared
+    rows, renamed = with_added_columns(drawn.rows, spec.name, *design)
+    columns = rows.columns[-2], rows.columns[-1]
+    *each, ungrouped, overall = forecasts(log.groups.names, drawn)
     found = {name: one for name, one in zip(log.groups.names, each, strict=True) if one.rows}
+
+    threshold = options["threshold"] or options["before_threshold"]
     warnings = [*log.warnings, *_decision_warnings(log, overall, threshold), *renamed]
-    warnings += _size_warnings(size, favour, found, overall)
-    added = rows.columns[-2], rows.columns[-1]
+    warnings += [*drawn.warnings, *_shortfall_warnings(size, drawn)]
+    if new_classifier:
+        warnings += [] if overall.changed else [_NO_CHANGE]
+    elif size == drawn.added:
+        warnings += _small_group_warnings(favour, found)
     rows, notes = handout.write_with_sample(rows, Path(out), spec, seed) if out else (rows, [])
-    warnings += [*_label_warnings(rows), *notes]
-    in_no_group = ungrouped if ungrouped.rows else None
+    warnings += [*_label_warnings(rows[rows.height - drawn.added :]), *notes]
     return SampleResult(
-        rows, picks.positions, added, found, overall, in_no_group, (*warnings,), handout.files
+        rows,
+        drawn.positions,
+        columns,
+        drawn.added,
+        bool(new_classifier),
+        found,
+        overall,
+        ungrouped if ungrouped.rows else None,
+        (*warnings,),
+        handout.files,
     )
 
 
@@ -159,14 +120,6 @@ def _check_options(size: object, favour: str, seed: int) -> None:
         raise InputError(f'{option("--favour")} is "{favour}". Pass one of: {listing(FAVOURS)}.')
     if seed < 0:
         raise InputError(f"{option('--seed')} is {seed}. Pass 0 or more.")
-
-
-def _design_columns(plan: Plan, picks: Picks) -> list[pl.Series]:
-    """A spreadsheet saves about ten digits of a number, and takes "s01" for no number or date."""
-    digits = max(2, len(str(len(plan.rows))))
-    names = pl.Series("stratum", [f"s{at + 1:0{digits}}" for at in range(len(plan.rows))])
-    weights = pl.Series("weight", [float(f"{weight:.9g}") for weight in plan.weights])
-    return [weights.gather(picks.strata), names.gather(picks.strata)]
 
 
 def _decision_warnings(log: Log, overall: Forecast, threshold: object) -> list[str]:
@@ -185,14 +138,17 @@ def _decision_warnings(log: Log, overall: Forecast, threshold: object) -> list[s
     return notes[-1:]
 
 
-def _size_warnings(
-    size: int, favour: str, groups: dict[str, Forecast], overall: Forecast
-) -> list[str]:
-    if size > overall.rows:
-        return [
-            f"The log has only {counted(overall.rows, 'row')}, fewer than the {size:,} asked for. "
-            "All were taken, with a weight of 1."
-        ]
+def _shortfall_warnings(size: int, drawn: Sample) -> list[str]:
+    if size == drawn.added:
+        return []
+    left = " that the earlier sample lacks" * (drawn.added < drawn.rows.height)
+    return [
+        f"The log has only {counted(drawn.added, 'row')}{left}, fewer than the {size:,} asked "
+        "for. All were taken, with a weight of 1."
+    ]
+
+
+def _small_group_warnings(favour: str, groups: dict[str, Forecast]) -> list[str]:
     rates = {favour} if favour in RATES else {*RATES}
     few = [name for name, each in groups.items() if rates.intersection(each.too_small)]
     note = (

@@ -30,7 +30,7 @@ from evenhand.io.writers import write_table
 from evenhand.options import refuse_inapplicable
 from evenhand.spelling import option
 
-_LOGS_LABEL = "log_label"
+LOGS_LABEL = "log_label"
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ def _without_logs_labels(rows: pl.DataFrame, spec: DataSpec) -> tuple[pl.DataFra
     if not sample.has(LABEL) or sample.has(SHEET_ID) or len(_unlabelled(sample, spec)):
         return rows, []
     labels = sample.column(LABEL, "--label").values
-    moved, _ = beside(rows.drop(labels.name), [labels.alias(_LOGS_LABEL)])
+    moved, _ = beside(rows.drop(labels.name), [labels.alias(LOGS_LABEL)])
     return moved, [
         f'The log has a value in "{labels.name}" for every picked row. The sample keeps it as '
         f'"{moved.columns[-1]}", to leave room for the reviewers\' labels.'

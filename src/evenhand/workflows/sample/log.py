@@ -1,7 +1,7 @@
 """The two passes over a log. The first counts its rows, and the second fetches the picked ones.
 
 Between them, each row's key and score wait on disk, so that no model is run twice. A key numbers
-a distinct combination of the decision and the group columns.
+a distinct combination of the decisions and the group columns.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,12 +13,13 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools, Floats, Ints
-from evenhand.classifiers.classifier import Classifier, DecisionColumn, ScoreColumn
-from evenhand.classifiers.logged import flags_without_labels
+from evenhand.classifiers.classifier import Classifier, DecisionColumn, ModelClassifier, ScoreColumn
+from evenhand.classifiers.logged import flags_without_labels, proxy_scores
 from evenhand.data.groups.grouping import MAX_GROUPS, Grouping, group_warnings
 from evenhand.data.labels import LabelScheme, classes_in
 from evenhand.data.meanings import Meanings
 from evenhand.data.membership import Membership
+from evenhand.data.predictions import is_flagged
 from evenhand.data.spec import DataSpec
 from evenhand.data.thresholds import Ties
 from evenhand.errors import InputError, merged
@@ -27,31 +28,36 @@ from evenhand.io.stacking import stacked
 from evenhand.io.table import Column, Table
 from evenhand.progress import step
 from evenhand.scan import tally
+from evenhand.scan.classifiers import Tiers
+from evenhand.spelling import option
 
 
 @dataclass
 class ScoredRows:
-    """Each row's key and score, kept on disk a chunk at a time."""
+    """Each row's key, score and proxy, kept on disk a chunk at a time."""
 
     file: IO[bytes]
     rows: int = 0
     score_range: tuple[float, float] | None = None
+    proxy_answers: int = 0
 
-    def add(self, keys: Ints, scores: Floats | None) -> None:
+    def add(self, keys: Ints, scores: Floats | None, proxies: Floats | None) -> None:
         np.save(self.file, keys.astype(np.min_scalar_type(keys.max())))
+        for each in (scores, proxies):
+            np.save(self.file, np.empty(0) if each is None else each)
         self.rows += len(keys)
+        self.proxy_answers += 0 if proxies is None else int((~np.isnan(proxies)).sum())
         if scores is not None:
-            np.save(self.file, scores)
             ends = [scores.min(), scores.max(), *(self.score_range or ())]
             self.score_range = min(ends), max(ends)
 
-    def __iter__(self) -> Iterator[tuple[int, Ints, Floats]]:
-        """Each chunk's first position, its keys, and its scores, which are empty if it has none."""
+    def __iter__(self) -> Iterator[tuple[int, Ints, Floats, Floats]]:
+        """Each chunk's first position, keys, scores and proxies. What the log lacks is empty."""
         self.file.seek(0)
         start = 0
         while start < self.rows:
-            keys = np.load(self.file)
-            yield start, keys, np.load(self.file) if self.score_range else np.empty(0)
+            keys, scores, proxies = (np.load(self.file) for _ in range(3))
+            yield start, keys, scores, proxies
             start += len(keys)
 
 
@@ -65,8 +71,10 @@ class Log:
     """Those that were read."""
     scored: ScoredRows
     groups: Membership
-    flagged: Bools
-    """These two have a row for each key."""
+    before: Ints
+    """How many of its thresholds the classifier's score is above."""
+    after: Ints
+    """The same for the new one, or else `before`. These three have a row for each key."""
     warnings: list[str]
 
     def fetch(self, positions: Ints) -> pl.DataFrame:
@@ -87,34 +95,59 @@ class Log:
         return stacked(pieces)[rising.searchsorted(positions)]
 
 
-def count_log(spec: DataSpec, classifier: Classifier, scratch: IO[bytes]) -> Log:
+def count_log(spec: DataSpec, sides: Sequence[Tiers], scratch: IO[bytes]) -> Log:
+    """`sides` has the tiers of the classifier, and then any of a new one to compare it with."""
     grouping, text = spec.grouping, spec.require_texts() if spec.grouping.infer else spec.text
-    columns = [*classifier.columns, *grouping.columns, *([text] if grouping.infer else [])]
+    lowest, meanings = [tiers[0] for tiers in sides], spec.labelling.meanings
+    names = [*(name for each in lowest for name in each.columns), *grouping.columns]
+    names += [text] * bool(grouping.infer) + ([spec.proxy] if spec.proxy else [])
+    columns = [*dict.fromkeys(names)]
     spec, wanted = spec.rereadable(columns), Wanted(columns, keeps_others=False)
     shards, warnings = spec.shards()
-    classifier.announce(spec.chunks(wanted))
-    keys, scored = _Keys(spec.name, grouping, classifier.meanings), ScoredRows(scratch)
+    for each in lowest:
+        each.announce(spec.chunks(wanted))
+    keys, scored = _Keys(spec.name, grouping, sides), ScoredRows(scratch)
+    ties: dict[ScoreColumn, list[Ties]] = {}
     with step("Counting rows") as advance:
         for shard in shards:
             keys.files.append((keys.last_row, shard.source))
             for chunk in filter(len, spec.chunks(wanted, shard)):
-                groups, outputs = grouping.keys(chunk, text), classifier.unlabelled_outputs(chunk)
-                scores = None if outputs.scores is None else outputs.scores.to_numpy()
-                scored.add(keys.of([outputs.decisions, *groups], chunk.rows), scores)
-                warnings += [*chunk.warnings, *outputs.warnings]
+                outputs = [each.unlabelled_outputs(chunk) for each in lowest]
+                scores = [None if e.scores is None else e.scores.to_numpy() for e in outputs]
+                decisions = [each.decisions for each in outputs]
+                for tiers, own in zip(sides, scores, strict=True):
+                    decisions += [_at_a_higher_tier(each, own) for each in tiers[1:]]
+                    for each in tiers:
+                        if isinstance(each, ScoreColumn) and own is not None:
+                            ties.setdefault(each, []).append(Ties.of(each.threshold, own))
+                own_keys = keys.of([*decisions, *grouping.keys(chunk, text)], chunk.rows)
+                proxy = chunk.column(spec.proxy, "--proxy") if spec.proxy else None
+                scored.add(own_keys, scores[0], proxy_scores(proxy, meanings) if proxy else None)
+                warnings += [*chunk.warnings, *(note for e in outputs for note in e.warnings)]
                 advance(len(chunk))
     if not scored.rows:
         raise spec.no_rows()
-    if isinstance(classifier, ScoreColumn):
-        ties = (Ties.of(classifier.threshold, scores) for _, _, scores in scored)
-        title = f'{spec.name}, column "{classifier.column}"' if spec.name else classifier.column
-        warnings += reduce(Ties.__add__, ties).check(title, classifier.threshold_flag)
-    found, flagged = keys.read()
-    warnings += [
-        *(classifier.remote.warnings() if classifier.remote else ()),
-        *group_warnings(found),
-    ]
-    return Log(spec, shards, columns, scored, found, flagged, merged(warnings))
+    if spec.proxy and not scored.proxy_answers:
+        raise InputError(
+            f'No cell of the column "{spec.proxy}" reads as a yes, a no or a score. Name the '
+            f"answers that mean flagged with {option('--positive')}."
+        )
+    for each, found in ties.items():
+        title = f'{spec.name}, column "{each.column}"' if spec.name else each.column
+        warnings += reduce(Ties.__add__, found).check(title, each.threshold_flag)
+    groups, tiers_reached = keys.read()
+    warnings += [note for each in lowest if each.remote for note in each.remote.warnings()]
+    warnings += group_warnings(groups)
+    before, after = tiers_reached[0], tiers_reached[-1]
+    return Log(spec, shards, columns, scored, groups, before, after, merged(warnings))
+
+
+def _at_a_higher_tier(classifier: Classifier, scores: Floats | None) -> pl.Series:
+    """From the lowest tier's scores, so that a model is run once."""
+    assert isinstance(classifier, ScoreColumn | ModelClassifier)
+    assert scores is not None
+    assert classifier.threshold is not None
+    return pl.Series(is_flagged(scores, classifier.threshold))
 
 
 @dataclass
@@ -123,7 +156,7 @@ class _Keys:
 
     source: str
     grouping: Grouping
-    meanings: Meanings
+    sides: Sequence[Tiers]
     names: list[str] = field(default_factory=list)
     cells: list[pl.DataFrame] = field(default_factory=list)
     rows: list[Ints] = field(default_factory=list)
@@ -151,20 +184,23 @@ class _Keys:
         self.counts, self.last_row = counts, int(rows[-1]) + before
         # A column of ids or of scores in place of categories would otherwise fill the memory first.
         if len(counts) > 2 * self.checked:
-            self.checked = len(self.read()[1])
+            self.checked = len(self.read()[0])
         return keys.to_numpy()
 
-    def read(self) -> tuple[Membership, Bools]:
-        """Each key's groups, and whether it is flagged."""
+    def read(self) -> tuple[Membership, list[Ints]]:
+        """Each key's groups and, for each side, at how many tiers it is flagged."""
         rows, files = np.concatenate(self.rows), tuple(self.files)
-        decisions, *columns = (
+        columns = (
             Column(cells.alias(name), self.source, rows, files, self.counts)
             for cells, name in zip(tally.stacked(*self.cells), self.names, strict=True)
         )
-        flagged = _flags(decisions, self.meanings)
-        groups = self.grouping.of_keys(columns, len(rows))
+        reached = [_flags(next(columns), tiers[0].meanings) * 1 for tiers in self.sides]
+        for own, tiers in zip(reached, self.sides, strict=True):
+            for _ in tiers[1:]:
+                own += next(columns).values.to_numpy() & (own > 0)
+        groups = self.grouping.of_keys([*columns], len(rows))
         tally.refuse_many_patterns(groups)
-        return groups, flagged
+        return groups, reached
 
     def _look_up(self, hashes: pl.Series) -> pl.Series:
         keys = pl.int_range(len(self.hashes), eager=True)
@@ -177,7 +213,10 @@ def _flags(decisions: Column, meanings: Meanings) -> Bools:
         raise InputError("The log has no answer in any row. Check the name of the column.")
     answered = decisions.take(np.flatnonzero(is_answered))
     DecisionColumn(decisions.values.name).check(answered, answered.take(np.arange(0)))
-    scheme = LabelScheme.of(classes_in(answered), meanings.flagged)
+    plain = LabelScheme.of(classes_in(answered))
+    # Beside decisions such as 0 and 1, the classes that were named are a proxy's or the labels'.
+    is_evident = plain.positive and all(plain.index(each) is None for each in meanings.flagged)
+    scheme = plain if is_evident else LabelScheme.of(plain.classes, meanings.flagged)
     meanings, flags = replace(meanings, flagged=scheme.positive), np.zeros(len(decisions), bool)
     flags[is_answered], values = flags_without_labels(answered, meanings)
     meanings.refuse_unknown_labels(values, ())

@@ -1,170 +1,216 @@
-"""Which strata to form, and how many rows of each to label.
+"""One round's plan: its strata, how many rows of each to add, and the weights of the whole."""
 
-This is Neyman's allocation for the sum of the groups' variances. It needs each row's chance of
-deserving a flag, which is guessed from the rank of its score. A poor guess costs precision, and
-never biases a rate: the weights come from the counts alone.
-"""
-
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
-from evenhand.arrays import Bools, Floats, Ints
-from evenhand.stats.intervals import z_value
+from evenhand.arrays import Bools, Floats, Ints, sums_by
+from evenhand.errors import InputError
+from evenhand.spelling import option
+from evenhand.workflows.sample.allocation import MIN_STRATUM, shared_out, wanted_labels
+from evenhand.workflows.sample.cells import Cells
+from evenhand.workflows.sample.need import FAVOURS, need_of_audit, need_of_comparison
+from evenhand.workflows.sample.strata import ANY, COARSENINGS, Stratum, bands_of, split
 
-FAVOURS = {"fpr": 0.05, "both": 0.5, "recall": 0.95}
-"""How much recall counts, against the FPR."""
-MIN_STRATUM = 4
-"""Rows to label in a stratum, so that half of them still show its variance."""
-SLOPE = 1.5
-"""The guessed log-odds of deserving a flag, for each normal deviate above the threshold."""
+_LABELS_A_PART = 3
+"""A round may make one new part for this many of its labels."""
+_WEIGHT_ROUNDING = 0.005
+"""A spreadsheet that shows two decimals may save no more."""
 
-_BAND_ROWS = 25
-_LEAST_CHANCE = 0.15
-"""As a share of a row's chance in a random sample. It caps the weights, whatever the guess."""
-_SUREST = 0.98
-_POOLED = -1
+
+def _none(kind: type) -> np.ndarray:
+    return np.zeros(0, dtype=kind)
 
 
 @dataclass(frozen=True)
-class Cells:
-    """The log's rows, counted by their combination of groups and their bin of scores."""
+class Drawn:
+    """The rows of the earlier rounds. Each array has an entry for each row."""
 
-    patterns: Bools
-    """Patterns × groups."""
-    pattern: Ints
-    bin: Ints
-    """Bins rise with the score, and the flagged ones come last."""
-    flagged: Bools
-    rows: Ints
+    cells: Ints = field(default_factory=lambda: _none(np.int64))
+    strata: tuple[Stratum, ...] = ()
+    weights: Floats = field(default_factory=lambda: _none(np.float64))
+    rounds: Ints = field(default_factory=lambda: _none(np.int64))
+    is_learned: Bools = field(default_factory=lambda: _none(bool))
+    """The new classifier of a comparison learned from the row, so it is no evidence."""
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.cells)
+
+    @property
+    def next_round(self) -> int:
+        return int(self.rounds.max(initial=0)) + 1
 
     @cached_property
-    def risk(self) -> Floats:
-        """The guessed share of each cell's rows that should be flagged."""
-        sizes = np.bincount(self.bin, self.rows)
-        above = np.append(sizes.sum() - sizes.cumsum() + sizes / 2, self.rows[self.flagged].sum())
-        deviates = np.array([z_value(tail) for tail in (above + 0.5) / (sizes.sum() + 1)])
-        risk = 1 / (1 + np.exp(SLOPE * (deviates[-1] - deviates[:-1])))
-        return np.asarray(risk.clip(1 - _SUREST, _SUREST)[self.bin])
+    def bands(self) -> Ints:
+        return np.array([each.band for each in self.strata], dtype=np.int64)
 
-    def by_pattern(self, values: Floats | Ints) -> Floats:
-        return np.bincount(self.pattern, values, len(self.patterns)).astype(np.float64)
-
-    def share_in(self, rate: str) -> Floats:
-        """The guessed share of each cell's rows that the rate is measured on."""
-        return self.risk if rate == "recall" else 1 - self.risk
+    def fills(self, own: Bools, inside: Bools, cells: Cells) -> bool:
+        """Whether its `own` rows lie `inside` those cells, and stand for just their rows."""
+        miss = abs(self.weights[own].sum() - cells.rows[inside].sum())
+        return bool(inside[self.cells[own]].all() and miss <= 0.4 + _WEIGHT_ROUNDING * own.sum())
 
 
 @dataclass(frozen=True)
 class Plan:
     stratum: Ints
     """Each cell's."""
-    rows: Ints
-    """How many rows of the log each stratum holds."""
+    left: Ints
+    """How many rows of each stratum no earlier round took."""
     picked: Ints
-    """How many of them to label."""
-
-    @property
-    def weights(self) -> Floats:
-        return np.asarray(self.rows / self.picked)
-
-
-def plan_sample(cells: Cells, size: int, favour: str) -> Plan:
-    """`size` is at most the number of rows."""
-    share = FAVOURS[favour]
-    need = np.sqrt((1 - share) * _need(cells, "fpr") ** 2 + share * _need(cells, "recall") ** 2)
-    least = _LEAST_CHANCE * size / cells.rows.sum() * cells.rows
-    wanted = _scaled(need * cells.rows, least, cells.rows, size)
-    stratum = _strata(cells, wanted, size)
-    rows = np.bincount(stratum, cells.rows).astype(np.int64)
-    # A stratum's variance is the mean of its cells', so their chances add as squares.
-    pooled = np.sqrt(rows * np.bincount(stratum, wanted**2 / cells.rows))
-    picked = _scaled(pooled, np.minimum(rows, min(MIN_STRATUM, size)), rows, size)
-    return Plan(stratum, rows, _rounded(picked, size))
+    """How many of them to add."""
+    names: list[str]
+    weights: Floats
+    """Of each stratum's new rows."""
+    is_parted: Bools
+    """Whether all of each stratum's rows have one pair of decisions."""
+    earlier_names: list[str]
+    earlier_weights: Floats
+    earlier_is_parted: Bools
+    """These three have an entry for each earlier row."""
 
 
-def _need(cells: Cells, rate: str) -> Floats:
-    """The best chance of a label for a row of each cell, up to a factor, for this rate alone."""
-    counted, rows = cells.rows * cells.share_in(rate), cells.by_pattern(cells.rows)
-    totals, flagged = cells.by_pattern(counted), cells.by_pattern(counted * cells.flagged)
-    ungrouped = ~cells.patterns.any(axis=1)
-    # The limits on harm also cover the rows in no group, and all rows. Each counts by its share.
-    scopes = [(each, 1.0) for each in cells.patterns.T]
-    scopes += [(each, rows[each].sum() / rows.sum()) for each in (ungrouped, rows > 0)]
-    pull = np.zeros((2, len(rows)))
-    for inside, importance in scopes:
-        total = totals[inside].sum() + 1
-        value = (flagged[inside].sum() + 0.5) / total
-        pull[:, inside] += importance * (np.array([[value], [1 - value]]) / total) ** 2
-    need = np.sqrt(pull[cells.flagged * 1, cells.pattern] * cells.risk * (1 - cells.risk))
-    return np.asarray(need / (need @ cells.rows))
+def first_bands(cells: Cells, size: int, favour: str, aim: str) -> Ints:
+    return bands_of(cells, size // COARSENINGS[aim], favour)
 
 
-def _scaled(shares: Floats, least: Floats | Ints, most: Ints, total: int) -> Floats:
-    """The multiple of `shares` that adds up to `total`, once each is held within its bounds."""
-    low, high = total / shares.sum() / 2**30, (most / shares).max()
-    for _ in range(60):
-        middle = np.sqrt(low * high)
-        is_short = np.clip(shares * middle, least, most).sum() < total
-        low, high = (middle, high) if is_short else (low, middle)
-    return np.asarray(np.clip(shares * high, least, most))
+def earlier_bands(cells: Cells, drawn: Drawn) -> Ints | None:
+    """The bands that these rows were drawn from. None if no first round on these cells has them."""
+    size = int((drawn.rounds == 1).sum())
+    for aim, favour in product(COARSENINGS, FAVOURS):
+        bands = first_bands(cells, size, favour, aim)
+        every = range(max(bands.max(), drawn.bands.max()) + 1)
+        if all(drawn.fills(drawn.bands == each, bands == each, cells) for each in every):
+            return bands
+    return None
 
 
-def _rounded(amounts: Floats, total: int) -> Ints:
-    """By largest remainders."""
-    whole = np.floor(amounts + 1e-9).astype(np.int64)
-    whole[np.argsort((whole - amounts).round(9), kind="stable")[: total - whole.sum()]] += 1
-    return whole
+@dataclass(frozen=True)
+class Round:
+    """What a round is to add, and to which rows."""
 
+    cells: Cells
+    bands: Ints
+    drawn: Drawn
+    size: int
+    """At most the number of rows that are left."""
+    favour: str
+    is_comparison: bool
 
-def _strata(cells: Cells, wanted: Floats, size: int) -> Ints:
-    """Each cell's stratum: a band of scores within one unit and one decision."""
-    stratum = np.zeros(len(cells), dtype=np.int64)
-    if size < 2 * MIN_STRATUM:
-        return stratum
-    unit = _units(cells, cells.by_pattern(wanted), size)[cells.pattern]
-    block = 2 * unit + cells.flagged
-    # Pooled groups differ in size, and so in their chances. There, like chances go together.
-    level = np.where(unit == _POOLED, np.round(4 * np.log2(wanted / cells.rows)), cells.bin)
-    order, done = np.argsort(block), 0
-    for inside in np.split(order, np.flatnonzero(np.diff(block[order])) + 1):
-        _, steps = np.unique(level[inside], return_inverse=True)
-        bands = _bands(np.bincount(steps, wanted[inside]).tolist())
-        stratum[inside], done = done + bands[steps], done + bands[-1] + 1
-    return stratum
+    def plan(self) -> Plan:
+        strata, stratum, drawn = self._strata, self._stratum, self.drawn
+        picked, own = self._picked(), stratum[drawn.cells]
+        kept = self._kept_shares(picked)
+        is_layer = np.array([each.layer != ANY for each in strata])
+        of_layer = (1 - kept[[each.band for each in strata]]) * self._left / picked.clip(min=1)
+        weights = np.where(is_layer, of_layer, self._rows / (self._taken + picked).clip(min=1))
+        is_closed, count = is_layer[own], int(self.bands.max()) + 1
+        earlier = zip(drawn.strata, own, is_closed, strict=True)
+        pairs = np.column_stack([stratum, self.cells.before, self.cells.after])
+        is_parted = np.bincount(np.unique(pairs, axis=0)[:, 0]) == 1
+        return Plan(
+            stratum,
+            self._left,
+            picked,
+            [each.name(count) for each in strata],
+            weights,
+            is_parted,
+            [(old if closed else strata[at]).name(count) for old, at, closed in earlier],
+            np.where(is_closed, 1 + kept[drawn.bands] * (drawn.weights - 1), weights[own]),
+            is_parted[own] & ~is_closed,
+        )
 
+    @cached_property
+    def _wanted(self) -> Floats:
+        cells, total = self.cells, self.size + int((~self.drawn.is_learned).sum())
+        need = (
+            need_of_comparison(cells) if self.is_comparison else need_of_audit(cells, self.favour)
+        )
+        return wanted_labels(need, cells.rows, total, beyond_rows=self.is_comparison)
 
-def _units(cells: Cells, wanted: Floats, size: int) -> Ints:
-    """What each pattern is stratified by: itself, its smallest group, or nothing.
+    @cached_property
+    def _closed_bands(self) -> list[int]:
+        """Those that were split by a classifier or a proxy that this round does not have.
 
-    Within a unit the flagged share is known without a label, which is most of the gain. But each
-    one costs two strata, so only those that get the most labels can have their own.
-    """
-    groups = cells.patterns.shape[1]
-    rows = cells.by_pattern(cells.rows)
-    sizes = [rows[inside].sum() for inside in cells.patterns.T]
-    unit = np.full(len(wanted), groups)
-    for group in np.argsort(sizes, kind="stable")[::-1]:
-        unit[cells.patterns[:, group]] = group
-    is_own = (cells.patterns.sum(axis=1) > 1) & (wanted >= 4 * MIN_STRATUM)
-    unit[is_own] = groups + 1 + np.arange(is_own.sum())
-    labels = np.bincount(unit, wanted)
-    # The strata's least sizes may take two thirds of the sample, less the pooled unit's.
-    afforded = max(0, size // (3 * MIN_STRATUM) - 1)
-    kept = np.argsort(-labels.round(6), kind="stable")[:afforded]
-    return np.where(np.isin(unit, kept), unit, _POOLED)
+        Which of the log's rows are in each of their parts cannot be told. So their earlier rows
+        stay as they are, and the new ones are a second sample, or layer, of the rest of the band.
+        """
+        drawn, closed = self.drawn, set()
+        numbers = {each: at for at, each in enumerate(dict.fromkeys(drawn.strata))}
+        own = np.array([numbers[each] for each in drawn.strata])
+        for each, at in numbers.items():
+            inside = each.holds(self.cells, self.bands)
+            if each.layer != ANY or not drawn.fills(own == at, inside, self.cells):
+                closed.add(each.band)
+        return sorted(closed)
 
+    @cached_property
+    def _strata(self) -> list[Stratum]:
+        drawn, closed = self.drawn, self._closed_bands
+        if len(closed) > self.size:
+            raise InputError(
+                "The earlier rows were picked with another proxy or another new classifier, and "
+                f"{len(closed)} of their strata each need a new row. Pass the same ones again, or "
+                f"pass {option('--size', len(closed))} or more."
+            )
+        known = {each for each in drawn.strata if each.band not in closed}
+        new = [Stratum(band, drawn.next_round) for band in closed]
+        new += [] if drawn else [Stratum(band) for band in range(self.bands.max() + 1)]
+        parts = (self.size - len(new)) // _LABELS_A_PART
+        return split(sorted([*known, *new]), self.cells, self.bands, self._wanted, parts)
 
-def _bands(wanted: list[float]) -> Ints:
-    """Number runs of neighbours, so that each run has `_BAND_ROWS` labels or more."""
-    bands, band, held, left = [], 0, 0.0, sum(wanted)
-    for amount in wanted:
-        if min(held, left) >= _BAND_ROWS:
-            band, held = band + 1, 0.0
-        bands.append(band)
-        held, left = held + amount, left - amount
-    return np.array(bands)
+    @cached_property
+    def _stratum(self) -> Ints:
+        found = np.full(len(self.cells), -1)
+        for at, each in enumerate(self._strata):
+            found[each.holds(self.cells, self.bands)] = at
+        return found
+
+    def _by_stratum(self, values: Floats | Ints) -> Floats:
+        return sums_by(self._stratum, values, len(self._strata))
+
+    @cached_property
+    def _rows(self) -> Ints:
+        return self._by_stratum(self.cells.rows).astype(np.int64)
+
+    @cached_property
+    def _taken(self) -> Ints:
+        return np.bincount(self._stratum[self.drawn.cells], minlength=len(self._strata))
+
+    @cached_property
+    def _left(self) -> Ints:
+        return self._rows - self._taken
+
+    def _picked(self) -> Ints:
+        cells, drawn, left = self.cells, self.drawn, self._left
+        # A stratum's variance is the mean of its cells', so their chances add as squares.
+        shares = np.sqrt(self._rows * self._by_stratum(self._wanted**2 / cells.rows))
+        had = sums_by(self._stratum[drawn.cells], ~drawn.is_learned * 1, len(left))
+        is_layer = np.array([each.layer != ANY for each in self._strata])
+        least = self._least(np.where(is_layer, 0, had), is_layer | (self._taken == 0))
+        return shared_out(self.size, shares, had, least, left)
+
+    def _least(self, had: Floats, is_empty: Bools) -> Ints:
+        """The new rows that each stratum must get. One that is empty gets one at any price."""
+        is_plain = not self.drawn and len(self._strata) == self.bands.max() + 1
+        for floor, budget in ((MIN_STRATUM, self.size / (1 if is_plain else 3)), (2, self.size)):
+            least = np.clip(floor - had, 0, self._left).astype(np.int64)
+            if least.sum() <= budget:
+                return least
+        return np.minimum(is_empty, self._left)
+
+    def _kept_shares(self, picked: Ints) -> Floats:
+        """For each closed band: how much its earlier rows count, beside the new layer.
+
+        Each of the two samples is unbiased alone, and they count by the inverse of their variance.
+        """
+        cells, drawn, count = self.cells, self.drawn, int(self.bands.max()) + 1
+        squares = (self._wanted / cells.rows) ** 2
+        stood_for = (self._left / picked.clip(min=1) - 1).clip(min=0)
+        of_strata = self._by_stratum(cells.rows * squares) * stood_for
+        new = sums_by(np.array([each.band for each in self._strata]), of_strata, count)
+        of_rows = drawn.weights * (drawn.weights - 1).clip(min=0) * squares[drawn.cells]
+        old = sums_by(drawn.bands, of_rows, count)
+        is_spoiled = np.isin(np.arange(count), drawn.bands[drawn.is_learned & (drawn.weights > 1)])
+        return np.where(is_spoiled, 0, new / np.maximum(new + old, 1e-300))

@@ -1,0 +1,10 @@
+"""The columns that say where each row of a file from `sample` came from."""
+
+ROW = "evenhand_row"
+"""The row's place in the log, from 1. It tells duplicates apart, and a top-up goes by it."""
+ROUND = "evenhand_round"
+"""1 for the first sample's rows, and one more for each top-up's."""
+LOG = "evenhand_log"
+"""The log's name, so that a report can give the command for a top-up."""
+COMPARED = "evenhand_compared"
+"""Names two classifiers, where every row of the log in this stratum has one pair of decisions."""
