@@ -284,3 +284,30 @@ def test_a_stored_merge_opens_and_takes_the_same_exports_again():
     stored = LABEL_STUDIO / "merged.csv"
     result = library.merge(stored, [LABEL_STUDIO / "export.csv", LABEL_STUDIO / "export.json"])
     assert result.rows.write_csv() == stored.read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("logs_labels", [{}, {"label": 1}])
+def test_a_top_up_hands_out_only_the_rows_that_need_a_label(tmp_path, logs_labels):
+    rows = pl.int_range(600)
+    log = pl.select(comment=pl.format("post {}", rows), town=rows % 2, flagged=rows % 5 == 0)
+    given = {"data": log.with_columns(**logs_labels), "texts": "comment", "sheets": 1}
+    first = library.sample("flagged", "town", size=40, out=tmp_path / "a.csv", **given)
+
+    def labelled(result):
+        sheet = pl.read_excel(result.handouts[0])
+        return sheet.with_columns(label=pl.Series([*map(truth, sheet["text"])]))
+
+    early = labelled(first)
+    other = early[:1].with_columns(~pl.col("label"))
+    merged = library.merge(tmp_path / "a.csv", [early[:30], other], out=tmp_path / "m.csv")
+    second = library.sample(
+        "flagged", "town", size=20, add_to=merged.out, out=tmp_path / "b.csv", **given
+    )
+    late = labelled(second)
+    assert late.height == 10 + 20
+    assert set(late["id"]) & set(early["id"]) == set(early["id"][30:])
+    with pytest.raises(library.InputError, match="later round"):
+        library.merge(merged.out, late)
+    ruling = early[:1].rename({"label": "final_label"})
+    assert is_right(library.merge(tmp_path / "b.csv", [late, early, ruling]).rows)
