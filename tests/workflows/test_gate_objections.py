@@ -3,6 +3,9 @@
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
 from workflows.gated import COLUMNS, SCORES, agreeing, gate, rows
 
 import evenhand as package
@@ -91,3 +94,12 @@ def test_shared_settings_about_labels_do_not_stop_an_unlabelled_gate(tmp_path):
     (config := tmp_path / "settings.toml").write_text('label = "label"\nencoding = "cp1251"\n')
     frame = rows(*agreeing("a", 1000), *agreeing("b", 1000))
     assert package.gate(data=frame, **COLUMNS, unlabelled=True, config=config).passed
+
+
+def test_model_positive_is_refused_where_no_model_needs_it():
+    log = {"text": ["kind", "rude"] * 10, "label": [0, 1] * 10, "group": ["a"] * 10 + ["b"] * 10}
+    model = make_pipeline(CountVectorizer(), MultinomialNB()).fit(["kind", "rude"], ["x", "y"])
+    options = {"data": log, "groups": "group", "before": "label", "after_model": model}
+    assert package.gate(**options, model_positive="y").after.overall.tp == 10
+    with pytest.raises(InputError, match="No model needs model_positive="):
+        package.gate(**options, model_positive="y", after_positive="y")

@@ -26,6 +26,7 @@ def models_of_sides(options: Mapping[str, Any]) -> list["ModelReference | None"]
     if given["before_model"] is None and given["after_model"] is None:
         refuse_model_options(options, one_of("--before", "--after"))
     found: list[ModelReference | None] = []
+    needs_class = False
     for side in ("before", "after"):
         model, positive = given[f"{side}_model"], given[f"{side}_positive"]
         if model is None and several(positive):
@@ -36,8 +37,17 @@ def models_of_sides(options: Mapping[str, Any]) -> list["ModelReference | None"]
             found.append(None)
             continue
         # The shared `model_positive` is for whichever side is external.
-        shared = given | {"model_positive": None} if reference_to(model, {}).is_ours else given
+        is_ours = reference_to(model, {}).is_ours
+        shared = given | {"model_positive": None} if is_ours else given
         found.append(reference_to(model, shared, positive, calls))
+        needs_class |= not (is_ours or several(positive))
+    if several(given["model_positive"]) and not needs_class:
+        refuse_inapplicable(
+            "--model-positive",
+            f"No model needs {option('--model-positive')}: each is evenhand's own, which knows its "
+            f"flagged class, or has {one_of('--before-positive', '--after-positive')}. "
+            "Leave it out.",
+        )
     return found
 
 
