@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenhand.classifiers.classifier import Classifier, MergedRows, Outputs, ScoreColumn
+from evenhand.arrays import Bools, Ints
+from evenhand.classifiers.classifier import (
+    Classifier,
+    DecisionColumn,
+    MergedRows,
+    Outputs,
+    ScoreColumn,
+)
 from evenhand.classifiers.logged import score_failures
 from evenhand.data.arguments import gather
 from evenhand.data.dataset import Dataset
@@ -31,7 +38,7 @@ from evenhand.data.splits import (
 )
 from evenhand.errors import InputError, listing, note_if_any
 from evenhand.io.table import Column, Table
-from evenhand.options import check_seed
+from evenhand.options import check_seed, refuse_inapplicable
 from evenhand.scan.result import gap_of
 from evenhand.scan.scanner import scan_rows
 from evenhand.spelling import caller_warnings, option
@@ -39,6 +46,16 @@ from evenhand.stats.gaps import Gap
 
 _MAX_CLASS_SHARE = 0.5
 _LOPSIDED = 0.10
+
+
+@dataclass(frozen=True)
+class UnlabelledRows:
+    """The rest of a log or of a sample, which show what its labelled rows cannot speak for."""
+
+    data: Dataset
+    """Its labels mean nothing."""
+    scores: Column | None
+    is_log: bool
 
 
 @dataclass(frozen=True)
@@ -58,6 +75,8 @@ class ExperimentData:
     """Which columns were read, in words. Empty for rows that were passed one by one."""
     scores: tuple[Column, ...] = ()
     """A frozen model's scores, for the data and then for any test rows."""
+    unlabelled: tuple[UnlabelledRows | None, UnlabelledRows | None] = (None, None)
+    """Beside the data, and beside any test rows. They are kept only for the user's own model."""
 
     @property
     def has_fixed_test(self) -> bool:
@@ -127,22 +146,26 @@ def read_experiment(
         raise InputError(
             f"{option('--test')} and {option('--split')} both choose the test rows. Pass only one."
         )
+    spec = _with_usable_design(spec, queue)
     test_spec = None if test is None else _test_spec(spec, test)
-    table, data = read_dataset(spec, queue, None, may_lack_labels)
+    table, data, unlabelled = _read_rows(spec, queue, None, may_lack_labels)
     if split_by:
         authors = table.column(split_by, "--split-by").distinct()[1]
         together = authors if data.together is None else joined_units(data.together, authors)
         data = replace(data, together=together)
     warnings = [*caller_warnings.get(), *table.warnings, *data.groups.warnings]
     warnings += text_warnings(data)
-    held_out, groups, tables = None, [data.groups], [table]
+    held_out, beside_test, groups, tables = None, None, [data.groups], [table]
     if test_spec:
-        test_table, held_out = read_dataset(
+        test_table, held_out, beside_test = _read_rows(
             _as_sampled(test_spec), queue, data.scheme, may_lack_labels
         )
         notes = (*test_table.warnings, *held_out.groups.warnings)
         warnings += [note for note in notes if note not in warnings]
         held_out = replace(held_out, groups=spelled_like(held_out.groups, data.groups))
+        if beside_test:
+            respelled = spelled_like(beside_test.data.groups, data.groups)
+            beside_test = replace(beside_test, data=replace(beside_test.data, groups=respelled))
         groups.append(held_out.groups)
         tables.append(test_table)
     return ExperimentData(
@@ -155,27 +178,33 @@ def read_experiment(
         partial(read_experiment, spec, test) if spec.name else None,
         _columns_in_words(spec) if spec.name else "",
         tuple(each.column(scores, "--score") for each in tables) if scores else (),
+        (unlabelled, beside_test),
     )
 
 
-def read_dataset(
-    spec: DataSpec,
-    queue: Classifier | None = None,
-    scheme: LabelScheme | None = None,
-    may_lack_labels: bool = False,
-) -> tuple[Table, Dataset]:
-    """The rows that have a label, as a table and as a dataset that follows the sample's design.
+def read_dataset(spec: DataSpec) -> tuple[Table, Dataset]:
+    """The rows that have a label, as a table and as a dataset that follows the sample's design."""
+    return _read_rows(_with_usable_design(spec, None), None, None, False)[:2]
 
-    Test rows take the `scheme` of the training rows.
-    """
-    text = spec.require_texts()
+
+def _with_usable_design(spec: DataSpec, queue: Classifier | None) -> DataSpec:
+    if queue or not spec.design.partly_labelled:
+        return spec
+    refuse_inapplicable(
+        "--partly-labelled",
+        f"{option('--partly-labelled', True)} needs the decisions of the model that chose the "
+        "rows to label, and here a new one is trained. Leave it out, and pass "
+        f"{option('--strata')} with a column that joins each row's group and decision.",
+    )
+    return replace(spec, design=replace(spec.design, partly_labelled=False))
+
+
+def _read_rows(
+    spec: DataSpec, queue: Classifier | None, scheme: LabelScheme | None, may_lack_labels: bool
+) -> tuple[Table, Dataset, UnlabelledRows | None]:
+    """Test rows take the `scheme` of the training rows."""
+    text, scores = spec.require_texts(), spec.columns.get("scores")
     spec.require_labels()
-    if spec.design.partly_labelled and queue is None:
-        raise InputError(
-            f"{option('--partly-labelled', True)} needs the decisions of the model that chose the "
-            "rows to label, and here a new one is trained. Leave it out, and pass "
-            f"{option('--strata')} with a column that joins each row's group and decision."
-        )
     table = spec.whole(_expected_columns(spec))
     table.column(text, "--text")  # Of two missing columns, name the texts' first.
     spec = spec.as_sampled(table)
@@ -183,23 +212,54 @@ def read_dataset(
         has_blanks = bool((spec.labelling.read(table).distinct()[1] < 0).any())
         spec = replace(spec, design=replace(spec.design, partly_labelled=has_blanks))
     if queue and spec.design.partly_labelled:
-        found = scan_rows(spec, table, queue)
+        found = scan_rows(spec, table, _as_logged(queue, table))
     else:
         # Groups and decisions then play no part in the design, and inferring groups takes time.
         grouping = Grouping() if spec.grouping.infer else spec.grouping
-        unfitted = _NoClassifier(text, spec.columns.get("scores"), meanings=spec.labelling.meanings)
+        unfitted = _NoClassifier(text, scores, meanings=spec.labelling.meanings)
         found = scan_rows(replace(spec, grouping=grouping), table, unfitted)
     (rows,) = found.predictions
-    if len(rows) < len(table):
-        table = table.take(np.flatnonzero(np.isin(table.rows, np.asarray(rows.rows))))
-    labels = spec.labelling.read(table)
+    rest = rows.unlabelled if queue else None
+    labelled = _rows_of(table, rows)
+    labels = spec.labelling.read(labelled)
     scheme = scheme or _training_scheme(labels, spec.labelling.positive)
-    texts, groups = table.column(text, "--text").texts(), spec.grouping.of_table(table, text)
-    data = Dataset.of(texts, scheme.encode(labels), scheme, groups, table.rows)
-    warnings = found.warnings
+    # Read together, the labelled rows and the rest have the same groups.
+    both = _rows_of(table, rows, rest) if rest else labelled
+    groups, is_labelled = spec.grouping.of_table(both, text), np.isin(both.rows, labelled.rows)
+
+    def dataset(part: Table, codes: Ints, places: Bools, design: Predictions) -> Dataset:
+        texts, own = part.column(text, "--text").texts(), groups.take(np.flatnonzero(places))
+        return _with_design(Dataset.of(texts, codes, scheme, own, part.rows), design, rows)
+
+    unlabelled, warnings = None, found.warnings
+    if rest:
+        others = _rows_of(table, rest)
+        unlabelled = UnlabelledRows(
+            dataset(others, np.zeros(len(others), np.int64), ~is_labelled, rest),
+            others.column(scores, "--score") if scores else None,
+            rows.is_partly_labelled,
+        )
     if isinstance(queue, ScoreColumn) and not spec.design.partly_labelled:
-        warnings = [*warnings, *_score_warnings(table, queue)]
-    return replace(table, warnings=tuple(warnings)), _with_design(data, rows)
+        warnings = [*warnings, *_score_warnings(labelled, queue)]
+    data = dataset(labelled, scheme.encode(labels), is_labelled, rows)
+    return replace(labelled, warnings=tuple(warnings)), data, unlabelled
+
+
+def _rows_of(table: Table, *parts: Predictions) -> Table:
+    numbers = np.concatenate([np.asarray(each.rows) for each in parts])
+    if len(numbers) == len(table):
+        return table
+    return table.take(np.flatnonzero(np.isin(table.rows, numbers)))
+
+
+def _as_logged(queue: Classifier, table: Table) -> Classifier:
+    """A repair may also start from a column of decisions, such as yes and no."""
+    if not isinstance(queue, ScoreColumn):
+        return queue
+    column = table.column(queue.column, queue.flag)
+    if column.values.dtype.is_numeric() or column.strings().str.contains(r"\d").any():
+        return queue
+    return DecisionColumn(queue.column, queue.flag, meanings=queue.meanings)
 
 
 def _score_warnings(table: Table, classifier: ScoreColumn) -> list[str]:
@@ -234,13 +294,18 @@ class _NoClassifier(Classifier):
         return rows.predictions(scheme, np.zeros(len(rows.labels), np.int64), False)
 
 
-def _with_design(data: Dataset, rows: Predictions) -> Dataset:
+def _with_design(data: Dataset, rows: Predictions, labelled: Predictions) -> Dataset:
+    """`rows` are the `labelled` rows, or the rest of their sample."""
     data = replace(data, strata=rows.strata)
-    if rows.weights is not None:
-        weights = rows.weights / rows.weights.mean()
-        data = replace(data, weights=weights, sample_weights=weights)
+    if rows.weights is not None and labelled.weights is not None:
+        weights = rows.weights / labelled.weights.mean()
+        # A log's weights count its rows, which the intervals allow for.
+        traffic = rows.weights if labelled.is_partly_labelled else weights
+        data = replace(data, weights=weights, sample_weights=traffic)
     if rows.clusters is not None:
-        clusters = np.unique(rows.clusters, return_inverse=True)[1]
+        parts = (each for each in (labelled, labelled.unlabelled) if each)
+        known = np.unique(np.concatenate([np.asarray(each.clusters) for each in parts]))
+        clusters = known.searchsorted(rows.clusters)
         data = replace(data, clusters=clusters, together=clusters)
     return data
 

@@ -122,6 +122,9 @@ def _candidates(
     keeps, adds = _cuts_at(risks[flags], _DROPPED), _cuts_at(risks[~flags], 1 - _ADDED)
     both = sorted({*keeps, *adds})
     candidates = [Cuts()]
+    if freedom == "two cuts" and not adds:
+        # No row here could show what a new flag does.
+        freedom = "only unflag"
     if freedom != "one cut":
         candidates += [Cuts(keep) for keep in keeps]
     if freedom != "only unflag":

@@ -20,7 +20,7 @@ from evenhand.errors import InputError
 from evenhand.models.features import NGRAMS, check_features
 from evenhand.models.store import save_model
 from evenhand.options import RandomSource, as_seed
-from evenhand.scan.classifiers import optional_model
+from evenhand.scan.classifiers import classifiers_of, optional_model
 from evenhand.scan.experiment import read_experiment
 from evenhand.spelling import keywords
 from evenhand.stats.harm import Limits
@@ -115,8 +115,10 @@ class Repairer(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         limits = Limits(self.recall_budget, self.group_recall_budget)
         seed = as_seed(self.random_state)
         columns = {"labels": y, "groups": groups, "members": members, "weights": sample_weight}
-        experiment = read_experiment(DataSpec.of(options, **self._columns_of(X), **columns))
+        spec = DataSpec.of(options, **self._columns_of(X), **columns)
         thresholds = parse_tiers(self.threshold)
+        ((queue,),) = classifiers_of(spec, reference, thresholds[:1])
+        experiment = read_experiment(spec, None, queue, self.only_unflag)
         settings = Settings(reference, thresholds, self.only_unflag, self.features, limits, seed)
         fitted = fit_repair(experiment, settings)
         result, self._scheme = fitted.result, fitted.rows.data.scheme

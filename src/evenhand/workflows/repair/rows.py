@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Ints
+from evenhand.arrays import Bools, Floats, Ints
 from evenhand.classifiers.classifier import ScoreColumn
 from evenhand.classifiers.model import training_row_warnings
 from evenhand.data.dataset import Dataset
@@ -22,7 +22,7 @@ from evenhand.models.references import ModelReference
 from evenhand.models.repair.model import base_log_odds, scores_or_decisions
 from evenhand.models.repair.score_scale import ScoreScale, tiers_reached
 from evenhand.progress import step
-from evenhand.scan.experiment import ExperimentData, leak_warnings
+from evenhand.scan.experiment import ExperimentData, UnlabelledRows, leak_warnings
 from evenhand.spelling import option
 from evenhand.stats.harm import Limits
 from evenhand.stats.unanswered import Unanswered
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 FEWEST_OF_A_CLASS = 10
 # The optimiser has an amount for each class and group, and its work grows with their square.
 MAX_CLASSES = 30
+# The safety test's guarantee covers the groups with this share of the traffic.
+_LARGE_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class ScoredRows:
     checkpoint: "HubClassifier | None" = None
     """Set if the repair is to be a new last layer."""
     warnings: tuple[str, ...] = ()
+    unlabelled: Self | None = None
+    """The rest of the log or the sample, if not every row has a label."""
 
     @cached_property
     def log_odds(self) -> Floats:
@@ -91,7 +95,22 @@ class ScoredRows:
             column = experiment.scores[1]
             scores = scores_or_decisions(column, self.thresholds[0], experiment.data.scheme)
             warnings += self.scale.check(scores, column)
-        return replace(self, data=test, scores=scores, warnings=tuple(warnings))
+        rest = experiment.unlabelled[1] and self.scored_like(experiment.unlabelled[1])
+        return replace(self, data=test, scores=scores, warnings=tuple(warnings), unlabelled=rest)
+
+    def scored_like(self, rows: UnlabelledRows) -> Self:
+        """Unlabelled rows, scored by the same model."""
+        data = replace(rows.data, scheme=self.data.scheme)
+        if self.frozen:
+            data, _ = _answered(data, self.frozen)
+            return replace(self, data=data, scores=self.frozen.scores(data.texts))
+        assert rows.scores is not None
+        scores = scores_or_decisions(rows.scores, self.thresholds[0], rows.data.scheme)
+        return replace(self, data=data, scores=scores)
+
+    def only_flagged(self) -> Self:
+        flagged = np.flatnonzero(self.decisions)
+        return replace(self, data=self.data.take(flagged), scores=self.scores[flagged])
 
 
 def scored_rows(experiment: ExperimentData, settings: Settings, folds: int) -> ScoredRows:
@@ -104,8 +123,39 @@ def scored_rows(experiment: ExperimentData, settings: Settings, folds: int) -> S
     data = _two_sided(experiment.data, experiment.gap.kind)
     _require_enough(data, folds)
     if settings.reference is None:
-        return _of_column(experiment, data, settings.thresholds)
-    return _of_model(experiment, data, settings.reference, settings, folds)
+        rows = _of_column(experiment, data, settings.thresholds)
+    else:
+        rows = _of_model(experiment, data, settings.reference, settings, folds)
+    if not (unlabelled := experiment.unlabelled[0]):
+        return rows
+    rest = rows.scored_like(unlabelled)
+    if rows.data.scheme.positive:
+        _require_labels_for_changes(rows, rest, settings.only_unflag)
+    return replace(rows, unlabelled=rest)
+
+
+def _require_labels_for_changes(rows: ScoredRows, rest: ScoredRows, only_unflag: bool) -> None:
+    """A repair would change such rows unseen, so its limits could not hold in their group."""
+    names = ["the data", *(f'"{name}"' for name in rows.data.groups.names)]
+
+    def masses(part: ScoredRows, chosen: Bools | bool) -> Floats:
+        weights = part.data.traffic * chosen
+        return np.append(weights.sum(), weights @ part.data.groups.matrix)
+
+    # The labelled rows' weights already count the rows that they stand for.
+    is_unknown = ~np.isin(np.asarray(rest.data.strata), np.asarray(rows.data.strata))
+    traffic = masses(rows, True) + masses(rest, is_unknown)
+    for is_flagged in (True,) if only_unflag else (True, False):
+        known = masses(rows, (rows.decisions > 0) == is_flagged)
+        unknown = masses(rest, is_unknown & ((rest.decisions > 0) == is_flagged))
+        is_blind = (known == 0) & (unknown > _LARGE_SHARE * traffic)
+        if len(blind := np.flatnonzero(is_blind & (traffic >= _LARGE_SHARE * traffic[0]))):
+            kind, change = ("flagged", "unflagging") if is_flagged else ("unflagged", "flagging")
+            other = "" if is_flagged else f", or pass {option('--only-unflag', True)}"
+            raise InputError(
+                f"No {kind} row of {names[blind[0]]} has a label, so a repair cannot tell whether "
+                f"{change} such rows does harm. Label some of them{other}."
+            )
 
 
 def _of_column(experiment: ExperimentData, data: Dataset, given: tuple[float, ...]) -> ScoredRows:

@@ -1,7 +1,8 @@
 """Fit a repair on all the rows, and judge it on rows that it has not seen."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,6 +27,9 @@ from evenhand.workflows.run import Run
 
 MAX_FOLDS = 20
 
+# Log-odds that are below any text's own.
+_NEVER = 1e6
+
 _ONLY_FLAGGED = (
     "Only rows that your model flags are labelled, so every rate here is a share of those. Its "
     "FPR and recall start at 100%, and those of the repair are the shares of its wrong flags and "
@@ -49,7 +53,9 @@ def run_repair(experiment: ExperimentData, settings: Settings, folds: int | None
 def judge_repair(experiment: ExperimentData, repair: Repair[Any]) -> Run:
     settings, folds = repair.settings, repair.problem.folds if experiment.test is None else None
     rows = repair.rows if folds else repair.rows.test_rows(experiment)
-    result, chosen, evaluations = repair.result, repair.found.chosen, _evaluations(repair, rows)
+    unlabelled = experiment.unlabelled[0 if folds else 1]
+    evaluations = _evaluations(repair, rows, bool(unlabelled and unlabelled.is_log))
+    result, chosen = repair.result, repair.found.chosen
     if harm := _harm_at_a_higher_tier(evaluations, rows.thresholds):
         result, chosen = replace(result, model=repair.baseline, kept=harm), None
         evaluations = [replace(each, kept=harm) for each in evaluations]
@@ -77,51 +83,87 @@ def judge_repair(experiment: ExperimentData, repair: Repair[Any]) -> Run:
     )
 
 
-def _evaluations(repair: Repair[Any], rows: ScoredRows) -> list[Evaluation]:
-    """One for each threshold, from the lowest. Many classes have just one."""
-    found, data, problem = repair.found, rows.data, repair.problem
-    is_in_folds, after = rows is repair.rows, rows.decisions
-    if found.chosen is not None and is_in_folds:
-        after = found.judged()
-    elif found.chosen is not None:
-        after = repair.applied(found.chosen, rows.scores, data.texts)[1]
-    retrained = found.retrained_log_odds if is_in_folds else repair.retrained_log_odds(rows)
+@dataclass(frozen=True)
+class _Judged:
+    """Some rows, with what the repair and the retrained control make of them."""
 
-    def evaluation(old: Predictions, new: Predictions, **controls: Any) -> Evaluation:
-        kept, tiers = repair.result.kept, max(len(rows.thresholds), 1)
-        return Evaluation(
-            old, new, problem.gap, problem.limits, kept=kept, comparisons=tiers, **controls
-        )
+    rows: ScoredRows
+    after: Ints
+    retrained: Floats
 
-    if not data.scheme.positive:
+    @classmethod
+    def of(cls, repair: Repair[Any], rows: ScoredRows) -> Self:
+        found, is_in_folds, after = repair.found, rows is repair.rows, rows.decisions
+        if found.chosen is not None and is_in_folds:
+            after = found.judged()
+        elif found.chosen is not None:
+            after = repair.applied(found.chosen, rows.scores, rows.data.texts)[1]
+        retrained = found.retrained_log_odds if is_in_folds else repair.retrained_log_odds(rows)
+        if repair.problem.only_unflag:
+            # The control may add no flag either.
+            retrained = np.where(rows.decisions[:, None] > 0, retrained, -_NEVER)
+        return cls(rows, after, retrained)
+
+    def classes(self) -> list[Predictions]:
+        """Without a flagged class: the user's model, the repair and the retrained control."""
+        rows, retrained = self.rows, self.retrained
         blind: Ints = retrained.argmax(axis=1) if rows.scale is None else (retrained[:, 0] > 0) * 1
-        old, new, control = (Predictions.on(data, each) for each in (rows.decisions, after, blind))
-        return [evaluation(old, new, group_blind=control)]
-    assert rows.scale is not None
-    scores = rows.scores, moved_to(rows.scores, after, rows.thresholds, rows.scale.unit)
-    if problem.only_unflag:
-        # The control may add no flag either.
-        retrained = np.where(rows.decisions[:, None] > 0, retrained, retrained.min() - 1)
+        return [Predictions.on(rows.data, each) for each in (rows.decisions, self.after, blind)]
+
+    def control_cuts(self, tier: int) -> list[float]:
+        """A cut is one number, and setting it on these rows can only favour the controls."""
+        return [_cut_like(self.rows.data, each, self.after > tier) for each in self._rankings]
+
+    def flags(self, tier: int, control_cuts: list[float]) -> list[Predictions]:
+        """The user's model, the repair, the moved threshold and the retrained control."""
+        rows, threshold = self.rows, self.rows.thresholds[tier]
+        assert rows.scale is not None
+        moved = moved_to(rows.scores, self.after, rows.thresholds, rows.scale.unit)
+        controls = zip(self._rankings, control_cuts, strict=True)
+        return [
+            _flagging(rows.data, rows.decisions > tier, scores=rows.scores, threshold=threshold),
+            _flagging(rows.data, self.after > tier, scores=moved, threshold=threshold),
+            *(_flagging(rows.data, ranking > cut) for ranking, cut in controls),
+        ]
+
+    @property
+    def _rankings(self) -> tuple[Floats, Floats]:
+        return self.rows.scores, self.retrained[:, 0]
+
+
+def _evaluations(repair: Repair[Any], rows: ScoredRows, is_log: bool) -> list[Evaluation]:
+    """One for each threshold, from the lowest. Many classes have just one."""
+    problem, rest = repair.problem, rows.unlabelled
+    only_flagged = problem.only_unflag and bool(rows.decisions[rows.data.traffic > 0].all())
+    if rest and only_flagged:
+        rest = rest.only_flagged()
+    parts = [_Judged.of(repair, each) for each in (rows, rest) if each and len(each.data)]
+
+    def joined(by_part: list[list[Predictions]]) -> list[Predictions]:
+        return [
+            replace(labelled, unlabelled=others[0], is_partly_labelled=is_log)
+            if others
+            else labelled
+            for labelled, *others in zip(*by_part, strict=True)
+        ]
+
+    evaluation = partial(
+        Evaluation,
+        gap=problem.gap,
+        limits=problem.limits,
+        kept=repair.result.kept,
+        comparisons=max(len(rows.thresholds), 1),
+        has_only_flagged_rows=only_flagged,
+    )
+    if not rows.data.scheme.positive:
+        old, new, blind = joined([each.classes() for each in parts])
+        return [evaluation(old, new, group_blind=blind)]
     evaluations = []
-    for tier, threshold in enumerate(rows.thresholds):
-        old, new = (
-            _flagging(data, decisions > tier, scores=own, threshold=threshold)
-            for decisions, own in zip((rows.decisions, after), scores, strict=True)
-        )
-        # A cut is one number, and setting it on these rows can only favour the controls.
-        at_recall, blindly = (
-            at_recall_of(data, ranking, new.flags) for ranking in (rows.scores, retrained[:, 0])
-        )
-        only_flagged = problem.only_unflag and bool(rows.decisions[data.traffic > 0].all())
+    for tier in range(len(rows.thresholds)):
+        cuts = parts[0].control_cuts(tier)
+        old, new, moved, blind = joined([each.flags(tier, cuts) for each in parts])
         evaluations.append(
-            evaluation(
-                old,
-                new,
-                at_new_recall=at_recall,
-                group_blind=blindly,
-                has_only_flagged_rows=only_flagged,
-                is_lowest_tier=tier == 0,
-            )
+            evaluation(old, new, at_new_recall=moved, group_blind=blind, is_lowest_tier=tier == 0)
         )
     lowest, *higher = evaluations
     named = zip(map(tier_name, rows.thresholds[1:]), higher, strict=True)
@@ -135,10 +177,13 @@ def _flagging(data: Dataset, flags: Bools, **more: Any) -> Predictions:
 
 def at_recall_of(data: Dataset, ranking: Floats, flags: Bools) -> Predictions:
     """The ranking, cut so that it catches as much as `flags` does."""
+    return _flagging(data, ranking > _cut_like(data, ranking, flags))
+
+
+def _cut_like(data: Dataset, ranking: Floats, flags: Bools) -> float:
     weights, reach = data.traffic[data.is_positive], np.abs(ranking).max() + 1
     recall = np.average(flags[data.is_positive], weights=weights)
-    cut = cut_at_recall(ranking[data.is_positive], weights, recall, (-reach, reach))
-    return _flagging(data, ranking > cut)
+    return cut_at_recall(ranking[data.is_positive], weights, recall, (-reach, reach))
 
 
 def _harm_at_a_higher_tier(evaluations: list[Evaluation], thresholds: tuple[float, ...]) -> str:
