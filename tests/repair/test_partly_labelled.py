@@ -69,6 +69,16 @@ def test_the_log_may_hold_yes_and_no(log):
     assert_same_rates(result.before, library.audit(data=log, **COLUMNS, partly_labelled=True))
 
 
+def test_the_log_may_be_scored_by_the_model_itself(log):
+    known = dict(zip(log["text"], log["score"], strict=True))
+
+    def vendor(texts):
+        return [known.get(text, 0.7) for text in texts]
+
+    result = library.repair(data=log, groups="community", model=vendor, partly_labelled=True)
+    assert_same_rates(result.before, library.audit(data=log, **COLUMNS, partly_labelled=True))
+
+
 def test_a_repair_that_saw_only_flagged_rows_adds_no_flag(forum):
     old, new = forum[0].filter(FLAGGED), forum[1].filter(~FLAGGED)
     # Most flags are then wrong, so the risk at which one is kept is low.

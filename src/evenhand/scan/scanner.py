@@ -89,7 +89,8 @@ def scan_rows(spec: DataSpec, table: Table, classifier: Classifier) -> Scan:
 
     def counted(counter: _Counter) -> Total:
         rows = RowTally()
-        total = Total(table.source, spec, [rows], rows, files=table.files)
+        own: list[Tally] = [rows for _ in counter.classifiers]
+        total = Total(table.source, spec, own, rows, files=table.files)
         counter.add(table, counter.shared(table), total)
         return total
 

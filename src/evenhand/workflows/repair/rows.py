@@ -95,7 +95,7 @@ class ScoredRows:
             column = experiment.scores[1]
             scores = scores_or_decisions(column, self.thresholds[0], experiment.data.scheme)
             warnings += self.scale.check(scores, column)
-        rest = experiment.unlabelled[1] and self.scored_like(experiment.unlabelled[1])
+        rest = self.scored_like(beside) if (beside := experiment.unlabelled[1]) else None
         return replace(self, data=test, scores=scores, warnings=tuple(warnings), unlabelled=rest)
 
     def scored_like(self, rows: UnlabelledRows) -> Self:
