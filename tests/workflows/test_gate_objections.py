@@ -103,3 +103,26 @@ def test_model_positive_is_refused_where_no_model_needs_it():
     assert package.gate(**options, model_positive="y").after.overall.tp == 10
     with pytest.raises(InputError, match="No model needs model_positive="):
         package.gate(**options, model_positive="y", after_positive="y")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("unremoved", "outcome"), [(0, "fail"), (70, "pass")])
+def test_wrongful_removals_that_go_from_46_to_129_fail_on_the_rows_picked_for_the_change(
+    unremoved, outcome
+):
+    changed = [("a", 0, 0.7, 0.95, 83), ("a", 0, 0.95, 0.7, unremoved)]
+    removed = [("b", 0, 0.95, 0.95, 46), ("a", 1, 0.95, 0.95, 900), ("b", 1, 0.95, 0.95, 900)]
+    cells = [*agreeing("a", 16_000, 0.1, 0.7), *agreeing("b", 16_000, 0.1, 0.7), *removed]
+    log = rows(*cells, *changed).rename({"label": "truth"})
+    options = {**SCORES, "before_threshold": "0.5,0.9"}
+    picked = package.sample(data=log, size=600, **options).rows.with_columns(label="truth")
+    assert package.gate(data=picked, **options).outcome == outcome
+
+
+@pytest.mark.slow
+def test_picked_rows_allow_for_chance_in_how_many_rows_of_the_log_changed():
+    """By McNemar's test, 170 new false flags against 150 fewer are well within noise."""
+    changed = [("a", 0, 0.1, 0.7, 170), ("a", 0, 0.7, 0.1, 150)]
+    log = rows(*agreeing("a", 1000, 0.1, 0.7), *agreeing("b", 1000, 0.1, 0.7), *changed)
+    picked = package.sample(data=log.rename({"label": "truth"}), size=1500, **SCORES).rows
+    assert package.gate(data=picked.with_columns(label="truth"), **SCORES).outcome != "fail"

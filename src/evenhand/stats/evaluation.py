@@ -119,11 +119,8 @@ class Evaluation:
     @cached_property
     def proof(self) -> Proof:
         """What harm the rows rule out."""
-        pair = self.paired or self.predictions
-        rows = PairedRows.of(*(pair if self.gap.kind == "tpr" else (e.binarised() for e in pair)))
-        rows = rows.with_known_changes() if self.has_known_changes else rows
         noise = self._match.noise(self.change.drawn) if self._match else None
-        return ProofRule(rows, self.gap, self.limits, self.tolerance, noise).proof()
+        return ProofRule(self._rows, self.gap, self.limits, self.tolerance, noise).proof()
 
     @property
     def is_queue(self) -> bool:
@@ -153,7 +150,7 @@ class Evaluation:
     @cached_property
     def ruling(self) -> GateDecision:
         """Whether the new classifier fails the gate, passes it, or neither."""
-        ruling = decide(self.change, self.proof, self._match)
+        ruling = decide(self.change, self._rows, self.proof, self._match)
         ruling = replace(ruling, is_held_out=self.is_held_out, objection=self.objection)
         if self.absolute_limits == AbsoluteLimits():
             return ruling
@@ -199,6 +196,12 @@ class Evaluation:
             "verdict": verdict,
             "limits": asdict(self.limits),
         }
+
+    @cached_property
+    def _rows(self) -> PairedRows:
+        pair = self.paired or self.predictions
+        rows = PairedRows.of(*(pair if self.gap.kind == "tpr" else (e.binarised() for e in pair)))
+        return rows.with_known_changes() if self.has_known_changes else rows
 
     @property
     def _match(self) -> Match | None:

@@ -22,8 +22,10 @@ from evenhand.stats.harm import (
     false_alarm_chances,
     require_shares,
 )
-from evenhand.stats.intervals import Estimate, from_draws
+from evenhand.stats.intervals import Estimate, from_draws, z_value
 from evenhand.stats.matching import Match
+from evenhand.stats.noninferiority import Margin, NonInferiorityTest
+from evenhand.stats.paired import PairedRows
 from evenhand.stats.proof import Proof
 from evenhand.stats.rates import GroupRates
 
@@ -70,15 +72,19 @@ class GateDecision:
         return self.outcome == "pass"
 
 
-def decide(change: PairedChange, proof: Proof, match: Match | None) -> GateDecision:
+def decide(
+    change: PairedChange, rows: PairedRows, proof: Proof, match: Match | None
+) -> GateDecision:
     """Whether the new model is worse beyond noise and, if not, whether harm is ruled out."""
     pair, gap, observed, drawn = change.table, change.gap, change.observed, change.drawn
     checks = change.checks
+    tails = [each / change.comparisons for each in false_alarm_chances(checks)]
+    if rows.has_known_changes:
+        checks = [_among_changed(*each, rows) for each in zip(checks, tails, strict=True)]
     if match and checks:
         drawn = match.in_each_draw(drawn, pair.scheme)
         classes = pair.scheme.classes
         rules = HarmRules(pair.names, classes, gap.kind, change.limits, observed[0], pair)
-        tails = [each / change.comparisons for each in false_alarm_chances(rules.limited)]
         checks = [*map(_rematched, checks, rules.excesses(*drawn).T, tails)]
     failures = [_moved(check) for check in checks if check.beyond_noise]
     at_fixed_threshold = [_moved(check) for check in change.checks if check.beyond_noise]
@@ -93,6 +99,25 @@ def decide(change: PairedChange, proof: Proof, match: Match | None) -> GateDecis
         proof,
         [reason for reason in at_fixed_threshold if reason not in failures],
     )
+
+
+def _among_changed(check: Check, tail: float, rows: PairedRows) -> Check:
+    """The check, where the strata say which rows of the whole log changed.
+
+    The bootstrap errs both ways there. It takes the numbers of changed rows as exact, though the
+    log is a sample too, and it allows for a heavy changed row that cannot exist. So an FPR or a
+    recall goes by the gate's own test, with the models swapped: the old one must prove better.
+    """
+    if check.rate not in ("fpr", "recall") or check.label is not None or check.excess <= ROUNDING:
+        return check
+    margin = Margin("fpr", 0.0)
+    if check.rate == "recall":
+        margin = Margin("recall", 1 - check.before / check.limit)
+    names = {"overall": rows.groups.names, "ungrouped": []}.get(check.scope, [str(check.group)])
+    inside = rows.groups.in_any(names, or_in_none=check.scope != "group")
+    swapped = replace(rows, before=rows.after, after=rows.before)
+    z = NonInferiorityTest(swapped, inside, margin).excess().z
+    return replace(check, beyond_noise=bool(z >= z_value(tail)))
 
 
 def _rematched(check: Check, excesses: Floats, tail: float) -> Check:
