@@ -137,7 +137,7 @@ def test_where_the_plain_correction_does_as_well_the_labels_get_the_credit(forum
     is_flagged = (pl.col("label") == 1) | (pl.col("community") == "skaters")
     rows = rows.with_columns(score=0.2 + 0.6 * is_flagged)
     result = library.repair(data=rows, groups="community", scores="score")
-    assert reported(result, "after") < 0.03
+    assert reported(result, "after") < 0.1 * reported(result, "before")
     assert "the labels did the work" in result.credit[-1]
 
 
