@@ -95,3 +95,12 @@ def test_batch_of_empty_texts_has_no_features():
     ngrams, features = Ngrams.fit(["a b"], "gentle", 1)
     empty = ngrams.transform(["", " "])
     assert (empty.shape, empty.nnz) == ((2, features.shape[1]), 0)
+
+
+def test_the_vocabulary_gives_away_no_contact_and_no_order_of_words():
+    texts = ["zoe said call 415 555 0134 or write to zq@example.org about apples"] * 2
+    ngrams, _ = Ngrams.fit(texts, "gentle", 2)
+    for terms in (list(ngrams.words.vocabulary), list(ngrams.characters.vocabulary)):
+        assert terms == sorted(terms)
+        assert not [term for term in terms if any(part in term for part in ("55", "13", "zq"))]
+    assert "apples" in ngrams.words.vocabulary

@@ -93,9 +93,9 @@ def contacts_in(text: str) -> list[tuple[int, int, str]]:
     ]
 
 
-def mask_contacts(text: str) -> str:
+def mask_contacts(text: str, with_blanks: bool = False) -> str:
     for start, end, mask in reversed(contacts_in(text)):
-        text = text[:start] + mask + text[end:]
+        text = text[:start] + (" " if with_blanks else mask) + text[end:]
     return text
 
 

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.text import Cleaning, clean, tokens
+from evenhand.data.text import Cleaning, clean, mask_contacts, tokens
 from evenhand.models.ngram_index import (
     UNKNOWN,
     CharacterTrie,
@@ -59,9 +59,11 @@ class Block:
     ) -> tuple[Self, sparse.csr_array]:
         """Keep the terms that occur in `min_texts` texts. Return the block and their counts."""
         text_counts = np.bincount(counts.indices, minlength=len(terms))
-        kept = np.flatnonzero(text_counts >= min_texts)
+        # In the order in which they were met, the saved terms would spell out the first texts.
+        kept = sorted(np.flatnonzero(text_counts >= min_texts).tolist(), key=terms.__getitem__)
         idf = np.log((1 + counts.shape[0]) / (1 + text_counts[kept])) + 1
-        return cls({terms[old]: new for new, old in enumerate(kept.tolist())}, idf), counts[:, kept]
+        block = cls({terms[old]: new for new, old in enumerate(kept)}, idf)
+        return block, counts[:, kept].sorted_indices()
 
     def weigh(self, counts: sparse.csr_array) -> sparse.csr_array:
         """Sublinear TF-IDF, with each row scaled to a length of 1."""
@@ -85,8 +87,11 @@ class Ngrams:
     def fit(
         cls, texts: Sequence[str], cleaning: Cleaning, min_texts: int
     ) -> tuple[Self, sparse.csr_array]:
-        """Learn the vocabulary, and give the texts' features."""
-        batch = Tokenised.of(texts, cleaning)
+        """Learn the vocabulary, and give the texts' features.
+
+        E-mail addresses and phone numbers are left out, because the vocabulary is saved.
+        """
+        batch = Tokenised.of([mask_contacts(text, with_blanks=True) for text in texts], cleaning)
         words, word_counts = Block.fit(*batch.all_words(), min_texts)
         characters, character_counts = Block.fit(*batch.all_characters(), min_texts)
         ngrams = cls(cleaning, words, characters)
