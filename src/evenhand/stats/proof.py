@@ -151,7 +151,20 @@ class ProofRule:
                 size = margin.size * max(SMALL_POOL / _share(rows, pooled), 1)
                 limited = LimitedRate(margin.rate, "pooled" if small else "ungrouped")
                 tests[limited] = self._test(replace(margin, size=size), small, pools_ungrouped)
+        tests |= self._lost_recalls(large)
         return {limited: test for limited, test in tests.items() if test.margin.size < 1}
+
+    def _lost_recalls(self, names: Sequence[str]) -> dict[LimitedRate, NonInferiorityTest]:
+        """The groups' recalls that rows picked for this comparison measure as past their budget.
+
+        Such a sample has few labels on the rows that do not change, so even a large loss may be
+        within noise. It must not pass for that.
+        """
+        if not (self.rows.has_known_changes and self.gap.kind == "fpr"):
+            return {}
+        margin = Margin("recall", self.limits.group_recall_budget)
+        tests = {LimitedRate("recall", "group", name): self._test(margin, [name]) for name in names}
+        return {limited: test for limited, test in tests.items() if test.excess().measured > 0}
 
     def _test(
         self, margin: Margin, names: Sequence[str], ungrouped: bool = False
