@@ -98,3 +98,18 @@ def test_a_repair_from_too_few_rows_prints_the_top_up_to_repair_from(evenhand, l
     assert report["verdict"]["outcome"] != "improved"
     file, *_ = follow(evenhand, report["sample_command"])
     assert pl.read_csv(file)["evenhand_round"].value_counts(sort=True).row(1) == (1, 80)
+
+
+@pytest.mark.slow
+def test_a_file_with_only_weights_and_strata_is_still_a_sample_to_the_gate(evenhand, log):
+    def keep_only_those(name):
+        pl.read_csv(name).select(pl.exclude("^evenhand_.*$")).write_csv(name)
+
+    evenhand("sample", "my log.csv", GROUPS, "--score=score", "--size=600", "--out=first.csv")
+    keep_only_those("first.csv")
+    evenhand("repair", "first.csv", GROUPS, "--score=score", "--out=repaired")
+    command = gated(evenhand, "first.csv", *REPAIRED)["sample_command"]
+    assert "--add-to first.csv" in command
+    file, *flags = follow(evenhand, command.replace("LOG", "'my log.csv'"))
+    keep_only_those(file)
+    assert "set aside" in gated(evenhand, file, *flags)["warnings"][0]

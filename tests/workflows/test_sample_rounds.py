@@ -103,6 +103,12 @@ def test_labels_that_show_a_proxy_to_be_useless_stop_it_from_steering():
     assert shares[1].mean() < 0.3 < shares[0].mean()
 
 
+def test_a_top_up_that_forgets_the_proxy_says_so():
+    first = draw(200, PROXY).rows
+    assert any("picked with a proxy" in each for each in draw(100, add_to=first).warnings)
+    assert not any("proxy" in each for each in draw(100, PROXY, add_to=first).warnings)
+
+
 def test_identical_rows_are_told_apart():
     log = pl.DataFrame({"town": ["north", "south"] * 50, "flagged": [0, 0, 1, 1] * 25})
     first = draw(60, {"y_pred": "flagged"}, log)
@@ -165,6 +171,52 @@ def test_a_damaged_file_is_refused(edit, message):
         draw(100, add_to=edit(draw(200).rows))
 
 
+def unnumbered(rows):
+    """As the release wrote a sample, and as people keep one."""
+    return rows.select(pl.exclude("^evenhand_.*$"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("aims", [(AUDIT, AUDIT, AUDIT), (PROXY, COMPARISON, AUDIT, AUDIT)])
+def test_a_file_without_row_numbers_or_rounds_is_added_to_again_and_again(aims, tmp_path):
+    rows = labelled(draw(330, aims[0], favour="both"))
+    for aim in aims[1:]:
+        earlier = rows.sort("new")
+        saved = unnumbered(earlier).with_columns(pl.col("id").cast(int), pl.col("score").round(2))
+        saved.write_csv(tmp_path / "back.csv")
+        rows = draw(170, aim, add_to=tmp_path / "back.csv").rows
+        assert rows["id"].n_unique() == rows.height == earlier.height + 170
+        kept = rows.head(earlier.height).with_columns(pl.col("label").cast(int))
+        assert kept.select(*LOG.columns, "label").equals(earlier.select(*LOG.columns, "label"))
+        assert totals(rows, "town") == totals(LOG, "town")
+        assert rows.group_by("stratum").agg(pl.col("weight").n_unique())["weight"].max() == 1
+        rows = rows.with_columns(label="truth")
+
+
+def test_without_row_numbers_each_of_some_identical_rows_takes_one_of_the_logs():
+    log = pl.DataFrame({"town": ["north", "south"] * 50, "flagged": [0, 0, 1, 1] * 25})
+    first = unnumbered(draw(60, {"y_pred": "flagged"}, log).rows)
+    whole = draw(40, {"y_pred": "flagged"}, log, add_to=first)
+    assert sorted(whole.positions) == list(range(100))
+    assert whole.rows.head(60).select(log.columns).equals(first.select(log.columns))
+
+
+def test_without_row_numbers_copies_of_a_text_are_told_apart_by_their_other_cells():
+    log = LOG.with_columns(text=pl.format("post {}", pl.int_range(4000) % 900)).drop("id")
+    first = draw(200, data=log)
+    again = draw(10, data=log, add_to=unnumbered(first.rows))
+    assert again.positions[:200].tolist() == first.positions.tolist()
+
+
+def test_without_row_numbers_a_row_that_the_log_lacks_is_refused():
+    rows = unnumbered(draw(200).rows)
+    rows[3, "id"] = "unknown"
+    with pytest.raises(InputError, match="the log lacks 1 row of it"):
+        draw(100, add_to=rows)
+    with pytest.raises(InputError, match="not drawn from this log"):
+        draw(100, data=make_log(seed=1), add_to=unnumbered(draw(200).rows))
+
+
 def test_the_earlier_file_is_not_written_over(tmp_path):
     draw(200, out=tmp_path / "first.csv")
     with pytest.raises(InputError, match=r"first\.csv"):
@@ -198,6 +250,16 @@ def test_the_gate_decides_on_a_planned_sample_where_a_random_one_leaves_it_undec
         for rows in (draw(600, COMPARISON, log).rows, log.head(600))
     ]
     assert outcomes == ["pass", "undecided"]
+
+
+def test_the_gate_does_not_pass_a_planned_sample_that_measures_a_groups_recall_past_its_budget():
+    is_dropped = (pl.col("town") == "south") & (pl.int_range(pl.len()) % 7 == 0)
+    log = make_log(20_000).with_columns(new=pl.when(is_dropped).then(0.0).otherwise("score"))
+    result = evenhand.gate(
+        "truth", groups="town", data=draw(400, COMPARISON, log).rows, **COMPARISON
+    )
+    assert not result.passed
+    assert [each.name for each in result.ruling.proof.not_ruled_out] == ["recall of south"]
 
 
 def test_one_side_alone_or_a_side_named_twice_is_refused():

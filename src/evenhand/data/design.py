@@ -105,6 +105,10 @@ class DesignColumns:
         return weights[at], chunk.column(self.weight or "", "--weight").place(at)
 
 
+def is_from_sample(rows: Table) -> bool:
+    return any(_holds_sample_strata(rows, name) for name in _SAMPLE_STRATA)
+
+
 def _holds_sample_strata(rows: Table, name: str) -> bool:
     if not rows.has(name):
         return False

@@ -42,7 +42,9 @@ def without_learned_rows(spec: DataSpec, classifier: Classifier) -> tuple[DataSp
         return spec, []
     table, model = spec.whole(), classifier.handle.model
     design, labels = spec.as_sampled(table).design, spec.by_policy()[0].labelling.read(table)
-    rounds = table.column(ROUND, "--add-to").distinct()[1] + 1
+    rounds = np.zeros(len(table), dtype=np.int64)
+    if table.has(ROUND):
+        rounds = table.column(ROUND, "--add-to").distinct()[1] + 1
     is_learned = rows_learned_from(model, table.column(spec.text, "--text").texts(), rounds)
     is_evidence = ~is_learned & (labels.distinct()[1] >= 0)
     if not (design.weight and design.strata and is_learned.any() and is_evidence.any()):

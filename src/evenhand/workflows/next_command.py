@@ -59,17 +59,18 @@ def sample_command(spec: "DataSpec", options: Mapping[str, Any], size: int | Non
     A file from `sample` is added to, and a log is sampled. For any other file the log is not known,
     and UNKNOWN_LOG stands for it. None if the rows or the options have no name that can be typed.
     """
-    from evenhand.data.sample_file import LOG, ROUND
+    from evenhand.data.design import SAMPLE_COLUMNS, is_from_sample
+    from evenhand.data.sample_file import LOG
 
     if not isinstance(spec.origin, str) or spec.is_pipe or spec.policies:
         return None
     options = {key: value for key, value in options.items() if key not in _OF_THIS_RUN}
     rows, log, out = (
-        spec.first_rows([*spec.grouping.columns, spec.text, ROUND, LOG]),
+        spec.first_rows([*spec.grouping.columns, spec.text, *SAMPLE_COLUMNS, LOG]),
         UNKNOWN_LOG,
         Path("sample.xlsx"),
     )
-    if rows.has(ROUND):
+    if is_from_sample(rows):
         named = rows.column(LOG, "--add-to").texts() if rows.has(LOG) else []
         log, out = next(filter(None, named), log), Path(spec.name)
         options |= {"add_to": spec.name, "size": max(size or FIRST_SIZE, _LEAST_TOP_UP)}

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from evenhand.classifiers.classifier import Classifier, ModelClassifier, ScoreColumn
+from evenhand.data.design import SAMPLE_COLUMNS, is_from_sample
 from evenhand.data.groups.grouping import group_warnings, require_two_groups
 from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import DEFAULT_THRESHOLD, Predictions
-from evenhand.data.sample_file import ROUND
 from evenhand.data.spec import DataSpec
 from evenhand.data.thresholds import Settled
 from evenhand.data.tiers import tier_name
@@ -65,7 +65,7 @@ class Gate:
         names += [name for each in spec.by_policy() for name in each.labelling.names]
         spec, has_labels = spec.rereadable(names), not spec.labelling.is_absent
         notes, is_planned = list[str](), False
-        if has_labels and spec.first_rows([*names, ROUND]).has(ROUND):
+        if has_labels and is_from_sample(spec.first_rows([*names, *SAMPLE_COLUMNS])):
             spec = replace(spec, origin=spec.whole([*names, spec.text]))
             spec, is_planned, notes = self._from_sample(spec, old[0], new[0])
         if self.match:

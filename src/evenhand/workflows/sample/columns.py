@@ -29,13 +29,12 @@ class AddedColumns(NamedTuple):
         found = cls(
             *(_longest(table, name) for name in (ROW, ROUND, LOG, COMPARED, WEIGHT, STRATUM))
         )
-        needed = found.row, found.round, found.weight, found.stratum
+        needed = found.weight, found.stratum
         if absent := [name for name in needed if not table.has(name)]:
             raise InputError(
                 f"{table.source or 'The earlier sample'} lacks {listing(absent)}, which `sample` "
                 f"writes and {option('--add-to')} needs. Pass the file from `sample` or `merge`, "
-                "with all its columns. If it never had them, run its `sample` command again, which "
-                "picks the same rows, and copy the labels into the new file."
+                "with all its columns."
             )
         return found
 

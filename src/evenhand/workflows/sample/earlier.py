@@ -17,12 +17,11 @@ from evenhand.io.stacking import stacked
 from evenhand.io.table import Column, Table, name_key
 from evenhand.workflows.sample.columns import AddedColumns
 from evenhand.workflows.sample.handout import LOGS_LABEL
+from evenhand.workflows.sample.log import Log
+from evenhand.workflows.sample.matching import NOT_FOUND, are_alike, places_in_log, texts_of
 from evenhand.workflows.sample.strata import Stratum
 
 FLAG = "--add-to"
-
-# A spreadsheet may round a number to two decimals, or a long one to six digits.
-_TWO_DECIMALS, _SIX_DIGITS = 0.0051, 1e-5
 
 
 @dataclass(frozen=True)
@@ -39,21 +38,39 @@ class EarlierFile:
     def title(self) -> str:
         return self.table.source or "The earlier sample"
 
-    def positions(self, log_rows: int, log_title: str) -> Ints:
+    def positions(self, log: Log, log_title: str) -> Ints:
         """Where its rows stand in the log, from 0."""
+        log_rows, total = log.scored.rows, self.weights.sum()
+        numbered = self._numbered() if self.table.has(self.names.row) else None
+        is_beyond = numbered is not None and numbered.max() >= log_rows
+        if is_beyond or abs(total - log_rows) > 0.5 + 0.005 * len(self.table):
+            self.refuse_log(
+                log_title,
+                f"its rows stand for {total:,.0f}, and the log has {counted(log_rows, 'row')}",
+                "If rows were deleted from the sample, put them back, with blank labels.",
+            )
+        return self._looked_up(log, log_title) if numbered is None else numbered
+
+    def _looked_up(self, log: Log, log_title: str) -> Ints:
+        added = {*map(name_key, self.names)}
+        names = [name for name in self.table.frame.columns if name_key(name) not in added]
+        found = places_in_log(self.table, names, log.chunks())
+        if len(lost := np.flatnonzero(found == NOT_FOUND)):
+            self.refuse_log(
+                log_title,
+                f"the log lacks {counted(len(lost), 'row')} of it, such as row "
+                f"{self.table.rows[lost[0]]:,}",
+                "If a row's id and text were edited or deleted, restore one of them.",
+            )
+        return found
+
+    def _numbered(self) -> Ints:
         column = self._column(self.names.row)
         numbers = self._whole_numbers(column)
         if not (is_first := pl.Series(numbers).is_first_distinct()).all():
             raise InputError(
                 f"{column.place(int(is_first.arg_min() or 0))}: that row of the log is in the file "
                 "twice. Keep one of the two, with the label that you trust."
-            )
-        total = self.weights.sum()
-        if numbers.max() > log_rows or abs(total - log_rows) > 0.5 + 0.005 * len(numbers):
-            self.refuse_log(
-                log_title,
-                f"its rows stand for {total:,.0f}, and the log has {counted(log_rows, 'row')}",
-                "If rows were deleted from the sample, put them back, with blank labels.",
             )
         return numbers - 1
 
@@ -65,7 +82,14 @@ class EarlierFile:
         return weights
 
     @property
+    def has_rounds(self) -> bool:
+        return self.table.has(self.names.round)
+
+    @property
     def rounds(self) -> Ints:
+        """Without their column, all count as the first, unless a stratum's name says otherwise."""
+        if not self.has_rounds:
+            return np.array([max(each.layer, 1) for each in self.strata])
         return self._whole_numbers(self._column(self.names.round))
 
     @property
@@ -105,7 +129,7 @@ class EarlierFile:
         log = replace(self.table, frame=own)
         for name in read:
             if self.table.has(name) and log.has(name):
-                is_same = _are_alike(self._column(name), log.column(name, FLAG), loosely=True)
+                is_same = are_alike(self._column(name), log.column(name, FLAG), loosely=True)
                 if (differing := int((~is_same).sum())) > len(own) / 2:
                     reason = f'its "{name}" differs from the log\'s in {counted(differing, "row")}'
                     self.refuse_log(log_title, reason)
@@ -139,7 +163,7 @@ class EarlierFile:
                 kept.append(_with_edits(logged, self._column(cells.name)))
         old = own.with_columns(kept)
         as_text = [name for name in new.columns if old[name].dtype != new[name].dtype]
-        new = new.with_columns(_texts(Column(new[name], "", self.table.rows)) for name in as_text)
+        new = new.with_columns(texts_of(Column(new[name], "", self.table.rows)) for name in as_text)
         return stacked([old, new])
 
     def _column(self, name: str) -> Column:
@@ -160,36 +184,11 @@ def _edited(column: Column, is_usable: Bools) -> InputError:
     )
 
 
-def _texts(column: Column) -> pl.Series:
-    if column.values.dtype == pl.Struct:
-        return column.values.struct.json_encode()
-    return column.with_lists_as_text().strings()
-
-
-def _are_alike(one: Column, other: Column, loosely: bool = False) -> Bools:
-    """Whether each pair of cells is the same, but for what saving it may have done.
-
-    `loosely` also allows for rounding, and for letters that were saved in the wrong encoding.
-    """
-    both = [
-        _texts(each).fill_null("").str.strip_chars().str.strip_prefix("'") for each in (one, other)
-    ]
-    numbers = [
-        each.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
-        for each in both
-    ]
-    if loosely:
-        both = [each.str.replace_all("[^a-zA-Z0-9]", "") for each in both]
-    is_same = (both[0].str.to_lowercase() == both[1].str.to_lowercase()).to_numpy()
-    tolerance = _TWO_DECIMALS if loosely else 0
-    return np.asarray(is_same | np.isclose(numbers[0], numbers[1], _SIX_DIGITS, tolerance))
-
-
 def _with_edits(logged: Column, returned: Column) -> pl.Series:
     """The log's cells, except where people changed them."""
-    if (is_same := _are_alike(logged, returned)).all():
+    if (is_same := are_alike(logged, returned)).all():
         return logged.values
-    cells = _texts(logged).zip_with(pl.Series(is_same), _texts(returned))
+    cells = texts_of(logged).zip_with(pl.Series(is_same), texts_of(returned))
     if not logged.values.count():
         return cells
     typed = (

@@ -77,16 +77,20 @@ class Log:
     """The same for the new one, or else `before`. These three have a row for each key."""
     warnings: list[str]
 
+    def chunks(self) -> Iterator[Table]:
+        """With all their columns."""
+        for shard in self.shards:
+            yield from self.spec.chunks(Wanted(self.columns), shard)
+
     def fetch(self, positions: Ints) -> pl.DataFrame:
         """Those rows, in that order, with all their columns."""
         rising, pieces, start = np.sort(positions), [], 0
         with step("Fetching the picked rows", self.scored.rows) as advance:
-            for shard in self.shards:
-                for chunk in self.spec.chunks(Wanted(self.columns), shard):
-                    first, last = rising.searchsorted([start, start + len(chunk)])
-                    pieces.append(chunk.frame[rising[first:last] - start])
-                    start += len(chunk)
-                    advance(len(chunk))
+            for chunk in self.chunks():
+                first, last = rising.searchsorted([start, start + len(chunk)])
+                pieces.append(chunk.frame[rising[first:last] - start])
+                start += len(chunk)
+                advance(len(chunk))
         if start != self.scored.rows:
             raise InputError(
                 f"{self.spec.name} changed while it was read, from {self.scored.rows:,} rows to "

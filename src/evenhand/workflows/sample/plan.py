@@ -1,8 +1,10 @@
 """One round's plan: its strata, how many rows of each to add, and the weights of the whole."""
 
+from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 
@@ -16,6 +18,8 @@ from evenhand.workflows.sample.strata import ANY, COARSENINGS, Stratum, bands_of
 
 _LABELS_A_PART = 3
 """A round may make one new part for this many of its labels."""
+_SIZES_NEARBY = 20
+"""A slightly larger round may happen to have fewer bands."""
 _WEIGHT_ROUNDING = 0.005
 """A spreadsheet that shows two decimals may save no more."""
 
@@ -78,12 +82,29 @@ def first_bands(cells: Cells, size: int, favour: str, aim: str) -> Ints:
 def earlier_bands(cells: Cells, drawn: Drawn) -> Ints | None:
     """The bands that these rows were drawn from. None if no first round on these cells has them."""
     size = int((drawn.rounds == 1).sum())
-    for aim, favour in product(COARSENINGS, FAVOURS):
-        bands = first_bands(cells, size, favour, aim)
+    likely = (
+        first_bands(cells, size, favour, aim) for aim, favour in product(COARSENINGS, FAVOURS)
+    )
+    for bands in chain(likely, _bands_as_many_as(cells, drawn)):
         every = range(max(bands.max(), drawn.bands.max()) + 1)
         if all(drawn.fills(drawn.bands == each, bands == each, cells) for each in every):
             return bands
     return None
+
+
+def _bands_as_many_as(cells: Cells, drawn: Drawn) -> Iterator[Ints]:
+    """For a file that does not say how large its first round was. A larger one has more bands."""
+    plain, places = cells.by_groups_and_scores()
+    sizes, last = range(1, len(drawn) + 1), int(drawn.bands.max())
+    for favour in FAVOURS:
+
+        def last_band(size: int, favour: str = favour) -> int:
+            return int(bands_of(plain, size, favour).max())
+
+        low, high = (bisect_left(sizes, each, key=last_band) for each in (last, last + 1))
+        for size in sizes[max(low - _SIZES_NEARBY, 0) : high + _SIZES_NEARBY]:
+            if (bands := bands_of(plain, size, favour)).max() == last:
+                yield bands[places]
 
 
 @dataclass(frozen=True)
@@ -204,13 +225,15 @@ class Round:
         """For each closed band: how much its earlier rows count, beside the new layer.
 
         Each of the two samples is unbiased alone, and they count by the inverse of their variance.
+        That must follow from the design alone. If it went by where the earlier rows happen to lie,
+        they would count for less whenever they held a rare changed row, and so would such rows.
         """
         cells, drawn, count = self.cells, self.drawn, int(self.bands.max()) + 1
         squares = (self._wanted / cells.rows) ** 2
         stood_for = (self._left / picked.clip(min=1) - 1).clip(min=0)
         of_strata = self._by_stratum(cells.rows * squares) * stood_for
         new = sums_by(np.array([each.band for each in self._strata]), of_strata, count)
-        of_rows = drawn.weights * (drawn.weights - 1).clip(min=0) * squares[drawn.cells]
-        old = sums_by(drawn.bands, of_rows, count)
+        typical = sums_by(self.bands, cells.rows * squares) / sums_by(self.bands, cells.rows)
+        old = typical * sums_by(drawn.bands, drawn.weights * (drawn.weights - 1).clip(min=0), count)
         is_spoiled = np.isin(np.arange(count), drawn.bands[drawn.is_learned & (drawn.weights > 1)])
         return np.where(is_spoiled, 0, new / np.maximum(new + old, 1e-300))

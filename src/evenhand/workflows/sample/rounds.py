@@ -15,6 +15,7 @@ from evenhand.workflows.sample.draw import Picks, SamplingFrame
 from evenhand.workflows.sample.earlier import EarlierFile
 from evenhand.workflows.sample.log import Log
 from evenhand.workflows.sample.plan import Drawn, Plan, Round, earlier_bands, first_bands
+from evenhand.workflows.sample.strata import ANY
 
 _LEARNED = (
     "The new model learned from {} of the earlier sample, so the gate will set those aside. The "
@@ -23,6 +24,10 @@ _LEARNED = (
 _BLANK = (
     "The earlier sample has no label in {}. The new rows are planned as if those will get one, so "
     "label them too."
+)
+_NO_PROXY = (
+    "The earlier rows were picked with a proxy. Without it their labels count for less, and the "
+    "gate needs more. Before you label, run this again with {}."
 )
 
 
@@ -64,7 +69,7 @@ class Sampler:
     def top_up(self, earlier: EarlierFile, size: int) -> Sample:
         log, spec = self.log, self.log.spec
         title, read = spec.name or "this log", [*log.columns, spec.text]
-        taken = earlier.positions(log.scored.rows, title)
+        taken = earlier.positions(log, title)
         own = log.fetch(taken)
         # People may correct a row's group, but the log's texts and scores are the ones that count.
         unedited = [name for name in read if name not in spec.grouping.columns]
@@ -88,10 +93,14 @@ class Sampler:
         cells = frame.cells.learning_from(drawn.cells[labelled][is_fair], is_positive[is_fair])
 
         plan = self._plan(cells, bands, drawn, min(size, log.scored.rows - len(drawn)))
-        picks = frame.draw(plan, np.random.default_rng([self.seed, drawn.next_round]), taken)
+        # Each round needs random numbers of its own, also where the file has lost count of them.
+        turn = drawn.next_round + (0 if earlier.has_rounds else len(drawn))
+        picks = frame.draw(plan, np.random.default_rng([self.seed, turn]), taken)
         rows = earlier.joined(own, log.fetch(picks.positions), unedited)
         warnings = [*earlier.table.warnings, *note_if_any(_LEARNED, int(is_learned.sum()), "row")]
         warnings += note_if_any(_BLANK, earlier.blank_labels, "row")
+        if not spec.proxy and any(each.proxy != ANY for each in drawn.strata):
+            warnings.append(_NO_PROXY.format(option("--proxy")))
         return replace(_sample(rows, cells, drawn, taken, plan, picks), warnings=warnings)
 
     def _plan(self, cells: Cells, bands: Ints, drawn: Drawn, size: int) -> Plan:
