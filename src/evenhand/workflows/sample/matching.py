@@ -50,7 +50,7 @@ def places_in_log(sample: Table, names: Sequence[str], chunks: Iterator[Table]) 
     _, firsts, kind_of = np.unique(
         cells.hash_rows().to_numpy(), return_index=True, return_inverse=True
     )
-    kinds, best, start = sample.take(firsts), [], 0
+    kinds, best, start = sample.take(firsts), list[pl.DataFrame](), 0
     for chunk in filter(len, chain([first], chunks)):
         found = _candidates(kinds, chunk, names, anchors)
         best = [
