@@ -91,7 +91,8 @@ def test_a_repair_of_english_tweets_leaves_spanish_to_the_vendor(real_data):
     )
     cases = pl.read_csv(real_data / "multilingual_hatecheck" / "hatecheck_cases_final_spanish.csv")
     spanish = cases["test_case"].gather_every(20)
-    assert flags(repairer.model_, spanish, [0.6] * len(spanish)).mean() > 0.85
+    for padding in ("", " the and you that for"):
+        assert flags(repairer.model_, spanish + padding, [0.6] * len(spanish)).mean() > 0.9
     assert not flags(repairer.model_, ["i love this day so much"], [0.6]).any()
 
 

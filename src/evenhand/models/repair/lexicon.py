@@ -28,6 +28,7 @@ from evenhand.models.ngram_index import (
     lengths_of,
 )
 from evenhand.models.ngrams import Tokenised, count_matrix
+from evenhand.models.repair.languages import OtherLanguages
 from evenhand.spelling import option
 
 if TYPE_CHECKING:
@@ -60,7 +61,10 @@ class Reading:
     parts: sparse.csr_array
     """Those terms × the lexicon's features."""
     familiarity: Floats
-    """Texts × 2: the share of known parts of words in the text, and in its strangest run."""
+    """Texts × 2: the share of known parts of words in the text, and in its strangest run.
+
+    Both are 0 if the text holds a word that is plainly of another language.
+    """
 
     def __matmul__(self, weights: Floats) -> Floats:
         return np.asarray(self.terms @ (self.parts @ weights))
@@ -152,7 +156,9 @@ class Lexicon:
         parts.resize(size, self.size)
         # The trie also finds runs that only begin a known part.
         known_parts = np.bincount(owners[columns != UNKNOWN], None, len(tokens))
-        return Reading(terms, parts, _familiarity(batch, known_parts))
+        familiarity = _familiarity(batch, known_parts)
+        familiarity[batch.rows[self._other_languages.are_foreign(tokens)[batch.ids]]] = 0
+        return Reading(terms, parts, familiarity)
 
     def _likenesses(self, tokens: list[str]) -> sparse.csr_array:
         """Tokens × single words: from 0 for unrelated to 1 for the same."""
@@ -169,6 +175,10 @@ class Lexicon:
         assert self.embedder is not None
         vectors = self.embedder.embed(self.single_words)
         return vectors.mean(axis=0), _unit(vectors - vectors.mean(axis=0))
+
+    @cached_property
+    def _other_languages(self) -> OtherLanguages:
+        return OtherLanguages.beside(self.words)
 
     @cached_property
     def _pairs(self) -> PairIndex:
