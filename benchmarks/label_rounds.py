@@ -2,7 +2,7 @@
 
 The logs, the classifier and the truth are those of sample_precision.py.
 
-Run: python benchmarks/label_rounds.py [top_ups] [comparison] [false_passes] [proxy] [--runs 60]
+Run: python benchmarks/label_rounds.py [top_ups] [bias] [comparison] [false_passes] [proxy]
 """
 
 import argparse
@@ -23,6 +23,7 @@ import evenhand
 from evenhand.arrays import Bools, Floats
 
 ROUND, RANDOM_ROWS, CHANGED, PROXY_ERRORS = 500, 5000, 0.05, 0.1
+BIAS_RUNS = 400
 AUDIT, COMPARISON = {"scores": "score"}, {"before_scores": "score", "after": "new"}
 AIMS = {
     "audit, audit, audit": (AUDIT, AUDIT, AUDIT),
@@ -120,6 +121,27 @@ def top_ups(study: Study) -> None:
         )
 
 
+def bias(study: Study) -> None:
+    """Whether steering by the labels moves the counts of false positives / of missed abuse.
+
+    A count has no bias of its own, as a ratio has, so any bias here is the steering's.
+    """
+    flagged, counted = np.moveaxis(study.log.outcomes, -1, 0)
+    mistakes = np.stack([flagged[..., 0], counted[..., 1] & ~flagged[..., 1]], axis=-1)
+    found = []
+    for seed in range(BIAS_RUNS):
+        rows = None
+        for _ in range(3):
+            rows = study.labelled(seed, add_to=rows, **AUDIT)
+        found.append(study.totals(rows, mistakes).sum(axis=0))
+    errors = 100 * (np.array(found) / mistakes.sum(axis=(0, 1)) - 1)
+    mean, noise = errors.mean(axis=0), errors.std(axis=0) / BIAS_RUNS**0.5
+    print(
+        f"  off by {pair(mean, '+.2f')}% on average (standard error {pair(noise, '.2f')}), "
+        f"and by {pair(rms(errors), '.1f')}% in one run"
+    )
+
+
 def comparison(study: Study) -> None:
     """The error of the change in FPR / recall, in points: of all rows, and the groups' mean."""
     old = study.log.frame["score"].to_numpy() > 0.5
@@ -177,11 +199,11 @@ def proxy(study: Study) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (top_ups, comparison, false_passes, proxy)}
+    parts = {part.__name__: part for part in (top_ups, bias, comparison, false_passes, proxy)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)
     parser.add_argument("--runs", type=int, default=60)
-    parser.add_argument("--data", nargs="+", default=["civilcomments", "hateval", "olid"])
+    parser.add_argument("--data", nargs="+", default=["civilcomments", "hateval"])
     options = parser.parse_args()
     for name in options.data:
         study = Study(read(name), options.runs)
