@@ -296,3 +296,19 @@ def test_the_strata_are_those_of_the_release_so_that_stored_samples_can_be_added
     )
     sizes = draw(300, data=log).rows.group_by("stratum").agg(pl.col("weight").sum().round())
     assert sizes.sort("stratum")["weight"].to_list() == [342, 87, 682, 175, 678, 86, 93, 680, 177]
+
+
+@pytest.mark.parametrize("first", ["first.csv", "first.jsonl", "first.xlsx"])
+def test_a_log_with_columns_of_any_type_or_name_can_be_added_to(first, tmp_path):
+    log = LOG.head(500).with_columns(
+        weight=pl.lit("heavy"),
+        label=pl.lit(None),
+        wait=pl.duration(seconds="truth"),
+        tags=pl.concat_list("town", "judge"),
+        about=pl.struct("town", "truth"),
+    )
+    draw(60, data=log, out=tmp_path / first)
+    result = draw(40, data=log, add_to=tmp_path / first, out=tmp_path / "second.csv")
+    assert result.columns == ("evenhand_weight", "stratum")
+    assert result.rows["tags", "about"].equals(log["tags", "about"][result.positions])
+    assert result.weights.sum() == pytest.approx(500)

@@ -73,7 +73,7 @@ def _write_delimited(frames: Frames, file: BinaryIO, delimiter: str) -> list[str
     escaped = 0
     for at, frame in enumerate(frames):
         # The header is written as a row, since escaping could make two column names equal.
-        columns = [pl.Series([column.name]).append(_as_text(column)) for column in frame]
+        columns = [pl.Series([column.name]).append(column_as_text(column)) for column in frame]
         cells = pl.DataFrame({str(index): each for index, each in enumerate(columns)})[min(at, 1) :]
         escaped += sum(cells.select(is_formula.sum()).row(0))
         quoted = pl.all().str.replace(r"\A", "'")
@@ -139,7 +139,9 @@ def _write_parquet(frames: Frames, file: BinaryIO) -> list[str]:
         mixed = [name for name, dtype in spool.columns.types.items() if dtype == pl.Object]
 
         def typed(*_: object) -> Iterator[pl.DataFrame]:
-            return (frame.with_columns(_as_text(frame[name]) for name in mixed) for frame in spool)
+            return (
+                frame.with_columns(column_as_text(frame[name]) for name in mixed) for frame in spool
+            )
 
         schema = spool.columns.types | dict.fromkeys(mixed, pl.String())
         try:
@@ -167,7 +169,8 @@ def _write_cell(sheet: Any, row: int, position: int, value: object, column: str)
             sheet.write_string(row, position, text)
 
 
-def _as_text(column: pl.Series) -> pl.Series:
+def column_as_text(column: pl.Series) -> pl.Series:
+    """Cells of any type, as a CSV file would hold them."""
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
         return pl.Series(column.name, map(cell_text, column.to_list()), pl.String)
     return (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)

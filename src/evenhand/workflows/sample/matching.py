@@ -9,6 +9,7 @@ import polars as pl
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.labelling import LABEL
 from evenhand.io.table import Column, Table, name_key
+from evenhand.io.writers import column_as_text
 
 NOT_FOUND = -1
 
@@ -17,9 +18,7 @@ _TWO_DECIMALS, _SIX_DIGITS = 0.0051, 1e-5
 
 
 def texts_of(column: Column) -> pl.Series:
-    if column.values.dtype == pl.Struct:
-        return column.values.struct.json_encode()
-    return column.with_lists_as_text().strings()
+    return column.strings() if column.values.dtype.is_float() else column_as_text(column.values)
 
 
 def are_alike(one: Column, other: Column, loosely: bool = False) -> Bools:
