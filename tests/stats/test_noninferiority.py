@@ -152,3 +152,33 @@ def test_a_fall_of_the_whole_recall_budget_is_seldom_ruled_out(design):
     assert passes <= stats.binom.isf(0.01, 300, 0.05)
     equal = replace(retrain, recall_fall=0).sample(50_000, random, design)
     assert over_all_rows(equal, RECALL).is_passed
+
+
+def _rows_from_parted_strata(random, lost_share):
+    """Of 20,000 rows, 3,000 stay flagged and 800 lose their flag. Mainly those are labelled."""
+    sizes, picked = np.array([16_200, 3000, 800]), np.array([40, 60, 200])
+    risks = np.array([0.1, 0.8, 2400 * lost_share / (1 - lost_share) / 800])
+    strata = np.repeat([0, 1, 2], picked)
+    labels = (random.random(len(strata)) < risks[strata]) * 1
+    groups = Membership.exclusive(["all"], np.zeros_like(strata))
+    design = {"weights": (sizes / picked)[strata], "strata": strata}
+    before, after = (
+        Predictions(BINARY, labels, flags * 1, groups, **design)
+        for flags in (strata > 0, strata == 1)
+    )
+    return PairedRows.of(before, after)
+
+
+@pytest.mark.slow
+def test_strata_that_part_a_log_by_its_changes_keep_the_error_rate_and_pass_far_more():
+    def passes(lost_share, are_known):
+        random, passed = np.random.default_rng(0), []
+        for _ in range(400):
+            rows = _rows_from_parted_strata(random, lost_share)
+            rows = rows.with_known_changes() if are_known else rows
+            everyone = np.ones(len(rows.rows), dtype=bool)
+            passed.append(NonInferiorityTest(rows, everyone, Margin("recall", 0.05)).is_passed)
+        return np.mean(passed)
+
+    assert passes(0.05, are_known=True) <= 0.06
+    assert passes(0.02, are_known=True) > 0.9 > 0.1 > passes(0.02, are_known=False)
