@@ -153,8 +153,10 @@ def comparison(study: Study) -> None:
     files = [study.labelled(seed, **COMPARISON) for seed in range(study.runs)]
     picked = np.mean([(each["new"] != (each["score"] > 0.5)).mean() for each in files])
     print(f"  {np.mean(study.new != old):.1%} of the log changes, and {picked:.0%} of the sample")
+    planned = np.array([study.totals(each, outcomes) for each in files])
     for name, counts in (
-        (f"{ROUND} planned", np.array([study.totals(each, outcomes) for each in files])),
+        (f"{ROUND} planned", planned),
+        ("with true denominators", np.where([True, False], planned, outcomes.sum(axis=0))),
         (f"{RANDOM_ROWS} random", np.tensordot(drawn, kinds * 1.0, 1)),
     ):
         error = 100 * rms(rates(counts) - rates(outcomes.sum(axis=0)))
