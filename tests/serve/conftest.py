@@ -17,8 +17,10 @@ def _served(ref, *options, **variables):
     command = [sys.executable, "-m", "evenhand", "serve", str(ref), "--port", "0", *options]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(command, env=os.environ | variables, **pipes) as server:
-        server.url = re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
         try:
+            # A notice about the model may come before the address.
+            found = (re.search(r"http://127\.0\.0\.1:\d+", line) for line in server.stdout)
+            server.url = next(filter(None, found))[0]
             yield server
         finally:
             server.send_signal(signal.SIGINT)

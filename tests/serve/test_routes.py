@@ -67,7 +67,7 @@ def test_a_bad_or_oversized_request_is_told_why(client, body, status, why):
 def test_health_and_openapi(client):
     assert client.get("/health").json()["status"] == "ok"
     paths = client.get("/openapi.json").json()["paths"]
-    assert set(paths) == {"/health", "/predict", "/explain"}
+    assert set(paths) == {"/health", "/predict", "/explain", "/changes"}
     assert "texts" in json.dumps(paths["/predict"]["post"]["requestBody"])
 
 

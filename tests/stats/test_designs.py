@@ -94,13 +94,15 @@ def test_the_bootstrap_varies_as_the_design_says(rows, design):
 
 def figures(found):
     if isinstance(found, dict):
-        return [x for key, each in found.items() if key != "provenance" for x in figures(each)]
+        # Changed decisions are counted in the traffic, so they do grow with the weights.
+        apart = ("provenance", "flips", "flip_details")
+        return [x for key, each in found.items() if key not in apart for x in figures(each)]
     return [found] if isinstance(found, int | float) else []
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("scale", [1e-9, 1e12])
-def test_the_scale_of_the_weights_changes_nothing(rows, scale):
+def test_the_scale_of_the_weights_changes_no_rate(rows, scale):
     def reports(frame):
         given = {"data": frame, "groups": "group", "weights": "weights", "strata": "strata"}
         audit = evenhand.audit(**given, scores="score")

@@ -194,6 +194,10 @@ class DecisionColumn(Classifier):
     def _classes(self) -> LabelScheme:
         return LabelScheme(tuple(classes_in(self.read_labels())) if self.read_labels else ())
 
+    def __getstate__(self) -> dict[str, object]:
+        """A cluster's worker cannot ask for the labels, so it is sent their classes."""
+        return {**vars(self), "read_labels": None, "_classes": self._classes}
+
     def check(self, decisions: Column, labels: Column) -> None:
         _refuse_scores(decisions, labels)
         classes_in(decisions)

@@ -272,7 +272,7 @@ class UnlabelledGateResult(Change):
     ----------
     outcome : {"pass", "undecided"}
         "pass" only if no decision changed, on enough rows to speak for the traffic.
-    passed, labels_needed, unchecked, tiers
+    passed, labels_needed, unchecked, tiers, sample_command
         As in `GateResult`.
     groups : dict of str to FlagRates
         Each group's `rows`, its flag rate `before` and `after`, and the `change`.
