@@ -1,1 +1,1 @@
-"""The search for the smallest gap that keeps the limits on harm."""
+"""The search for the lowest worst FPR, or the smallest TPR gap, within the limits on harm."""
