@@ -26,6 +26,7 @@ test-quick: .venv/dev-installed
 
 # The core, without torch, on the newest Python and the newest releases that pyproject.toml allows.
 # Python comes from conda-forge. Without micromamba, pass PYTHON= with the newest that you have.
+# Hypothesis warns of its own random generator on Python 3.15, so that warning is let through.
 test-newest:
 	rm -rf $(NEWEST)
 	if command -v micromamba >/dev/null; \
@@ -35,7 +36,8 @@ test-newest:
 		-e . fairlearn hypothesis numpydoc pandas pyarrow pytest
 	$(NEWEST)/bin/python --version
 	OMP_NUM_THREADS=1 $(NEWEST)/bin/python -m pytest --quiet $(NEWEST_TESTS) \
-		-W error -W 'ignore:The baseline was kept:UserWarning'
+		-W error -W 'ignore:The baseline was kept:UserWarning' \
+		-W 'ignore:It looks like `register_random`'
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
