@@ -41,7 +41,7 @@ def test_bias_intervals_cover_the_truth(audits):
 
 @pytest.mark.parametrize(("fprs", "minority"), [((0.25, 0.1), ("a",)), ((0.1, 0.1), ())])
 def test_equally_good_model_is_seldom_called_better_or_worse(fprs, minority):
-    shares = simulations.verdict_shares(fprs, fprs, minority)
+    shares = simulations.verdict_shares(fprs, fprs, minority, trials=100)
     assert max(shares["improved"], shares["gap fell"]) <= 0.05
     assert shares["harmful"] <= 0.05
 
