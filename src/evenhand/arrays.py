@@ -11,3 +11,8 @@ Bools = NDArray[np.bool_]
 def sums_by(codes: Ints, values: Floats | Ints | None, size: int = 0) -> Floats:
     """The sum of the values that have each code. Without values, how many have it."""
     return np.bincount(codes, values, size).astype(np.float64, copy=False)
+
+
+def crossed(first: Ints, second: Ints) -> Ints:
+    """A code for each pair of codes that occurs, from 0 up."""
+    return np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]

@@ -95,6 +95,11 @@ class Predictions:
         return len(self.labels)
 
     @property
+    def sizes(self) -> Ints:
+        """How many rows each entry is."""
+        return np.ones(len(self), np.int64) if self.counts is None else self.counts
+
+    @property
     def is_positive(self) -> Bools:
         """Whether each row should be flagged."""
         return self.scheme.flagged[self.labels]

@@ -9,7 +9,7 @@ A proxy's values are cut into bands, and each is known by the lowest value in it
 
 import numpy as np
 
-from evenhand.arrays import Bools, Floats, Ints, sums_by
+from evenhand.arrays import Bools, Floats, Ints, crossed, sums_by
 
 # The shares of the rows that lie below each band. They crowd at the ends, where the few rows are
 # that a proxy sets apart from the rest.
@@ -48,10 +48,10 @@ def labelling_steps(
     """
     steps, size = np.zeros_like(strata), bands.max() + 1
     while True:
-        cells = _crossed(strata, steps)
+        cells = crossed(strata, steps)
         labels = rows * is_labelled
         shares = (sums_by(cells, labels) / np.maximum(sums_by(cells, rows), 1))[cells]
-        runs = _crossed(decisions, steps)
+        runs = crossed(decisions, steps)
         surplus, variance = (
             sums_by(runs * size + bands, each, (runs.max() + 1) * size).reshape(-1, size).cumsum(1)
             for each in (labels - rows * shares, rows * shares * (1 - shares))
@@ -77,7 +77,7 @@ def divided(strata: Ints, bands: Ints, rows: Floats, is_labelled: Bools) -> Ints
         is_start[at, _cuts(*counts)] = True
     parts = np.zeros_like(strata)
     parts[inside] = is_start.cumsum(axis=1).ravel()[places]
-    return _crossed(strata, parts)
+    return crossed(strata, parts)
 
 
 def strata_by_proxy(
@@ -86,7 +86,7 @@ def strata_by_proxy(
     """The finer strata, and whether the proxy had a say in which rows got a label."""
     bands = band_numbers(proxy)
     steps = labelling_steps(strata, decisions, bands, rows, is_labelled)
-    return divided(_crossed(strata, steps), bands, rows, is_labelled), bool(steps.any())
+    return divided(crossed(strata, steps), bands, rows, is_labelled), bool(steps.any())
 
 
 def _cuts(rows: Floats, labels: Floats) -> list[int]:
@@ -109,7 +109,3 @@ def _cuts(rows: Floats, labels: Floats) -> list[int]:
             cuts.append(cut)
             parts += [(start, cut), (cut, stop)]
     return cuts
-
-
-def _crossed(first: Ints, second: Ints) -> Ints:
-    return np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]

@@ -27,12 +27,7 @@ def parse_tiers(given: Any, flag: str = "--threshold") -> tuple[float, ...]:
     tiers = sorted(parse_threshold(part, flag) for part in parts)
     if len(set(tiers)) < len(tiers) or len(tiers) > MAX_TIERS:
         raise InputError(
-            f"{option(flag)} has the thresholds {listing(map(tier_name, tiers))}. Give each once, "
-            f"and {MAX_TIERS} at most."
+            f"{option(flag)} has the thresholds {listing(map(show_threshold, tiers))}. "
+            f"Give each once, and {MAX_TIERS} at most."
         )
     return tuple(tiers)
-
-
-def tier_name(threshold: float) -> str:
-    """Its key in a report: "0.5", "4" or "4+"."""
-    return show_threshold(threshold)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Bools, Ints
+from evenhand.arrays import Bools, Ints, crossed
 from evenhand.classifiers.classifier import Classifier, MergedRows, ScoreColumn
 from evenhand.classifiers.model import training_rows_in
 from evenhand.data.design import (
@@ -248,7 +248,7 @@ class _Reading:
         if _PERIOD in frame.columns:
             # The share that gets a label changes with the team, and with the queue's length.
             periods = np.unique(frame[_PERIOD].to_numpy(), return_inverse=True)[1]
-            strata = np.unique(strata * (periods.max() + 1) + periods, return_inverse=True)[1]
+            strata = crossed(strata, periods)
         if PROXY not in frame.columns:
             return strata, False
         first, proxy = models[0], frame[PROXY].to_numpy()

@@ -9,7 +9,8 @@ from evenhand.classifiers.classifier import DecisionColumn, ModelClassifier
 from evenhand.data.arguments import several
 from evenhand.data.sample_file import COMPARED
 from evenhand.data.spec import DataSpec
-from evenhand.data.tiers import parse_tiers, tier_name
+from evenhand.data.thresholds import show_threshold
+from evenhand.data.tiers import parse_tiers
 from evenhand.errors import InputError, counted
 from evenhand.io.table import Table
 from evenhand.options import refuse_inapplicable
@@ -90,7 +91,9 @@ def name_of_pair(old: Tiers, new: Tiers) -> str:
         source = lowest.column.casefold()
         if isinstance(lowest, ModelClassifier):
             source = os.path.normpath(lowest.handle.name)
-        cuts = [tier_name(cut) for e in tiers if (cut := getattr(e, "threshold", None)) is not None]
+        cuts = [
+            show_threshold(cut) for e in tiers if (cut := getattr(e, "threshold", None)) is not None
+        ]
         return f"{source} at {','.join(cuts)}" if cuts else source
 
     return f"from {name(old)} to {name(new)}"

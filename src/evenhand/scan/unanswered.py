@@ -42,7 +42,7 @@ def refuse_blanks_beside_flags(
     if not total.unanswered.pieces or not (total.unanswered.frame()[REASON] == EMPTY).any():
         return
     for classifier, rows in zip(classifiers, answered, strict=True):
-        size = len(rows) if rows.counts is None else rows.counts.sum()
+        size = rows.sizes.sum()
         if classifier.remote or size < _FEWEST_FLAGS or not rows.scheme.positive:
             continue
         if rows.scheme.flagged[rows.decisions].all() and not classifier.meanings.is_missing(""):

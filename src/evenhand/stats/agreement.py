@@ -87,7 +87,7 @@ def check_votes(predictions: Predictions, audit: Audit) -> VoteCheck | None:
 
 def _agreement(sample: Predictions, among: Bools) -> Agreement:
     assert sample.votes is not None
-    rows = int(among.sum() if sample.counts is None else sample.counts[among].sum())
+    rows = int(sample.sizes[among].sum())
     return agreement_of(sample.votes[among], sample.mass[among], rows)
 
 

@@ -397,5 +397,5 @@ def _unknown_cells(models: Sequence[Predictions]) -> ContingencyTable | None:
         return None
     table = ContingencyTable.of(*(each.unlabelled.take(rows) for each in models if each.unlabelled))
     share = first.unlabelled.mass[rows].sum() / first.mass.sum()
-    labelled = len(first) if first.counts is None else first.counts.sum()
+    labelled = int(first.sizes.sum())
     return replace(table, counts=table.counts * share * labelled / (table.counts.sum() or 1))

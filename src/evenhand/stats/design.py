@@ -58,7 +58,7 @@ class Design:
         if sample.clusters is not None:
             # Joining whole clusters leaves a variance unbiased, and bounds the memory.
             clusters = _numbered(sample.clusters) % (_MAX_NUMBERS // (len(sample.groups.names) + 2))
-        rows = np.ones(len(sample)) if sample.counts is None else sample.counts.astype(np.float64)
+        rows = sample.sizes.astype(np.float64)
         scale = rows.sum() / (sample.mass.sum() or 1)
         sums = rows, sample.mass * scale, sample.squared_mass * scale**2
         return cls(np.arange(len(sample)), strata, clusters, *sums, log_rows, without_proxy)

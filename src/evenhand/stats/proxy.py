@@ -156,7 +156,7 @@ def _as_classifier(rows: Predictions, cut: ProxyCut) -> Predictions:
 def _rows_by_group(rows: Predictions, chosen: Bools) -> Ints:
     """In each group, then in none, and last in all rows."""
     members = with_totals(rows.groups.padded_patterns)
-    counts = chosen * (1 if rows.counts is None else rows.counts)
+    counts = chosen * rows.sizes
     by_pattern = sums_by(rows.groups.codes % len(members), counts, len(members))
     return np.asarray(by_pattern @ members, dtype=np.int64)
 

@@ -44,7 +44,7 @@ class SampleDesign:
             None if sample.strata is None else len(np.unique(sample.strata)),
             sample.clusters is not None,
             sample.is_partly_labelled,
-            0 if not rest else len(rest) if rest.counts is None else int(rest.counts.sum()),
+            int(rest.sizes.sum()) if rest else 0,
             round(sample.mass.sum() ** 2 / sample.squared_mass.sum()),
         )
 

@@ -152,7 +152,7 @@ class _Log:
         self.periods = self._periods_of(rows)
         self.mass = rows.mass
         self.sides = {"fpr": ~rows.is_positive, "recall": rows.is_positive}
-        counts = np.ones(len(rows)) if rows.counts is None else rows.counts.astype(np.float64)
+        counts = rows.sizes.astype(np.float64)
         self.series = Series(
             self.periods, rows.flags, counts, self.mass, rows.squared_mass, rows.clusters,
             rows.groups.codes,

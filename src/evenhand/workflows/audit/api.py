@@ -11,7 +11,7 @@ import numpy as np
 from evenhand.classifiers.calls import UnansweredError
 from evenhand.data.predictions import Predictions
 from evenhand.data.spec import TEXT, DataSpec
-from evenhand.data.tiers import tier_name
+from evenhand.data.thresholds import show_threshold
 from evenhand.errors import InputError
 from evenhand.parallel import on_ray
 from evenhand.scan.classifiers import classifiers_of, optional_model
@@ -83,7 +83,7 @@ def _at_each_tier(tiers: list[Scan], policies: int, with_causes: bool) -> AuditR
     lowest = _with_causes(lowest, tiers[0]) if with_causes else lowest
     if not higher:
         return lowest
-    names = [tier_name(each.predictions.threshold) for each in (lowest, *higher)]
+    names = [show_threshold(each.predictions.threshold) for each in (lowest, *higher)]
     return replace(lowest, tiers=dict(zip(names, (lowest, *higher), strict=True)))
 
 

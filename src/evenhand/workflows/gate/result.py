@@ -9,7 +9,7 @@ import polars as pl
 from rich.console import RenderableType
 from rich.text import Text
 
-from evenhand.data.tiers import tier_name
+from evenhand.data.thresholds import show_threshold
 from evenhand.report.document import Report, Section, row_limit
 from evenhand.report.proxy import proxy_section
 from evenhand.report.rates import unanswered_section
@@ -135,7 +135,10 @@ class Change(_Answered):
         old, new = self.before_threshold, self.after_threshold
         if old is None or new is None or old == new:
             return ""
-        return f"The old model's threshold is {tier_name(old)}, and the new one's {tier_name(new)}."
+        return (
+            f"The old model's threshold is {show_threshold(old)}, and the new one's "
+            f"{show_threshold(new)}."
+        )
 
     def _shared(self) -> dict[str, Any]:
         tiers = {name: each.to_dict() for name, each in self.tiers.items()}

@@ -14,8 +14,7 @@ from evenhand.data.groups.grouping import group_warnings, require_two_groups
 from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import DEFAULT_THRESHOLD, Predictions
 from evenhand.data.spec import DataSpec
-from evenhand.data.thresholds import Settled
-from evenhand.data.tiers import tier_name
+from evenhand.data.thresholds import Settled, show_threshold
 from evenhand.errors import InputError
 from evenhand.io.reader import Wanted
 from evenhand.report.formats import percent
@@ -200,7 +199,7 @@ def _is_held_out(scanned: Scan) -> bool:
 
 def _tier_of(scanned: Scan) -> str:
     """A tier goes by the old classifier's threshold, which is the one that the user knows."""
-    return tier_name(scanned.predictions[0].threshold)
+    return show_threshold(scanned.predictions[0].threshold)
 
 
 def _yet_to_match(after: Classifier) -> Classifier:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.data.arguments import paths_among
-from evenhand.data.tiers import tier_name
+from evenhand.data.thresholds import show_threshold
 from evenhand.errors import counted, listing
 from evenhand.methods.repair.problem import THRESHOLD
 from evenhand.models.repair.model import RepairedModel
@@ -113,7 +113,7 @@ class RepairResult(RunResult):
 
     def _baseline_in_words(self) -> str:
         model = self.run.provenance.model
-        cut = "" if model["threshold"] is None else f", cut at {tier_name(model['threshold'])}"
+        cut = "" if model["threshold"] is None else f", cut at {show_threshold(model['threshold'])}"
         return f'"Before", or the baseline, is your own model, untouched: {model["name"]}{cut}.'
 
     def _own_section(self, full: bool) -> Section:

@@ -12,7 +12,7 @@ from evenhand.data.dataset import Dataset
 from evenhand.data.groups.grouping import require_two_groups
 from evenhand.data.predictions import Predictions
 from evenhand.data.splits import require_every_class
-from evenhand.data.tiers import tier_name
+from evenhand.data.thresholds import show_threshold
 from evenhand.errors import InputError, merged
 from evenhand.methods.controls import cut_at_recall
 from evenhand.models.features import NGRAMS
@@ -79,7 +79,7 @@ def judge_repair(experiment: ExperimentData, repair: Repair[Any]) -> Run:
         repair.evasion(chosen, rows),
         notice=notice,
         test_scores=None if rows.frozen else rows.scores,
-        tiers=dict(zip(map(tier_name, rows.thresholds), evaluations, strict=False)),
+        tiers=dict(zip(map(show_threshold, rows.thresholds), evaluations, strict=False)),
     )
 
 
@@ -166,7 +166,7 @@ def _evaluations(repair: Repair[Any], rows: ScoredRows, is_log: bool) -> list[Ev
             evaluation(old, new, at_new_recall=moved, group_blind=blind, is_lowest_tier=tier == 0)
         )
     lowest, *higher = evaluations
-    named = zip(map(tier_name, rows.thresholds[1:]), higher, strict=True)
+    named = zip(map(show_threshold, rows.thresholds[1:]), higher, strict=True)
     open_tiers = [name for name, each in named if each.verdict.harm_ruled_out is False]
     return [replace(lowest, open_tiers=open_tiers), *higher]
 
@@ -193,7 +193,7 @@ def _harm_at_a_higher_tier(evaluations: list[Evaluation], thresholds: tuple[floa
     for evaluation, threshold in zip(evaluations[1:], thresholds[1:], strict=True):
         if harms := [check for check in evaluation.verdict.checks if check.beyond_noise]:
             return (
-                f"Your model was kept: at {tier_name(threshold)}, the repair took the "
+                f"Your model was kept: at {show_threshold(threshold)}, the repair took the "
                 f"{harms[0].name} from {harms[0].before:.1%} to {harms[0].after:.1%}, which breaks "
                 "its limit beyond noise."
             )
