@@ -7,7 +7,7 @@ will not be drawn.
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -37,21 +37,45 @@ def row_limit(full: bool) -> int:
 
 @dataclass(frozen=True)
 class Finding:
-    """A report's headline, for someone who will read no more."""
+    """A report's answer, for someone who will read no more.
+
+    With the first next step, it is the first screen of the page. Each part says one thing that the
+    others do not, because every renderer shows them all.
+    """
 
     label: str
     """A word or three, such as "Inconclusive"."""
     tone: Tone
-    clause: str
-    """Completes the label to one sentence, in lower case. Empty if the reasons say it all."""
+    clause: str = ""
+    """Completes the label to a sentence in the field's own terms, in lower case."""
     reasons: Sequence[str] = ()
-    """The findings behind the headline. The terminal lists them only if there is no clause."""
+    """The findings behind the answer. The terminal lists them only if there is no clause."""
     meaning: str = ""
     """A sentence without figures, which the page adds for a reader who is new to the terms."""
+    _: KW_ONLY
+    answer: str = ""
+    """What was found or decided, in a plain sentence or two. The page then folds the clause and
+    the reasons away."""
+    who: str = ""
+    """Whom it affects, or who is worse off."""
+    certainty: str = ""
+    """How sure that is."""
+    volume: str = ""
+    """How many texts that is, a day or in this log."""
+    chart: "Figure | None" = None
+    """The one chart that shows the answer. Only the page can draw it."""
 
     @property
     def sentence(self) -> str:
+        if self.answer:
+            return f"{self.label}. {self.answer}"
         return f"{self.label}: {self.clause}." if self.clause else f"{self.label}."
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        """What stands under the answer, each with its name."""
+        named = {"Who": self.who, "How sure": self.certainty, "How many": self.volume}
+        return [(name, text) for name, text in named.items() if text]
 
     @property
     def statement(self) -> str:
@@ -137,7 +161,8 @@ class Figure:
 class Section:
     """One part of a report. Empty strings, Nones and tables without rows are left out.
 
-    It is shown in this order: heading, about, paragraphs, items, figures, tables, quotes.
+    It is shown in this order: heading, about, paragraphs, items, figures, tables, quotes. The page
+    folds it away under its heading, which must therefore say what is in it.
     """
 
     heading: str = ""
@@ -146,6 +171,10 @@ class Section:
     """Only the page can draw them."""
     tables: Sequence[ReportTable | None] = ()
     quotes: Sequence[Quote] = ()
+    is_open: bool = field(default=False, kw_only=True)
+    """Whether the page shows it unfolded, as for the evidence of a finding."""
+    gist: str = field(default="", kw_only=True)
+    """A short line that the page shows under the heading even while the section is folded."""
     about: str = field(default="", kw_only=True)
     """Explains the terms to a new reader. Only the page shows it."""
     items: Sequence[str] = field(default=(), kw_only=True)
@@ -184,10 +213,11 @@ class Report:
     sections: Sequence[Section | None] = ()
     finding: Finding | None = None
     warnings: Sequence[str] = ()
+    """The page counts them on its first screen, and lists them below it."""
     next_steps: Sequence[str] = ()
-    """Backticks mark the commands and options in them."""
+    """The first is on the page's first screen. Backticks mark the commands and options in them."""
     notice: str = ""
-    """What must be read before any figure."""
+    """A warning that changes how the answer must be read. It stays on the first screen."""
 
     @property
     def body(self) -> list[Section]:

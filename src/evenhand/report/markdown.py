@@ -25,7 +25,10 @@ def render_markdown(report: Report) -> str:
         _paragraph(report.notice),
     ]
     if finding := report.finding:
-        parts += [_paragraph(finding.statement), _bullets(finding.reasons)]
+        facts = "\n".join(f"- **{name}:** {escaped(text)}" for name, text in finding.facts)
+        # Without a paragraph between them, the reasons would join the list of facts.
+        lead = finding.statement or ("In detail:" if facts and finding.reasons else "")
+        parts += [_paragraph(finding.answer), facts, _paragraph(lead), _bullets(finding.reasons)]
     for section in report.body:
         parts += _section(section)
     if warnings := report.other_warnings:

@@ -56,7 +56,13 @@ def _lines(texts: Iterable[str], style: str = "") -> Block:
 def _finding(finding: Finding) -> Block:
     sentence = Text(printable(finding.sentence))
     sentence.stylize(_STYLES[finding.tone], 0, len(finding.label))
-    return [sentence, *_lines(f"- {each}" for each in finding.reasons if not finding.clause)]
+    facts = [(f"{name}:", text) for name, text in finding.facts]
+    return [
+        sentence,
+        *([_hanging(facts)] if facts else []),
+        *_lines([finding.statement] if finding.answer else []),
+        *_lines(f"- {each}" for each in finding.reasons if not finding.clause),
+    ]
 
 
 def _section(section: Section) -> Iterator[Block]:
@@ -185,9 +191,15 @@ def as_text(renderable: RenderableType) -> str:
 
 
 def _steps_view(steps: Sequence[str]) -> RenderableType:
+    numbered = [(f"{number}.", step) for number, step in enumerate(steps, 1)]
+    return Group(Text("Next steps", "bold"), _hanging(numbered))
+
+
+def _hanging(items: Sequence[tuple[str, str]]) -> RenderableType:
+    """Texts that wrap beside their names or numbers."""
     grid = Table.grid(padding=(0, 1))
-    grid.add_column()
+    grid.add_column(no_wrap=True)
     grid.add_column(overflow="fold")
-    for number, step in enumerate(steps, 1):
-        grid.add_row(f"{number}.", Text(printable(step)))
-    return Group(Text("Next steps", "bold"), grid)
+    for name, text in items:
+        grid.add_row(name, Text(printable(text)))
+    return grid
