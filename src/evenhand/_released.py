@@ -41,8 +41,8 @@ _MOVED = {
     "scoring.external:ScoringFunction": "classifiers.external:ScoringFunction",
     "scoring.external:TopLabelModel": "classifiers.external:TopLabelModel",
     "scoring.external:_TextPipeline": "classifiers.external:_TextPipeline",
-    "scoring.sources:ClassMatch": "classifiers.classifier:ClassMatch",
-    "scoring.sources:ModelSource": "classifiers.classifier:ModelClassifier",
+    "scoring.sources:ClassMatch": "classifiers.model_classifier:ClassMatch",
+    "scoring.sources:ModelSource": "classifiers.model_classifier:ModelClassifier",
 }
 
 

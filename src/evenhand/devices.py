@@ -1,11 +1,11 @@
 """Asking for a GPU, without importing torch."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Literal, cast, get_args
 
+from evenhand.context import holding
 from evenhand.errors import InputError, listing
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
@@ -20,14 +20,9 @@ class GpuNeeded(BaseException):
     """Stops a task, to run it again with a GPU. It is no failure, so it is no `Exception`."""
 
 
-@contextmanager
-def auto_meaning(choice: Device) -> Iterator[None]:
+def auto_meaning(choice: Device) -> AbstractContextManager[None]:
     """Saved models record no device. Those that a run reads back go where it trained them."""
-    token = _meaning_of_auto.set(choice)
-    try:
-        yield
-    finally:
-        _meaning_of_auto.reset(token)
+    return holding(_meaning_of_auto, choice)
 
 
 def wanted_device(choice: Device) -> Device:

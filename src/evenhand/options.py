@@ -29,6 +29,7 @@ from typing import (
     get_origin,
 )
 
+from evenhand.context import holding
 from evenhand.errors import InputError, shorten
 from evenhand.spelling import keyword_for, keywords
 
@@ -205,11 +206,8 @@ class Interface:
         if "config" in values:
             # A command passes its options on to its function, which must not read the file again.
             values["config"] = None
-        token = _offered.set(offered)
-        try:
+        with holding(_offered, offered):
             yield values
-        finally:
-            _offered.reset(token)
 
     def _parameter(self, keyword: str) -> inspect.Parameter:
         kinds, declared = inspect.Parameter, self.python[keyword]

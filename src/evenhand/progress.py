@@ -1,8 +1,10 @@
 """Progress on long steps. The library is silent unless a caller installs a display."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
+
+from evenhand.context import holding
 
 Advance = Callable[[int], None]
 Display = Callable[[str, int | None], AbstractContextManager[Advance]]
@@ -20,10 +22,5 @@ def step(description: str, total: int | None = None) -> AbstractContextManager[A
     return _display.get()(description, total)
 
 
-@contextmanager
-def shown_on(display: Display) -> Iterator[None]:
-    token = _display.set(display)
-    try:
-        yield
-    finally:
-        _display.reset(token)
+def shown_on(display: Display) -> AbstractContextManager[None]:
+    return holding(_display, display)

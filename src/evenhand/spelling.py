@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+
+from evenhand.context import holding
 
 Keywords = Mapping[str, str] | None
 """The Python keyword of each flag whose name differs. None stands for the command line."""
@@ -57,13 +59,8 @@ def current_caller() -> Keywords:
     return _caller.get()
 
 
-@contextmanager
-def called_from(caller: Keywords) -> Iterator[None]:
-    token = _caller.set(caller)
-    try:
-        yield
-    finally:
-        _caller.reset(token)
+def called_from(caller: Keywords) -> AbstractContextManager[None]:
+    return holding(_caller, caller)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from evenhand.cli.console import say, warn
+from evenhand.context import holding
 from evenhand.errors import shorten
 from evenhand.options import Interface, Option
 from evenhand.spelling import caller_warnings
@@ -30,12 +31,11 @@ class Command(click.Command):
                 given[keyword] = typed[-1] if option.kind is bool else option.read(typed)
                 warnings += [_repeated(option, typed)] * (len(typed) > 1 and not option.repeats)
         warn(warnings)
-        token = caller_warnings.set(tuple(warnings))
-        try:
-            with self.interface.configured(given, announce=say) as values:
-                self.run(**values)
-        finally:
-            caller_warnings.reset(token)
+        with (
+            holding(caller_warnings, tuple(warnings)),
+            self.interface.configured(given, announce=say) as values,
+        ):
+            self.run(**values)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections = defaultdict[str, list[tuple[str, str]]](list, Arguments=[], Options=[])

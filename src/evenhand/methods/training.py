@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenhand.classifiers.classifier import predictions_of
 from evenhand.classifiers.model import hashes_of, record_training
+from evenhand.classifiers.model_classifier import predictions_of
 from evenhand.data.dataset import Dataset
 from evenhand.data.predictions import Predictions
 from evenhand.methods.base import Method, MethodResult, Problem

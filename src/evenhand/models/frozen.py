@@ -1,8 +1,8 @@
 """The user's own model, as a repair reads it, records it, and finds it again."""
 
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,9 +13,10 @@ import numpy as np
 
 from evenhand.arrays import Floats
 from evenhand.classifiers.calls import CallLimit
-from evenhand.classifiers.classifier import ModelClassifier
 from evenhand.classifiers.external import import_attribute
 from evenhand.classifiers.model import Model, OwnRuleModel, classify, flagged_scores
+from evenhand.classifiers.model_classifier import ModelClassifier
+from evenhand.context import holding
 from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import is_flagged
 from evenhand.errors import InputError, listing, shorten
@@ -223,15 +224,10 @@ class FrozenModel:
         return _importable(given)
 
 
-@contextmanager
-def _opening(folder: Path) -> Iterator[None]:
+def _opening(folder: Path) -> AbstractContextManager[None]:
     if (place := folder.resolve()) in _BEING_OPENED.get():
         raise InputError("That leads back to this folder. Restore the model that was there.")
-    token = _BEING_OPENED.set((*_BEING_OPENED.get(), place))
-    try:
-        yield
-    finally:
-        _BEING_OPENED.reset(token)
+    return holding(_BEING_OPENED, (*_BEING_OPENED.get(), place))
 
 
 def _named(name: str, revision: str | None) -> dict[str, Any]:

@@ -8,15 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from evenhand.arrays import Floats
 from evenhand.classifiers.calls import CallLimit, Remote
-from evenhand.classifiers.classifier import (
-    Classifier,
-    DecisionColumn,
-    ModelClassifier,
-    Outputs,
-    ScoreColumn,
-)
+from evenhand.classifiers.classifier import Classifier, DecisionColumn, Outputs, ScoreColumn
 from evenhand.classifiers.logged import verdicts_as_scores
 from evenhand.classifiers.model import Model
+from evenhand.classifiers.model_classifier import ModelClassifier
 from evenhand.data.arguments import several
 from evenhand.data.labels import LabelScheme
 from evenhand.data.meanings import UNNAMED

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools, Floats, Ints, sums_by
-from evenhand.classifiers.classifier import Classifier, ModelClassifier
+from evenhand.classifiers.classifier import Classifier
 from evenhand.classifiers.model import Model, recognised_texts
+from evenhand.classifiers.model_classifier import ModelClassifier
 from evenhand.data.design import strata_of
 from evenhand.data.labelling import PROVISIONAL
 from evenhand.data.sample_file import ROUND

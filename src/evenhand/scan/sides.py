@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from evenhand.classifiers.calls import CallLimit
-from evenhand.classifiers.classifier import DecisionColumn, ModelClassifier
+from evenhand.classifiers.classifier import DecisionColumn
+from evenhand.classifiers.model_classifier import ModelClassifier
 from evenhand.data.arguments import several
 from evenhand.data.sample_file import COMPARED
 from evenhand.data.spec import DataSpec

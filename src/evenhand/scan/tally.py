@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools, Floats
-from evenhand.classifiers.classifier import Classifier, DecisionColumn, ModelClassifier
+from evenhand.classifiers.classifier import Classifier, DecisionColumn
+from evenhand.classifiers.model_classifier import ModelClassifier
 from evenhand.data.design import CLUSTER, STRATUM, WEIGHT
 from evenhand.data.groups.grouping import Grouping
 from evenhand.data.labels import filled, labelled_rows

@@ -11,7 +11,7 @@ from typing import Any, Unpack, cast
 
 import polars as pl
 
-from evenhand.classifiers.classifier import predictions_of
+from evenhand.classifiers.model_classifier import predictions_of
 from evenhand.data.arguments import refuse_clobbering, several
 from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError, counted

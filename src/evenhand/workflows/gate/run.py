@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.classifiers.classifier import Classifier, ModelClassifier, ScoreColumn
+from evenhand.classifiers.classifier import Classifier, ScoreColumn
+from evenhand.classifiers.model_classifier import ModelClassifier
 from evenhand.data.design import SAMPLE_COLUMNS, is_from_sample
 from evenhand.data.groups.grouping import group_warnings, require_two_groups
 from evenhand.data.labels import LabelScheme

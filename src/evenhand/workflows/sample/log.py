@@ -13,8 +13,9 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools, Floats, Ints
-from evenhand.classifiers.classifier import Classifier, DecisionColumn, ModelClassifier, ScoreColumn
+from evenhand.classifiers.classifier import Classifier, DecisionColumn, ScoreColumn
 from evenhand.classifiers.logged import flags_without_labels, proxy_scores
+from evenhand.classifiers.model_classifier import ModelClassifier
 from evenhand.data.groups.grouping import MAX_GROUPS, Grouping, group_warnings
 from evenhand.data.labels import LabelScheme, classes_in
 from evenhand.data.meanings import Meanings

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools, Floats, Ints
-from evenhand.classifiers.classifier import Classifier, ModelClassifier
+from evenhand.classifiers.classifier import Classifier
+from evenhand.classifiers.model_classifier import ModelClassifier
 from evenhand.errors import InputError, note_if_any
 from evenhand.scan.learned import rows_learned_from
 from evenhand.spelling import option
