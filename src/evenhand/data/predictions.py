@@ -70,6 +70,8 @@ class Predictions:
     """The rows that this classifier, or one that it is compared with, gave no answer for. They are
     in no rate. A decision or a label that one lacks is UNKNOWN."""
     times: NDArray[np.datetime64] | None = None
+    days: int | None = None
+    """How many days the rows' dates cover, where they have several."""
     warnings: tuple[str, ...] = ()
 
     @classmethod

@@ -228,12 +228,7 @@ class Calendar:
         A period is given as its first day, or as NaT for a row without a date.
         """
         is_dated = keys.values.is_not_null().to_numpy()
-        if not is_dated.any():
-            raise InputError(f"{keys.title} holds no dates. Pass {option('--time')} with another.")
-        dated = keys.take(np.flatnonzero(is_dated))
-        distinct, firsts, codes = np.unique(dated.values, return_index=True, return_inverse=True)
-        days, is_open = distinct.copy(), distinct < 0
-        days[is_open] = self._settled(dated.take(firsts[is_open]))
+        distinct, days, codes = self._days(keys)
         warnings = _doubts(keys.title, days, distinct)
         if undated := keys.rows_among(~is_dated):
             warnings.append(
@@ -250,6 +245,22 @@ class Calendar:
         periods = np.full(len(keys), np.datetime64("NaT", "D"))
         periods[is_dated] = starts[codes]
         return periods, every, warnings
+
+    def days_covered(self, keys: Column) -> int | None:
+        """From the first date to the end of the last. None if there is only one date."""
+        days = np.unique(self._days(keys)[1])
+        # Dates that are all a month apart each stand for a month, the last one included.
+        return int(np.ptp(days) + np.diff(days).min()) if len(days) > 1 else None
+
+    def _days(self, keys: Column) -> tuple[Ints, Ints, Ints]:
+        """The distinct keys, the day of each, and each dated row's place among them."""
+        dated = keys.take(np.flatnonzero(keys.values.is_not_null().to_numpy()))
+        if not len(dated.values):
+            raise InputError(f"{keys.title} holds no dates. Pass {option('--time')} with another.")
+        distinct, firsts, codes = np.unique(dated.values, return_index=True, return_inverse=True)
+        days, is_open = distinct.copy(), distinct < 0
+        days[is_open] = self._settled(dated.take(firsts[is_open]))
+        return distinct, days, codes
 
     def _settled(self, keys: Column) -> list[int]:
         """The days of the distinct dates whose order is open, in the one order that fits all."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -120,6 +121,11 @@ class _Reading:
     spec: DataSpec
     classifiers: Sequence[Classifier]
     has_label: Callable[[pl.DataFrame], Bools]
+
+    @cached_property
+    def days(self) -> int | None:
+        calendar, total = self.spec.calendar, self.total
+        return calendar.days_covered(total.column(total.dated.frame(), DAY)) if calendar else None
 
     def kept(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Unlabelled rows are of use only where labelled ones can stand for them."""
@@ -301,6 +307,7 @@ def read_tallies(total: Total, classifiers: Sequence[Classifier], warnings: list
     sample, duplicates = reading.sample(beside)
     dated, every, about_dates = reading.dated(spec.calendar) if spec.calendar else ([], "", [])
     warnings += [*duplicates, *about_dates]
+    own, paired = ([replace(each, days=reading.days) for each in side] for side in (own, paired))
     found = Scan(
         spec,
         own,
