@@ -38,12 +38,14 @@ from evenhand.scan.tally import (
     MAX_WITH_DESIGN,
     PROXY,
     REASON,
+    ROW,
     SCORE,
     SQUARES,
     TEXT,
     VOTES,
     Total,
     stacked,
+    summed,
 )
 from evenhand.scan.unanswered import known_decisions, known_labels, refuse_blanks_beside_flags
 from evenhand.spelling import option
@@ -95,6 +97,9 @@ class Scan:
     training_rows: list[int] = field(default_factory=list)
     """For each classifier, how many of the rows it is known to have learned from."""
     proxy: "ProxyCheck | None" = None
+    mistakes: Sequence[Predictions | None] = ()
+    """For each classifier, a few of each group's wrongly flagged and missed texts, if any were
+    read. They are in a random order, and their numbers say nothing about the rates."""
 
     def by_tier(self, sides: int) -> list[Self]:
         """Its classifiers are each side's at the lowest tier, then at the next. Part the tiers."""
@@ -106,6 +111,7 @@ class Scan:
                 paired=self.paired[tier],
                 classifiers=self.classifiers[tier],
                 dated=self.dated[tier],
+                mistakes=self.mistakes[tier],
                 training_rows=self.training_rows[tier],
                 sample=None if tier.start else self.sample,
             )
@@ -240,6 +246,23 @@ class _Reading:
         warnings = duplicate_warnings(texts, sample.labels.tolist(), copies, scope)
         return replace(sample, texts=texts, counts=None), warnings
 
+    def mistakes(self, joint: pl.DataFrame, at: int) -> Predictions | None:
+        kept = self.total.examples[at].rows
+        if kept is None or not (kept := kept.filter(self.has_label(kept))).height:
+            return None
+        # As in `sample`, they get their classes and groups from being read beside all the rows.
+        keys = [name for name in kept.columns if name in joint.columns and name != SCORE]
+        rows = summed(joint.select(keys)).sort(ROW)
+        rows = _with_some_label(rows, self.has_label(rows))
+        both = self._decided(stacked(rows, kept.select(rows.columns)), at)
+        found = replace(
+            both.take(np.arange(rows.height, len(both))),
+            texts=kept[TEXT].to_list(),
+            scores=kept[SCORE].to_numpy() if SCORE in kept.columns else None,
+            counts=None,
+        )
+        return found.take(np.flatnonzero(found.flags != found.is_positive))
+
     def dated(self, calendar: "Calendar") -> tuple[list[Predictions], str, list[str]]:
         """The labelled rows with their periods, the length of those, and any warnings."""
         frame = self.total.dated.frame()
@@ -320,6 +343,7 @@ def read_tallies(total: Total, classifiers: Sequence[Classifier], warnings: list
         every,
         duplicates[:1],
         [training_rows_in(total.notes[at]) for at in range(len(classifiers))],
+        mistakes=[reading.mistakes(joint, at) for at in range(len(classifiers))],
     )
     if not spec.proxy:
         return found

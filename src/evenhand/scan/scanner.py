@@ -52,11 +52,12 @@ def scan(spec: DataSpec, *sides: Sequence[Tiers], with_texts: bool = False) -> l
     """For each policy, or for the only one, a Scan for each tier. All come from one pass.
 
     Each of `sides` is what `classifiers_of` gives, and they have the same number of tiers. The
-    policies share their groups and models, and only the first gets a sample of the texts.
+    policies share their groups and models, and only the first gets a sample of the texts. With
+    one side, every policy and tier gets examples of its mistakes.
     """
     spec.require_labels()
     counters = [
-        _Counter(own, [*chain(*zip(*tiers, strict=True))], with_texts and not at, len(sides) > 1)
+        _Counter(own, [*chain(*zip(*tiers, strict=True))], with_texts, len(sides) > 1, not at)
         for at, (own, *tiers) in enumerate(zip(spec.by_policy(), *sides, strict=True))
     ]
     wanted = _Pass(spec, counters).wanted
@@ -125,6 +126,7 @@ class _Counter:
     with_texts: bool = False
     is_paired: bool = False
     """Two classifiers are compared, which takes more detail than either one's rates."""
+    is_first_policy: bool = True
     proxy: ProxyBands | None = None
 
     @property
@@ -211,6 +213,7 @@ class _Counter:
         if len(chunk):
             self._add_answered(chunk, rows, total)
             self._refuse_early(total)
+            total.thin_examples()
 
     def _unanswered_rows(self, chunk: Table, rows: pl.DataFrame) -> pl.DataFrame:
         design = self._design(chunk)[0]
@@ -228,6 +231,7 @@ class _Counter:
         rows = rows.with_columns(**about) if about else rows
         outputs = [classifier.outputs(chunk) for classifier in self.classifiers]
         decisions = {f"{DECISION} {at}": each.decisions for at, each in enumerate(outputs)}
+        texts = self._texts(chunk, rows, total)
         for at, (key, each) in enumerate(zip(decisions, outputs, strict=True)):
             scores = {} if each.scores is None else {SCORE: each.scores}
             # In a partly labelled log, a row's weight depends on every classifier's decision.
@@ -235,8 +239,8 @@ class _Counter:
             own = rows.with_columns(**kept, **scores)
             total.own[at].add(own)
             total.notes[at] += each.warnings
-            if at == 0 and self.with_texts and chunk.has(spec.text):
-                self._sample(chunk, own, total)
+            if texts is not None:
+                self._keep_texts(at, own, texts, total)
         if total.has_own_joint:
             total.joint.add(rows.with_columns(**decisions))
         if days is not None:
@@ -264,14 +268,28 @@ class _Counter:
             found[PROXY] = self.proxy.read(chunk)
         return found
 
-    def _sample(self, chunk: Table, rows: pl.DataFrame, total: Total) -> None:
+    def _texts(self, chunk: Table, rows: pl.DataFrame, total: Total) -> pl.Series | None:
+        """If they were asked for. That of a row without a label is empty, and so is not kept."""
+        if not (self.with_texts and chunk.has(self.spec.text)):
+            return None
+        labelled = np.arange(len(chunk))
         if self.spec.design.allows_blank_labels:
             labelled = np.flatnonzero(Column(rows[LABEL], "", chunk.rows).distinct()[1] >= 0)
-            chunk, rows = chunk.take(labelled), rows[labelled]
+            chunk = chunk.take(labelled)
         try:
-            total.sample.add(rows, chunk.column(self.spec.text, "--text").checked_texts())
+            texts = chunk.column(self.spec.text, "--text").checked_texts()
         except InputError as error:
             total.notes[None].append(f"Some texts were not searched for causes. {error}")
+            return None
+        if len(texts) == rows.height:
+            return texts
+        return pl.repeat("", rows.height, eager=True).scatter(labelled, texts)
+
+    def _keep_texts(self, at: int, rows: pl.DataFrame, texts: pl.Series, total: Total) -> None:
+        if at == 0 and self.is_first_policy:
+            total.sample.add(rows, texts)
+        if not self.is_paired:
+            total.examples[at].add(rows, texts)
 
     def _refuse_early(self, total: Total) -> None:
         """A column of ids in place of categories would otherwise fill the memory first."""

@@ -33,9 +33,11 @@ MAX_WITH_DESIGN = 100_000
 """The same, for the wider rows of a sample with weights, strata or clusters."""
 MAX_TEXTS = 100_000
 MAX_PATTERNS = 100_000
+EXAMPLES_OF_A_KIND = 5
 
 _HASH = "hash"
 _MAX_TEXT_BYTES = 30_000_000
+_MAX_EXAMPLES = 20_000
 # A float has 53 significant bits, and a rounded score keeps 10 of them: three digits.
 # Beside a design, whose sums cost more, it keeps 7: two digits.
 _BITS_DROPPED, _BITS_DROPPED_WITH_DESIGN = 43, 46
@@ -139,6 +141,50 @@ class TextSample:
 
 
 @dataclass
+class Examples:
+    """A few texts of each label and decision in each combination of groups, however rare it is.
+
+    They are those with the lowest hashes, so the choice is random, and the same for any chunks.
+    """
+
+    rows: pl.DataFrame | None = None
+    """In the order of their hashes."""
+
+    def add(self, rows: pl.DataFrame, texts: pl.Series) -> None:
+        kept = (LABEL, GROUP, PATTERN, DECISION, SCORE, ROW)
+        rows = rows.select(name for name in rows.columns if name.startswith(kept))
+        rows = rows.with_columns(texts.alias(TEXT), texts.hash().alias(_HASH))
+        rows = _lowest(rows.filter(pl.col(TEXT) != ""))
+        # A few strings of a chunk would keep the memory of all the others in use.
+        copies = pl.Series(TEXT, rows[TEXT].to_list(), pl.String)
+        self._add_rows(rows.with_columns(copies, pl.lit(0, pl.Int64).alias(COUNT)))
+
+    def extend(self, later: "Examples", rows_before: int) -> None:
+        if later.rows is not None:
+            self._add_rows(later.rows.with_columns(pl.col(ROW) + rows_before))
+
+    def thin(self, groups_of: Callable[[pl.DataFrame], Membership]) -> None:
+        """Overlapping groups have too many combinations, so keep only a few texts of each group."""
+        if self.rows is None or self.rows.height <= _MAX_EXAMPLES:
+            return
+        members = groups_of(self.rows).matrix
+        places, groups = np.nonzero(np.column_stack([members, ~members.any(axis=1)]))
+        kinds = self.rows.select(LABEL, f"^{DECISION}.*$", _HASH)[places]
+        kinds = kinds.with_columns(pl.Series(GROUP, groups), pl.Series(ROW, places))
+        self.rows = self.rows[_lowest(kinds)[ROW].unique().sort()]
+
+    def _add_rows(self, new: pl.DataFrame) -> None:
+        self.rows = _lowest(new if self.rows is None else stacked(self.rows, new))
+
+
+def _lowest(rows: pl.DataFrame) -> pl.DataFrame:
+    kind = [name for name in rows.columns if name not in (SCORE, ROW, COUNT, TEXT, _HASH)]
+    highest = pl.col(_HASH).unique().bottom_k(EXAMPLES_OF_A_KIND).max().over(kind)
+    lowest = rows.filter(pl.col(_HASH) <= highest).sort(_HASH, ROW)
+    return lowest.unique([*kind, _HASH], keep="first", maintain_order=True)
+
+
+@dataclass
 class Total:
     """All that is kept of the rows so far."""
 
@@ -150,6 +196,8 @@ class Total:
     joint: Tally
     """The label, the groups and every classifier's decision. Often the same as `own[0]`."""
     sample: TextSample = field(default_factory=TextSample)
+    examples: dict[int, Examples] = field(default_factory=lambda: defaultdict(Examples))
+    """Under each classifier's number."""
     names: dict[str, str] = field(default_factory=dict)
     """The user's name for each of the tallies' columns."""
     notes: dict[int | None, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -196,6 +244,9 @@ class Total:
             ours.extend(theirs, self.last_row)
         self.sample.extend(later.sample, self.last_row)
         self.names = later.names | self.names
+        for at, examples in later.examples.items():
+            self.examples[at].extend(examples, self.last_row)
+        self.thin_examples()
         for origin, notes in later.notes.items():
             self.notes[origin] += notes
         self.files = (*(self.files or [(0, self.source)]), (self.last_row, later.source))
@@ -253,6 +304,10 @@ class Total:
             return groups.take(places.to_numpy())
         keys = [self.column(frame, key) for key in self.names if key.startswith(GROUP)]
         return grouping.of_keys(keys, frame.height)
+
+    def thin_examples(self) -> None:
+        for each in self.examples.values():
+            each.thin(lambda rows: self.groups(rows, self.spec.grouping))
 
     def check_patterns(self, grouping: Grouping) -> None:
         """Blanks and spellings can make one combination look like many, so read them to be sure."""

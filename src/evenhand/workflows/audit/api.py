@@ -102,6 +102,7 @@ def _audited(scanned: Scan, policies: int, is_lowest: bool) -> AuditResult:
         provenance=Provenance(scanned.spec.name, digest, classifier.describe()),
         predictions=predictions,
         sample=scanned.sample,
+        mistakes=scanned.mistakes[0],
         votes=check_votes(predictions, found) if scanned.spec.labelling.votes else None,
         trend=_trend(scanned.dated[0], scanned.every, policies) if scanned.dated else None,
         unanswered=scanned.unanswered,

@@ -100,13 +100,15 @@ class AuditResult(Audit, Result):
         you named it, the minority is picked by its FPRs on these rows, which overstates the bias.
     tpr_gaps, rms_tpr_gap
         Each class's highest true positive rate less its lowest, and their root mean square.
-    scheme, provenance, predictions, sample
-        The classes, how the audit was made, the rows as counted, and some with their texts.
+    scheme, provenance, predictions, sample, mistakes
+        The classes, how the audit was made, the rows as counted, some rows with their texts, and
+        a few of each group's wrongly flagged and missed texts.
     """
 
     provenance: Provenance
     predictions: Predictions
     sample: Predictions | None = None
+    mistakes: Predictions | None = None
     why: "Diagnosis | None" = None
     votes: VoteCheck | None = None
     proxy: "ProxyCheck | None" = None
