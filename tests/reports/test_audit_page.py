@@ -37,14 +37,14 @@ def test_chart_draws_a_rate_and_its_wilson_interval_on_the_axis():
 def test_undefined_rate_has_a_reason_and_no_mark():
     section = page_of(a=(1, 60, 5, 5), b=(9, 60, 5, 5), c=(0, 0, 5, 5)).section("harmless texts")
     row = section.all(class_="row")[2]
-    assert (row.one("span").text, row.one("text").text) == ("c", "n/a")
+    assert (row.one("span").text, row.one(class_="value").text) == ("c", "n/a")
     assert not row.all(class_="marker")
     assert "no harmless rows" in section.one("figcaption").text
 
 
 def test_rare_group_is_marked_and_does_not_head_the_chart():
     section = page_of(a=(1, 1, 5, 5), b=(9, 60, 5, 5)).section("harmless texts")
-    values = [row.one("text").text for row in section.all(class_="row")]
+    values = [row.one(class_="value").text for row in section.all(class_="row")]
     assert values == ["15.0%", "100.0%†", "16.4%"]
 
 
@@ -54,7 +54,7 @@ def test_hundred_groups_chart_the_worst_and_table_them_all():
     charted = [row.one("span").text.split()[0] for row in chart.all(class_="row")[:-1]]
     assert set(charted) == {f"g{at}" for at in range(88, 100)}
     assert "12 of the 100 groups" in chart.text
-    assert len(page.section("All the figures").all("details")[0].rows()) == 101
+    assert len(page.section("All the figures").all("table")[0].rows()) == 101
 
 
 def test_long_names_that_differ_only_at_the_end_stay_apart():

@@ -39,13 +39,13 @@ def edit(text, *changes):
 def test_verdict_gives_the_outcome_and_its_cause(debiased, after, label, words):
     verdict = page_of(debiased, after).one(class_="verdict")
     assert verdict.one("h2").text == label
-    assert words in verdict.one("p").text
+    assert words in verdict.one(class_="answer").text
 
 
 def test_improvement_owns_up_to_the_checks_that_could_not_be_judged(debiased):
     rare = {"c": (0, 5, 5, 5)}
     verdict = page_of(debiased, FIXED | rare, BEFORE | rare).one(class_="verdict")
-    assert "do not rule out a worse" in verdict.one("p").text
+    assert "do not rule out a worse" in verdict.one(class_="answer").text
     assert "too few rows to judge 3 of the 11" in verdict.text
 
 
@@ -53,7 +53,7 @@ def test_rates_come_before_after_and_under_the_control(debiased):
     section = page_of(debiased, FIXED).section("harmless texts flagged")
     cells = ["40.0% (33.5 to 46.9)", "15.0% (10.7 to 20.6)", "40.0% (33.5 to 46.9)", "200"]
     assert section.rows()["a"] == cells
-    charted = section.all(class_="row")[0].all("text")
+    charted = section.all(class_="row")[0].all(class_="value")
     assert [value.text for value in charted] == ["40.0%", "15.0%", "40.0%"]
 
 

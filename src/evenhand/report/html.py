@@ -3,24 +3,23 @@
 import base64
 import hashlib
 from functools import cache
-from importlib.resources import files
 from typing import TYPE_CHECKING
 
 from markupsafe import Markup, escape
 
-from evenhand.report.charts.svg import wrappable
+from evenhand.errors import counted
+from evenhand.report import markup
 from evenhand.report.document import TONES, Report, split_figure
-from evenhand.report.text import printable
+from evenhand.report.text import one_line
 
 if TYPE_CHECKING:
     from jinja2 import Template
 
-_PACKAGE = "evenhand.report"
 _CELL_TONES: dict[str, str] = {**TONES, "✓": "good", "✗": "bad"}
 
 
 def render_html(report: Report) -> str:
-    style = files(_PACKAGE).joinpath("templates", "page.css").read_text(encoding="utf-8")
+    style = markup.stylesheet()
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     return _template().render(report=report, style=Markup(style), style_digest=digest)
 
@@ -31,7 +30,7 @@ def _template() -> "Template":
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(
-        loader=PackageLoader(_PACKAGE),
+        loader=PackageLoader("evenhand.report"),
         autoescape=True,
         finalize=_shown,
         undefined=StrictUndefined,
@@ -42,14 +41,18 @@ def _template() -> "Template":
     environment.filters |= {
         "value_and_detail": _value_and_detail,
         "tone": _tone,
-        "wrappable": wrappable,
+        "counted": counted,
+        "prose": markup.prose,
+        "with_code": markup.with_code,
+        "lines": markup.lines,
+        "column_runs": markup.column_runs,
     }
     return environment.get_template("page.html")
 
 
 def _shown(value: object) -> str:
     """Escaping stops markup, but not the characters that reorder or hide what follows them."""
-    return value if isinstance(value, Markup) else printable(str(value))
+    return value if isinstance(value, Markup) else one_line(str(value))
 
 
 def _value_and_detail(cell: str) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from evenhand.report.document import Quote, Report, ReportTable, Section
-from evenhand.report.text import printable
+from evenhand.report.text import one_line, printable
 
 # Only what could become markup, a link or an emoji, so that the source stays readable: an
 # underscore inside a word is inert, and so is a colon before a space.
@@ -49,12 +49,14 @@ def _section(section: Section) -> Iterator[str]:
 
 
 def _quote(quote: Quote) -> str:
+    spans = ((kind, escaped(one_line(span))) for kind, span in quote.spans)
     text = "".join(
-        f"<{tag}>{escaped(span)}</{tag}>" if (tag := _SPAN_TAGS.get(kind)) else escaped(span)
-        for kind, span in quote.spans
+        f"<{tag}>{span}</{tag}>" if (tag := _SPAN_TAGS.get(kind)) else span for kind, span in spans
     )
     line = ": ".join(filter(None, [_paragraph("; ".join(quote.facts)), text and f'"{text}"']))
-    beside = (f'  - {_paragraph(name)}: "{escaped(other)}"' for name, other in quote.beside)
+    beside = (
+        f'  - {_paragraph(name)}: "{escaped(one_line(other))}"' for name, other in quote.beside
+    )
     return "\n".join([f"- {line}", *beside])
 
 

@@ -39,10 +39,7 @@ _ABOUT_THRESHOLDS = (
     "A classifier flags a text whose score passes a threshold. Raising the threshold flags fewer "
     "harmless texts, and catches fewer of those that should be flagged."
 )
-_CURVE_CAPTION = (
-    "Lines follow the threshold as it moves. Marks, which can cover each other, show the "
-    "thresholds in use."
-)
+_CURVE_CAPTION = "Lines follow the threshold as it moves. Marks show the thresholds in use."
 _TEXT_LENGTH = 600
 _FATES = {True: ["Still flagged by the new model"], False: ["No longer flagged"], None: []}
 

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from evenhand.report.document import Finding, Quote, Report, ReportTable, Section, split_figure
-from evenhand.report.text import printable
+from evenhand.report.text import one_line, printable
 
 _GUTTER = 2
 _MIN_TEXT_WIDTH = 14
@@ -79,11 +79,11 @@ def _section(section: Section) -> Iterator[Block]:
 
 
 def _quote(quote: Quote) -> Block:
-    spans = ((printable(span), _SPAN_STYLES.get(kind, "")) for kind, span in quote.spans)
+    spans = ((one_line(span), _SPAN_STYLES.get(kind, "")) for kind, span in quote.spans)
     return [
         *_lines(["; ".join(quote.facts)], "dim"),
         Text.assemble(*spans),
-        *_lines(f"{name}: {text}" for name, text in quote.beside),
+        *_lines(f"{name}: {one_line(text)}" for name, text in quote.beside),
     ]
 
 

@@ -18,6 +18,7 @@ from evenhand.papers.reproduce import Request, chosen, preset_report
 from evenhand.report.charts import svg
 from evenhand.report.document import Figure, Report, ReportTable
 from evenhand.report.formats import UNDEFINED, percent, points, points_cell, yes_no
+from evenhand.report.markup import element
 from evenhand.workflows.compare.folder import BASELINE
 from evenhand.workflows.compare.result import save_comparison
 from evenhand.workflows.compare.summary import Change, MethodSummary
@@ -80,7 +81,7 @@ def sensitivity(request: Request) -> Report:
     figures = []
     for dataset, by_size in found.items():
         drawing = sensitivity_chart(dataset, by_size)
-        write_text(request.out / f"sensitivity-{dataset}.svg", drawing)
+        write_text(request.out / f"sensitivity-{dataset}.svg", svg.standalone(drawing))
         figures.append(Figure("", drawing))
     claim = (
         "The paper prints no figures for this plot, and reports a gradual fall. Each dataset's "
@@ -239,8 +240,8 @@ def sensitivity_chart(dataset: str, by_size: experiments.Biases) -> Markup:
     y = svg.Axis("Mean test bias in points, ±1 SD", up, svg.points_tick)
     plane, title = svg.Plane(x, y, top=_TOP, bottom=_BOTTOM), f"Test bias on {dataset}"
     parts = [
-        svg.element("title", title),
-        svg.element("rect", width="100%", height="100%", rx=8, fill=svg.PAPER, stroke=svg.GRID),
+        element("title", title),
+        element("rect", width="100%", height="100%", rx=8, fill=svg.PAPER, stroke=svg.GRID),
         svg.label(plane.left, 28, title, "start", fill=svg.INK, font_size=15, font_weight=600),
         plane.axes(),
         plane.area(band, svg.PRIMARY.colour),
@@ -255,4 +256,4 @@ def sensitivity_chart(dataset: str, by_size: experiments.Biases) -> Markup:
         parts.append(plane.mark((added, mean), style, f"{added:,} rows: {points(mean)}"))
     size = {"width": _WIDTH, "height": plane.height + 10}
     namespace = "http://www.w3.org/2000/svg"
-    return svg.element("svg", *parts, xmlns=namespace, **size, role="img", font_family=_FONT)
+    return element("svg", *parts, xmlns=namespace, **size, role="img", font_family=_FONT)

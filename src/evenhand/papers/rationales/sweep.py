@@ -31,7 +31,14 @@ from evenhand.papers.rationales.methods import Rationale
 from evenhand.papers.rationales.report import measures_section, score_cell
 from evenhand.progress import step
 from evenhand.report.charts.scatter import Dot, Series, Tick, scatter_chart
-from evenhand.report.charts.svg import CONTRAST, NEUTRAL, PRIMARY, Style, points_tick
+from evenhand.report.charts.svg import (
+    CONTRAST,
+    NEUTRAL,
+    PRIMARY,
+    SECOND_CONTRAST,
+    Style,
+    points_tick,
+)
 from evenhand.report.document import Figure, Quote, Report, ReportTable, Section, split_figure
 from evenhand.report.formats import RATE_TITLES, points_cell, share_cell
 from evenhand.report.html import render_html
@@ -49,7 +56,7 @@ from evenhand.workflows.result import Result
 
 _EXAMPLES, _SEARCHED = 6, 200
 
-_GAMMA_ZERO = Style("#009e73", "ring")
+_GAMMA_ZERO = Style(SECOND_CONTRAST.colour, "ring")
 _HOW_TO_PICK = (
     "These are the validation rows. Pass a row's method to `debias`, with the same data, "
     "model and seed, to get that model and have it judged on the test rows."

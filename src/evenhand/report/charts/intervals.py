@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 from markupsafe import Markup
+from rich.cells import cell_len
 
 from evenhand.report.charts import svg
 from evenhand.report.document import Figure, sentences
 from evenhand.report.formats import RATE_TITLES, rate_cell
+from evenhand.report.markup import element, prose
 from evenhand.report.rates import (
     BASELINE,
     CONTROL,
@@ -20,8 +23,9 @@ from evenhand.report.rates import (
 from evenhand.stats.audit import Audit
 from evenhand.stats.intervals import Estimate
 
-_LEFT, _RIGHT = 4, 80
-_BAR_HEIGHT, _PADDING = 17, 6
+_LEFT, _RIGHT = 3, 97
+_LINE, _THICKNESS = 20, 14
+_SHORT_NAME = 26
 
 STYLES = {
     BASELINE: svg.NEUTRAL,
@@ -60,55 +64,122 @@ class Row:
     name: str
     bars: Sequence[Bar]
     is_total: bool = False
+    is_marked: bool = False
+    """Whether it stands out, as a group that the finding names."""
+    note: str = ""
+    """A few words under the name."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A line across the rows, such as everyone else's rate or a limit."""
+
+    name: str
+    value: float
 
 
 def interval_chart(
     title: str,
     rows: Sequence[Row],
-    styles: Mapping[str, svg.Style],
+    styles: Mapping[str, svg.Style] | None = None,
     caption: str = "",
     tick: Callable[[float], str] = svg.percent_tick,
+    reference: Reference | None = None,
 ) -> Figure:
-    """Each row is a drawing of its own, so that names can wrap and pages can break between rows."""
+    """Bars from zero, each with its interval and its value written out.
+
+    Only the bars are drawn. Names and values are the page's own text, so they wrap and never
+    collide. Several bars in a row compare models.
+    """
+    styles = styles or _styles([bar.series for row in rows for bar in row.bars])
     estimates = [bar.estimate for row in rows for bar in row.bars if bar.estimate]
-    scale = svg.Scale.around([0, *(end for each in estimates for end in (each.low, each.high))])
-    ticks = (svg.label(scale.place(at, _LEFT, _RIGHT), 14, tick(at)) for at in scale.ticks)
-    axis = svg.element("svg", *ticks, width="100%", height=20, aria_hidden="true")
-    drawing = svg.element(
+    ends = [end for each in estimates for end in (each.low, each.high)]
+    scale = svg.Scale.around([0, *ends, *([reference.value] if reference else [])])
+    lines = _scale_lines(scale, reference)
+    has_long_names = any(cell_len(row.name) > _SHORT_NAME for row in rows)
+    drawing = element(
         "div",
-        svg.element("div", axis, class_="axis"),
-        *(_row(row, styles, scale) for row in rows),
-        class_="intervals",
+        _axis(scale, tick),
+        *(_row(row, styles, scale, lines) for row in rows),
+        class_="intervals long-names" if has_long_names else "intervals",
     )
-    legend = [(svg.swatch(style), name) for name, style in styles.items()]
-    return Figure(title, drawing, legend if len(legend) > 1 else (), caption)
+    legend = [(svg.swatch(style), name) for name, style in styles.items() if len(styles) > 1]
+    if reference:
+        swatch = element("svg", _reference_line(50), width=8, height=14, aria_hidden="true")
+        legend.append((swatch, reference.name))
+    return Figure(title, drawing, legend, caption)
 
 
-def _row(row: Row, styles: Mapping[str, svg.Style], scale: svg.Scale) -> Markup:
-    height = _BAR_HEIGHT * len(row.bars) + 2 * _PADDING
-    parts = []
-    for at in scale.ticks:
-        x = scale.place(at, _LEFT, _RIGHT)
-        parts.append(svg.line(x, 0, x, height, svg.MUTED if at == 0 else svg.GRID))
-    for at, bar in enumerate(row.bars):
-        parts += _bar(bar, styles[bar.series], scale, _PADDING + _BAR_HEIGHT * (at + 0.5))
-    said = "; ".join(f"{bar.series}: {bar.text}" for bar in row.bars)
-    return svg.element(
+def _styles(series: Sequence[str]) -> dict[str, svg.Style]:
+    """Of several series, the first is taken for the one that the others are set against."""
+    names = list(dict.fromkeys(series))
+    if len(names) == 1:
+        return {names[0]: svg.PRIMARY}
+    if STYLES.keys() >= set(names):
+        return {name: STYLES[name] for name in names}
+    return dict(zip(names, cycle(STYLES.values()), strict=False))
+
+
+def _axis(scale: svg.Scale, tick: Callable[[float], str]) -> Markup:
+    """A narrow chart hides every other label."""
+    labels = (
+        svg.label(
+            scale.place(at, _LEFT, _RIGHT),
+            13,
+            tick(at),
+            class_="minor" if len(scale.ticks) > 3 and round(at / scale.step) % 2 else None,
+        )
+        for at in scale.ticks
+    )
+    drawn = element("svg", *labels, width="100%", height=18, aria_hidden="true")
+    return element("div", drawn, class_="axis")
+
+
+def _scale_lines(scale: svg.Scale, reference: Reference | None) -> Markup:
+    lines = [
+        _upright(scale.place(at, _LEFT, _RIGHT), svg.MUTED if at == 0 else svg.GRID)
+        for at in scale.ticks
+    ]
+    if reference:
+        lines.append(_reference_line(scale.place(reference.value, _LEFT, _RIGHT)))
+    return element("svg", *lines, width="100%", height="100%", class_="scale", aria_hidden="true")
+
+
+def _reference_line(x: float) -> Markup:
+    return _upright(x, svg.INK, stroke_width=1.5, stroke_dasharray="4 3")
+
+
+def _upright(x: float, colour: str, **more: object) -> Markup:
+    return element("line", x1=svg.across(x), x2=svg.across(x), y2="100%", stroke=colour, **more)
+
+
+def _row(row: Row, styles: Mapping[str, svg.Style], scale: svg.Scale, lines: Markup) -> Markup:
+    if len(styles) == 1 and (row.is_marked or row.is_total):
+        styles = dict.fromkeys(styles, svg.CONTRAST if row.is_marked else svg.NEUTRAL)
+    bars = (_bar(bar, styles[bar.series], scale, len(styles) > 1) for bar in row.bars)
+    values = (element("b", bar.text, class_="value") for bar in row.bars)
+    note = [" ", element("small", prose(row.note))] if row.note else []
+    return element(
         "div",
-        svg.element("span", svg.wrappable(row.name)),
-        svg.element("svg", *parts, width="100%", height=height, role="img", aria_label=said),
-        class_="row total" if row.is_total else "row",
+        element("span", prose(row.name), *note),
+        element("div", lines, *bars, class_="plot"),
+        element("div", *values, class_="values"),
+        class_="row" + " total" * row.is_total + " marked" * row.is_marked,
     )
 
 
-def _bar(bar: Bar, style: svg.Style, scale: svg.Scale, y: float) -> list[Markup]:
-    text = svg.label(100, y + 4, bar.text, "end", fill=svg.INK)
-    if bar.estimate is None:
-        return [text]
-    values = bar.estimate.low, bar.estimate.value, bar.estimate.high
-    low, middle, high = (scale.place(value, _LEFT, _RIGHT) for value in values)
-    whisker = svg.line(low, y, high, y, style.colour, 2, stroke_linecap="round")
-    return [whisker, svg.marker(middle, y, style), text]
+def _bar(bar: Bar, style: svg.Style, scale: svg.Scale, names_series: bool) -> Markup:
+    parts, y = [], _LINE / 2
+    if bar.estimate:
+        values = 0, bar.estimate.low, bar.estimate.value, bar.estimate.high
+        zero, low, middle, high = (scale.place(value, _LEFT, _RIGHT) for value in values)
+        parts = [
+            svg.line(zero, y, middle, y, style.colour, _THICKNESS, opacity=0.3),
+            svg.line(low, y, high, y, style.colour, 2, stroke_linecap="round"),
+            svg.marker(middle, y, style),
+        ]
+    said = {"role": "img", "aria_label": bar.series} if names_series else {"aria_hidden": "true"}
+    return element("svg", *parts, width="100%", height=_LINE, **said)
 
 
 def rate_figure(models: Mapping[str, Audit], rate: str, names: list[str]) -> Figure:

@@ -1,16 +1,23 @@
 """A rate from period to period, inside the band of its intervals."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+import numpy as np
+from markupsafe import Markup
 
 from evenhand.report.charts import svg
 from evenhand.report.document import Figure
 from evenhand.report.formats import interval, percent
 from evenhand.stats.counts import MIN_ROWS
+from evenhand.stats.intervals import Estimate
 from evenhand.stats.trend import RateTrend
 
 _MAX_TICKS = 3
-_MAX_MARKED = 30
+_MAX_FULL_MARKS, _MAX_SMALL_MARKS = 18, 32
+"""How many periods a phone has room for, before their marks would touch."""
+_SMALL_MARK = 0.6
 
 
 class _PeriodScale(svg.Scale):
@@ -24,10 +31,15 @@ class _PeriodScale(svg.Scale):
 def period_charts(
     trends: Sequence[tuple[str, RateTrend]], periods: Sequence[str], every: str
 ) -> list[Figure]:
-    """A small plot under each title. They share a scale, except those that would not fit in it."""
-    last = max(len(periods) - 1, 1)
+    """A small plot under each title. They share a scale, except those that would not fit in it.
+
+    The axis is the calendar, so a period without rows leaves a gap in the line.
+    """
+    starts, days = np.array(periods, dtype="datetime64"), 7 if every == "week" else 1
+    places: list[int] = ((starts - starts[0]).astype(int) // days).tolist()
+    last = max(places[-1], 1)
     across = _PeriodScale(0, last, math.ceil(last / _MAX_TICKS))
-    x = svg.Axis(every.capitalize(), across, lambda at: "".join(periods[int(at) : int(at) + 1]))
+    x = svg.Axis("", across, lambda at: str(starts[0] + int(at) * days) if at <= places[-1] else "")
     # A period of a few rows has a band from floor to ceiling, which would flatten all the others.
     bands = [
         (rows >= MIN_ROWS, end)
@@ -40,27 +52,44 @@ def period_charts(
     figures = []
     for title, trend in trends:
         ends = [*shared, *(each.value for each in trend.by_period if each)]
-        scale = svg.Scale.around([*ends, *([0] if trend.rate == "fpr" else [0.95, 1])], 4)
-        plane = svg.Plane(x, svg.Axis("", scale), top=8, bottom=118, left=11, right=90)
-        figures.append(_chart(title, trend, periods, plane))
+        scale = svg.Scale.around([*ends, *([0.95, 1] if trend.rate == "recall" else [0])], 4)
+        plane = svg.Plane(x, svg.Axis("", scale), top=8, bottom=118, left=14, right=88)
+        figures.append(_chart(title, trend, places, plane, every))
     return figures
 
 
-def _chart(title: str, trend: RateTrend, periods: Sequence[str], plane: svg.Plane) -> Figure:
+def _chart(
+    title: str, trend: RateTrend, places: Sequence[int], plane: svg.Plane, every: str
+) -> Figure:
     colour = (svg.CONTRAST if trend.is_worsening else svg.PRIMARY).colour
-    solid, ring = svg.Style(colour, "circle"), svg.Style(colour, "ring")
-    known = {at: each for at, each in enumerate(trend.by_period) if each}
-    band = [(at, each.high) for at, each in known.items()]
-    band += [(at, each.low) for at, each in reversed(known.items())]
+    known = {at: each for at, each in zip(places, trend.by_period, strict=True) if each}
+    rows = dict(zip(places, trend.rows, strict=True))
     said = {
-        at: f"{periods[at]}: {percent(each.value)} ({interval(each)})" for at, each in known.items()
-    }
-    marks = [
-        plane.mark((at, each.value), ring if trend.rows[at] < MIN_ROWS else solid, said[at])
+        at: f"{plane.x.tick(at)}: {percent(each.value)} ({interval(each)})"
         for at, each in known.items()
-        if len(known) <= _MAX_MARKED
-    ]
-    ends = [said[at] for at in dict.fromkeys((min(known), max(known)))]
-    line = plane.path([(at, each.value) for at, each in known.items()], solid)
-    drawing = plane.chart("; ".join([title, *ends]), plane.area(band, colour), line, *marks)
-    return Figure(title, drawing)
+    }
+    size = 1 if places[-1] < _MAX_FULL_MARKS else _SMALL_MARK
+    parts, marks = [], []
+    for is_known, stretch in groupby(range(places[-1] + 1), known.__contains__):
+        run = list(stretch)
+        if not is_known:
+            parts.append(plane.shade(run[0] - 0.5, run[-1] + 0.5, svg.GRID))
+            continue
+        parts += _stretch([(at, known[at]) for at in run], colour, plane)
+        for at in run if places[-1] < _MAX_SMALL_MARKS or len(run) == 1 else []:
+            style = svg.Style(colour, "ring" if rows[at] < MIN_ROWS else "circle", size=size)
+            marks.append(plane.mark((at, known[at].value), style, said[at]))
+    ends = dict.fromkeys([*said.values()][:1] + [*said.values()][-1:])
+    caption = f"A shaded {every} has nothing to measure." if len(known) <= places[-1] else ""
+    return Figure(title, plane.chart("; ".join([title, *ends]), *parts, *marks), caption=caption)
+
+
+def _stretch(run: Sequence[tuple[int, Estimate]], colour: str, plane: svg.Plane) -> list[Markup]:
+    """The band and the line of periods that follow each other."""
+    line = plane.path([(at, each.value) for at, each in run], svg.Style(colour, "circle"))
+    edge: Iterable[tuple[float, Estimate]] = run
+    if len(run) == 1:
+        ((at, only),) = run
+        edge = [(at - 0.2, only), (at + 0.2, only)]
+    band = [(at, each.high) for at, each in edge] + [(at, each.low) for at, each in edge][::-1]
+    return [plane.area(band, colour), line]

@@ -14,8 +14,8 @@ from rich.cells import cell_len
 
 from evenhand.arrays import Floats
 from evenhand.report.charts import svg
-from evenhand.report.document import Figure
-from evenhand.report.text import printable
+from evenhand.report.document import Figure, sentences
+from evenhand.report.text import one_line
 
 _PIXELS_PER_PERCENT = 3.2
 _CHARACTER_WIDTH, _HALF_LINE = 7.4, 7.5
@@ -26,6 +26,8 @@ _TURNS = (0, 8, 4, 12, 2, 6, 14, 10, 3, 5, 13, 11, 1, 7, 15, 9)
 _BOTTOM = 350
 _NAME_REACH, _NUMBER_REACH = 4, 16
 _MARGIN = 0.04
+_MARK_WIDTH, _MARK_REACH = 14, 4
+_MOVED = "A mark that would cover another is moved aside, with a thin line to its true place."
 
 Tick = Callable[[float], str]
 
@@ -94,6 +96,26 @@ def _is_inside(box: _Box, plane: svg.Plane) -> bool:
     return is_level and plane.left <= box.left and box.right <= 100
 
 
+def _apart(plane: svg.Plane, places: Sequence[svg.Point]) -> list[svg.Point]:
+    """Each place or, if an earlier mark covers it, the nearest that is free."""
+
+    def is_free(x: float, y: float) -> bool:
+        gaps = (math.hypot((x - a) * _PIXELS_PER_PERCENT, y - b) for a, b in taken)
+        is_inside = plane.left <= x <= plane.right and plane.top <= y <= plane.bottom
+        return is_inside and min(gaps, default=math.inf) >= _MARK_WIDTH
+
+    taken: list[svg.Point] = []
+    for place in places:
+        nearby = [place, *(each.tip for each in _around(place, _MARK_REACH))]
+        taken.append(next((each for each in nearby if is_free(*each)), place))
+    return taken
+
+
+def _leaders(true: Sequence[svg.Point], shown: Sequence[svg.Point]) -> list[Markup]:
+    moved = [(a, b) for a, b in zip(true, shown, strict=True) if a != b]
+    return [svg.line(*start, *end, svg.INK) for start, end in moved]
+
+
 @dataclass(frozen=True)
 class Dot:
     x: float
@@ -133,23 +155,33 @@ def scatter_chart(
         svg.Axis(y_title, _roomy([dot.y for dot, _ in dots]), y_tick),
         bottom=_BOTTOM,
     )
-    labels, key = _labels(plane, dots)
+    # Dots without names form a cloud, whose shape would be lost if they moved. The others come
+    # first, so that their numbers have no holes.
+    alone = [each.style for each in series if len(each.dots) == 1]
+    dots.sort(key=lambda each: (not each[0].name, each[1] not in alone))
+    true = [plane.place((dot.x, dot.y)) for dot, _ in dots]
+    movable = sum(bool(dot.name) or style in alone for dot, style in dots)
+    shown = _apart(plane, true[:movable]) + true[movable:]
+    labels, key = _labels(plane, dots, shown)
+    marks = [svg.marker(*at, style, dot.name) for at, (dot, style) in zip(shown, dots, strict=True)]
     drawing = plane.chart(
         title,
-        *([plane.shade_below(x_limit[0])] if x_limit else []),
+        *([plane.shade(plane.x.scale.low, x_limit[0])] if x_limit else []),
         *(
             plane.path([(dot.x, dot.y) for dot in each.dots], each.style)
             for each in series
             if each.is_joined
         ),
         *labels,
-        *(plane.mark((dot.x, dot.y), style, dot.name) for dot, style in dots),
+        *marks[movable:],
+        *_leaders(true, shown),
+        *marks[:movable],
     )
     legend = [
         (svg.swatch(each.style, each.is_joined), each.name) for each in series if _defined(each)
     ]
     legend += [(svg.shade_swatch(), x_limit[1])] if x_limit else []
-    return Figure(title, drawing, legend, caption, key)
+    return Figure(title, drawing, legend, sentences(caption, _MOVED * (shown != true)), key)
 
 
 def _defined(series: Series) -> list[Dot]:
@@ -165,12 +197,9 @@ def _roomy(values: Sequence[float]) -> svg.Scale:
 
 
 def _labels(
-    plane: svg.Plane, dots: list[tuple[Dot, svg.Style]]
+    plane: svg.Plane, dots: list[tuple[Dot, svg.Style]], positions: list[svg.Point]
 ) -> tuple[list[Markup], list[svg.Entry]]:
-    # Named dots come first, so that their numbers have no holes.
-    dots = sorted(dots, key=lambda each: not each[0].name)
-    positions = [plane.place((dot.x, dot.y)) for dot, _ in dots]
-    texts = [printable(dot.name) for dot, _ in dots]
+    texts = [one_line(dot.name) for dot, _ in dots]
     places, key = place_labels(plane, positions, texts, _NAME_REACH), []
     if any(text and not place for text, place in zip(texts, places, strict=True)):
         texts = [str(number) if text else "" for number, text in enumerate(texts, 1)]
@@ -210,15 +239,19 @@ def curve_chart(
     plane = svg.Plane(
         svg.Axis("Recall", across), svg.Axis(rate_title, _rate_scale(traces, across), tick)
     )
+    marked = [trace for trace in traces if math.isfinite(sum(trace.in_use))]
+    true = [plane.place(trace.in_use) for trace in marked]
+    shown = _apart(plane, true)
     drawing = plane.chart(
         title,
         *(plane.path(zip(*t.curve, strict=True), t.style) for t in traces if t.curve),
-        *(plane.mark(trace.in_use, trace.style, trace.name) for trace in traces),
+        *_leaders(true, shown),
+        *(svg.marker(*at, t.style, t.name) for at, t in zip(shown, marked, strict=True)),
     )
     legend = [
         (svg.swatch(trace.style, with_line=bool(trace.curve)), trace.name) for trace in traces
     ]
-    return Figure(title, drawing, legend, caption)
+    return Figure(title, drawing, legend, sentences(caption, _MOVED * (shown != true)))
 
 
 def _rate_scale(traces: Sequence[Trace], across: svg.Scale) -> svg.Scale:

@@ -12,12 +12,11 @@ from typing import Literal, Self
 
 from markupsafe import Markup
 
-from evenhand.report.text import printable
+from evenhand.report.markup import element, stylesheet
 
-INK, MUTED, GRID, PAPER = "#1b2430", "#566170", "#e2e6eb", "#ffffff"
-SHADE = "#f3dfd2"
-
-_SPEC_COMMA = re.compile(r"(?<=,)(?=[a-z])")
+# The page's stylesheet gives each a value for a light theme and one for a dark theme.
+INK, MUTED, GRID, PAPER = "var(--ink)", "var(--muted)", "var(--rule)", "var(--paper)"
+SHADE = "var(--shade)"
 
 Shape = Literal["circle", "ring", "diamond", "square"]
 _SHAPES: dict[Shape, str] = {
@@ -33,7 +32,7 @@ _STEPS = (1, 2, 5, 10, 20)
 _TOLERANCE = 1e-9
 Point = tuple[float, float]
 
-_BELOW = 44
+_BELOW_TICKS, _BELOW_TITLE = 26, 44
 _UNITS = 1000
 
 
@@ -44,29 +43,19 @@ class Style:
     colour: str
     shape: Shape
     dash: str | None = None
+    size: float = 1
 
 
-# From Okabe and Ito's palette, whose colours survive every common colour blindness.
-NEUTRAL = Style("#566170", "ring", "5 3")
-PRIMARY = Style("#0072b2", "circle")
-CONTRAST = Style("#d55e00", "diamond", "1.5 3.5")
-SECOND_CONTRAST = Style("#009e73", "square", "8 3 1.5 3")
+NEUTRAL = Style(MUTED, "ring", "5 3")
+PRIMARY = Style("var(--primary)", "circle")
+CONTRAST = Style("var(--contrast)", "diamond", "1.5 3.5")
+SECOND_CONTRAST = Style("var(--second-contrast)", "square", "8 3 1.5 3")
 
 
-def element(tag: str, *children: str, **attributes: object) -> Markup:
-    """Text and attributes are escaped, and other elements are not."""
-    written = Markup("").join(
-        Markup(' {}="{}"').format(name.strip("_").replace("_", "-"), _written(value))
-        for name, value in attributes.items()
-        if value is not None
-    )
-    inner = Markup("").join(c if isinstance(c, Markup) else printable(c) for c in children)
-    return Markup("<{0}{1}>{2}</{0}>").format(tag, written, inner)
-
-
-def wrappable(name: str) -> Markup:
-    """A name for HTML, which may break after the commas of a spec."""
-    return Markup("<wbr>").join(_SPEC_COMMA.split(printable(name)))
+def standalone(drawing: Markup) -> str:
+    """For a file of its own, which has no stylesheet: the light theme's colours, written out."""
+    light = dict(reversed(re.findall(r"(--[\w-]+): (#\w+)", stylesheet())))
+    return re.sub(r'(?<==")var\((--[\w-]+)\)', lambda found: light[found[1]], drawing)
 
 
 def across(position: float) -> str:
@@ -94,6 +83,7 @@ def marker(x: float, y: float, style: Style, title: str = "") -> Markup:
         fill=PAPER if is_ring else style.colour,
         stroke=style.colour if is_ring else PAPER,
         stroke_width=1.75 if is_ring else 1,
+        transform=None if style.size == 1 else f"scale({style.size})",
     )
     return element("svg", shape, x=across(x), y=y, overflow="visible", class_="marker")
 
@@ -108,10 +98,6 @@ def swatch(style: Style, with_line: bool = False) -> Markup:
 def shade_swatch() -> Markup:
     patch = element("rect", width=14, height=14, fill=SHADE)
     return element("svg", patch, width=14, height=14, aria_hidden="true")
-
-
-def _written(value: object) -> str:
-    return f"{round(value, 2):g}" if isinstance(value, float) else printable(str(value))
 
 
 @dataclass(frozen=True)
@@ -173,7 +159,7 @@ class Plane:
 
     @property
     def height(self) -> float:
-        return self.bottom + _BELOW
+        return self.bottom + (_BELOW_TITLE if self.x.title else _BELOW_TICKS)
 
     def place(self, point: Point) -> Point:
         x, y = point
@@ -228,9 +214,9 @@ class Plane:
         shape = element("polygon", points=self._inside(points), fill=colour, opacity=opacity)
         return self._clipped(shape)
 
-    def shade_below(self, x: float) -> Markup:
-        left, low, high = self.x.scale.low, self.y.scale.low, self.y.scale.high
-        return self.area([(left, low), (x, low), (x, high), (left, high)], SHADE, 0.6)
+    def shade(self, left: float, right: float, colour: str = SHADE) -> Markup:
+        low, high = self.y.scale.low, self.y.scale.high
+        return self.area([(left, low), (right, low), (right, high), (left, high)], colour, 0.6)
 
     def _inside(self, points: Iterable[Point]) -> str:
         return " ".join(
