@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from evenhand.arrays import Bools
 from evenhand.data.membership import Membership
 from evenhand.errors import InputError
 from evenhand.io.text import read_lines
 
 NOTICE = "An identity group holds the texts that mention it, whoever wrote them."
+
+ENGLISH_TERMS = Path(__file__).with_name("identity_terms.txt")
 
 Terms = Mapping[str, Sequence[str]]
 
@@ -25,7 +28,7 @@ WIDE_PUNCTUATION = str.maketrans("：，、", ":,,")
 
 def read_terms(path: Path | None = None) -> Terms:
     """Read lines of `term`, each its own group, or of `group: term, term`."""
-    path = path or Path(__file__).with_name("identity_terms.txt")
+    path = path or ENGLISH_TERMS
     terms: dict[str, list[str]] = {}
     for line in read_lines(path):
         name, _, listed = line.translate(WIDE_PUNCTUATION).partition(":")
@@ -41,13 +44,17 @@ def read_terms(path: Path | None = None) -> Terms:
 
 def infer_identity(texts: Sequence[str], terms: Terms) -> Membership:
     """Every group of `terms`, mentioned or not."""
-    names = sorted(terms)
-    frame = pl.DataFrame({"text": texts}, schema={"text": pl.String})
-    mentions = frame.select(
+    matrix = mentions(pl.Series(texts, dtype=pl.String), terms)
+    return Membership.overlapping(sorted(terms), matrix, "identity")
+
+
+def mentions(texts: pl.Series, terms: Terms) -> Bools:
+    """Texts × groups, with the groups in alphabetical order."""
+    found = texts.to_frame("text").select(
         pl.col("text").str.contains(_pattern(terms[name])).alias(str(index))
-        for index, name in enumerate(names)
+        for index, name in enumerate(sorted(terms))
     )
-    return Membership.overlapping(names, mentions.to_numpy().astype(np.bool_), "identity")
+    return found.to_numpy().astype(np.bool_)
 
 
 def whole_words(terms: Iterable[str], escape: Callable[[str], str], start: str, end: str) -> str:
