@@ -16,7 +16,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
 import numpy as np
@@ -43,10 +43,10 @@ def infer_in_any_language(texts: Sequence[str]) -> Membership:
     names, matrix = sorted(english), mentions(column, english)
     found = _found_in(column)
     # A term of English may be an ordinary word of the text's language, as "man" is in German.
-    vetoes = found.filter(pl.col("group") == _NOT, "is_leading", pl.col("is_english_term"))
-    for (word,), rows in vetoes.group_by("term"):
+    vetoes = found.filter(pl.col("group") == _NOT, "is_leading", "has_english_term")
+    for (phrase,), rows in vetoes.group_by("term"):
         own = rows["row"].to_numpy()
-        rest = column.gather(own).str.replace_all(rf"(?i)\b{word.strip()}\b", " ")
+        rest = _normalised(column.gather(own)).str.replace_all(phrase, " ", literal=True)
         matrix[own] &= mentions(rest, english)
     counts = pl.when("is_ambiguous").then("is_leading").otherwise("is_possible")
     terms = found.filter(pl.col("group").is_in(names), counts | ~pl.col("is_latin"))
@@ -71,7 +71,7 @@ def _found_in(texts: pl.Series) -> pl.DataFrame:
     # Most texts of an English log hold only words that English has too, and are done with here.
     found = found.filter(pl.col("term").is_in(lists.foreign.implode()).any().over("row"))
     found = found.unique().join(lists.entries, on="term")
-    is_sign = (pl.col("group") == _SIGNS) | ~(pl.col("is_ambiguous") | pl.col("is_english_term"))
+    is_sign = (pl.col("group") == _SIGNS) | ~(pl.col("is_ambiguous") | pl.col("has_english_term"))
     signs, is_english = pl.col("signs"), pl.col("language") == ENGLISH
     english = (signs * is_english).max().over("row")
     return found.with_columns(signs=is_sign.sum().over("row", "language")).with_columns(
@@ -106,14 +106,14 @@ def _lists() -> _Lists:
     rows = [(path.stem, *entry) for path in paths for entry in _entries(read_terms(path))]
     entries = pl.DataFrame(rows, ["language", "group", "written"], orient="row")
     words = _normalised(entries["written"]).str.strip_chars()
-    term, english = pl.col("term"), [each for terms in read_terms().values() for each in terms]
+    term, english = pl.col("term"), {ENGLISH: [*chain(*read_terms().values())]}
     entries = entries.with_columns(term=words).select(
         "language",
         "group",
         term=pl.when(term.str.contains(f"[{UNSPACED}]")).then(term).otherwise(" " + term + " "),
         is_ambiguous=pl.col("written").str.starts_with("?"),
         is_latin=term.str.contains("^[a-z ]+$"),
-        is_english_term=term.is_in(english),
+        has_english_term=mentions(words, english)[:, 0],
     )
     patterns = sorted(set(entries["term"]), key=lambda each: (-len(each), each))
     shared = set(entries.filter(language=ENGLISH)["term"])
