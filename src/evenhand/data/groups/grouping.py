@@ -13,6 +13,7 @@ import polars as pl
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.groups import dialect, identity
+from evenhand.data.groups.identity_lists import infer_in_any_language
 from evenhand.data.labels import label_key, truth_values, whole_number
 from evenhand.data.lists import first_list, joined_names, split_cells
 from evenhand.data.membership import UNKNOWN, Membership
@@ -310,7 +311,9 @@ class Grouping:
     def of_texts(self, texts: list[str]) -> Membership:
         if self.infer == "dialect":
             return dialect.infer_dialect(texts)
-        return self._trimmed(identity.infer_identity(texts, identity.read_terms(self.terms)))
+        if self.terms:
+            return identity.infer_identity(texts, identity.read_terms(self.terms))
+        return self._trimmed(infer_in_any_language(texts))
 
     def _trimmed(self, found: Membership) -> Membership:
         # The built-in list is long, and most data mentions little of it.

@@ -57,6 +57,10 @@ def mentions(texts: pl.Series, terms: Terms) -> Bools:
     return found.to_numpy().astype(np.bool_)
 
 
+def has_any(texts: pl.Series, terms: Iterable[str]) -> Bools:
+    return mentions(texts, {"any": [*terms]})[:, 0]
+
+
 def whole_words(terms: Iterable[str], escape: Callable[[str], str], start: str, end: str) -> str:
     """A pattern for the terms, the longest first. An end in a spaced script needs its boundary."""
 

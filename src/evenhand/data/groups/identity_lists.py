@@ -23,7 +23,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools
-from evenhand.data.groups.identity import UNSPACED, Terms, mentions, read_terms
+from evenhand.data.groups.identity import UNSPACED, Terms, has_any, mentions, read_terms
 from evenhand.data.membership import Membership
 
 ENGLISH = "english"
@@ -40,12 +40,15 @@ _GAP = "  "
 def infer_in_any_language(texts: Sequence[str]) -> Membership:
     """Every built-in group, mentioned or not. English texts get just the English list's groups."""
     english, column = read_terms(), pl.Series(texts, dtype=pl.String)
-    names, matrix = sorted(english), mentions(column, english)
+    names, matrix = sorted(english), np.zeros((len(column), len(english)), dtype=bool)
+    # Most texts mention nobody, and one search for every term spares them a search for each group.
+    rows = np.flatnonzero(has_any(column, chain(*english.values())))
+    matrix[rows] = mentions(column.gather(rows), english)
     found = _found_in(column)
     # A term of English may be an ordinary word of the text's language, as "man" is in German.
     vetoes = found.filter(pl.col("group") == _NOT, "is_leading", "has_english_term")
-    for (phrase,), rows in vetoes.group_by("term"):
-        own = rows["row"].to_numpy()
+    for (phrase,), vetoed in vetoes.group_by("term"):
+        own = vetoed["row"].to_numpy()
         rest = _normalised(column.gather(own)).str.replace_all(phrase, " ", literal=True)
         matrix[own] &= mentions(rest, english)
     counts = pl.when("is_ambiguous").then("is_leading").otherwise("is_possible")
@@ -106,14 +109,14 @@ def _lists() -> _Lists:
     rows = [(path.stem, *entry) for path in paths for entry in _entries(read_terms(path))]
     entries = pl.DataFrame(rows, ["language", "group", "written"], orient="row")
     words = _normalised(entries["written"]).str.strip_chars()
-    term, english = pl.col("term"), {ENGLISH: [*chain(*read_terms().values())]}
+    term = pl.col("term")
     entries = entries.with_columns(term=words).select(
         "language",
         "group",
         term=pl.when(term.str.contains(f"[{UNSPACED}]")).then(term).otherwise(" " + term + " "),
         is_ambiguous=pl.col("written").str.starts_with("?"),
         is_latin=term.str.contains("^[a-z ]+$"),
-        has_english_term=mentions(words, english)[:, 0],
+        has_english_term=has_any(words, chain(*read_terms().values())),
     )
     patterns = sorted(set(entries["term"]), key=lambda each: (-len(each), each))
     shared = set(entries.filter(language=ENGLISH)["term"])

@@ -1,6 +1,7 @@
 """`evenhand.sample`: pick the rows of a log that are worth labelling."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -8,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.data.arguments import refuse_clobbering
+from evenhand.data.groups.identity import ENGLISH_TERMS
 from evenhand.data.labelling import LABEL
 from evenhand.errors import InputError, counted, listing
 from evenhand.io.files import scratch_file
@@ -25,7 +27,7 @@ from evenhand.workflows.sample.handout import Handout
 from evenhand.workflows.sample.log import Log, count_log
 from evenhand.workflows.sample.need import FAVOURS
 from evenhand.workflows.sample.result import SampleResult
-from evenhand.workflows.sample.rounds import Sample, Sampler
+from evenhand.workflows.sample.rounds import OtherStrataError, Sample, Sampler
 
 _NO_CHANGE = (
     "The two classifiers decide alike on every row of the log. The gate can show that without "
@@ -81,7 +83,16 @@ def sample(
     with scratch_file(Path(out)) if out else tempfile.TemporaryFile() as scratch:
         log = count_log(spec, sides, scratch)
         sampler = Sampler(log, favour, seed, new_classifier)
-        drawn = sampler.top_up(earlier, size) if earlier else sampler.first_round(size)
+        try:
+            drawn = sampler.top_up(earlier, size) if earlier else sampler.first_round(size)
+        except OtherStrataError:
+            if not earlier or spec.grouping.infer != "identity" or spec.grouping.terms:
+                raise
+            # Samples that were drawn when the built-in terms were all English keep their strata.
+            english = replace(spec, grouping=replace(spec.grouping, terms=ENGLISH_TERMS))
+            scratch.seek(0)
+            log = count_log(english, sides, scratch)
+            drawn = replace(sampler, log=log).top_up(earlier, size)
     pair = name_of_pair(*sides) if new_classifier else None
     compared = [pair if is_parted else None for is_parted in drawn.is_parted]
     design = drawn.positions, drawn.rounds, drawn.weights, drawn.strata, compared

@@ -32,6 +32,10 @@ _NO_PROXY = (
 )
 
 
+class OtherStrataError(InputError):
+    """An earlier sample was not drawn from the strata that the options give."""
+
+
 @dataclass(frozen=True)
 class Sample:
     """All the rounds' rows, the earlier ones first. Each array has an entry for each row."""
@@ -83,7 +87,7 @@ class Sampler:
             is_learned = rows_learned_from(new.handle.model, texts, rounds)
         drawn = Drawn(frame.cells_at(taken), earlier.strata, earlier.weights, rounds, is_learned)
         if (bands := earlier_bands(frame.cells, drawn)) is None:
-            raise InputError(
+            raise OtherStrataError(
                 f"The strata of {earlier.title} are not those that these options give for {title}. "
                 "Name the same groups, classifier and lowest threshold as in its first round. In a "
                 f"comparison that classifier is the old one, as in {option('--before-score')}."
