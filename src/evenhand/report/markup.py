@@ -52,7 +52,7 @@ def prose(text: str) -> Markup:
 
 
 def with_code(text: str) -> Markup:
-    """Prose in which backticks mark our commands, options and columns. Any other backtick is the user's."""
+    """Prose in which a pair of backticks marks a command, an option or a column."""
     parts = _COMMAND.split(text)
     return Markup("").join(_code(part) if at % 2 else prose(part) for at, part in enumerate(parts))
 
