@@ -17,10 +17,10 @@ class InputError(ValueError):
     --------
     >>> import evenhand
     >>> try:
-    ...     evenhand.audit(data={"is_toxic": [0, 1], "flagged": [0, 1]}, y_pred="flagged")
+    ...     evenhand.audit("toxic", "flagged", data={"is_toxic": [0, 1], "flagged": [0, 1]})
     ... except evenhand.InputError as error:
     ...     print(error)
-    The data has no column "label". Its columns are: is_toxic, flagged. Pass y_true="is_toxic".
+    The data has no column "toxic". Its columns are: is_toxic, flagged. Pass y_true="is_toxic".
     """
 
 

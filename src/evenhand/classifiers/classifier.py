@@ -60,6 +60,8 @@ class MergedRows:
     groups: Membership
     decisions: Column
     scores: Floats | None
+    is_unlabelled: bool = False
+    """The labels are only stand-ins, and so say nothing of what the decisions mean."""
 
     def predictions(self, scheme: LabelScheme, decisions: Ints, is_binarised: bool) -> Predictions:
         return Predictions(
@@ -194,6 +196,10 @@ class DecisionColumn(Classifier):
         classes_in(decisions)
 
     def predictions(self, rows: MergedRows) -> Predictions:
+        if rows.is_unlabelled:
+            scheme = scheme_of(rows.labels, rows.positive, ())
+            flags = flags_in_log(rows.decisions, self.meanings)
+            return rows.predictions(scheme, scheme.stand_ins(flags), True)
         _refuse_scores(rows.decisions, rows.labels)
         if self.meanings.flagged and not rows.positive:
             # Votes gave labels of 0 and 1, while the decisions may name the votes' classes.
@@ -231,6 +237,19 @@ class DecisionColumn(Classifier):
                 return None  # It would mean one thing as a label, and the other as a yes or no.
             truths[code] = truth if at is None else bool(scheme.flagged[at])
         return np.array(truths, dtype=bool)[codes]
+
+
+def flags_in_log(decisions: Column, meanings: Meanings) -> Bools:
+    """Which of a log's decisions are flags, where it has no labels to read them beside."""
+    _refuse_scores(decisions, decisions.take(np.arange(0)))
+    plain = LabelScheme.of(classes_in(decisions))
+    # Beside decisions such as 0 and 1, the classes that were named are a proxy's or the labels'.
+    is_evident = plain.positive and all(plain.index(each) is None for each in meanings.flagged)
+    scheme = plain if is_evident else LabelScheme.of(plain.classes, meanings.flagged)
+    meanings = replace(meanings, flagged=scheme.positive)
+    flags, values = flags_without_labels(decisions, meanings)
+    meanings.refuse_unknown_labels(values, ())
+    return flags
 
 
 @dataclass(frozen=True)
@@ -307,7 +326,9 @@ def scheme_of(
     elif len(classes) == 1:
         absent = [str(label) for label in positive if plain.index(label) is None]
         is_overlapping = len(unseen) < len(predicted)
-        classes += (unseen if is_overlapping else []) or absent or [f"not {classes[0]}"]
+        is_all_flagged = named.index(classes[0]) is not None or not absent
+        opposite = [f"not {classes[0]}"] * is_all_flagged
+        classes += (unseen if is_overlapping else []) or [*absent, *opposite]
     elif len(unseen) < len(predicted) and (
         is_partial or not LabelScheme.of(classes, positive).positive
     ):

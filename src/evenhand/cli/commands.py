@@ -113,7 +113,9 @@ def audit(json: Path | None, html: Path | None, **arguments: Any) -> None:
         # Nothing would show the texts, so they need not be read.
         arguments["texts"] = None
     refuse_clobbering([json, html], arguments["data"], arguments["terms"], arguments["model"])
-    report(evenhand.audit(**arguments), json, html)
+    result = evenhand.audit(**arguments)
+    report(result, json, html)
+    _say_sample_command(getattr(result, "sample_command", None))
 
 
 @command(o.GATE)
@@ -145,14 +147,18 @@ def debias(out: Path, **arguments: Any) -> None:
 
 def _report_run(result: Any, out: Path, next_command: str | None = None) -> None:
     report(result)
-    if next_command:
-        # The report wraps its lines, and this one can be copied.
-        say("To pick the next rows to label, run:")
-        say(f"  {next_command}")
+    _say_sample_command(next_command)
     if not result.ships:
         say(f"The report is {out / 'report.html'}. No model was written.")
         raise click.exceptions.Exit(NO_MODEL)
     say(f"The report is {out / 'report.html'}, and the model is in {out / 'model'}.")
+
+
+def _say_sample_command(line: str | None) -> None:
+    """A report wraps its lines, and this one can be copied."""
+    if line:
+        say("To pick the next rows to label, run:")
+        say(f"  {line}")
 
 
 @command(o.COMPARE)

@@ -7,7 +7,7 @@ from typing import Self
 
 import polars as pl
 
-from evenhand.data.labels import from_shares
+from evenhand.data.labels import LabelScheme, from_shares
 from evenhand.data.meanings import UNNAMED, Meanings, Places, negative_extremes
 from evenhand.data.votes import Votes
 from evenhand.errors import InputError, listing, note_if_any, shorten
@@ -17,7 +17,17 @@ from evenhand.spelling import option
 LABEL = "label"
 PROVISIONAL = "provisional_label"
 """In a file from `merge`, what stands in for the blank label of a row that reviewers dispute."""
+FLAGS = LabelScheme(("not flagged", "flagged"), ("flagged",))
+"""The classes of rows that have decisions and no labels."""
 _NO_OFFENCE = "none"
+
+
+class NoLabelsError(InputError):
+    """The column of labels is not there. An audit may then go on without any."""
+
+
+class BlankLabelsError(NoLabelsError):
+    """The column of labels is there, and every cell of it is empty."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +71,8 @@ class Labelling:
     @property
     def positive(self) -> Sequence[object]:
         """The labels that mean flagged. Votes give labels of 0 and 1, which need no naming."""
+        if self.is_absent:
+            return self.meanings.flagged or FLAGS.positive
         return () if self.votes_decide else self.meanings.flagged
 
     @property
@@ -72,11 +84,9 @@ class Labelling:
 
     def read(self, table: Table) -> Column:
         if self.is_absent:
-            labels = pl.repeat(
-                str(self.meanings.flagged[0]) if self.meanings.flagged else 0,
-                len(table),
-                eager=True,
-            )
+            # A class that the user named as flagged lets a model's classes be matched by name.
+            stand_in = (self.meanings.flagged or FLAGS.classes)[0]
+            labels = pl.repeat(str(stand_in), len(table), eager=True)
         elif self.votes and self.votes_decide:
             labels = self.votes.labels(*self.votes.counts(table))
         else:
@@ -120,7 +130,10 @@ class Labelling:
         return stand_ins if stand_ins.count() else None
 
     def _cells(self, table: Table) -> Column:
-        column = table.column(self.names[0], self.flag)
+        try:
+            column = table.column(self.names[0], self.flag)
+        except InputError as error:
+            raise (error if table.has(self.names[0]) else NoLabelsError(*error.args)) from None
         if (stand_ins := self._stand_ins(table)) is not None:
             values = column.values
             if values.dtype == pl.Boolean:
@@ -139,6 +152,8 @@ class Labelling:
     def by_policy(self, policies: Sequence[str]) -> list[Self]:
         """Each policy's labels: its own column, or the votes whose names start with its name."""
         flag = option("--policy")
+        if self.is_absent:
+            return [self] * len(policies)
         if self.column is not None:
             raise InputError(f"{flag} names the labels. Leave out {option('--label')}.")
         votes: dict[str, tuple[str, ...]] = dict.fromkeys(policies, ())

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.dataset import Dataset
+from evenhand.data.labelling import FLAGS
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 
@@ -102,6 +103,11 @@ class Predictions:
         return np.ones(len(self), np.int64) if self.counts is None else self.counts
 
     @property
+    def has_labels(self) -> bool:
+        """False for a log that nobody has labelled, in which every label is UNKNOWN."""
+        return not len(self) or bool((self.labels != UNKNOWN).any())
+
+    @property
     def is_positive(self) -> Bools:
         """Whether each row should be flagged."""
         return self.scheme.flagged[self.labels]
@@ -162,6 +168,18 @@ class Predictions:
         )
         merged = LabelScheme((harmless, flagged), (flagged,))
         return self._recoded(merged, scheme.flagged.astype(np.int64))
+
+    def without_labels(self) -> Self:
+        """Only whether each row was flagged, with every label UNKNOWN."""
+        flags = self._alone()._recoded(FLAGS, self.scheme.flagged.astype(np.int64))
+        by_cluster = self.by_cluster and self.by_cluster.without_labels()
+        return replace(flags, labels=np.full(len(self), UNKNOWN), by_cluster=by_cluster)
+
+    def as_if_harmless(self) -> Self:
+        """With every label harmless, so that each false positive rate is a flag rate."""
+        by_cluster = self.by_cluster and self.by_cluster.as_if_harmless()
+        labels = self.scheme.stand_ins(np.zeros(len(self), dtype=bool))
+        return replace(self, labels=labels, by_cluster=by_cluster)
 
     def in_scheme(self, scheme: LabelScheme) -> Self:
         """The same predictions under a scheme that has all their classes, and maybe more."""

@@ -4,7 +4,7 @@ To add an option, declare it in one of the TypedDicts here, and use it in DataSp
 built from this file, so it imports the numeric libraries only once there are rows to read.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self, TypedDict
@@ -308,7 +308,8 @@ class DataSpec:
     minority: Sequence[str]
 
     def __post_init__(self) -> None:
-        if self.design.allows_blank_labels and self.labelling.meanings.is_harmless(""):
+        is_blank_unlabelled = self.design.allows_blank_labels and not self.labelling.is_absent
+        if is_blank_unlabelled and self.labelling.meanings.is_harmless(""):
             raise InputError(
                 "In these rows a blank label means that nobody has labelled the row yet, but "
                 f"{option('--negative', '')} would count it as harmless. Fill in the blank cells "
@@ -392,12 +393,32 @@ class DataSpec:
     def require_texts(self) -> str:
         """The texts' column, for work that cannot do without them."""
         if not self.has_texts:
-            raise _not_passed("--text")
+            raise InputError(_not_passed("--text"))
         return self.text
 
     def require_labels(self) -> None:
+        from evenhand.data.labelling import NoLabelsError
+
         if not (self.has_table or self.labelling.is_named):
-            raise _not_passed("--label")
+            raise NoLabelsError(_not_passed("--label"))
+
+    def without_labels(self, refusal: Callable[[str], str]) -> Self:
+        """The same rows, with no label read. `refusal` gives the error for a flag about labels."""
+        from evenhand.data.labelling import Labelling
+
+        labelling = self.labelling
+        needing = {
+            "--label": labelling.column is not None,
+            "--label-threshold": labelling.threshold is not None,
+            "--votes": bool(labelling.vote_columns),
+            "--gap": self.gap == "tpr",
+            "--partly-labelled": self.design.partly_labelled,
+        }
+        for flag in filter(needing.get, needing):
+            refuse_inapplicable(flag, refusal(flag))
+        absent = Labelling(meanings=labelling.meanings, is_absent=True)
+        design = replace(self.design, partly_labelled=False)
+        return replace(self, labelling=absent, design=design, gap=None)
 
     def by_policy(self) -> list[Self]:
         """A spec with each policy's labels or, without policies, just this one."""
@@ -472,8 +493,8 @@ class DataSpec:
         return named_table(self.origin.removeprefix(_NAMED))
 
 
-def _not_passed(flag: str) -> InputError:
-    return InputError(f"Pass {keyword_for(flag)} with a value for each row, or data= with a table.")
+def _not_passed(flag: str) -> str:
+    return f"Pass {keyword_for(flag)} with a value for each row, or data= with a table."
 
 
 def _refuse_file_options(options: Mapping[str, Any]) -> None:

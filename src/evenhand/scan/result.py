@@ -66,6 +66,10 @@ _ROUNDED_WITH_DESIGN = (
     "scores rounded to two digits, with any weights as they were given and no strata or "
     "clusters. The rates, their intervals and the tests allow for the whole design."
 )
+_UNCHECKED_PROXY = (
+    "The proxy is in none of these figures, because it may be as biased as the classifier and no "
+    "label from a person checks it. It does help `sample` to pick the rows to label."
+)
 _SWAYED = (
     "How many rows got a label depends on what the proxy says of them. So labelled rows stand only "
     "for rows of which the proxy says the same, and each such kind of row needs some labels."
@@ -100,6 +104,17 @@ class Scan:
     mistakes: Sequence[Predictions | None] = ()
     """For each classifier, a few of each group's wrongly flagged and missed texts, if any were
     read. They are in a random order, and their numbers say nothing about the rates."""
+
+    def without_labels(self) -> Self:
+        """Of a spec that reads no labels: with the stand-ins that its rows were given taken out."""
+        own, paired, dated = (
+            [each.without_labels() for each in part]
+            for part in (self.predictions, self.paired, self.dated)
+        )
+        sample = self.sample and self.sample.without_labels()
+        notes = [_UNCHECKED_PROXY] * bool(self.spec.proxy)
+        found = replace(self, predictions=own, paired=paired, dated=dated, sample=sample)
+        return replace(found, warnings=[*self.warnings, *notes])
 
     def by_tier(self, sides: int) -> list[Self]:
         """Its classifiers are each side's at the lowest tier, then at the next. Part the tiers."""
@@ -287,9 +302,11 @@ class _Reading:
         labels, decisions = (self.total.column(frame, key) for key in (LABEL, f"{DECISION} {at}"))
         scores = frame[SCORE].to_numpy() if SCORE in frame.columns else None
         groups = self.total.groups(frame, self.spec.grouping)
-        return self.classifiers[at].predictions(
-            MergedRows(labels, self.spec.labelling.positive, groups, decisions, scores)
+        labelling = self.spec.labelling
+        rows = MergedRows(
+            labels, labelling.positive, groups, decisions, scores, labelling.is_absent
         )
+        return self.classifiers[at].predictions(rows)
 
 
 def read_tallies(total: Total, classifiers: Sequence[Classifier], warnings: list[str]) -> Scan:
@@ -345,7 +362,7 @@ def read_tallies(total: Total, classifiers: Sequence[Classifier], warnings: list
         [training_rows_in(total.notes[at]) for at in range(len(classifiers))],
         mistakes=[reading.mistakes(joint, at) for at in range(len(classifiers))],
     )
-    if not spec.proxy:
+    if not spec.proxy or spec.labelling.is_absent:
         return found
     from evenhand.stats.proxy import ProxyCheck
 

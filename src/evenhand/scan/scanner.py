@@ -66,8 +66,6 @@ def scan(spec: DataSpec, *sides: Sequence[Tiers], with_texts: bool = False) -> l
     shards, warnings = spec.shards()
     if spec.proxy:
         counters = [replace(each, proxy=ProxyBands.of(spec, spec.proxy)) for each in counters]
-    for classifier in counters[0].classifiers[: len(sides)]:
-        classifier.announce(spec.chunks(wanted))
 
     @cache
     def label_totals() -> list[Total]:
@@ -77,6 +75,8 @@ def scan(spec: DataSpec, *sides: Sequence[Tiers], with_texts: bool = False) -> l
         return label_totals()[policy]
 
     counters = [each.prepared(partial(labels_of, at)) for at, each in enumerate(counters)]
+    for classifier in counters[0].classifiers[: len(sides)]:
+        classifier.announce(spec.chunks(wanted))
     first, *others = (
         read_tallies(total, counter.classifiers, warnings)
         for total, counter in zip(_Pass(spec, counters).over(shards), counters, strict=True)

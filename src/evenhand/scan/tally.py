@@ -12,6 +12,7 @@ from evenhand.classifiers.classifier import Classifier, DecisionColumn
 from evenhand.classifiers.model_classifier import ModelClassifier
 from evenhand.data.design import CLUSTER, STRATUM, WEIGHT
 from evenhand.data.groups.grouping import Grouping
+from evenhand.data.labelling import BlankLabelsError
 from evenhand.data.labels import filled, labelled_rows
 from evenhand.data.meanings import Places, places_of
 from evenhand.data.membership import Membership
@@ -263,6 +264,8 @@ class Total:
     ) -> tuple[Callable[[pl.DataFrame], Bools], list[str]]:
         """A test for the rows that have a label, and the warnings about the labels."""
         spec = self.spec
+        if spec.labelling.is_absent:
+            return lambda rows: np.ones(rows.height, dtype=bool), []
         spec.labelling.check_values(self.to_check)
         labels = self.column(summed(frame.select(LABEL, ROW, COUNT)).sort(ROW), LABEL)
         is_filled = labels.distinct()[1] >= 0
@@ -327,7 +330,7 @@ class Total:
 def _blank_label_notes(labels: Column, is_filled: Bools, spec: DataSpec) -> list[str]:
     blanks = labels.rows_among(~is_filled)
     if not is_filled.any():
-        raise InputError(f"{labels.title} is empty in every row. Label some rows first.")
+        raise BlankLabelsError(f"{labels.title} is empty in every row. Label some rows first.")
     if not blanks or spec.design.allows_blank_labels:
         return []
     if spec.labelling.votes_decide:

@@ -77,9 +77,9 @@ def known_decisions(
     answered = missed.with_columns(any_label).filter(has_answer)
     rows = stacked(labelled.select(names), answered.select(names))
     labels, groups = total.column(rows, LABEL), Membership.unknown(rows.height)
-    positive = total.spec.labelling.positive
+    labelling, cells = total.spec.labelling, total.column(rows, key)
     read = classifier.predictions(
-        MergedRows(labels, positive, groups, total.column(rows, key), None)
+        MergedRows(labels, labelling.positive, groups, cells, None, labelling.is_absent)
     )
     decisions = np.full(missed.height, UNKNOWN)
     decisions[has_answer] = _indices(read.scheme.classes, scheme)[read.decisions[labelled.height :]]

@@ -26,10 +26,11 @@ from evenhand.stats.intervals import (
     growth_to_settle,
     z_value,
 )
-from evenhand.stats.rates import GroupAucs, GroupRates, group_aucs, group_rates
+from evenhand.stats.rates import ALL_RATES, GroupAucs, GroupRates, group_aucs, group_rates
 from evenhand.stats.sample_design import SampleDesign, every_row, unknown_warnings
 
 SCHEMA = 1
+NO_LABELS = "no labels"
 
 # Below this difference between two groups' rates, no step suggests labelling more rows.
 _NEGLIGIBLE = 0.02
@@ -57,7 +58,8 @@ class Audit:
     recall_gap: Estimate | None
     """The highest group's recall less the lowest's."""
     contrasts: dict[str, Contrasts]
-    """Each group against everyone else, on "fpr" and on "recall", as far as those are measured."""
+    """Each group against everyone else, on "fpr" and on "recall", as far as those are measured.
+    Without labels, on "flag_rate"."""
     fault: Fault | None
     warnings: tuple[str, ...] = ()
     design: SampleDesign | None = None
@@ -69,7 +71,11 @@ class Audit:
             return self.rms_tpr_gap
         if self.has_named_minority and self.bias is not None:
             return abs(self.bias)
-        return self.contrasts["fpr"].widest
+        return self.contrasts["fpr"].widest if self.has_labels else None
+
+    @property
+    def has_labels(self) -> bool:
+        return "flag_rate" not in self.contrasts
 
     @property
     def has_named_minority(self) -> bool:
@@ -89,7 +95,7 @@ class Audit:
 
     @property
     def gap_p_value(self) -> float | None:
-        return self.tpr_p_value if self.gap_kind == "tpr" else self.contrasts["fpr"].p_value
+        return self.contrasts["fpr"].p_value if "fpr" in self.contrasts else self.tpr_p_value
 
     @property
     def recall_gap_p_value(self) -> float | None:
@@ -98,6 +104,8 @@ class Audit:
     @property
     def main_rate(self) -> str:
         """The rate that the groups are compared on."""
+        if not self.has_labels:
+            return "flag_rate"
         return "fpr" if self.gap_kind == "fpr" else "accuracy"
 
     @property
@@ -147,10 +155,11 @@ class Audit:
     def to_dict(self) -> dict[str, Any]:
         return {
             "schema": SCHEMA,
+            "has_labels": self.has_labels,
             "rows": self.overall.rows,
             "ungrouped": self.ungrouped,
-            "classes": list(self.scheme.classes),
-            "positive": list(self.scheme.positive),
+            "classes": list(self.scheme.classes) if self.has_labels else None,
+            "positive": list(self.scheme.positive) if self.has_labels else None,
             "in_no_group": self.in_no_group.to_dict(),
             "overall": self.overall.to_dict(),
             "groups": {name: self._group_as_dict(name) for name in self.groups},
@@ -179,13 +188,16 @@ class Audit:
         }
 
     def _group_as_dict(self, name: str) -> dict[str, Any]:
-        own = {rate: each.groups.get(name) for rate, each in self.contrasts.items()}
+        own = {} if self.has_labels else dict.fromkeys(("fpr", "recall"))
+        own |= {rate: each.groups.get(name) for rate, each in self.contrasts.items()}
         compared = {rate: each and each.to_dict() for rate, each in own.items()}
         return self.groups[name].to_dict() | {"against_everyone_else": compared}
 
 
 def measure(predictions: Predictions, gap: Gap, minority_is_fixed: bool = True) -> Audit:
     """Audit one classifier. Unless the minority is fixed, the rule picks it from these rows."""
+    if not predictions.has_labels:
+        return _measure_flags(predictions, gap)
     gap.require_measurable(predictions)
     table = gap.table(predictions)
     if not minority_is_fixed:
@@ -235,6 +247,50 @@ def measure(predictions: Predictions, gap: Gap, minority_is_fixed: bool = True) 
     )
 
 
+def _measure_flags(log: Predictions, gap: Gap) -> Audit:
+    """What is known without labels: how often each group is flagged."""
+    rows = log.as_if_harmless()
+    table = gap.table(rows)
+    *groups, in_no_group, overall = group_rates(table, table)
+    # Whatever the labels would be, a model that flags no row at all catches nothing.
+    fault = find_fault(rows, overall if overall.fp else replace(overall, recall=overall.fpr))
+    audit = Audit(
+        scheme=table.scheme,
+        ungrouped=in_no_group.rows,
+        in_no_group=_flag_rate_alone(in_no_group),
+        overall=_flag_rate_alone(overall),
+        groups=dict(zip(table.names, map(_flag_rate_alone, groups), strict=True)),
+        minority=gap.minority,
+        minority_is_picked=False,
+        bias=None,
+        bias_exploratory=False,
+        spread=None,
+        tpr_gaps={},
+        rms_tpr_gap=None,
+        gap_kind="fpr",
+        tpr_p_value=None,
+        recall_gap=None,
+        contrasts={"flag_rate": contrasts(table, "fpr")},
+        fault=fault,
+        design=SampleDesign.of(log),
+    )
+    faults = [fault.warning] if fault else []
+    return audit.warned([*faults, *log.warnings, *group_warnings(log.groups)])
+
+
+def _flag_rate_alone(rates: GroupRates) -> GroupRates:
+    unknown = dict.fromkeys((rate for rate in ALL_RATES if rate != "flag_rate"), NO_LABELS)
+    nulls: dict[str, Any] = dict.fromkeys(("tp", "fp", "tn", "fn", *unknown))
+    sizes = rates.effective_rows
+    return replace(
+        rates,
+        **nulls,
+        too_small=[rate for rate in rates.too_small if rate not in unknown],
+        undefined=rates.undefined | unknown,
+        effective_rows=sizes and {"flag_rate": sizes["flag_rate"]},
+    )
+
+
 def faults_of(models: dict[str, Audit]) -> list[str]:
     """A sentence for each model that does not work. The keys start the sentences."""
     return [audit.fault.sentence(name) for name, audit in models.items() if audit.fault]
@@ -260,6 +316,8 @@ def _rms_gap(correct: list[Outcomes]) -> Estimate | None:
 
 
 def rate_warnings(audit: Audit) -> Iterable[str]:
+    if not audit.has_labels:
+        return
     rate, rows = audit.main_rate, ROWS_OF[audit.main_rate]
     yield from unknown_warnings(audit.groups, audit.overall, rate)
     lacking = [name for name, group in audit.groups.items() if rate in group.undefined]

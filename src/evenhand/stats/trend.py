@@ -18,7 +18,8 @@ from evenhand.stats.intervals import ALPHA, FEW_FOR_ONE_RATE, Estimate, as_json,
 Direction = Literal["rising", "falling"]
 
 WORSE: dict[str, Direction] = {"fpr": "rising", "recall": "falling"}
-"""The rates that are followed, and the way in which each gets worse."""
+"""The rates that are followed, and the way in which each gets worse. Without labels the flag rate
+is followed in their place, and neither of its directions is known to be the worse."""
 SHARE_FOR_WORSE = 0.8
 """Of the chance of a false alarm. Missing a change for the worse costs more than the reverse."""
 
@@ -46,12 +47,12 @@ class RateTrend:
 
     @property
     def is_worsening(self) -> bool:
-        return self.direction == WORSE[self.rate]
+        return self.rate in WORSE and self.direction == WORSE[self.rate]
 
     @property
     def towards_worse(self) -> float:
         """The deviate, above zero for a change for the worse."""
-        return (self.deviate or 0.0) * (1 if WORSE[self.rate] == "rising" else -1)
+        return (self.deviate or 0.0) * (-1 if WORSE.get(self.rate) == "falling" else 1)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -92,12 +93,13 @@ class Trend:
 
     def to_dict(self) -> dict[str, Any]:
         def written(rates: RateTrends) -> dict[str, Any]:
-            return {key: value for each in rates.values() for key, value in each.to_dict().items()}
+            found = {key: value for each in rates.values() for key, value in each.to_dict().items()}
+            return dict.fromkeys(WORSE) | found
 
         return {
             "every": self.every,
             "periods": self.periods,
-            "getting_worse": self.getting_worse,
+            "getting_worse": None if "flag_rate" in self.overall else self.getting_worse,
             "groups": {name: written(rates) for name, rates in self.groups.items()},
             "in_no_group": self.in_no_group and written(self.in_no_group),
             "overall": written(self.overall),
@@ -130,7 +132,8 @@ def _correct(found: list[RateTrends], policies: int) -> None:
         if trend.deviate is None:
             return None
         worse, better = upper_tail(trend.towards_worse), upper_tail(-trend.towards_worse)
-        return policies * min(worse / SHARE_FOR_WORSE, better / (1 - SHARE_FOR_WORSE))
+        share = SHARE_FOR_WORSE if trend.rate in WORSE else 0.5
+        return policies * min(worse / share, better / (1 - share))
 
     places = [(rates, rate) for rates in found for rate in rates]
     corrected = holm([p_value(rates[rate]) for rates, rate in places])
@@ -146,12 +149,15 @@ class _Log:
     """The rows of an audit, cut into periods."""
 
     def __init__(self, rows: Predictions) -> None:
+        if rows.has_labels:
+            self.sides = {"fpr": ~rows.is_positive, "recall": rows.is_positive}
+        else:
+            rows, self.sides = rows.as_if_harmless(), {"flag_rate": np.ones(len(rows), dtype=bool)}
         self.rows = rows
         times = np.concatenate([_times(each) for each in (rows, rows.unlabelled) if each])
         self.starts = np.unique(times[~np.isnat(times)])
         self.periods = self._periods_of(rows)
         self.mass = rows.mass
-        self.sides = {"fpr": ~rows.is_positive, "recall": rows.is_positive}
         counts = rows.sizes.astype(np.float64)
         self.series = Series(
             self.periods, rows.flags, counts, self.mass, rows.squared_mass, rows.clusters,
@@ -205,10 +211,10 @@ class _Log:
         elif rest := rows.unlabelled:
             inside = np.flatnonzero(np.isin(self._unlabelled_periods, stretch))
             part = replace(part, unlabelled=rest.take(inside))
-        found: dict[str, list[_Measured]] = {rate: [(None, 0)] * places for rate in WORSE}
+        found: dict[str, list[_Measured]] = {rate: [(None, 0)] * places for rate in self.sides}
         if len(part):
             table = ContingencyTable.of(part)
-            for rate in WORSE:
+            for rate in self.sides:
                 effective = table.effective(rate)
                 pairs = zip(effective.estimates(), effective.effective_rows, strict=True)
                 found[rate] = [
@@ -221,7 +227,7 @@ class _Log:
     def _unknown(self) -> dict[str, Bools]:
         """The rates that cannot be known in any period, as a stratum that spans them is blank."""
         if self.rows.is_partly_labelled or not len(self.rows.unknown_rows):
-            return dict.fromkeys(WORSE, np.zeros(len(self.rows.groups.names) + 2, dtype=bool))
+            return dict.fromkeys(self.sides, np.zeros(len(self.rows.groups.names) + 2, dtype=bool))
         table = ContingencyTable.of(self.rows)
         return {rate: table.effective(rate).is_unknown for rate in WORSE}
 

@@ -201,6 +201,17 @@ class AuditOptions(ClassifierOptions, RowOptions, ProxyOptions, TimeOptions, tot
             "LABEL=OUTPUT[@X]", "OUTPUT is a column of scores, or a category of the --model."
         ),
     ]
+    unlabelled: Annotated[
+        bool,
+        Option(
+            "--unlabelled",
+            "Read no labels, and give flag rates alone. It is needed only if a column looks like "
+            "labels and holds none.",
+            COLUMNS,
+            default=False,
+            replaces=("--label", "--label-threshold", "--votes", "--partly-labelled"),
+        ),
+    ]
     why: Annotated[
         bool,
         Option("--why", "Look in the texts for the causes of false positives.", default=True),

@@ -3,18 +3,21 @@
 Starting up is much of an audit's time, so what only some audits use is imported then.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from evenhand.classifiers.calls import UnansweredError
+from evenhand.data.labelling import NoLabelsError
 from evenhand.data.predictions import Predictions
 from evenhand.data.spec import TEXT, DataSpec
 from evenhand.data.thresholds import show_threshold
 from evenhand.errors import InputError
 from evenhand.parallel import on_ray
-from evenhand.scan.classifiers import classifiers_of, optional_model
+from evenhand.scan.classifiers import Tiers, classifiers_of, optional_model
 from evenhand.scan.result import Scan, gap_of
 from evenhand.scan.scanner import scan
 from evenhand.spelling import option
@@ -28,6 +31,8 @@ from evenhand.workflows.provenance import Provenance, digest_of
 if TYPE_CHECKING:
     from evenhand.stats.trend import Trend
     from evenhand.workflows.audit.policies import PoliciesResult
+
+_Result = Callable[..., AuditResult]
 
 _UNPROBED = (
     "The model gave no answer for some of the texts that the search for causes made, so the "
@@ -44,10 +49,14 @@ def audit(
     Give the classifier as one of `y_pred`, `scores` and `model`, and the groups as one of
     `groups`, `members` and `infer`. A file is read a chunk at a time, so it can be of any size.
     With several thresholds, causes are looked for at the lowest. With `policies`, they are not.
+    Rows without labels give flag rates alone, which are no error rates.
 
     Returns
     -------
     AuditResult or, with `policies`, PoliciesResult
+        Without labels, whatever needs them is None. The audit then also has `flagged_more_often`,
+        the groups whose flag rate is above everyone else's beyond noise, and the `sample_command`
+        that picks rows to label.
 
     Examples
     --------
@@ -57,19 +66,21 @@ def audit(
     >>> result = evenhand.audit(data=log, y_pred="flagged", groups="town")
     >>> result.groups["north"].fpr.value, result.groups["south"].fpr.value, result.gap_found
     (0.3, 0.0, True)
+    >>> result = evenhand.audit(y_pred=log["flagged"], groups=log["town"])
+    >>> result.groups["north"].flag_rate.value, result.groups["north"].fpr, result.gap_found
+    (0.3, None, None)
     """
     model = optional_model(options["model"], options)
     spec = DataSpec.of(
         options, labels=y_true, groups=groups, y_pred=y_pred, scores=options["scores"]
     )
     classifiers = classifiers_of(spec, model, options["threshold"])
-    # Texts cost far more to read than the other columns, so they are read only if of use.
-    uses_texts = options["why"] or "texts" in spec.columns or model or spec.grouping.infer
     with on_ray(options["ray"]):
-        scans = scan(spec, classifiers, with_texts=spec.has_texts and bool(uses_texts))
-    audits = [
-        _at_each_tier(tiers, len(scans), options["why"] and not spec.policies) for tiers in scans
-    ]
+        spec, scans = _scanned(spec, classifiers, options)
+    if spec.labelling.is_absent:
+        return _without_labels(spec, scans, {**options, "y_pred": y_pred, "groups": groups})
+    with_causes = options["why"] and not spec.policies
+    audits = [_at_each_tier(tiers, len(scans), with_causes) for tiers in scans]
     if not spec.policies:
         return audits[0]
     from evenhand.workflows.audit.policies import PoliciesResult
@@ -78,8 +89,53 @@ def audit(
     return PoliciesResult.of(dict(zip(labels, audits, strict=True)))
 
 
-def _at_each_tier(tiers: list[Scan], policies: int, with_causes: bool) -> AuditResult:
-    lowest, *higher = (_audited(each, policies, is_lowest=each is tiers[0]) for each in tiers)
+def _scanned(
+    spec: DataSpec, classifiers: list[Tiers], options: AuditOptions
+) -> tuple[DataSpec, list[list[Scan]]]:
+    """The scans, and the spec that they were made with, which says whether there are labels."""
+    lowest = [tiers[0] for tiers in classifiers]
+    # Texts cost far more to read than the other columns, so they are read only if of use.
+    uses_texts = options["why"] or "texts" in spec.columns or spec.grouping.infer
+    with_texts = spec.has_texts and bool(uses_texts or options["model"] is not None)
+    if spec.is_pipe:
+        # Its rows must be kept for a second try, without labels.
+        spec = spec.rereadable([spec.text, *spec.labelling.names, *spec.columns.values()])
+    missing = None
+    if not options["unlabelled"]:
+        try:
+            return spec, scan(spec, classifiers, with_texts=with_texts)
+        except NoLabelsError as error:
+            missing = error
+    from evenhand.scan.unlabelled import after_finding_none, on_request
+
+    spec = (
+        after_finding_none(missing, spec, options["data"], lowest) if missing else on_request(spec)
+    )
+    return spec, scan(spec, classifiers, with_texts=with_texts)
+
+
+def _without_labels(
+    spec: DataSpec, scans: list[list[Scan]], options: dict[str, Any]
+) -> "AuditResult | PoliciesResult":
+    from evenhand.workflows.audit import unlabelled
+
+    audits = []
+    for at, tiers in enumerate(scans):
+        steps = unlabelled.how_to_get_labels(spec, tiers, at, options)
+        result = partial(unlabelled.UnlabelledResult, **steps)
+        audits.append(
+            _at_each_tier([each.without_labels() for each in tiers], len(scans), False, result)
+        )
+    if not spec.policies:
+        return audits[0]
+    names = (each.label for each in spec.policies)
+    return unlabelled.UnlabelledPoliciesResult.of(dict(zip(names, audits, strict=True)))
+
+
+def _at_each_tier(
+    tiers: list[Scan], policies: int, with_causes: bool, result: _Result = AuditResult
+) -> AuditResult:
+    lowest, *higher = (_audited(each, policies, each is tiers[0], result) for each in tiers)
     lowest = _with_causes(lowest, tiers[0]) if with_causes else lowest
     if not higher:
         return lowest
@@ -87,7 +143,7 @@ def _at_each_tier(tiers: list[Scan], policies: int, with_causes: bool) -> AuditR
     return replace(lowest, tiers=dict(zip(names, (lowest, *higher), strict=True)))
 
 
-def _audited(scanned: Scan, policies: int, is_lowest: bool) -> AuditResult:
+def _audited(scanned: Scan, policies: int, is_lowest: bool, result: _Result) -> AuditResult:
     (predictions,), (classifier,) = scanned.predictions, scanned.classifiers
     gap = gap_of(scanned.spec, predictions.scheme, predictions.groups)
     found = measure(predictions, gap, minority_is_fixed=bool(gap.minority)).warned(scanned.warnings)
@@ -96,8 +152,9 @@ def _audited(scanned: Scan, policies: int, is_lowest: bool) -> AuditResult:
         kept = tuple(each for each in found.warnings if each != found.fault.warning)
         found = replace(found, fault=None, warnings=kept)
     found = found if found.fault else found.warned(queue_warnings(found.overall, found.design))
-    digest = digest_of(gap.table(predictions))
-    return AuditResult(
+    counted = predictions if predictions.has_labels else predictions.as_if_harmless()
+    digest = digest_of(gap.table(counted))
+    return result(
         **vars(found),
         provenance=Provenance(scanned.spec.name, digest, classifier.describe()),
         predictions=predictions,

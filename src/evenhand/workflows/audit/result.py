@@ -42,6 +42,9 @@ class AuditResult(Audit, Result):
     groups : dict of str to GroupRates
         Each group's counts (`rows`, `tp`, `fp`, `tn`, `fn`) and estimates (`fpr`, `recall`,
         `f1`, `accuracy`, `precision`, `flag_rate`). A rate that is undefined is None.
+    has_labels : bool
+        If False, the only rate is `flag_rate`. The others are None, and so are the counts of
+        mistakes, the gaps, `gap_found`, `over_flagged` and `under_protected`.
     overall, in_no_group : GroupRates
         The same for all rows together, and for the rows in no group.
     over_flagged, under_protected : list of str

@@ -5,7 +5,7 @@ a distinct combination of the decisions and the group columns.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import IO
 
@@ -13,11 +13,10 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Bools, Floats, Ints
-from evenhand.classifiers.classifier import Classifier, DecisionColumn, ScoreColumn
-from evenhand.classifiers.logged import flags_without_labels, proxy_scores
+from evenhand.classifiers.classifier import Classifier, ScoreColumn, flags_in_log
+from evenhand.classifiers.logged import proxy_scores
 from evenhand.classifiers.model_classifier import ModelClassifier
 from evenhand.data.groups.grouping import MAX_GROUPS, Grouping, group_warnings
-from evenhand.data.labels import LabelScheme, classes_in
 from evenhand.data.meanings import Meanings
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import is_flagged
@@ -216,13 +215,6 @@ def _flags(decisions: Column, meanings: Meanings) -> Bools:
     """A row without an answer counts as unflagged."""
     if not (is_answered := decisions.values.is_not_null().to_numpy()).any():
         raise InputError("The log has no answer in any row. Check the name of the column.")
-    answered = decisions.take(np.flatnonzero(is_answered))
-    DecisionColumn(decisions.values.name).check(answered, answered.take(np.arange(0)))
-    plain = LabelScheme.of(classes_in(answered))
-    # Beside decisions such as 0 and 1, the classes that were named are a proxy's or the labels'.
-    is_evident = plain.positive and all(plain.index(each) is None for each in meanings.flagged)
-    scheme = plain if is_evident else LabelScheme.of(plain.classes, meanings.flagged)
-    meanings, flags = replace(meanings, flagged=scheme.positive), np.zeros(len(decisions), bool)
-    flags[is_answered], values = flags_without_labels(answered, meanings)
-    meanings.refuse_unknown_labels(values, ())
+    flags = np.zeros(len(decisions), dtype=bool)
+    flags[is_answered] = flags_in_log(decisions.take(np.flatnonzero(is_answered)), meanings)
     return flags
