@@ -82,12 +82,11 @@ def checkpoint(tmp_path_factory, known_words):
         config = transformers.BertConfig(
             vocab_size=len(pieces),
             hidden_size=8,
-            num_hidden_layers=1,
             num_attention_heads=2,
             intermediate_size=8,
             max_position_embeddings=32,
             id2label=dict(enumerate(labels)),
-            **{"initializer_range": 0.5, **settings},
+            **{"initializer_range": 0.5, "num_hidden_layers": 1, **settings},
         )
         torch.manual_seed(0)
         network = transformers.BertForSequenceClassification(config)

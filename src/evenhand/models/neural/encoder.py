@@ -116,7 +116,8 @@ class Encoder:
         order = torch.tensor([place for places in groups.values() for place in places]).argsort()
         return [torch.cat(parts)[order] for parts in zip(*outputs, strict=True)]
 
-    def _forward(self, batch: list[Tokens]) -> Tensor:
+    def inputs(self, batch: list[Tokens]) -> dict[str, Tensor]:
+        """The network's arguments for one batch, padded and on its device."""
         lengths, device = lengths_of(batch), device_of(self.network)
         width, filler = int(lengths.max()), getattr(self.network.config, "pad_token_id", None)
         inputs = {
@@ -126,14 +127,17 @@ class Encoder:
         accepted = inspect.signature(self.network.forward).parameters
         if batch[0].types is not None and "token_type_ids" in accepted:
             inputs["token_type_ids"] = padded([tokens.types or [] for tokens in batch], width)
-        config = self.network.config
+        return {name: value.to(device) for name, value in inputs.items()}
+
+    def _forward(self, batch: list[Tokens]) -> Tensor:
+        inputs, config = self.inputs(batch), self.network.config
+        width = inputs["input_ids"].shape[1]
         if (
             config.model_type == "big_bird"
             and width > (5 + 2 * config.num_random_blocks) * config.block_size
         ):
             # One short text switches it to full attention, and it never switches back.
             self.network.base_model.set_attention_type(config.attention_type)
-        inputs = {name: value.to(device) for name, value in inputs.items()}
         return self._read(self.network(**inputs), inputs["attention_mask"])
 
     def _read(self, output: Any, mask: Tensor) -> Tensor:

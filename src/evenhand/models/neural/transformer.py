@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Literal, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +27,7 @@ from evenhand.models.neural.hub import (
     output_layer,
     quiet,
 )
+from evenhand.models.neural.top_block import TopBlockEncoder
 from evenhand.specs import require_fraction, require_not_negative, require_positive
 
 
@@ -65,13 +66,18 @@ class TransformerModel(TrainedModel):
         with quiet():
             encoder.network.save_pretrained(folder)
             encoder.tokenizer.save_pretrained(folder)
-        return {"length": encoder.length, "clean": encoder.cleaning, "notes": list(self.notes)}
+        settings = {"length": encoder.length, "clean": encoder.cleaning, "notes": list(self.notes)}
+        return settings | (
+            {"frozen": encoder.frozen} if isinstance(encoder, TopBlockEncoder) else {}
+        )
 
     @classmethod
     def read(cls, folder: Path, scheme: LabelScheme, settings: dict[str, Any], trust: bool) -> Self:
         checkpoint = load_checkpoint(str(folder))
         network = checkpoint.network.to(training.choose_device())
-        encoder = Encoder(network, checkpoint.tokenizer, settings["length"], settings["clean"])
+        parts = network, checkpoint.tokenizer, settings["length"], settings["clean"]
+        frozen = settings.get("frozen")
+        encoder = TopBlockEncoder(*parts, frozen) if frozen else Encoder(*parts)
         return cls(encoder, scheme, settings["notes"])
 
 
@@ -103,6 +109,8 @@ class TransformerTrainer:
     device: training.Device = "auto"
     cpu_bfloat16: bool = False
     revision: str | None = None
+    tune: Literal["all", "top"] = "all"
+    """`top` trains only the top block and the head."""
 
     def __post_init__(self) -> None:
         require_positive(self, "epochs", "patience", "batch", "lr", "head_lr", "length")
@@ -116,6 +124,8 @@ class TransformerTrainer:
         # A stored comparison resumes only under an equal description.
         if self.revision is None:
             del settings["revision"]
+        if self.tune == "all":
+            del settings["tune"]
         return settings
 
     @property
@@ -162,6 +172,7 @@ class TransformerTrainer:
             self._remember(checkpoint, keeps_head=not notes)
             network = checkpoint.network.to(device)
             encoder = Encoder(network, checkpoint.tokenizer, self._length(checkpoint), self.clean)
+            encoder = self._for_training(encoder)
             objective = self._objective(encoder, train, validation)
             descent = self.descent(network, self.epochs * math.ceil(len(train) / self.batch))
             training.train_network(
@@ -174,7 +185,7 @@ class TransformerTrainer:
     ) -> TransformerModel:
         model, device = cast(TransformerModel, start), training.choose_device(self.device)
         network = copy.deepcopy(model.encoder.network).to(device)
-        encoder = replace(model.encoder, network=network)
+        encoder = self._for_training(replace(model.encoder, network=network))
         token_ids = encoder.token_ids(train.texts)
         learner = training.Learner(
             network,
@@ -187,6 +198,9 @@ class TransformerTrainer:
         with training.seeded(seed, device):
             training.train_against_adversary(learner, train, plan)
         return replace(model, encoder=encoder)
+
+    def _for_training(self, encoder: Encoder) -> Encoder:
+        return TopBlockEncoder.for_training(encoder) if self.tune == "top" else encoder
 
     def _length(self, checkpoint: Checkpoint) -> int:
         if self.length <= (special := checkpoint.tokenizer.num_special_tokens_to_add()):
