@@ -8,7 +8,7 @@ import torch
 from evenhand.data.labels import LabelScheme
 from evenhand.errors import InputError
 from evenhand.io.files import cached_folder, identity
-from evenhand.papers.obfuscation.guides import MidasTrainer, load_guide, olid_training_rows
+from evenhand.papers.obfuscation.guides import load_guide, olid_training_rows
 
 pytestmark = pytest.mark.slow
 
@@ -40,13 +40,13 @@ def test_offence_guide_is_trained_once_for_each_setting(guide, checkpoint, name)
     first, again = guide(name, model), guide(name, model)
     assert guide.trainings == 1
     assert first.scheme == LabelScheme((0, 1), (1,))
-    np.testing.assert_array_equal(first.predict_proba(["soup"]), again.predict_proba(["soup"]))
+    np.testing.assert_array_equal(*(each.model.predict_proba(["soup"]) for each in (first, again)))
     guide(name, model, batch=32)
     assert guide.trainings == 2
 
 
 def test_midas_is_the_mean_of_three_sigmoids(guide, glove):
-    midas = guide("midas", glove)
+    midas = guide("midas", glove).model
     for member, bias in zip(midas.network.members.values(), [0.0, 3.0, -1.0], strict=True):
         member.output.weight.data.zero_()
         member.output.bias.data = torch.tensor([bias])
@@ -54,9 +54,20 @@ def test_midas_is_the_mean_of_three_sigmoids(guide, glove):
     assert midas.predict_proba(["soup"])[0, 1] == pytest.approx(expected, abs=1e-4)
 
 
-def test_midas_refuses_three_classes(glove, three_classes):
-    with pytest.raises(InputError, match="two classes"):
-        MidasTrainer(glove).fit(*three_classes, seed=0)
+def test_cached_scores_are_each_guides_own(guide, glove, checkpoint):
+    sentiments = [checkpoint(["a", "b"], logits=[0.0, high]) for high in (1.0, 2.0)]
+    guides = [guide("midas", glove, batch) for batch in (16, 32)]
+    for each in [*guides, *(load_guide("sentiment", folder) for folder in sentiments)]:
+        for texts in (["vile soup"], ["a walk", "vile soup", "a walk"]):
+            np.testing.assert_allclose(
+                each.predict_proba(texts), each.model.predict_proba(texts), atol=1e-6
+            )
+
+
+def test_a_text_is_scored_once_for_all_runs(guide, glove):
+    first, again = guide("midas", glove).predict_proba(["soup"]), guide("midas", glove)
+    again.model.network.members["cnn"].output.bias.data += 5
+    np.testing.assert_array_equal(again.predict_proba(["soup"]), first)
 
 
 def test_damaged_cache_says_what_to_delete(guide, glove, cache):

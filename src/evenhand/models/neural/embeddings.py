@@ -15,6 +15,7 @@ from torch import Tensor
 from transformers import AutoModel
 
 from evenhand import progress
+from evenhand.arrays import Floats
 from evenhand.io.cache import TextCache
 from evenhand.io.files import identity
 from evenhand.models.neural.encoder import Encoder, Tokens
@@ -133,7 +134,10 @@ def _loaded(source: Source, length: int | None, pooling: Pooling | None) -> _Poo
 
 
 def cached_vectors(
-    key: object, texts: Sequence[str], compute: Callable[[list[str]], Vectors]
+    key: object,
+    texts: Sequence[str],
+    compute: Callable[[list[str]], Vectors | Floats],
+    title: str = "Embedding texts",
 ) -> Vectors:
     """A vector for each text. `key` names what `compute` does, and no text is stored."""
     name = hashlib.sha256(json.dumps([key, scores_in_bfloat16()]).encode()).hexdigest()[:16]
@@ -142,7 +146,7 @@ def cached_vectors(
     found = dict(cache.rows(list(hashes.values())))
     # Texts of a like length need little padding.
     if missing := sorted((text for text in hashes if hashes[text] not in found), key=len):
-        with progress.step("Embedding texts", len(missing)) as advance:
+        with progress.step(title, len(missing)) as advance:
             for start in range(0, len(missing), _STORED_AT_ONCE):
                 batch = missing[start : start + _STORED_AT_ONCE]
                 with progress.shown_on(progress.silent):

@@ -153,15 +153,19 @@ def piece_vectors(name: str, dim: int, words: Sequence[str]) -> tuple[int, dict[
     """Return the dimension, at most `dim`, and for each word the mean of its subword vectors."""
     settings = {"recipe": _CACHE_VERSION, "model": identity(name), "dim": dim}
     folder = cached_folder("vectors", settings, partial(_write_table, name, dim))
+    found = {word: own for word in words if (own := _word_vector(folder, word)) is not None}
+    return _read_table(folder)[1].shape[1], found
+
+
+# A comparison fits hundreds of models on much the same words.
+@lru_cache(maxsize=1 << 16)
+def _word_vector(folder: Path, word: str) -> Vector | None:
     tokenizer, table, is_special = _read_table(folder)
     # Byte-level tokenizers spell a word differently when no space comes before it.
-    spaced = [f" {word}".encode(errors="replace").decode() for word in words]
-    found = {}
-    encodings = tokenizer.encode_batch(spaced, add_special_tokens=False)
-    for word, encoded in zip(words, encodings, strict=True):
-        if pieces := [piece for piece in encoded.ids if not is_special[piece]]:
-            found[word] = table[pieces].mean(axis=0)
-    return table.shape[1], found
+    spaced = f" {word}".encode(errors="replace").decode()
+    ids = tokenizer.encode(spaced, add_special_tokens=False).ids
+    pieces = [piece for piece in ids if not is_special[piece]]
+    return table[pieces].mean(axis=0) if pieces else None
 
 
 def principal_components(table: NDArray[np.float32], dim: int) -> NDArray[np.float32]:

@@ -18,17 +18,17 @@ from evenhand.data.dataset import Dataset
 from evenhand.data.labels import LabelScheme
 from evenhand.data.named import named_table
 from evenhand.data.text import clean_gently
-from evenhand.errors import InputError, listing
+from evenhand.errors import InputError
 from evenhand.io.files import cached_folder, identity
 from evenhand.models.base import TrainedModel
 from evenhand.models.neural import training
+from evenhand.models.neural.embeddings import cached_vectors
 from evenhand.models.neural.encoder import load_hub_classifier
 from evenhand.models.neural.hub import UnavailableError
 from evenhand.models.neural.transformer import TransformerTrainer
 from evenhand.models.neural.vectors import DEFAULT_VECTORS, WordVectors
 from evenhand.models.neural.vocabulary import PADDING, Vocabulary
 from evenhand.models.store import load_model, save_model
-from evenhand.specs import require_positive
 
 WINDOWS = (2, 3, 4)
 _LONGEST = 512
@@ -163,27 +163,16 @@ class MidasModel(TrainedModel):
 
 @dataclass(frozen=True)
 class MidasTrainer:
-    """The defaults are the paper's, except for the vectors. It never stops early."""
+    """For two classes. The defaults are the paper's, except for the vectors."""
 
     vectors: str = DEFAULT_VECTORS
-    epochs: int = 3
-    batch: int = 4
+    epochs: int = _EPOCHS
+    batch: int = _BATCH
     lr: float = 1e-3
     sizes: Sizes = field(default_factory=Sizes)
     device: training.Device = "auto"
 
-    def __post_init__(self) -> None:
-        require_positive(self, "epochs", "batch", "lr")
-
-    def describe(self) -> dict[str, Any]:
-        return {"name": "midas", **asdict(self), "vectors": WordVectors(self.vectors).describe()}
-
     def fit(self, train: Dataset, validation: Dataset, seed: int) -> MidasModel:
-        if len(train.scheme.classes) != 2 or len(train.scheme.positive) != 1:
-            raise InputError(
-                "MIDAS needs two classes, one of them flagged, and the data has: "
-                f"{listing(train.scheme.classes)}. Choose another model."
-            )
         tokenised = [_words(text) for text in train.texts]
         vocabulary = Vocabulary.of(tokenised)
         ids, device = _readable(vocabulary.encode(tokenised)), training.choose_device(self.device)
@@ -231,6 +220,23 @@ def _take(ids: list[list[int]], rows: Tensor) -> Tensor:
     return torch.tensor([ids[row] for row in rows.tolist()])
 
 
+@dataclass(frozen=True, eq=False)
+class CachedGuide(Model):
+    """Each text is scored once. The runs of a comparison ask about many of the same texts."""
+
+    model: Model
+    scheme: LabelScheme
+    identity: object
+
+    @property
+    def is_multi_label(self) -> bool:  # type: ignore[override]
+        return self.model.is_multi_label
+
+    def _probabilities(self, texts: list[str]) -> Floats:
+        key, score = ["guide", self.identity], self.model.predict_proba
+        return cached_vectors(key, texts, score, "Scoring texts").astype(np.float64)
+
+
 def olid_training_rows() -> Dataset:
     frame = named_table("olid").frame.filter(split="train")
     return Dataset.of(frame["text"].to_list(), frame["label"].to_numpy(), LabelScheme((0, 1), (1,)))
@@ -242,7 +248,7 @@ def load_guide(
     epochs: int | None = None,
     batch: int | None = None,
     training_rows: Callable[[], Dataset] = olid_training_rows,
-) -> Model:
+) -> CachedGuide:
     """`model` replaces MIDAS's vectors, NULI's encoder, or the sentiment classifier.
 
     MIDAS and NULI are trained on first use, and cached by `model`, `epochs` and `batch`.
@@ -264,11 +270,12 @@ def load_guide(
     settings = {"model": identity(source), "epochs": epochs, "batch": batch}
     folder = cached_folder(f"guides/{name}", {"recipe": _CACHE_VERSION, **settings}, train)
     try:
-        return load_model(folder)
+        guide = load_model(folder)
     except InputError as error:
         raise InputError(
             f"The cached {name} guide is damaged. Delete {folder}, and it will be trained again."
         ) from error
+    return CachedGuide(guide, guide.scheme, identity(str(folder)))
 
 
 def _nuli(encoder: str, epochs: int, batch: int) -> TransformerTrainer:
@@ -286,7 +293,7 @@ def _nuli(encoder: str, epochs: int, batch: int) -> TransformerTrainer:
     )
 
 
-def _sentiment(name: str) -> Model:
+def _sentiment(name: str) -> CachedGuide:
     try:
         classifier = load_hub_classifier(name)
     except UnavailableError as error:
@@ -296,4 +303,5 @@ def _sentiment(name: str) -> Model:
             f"{error.problem} For another sentiment model, set guide_model={OTHER_SENTIMENT}"
         ) from error
     # Any change of sentiment counts as a flip, even where the labels are 0 and 1.
-    return replace(classifier, scheme=LabelScheme(classifier.classes))
+    identified = [classifier.identity, classifier.activation]
+    return CachedGuide(classifier, LabelScheme(classifier.classes), identified)
