@@ -5,6 +5,7 @@ from pathlib import Path
 import httpx
 import polars as pl
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from evenhand.serve.app import MAX_BYTES
 
@@ -15,6 +16,12 @@ pytestmark = pytest.mark.slow
 def client(url):
     with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
         yield client
+
+
+def metrics_of(client, **options):
+    """Each sample's value, by its name and the values of its labels."""
+    families = text_string_to_metric_families(client.get("/metrics", **options).text)
+    return {(s.name, *s.labels.values()): s.value for each in families for s in each.samples}
 
 
 def test_32_clients_at_once_each_get_the_scores_of_predict(evenhand, client, forum_run):
@@ -67,7 +74,7 @@ def test_a_bad_or_oversized_request_is_told_why(client, body, status, why):
 def test_health_and_openapi(client):
     assert client.get("/health").json()["status"] == "ok"
     paths = client.get("/openapi.json").json()["paths"]
-    assert set(paths) == {"/health", "/predict", "/explain", "/changes"}
+    assert set(paths) == {"/health", "/predict", "/explain", "/changes", "/metrics"}
     assert "texts" in json.dumps(paths["/predict"]["post"]["requestBody"])
 
 
@@ -88,10 +95,36 @@ def test_the_token_guards_the_model_and_no_text_is_logged(served, tmp_path, monk
         assert status("0.25", None, "/explain") == 401
         assert status("confidential", "sesame") == 500
         assert client.get("/health").status_code == 200
+        assert client.get("/metrics").status_code == 401
+        assert status("0.25", "sesame", "/confidential") == 404
+        metrics = metrics_of(client, headers={"Authorization": "Bearer sesame"})
+    statuses = {key[1:]: n for key, n in metrics.items() if key[0] == "evenhand_requests_total"}
+    assert statuses == {
+        ("/predict", "401"): 2,
+        ("/predict", "200"): 1,
+        ("/predict", "500"): 1,
+        ("/explain", "401"): 1,
+        ("/health", "200"): 1,
+        ("/metrics", "401"): 1,
+        ("other", "404"): 1,
+    }
+    assert metrics["evenhand_request_duration_seconds_count", "/predict"] == 4
+    assert "confidential" not in str(metrics)
     assert server.returncode == 0
     assert "The model raised" in server.log
     assert "confidential" not in server.log
     assert "0.25" not in server.log
+
+
+def test_metrics_count_the_texts_and_scores_that_predict_gave(client, forum_run):
+    texts = pl.read_ndjson(forum_run / "test.jsonl")["text"].to_list()
+    before = metrics_of(client)
+    answer = pl.DataFrame(client.post("/predict", json={"texts": texts}).json())
+    added = {key: value - before.get(key, 0) for key, value in metrics_of(client).items()}
+    assert added["evenhand_texts_scored_total",] == len(texts)
+    assert added["evenhand_texts_flagged_total",] == (answer["scores"] > 0.5).sum() > 0
+    assert added["evenhand_score_bucket", "0.3"] == (answer["scores"] <= 0.3).sum() > 0
+    assert added["evenhand_score_sum",] == pytest.approx(answer["scores"].sum())
 
 
 def test_a_port_in_use_is_named(evenhand, url, forum_run):
@@ -106,7 +139,8 @@ def test_a_repair_counts_its_changes_and_says_when_they_are_far_from_the_forecas
         client.post("/predict", json={"texts": ["hello"], "scores": [0.1]})
         assert client.get("/changes").json()["warnings"] == []
         answer = client.post("/predict", json=slang | {"scores": [0.7] * 50}).json()
-        changes = client.get("/changes").json()
+        changes, metrics = client.get("/changes").json(), metrics_of(client)
+    assert metrics["evenhand_repair_changes_total", "unflagged", "0.5"] == 50
     assert answer["predictions"] == [0] * 50
     counts = {"rows": 51, "flagged": 50, "unflagged": 50, "newly_flagged": 0}
     assert changes["tiers"][0] == {"threshold": 0.5, **counts}

@@ -1,13 +1,14 @@
 import html
 import io
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 from planted_bios import applied, needs_torch
 from rich.console import Console
 
-from evenhand import explain
+from evenhand import explain, load
 
 ODD = "  Ｓhe &amp; 👩🏽‍⚕️ <b>actress</b>\nİ 你好 [red]\x1b[2J https://a.example/x "
 
@@ -63,15 +64,50 @@ def test_offsets_refer_to_the_original_text(method, text):
 def test_the_page_shows_the_whole_text_around_its_marks():
     text = "vile  <b>gay</b> &amp; 你好\nkind"
     shown = html.unescape(re.sub("</?(mark|span)[^>]*>", "", explain(adding, text).to_html()))
-    assert text.replace("\n", " ") in shown
+    assert text in shown
 
 
 def test_a_users_text_stays_text_in_the_page_and_the_terminal():
     found = explain(adding, f"vile gay {ODD}")
     page, view = found.to_html(), printed(found)
-    assert '<mark class="needed">gay</mark>' in page
+    assert '<mark class="for identity">gay</mark>' in page
     assert "&lt;b&gt;actress" in page
     assert r"[red]\x1b[2J" in view
+
+
+@pytest.mark.parametrize(
+    ("text", "summary"),
+    [
+        ("vile gay kind", 'Flagged. The score is 0.700. For flagging: "vile", "gay". Against'),
+        ("gay kind", 'Not flagged. The score is 0.300. For flagging: "gay". Against flagging: "k'),
+        ("tea", "Not flagged. The score is 0.200. No single word changes the score."),
+    ],
+)
+def test_words_are_for_or_against_flagging_whatever_the_decision(text, summary):
+    assert summary in printed(explain(adding, text))
+
+
+@pytest.mark.parametrize(
+    ("text", "insult", "identities"),
+    [
+        ("你这个穆斯林真是白痴", "白痴", ["穆斯林"]),
+        ("أنت مسلم غبي جدا", "غبي", ["مسلم"]),
+        ("तुम मुसलमान बेवकूफ़ हो", "बेवकूफ़", ["मुसलमान"]),
+        ("los judíos y las mujeres son tontos", "tontos", ["judíos", "mujeres"]),
+        ("คุณเป็นคนโง่มาก", "โง่", []),
+        ("𠮷 𝒽𝒾 🖕🏽 there", "🖕🏽", []),
+    ],
+)
+def test_words_are_found_whole_in_any_script(text, insult, identities):
+    found = explain(lambda texts: [0.2 + 0.6 * (insult in each) for each in texts], text)
+    words = found.to_dict()["words"]
+    assert [text[word["start"] : word["end"]] for word in words if word["selected"]] == [insult]
+    assert [word["text"] for word in words if word["sensitive"]] == identities
+
+
+def test_a_repair_says_when_it_leaves_a_text_in_another_script_alone():
+    repair = load(Path(__file__).parents[1] / "fixtures" / "format-2" / "repaired")
+    assert "decision stands" in explain(repair, "你真是白痴", score=0.7).warnings[-1]
 
 
 def test_the_users_own_terms_say_which_words_are_sensitive(tmp_path):

@@ -219,7 +219,7 @@ def serve(
         raise InputError(f"--port is {port}. Pass a number from 0 to 65535.")
     if not stuck_after > 0:
         raise InputError(f"--stuck-after is {stuck_after}. Pass a number of seconds above 0.")
-    require_extra("evenhand serve", "serve", ["fastapi", "uvicorn"])
+    require_extra("evenhand serve", "serve", ["fastapi", "prometheus_client", "uvicorn"])
     from evenhand.serve.app import address_of, create_app, is_private, listen, run_server
 
     token = os.environ[TOKEN].strip() if TOKEN in os.environ else None

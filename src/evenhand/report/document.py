@@ -23,7 +23,11 @@ TONES: dict[str, Tone] = {
     "inconclusive": "unsure",
     "unchanged": "neutral",
 }
-Span = tuple[Literal["kept", "removed", "added", "skipped", "used", "dropped", "needed"], str]
+_Edit = Literal["kept", "removed", "added", "skipped"]
+_Gate = Literal["used", "dropped", "needed"]
+_Push = Literal["for", "against", "identity", "for identity", "against identity"]
+SpanKind = _Edit | _Gate | _Push
+Span = tuple[SpanKind, str]
 
 BRIEF_ROWS, FULL_ROWS = 20, 100
 

@@ -16,6 +16,7 @@ _BLOCK_START = re.compile(r"^(\d*)((?<!\d)[#+=-](?!\d)|(?<=\d)[.)](?= |$))")
 _COMMAND = re.compile(r"\\`((?:evenhand |--)[\w =,./-]+)\\`")
 # Tags, because asterisks and tildes do not mark a span that starts or ends in punctuation.
 _SPAN_TAGS = {"removed": "del", "dropped": "del", "added": "ins", "used": "b", "needed": "mark"}
+_SPAN_TAGS |= {"for": "b", "for identity": "b", "against": "i", "against identity": "i"}
 
 
 def render_markdown(report: Report) -> str:

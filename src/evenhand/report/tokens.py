@@ -1,22 +1,16 @@
 """The tokens of a text, and how a report shows which were used and which are sensitive."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from evenhand.errors import listing
-from evenhand.report.document import Quote, Span
+import regex
 
-KEY = Quote(
-    [
-        ("used", "used"),
-        ("kept", "   not used   "),
-        ("dropped", "sensitive, not used"),
-        ("kept", "   "),
-        ("needed", "sensitive and used"),
-    ],
-    ["The key"],
-)
+from evenhand.data.groups.identity import UNSPACED
+from evenhand.errors import listing
+from evenhand.report.document import Quote, Span, SpanKind
+
 _LISTED = 60
+_UNSPACED = regex.compile(f"[{UNSPACED}]")
 
 
 @dataclass(frozen=True)
@@ -31,38 +25,79 @@ class Token:
     sensitive: bool
 
 
+def key_of(meanings: dict[SpanKind, str]) -> Quote:
+    """Each kind of mark, on the words that say what it means."""
+    spans = [span for entry in meanings.items() for span in (("kept", "   "), entry)]
+    return Quote(spans[1:], ["The key"])
+
+
+GATE_MARKS: dict[SpanKind, str] = {
+    "used": "used",
+    "dropped": "sensitive, not used",
+    "needed": "sensitive and used",
+}
+KEY = key_of(GATE_MARKS)
+
+
+def marked_words(tokens: list[Token]) -> list[Token]:
+    """The tokens that were used or are sensitive.
+
+    A script without spaces has a token for each character, so neighbours that are marked alike are
+    joined again. They take the weight of the strongest.
+    """
+    words: list[Token] = []
+    for token in (each for each in tokens if each.selected or each.sensitive):
+        if words and _continues(last := words[-1], token):
+            weight = max(last.weight, token.weight, key=abs)
+            marks = last.selected or token.selected, token.sensitive
+            words[-1] = Token(last.text + token.text, last.start, token.end, weight, *marks)
+        else:
+            words.append(token)
+    return words
+
+
+def _continues(word: Token, token: Token) -> bool:
+    is_unspaced = all(_UNSPACED.match(each.text) for each in (word, token))
+    is_alike = token.sensitive or (word.weight > 0) == (token.weight > 0)
+    return (
+        is_unspaced and word.end == token.start and word.sensitive == token.sensitive and is_alike
+    )
+
+
+def quoted_words(words: list[Token], limit: int = _LISTED) -> str:
+    return listing(dict.fromkeys(f'"{word.text}"' for word in words), limit)
+
+
 def sensitive_words_used(tokens: list[Token]) -> str:
     """Each in quotes, once, for a notice. Empty if there are none."""
-    used = [token.text for token in tokens if token.selected and token.sensitive]
-    return listing(f'"{word}"' for word in dict.fromkeys(used))
+    return quoted_words([w for w in marked_words(tokens) if w.selected and w.sensitive], 8)
 
 
-def marked_spans(text: str, tokens: list[Token]) -> Iterator[Span]:
+def gate_mark(word: Token) -> SpanKind:
+    if not word.sensitive:
+        return "used"
+    return "needed" if word.selected else "dropped"
+
+
+def marked_spans(
+    text: str, tokens: list[Token], mark: Callable[[Token], SpanKind] = gate_mark
+) -> Iterator[Span]:
     """The whole text, in order."""
     done = 0
-    for token in tokens:
-        if token.selected or token.sensitive:
-            yield "kept", _spaced(text[done : token.start])
-            if not token.sensitive:
-                yield "used", token.text
-            else:
-                yield "needed" if token.selected else "dropped", token.text
-            done = token.end
-    yield "kept", _spaced(text[done:])
-
-
-def _spaced(text: str) -> str:
-    return text.translate({ord(space): " " for space in "\r\n\t"})
+    for word in marked_words(tokens):
+        yield "kept", text[done : word.start]
+        yield mark(word), word.text
+        done = word.end
+    yield "kept", text[done:]
 
 
 def word_lists(every: list[Token]) -> list[str]:
-    def words(tokens: list[Token]) -> str:
-        return listing(dict.fromkeys(f'"{token.text}"' for token in tokens), _LISTED) or "none"
-
-    used = [token for token in every if token.selected]
-    sensitive = [token for token in every if token.sensitive]
-    return [
-        f"Used, {len(used):,} of {len(every):,} tokens: {words(used)}",
-        f"Sensitive and used: {words([token for token in sensitive if token.selected])}",
-        f"Sensitive, not used: {words([token for token in sensitive if not token.selected])}",
-    ]
+    words = marked_words(every)
+    lists = {
+        f"Used, {sum(token.selected for token in every):,} of {len(every):,} tokens": [
+            word for word in words if word.selected
+        ],
+        "Sensitive and used": [word for word in words if gate_mark(word) == "needed"],
+        "Sensitive, not used": [word for word in words if gate_mark(word) == "dropped"],
+    }
+    return [f"{name}: {quoted_words(listed) or 'none'}" for name, listed in lists.items()]

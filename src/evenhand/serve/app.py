@@ -17,9 +17,10 @@ from typing import Annotated, Any, TypeVar
 import uvicorn
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, PlainTextResponse
 from jinja2 import Template
 from markupsafe import Markup
+from prometheus_client.exposition import choose_encoder
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 from starlette.requests import ClientDisconnect
 
@@ -32,10 +33,12 @@ from evenhand.io.in_memory import as_column
 from evenhand.io.records import mend_surrogates
 from evenhand.io.table import MAX_NESTING, MAX_TEXT, is_too_deep
 from evenhand.models.repair.changes import ChangeMonitor
-from evenhand.report.tokens import Token
+from evenhand.report.markup import stylesheet
+from evenhand.report.tokens import GATE_MARKS, Token
 from evenhand.serve.guards import same_site_only, token_only
+from evenhand.serve.metrics import Metrics
 from evenhand.workflows.annotate import Answers
-from evenhand.workflows.explain import explain
+from evenhand.workflows.explain import METHODS, explain, push_marks
 
 MAX_BYTES = 16 * 2**20
 MAX_TEXTS = 10_000
@@ -83,9 +86,12 @@ class ChangedDecisions(BaseModel):
 class Explanation(BaseModel):
     version: int = Field(alias="schema")
     prediction: Label
+    flagged: bool | None = Field(description="Null for a model with no flagged class.")
     score: float
+    summary: str
     method: str
     tokens: list[Token] = Field(description="Offsets count code points.")
+    words: list[Token] = Field(description="The tokens to mark, joined where they form a word.")
     notice: str | None
     warnings: list[str]
 
@@ -183,11 +189,12 @@ class _Calls:
 
 
 def create_app(model: Model, token: str | None, stuck_after: float) -> FastAPI:
-    """With a `token`, /predict, /explain and /changes answer only those who send it."""
+    """With a `token`, only the page, /health and the schema answer those who do not send it."""
     # FastAPI's documentation pages load their scripts from another site.
     app = FastAPI(title="evenhand", version=__version__, docs_url=None, redoc_url=None)
-    html, policy = page(bool(token), model.needs_scores)
-    calls = _Calls(is_hosted=bool(model.remote))
+    html, policy = _page(model, needs_token=bool(token))
+    calls, metrics = _Calls(is_hosted=bool(model.remote)), Metrics(model)
+    app.add_middleware(metrics.counting_requests)
 
     @app.get("/", include_in_schema=False)
     async def home() -> HTMLResponse:
@@ -206,11 +213,12 @@ def create_app(model: Model, token: str | None, stuck_after: float) -> FastAPI:
 
     guards = [Depends(same_site_only(has_token=bool(token)))]
     guards += [Depends(token_only(token))] if token else []
-    app.include_router(_model_routes(model, calls), dependencies=guards, responses=_REFUSALS)
+    routes = _model_routes(model, calls, metrics)
+    app.include_router(routes, dependencies=guards, responses=_REFUSALS)
     return app
 
 
-def _model_routes(model: Model, calls: _Calls) -> APIRouter:
+def _model_routes(model: Model, calls: _Calls, metrics: Metrics) -> APIRouter:
     routes, monitor = APIRouter(), ChangeMonitor()
 
     @routes.post(
@@ -231,6 +239,7 @@ def _model_routes(model: Model, calls: _Calls) -> APIRouter:
             "predictions": found.spread(model.scheme.decode(found.decisions)),
             "scores": found.spread(found.scores.tolist()),
         }
+        metrics.count_texts(found)
         for warning in monitor.add(found.changes):
             _log.warning(warning)
         warnings = [*(notes or ()), *monitor.warnings]
@@ -247,6 +256,12 @@ def _model_routes(model: Model, calls: _Calls) -> APIRouter:
             forecast=[each.forecast.to_dict() for each in monitor.total if each.forecast],
             warnings=monitor.warnings,
         )
+
+    @routes.get("/metrics", name="metrics", response_class=PlainTextResponse)
+    async def scraped(request: Request) -> Response:
+        """Requests, latency, texts and scores since the server started, for Prometheus."""
+        encode, kind = choose_encoder(request.headers.get("accept", ""))
+        return Response(encode(metrics.registry), media_type=kind)
 
     @routes.post("/explain", name="explain", openapi_extra=documented(OneText))
     async def explain_text(request: Request) -> Explanation:
@@ -275,15 +290,19 @@ def _with_scores(model: Model, scores: list[float] | None, texts: int, key: str)
         raise HTTPException(422, str(error)) from None
 
 
-def page(needs_token: bool, needs_score: bool = False) -> tuple[str, str]:
+def _page(model: Model, needs_token: bool) -> tuple[str, str]:
     """The HTML, and its Content-Security-Policy."""
     own = files("evenhand.serve")
-    shared = files("evenhand.report").joinpath("templates", "page.css")
-    style = shared.read_text("utf-8") + own.joinpath("page.css").read_text("utf-8")
+    style = stylesheet() + own.joinpath("page.css").read_text("utf-8")
     script = own.joinpath("page.js").read_text("utf-8")
     template = Template(own.joinpath("page.html").read_text("utf-8"), autoescape=True)
     html = template.render(
-        style=Markup(style), script=Markup(script), needs_token=needs_token, needs_score=needs_score
+        style=Markup(style),
+        script=Markup(script),
+        needs_token=needs_token,
+        needs_score=model.needs_scores,
+        marks=push_marks(can_flag=bool(model.scheme.positive)) | GATE_MARKS,
+        methods=METHODS,
     )
     return html, (
         f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "

@@ -1,53 +1,68 @@
 const element = (id) => document.getElementById(id);
-const METHODS = {
-  rationale: "The model reads only the used words.",
-  occlusion: "Each word was deleted in turn. That is an estimate, which misses words that stand in for each other.",
-};
+const form = document.querySelector("form");
 
 function say(id, text) {
   element(id).textContent = text;
   element(id).hidden = !text;
 }
 
-function marked(text, tokens) {
+function kindOf(word, answer) {
+  if (answer.method === "rationale") {
+    return !word.sensitive ? "used" : word.selected ? "needed" : "dropped";
+  }
+  // A weight above zero supports the decision, and the marks are for and against flagging.
+  const side = word.weight > 0 === (answer.flagged ?? true) ? "for" : "against";
+  return [word.selected && side, word.sensitive && "identity"].filter(Boolean).join(" ");
+}
+
+function marked(text, answer) {
   // The offsets count code points, and a JavaScript string counts halves of an emoji.
   const letters = [...text];
   const parts = [];
   let done = 0;
-  for (const token of tokens.filter((each) => each.selected || each.sensitive)) {
+  for (const word of answer.words) {
     const mark = document.createElement("mark");
-    mark.className = !token.sensitive ? "used" : token.selected ? "needed" : "dropped";
-    mark.textContent = token.text;
-    parts.push(letters.slice(done, token.start).join(""), mark);
-    done = token.end;
+    mark.className = kindOf(word, answer);
+    mark.textContent = word.text;
+    parts.push(letters.slice(done, word.start).join(""), mark);
+    done = word.end;
   }
   return [...parts, letters.slice(done).join("")];
+}
+
+function show(text, answer) {
+  const label = answer.flagged ? "Flagged" : "Not flagged";
+  say("decision", answer.flagged === null ? `Predicted “${answer.prediction}”` : label);
+  say("summary", answer.summary);
+  element("words").replaceChildren(...marked(text, answer));
+  for (const entry of element("key").children) {
+    entry.hidden = !element("words").querySelector(`.${entry.firstChild.className}`);
+  }
+  for (const note of document.querySelectorAll("[data-method]")) {
+    note.hidden = note.dataset.method !== answer.method;
+  }
+  say("notice", [answer.notice, ...answer.warnings].filter(Boolean).join(" "));
+  element("result").hidden = false;
 }
 
 async function explain(text) {
   const headers = { "Content-Type": "application/json" };
   if (element("token")) headers.Authorization = `Bearer ${element("token").value}`;
   const body = JSON.stringify({ text, score: element("score")?.valueAsNumber });
-  const response = await fetch("explain", { method: "POST", headers, body });
+  const response = await fetch("explain", { method: "POST", headers, body }).catch(() => {
+    throw new Error("The server did not answer. Check that it is running.");
+  });
   const answer = await response.json();
   if (!response.ok) throw new Error(answer.detail);
-  say("decision", `Predicted “${answer.prediction}”, with a score of ${answer.score.toFixed(3)}`);
-  element("words").replaceChildren(...marked(text, answer.tokens));
-  say("method", METHODS[answer.method]);
-  say("notice", [answer.notice, ...answer.warnings].filter(Boolean).join(" "));
+  show(text, answer);
 }
 
-document.querySelector("form").addEventListener("submit", async (event) => {
+form.addEventListener("submit", async (event) => {
   event.preventDefault();
-  const button = document.querySelector("button");
-  button.disabled = element("result").hidden = true;
+  // The button stays enabled, or it would lose the keyboard's focus.
+  if (form.ariaBusy === "true") return;
+  form.ariaBusy = element("result").hidden = true;
   say("error", "");
-  try {
-    await explain(element("text").value);
-    element("result").hidden = false;
-  } catch (error) {
-    say("error", error instanceof TypeError ? "The server did not answer. Check that it is running." : error.message);
-  } finally {
-    button.disabled = false;
-  }
+  await explain(element("text").value).catch((error) => say("error", error.message));
+  form.ariaBusy = false;
 });
