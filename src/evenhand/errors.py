@@ -32,7 +32,9 @@ def listing(values: Iterable[object], limit: int = 12) -> str:
 
 
 def shorten(text: str, limit: int = 60) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    """Cut out the middle, because long names often differ only at one of their ends."""
+    end = limit // 3
+    return text if len(text) <= limit else f"{text[: limit - end - 1]}…{text[len(text) - end :]}"
 
 
 def counted(number: int, noun: str) -> str:

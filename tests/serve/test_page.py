@@ -54,7 +54,7 @@ def test_markup_stays_text_and_the_page_is_accessible(page, url):
     assert browser.axe_faults_in_every_view(page) == []
     browser.view(page, browser.SMALL_PHONE)
     assert browser.layout_faults(page) == []
-    signs = "(marks) => marks.map((each) => getComputedStyle(each, '::after').content[1])"
+    signs = "(marks) => marks.map((each) => getComputedStyle(each, '::after').content[2])"
     assert page.locator("#words :is(.for, .against)").evaluate_all(signs) == ["▲", "▼"]
 
 
