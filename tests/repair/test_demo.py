@@ -12,7 +12,7 @@ def test_the_demo_is_synthetic_and_earned_and_its_commands_give_its_figures(even
     report = json.loads(Path("demo/report.json").read_text())
     assert "synthetic" in ended.out
     assert "synthetic" in Path("demo/report.html").read_text(encoding="utf-8")
-    assert 'Gap found: "skaters" is over-flagged' in ended.out
+    assert 'Gap found. Harmless texts in the group "skaters"' in ended.out
     assert report["verdict"]["outcome"] == "improved"
     assert report["verdict"]["beats_threshold"]
     assert report["verdict"]["lead_over_retrained"]["low"] > 0

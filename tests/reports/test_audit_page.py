@@ -14,7 +14,8 @@ def across(node, name):
 def test_verdict_sets_the_over_flagged_group_against_everyone_else():
     verdict = page_of(a=(10, 100, 50, 50), b=(40, 100, 50, 50)).one(class_="verdict")
     assert verdict.one("h2").text == "Gap found"
-    assert "40.0% of its harmless texts and 10.0% of everyone else's" in verdict.text
+    assert "4 times as often as elsewhere: 40 in 100, against 10 in 100." in verdict.text
+    assert "about 30 extra wrong flags in these 300 rows" in verdict.text
 
 
 def test_failing_to_find_a_gap_is_not_called_equal_treatment():

@@ -65,7 +65,7 @@ def test_models_differ_in_shape_as_well_as_colour(debiased):
 def test_broken_limits_are_set_apart(debiased):
     broken = page_of(debiased, HARMED).section("worse off").all("table")[0].rows()
     assert broken["Recall, a"] == ["✗ broken, beyond noise", "90.0%", "50.0%", "81.0%"]
-    assert set(broken) == {"Recall, a", "F1, a", "Recall, all rows"}
+    assert set(broken) == {"Recall, a", "Macro F1, a", "Recall, all rows"}
 
 
 def test_harmed_group_is_charted_however_well_it_was_served(debiased):

@@ -24,7 +24,7 @@ def test_audit_is_a_table_then_the_finding_then_the_next_steps():
     run = audit_run(a=(10, 100, 50, 50), b=(40, 100, 48, 50))
     *_, verdict, steps = terminal.as_text(run).split("\n\n")
     assert "b (over-flagged) 150 40.0% (30.9 to 49.8) 96.0%" in words(run)
-    assert verdict.startswith('Gap found: "b" is over-flagged')
+    assert verdict.startswith('Gap found. Harmless texts in the group "b"')
     assert steps.startswith("Next steps")
 
 

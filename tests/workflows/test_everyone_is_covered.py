@@ -98,7 +98,7 @@ def test_the_headline_says_who_is_under_protected():
     result = evenhand.audit(*rows(*even("a"), *missed))
     assert (result.gap_found, result.recall_gap_found) == (False, True)
     assert result.recall_gap.value == pytest.approx(0.75)
-    assert 'Gap found in recall: "b" is under-protected' in said(result)
+    assert 'Gap found in missed abuse. Abuse in the group "b" is missed' in said(result)
     assert any('85 texts that were missed in "b"' in step for step in result.next_steps)
 
 
@@ -134,7 +134,7 @@ def test_the_rows_asked_for_match_the_textbook_sample_size():
     result = evenhand.audit(
         *rows((12, "a", 0, 1), (48, "a", 0, 0), (6, "b", 0, 1), (54, "b", 0, 0))
     )
-    assert 'about 150 more harmless rows of "a"' in result.next_steps[0]
+    assert 'about 150 more rows of "a"' in result.next_steps[0]
 
 
 @dataclass(frozen=True)

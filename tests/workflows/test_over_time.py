@@ -57,8 +57,10 @@ def test_the_times_change_no_other_figure(log, audited):
 def test_the_headline_names_who_is_getting_worse(log, audited):
     harmless = log.filter(town="<u>north", label=False)
     early = harmless.filter(pl.col("week") < 2)["flagged"].mean()
-    assert f'Getting worse: the false positive rate of "<u>north" rose from {early:.1%}' in repr(
-        audited
+    said = " ".join(repr(audited).split())
+    assert 'Getting worse. Harmless texts in the group "<u>north" are flagged more and' in said
+    assert (
+        f'false positive rate of "<u>north" rose from {early:.1%} in the first 2 weeks to' in said
     )
     page = parse(audited.to_html())
     assert page.one(class_="verdict").one("h2").text == "Getting worse"
@@ -125,8 +127,8 @@ def test_trends_allow_for_the_number_of_policies(log, audited):
         each.trend.groups["<u>north"]["fpr"] for each in (audited, result.policies["other"])
     )
     assert among.p_value / alone.p_value == pytest.approx(2)
-    assert 'Getting worse: under "label", the false positive rate of' in repr(result)
-    assert parse(result.to_html()).section("other: Is any group getting worse?")
+    assert 'Getting worse. Under "label", harmless texts in the group' in repr(result)
+    assert parse(result.to_html()).section("Is any group getting worse?").all("table")[1]
 
 
 def test_undated_rows_count_in_the_audit_and_one_period_has_no_trend(log):

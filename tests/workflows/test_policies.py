@@ -76,7 +76,7 @@ def test_a_gap_that_one_audit_would_find_can_be_chance_among_several():
 
 
 def test_the_reports_set_policies_against_groups(audited):
-    assert 'Gaps found under 1 of 3 policies: under "hate", "<u>north" is over' in repr(audited)
+    assert 'Gaps found under 1 of 3 policies. Under "hate", harmless texts in' in repr(audited)
     page = parse(audited.to_html())
     cells = page.section("How often are harmless texts flagged?").rows()
     assert ["✗" in cell for cell in cells["<u>north"]] == [True, False, False]

@@ -41,7 +41,7 @@ def test_a_gap_at_a_higher_tier_is_in_the_headline(evenhand):
     LOG.write_csv("log.csv")
     line = "audit log.csv --group town --score score --threshold 0.5,0.9 --html a.html"
     out = " ".join(evenhand(*line.split()).out.split())
-    assert 'Gap found: at a threshold of 0.9, "north" is over-flagged' in out
+    assert 'Gap found. At a threshold of 0.9, harmless texts in the group "north"' in out
     assert "At a threshold of 0.5, no group is shown" in out
     assert "evenhand repair" in out
     assert "At a threshold of 0.9" in Path("a.html").read_text()

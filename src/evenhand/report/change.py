@@ -278,8 +278,8 @@ def _limits_in_words(evaluation: Evaluation) -> str:
         )
     return (
         "The false positive rate may not rise, overall or in any group. As shares of the "
-        f"baseline's, a group's F1 may fall by at most {SCORE_BUDGET:.0%}, a group's recall by "
-        f"{100 * limits.group_recall_budget:g}%, and overall recall by "
+        f"baseline's, a group's macro F1 may fall by at most {SCORE_BUDGET:.0%}, a group's "
+        f"recall by {100 * limits.group_recall_budget:g}%, and overall recall by "
         f"{100 * limits.recall_budget:g}%. {everyone}"
     )
 

@@ -10,7 +10,7 @@ TOO_SMALL = "†"
 RATE_TITLES = {
     "fpr": "False positive rate",
     "recall": "Recall",
-    "f1": "F1",
+    "f1": "Macro F1",
     "accuracy": "Accuracy",
     "precision": "Precision",
     "flag_rate": "Flag rate",

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from evenhand.data.predictions import Predictions
 from evenhand.errors import counted
-from evenhand.stats.intervals import about
+from evenhand.stats.intervals import Estimate, about
 
 PLAIN_RATES = {
     "fpr": "Harmless texts flagged",
@@ -119,6 +119,14 @@ def in_words(*shares: float) -> list[str]:
 
     out_of = next(filter(is_telling, (100, 1_000)), 10_000)
     return [f"{round(share * out_of):,} in {out_of:,}" for share in shares]
+
+
+def range_in_words(estimate: Estimate) -> str:
+    """Such as "20 to 31 in 100", or "up to 31 in 100" if it may be none."""
+    if estimate.low < 0.001:
+        return f"up to {in_words(estimate.high)[0]}"
+    low, high = in_words(estimate.low, estimate.high)
+    return f"{low.partition(' ')[0]} to {high}"
 
 
 def times_as_often(share: float, other: float) -> str:

@@ -17,6 +17,7 @@ from evenhand.report.formats import (
 )
 from evenhand.stats.audit import Audit
 from evenhand.stats.counts import MIN_ROWS
+from evenhand.stats.excess import Contrasts
 from evenhand.stats.harm import RATE_NAMES, ROWS_OF, Check
 from evenhand.stats.intervals import Estimate
 from evenhand.stats.rates import GroupRates
@@ -47,20 +48,40 @@ def main_rates(audit: Audit) -> tuple[str, str]:
     return ("fpr", "recall") if audit.gap_kind == "fpr" else ("accuracy", "f1")
 
 
-def worst_first(audit: Audit) -> list[str]:
-    """The groups from worst served to best. Small ones go last, unless they were found."""
-    rate, found = main_rates(audit)[0], audit.over_flagged
+def worst_first(audit: Audit, rate: str | None = None) -> list[str]:
+    """The groups from worst served to best, by the main rate unless another is given.
+
+    Those too small to judge come after the others, unless they were found.
+    """
+    return _ranked(audit, rate or main_rates(audit)[0], small_by_bound=False)
+
+
+def _ranked(audit: Audit, rate: str, small_by_bound: bool) -> list[str]:
+    found, sign = audit.worse_at(rate), -1 if rate in ("fpr", "flag_rate") else 1
 
     def rank(name: str) -> tuple[int, float]:
         estimate: Estimate | None = getattr(audit.groups[name], rate)
         if estimate is None:
             return 2, 0.0
         is_small = rate in audit.groups[name].too_small and name not in found
-        if rate == "fpr":
-            return is_small, -(estimate.low if is_small else estimate.value)
-        return is_small, estimate.high if is_small else estimate.value
+        if is_small and small_by_bound:
+            return 1, max(sign * estimate.low, sign * estimate.high)
+        return is_small, sign * estimate.value
 
     return sorted(audit.groups, key=rank)
+
+
+def found_worst_first(contrasts: Contrasts, rate: str) -> list[str]:
+    """The groups that are each worse off than everyone else, in the order of their rates."""
+    sign = 1 if rate == "recall" else -1
+    return sorted(contrasts.worse_alone, key=lambda name: sign * contrasts.groups[name].own)
+
+
+def order_note(rate: str) -> str:
+    return (
+        f"The groups run from the worst {RATE_NAMES[rate]} to the best, and then come any that "
+        "are too small to judge."
+    )
 
 
 def group_title(audit: Audit, name: str) -> str:
@@ -99,14 +120,21 @@ def extremes_in_words(audit: Audit, rate: str) -> str:
     return both if is_whole else f"{both} (leaving aside groups too small to judge)"
 
 
-def in_view(audit: Audit, limit: int, first: Collection[str | None] = ()) -> list[str]:
-    """Up to `limit` groups, worst first. Those in `first`, and those found, are kept first."""
-    found = {*audit.over_flagged, *audit.under_protected}
-    extremes = {name for rate in main_rates(audit) for name in audit.extremes(rate) or ()}
-    order = worst_first(audit)
+def in_view(
+    audit: Audit, limit: int, first: Collection[str | None] = (), rate: str | None = None
+) -> list[str]:
+    """Up to `limit` groups, worst first. Those in `first`, and those found, are kept first.
+
+    With a `rate`, they are chosen and ordered by that alone.
+    """
+    rates = [rate] if rate else main_rates(audit)
+    found = {name for each in ([rate] if rate else ROLES) for name in audit.worse_at(each)}
+    # The best group shows what the others could have, unless there is only room for the worst.
+    extremes = {name for each in rates for name in (audit.extremes(each) or ())[: 1 if rate else 2]}
+    order = _ranked(audit, rates[0], small_by_bound=True)
     ranked = sorted(order, key=lambda name: [name not in each for each in (first, found, extremes)])
     kept = set(ranked[:limit])
-    return [name for name in order if name in kept]
+    return [name for name in worst_first(audit, rate) if name in kept]
 
 
 def left_out(shown: int, total: int, where: str = "the JSON report", first: str = "worst") -> str:
@@ -158,9 +186,11 @@ def design_note(audit: Audit) -> str:
     )
 
 
-def most_affected(before: Audit, checks: Sequence[Check], limit: int) -> list[str]:
+def most_affected(
+    before: Audit, checks: Sequence[Check], limit: int, rate: str | None = None
+) -> list[str]:
     """Up to `limit` groups. Those with a broken limit are always among the first kept."""
-    return in_view(before, limit, {check.group for check in checks if check.is_broken})
+    return in_view(before, limit, {check.group for check in checks if check.is_broken}, rate)
 
 
 def brief_change_table(

@@ -10,7 +10,7 @@ import regex
 
 from evenhand.arrays import Floats
 from evenhand.data.predictions import Predictions
-from evenhand.errors import listing, shorten
+from evenhand.errors import listing
 from evenhand.report.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, STYLES, rate_figure
 from evenhand.report.charts.scatter import Trace, curve_chart
 from evenhand.report.charts.svg import CONTRAST, PRIMARY, Style, points_tick
@@ -21,6 +21,7 @@ from evenhand.report.rates import (
     INTERVALS,
     main_rates,
     most_affected,
+    order_note,
     rate_notes,
     side_by_side,
     terms_in_words,
@@ -78,14 +79,13 @@ def rate_sections(
     Groups with a broken check are sure of a place in the chart. `notes` go in the first section.
     """
     first = next(iter(models.values()))
-    charted = most_affected(first, checks, MAX_CHARTED)
     return [
         Section(
             QUESTIONS[rate],
             paragraphs,
-            [rate_figure(models, rate, charted)],
+            [rate_figure(models, rate, most_affected(first, checks, MAX_CHARTED, rate))],
             [_rate_table(models, rate) if with_tables else None],
-            about=MEANINGS[rate],
+            about=sentences(MEANINGS[rate], order_note(rate) * (len(first.groups) > 1)),
         )
         for rate, paragraphs in zip(
             main_rates(first), ([terms_in_words(first), *notes], []), strict=True
@@ -95,7 +95,7 @@ def rate_sections(
 
 def _rate_table(models: Mapping[str, Audit], rate: str) -> ReportTable:
     audits = list(models.values())
-    groups = side_by_side(audits, worst_first(audits[0]))
+    groups = side_by_side(audits, worst_first(audits[0], rate))
     rows = [
         [
             title,
@@ -117,7 +117,7 @@ def threshold_section(audit: Audit, predictions: Predictions) -> Section | None:
     traces = [_trace(ALL_ROWS, PRIMARY, audit, curve, "fpr", worst)]
     if worst is not None:
         traces = [
-            _trace(shorten(worst), CONTRAST, audit, curve, "worst_fpr", worst),
+            _trace(worst, CONTRAST, audit, curve, "worst_fpr", worst),
             _trace("Everyone else", PRIMARY, audit, curve, "others_fpr", worst),
         ]
     title = "False positive rate against overall recall"
@@ -141,7 +141,7 @@ def trade_off_section(
             for name, audit in models.items()
         ]
 
-    whose = "all rows" if worst is None else f'"{shorten(worst)}"'
+    whose = "all rows" if worst is None else f'"{worst}"'
     measure = "fpr" if worst is None else "worst_fpr"
     title = f"False positive rate of {whose} against recall"
     figures = [curve_chart(title, traces(measure), "False positive rate", _CURVE_CAPTION)]
@@ -153,7 +153,7 @@ def trade_off_section(
 
 
 def _worst_off(audit: Audit) -> str | None:
-    return next(iter(audit.over_flagged), None)
+    return next((name for name in worst_first(audit) if name in audit.over_flagged), None)
 
 
 def _curve(audit: Audit, predictions: Predictions) -> Curve | None:

@@ -16,7 +16,7 @@ from evenhand.stats.equality import Outcomes, contrast, equal_rates_p_value, spr
 from evenhand.stats.excess import Contrasts, contrasts
 from evenhand.stats.faults import Fault, find_fault
 from evenhand.stats.gaps import Gap, GapKind
-from evenhand.stats.harm import RATE_NAMES, ROWS_OF
+from evenhand.stats.harm import ROWS_OF
 from evenhand.stats.intervals import (
     ALPHA,
     Estimate,
@@ -34,6 +34,12 @@ NO_LABELS = "no labels"
 
 # Below this difference between two groups' rates, no step suggests labelling more rows.
 _NEGLIGIBLE = 0.02
+_LARGE = 0.05
+_COUNTED = {
+    "fpr": "harmless texts flagged",
+    "recall": "abuse missed",
+    "accuracy": "texts got right",
+}
 
 
 @dataclass(frozen=True)
@@ -340,15 +346,18 @@ def _next_steps(audit: Audit) -> list[str]:
         gap = " --gap tpr" if audit.gap_kind == "tpr" else ""
         steps.append(
             f"To narrow the gap in this model, run `evenhand repair DATA{gap} --out run` on "
-            f"labelled texts, with the same groups and its `--score` or `--model`. To train a new "
-            "one, run `evenhand debias`. Check either with `evenhand gate`."
+            "labelled texts, with the same groups and its `--score` or `--model`."
+        )
+        steps.append(
+            "Or train a new model with `evenhand debias`. Check either with `evenhand gate`."
             + _same_design(audit.design)
         )
-    for name in audit.under_protected[:1]:
+    if audit.under_protected:
+        name = min(audit.under_protected, key=lambda e: audit.contrasts["recall"].groups[e].own)
         steps.append(
-            f"Read the {audit.groups[name].fn:,} texts that were missed in {quoted(name)}, "
-            "and add more like them to the model's training rows. Check the retrained model with "
-            "`evenhand gate`."
+            f"Read the {audit.groups[name].fn:,} texts that were missed in "
+            f"{quoted(name, audit.groups)}, and send more like them to whoever trains the model. "
+            "Check the next model with `evenhand gate`."
         )
     if audit.ungrouped_fare_worse:
         steps.append("Find out whose the rows in no group are, give them groups, and audit again.")
@@ -387,25 +396,43 @@ def label_more(audit: Audit, rate: str) -> list[str]:
     smoothed = [(value * size + 1) / (size + 2) for value, size in zip(rates, rows, strict=True)]
     error = sum(value * (1 - value) for value in smoothed) ** 0.5
     difference = abs(rates[0] - rates[1])
-    needed = max(
-        growth_to_settle(max(difference, _NEGLIGIBLE), error, z_value(ALPHA / 2)), MIN_ROWS
-    )
+    # The test allows for the number of groups, so among many it takes more rows.
+    z = z_value(ALPHA / max(len(audit.groups) if rate in audit.contrasts else 0, 2))
+    needed = max(growth_to_settle(max(difference, _NEGLIGIBLE), error, z), MIN_ROWS)
     wanted = [
-        f"{about((needed - size) * count / size):,} more {ROWS_OF[rate]} of {name}"
+        f"{about((needed - size) * count / size):,} more rows of {name}"
         for name, size, count in zip(names, rows, labelled, strict=True)
         if needed > size
     ]
     if not wanted:
         alone = f"To test {names[0]} alone, audit new rows with `--minority`."
         return [alone] if difference > _NEGLIGIBLE and not audit.has_named_minority else []
-    return [
-        f"To settle whether the {RATE_NAMES[rate]} differs by "
-        f"{100 * max(difference, _NEGLIGIBLE):.1f} points, label about {' and '.join(wanted)}."
-    ]
+    step = f"To settle the widest gap in {_COUNTED[rate]}, label about {' and '.join(wanted)}."
+    if rate == "fpr" and (more := _labels_to_rule_out(audit)):
+        step += f" To rule out a gap of {_LARGE * 100:.0f} in 100 in every group, about {more:,}."
+    return [step]
+
+
+def _labels_to_rule_out(audit: Audit) -> int:
+    """How many more labels would bring the gap's upper bound under `_LARGE`, if there is no gap."""
+    found, overall = audit.contrasts["fpr"], audit.overall
+    if not (found.widest and overall.fpr) or found.widest.high <= _LARGE:
+        return 0
+    worth = max((overall.effective_rows or {}).get("fpr", overall.rows_under("fpr")), 1)
+    rate, groups = (overall.fpr.value * worth + 1) / (worth + 2), len(audit.groups)
+    # Everyone else is taken to be the other groups, once each has as many rows.
+    error = math.sqrt(rate * (1 - rate) * (1 + 1 / max(groups - 1, 1)))
+    needed = growth_to_settle(_LARGE, error, z_value(ALPHA / 2 / groups))
+    has = [found.groups[name].rows[0] if name in found.groups else 0 for name in audit.groups]
+    lacking = sum(max(needed - each, 0) for each in has)
+    return about(lacking * overall.rows / worth) if lacking else 0
 
 
 def _sides_to_settle(audit: Audit, rate: str) -> list[tuple[str, float, int, int]]:
-    """The worst group and its comparator: a name, a rate, effective rows and labelled rows."""
+    """The worst group and its comparator: a name, a rate, effective rows and all labelled rows.
+
+    Nobody can tell a harmless row before labelling it, so rows of every label are asked for.
+    """
     groups = audit.groups
     if rate not in audit.contrasts:
         rates = audit.estimates(rate)
@@ -423,16 +450,19 @@ def _sides_to_settle(audit: Audit, rate: str) -> list[tuple[str, float, int, int
         found.groups,
         key=lambda name: (found.groups[name].p_value is not None, found.groups[name].excess.value),
     )
-    worst, inside = found.groups[name], groups[name].rows_under(rate)
-    outside = audit.overall.rows_under(rate) - inside
+    worst, inside = found.groups[name], groups[name].rows
+    outside = audit.overall.rows - inside
     return [
-        (quoted(name), worst.own, max(worst.rows[0], 1), inside),
+        (quoted(name, groups), worst.own, max(worst.rows[0], 1), inside),
         ("everyone else", worst.others.value, max(worst.rows[1], 1), outside),
     ]
 
 
-def quoted(name: str) -> str:
-    return f'"{plain(shorten(name))}"'
+def quoted(name: str, among: Iterable[str] = ()) -> str:
+    """A long name is cut short, unless it would then look like another `among` these."""
+    short = shorten(name)
+    is_unclear = short != name and any(e != name and shorten(e) == short for e in among)
+    return f'"{plain(name if is_unclear else short)}"'
 
 
 def plain(text: str) -> str:

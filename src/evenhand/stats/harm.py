@@ -23,7 +23,12 @@ from evenhand.stats.counts import (
 from evenhand.stats.gaps import Gap, GapKind
 from evenhand.stats.intervals import Resampling, skewed_z, z_value
 
-RATE_NAMES = {"fpr": "false positive rate", "recall": "recall", "f1": "F1", "accuracy": "accuracy"}
+RATE_NAMES = {
+    "fpr": "false positive rate",
+    "recall": "recall",
+    "f1": "macro F1",
+    "accuracy": "accuracy",
+}
 ROWS_OF = {"fpr": "harmless rows", "recall": "rows that should be flagged", "accuracy": "rows"}
 """The rows that each rate is a share of."""
 SCORE_BUDGET = 0.05

@@ -33,9 +33,9 @@ _COLUMNS = {
     "fpr_majority": "FPR majority",
     "fpr_minority": "FPR minority",
     "fpr_all": "FPR all",
-    "f1_majority": "F1 majority",
-    "f1_minority": "F1 minority",
-    "f1_all": "F1 all",
+    "f1_majority": "Macro F1 majority",
+    "f1_minority": "Macro F1 minority",
+    "f1_all": "Macro F1 all",
 }
 
 # The sensitivity chart, in pixels.
@@ -169,7 +169,7 @@ def columns_table(rerun: RerunTable) -> ReportTable:
         )
         rows.insert(0, ["Baseline", *rates])
     note = "Below the baseline, changes from it in percent. The paper's figures are in brackets."
-    title = f"{rerun.classifier} on {rerun.dataset}: FPR and F1"
+    title = f"{rerun.classifier} on {rerun.dataset}: FPR and macro F1"
     return ReportTable(title, ["Row", *_COLUMNS.values()], rows, note)
 
 

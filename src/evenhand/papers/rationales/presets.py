@@ -171,11 +171,11 @@ def _results_table(
         ours = {"score": _figure(score), "gender_f1": gender_f1, "gap": _figure(gap)}
         rows.append((name, _paired(dataset, name, ours)))
     note = (
-        "Means over the runs. Gender F1 is the frozen probe's, which sees words, so it cannot "
-        "change under a method that reads them all: see the probes of features below. The gap "
-        f"is the {gap_name} gap."
+        "Means over the runs. Gender macro F1 is the frozen probe's, which sees words, so it "
+        "cannot change under a method that reads them all: see the probes of features below. The "
+        f"gap is the {gap_name} gap."
     )
-    columns = RATE_TITLES[rate], "Gender F1", "Gap"
+    columns = RATE_TITLES[rate], "Gender macro F1", "Gap"
     return beside_the_paper("Ours beside the paper's", columns, rows, note)
 
 

@@ -87,7 +87,7 @@ def within_label_table(
 
 def bias_check_table(models: ByModel) -> ReportTable:
     views = {"sensitive": "Sensitive words", "full_text": "Full text"}
-    cells = {"accuracy": ("accuracy", share_cell), "f1": ("F1", score_cell)}
+    cells = {"accuracy": ("accuracy", share_cell), "f1": ("macro F1", score_cell)}
     header = [f"{view}: {title}" for view in views.values() for title, _ in cells.values()]
     rows = [
         [name, *(cell(check[view][key]) for view in views for key, (_, cell) in cells.items())]

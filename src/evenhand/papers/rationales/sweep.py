@@ -311,7 +311,7 @@ def _figure(
         Series("Constrained", PRIMARY, dots(constrained, _settings)),
     ]
     score = RATE_TITLES[sweep.score_name]
-    title = f"{what} against {score if score == 'F1' else score.lower()}"
+    title = f"{what} against {score[0].lower()}{score[1:]}"
     return scatter_chart(title, series, score, axis, caption=_CAPTION, y_tick=tick)
 
 

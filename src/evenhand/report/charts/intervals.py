@@ -45,8 +45,8 @@ MEANINGS = {
     "recall": "Of the texts that should be flagged, recall is the share that is caught. "
     "Higher is better.",
     "accuracy": "Accuracy is the share of texts that get the right class. Higher is better.",
-    "f1": "F1 scores both misses and false alarms, and counts a rare class as much as a common "
-    "one. Higher is better.",
+    "f1": "Macro F1 scores both misses and false alarms, and counts a rare class as much as a "
+    "common one. Higher is better.",
 }
 MAX_CHARTED = 12
 

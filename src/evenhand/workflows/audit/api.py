@@ -190,9 +190,9 @@ def _with_causes(result: AuditResult, scanned: Scan) -> AuditResult:
     from evenhand.workflows.audit.causes import diagnose
 
     try:
-        why = diagnose(result.sample, classifier.scorer, spec.grouping.terms)
+        why = diagnose(result.sample, result, classifier.scorer, spec.grouping.terms)
     except UnansweredError:
-        why = diagnose(result.sample, None, spec.grouping.terms)
+        why = diagnose(result.sample, result, None, spec.grouping.terms)
         result = result.warned([_UNPROBED])
     # A hosted model's count of calls takes in those of the search.
     return replace(

@@ -1,4 +1,4 @@
-"""Why a classifier flags harmless texts: words, slices of the data, and identity terms."""
+"""Why a classifier makes its mistakes: words, slices of the data, and identity terms."""
 
 import unicodedata
 import zlib
@@ -20,6 +20,7 @@ from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions, is_flagged
 from evenhand.data.text import clean_gently, token_spans, tokens
 from evenhand.progress import step
+from evenhand.stats.audit import Audit
 from evenhand.stats.counts import GROUPS, ContingencyTable
 from evenhand.stats.equality import Outcomes, equal_rates_p_value, holm
 from evenhand.stats.excess import fisher
@@ -152,8 +153,16 @@ class Driver:
         return (self.cleared or 0) / (self.retried or 1)
 
 
+@dataclass(frozen=True)
+class MissedWord:
+    word: str
+    rows: int
+    """Those of the group's that hold the word, and should be flagged."""
+    missed: int
+
+
 class TermIndex:
-    """The words that several flagged harmless texts hold."""
+    """The words that several flagged harmless texts hold, or several missed ones."""
 
     def __init__(
         self,
@@ -346,13 +355,15 @@ class Diagnosis:
     slices: SliceSearch
     identity_probe: IdentityProbe | None
     """None without a model to ask."""
+    missed_words_by_group: dict[str, list[MissedWord]]
+    """For the under-protected groups."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
 
 def diagnose(
-    sample: Predictions, score: Scorer | None = None, terms: Path | None = None
+    sample: Predictions, audit: Audit, score: Scorer | None = None, terms: Path | None = None
 ) -> Diagnosis | None:
     """None without texts, or where no class means flagged.
 
@@ -374,14 +385,33 @@ def diagnose(
         index = TermIndex(harmless, words, was_flagged, weights)
         members = {name: groups.in_any([name]) for name in groups.names}
         excess = surprise(map(np.flatnonzero, members.values()), was_flagged, weights)
-        worst = [groups.names[at] for at in np.argsort(-excess, kind="stable")[:_MAX_GROUPS]]
+        by_excess = (groups.names[at] for at in np.argsort(-excess, kind="stable"))
+        worst = sorted(by_excess, key=lambda name: name not in audit.over_flagged)[:_MAX_GROUPS]
         return Diagnosis(
             len(rows),
             index.drivers(np.ones(len(rows), dtype=bool), flag),
             {name: index.drivers(members[name], flag) for name in worst},
             find_slices(words, was_flagged, searched if sample.has_design else None),
             None if score is None else probe_identities(score, threshold, probed[:_MAX_PROBED]),
+            _missed_words(sample, texts, audit.under_protected[:_MAX_GROUPS]),
         )
+
+
+def _missed_words(
+    sample: Predictions, texts: list[str], names: list[str]
+) -> dict[str, list[MissedWord]]:
+    """The model is not asked: a word that it fails to know changes nothing when it is deleted."""
+    if not names:
+        return {}
+    rows = _distinct_in_random_order(texts, sample.is_positive)
+    searched, abusive = replace(sample, texts=None).take(rows), [texts[row] for row in rows]
+    words = [words_in(text) for text in abusive]
+    index = TermIndex(abusive, words, ~searched.flags, _comparable_weights(searched))
+    found = {name: index.drivers(searched.groups.in_any([name]), None) for name in names}
+    return {
+        name: [MissedWord(each.word, each.harmless_rows, each.false_positives) for each in drivers]
+        for name, drivers in found.items()
+    }
 
 
 def _distinct_in_random_order(texts: list[str], among: Bools) -> Ints:

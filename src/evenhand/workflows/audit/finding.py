@@ -1,62 +1,102 @@
-"""An audit's headline. It names the groups that were found, and never calls a gap absent."""
+"""An audit's answer in detail and in the field's terms. It names every group that was found."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
-from evenhand.errors import counted, listing, shorten
-from evenhand.report.document import Finding
+from evenhand.errors import counted, listing
 from evenhand.report.formats import interval, p_value_phrase, percent, points, points_phrase
-from evenhand.report.rates import ROLES, gap_meaning, widest_classes
-from evenhand.stats.audit import Audit
+from evenhand.report.rates import ROLES, found_worst_first, gap_meaning, widest_classes
+from evenhand.stats.audit import Audit, quoted
 from evenhand.stats.counts import FEWEST_TO_COMPARE
 from evenhand.stats.excess import Contrast
 from evenhand.stats.harm import RATE_NAMES, ROWS_OF
 from evenhand.stats.rates import GroupRates
+from evenhand.workflows.audit.concerns import Concern, Part
+
+_MAX_DESCRIBED = 3
 
 
-def audit_finding(audit: Audit) -> Finding:
-    """Who is over-flagged, who is under-protected, the overall rates, and any fault last."""
-    found = [*_tpr_gap(audit), *(each for rate in ROLES for each in groups_found(audit, rate))]
-    clauses = [*found, *_not_ruled_out(audit), *_ungrouped(audit), *_overall(audit)]
-    if audit.gap_found:
-        finding = Finding("Gap found", "bad", "")
-    elif audit.recall_gap_found:
-        finding = Finding("Gap found in recall", "bad", "")
-    elif audit.gap is None:
-        finding = Finding("No gap measured", "neutral", "")
-    else:
-        finding = Finding("No clear gap", "unsure", "")
-    if (fault := audit.fault) and found:
-        clauses.append(f"also, the model {fault.symptom}: {fault.cause}")
-    elif fault:
-        finding = Finding(f"The model {fault.symptom}", "bad", "")
-        clauses.insert(0, fault.cause)
-    return replace(finding, clause=as_one_clause(clauses), reasons=[*_reasons(audit)])
+def in_detail(parts: Sequence[Part], concerns: Sequence[Concern]) -> tuple[str, list[str]]:
+    """A Finding's clause and reasons. The parts with bad news come first."""
+    troubled = [*dict.fromkeys(each.part for each in concerns)]
+    if parts[0].policy:
+        return _as_one_clause([*_of_policies(parts, troubled)]), []
+    ordered = [*dict.fromkeys([*troubled, *parts])]
+    told = [part.placed(_as_one_clause(clauses)) for part in ordered if (clauses := [*_of(part)])]
+    reasons = [
+        f"At {part.tier}: {reason}" if part.tier else reason
+        for part in ordered
+        for reason in _reasons(part)
+    ]
+    return _as_one_clause(told), reasons
 
 
-def as_one_clause(clauses: list[str]) -> str:
-    """Each as a sentence, except that the first completes a label."""
-    first, *others = clauses
-    return ". ".join([first, *(each[0].upper() + each[1:] for each in others)])
+def as_sentence(clause: str) -> str:
+    return f"{clause[0].upper()}{clause[1:]}."
 
 
-def groups_found(audit: Audit, rate: str) -> Iterator[str]:
-    """Every group that is over-flagged, or under-protected, with full figures for the clearest."""
-    if (contrasts := audit.contrasts.get(rate)) is None:
-        return
-    role, alone = ROLES[rate], contrasts.worse_alone
-    for name in alone[:1]:
-        yield f'"{shorten(name)}" is {role}: {_figures(contrasts.groups[name], rate, "its")}'
-    if others := alone[1:]:
-        rates = (f'"{shorten(name)}" ({percent(contrasts.groups[name].own)})' for name in others)
-        yield f"also {role}: {', '.join(rates)}"
-    if contrasts.together and (named := contrasts.worse_together):
-        figures = _figures(contrasts.together, rate, "their")
-        yield f"taken together, the groups that you named are {role} ({_all_of(named)}): {figures}"
+def _as_one_clause(clauses: list[str]) -> str:
+    """Each as a sentence, except that the first starts in lower case, and the last has no stop."""
+    return ". ".join([*clauses[:1], *(as_sentence(each)[:-1] for each in clauses[1:])])
 
 
-def _all_of(names: list[str]) -> str:
-    return ", ".join(f'"{shorten(name)}"' for name in names)
+def _of(part: Part) -> Iterator[str]:
+    """Who is over-flagged or under-protected, the overall rates, and what else bears on that."""
+    audit, trend = part.audit, None if part.audit.fault else part.trend
+    found = [*_tpr_gap(audit), *_groups_found(part)]
+    yield from found
+    yield from (*_not_ruled_out(audit), *_ungrouped(audit), *_overall(audit))
+    if audit.fault and (found or part.tier):
+        yield f"also, the model {audit.fault.symptom}: {audit.fault.cause}"
+    if part.votes and audit.gap and (found or not audit.fault):
+        from evenhand.workflows.audit.votes import votes_in_words
+
+        yield from votes_in_words(part.votes)
+    if trend:
+        from evenhand.workflows.audit.trend import changes, no_trend_in_words
+
+        yield changes(trend, for_the_worse=True) or no_trend_in_words(trend)
+
+
+def _of_policies(parts: Sequence[Part], troubled: Sequence[Part]) -> Iterator[str]:
+    """Figures for the first few parts with a gap, and for the others only names."""
+    with_gaps = [part for part in troubled if any(_groups_found(part))]
+    for at, part in enumerate(with_gaps):
+        found = _groups_found(part) if at < _MAX_DESCRIBED else _names_only(part)
+        yield part.placed(_as_one_clause([*found]))
+    for part in parts:
+        if part.audit.fault:
+            yield part.placed(f"the model {part.audit.fault.symptom}")
+    if not with_gaps and any(part.audit.gap for part in parts):
+        yield (
+            "allowing for the number of policies, no group is shown to be worse off than "
+            "everyone else over all the rows"
+        )
+    if trends := {part: part.trend for part in parts if part.trend and not part.audit.fault}:
+        from evenhand.workflows.audit.trend import changes, no_trend_in_words
+
+        worse = [p.placed(told) for p, each in trends.items() if (told := changes(each, True))]
+        yield from worse or [no_trend_in_words(next(iter(trends.values())))]
+
+
+def _groups_found(part: Part) -> Iterator[str]:
+    """Every group that is over-flagged, or under-protected, with full figures for the worst."""
+    for rate, role in ROLES.items():
+        if (contrasts := part.audit.contrasts.get(rate)) is None:
+            continue
+        alone = {part.quoted(n): contrasts.groups[n] for n in found_worst_first(contrasts, rate)}
+        for name, contrast in [*alone.items()][:1]:
+            yield f"{name} is {role}: {_figures(contrast, rate, 'its')}"
+        if others := [f"{name} ({percent(each.own)})" for name, each in alone.items()][1:]:
+            yield f"also {role}: {', '.join(others)}"
+        if contrasts.together and (named := ", ".join(map(part.quoted, contrasts.worse_together))):
+            figures = _figures(contrasts.together, rate, "their")
+            yield f"taken together, the groups that you named are {role} ({named}): {figures}"
+
+
+def _names_only(part: Part) -> Iterator[str]:
+    for rate, role in ROLES.items():
+        if names := part.audit.worse_at(rate):
+            yield f"{', '.join(map(part.quoted, names))} {'are' if names[1:] else 'is'} {role}"
 
 
 def _figures(contrast: Contrast, rate: str, whose: str) -> str:
@@ -80,16 +120,14 @@ def _tpr_gap(audit: Audit) -> Iterator[str]:
         yield (
             "some classes are recognised more often in one group than in another, by "
             f"{points_phrase(audit.gap)} as a root mean square, and most of all "
-            f'"{shorten(widest_classes(audit)[0])}"'
+            f"{quoted(widest_classes(audit)[0])}"
         )
 
 
 def _not_ruled_out(audit: Audit) -> Iterator[str]:
-    if audit.gap_found:
+    if audit.gap_found or audit.gap is None:
         return
-    if audit.gap is None:
-        yield _why_unmeasured(audit)
-    elif audit.gap_kind == "tpr":
+    if audit.gap_kind == "tpr":
         yield (
             "the groups differ by no more than noise could explain, but these rows cannot rule "
             f"out a gap as large as {points(audit.gap.high)} points"
@@ -136,7 +174,7 @@ def _share_in_words(rates: GroupRates, rate: str) -> str:
     return percent(estimate.value)
 
 
-def _why_unmeasured(audit: Audit) -> str:
+def why_unmeasured(audit: Audit) -> str:
     if not audit.groups:
         return "there are no groups to compare, so the rates are for all rows together"
     if len(audit.groups) == 1 and (audit.gap_kind == "tpr" or not audit.ungrouped):
@@ -148,8 +186,11 @@ def _why_unmeasured(audit: Audit) -> str:
     return "no class has rows in two or more groups"
 
 
-def _reasons(audit: Audit) -> Iterator[str]:
-    if audit.gap:
+def _reasons(part: Part) -> Iterator[str]:
+    audit = part.audit
+    if audit.gap is None:
+        yield f"No gap was measured: {why_unmeasured(audit)}."
+    else:
         is_picked = audit.gap_kind == "fpr" and not audit.has_named_minority
         allowance = " Its interval allows for picking the worst group." if is_picked else ""
         yield f"The gap is {points_phrase(audit.gap)}: {gap_meaning(audit)}.{allowance}"
@@ -169,6 +210,11 @@ def _reasons(audit: Audit) -> Iterator[str]:
                 f"The {RATE_NAMES[rate]} of {listing(untested, 6)} was not tested. A test takes "
                 f"{FEWEST_TO_COMPARE} {ROWS_OF[rate]} in the group, and twice as many outside it."
             )
+    if part.trend and not audit.fault:
+        from evenhand.workflows.audit.trend import changes
+
+        if better := changes(part.trend, for_the_worse=False):
+            yield f"For the better, {better}."
 
 
 def _by_chance(is_found: bool, p_value: float) -> str:

@@ -1,22 +1,14 @@
 """An audit of several policies: its result, and its report of policies against groups."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import polars as pl
 
-from evenhand.errors import counted, listing, shorten
-from evenhand.report.document import (
-    BRIEF_ROWS,
-    FULL_ROWS,
-    Finding,
-    Report,
-    ReportTable,
-    Section,
-    sentences,
-)
+from evenhand.errors import counted, listing
+from evenhand.report.document import BRIEF_ROWS, FULL_ROWS, Report, ReportTable, Section, sentences
 from evenhand.report.formats import RATE_TITLES, UNDEFINED, p_value_phrase, rate_cell
 from evenhand.report.rates import (
     ALL_ROWS,
@@ -25,7 +17,6 @@ from evenhand.report.rates import (
     ROLES,
     design_note,
     group_notice,
-    in_view,
     left_out,
     rate_notes,
     unanswered_section,
@@ -33,22 +24,17 @@ from evenhand.report.rates import (
 from evenhand.stats.audit import SCHEMA, quoted, rate_warnings
 from evenhand.stats.rates import GroupRates
 from evenhand.stats.trend import Trend
-from evenhand.workflows.audit.finding import as_one_clause, groups_found
-from evenhand.workflows.audit.result import AuditResult, headline_of
-from evenhand.workflows.audit.trend import (
-    GETTING_WORSE,
-    changes,
-    joined,
-    no_trend_in_words,
-    trend_sections,
-)
+from evenhand.workflows.audit.answer import GETTING_WORSE, headline, notice_of
+from evenhand.workflows.audit.concerns import Part, changed, concerns_of
+from evenhand.workflows.audit.result import AuditResult
+from evenhand.workflows.audit.trend import trend_table
 from evenhand.workflows.provenance import data_name, provenance_table
 from evenhand.workflows.result import Result, rates_frame
 
 _TESTS = {"fpr": "gap_p_value", "recall": "recall_gap_p_value"}
 _MAX_NAMED = 3
 _MAX_STEPS = 4
-_MAX_PAGE_COLUMNS = 6
+_MAX_TRENDS = 10
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,7 +71,7 @@ class PoliciesResult(Result):
 
     @property
     def next_steps(self) -> list[str]:
-        return _next_steps(self.policies)
+        return _next_steps(self.policies, self._parts())
 
     def to_dict(self) -> dict[str, Any]:
         """Give what the command writes as JSON."""
@@ -104,17 +90,24 @@ class PoliciesResult(Result):
             for name, audit in self.policies.items()
         )
 
+    def _parts(self) -> list[Part]:
+        return [part for name, audit in self.policies.items() for part in audit._parts(name)]
+
     def _report(self, full: bool) -> Report:
-        first = next(iter(self.policies.values()))
+        first, parts = next(iter(self.policies.values())), self._parts()
         shown = replace(self, policies=_by_tier(self.policies))
+        what = (
+            listing(self.policies) if len(self.policies) < 4 else f"{len(self.policies)} policies"
+        )
         return Report(
             "Does each policy treat groups alike?",
-            f"An audit of {listing(self.policies, 6)}, on "
+            f"An audit of {what}, on "
             f"{counted(first.overall.rows, 'row')} of {data_name(first.provenance)}",
-            _full_sections(shown) if full else _brief_sections(shown),
-            _finding(shown),
+            _full_sections(shown, parts) if full else _brief_sections(shown),
+            headline(parts, full),
             self.warnings,
             self.next_steps,
+            notice_of(parts) if full else "",
         )
 
 
@@ -133,19 +126,17 @@ def _by_tier(policies: Mapping[str, AuditResult]) -> dict[str, AuditResult]:
     }
 
 
-def _next_steps(audits: Mapping[str, AuditResult]) -> list[str]:
-    """Each policy's first step, with policies that share one named together."""
-    urgent = {
-        name: audit
-        for name, audit in audits.items()
-        if audit.fault or audit.gap_found or audit.recall_gap_found
-    }
+def _next_steps(audits: Mapping[str, AuditResult], parts: Sequence[Part]) -> list[str]:
+    """Each policy's first step, the most urgent first. Those that share one are named together."""
+    found = [each.part.policy for each in concerns_of(parts)]
+    urgent = dict.fromkeys([*found, *(name for name, audit in audits.items() if audit.fault)])
+    widest = sorted(audits, key=lambda name: -gap.high if (gap := audits[name].gap) else 0)
     named = defaultdict(list)
-    for name, audit in (urgent or audits).items():
-        named[audit.next_steps[0]].append(quoted(name))
-    steps = [f"Under {listing(names, 6)}: {step}" for step, names in named.items()]
+    for name in urgent or widest:
+        named[audits[name].next_steps[0]].append(quoted(name))
+    steps = [f"Under {listing(names, _MAX_NAMED)}: {step}" for step, names in named.items()]
     causes = "To look for the causes, audit one policy alone, with `--label` and its texts."
-    return [causes] * any(audit.gap_found for audit in audits.values()) + steps[:_MAX_STEPS]
+    return steps[:_MAX_STEPS] + [causes] * bool(found)
 
 
 def _gathered_warnings(audits: Mapping[str, AuditResult]) -> tuple[str, ...]:
@@ -165,65 +156,6 @@ def _gathered_warnings(audits: Mapping[str, AuditResult]) -> tuple[str, ...]:
     )
 
 
-def _finding(result: PoliciesResult) -> Finding:
-    audits, total = result.policies, len(result.policies)
-    working = {name: audit for name, audit in audits.items() if not audit.fault}
-    faults = [
-        f'under "{shorten(name)}", the model {audit.fault.symptom}'
-        for name, audit in audits.items()
-        if audit.fault
-    ]
-    trends = {name: audit.trend for name, audit in working.items() if audit.trend}
-    worse = [
-        f'under "{shorten(name)}", {each}'
-        for name, trend in trends.items()
-        for each in changes(trend, worse=True)
-    ]
-    gaps = {name: found for name, audit in audits.items() if (found := _gaps_in_words(audit))}
-    clearest = sorted(gaps, key=lambda name: -_least_gap(audits[name]))
-    named = [f'under "{shorten(name)}", {gaps[name]}' for name in clearest]
-    named[_MAX_NAMED:] = [
-        f'under "{shorten(name)}", {_names_only(audits[name])}' for name in clearest[_MAX_NAMED:]
-    ]
-    clauses = [joined(worse)] * bool(worse) + named + faults
-    policies = f"{total} {'policy' if total == 1 else 'policies'}"
-    if worse or gaps:
-        label = GETTING_WORSE if worse else f"Gaps found under {len(gaps)} of {policies}"
-        finding = Finding(label, "bad", "")
-    elif faults:
-        finding = Finding(f"The model does not work under {len(faults)} of {policies}", "bad", "")
-    elif any(audit.gap for audit in audits.values()):
-        finding = Finding("No clear gap", "unsure", "")
-        clauses = [
-            f"allowing for {policies}, no group is shown to be worse off than everyone else. "
-            "That does not show that they are treated alike"
-        ]
-    else:
-        finding = Finding("No gap measured", "neutral", "")
-        clauses = ["no policy has a group, and other rows to compare it with"]
-    if trends and not worse:
-        clauses.append(no_trend_in_words(next(iter(trends.values()))))
-    return replace(finding, clause=as_one_clause(clauses))
-
-
-def _least_gap(audit: AuditResult) -> float:
-    return max(each.widest.low for each in audit.contrasts.values() if each.widest)
-
-
-def _gaps_in_words(audit: AuditResult) -> str:
-    found = [each for rate in ROLES for each in groups_found(audit, rate)]
-    return as_one_clause(found) if found else ""
-
-
-def _names_only(audit: AuditResult) -> str:
-    found = {role: audit.worse_at(rate) for rate, role in ROLES.items()}
-    return ", and ".join(
-        f"{listing(map(quoted, names), len(names))} {'is' if len(names) == 1 else 'are'} {role}"
-        for role, names in found.items()
-        if names
-    )
-
-
 def _findings_table(result: PoliciesResult) -> ReportTable:
     def cell(audit: AuditResult, rate: str) -> str:
         if (value := getattr(audit, _TESTS[rate])) is None:
@@ -231,7 +163,7 @@ def _findings_table(result: PoliciesResult) -> ReportTable:
         return f"{'✗ found' if audit.worse_at(rate) else 'not clear'} ({p_value_phrase(value)})"
 
     def worsening(trend: Trend | None) -> str:
-        if not (trend and changes(trend, worse=True)):
+        if not (trend and changed(trend, for_the_worse=True)):
             return "none clearly"
         return f"✗ {listing(trend.getting_worse, _MAX_NAMED) or 'no single group'}"
 
@@ -255,8 +187,19 @@ def _against_groups(
     """A row for each group, and a column for each policy."""
     worst = {policy: audit.worse_at(rate) for policy, audit in audits.items()}
     marked = {name for names in worst.values() for name in names}
-    sizes = {name: each.rows for audit in audits.values() for name, each in audit.groups.items()}
-    names = sorted(sizes, key=lambda name: (name not in marked, -sizes[name]))[:limit]
+    every = dict.fromkeys(name for audit in audits.values() for name in audit.groups)
+
+    def rank(name: str) -> tuple[bool, float]:
+        """By its worst marked cell or, without one, by its worst that is large enough to judge."""
+        values = [
+            estimate.value if rate == "recall" else -estimate.value
+            for policy, audit in audits.items()
+            if (group := audit.groups.get(name)) and (estimate := getattr(group, rate))
+            if (name in worst[policy] if name in marked else rate not in group.too_small)
+        ]
+        return name not in marked, min(values, default=2)
+
+    names = sorted(every, key=rank)[:limit]
     shown: list[GroupRates] = []
 
     def cell(group: GroupRates | None, is_worst: bool = False) -> str:
@@ -280,7 +223,7 @@ def _against_groups(
         f"✗ {ROLES[rate].capitalize()}: worse than everyone else, beyond noise." * bool(marked),
         INTERVALS * with_intervals,
         rate_notes(shown, [rate]),
-        left_out(len(names), len(sizes)),
+        left_out(len(names), len(every), first="marked ones" if marked else "worst"),
     )
     return ReportTable(RATE_TITLES[rate], ["Group", *audits], rows, note)
 
@@ -294,42 +237,50 @@ def _brief_sections(result: PoliciesResult) -> list[Section | None]:
     ]
 
 
-def _full_sections(result: PoliciesResult) -> list[Section | None]:
-    from evenhand.report.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, rate_figure
+def _full_sections(result: PoliciesResult, parts: Sequence[Part]) -> list[Section | None]:
+    from evenhand.report.charts.intervals import MEANINGS, QUESTIONS
+    from evenhand.workflows.audit.evidence import MORE, evidence_sections, example_sections
+    from evenhand.workflows.audit.figures import overview_section
 
-    audits = [*result.policies.items()]
-    fitting = [
-        dict(audits[at : at + _MAX_PAGE_COLUMNS]) for at in range(0, len(audits), _MAX_PAGE_COLUMNS)
+    audits, findings = result.policies, _findings_table(result)
+    first = next(iter(audits.values()))
+    notes = {"fpr": [design_note(first), group_notice(result.warnings)], "recall": []}
+    trends = [
+        replace(table, title=f"{name}: {table.title}")
+        for name, audit in audits.items()
+        if (table := audit.trend and trend_table(audit, audit.trend, _MAX_TRENDS))
     ]
-    sections: list[Section | None] = [
-        Section(
-            QUESTIONS[rate],
-            [MEANINGS[rate], group_notice(result.warnings) * (rate == "fpr")],
-            tables=[_against_groups(each, rate, FULL_ROWS, True) for each in fitting],
-        )
-        for rate in _TESTS
-    ]
-    findings = _findings_table(result)
-    first = audits[0][1]
-    sections += [
+    return [
+        *evidence_sections(parts),
+        MORE,
+        overview_section(parts),
+        *(
+            Section(
+                QUESTIONS[rate],
+                notes[rate],
+                tables=[_against_groups(audits, rate, FULL_ROWS, True)],
+                about=MEANINGS[rate],
+                max_open_rows=FULL_ROWS,
+            )
+            for rate in _TESTS
+        ),
+        Section("Is any group getting worse?", tables=trends),
+        *example_sections(parts),
         Section(findings.title, tables=[findings]),
         unanswered_section(first.unanswered, FULL_ROWS),
+        _provenance_section(audits),
     ]
-    for name, audit in audits:
-        figures = [rate_figure({name: audit}, rate, in_view(audit, MAX_CHARTED)) for rate in _TESTS]
-        sections.append(
-            Section(name, [headline_of(audit).sentence, design_note(audit)], figures[:1])
-        )
-        sections.append(Section("", figures=figures[1:]))
-        sections += trend_sections(audit.trend, full=True, policy=name) if audit.trend else []
+
+
+def _provenance_section(audits: Mapping[str, AuditResult]) -> Section:
+    first = next(iter(audits.values()))
     made = provenance_table(replace(first.provenance, model={}, data_sha256=""))
     rows = [
         [name, str(own.model["name"]), _threshold(own.model["threshold"]), own.data_sha256]
-        for name, own in ((name, audit.provenance) for name, audit in audits)
+        for name, own in ((name, audit.provenance) for name, audit in audits.items())
     ]
     each_policy = ReportTable("", ["Policy", "Model", "Threshold", "Data SHA-256"], rows)
-    sections.append(Section(made.title, tables=[made, each_policy]))
-    return sections
+    return Section(made.title, tables=[made, each_policy])
 
 
 def _threshold(value: object) -> str:

@@ -14,7 +14,8 @@ from evenhand.report.document import BRIEF_ROWS, FULL_ROWS, Finding, Report, Sec
 from evenhand.report.rates import class_gaps_section, design_note, group_notice, unanswered_section
 from evenhand.stats.agreement import VoteCheck
 from evenhand.stats.audit import Audit
-from evenhand.workflows.audit.finding import as_one_clause, audit_finding
+from evenhand.workflows.audit.answer import headline, notice_of
+from evenhand.workflows.audit.concerns import Part, concerns_of
 from evenhand.workflows.audit.sections import (
     brief_causes,
     brief_rates_table,
@@ -66,7 +67,8 @@ class AuditResult(Audit, Result):
     next_steps : list of str
         What to run or label next.
     why : Diagnosis or None
-        The words and slices that go with the false positives. None without texts.
+        The words and slices that go with the false positives, and the words that go with an
+        under-protected group's misses. None without texts.
     design : SampleDesign or None
         How the rows were sampled. With one, each group also has the `effective_rows` of its
         rates, and the `bounds` of any that cannot be known.
@@ -125,11 +127,13 @@ class AuditResult(Audit, Result):
     def next_steps(self) -> list[str]:
         with_gaps = [each for each in self.tiers.values() if _has_found(each)]
         steps = with_gaps[0].next_steps if with_gaps else super().next_steps
-        if with_gaps or self.fault or not self.trend:
+        if not self.trend:
             return steps
         from evenhand.workflows.audit.trend import trend_steps
 
-        return [*trend_steps(self.trend), *steps]
+        # The answer leads with a trend at any tier, and so must the steps.
+        worse = (each.part.trend for each in concerns_of(self._parts()) if each.trend)
+        return [*trend_steps(trend), *steps] if (trend := next(worse, None)) else steps
 
     def to_dict(self) -> dict[str, Any]:
         """Give what the command writes as JSON."""
@@ -148,16 +152,24 @@ class AuditResult(Audit, Result):
         """Give a row for each group, and a last one, without a name, for all rows together."""
         return rates_frame(self)
 
+    def _parts(self, policy: str = "") -> list[Part]:
+        return [
+            Part(e, e.predictions, e.mistakes, e.why, e.votes, e.trend, policy, tier)
+            for tier, e in (self.tiers or {"": self}).items()
+        ]
+
     def _report(self, full: bool) -> Report:
-        finding, provenance = headline_of(self), self.provenance
+        provenance = self.provenance
         rows = f"{counted(self.overall.rows, 'row')} of {data_name(provenance)}"
         return Report(
             "Does this classifier treat groups alike?",
             f"An audit of {provenance.model.get('name', 'a classifier')}, on {rows}",
             self._full_sections() if full else self._brief_sections(),
-            finding,
+            headline_of(self, full),
             self.warnings,
             self.next_steps,
+            # The terminal prints every warning.
+            notice_of(self._parts()) if full else "",
         )
 
     def _brief_sections(self) -> list[Section | None]:
@@ -168,23 +180,24 @@ class AuditResult(Audit, Result):
             ),
             *self._optional_sections(full=False),
             *self._trend_sections(full=False),
-            Section(paragraphs=brief_causes(self.why) if self.why else []),
+            Section(paragraphs=brief_causes(self.why, self) if self.why else []),
         ]
 
     def _full_sections(self) -> list[Section | None]:
-        from evenhand.report.sections import examples_section, rate_sections, threshold_section
+        from evenhand.report.sections import rate_sections, threshold_section
+        from evenhand.workflows.audit.evidence import MORE, evidence_sections, example_sections
 
-        notice = group_notice(self.warnings)
+        notes = [design_note(self), group_notice(self.warnings)]
         return [
+            *evidence_sections(self._parts()),
+            MORE,
             *self._tier_sections(FULL_ROWS),
+            *rate_sections({"Classifier": self}, notes=notes, with_tables=False),
             *self._trend_sections(full=True),
-            *rate_sections(
-                {"Classifier": self}, notes=[design_note(self), notice], with_tables=False
-            ),
+            *example_sections(self._parts()),
+            *(cause_sections(self.why) if self.why else []),
             *self._optional_sections(full=True),
             threshold_section(self, self.predictions),
-            *(cause_sections(self.why) if self.why else []),
-            examples_section(self.sample, None, "the classifier", notice) if self.sample else None,
             *figure_sections(self),
             provenance_section(self.provenance),
         ]
@@ -196,7 +209,7 @@ class AuditResult(Audit, Result):
             replace(brief_rates_table(each, limit), title=f"At a threshold of {name}")
             for name, each in self.tiers.items()
         ]
-        about = "The rest of this page is about the lowest threshold."
+        about = "The charts, causes and tables below are those of the lowest threshold."
         return [Section("Each tier", tables=tables, about=about)]
 
     def _optional_sections(self, full: bool) -> list[Section | None]:
@@ -220,33 +233,11 @@ class AuditResult(Audit, Result):
             return []
         from evenhand.workflows.audit.trend import trend_sections
 
-        return trend_sections(self.trend, full)
+        return trend_sections(self, self.trend, full)
 
 
-def headline_of(audit: AuditResult) -> Finding:
-    """The finding on the groups, with what the votes and the trend add to it, at each tier."""
-    if audit.tiers:
-        return _across_tiers(audit.tiers)
-    finding = audit_finding(audit)
-    if audit.votes and audit.gap and (_has_found(audit) or not audit.fault):
-        from evenhand.workflows.audit.votes import with_votes
-
-        finding = with_votes(finding, audit.votes)
-    if audit.trend and not audit.fault:
-        from evenhand.workflows.audit.trend import with_trend
-
-        finding = with_trend(finding, audit.trend)
-    return finding
-
-
-def _across_tiers(tiers: dict[str, AuditResult]) -> Finding:
-    """The tiers with bad news come first, and the lowest of them gives the label."""
-    by_tier = [(name, headline_of(each)) for name, each in tiers.items()]
-    findings = dict(sorted(by_tier, key=lambda named: named[1].tone != "bad"))
-    leading = next(iter(findings.values()))
-    clauses = [f"at a threshold of {name}, {each.clause}" for name, each in findings.items()]
-    reasons = [f"At {name}: {reason}" for name, each in findings.items() for reason in each.reasons]
-    return replace(leading, clause=as_one_clause(clauses), reasons=reasons)
+def headline_of(audit: AuditResult, full: bool) -> Finding:
+    return headline(audit._parts(), full)
 
 
 def _has_found(audit: Audit) -> bool:

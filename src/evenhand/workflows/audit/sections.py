@@ -24,6 +24,7 @@ from evenhand.report.rates import (
     in_view,
     left_out,
     main_rates,
+    order_note,
     rate_notes,
     titled_groups,
     too_small_note,
@@ -57,7 +58,8 @@ _AUCS = (
 
 
 def brief_rates_table(audit: Audit, limit: int) -> ReportTable:
-    names, main = in_view(audit, limit), main_rates(audit)
+    main, by_misses = main_rates(audit), audit.recall_gap_found and not audit.gap_found
+    names = in_view(audit, limit, rate="recall" if by_misses else None)
     rates = (*main, "precision", "flag_rate") if audit.gap_kind == "fpr" else main
     groups = titled_groups(audit, names)
     rows = [
@@ -69,6 +71,7 @@ def brief_rates_table(audit: Audit, limit: int) -> ReportTable:
         design_note(audit),
         rate_notes((group for _, group in groups), rates),
         left_out(len(names), len(audit.groups)),
+        order_note("recall" if by_misses else main[0]) * (len(names) < len(audit.groups)),
     )
     return ReportTable("", ["Group", "Rows", *(RATE_TITLES[rate] for rate in rates)], rows, note)
 
@@ -135,7 +138,7 @@ def contrast_tables(audit: Audit) -> list[ReportTable]:
         ReportTable(
             f"{RATE_TITLES[rate]}, against everyone else",
             ["Group", "In the group", "Everyone else", "Worse by, in points", "Test"],
-            [row(n, rate, found.groups[n]) for n in worst_first(audit) if n in found.groups],
+            [row(n, rate, found.groups[n]) for n in worst_first(audit, rate) if n in found.groups],
             note,
         )
         for rate, found in audit.contrasts.items()
@@ -258,8 +261,15 @@ def probe_table(why: "Diagnosis") -> ReportTable | None:
     return ReportTable("What an identity word does to the score", header, rows, note)
 
 
-def brief_causes(why: "Diagnosis") -> list[str]:
-    """A line for each kind of finding that there is."""
+def brief_causes(why: "Diagnosis", audit: Audit) -> list[str]:
+    """A line for each kind of cause. If only misses were found, they are all about misses."""
+    missed = [
+        f"Words in the missed texts of {shorten(name)}: {listing((e.word for e in words), 5)}"
+        for name, words in why.missed_words_by_group.items()
+        if words
+    ][:_BRIEFLY]
+    if audit.recall_gap_found and not audit.gap_found:
+        return missed
     by_group = {name: found for name, found in why.words_by_group.items() if found}
     worst = [*by_group.items()][:_BRIEFLY] or [("all rows", why.words)]
     probed = why.identity_probe.terms if why.identity_probe else []
@@ -279,7 +289,7 @@ def brief_causes(why: "Diagnosis") -> list[str]:
             if each.shift >= 0.01
         ],
     }
-    return [f"{title}: {listing(items, 5)}" for title, items in lines.items() if items]
+    return [f"{title}: {listing(items, 5)}" for title, items in lines.items() if items] + missed
 
 
 def _rate(estimate: Estimate | None) -> str:

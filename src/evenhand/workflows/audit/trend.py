@@ -1,18 +1,24 @@
-"""An audit over time: its headline, its next step, and its sections of the report."""
+"""An audit over time: its changes in words, its next step, and its sections of the report."""
 
-from dataclasses import replace
+import numpy as np
 
-from evenhand.errors import counted, listing, shorten
-from evenhand.report.document import Finding, ReportTable, Section, row_limit, sentences
+from evenhand.errors import counted
+from evenhand.report.document import ReportTable, Section, row_limit, sentences
 from evenhand.report.formats import SHORT_RATE_TITLES, TOO_SMALL, UNDEFINED, interval, percent
-from evenhand.report.rates import ALL_ROWS, IN_NO_GROUP, INTERVALS, left_out, too_small_note
-from evenhand.stats.audit import quoted
+from evenhand.report.rates import (
+    ALL_ROWS,
+    IN_NO_GROUP,
+    INTERVALS,
+    in_view,
+    too_small_note,
+    worst_first,
+)
+from evenhand.stats.audit import Audit, quoted
 from evenhand.stats.counts import MIN_ROWS
 from evenhand.stats.harm import RATE_NAMES
 from evenhand.stats.intervals import Estimate
 from evenhand.stats.trend import WORSE, RateTrend, RateTrends, Trend
-
-GETTING_WORSE = "Getting worse"
+from evenhand.workflows.audit.concerns import changed
 
 _MAX_PLOTTED = 8
 _MAX_NAMED = 3
@@ -22,91 +28,66 @@ _QUESTIONS = {
 }
 _PLOTS = (
     "The bands hold 95% intervals, and a ring marks a rate that rests on fewer than "
-    f"{MIN_ROWS} rows. Periods without any rows are passed over. The plots share a scale, "
-    "unless one would not fit in it."
+    f"{MIN_ROWS} rows. The plots share a scale, unless one would not fit in it."
 )
 
 
-def with_trend(finding: Finding, trend: Trend) -> Finding:
-    """A rate that is getting worse goes first in the headline."""
-    worse, better = changes(trend, worse=True), changes(trend, worse=False)
-    reasons = [*finding.reasons, *(f"For the better, {each}." for each in better[:_MAX_NAMED])]
-    if not worse:
-        clause = f"{finding.clause}. {no_trend_in_words(trend)}"
-        return replace(finding, clause=clause, reasons=reasons)
-    whole = f"Over all {_span(trend)}, {finding.label.lower()}: {finding.clause}"
-    clause = f"{joined(worse)}. {whole}"
-    return replace(finding, label=GETTING_WORSE, tone="bad", clause=clause, reasons=reasons)
-
-
 def trend_steps(trend: Trend) -> list[str]:
-    if not any(each.is_worsening for each in trend.all_rates()):
-        return []
-    whose = f" of {listing(map(quoted, trend.getting_worse), 3)}" * bool(trend.getting_worse)
+    whose = "".join(f" of {quoted(name, trend.groups)}" for name in trend.getting_worse[:1])
     return [
-        f"Audit the latest rows{whose} with their texts, to see which are newly wrong. To tell a "
-        "change in the model from one in the traffic, score old rows again, and run "
-        "`evenhand gate` on both scores."
+        f"Audit the latest rows{whose} with their texts, to see which are newly wrong.",
+        "To tell a change in the model from one in the traffic, score old rows again, and run "
+        "`evenhand gate` on both scores.",
     ]
-
-
-def joined(clauses: list[str]) -> str:
-    more = len(clauses) - _MAX_NAMED
-    return "; ".join(
-        [*clauses[:_MAX_NAMED], *[f"and so did {counted(more, 'other rate')}"] * (more > 0)]
-    )
 
 
 def no_trend_in_words(trend: Trend) -> str:
     if len(trend.periods) < 2:
-        return f"All the rows fall in one {trend.every}, so there is no trend to test"
-    return f"Over {_span(trend)}, no rate gets worse beyond noise"
+        return f"all the rows fall in one {trend.every}, so there is no trend to test"
+    if all(each.deviate is None for each in trend.all_rates()):
+        return f"too few {trend.every}s have labelled rows to test for a trend"
+    return f"over {_span(trend)}, no rate gets worse beyond noise"
 
 
-def changes(trend: Trend, worse: bool) -> list[str]:
-    """A clause for each trend of one kind: the groups' first, the clearest first."""
-    named = [(f'"{shorten(name)}"', trend.groups[name]) for name in _worst_first(trend)]
-    named += [("the rows in no group", trend.in_no_group or {})]
-    found = [
-        _change(whose, each, trend.every)
-        for whose, rates in named
-        for each in rates.values()
-        if each.direction and each.is_worsening == worse
-    ]
-    # One group's trend shows in all rows too, so that is news only if no group is named.
-    return found or [
-        _change("all rows", each, trend.every)
-        for each in trend.overall.values()
-        if each.direction and each.is_worsening == worse
-    ]
+def changes(trend: Trend, for_the_worse: bool) -> str:
+    """One clause for the rates that move one way, the clearest first. Empty if none does."""
+    found = changed(trend, for_the_worse)
+    clauses = [_change(trend, groups, each) for groups, each in found[:_MAX_NAMED]]
+    if more := len(found[_MAX_NAMED:]):
+        clauses.append(f"and so did {counted(more, 'other rate')}")
+    return "; ".join(clauses)
 
 
-def _change(whose: str, trend: RateTrend, every: str) -> str:
+def _change(whole: Trend, groups: tuple[str, ...] | None, trend: RateTrend) -> str:
+    whose = "all rows" if groups is None else "the rows in no group"
+    whose = quoted(groups[0], whole.groups) if groups else whose
     subject, is_rising = f"the {RATE_NAMES[trend.rate]} of {whose}", trend.direction == "rising"
     # A changing mix of groups can hide a trend that is there within each of them.
     if not (trend.early and trend.late) or (trend.late.value > trend.early.value) != is_rising:
         return f"{subject} is {trend.direction}"
-    span = every if trend.window == 1 else counted(trend.window, every)
+    span = whole.every if trend.window == 1 else counted(trend.window, whole.every)
+    if sum(map(bool, trend.by_period)) < _calendar_length(whole):
+        span += " that could be measured"
     return (
         f"{subject} {'rose' if is_rising else 'fell'} from {percent(trend.early.value)} in the "
         f"first {span} to {percent(trend.late.value)} in the last {span}"
     )
 
 
-def trend_table(trend: Trend, limit: int) -> ReportTable:
-    shown = _titled(trend, limit)
+def trend_table(audit: Audit, trend: Trend, limit: int) -> ReportTable:
     rows = [
         [title, *(cell for each in rates.values() for cell in _summary(each))]
-        for title, rates in shown
+        for title, rates in _titled(audit, trend, limit)
     ]
     titles = (
         f"{SHORT_RATE_TITLES[rate]} {when}" for rate in WORSE for when in ("early", "late", "trend")
     )
     note = sentences(
-        f"Early and late are the first and last third of the {trend.every}s. A trend is named only "
-        "if it is beyond noise, allowing for the number of groups and rates.",
+        f"Early and late are the first and last third of the {trend.every}s in which a rate could "
+        "be measured. A trend is named only if it is beyond noise, allowing for the number of "
+        "groups and rates.",
         too_small_note() if any(TOO_SMALL in cell for row in rows for cell in row[1:]) else "",
-        left_out(min(limit, len(trend.groups)), len(trend.groups)),
+        _left_out(trend, limit),
     )
     title = f"{_span(trend)}, from {trend.periods[0]} to {trend.periods[-1]}"
     return ReportTable(title, ["Group", *titles], rows, note)
@@ -125,19 +106,17 @@ def _summary(trend: RateTrend) -> list[str]:
     return [*ends, verdict or (UNDEFINED if trend.deviate is None else "not clear")]
 
 
-def trend_sections(trend: Trend, full: bool, policy: str = "") -> list[Section | None]:
-    prefix = f"{policy}: " if policy else ""
-    summary = Section(
-        f"{prefix}Is any group getting worse?", tables=[trend_table(trend, row_limit(full))]
-    )
-    return [summary, *(_rate_section(trend, rate, prefix) for rate in WORSE if full)]
+def trend_sections(audit: Audit, trend: Trend, full: bool) -> list[Section | None]:
+    table = trend_table(audit, trend, row_limit(full))
+    plots = (_rate_section(audit, trend, rate) for rate in WORSE if full)
+    return [Section("Is any group getting worse?", tables=[table]), *plots]
 
 
-def _rate_section(trend: Trend, rate: str, prefix: str) -> Section | None:
+def _rate_section(audit: Audit, trend: Trend, rate: str) -> Section | None:
     from evenhand.report.charts.periods import period_charts
 
-    shown = [(title, rates[rate]) for title, rates in _titled(trend, _MAX_PLOTTED)]
-    if not (shown := [(title, each) for title, each in shown if any(each.rows)]):
+    shown = [(title, rates[rate]) for title, rates in _titled(audit, trend, _MAX_PLOTTED, rate)]
+    if not (shown := [(title, each) for title, each in shown if any(each.by_period)]):
         return None
     titled = [(f"{t}: {each.direction}" if each.direction else t, each) for t, each in shown]
     rows = [
@@ -150,10 +129,10 @@ def _rate_section(trend: Trend, rate: str, prefix: str) -> Section | None:
     about = sentences(
         f"The {RATE_NAMES[rate]} in each {trend.every}.",
         _PLOTS,
-        left_out(min(_MAX_PLOTTED, len(trend.groups)), len(trend.groups)),
+        _left_out(trend, _MAX_PLOTTED),
     )
     figures = period_charts(titled, trend.periods, trend.every)
-    return Section(prefix + _QUESTIONS[rate], [], figures, [table], about=about, max_open_rows=0)
+    return Section(_QUESTIONS[rate], [], figures, [table], about=about, max_open_rows=0)
 
 
 def _cell(estimate: Estimate | None, rows: int) -> str:
@@ -162,21 +141,40 @@ def _cell(estimate: Estimate | None, rows: int) -> str:
     return f"{percent(estimate.value)}{TOO_SMALL * (rows < MIN_ROWS)} ({interval(estimate)})"
 
 
-def _titled(trend: Trend, limit: int) -> list[tuple[str, RateTrends]]:
-    groups = [(name, trend.groups[name]) for name in _worst_first(trend)[:limit]]
+def _titled(
+    audit: Audit, trend: Trend, limit: int, rate: str | None = None
+) -> list[tuple[str, RateTrends]]:
+    """The groups that are getting worse, then the worst off. The very worst always has a place."""
+    rates = [rate] if rate else [*WORSE]
+    worsening = [
+        name
+        for name in trend.getting_worse
+        if any(trend.groups[name][each].is_worsening for each in rates)
+    ]
+    worst = [name for each in rates for name in worst_first(audit, each)[:1]]
+    shown = in_view(audit, limit, [*dict.fromkeys([*worst, *worsening])][:limit], rate)
+    names = dict.fromkeys([*(name for name in worsening if name in shown), *shown])
+    groups = [(name, trend.groups[name]) for name in names if name in trend.groups]
     ungrouped = [(IN_NO_GROUP, trend.in_no_group)] if trend.in_no_group else []
     return [*groups, *ungrouped, (ALL_ROWS, trend.overall)]
 
 
-def _worst_first(trend: Trend) -> list[str]:
-    """Those that get worse, then those that get better, then the largest."""
-
-    def rank(name: str) -> tuple[bool, int]:
-        rates = trend.groups[name].values()
-        return not any(each.direction for each in rates), -sum(sum(each.rows) for each in rates)
-
-    return [*dict.fromkeys([*trend.getting_worse, *sorted(trend.groups, key=rank)])]
+def _left_out(trend: Trend, limit: int) -> str:
+    return (len(trend.groups) > limit) * (
+        f"{limit} of the {len(trend.groups):,} groups are shown: any that are getting worse, and "
+        "then the worst off. The JSON report has all."
+    )
 
 
 def _span(trend: Trend) -> str:
-    return counted(len(trend.periods), trend.every)
+    """Such as "10 weeks". A period counts as measured only if it has a rate."""
+    by_period = zip(*(each.by_period for each in trend.all_rates()), strict=True)
+    measured, length = sum(map(any, by_period)), _calendar_length(trend)
+    span = counted(length, trend.every)
+    return span if measured == length else f"{measured:,} measured of {span}"
+
+
+def _calendar_length(trend: Trend) -> int:
+    """How many periods there are from the first to the last, with or without rows."""
+    first, last = (np.datetime64(trend.periods[at]) for at in (0, -1))
+    return int((last - first).astype(int)) // (7 if trend.every == "week" else 1) + 1

@@ -1,8 +1,6 @@
 """What an audit's reports say of the annotators' votes."""
 
-from dataclasses import replace
-
-from evenhand.report.document import Finding, ReportTable, Section, sentences
+from evenhand.report.document import ReportTable, Section, sentences
 from evenhand.report.formats import UNDEFINED, percent, points_cell, rate_cell, yes_no
 from evenhand.report.rates import ALL_ROWS, in_view, left_out
 from evenhand.stats.agreement import Agreement, VoteCheck
@@ -19,8 +17,8 @@ _ABOUT = (
 )
 
 
-def with_votes(finding: Finding, votes: VoteCheck) -> Finding:
-    """Add whether the finding holds if the votes are counted in other ways."""
+def votes_in_words(votes: VoteCheck) -> list[str]:
+    """Whether the finding holds if the votes are counted in other ways."""
     changed, unclear = (
         ", and ".join(
             _RULES[rule][1]
@@ -29,14 +27,14 @@ def with_votes(finding: Finding, votes: VoteCheck) -> Finding:
         )
         for is_unclear in (False, True)
     )
-    clauses = [finding.clause]
+    clauses = []
     if changed:
         clauses.append(f"The finding changes {changed}, so it may rest on disputed labels")
     if unclear:
         clauses.append(f"Too few rows are left to tell whether the finding holds {unclear}")
     if not changed and not unclear:
         clauses.append("The finding is the same however the annotators' votes are counted")
-    return replace(finding, clause=". ".join(clauses))
+    return clauses
 
 
 def votes_section(audit: Audit, votes: VoteCheck, limit: int) -> Section:

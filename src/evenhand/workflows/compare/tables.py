@@ -27,9 +27,9 @@ _PAPER_COLUMNS = {
     "fpr_majority": "FPR majority",
     "fpr_minority": "FPR minority",
     "fpr_all": "FPR all",
-    "f1_majority": "F1 majority",
-    "f1_minority": "F1 minority",
-    "f1_all": "F1 all",
+    "f1_majority": "Macro F1 majority",
+    "f1_minority": "Macro F1 minority",
+    "f1_all": "Macro F1 all",
     "bias": "Bias",
 }
 _MAX_GROUP_COLUMNS = 6
@@ -236,7 +236,7 @@ def pooled_table(pooled: Pooled) -> ReportTable:
         pooled_note(pooled),
         f"The gap sets {listing(pooled.minority)} against the rest." if pooled.minority else "",
     )
-    header = ["Method", "Accuracy", "F1", "Gap, in points", "Change in the gap"]
+    header = ["Method", "Accuracy", "Macro F1", "Gap, in points", "Change in the gap"]
     return ReportTable(f"On the {counted(pooled.rows, 'test row')} {source}", header, rows, note)
 
 
@@ -259,7 +259,7 @@ def paired_table(pooled: Pooled, reference: str) -> ReportTable:
     ]
     title = f"Each method less {'the baseline' if reference == BASELINE else reference}"
     note = "In points, with paired 95% intervals. One that holds zero could be noise."
-    return ReportTable(title, ["Method", "Accuracy", "F1", "Gap"], rows, note)
+    return ReportTable(title, ["Method", "Accuracy", "Macro F1", "Gap"], rows, note)
 
 
 def pooled_tables(comparison: Comparison) -> list[ReportTable]:
