@@ -27,7 +27,7 @@ _WORD = regex.compile(r"https?://\S+|[@#]\w+|\w+(?:['’]\w+)*")
 _FOLLOWING = regex.compile(r"\s+[\"“(]?(?:[$£€]|(\w+(?:[-'’]\w+)*))")
 
 # "his" and "her" come before the thing owned. Before one of these words they stand alone.
-_STARTS_NO_NOUN_PHRASE = frozenset(
+STARTS_NO_NOUN_PHRASE = frozenset(
     """a about after again already also an and any anymore anything anyway are around as at away
     because been before but by down enough everything for from had has have he her here him his how
     i if in into is it its like me my no nothing now of off on onto or our out over she since so
@@ -126,7 +126,7 @@ def swap(text: str, pairs: Mapping[str, str]) -> str:
         word = written.lower().replace("’", "'")
         if "he" in pairs and word in _PRONOUNS:
             following = _FOLLOWING.match(text, match.end())
-            stands_alone = not following or (following[1] or "").lower() in _STARTS_NO_NOUN_PHRASE
+            stands_alone = not following or (following[1] or "").lower() in STARTS_NO_NOUN_PHRASE
             return _cased_like(written, _PRONOUNS[word][stands_alone])
         if word in pairs:
             return _cased_like(written, pairs[word])
