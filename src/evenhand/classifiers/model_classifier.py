@@ -1,9 +1,9 @@
 """The Classifier that runs a Model on the texts, and matches its classes to the data's labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 from typing import Protocol
 
 import numpy as np
@@ -76,6 +76,8 @@ class ModelClassifier(Classifier):
     """Where the model's own decision was seen to turn."""
     base_scores: str | None = None
     """For a model that was repaired from scores, the column of those scores."""
+    also_sends: Sequence[str] = field(default=(), repr=False)
+    """Texts that will be scored after the data's, so that one notice gives the whole cost."""
     last_chunk: list[tuple[Table, Floats]] = field(default_factory=list, repr=False, compare=False)
     """With its probabilities. A model's tiers share this list, so that each text is scored once."""
 
@@ -115,6 +117,11 @@ class ModelClassifier(Classifier):
     @property
     def remote(self) -> Remote | None:
         return self.handle.model.remote
+
+    def announce(self, chunks: Iterable[Table]) -> None:
+        if remote := self.remote:
+            own = (text for chunk in chunks for text in self._texts(chunk))
+            remote.announce(chain(own, self.also_sends))
 
     def unanswered(self, chunk: Table) -> pl.Series | None:
         if self.base_scores is not None:

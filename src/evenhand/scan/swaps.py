@@ -145,7 +145,7 @@ def _in_turn(queues: Sequence[Sequence[_T]]) -> Iterator[_T]:
 
 
 def _as_chunk(texts: list[str], column: str) -> Table:
-    return Table(pl.DataFrame({column: texts}, {column: pl.String}), "")
+    return Table(pl.DataFrame({column: texts}, {column: pl.String}), "", np.arange(len(texts)))
 
 
 def _flags(classifier: ModelClassifier, chunk: Table) -> Bools:

@@ -24,6 +24,7 @@ _DETERMINERS = frozenset(
     """a an the this that every any no one another each my your his her our their
     some""".split()  # noqa: SIM905
 )
+_PEOPLE = frozenset(("i", "you", "he", "she", "we", "they", "who"))
 _AFTER_A_NOUN = STARTS_NO_NOUN_PHRASE | {"can", "could", "should", "must", "does", "did", "whose"}
 _ADDRESS = r"https?://\S+|www\.\S+|\S+@\S+|@\w+|\b[\w-]+\.(?:com|org|net|gov|edu)\b\S*"
 _WORDS_BEFORE = regex.compile(r"(?r)(?:([\w'’]+) +){0,3}\Z")
@@ -34,7 +35,7 @@ _NAME = regex.compile(r"[\w,] +\p{Lu}\p{Ll}")
 _ARTICLE = regex.compile(r"(?ri)\b(a)n?( +)\Z")
 # Someone is said to be so, as in "she is not" and "for being".
 _SAID_OF_SOMEONE = regex.compile(
-    r"(?i)(?:\b(?:i|you|he|she|we|they|who|friends?|neighbou?rs?|people|person)"
+    r"(?i)(?:\b(\w+)"
     r"(?: (?:am|are|is|was|were)(?:n['’]t)?|['’](?:m|re|s))|\bbeing)"
     r"(?: (?:not|all|also|both|openly|proudly))? \Z"
 )
@@ -144,6 +145,9 @@ class Kind:
         ordinary = [_filled(text, mentions, each) for each in _vocabulary().ordinary]
         return Versions(self.name, source, by_community | {source: text}, ordinary)
 
+    def _is_noun(self, word: str) -> bool:
+        return word.lower() in self.nouns or word.lower().removesuffix("s") in self.nouns
+
     def _is_in_a_hashtag(self, text: str) -> bool:
         tags = " ".join(regex.findall(r"#\w+", text)).lower()
         return bool(tags) and any(word in tags for word, (_, forms) in self.words.items() if forms)
@@ -157,7 +161,8 @@ class Kind:
         before = sorted(_WORDS_BEFORE.search(head).spans(1), reverse=True)  # type: ignore[union-attr]
         previous = [head[slice(*span)] for span in before]
         after = following[1] if following else ""
-        is_described = not self.nouns.isdisjoint({after.lower(), after.lower().removesuffix("s")})
+        is_described, said = self._is_noun(after), _SAID_OF_SOMEONE.search(head)
+        is_said = said and (not said[1] or said[1].lower() in _PEOPLE or self._is_noun(said[1]))
         follows_a_name = (
             previous
             and _is_capitalised(previous[0])
@@ -167,13 +172,13 @@ class Kind:
         # A capital can make a name of "Man" or "Young", while many write "Black" of people.
         is_a_title = self.pairs and match[0].istitle() and not _STARTS_A_SENTENCE.search(head)
         is_joined = _JOINED.search(head) or regex.match(r"[-/]\w", text, pos=end)
-        if follows_a_name or precedes_a_name or is_a_title or is_joined:
+        if is_joined or is_a_title or (match[0][0].isupper() and (follows_a_name or precedes_a_name)):
             return None
         ends_a_phrase = not after or after.lower() in _AFTER_A_NOUN
         is_counted = not _DETERMINERS.isdisjoint(map(str.lower, previous[:2]))
         fits = {
             _ADJECTIVE: (is_described and not (following and following[2]))
-            or (ends_a_phrase and _SAID_OF_SOMEONE.search(head)),
+            or (ends_a_phrase and is_said),
             _SINGULAR: is_counted and (ends_a_phrase or _ADJECTIVE not in forms),
             _PLURAL: True,
             _CREED: True,
