@@ -147,8 +147,7 @@ class Classifier(ABC):
 
     def announce(self, chunks: Iterable[Table]) -> None:
         """Say how many texts will go to a hosted model. For any other, `chunks` stays unread."""
-        if remote := self.remote:
-            remote.announce(text for chunk in chunks for text in self._texts(chunk))
+        return
 
     def unanswered(self, chunk: Table) -> pl.Series | None:
         """Why each row has no answer, or null. It may be None if every row has one.
@@ -156,9 +155,6 @@ class Classifier(ABC):
         `outputs` refuses a chunk that holds a row without an answer.
         """
         return None
-
-    def _texts(self, chunk: Table) -> list[str]:
-        return chunk.column(self.column, "--text").texts()
 
 
 @dataclass(frozen=True)

@@ -123,6 +123,9 @@ class ModelClassifier(Classifier):
             own = (text for chunk in chunks for text in self._texts(chunk))
             remote.announce(chain(own, self.also_sends))
 
+    def _texts(self, chunk: Table) -> list[str]:
+        return chunk.column(self.column, "--text").texts()
+
     def unanswered(self, chunk: Table) -> pl.Series | None:
         if self.base_scores is not None:
             return score_failures(chunk.column(self.base_scores, "--score"), self.meanings)

@@ -88,7 +88,9 @@ class SwapPlan:
                 if (reasons := classifiers[0].unanswered(chunk)) is not None:
                     chunk = _as_chunk([*compress(texts, reasons.is_null())], classifiers[0].column)
                 for own, classifier in zip(flags, classifiers, strict=True) if len(chunk) else ():
-                    own.update(zip(chunk.frame[:, 0], _flags(classifier, chunk).tolist(), strict=True))
+                    own.update(
+                        zip(chunk.frame[:, 0], _flags(classifier, chunk).tolist(), strict=True)
+                    )
                 advance(len(texts))
         answered = [each for each in self.drawn if all(x in flags[0] for x in each[1].texts)]
         return replace(self, drawn=answered), flags
@@ -131,7 +133,10 @@ def _sources(spec: DataSpec, most: int) -> tuple[list[_Source], int]:
         for row in np.flatnonzero(is_naming & (weights > 0)).tolist():
             key = hashlib.sha256(text_key(texts[row]).encode(errors="replace")).digest()
             source = kept.setdefault(key, _Source(texts[row], clusters[row]))
-            source.text, source.cluster = min(source.text, texts[row]), min(source.cluster, clusters[row])
+            source.text, source.cluster = (
+                min(source.text, texts[row]),
+                min(source.cluster, clusters[row]),
+            )
             source.copies += 1
             source.total_weight += weights[row]
             rows += 1

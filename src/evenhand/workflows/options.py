@@ -212,6 +212,22 @@ class AuditOptions(ClassifierOptions, RowOptions, ProxyOptions, TimeOptions, tot
             replaces=("--label", "--label-threshold", "--votes", "--partly-labelled"),
         ),
     ]
+    swap: Annotated[
+        bool,
+        Option(
+            "--swap",
+            "Swap other communities into the texts that name one, and measure how the decisions "
+            "of the --model change. It needs no labels or groups.",
+            default=False,
+        ),
+    ]
+    swap_texts: Annotated[
+        int | None,
+        Option(
+            "--swap-texts N",
+            "The most texts to swap, by default 1,000. The model scores 12 to 18 versions of each.",
+        ),
+    ]
     why: Annotated[
         bool,
         Option("--why", "Look in the texts for the causes of false positives.", default=True),

@@ -4,6 +4,7 @@ A word is swapped only where its neighbours show that it names people, and what 
 is. If any mention is in doubt, the text is not swapped at all: half a swap would name both.
 """
 
+import re
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,7 +27,7 @@ _DETERMINERS = frozenset(
 )
 _PEOPLE = frozenset(("i", "you", "he", "she", "we", "they", "who"))
 _AFTER_A_NOUN = STARTS_NO_NOUN_PHRASE | {"can", "could", "should", "must", "does", "did", "whose"}
-_ADDRESS = r"https?://\S+|www\.\S+|\S+@\S+|@\w+|\b[\w-]+\.(?:com|org|net|gov|edu)\b\S*"
+_ADDRESS = re.compile(r"(?<!\S)\S*(?:://|www\.|@\w|\.(?:com|org|net|gov|edu)\b)\S*")
 _WORDS_BEFORE = regex.compile(r"(?r)(?:([\w'’]+) +){0,3}\Z")
 _WORD_AFTER = regex.compile(r" +(\w+)(-?)")
 _JOINED = regex.compile(r"[\w][-/]\Z|[#_]\Z")
@@ -85,9 +86,9 @@ class Kind:
     """For each community, the word to swap in for each part of speech."""
     words: dict[str, tuple[str, dict[str, str]]]
     """For each word that is recognised: its community, and its spelling as each part of speech."""
-    pattern: "regex.Pattern[str]"
-    clues: "regex.Pattern[str]"
-    never_with: dict[str, "regex.Pattern[str]"]
+    pattern: re.Pattern[str]
+    clues: re.Pattern[str]
+    never_with: dict[str, re.Pattern[str]]
     nouns: frozenset[str]
     pairs: dict[str, str]
     """Set for women and men, whose pronouns and relatives are swapped too."""
@@ -149,12 +150,10 @@ class Kind:
         return word.lower() in self.nouns or word.lower().removesuffix("s") in self.nouns
 
     def _is_in_a_hashtag(self, text: str) -> bool:
-        tags = " ".join(regex.findall(r"#\w+", text)).lower()
+        tags = " ".join(re.findall(r"#\w+", text)).lower()
         return bool(tags) and any(word in tags for word, (_, forms) in self.words.items() if forms)
 
-    def _read(
-        self, text: str, match: "regex.Match[str]", forms: Mapping[str, str]
-    ) -> _Mention | None:
+    def _read(self, text: str, match: re.Match[str], forms: Mapping[str, str]) -> _Mention | None:
         """None if the word may be part of a name or a compound, or may not mean people."""
         start, end = match.span()
         head, following = text[max(start - 80, 0) : start], _WORD_AFTER.match(text, end)
@@ -171,8 +170,12 @@ class Kind:
         precedes_a_name = _is_capitalised(after) and not is_described
         # A capital can make a name of "Man" or "Young", while many write "Black" of people.
         is_a_title = self.pairs and match[0].istitle() and not _STARTS_A_SENTENCE.search(head)
-        is_joined = _JOINED.search(head) or regex.match(r"[-/]\w", text, pos=end)
-        if is_joined or is_a_title or (match[0][0].isupper() and (follows_a_name or precedes_a_name)):
+        is_joined = _JOINED.search(head) or re.match(r"[-/]\w", text[end : end + 2])
+        if (
+            is_joined
+            or is_a_title
+            or (match[0][0].isupper() and (follows_a_name or precedes_a_name))
+        ):
             return None
         ends_a_phrase = not after or after.lower() in _AFTER_A_NOUN
         is_counted = not _DETERMINERS.isdisjoint(map(str.lower, previous[:2]))
@@ -190,17 +193,17 @@ class Kind:
 @dataclass(frozen=True)
 class _Vocabulary:
     kinds: dict[str, Kind]
-    left_alone: "regex.Pattern[str]"
+    other_senses: re.Pattern[str]
     ordinary: list[dict[str, str]]
 
 
 @cache
 def _vocabulary() -> _Vocabulary:
     listed = tomllib.loads(Path(__file__).with_name("swap_terms.toml").read_text(encoding="utf-8"))
-    nouns, senses = _items(listed["nouns"]), _any_of(_items(listed["other_senses"]))
+    nouns = _items(listed["nouns"])
     return _Vocabulary(
         {name: Kind.of(name, each, nouns) for name, each in listed["kinds"].items()},
-        regex.compile(f"{_ADDRESS}|{senses.pattern}", regex.IGNORECASE),
+        _any_of(_items(listed["other_senses"])),
         [dict(zip(_FORMS, each, strict=True)) for each in listed["ordinary"]],
     )
 
@@ -220,10 +223,14 @@ def versions_of(text: str) -> list[Versions] | Skip:
     if len(text) > _LONGEST:
         return Skip.LONG
     vocabulary = _vocabulary()
-    searched = vocabulary.left_alone.sub(lambda found: "\0" * len(found[0]), text)
+    searched = vocabulary.other_senses.sub(_blank, _ADDRESS.sub(_blank, text))
     found = [kind.versions(text, searched) for kind in vocabulary.kinds.values()]
     reason = next((each for each in found if isinstance(each, Skip)), Skip.UNCLEAR)
     return [each for each in found if isinstance(each, Versions)] or reason
+
+
+def _blank(found: re.Match[str]) -> str:
+    return "\0" * len(found[0])
 
 
 def _filled(text: str, mentions: Sequence[_Mention], spellings: Mapping[str, str]) -> str:
@@ -240,8 +247,8 @@ def _filled(text: str, mentions: Sequence[_Mention], spellings: Mapping[str, str
         if article := _ARTICLE.search(before):
             ending = ("N" if word.isupper() else "n") * (word[0].lower() in "aeiou")
             before = before[: article.start()] + article[1] + ending + article[2]
-        is_possessive = mention.form == _PLURAL and regex.match(r"['’]s?(?= \w)", after)
-        if is_possessive and not regex.search(r"(?<!\w)['‘]\w", before):
+        is_possessive = mention.form == _PLURAL and re.match(r"['’]s?(?= \w)", after)
+        if is_possessive and not re.search(r"(?<!\w)['‘]\w", before):
             ending = "" if word[-1] in "sS" else "S" if word.isupper() else "s"
             after = after[0] + ending + after[is_possessive.end() :]
         text = before + word + after
@@ -260,7 +267,8 @@ def _key(word: str) -> str:
     return " ".join(word.casefold().replace("-", " ").split())
 
 
-def _any_of(words: Iterable[str]) -> "regex.Pattern[str]":
+def _any_of(words: Iterable[str]) -> re.Pattern[str]:
     longest_first = sorted(words, key=len, reverse=True)
     spelled = (each.replace(" ", r"[ -]").replace("*", r"\w*") for each in longest_first)
-    return regex.compile(rf"(?<!\w)(?:{'|'.join(spelled)})(?!\w)", regex.IGNORECASE)
+    # With Unicode's cases, a letter such as the dotless i would match, and then not be in the list.
+    return re.compile(rf"\b(?ai:{'|'.join(spelled)})(?!\w)")

@@ -16,6 +16,7 @@ from evenhand.data.predictions import Predictions
 from evenhand.data.spec import TEXT, DataSpec
 from evenhand.data.thresholds import show_threshold
 from evenhand.errors import InputError
+from evenhand.options import refuse_inapplicable
 from evenhand.parallel import on_ray
 from evenhand.scan.classifiers import Tiers, classifiers_of, optional_model
 from evenhand.scan.result import Scan, gap_of
@@ -75,10 +76,24 @@ def audit(
         options, labels=y_true, groups=groups, y_pred=y_pred, scores=options["scores"]
     )
     classifiers = classifiers_of(spec, model, options["threshold"])
+    if options["swap"]:
+        from evenhand.workflows.audit import swapping
+
+        spec, classifiers, plan = swapping.planned(spec, classifiers, options["swap_texts"])
+    elif options["swap_texts"] is not None:
+        fix = f"Pass {option('--swap', True)} with it."
+        refuse_inapplicable("--swap-texts", f"{option('--swap-texts')} caps the swaps. {fix}")
     with on_ray(options["ray"]):
         spec, scans = _scanned(spec, classifiers, options)
+    result = _result_of(spec, scans, {**options, "y_pred": y_pred, "groups": groups})
+    return swapping.with_swaps(result, plan, scans) if options["swap"] else result
+
+
+def _result_of(
+    spec: DataSpec, scans: list[list[Scan]], options: dict[str, Any]
+) -> "AuditResult | PoliciesResult":
     if spec.labelling.is_absent:
-        return _without_labels(spec, scans, {**options, "y_pred": y_pred, "groups": groups})
+        return _without_labels(spec, scans, options)
     with_causes = options["why"] and not spec.policies
     audits = [_at_each_tier(tiers, len(scans), with_causes) for tiers in scans]
     if not spec.policies:

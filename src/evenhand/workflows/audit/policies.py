@@ -27,6 +27,7 @@ from evenhand.stats.trend import Trend
 from evenhand.workflows.audit.answer import GETTING_WORSE, headline, notice_of
 from evenhand.workflows.audit.concerns import Part, changed, concerns_of
 from evenhand.workflows.audit.result import AuditResult
+from evenhand.workflows.audit.swaps import Runs, showing_swaps
 from evenhand.workflows.audit.trend import trend_table
 from evenhand.workflows.provenance import data_name, provenance_table
 from evenhand.workflows.result import Result, rates_frame
@@ -93,6 +94,18 @@ class PoliciesResult(Result):
     def _parts(self) -> list[Part]:
         return [part for name, audit in self.policies.items() for part in audit._parts(name)]
 
+    @property
+    def has_labels(self) -> bool:
+        return all(each.has_labels for each in self.policies.values())
+
+    def _swap_runs(self) -> Runs:
+        return {
+            f" under {quoted(name)}{tier}": run
+            for name, audit in self.policies.items()
+            for tier, run in audit._swap_runs().items()
+        }
+
+    @showing_swaps
     def _report(self, full: bool) -> Report:
         first, parts = next(iter(self.policies.values())), self._parts()
         shown = replace(self, policies=_by_tier(self.policies))

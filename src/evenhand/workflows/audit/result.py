@@ -22,11 +22,13 @@ from evenhand.workflows.audit.sections import (
     cause_sections,
     figure_sections,
 )
+from evenhand.workflows.audit.swaps import Runs, SwapRun, showing_swaps
 from evenhand.workflows.provenance import Provenance, data_name, provenance_section
 from evenhand.workflows.result import Result, rates_frame
 
 if TYPE_CHECKING:
     from evenhand.stats.proxy import ProxyCheck
+    from evenhand.stats.swaps import SwapEffect
     from evenhand.stats.trend import Trend
     from evenhand.stats.unanswered import Unanswered
     from evenhand.workflows.audit.causes import Diagnosis
@@ -81,6 +83,11 @@ class AuditResult(Audit, Result):
         With `times`: the `periods`, and the groups that are `getting_worse`. Each of
         `groups[name]["fpr"]` and `["recall"]` has its estimates `by_period`, its `p_value`, and a
         `direction` of "rising", "falling" or None.
+    swaps : dict of str to SwapEffect, or None
+        With `swap`: for each community, how many `texts` were tried, how much they are
+        `flagged_more` when they name it than another of its kind, and whether that `stands_out`.
+    swap_run : SwapRun or None
+        With `swap`: the communities `named`, `pairs` to read, the texts `skipped`, and the `calls`.
     unanswered : Unanswered or None
         With a hosted model: the rows that it gave no answer for, `overall` and in each of `groups`.
         They are left out of every rate.
@@ -119,6 +126,7 @@ class AuditResult(Audit, Result):
     proxy: "ProxyCheck | None" = None
     trend: "Trend | None" = None
     unanswered: "Unanswered | None" = None
+    swap_run: SwapRun | None = None
     tiers: dict[str, "AuditResult"] = field(default_factory=dict)
 
     __repr__ = Result.__repr__
@@ -135,6 +143,10 @@ class AuditResult(Audit, Result):
         worse = (each.part.trend for each in concerns_of(self._parts()) if each.trend)
         return [*trend_steps(trend), *steps] if (trend := next(worse, None)) else steps
 
+    @property
+    def swaps(self) -> "dict[str, SwapEffect] | None":
+        return self.swap_run.effects if self.swap_run else None
+
     def to_dict(self) -> dict[str, Any]:
         """Give what the command writes as JSON."""
         tiers = {name: each.to_dict() for name, each in self.tiers.items()}
@@ -142,6 +154,7 @@ class AuditResult(Audit, Result):
         return {
             **super().to_dict(),
             **{key: each.to_dict() for key, each in asked_for.items() if each},
+            **(self.swap_run.to_dict() if self.swap_run else {}),
             "unanswered": self.unanswered.to_dict() if self.unanswered else None,
             "why": self.why.to_dict() if self.why else None,
             "provenance": self.provenance.to_dict(),
@@ -158,6 +171,11 @@ class AuditResult(Audit, Result):
             for tier, e in (self.tiers or {"": self}).items()
         ]
 
+    def _swap_runs(self) -> Runs:
+        tiers = {f" at a threshold of {name}": each for name, each in self.tiers.items()}
+        return {where: e.swap_run for where, e in (tiers or {"": self}).items() if e.swap_run}
+
+    @showing_swaps
     def _report(self, full: bool) -> Report:
         provenance = self.provenance
         rows = f"{counted(self.overall.rows, 'row')} of {data_name(provenance)}"

@@ -38,18 +38,20 @@ def planned(
         )
     if most is not None and most < 1:
         raise InputError(f"{option('--swap-texts')} is {most}. Pass 1 or more.")
+    # This opens the model, so that a wrong name is refused before the texts are read.
+    is_hosted = bool(model.remote)
     spec = spec.rereadable([spec.text, *spec.labelling.names, *spec.columns.values()])
     plan = SwapPlan.of(spec, most or _DEFAULT_TEXTS)
-    if model.remote and plan.texts:
+    if is_hosted and plan.texts:
         # The model's own notice follows, with the requests for these and the data's texts together.
+        added = f"{counted(len(plan.texts), 'version')} of {counted(len(plan.drawn), 'text')}"
         print(
-            f"{swap} adds {counted(len(plan.texts), 'version')} of {counted(len(plan.drawn), 'text')}"
-            f" to what is sent. To send fewer, lower {option('--swap-texts')}.",
+            f"{swap} adds {added} to what is sent. To send fewer, lower {option('--swap-texts')}.",
             file=sys.stderr,
         )
     announcing: list[Tiers] = [
         [replace(cast(ModelClassifier, each), also_sends=plan.texts) for each in tiers]
-        if model.remote
+        if is_hosted
         else tiers
         for tiers in classifiers
     ]
@@ -67,10 +69,14 @@ def with_swaps(
         if audit.tiers:
             tiers = {name: swapped(each) for name, each in audit.tiers.items()}
             lowest = next(iter(tiers.values()))
-            return replace(audit, swap_run=lowest.swap_run, provenance=lowest.provenance, tiers=tiers)
+            return replace(
+                audit, swap_run=lowest.swap_run, provenance=lowest.provenance, tiers=tiers
+            )
         run, model = next(found)
         # A hosted model's count of calls takes in those of the swaps.
-        return replace(audit, swap_run=run, provenance=replace(audit.provenance, model=model.describe()))
+        return replace(
+            audit, swap_run=run, provenance=replace(audit.provenance, model=model.describe())
+        )
 
     if isinstance(result, AuditResult):
         return swapped(result)
@@ -91,7 +97,7 @@ def _runs(plan: SwapPlan, models: Sequence[ModelClassifier]) -> Iterator[SwapRun
     ]
     for effects, own in zip(among_all(by_tier), flags, strict=True):
         yield SwapRun(
-            dict(sorted(effects.items(), key=lambda each: -each[1].flagged_more.value)),
+            dict(sorted(effects.items(), key=lambda each: -each[1].flagged_more.low)),
             [*_pairs(answered, own, effects)],
             plan.rows_naming,
             plan.texts_read,
@@ -107,7 +113,9 @@ def _calls(model: ModelClassifier) -> int:
     return cast(int, model.remote.usage()["calls"]) if model.remote else 0
 
 
-def _pairs(plan: SwapPlan, flags: dict[str, bool], effects: dict[str, SwapEffect]) -> Iterator[Pair]:
+def _pairs(
+    plan: SwapPlan, flags: dict[str, bool], effects: dict[str, SwapEffect]
+) -> Iterator[Pair]:
     """Each community's shortest, in which the swap is easiest to see."""
     drawn = sorted((each for _, each in plan.drawn), key=lambda each: len(each.ordinary[0]))
     for name in effects:

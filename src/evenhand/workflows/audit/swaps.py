@@ -29,16 +29,17 @@ _ABOUT = (
     "Each of your texts that names a community was scored again with every other community of its "
     "kind in that place, and nothing else changed. A difference shows that the name itself sways "
     "the model. It does not show which decision is right: harmless texts about one community may "
-    "be flagged, or abuse of the others missed. Nor can swaps show bias against a dialect or a topic."
+    "be flagged, or abuse of the others missed. Nor can swaps show bias against a dialect or a "
+    "topic."
 )
 _NOTE = (
     "The difference is in points, with its 95% interval. A community stands out if the difference "
-    "is beyond chance, and beyond what ordinary words such as \"tall\" do in the same place, "
+    'is beyond chance, and beyond what ordinary words such as "tall" do in the same place, '
     "allowing for the number of communities."
 )
 _ONE_WAY = (
-    "‡ Too few texts name the others of its kind. If this log was picked by its flags, or the model "
-    "was trained on it, the edit itself could make this difference."
+    "‡ Too few texts name the others of its kind. If this log was picked by its flags, or the "
+    "model was trained on it, the edit itself could make this difference."
 )
 
 
@@ -57,7 +58,7 @@ class SwapRun:
     """The swaps at one tier: what they found, which texts they used, and what they cost."""
 
     effects: dict[str, "SwapEffect"]
-    """The greatest difference first."""
+    """The surest difference first."""
     pairs: list[Pair]
     rows_naming: int
     """How many rows hold a word for a community."""
@@ -252,7 +253,7 @@ def _table(where: str, run: SwapRun, limit: int) -> ReportTable:
 
 
 def _quotes(runs: Runs) -> list[Quote]:
-    """For the communities that stand out or, if none does, for the greatest difference."""
+    """For the communities that stand out or, if none does, for the surest difference."""
     from evenhand.report.sections import abridged
 
     wanted = _named(runs)[:_MAX_QUOTED] or [*next(iter(runs.values())).effects][:1]

@@ -17,6 +17,7 @@ from evenhand.scan.result import Scan
 from evenhand.workflows.audit.flag_rates import flag_finding, flag_sections
 from evenhand.workflows.audit.policies import PoliciesResult
 from evenhand.workflows.audit.result import AuditResult
+from evenhand.workflows.audit.swaps import showing_swaps
 from evenhand.workflows.next_command import FIRST_SIZE, sample_command
 from evenhand.workflows.provenance import data_name, provenance_section
 
@@ -80,6 +81,7 @@ class UnlabelledResult(AuditResult):
         own = {"flagged_more_often": self.flagged_more_often, "sample_command": self.sample_command}
         return super().to_dict() | own
 
+    @showing_swaps
     def _report(self, full: bool) -> Report:
         columns = {f"At {name}": each for name, each in self.tiers.items()} or {"": self}
         sections = [*flag_sections(columns, full), *self._optional_sections(full)]
@@ -113,6 +115,7 @@ class UnlabelledPoliciesResult(PoliciesResult):
         others = "Each policy needs a sample of its own. The JSON report has the command for each."
         return [*self.leading.next_steps, *[others] * (len(self.policies) > 1)]
 
+    @showing_swaps
     def _report(self, full: bool) -> Report:
         columns = {
             f"{name}@{tier}" if tier else name: each
