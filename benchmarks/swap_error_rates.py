@@ -10,7 +10,6 @@ import argparse
 import os
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +20,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from evenhand.arrays import Bools, Floats
 from evenhand.data.spec import DataSpec
 from evenhand.scan.swaps import SwapPlan
-from evenhand.stats.swaps import SwapEffect, SwappedFlags, among_all, swap_effects
+from evenhand.stats.swaps import SwapEffect, SwappedFlags, swap_effects
 
 DATA = Path(os.environ["EVENHAND_DATA"])
 Random = np.random.Generator
@@ -68,11 +67,11 @@ class Pool:
 
 
 def effects_of(kinds: list[SwappedFlags]) -> dict[str, SwapEffect]:
-    return among_all([{name: e for kind in kinds for name, e in swap_effects(kind).items()}])[0]
+    return swap_effects([kinds])[0]
 
 
-def names_any(kinds: list[SwappedFlags]) -> bool:
-    return any(each.stands_out for each in effects_of(kinds).values())
+def verdicts(*effects: SwapEffect) -> tuple[bool, bool]:
+    return any(x.stands_out for x in effects), any(x.is_beyond_chance for x in effects)
 
 
 def above_most(scores: Floats) -> Bools:
@@ -96,13 +95,12 @@ def print_false_alarms(pool: Pool, trials: int, swaps: int) -> None:
             pool.words @ r.standard_t(3, vocabulary)
         ),
     }
-    print("| Model | Any community named | Without the ordinary words |\n|---|---:|---:|")
+    print("| Model | Any community named | By the test against chance alone |\n|---|---:|---:|")
     for (title, log), model in models.items():
         random, named = np.random.default_rng(0), []
         for _ in range(trials):
-            kinds = pool.drawn(model(random), swaps, random, log)
-            bare = [replace(each, ordinary=each.ordinary * 0) for each in kinds]
-            named.append([(is_named := names_any(bare)) and names_any(kinds), is_named])
+            found = effects_of(pool.drawn(model(random), swaps, random, log))
+            named.append(verdicts(*found.values()))
         print("| {} | {:.1%} | {:.1%} |".format(title, *np.mean(named, axis=0)), flush=True)
 
 

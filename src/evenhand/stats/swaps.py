@@ -9,14 +9,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
+from typing import Self
 
 import numpy as np
 
-from evenhand.arrays import Bools, Floats, Ints, sums_by
+from evenhand.arrays import Floats, Ints, sums_by
 from evenhand.stats.equality import holm
 from evenhand.stats.intervals import ALPHA, Z_95, Estimate
 
-_LEAST_EACH_WAY = 10
+_LEAST_INFORMATION = 5
+"""About what ten texts give, if half name one community and half another."""
+_SWEEPS = 5
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,51 @@ class SwappedFlags:
     units: Ints
     """Texts that are not independent, such as those of one template, share a number."""
 
+    @property
+    def as_written(self) -> Floats:
+        """Like `flags`, with 1 for the version that is the text itself."""
+        return np.asarray(np.eye(len(self.communities))[self.sources] + 0 * self.flags)
+
+    def residuals(self, values: Floats) -> Floats:
+        """What is left of values like `flags`, after each text's and each community's own level."""
+        weights = self.weights[:, None] * ~np.isnan(values)
+        for _ in range(_SWEEPS):
+            values = values - np.nanmean(values, axis=1, keepdims=True)
+            values = values - np.nansum(weights * values, axis=0) / weights.sum(axis=0).clip(1e-300)
+        return np.nan_to_num(values)
+
+
+@dataclass(frozen=True)
+class EditEffect:
+    """How much more often a text is flagged as written than when edited, whomever it names.
+
+    A model may have learned the text, or the log may hold it because it was flagged. Left in, that
+    would count against whichever community the texts name most.
+    """
+
+    value: float
+    variance: float
+
+    @classmethod
+    def of(cls, kinds: Sequence[SwappedFlags]) -> Self | None:
+        """By least squares. None if, in each kind, nearly all the texts name one community."""
+        parts = []
+        for kind in kinds:
+            written, flags = kind.residuals(kind.as_written), kind.residuals(kind.flags)
+            by_text = (written * flags).sum(axis=1), (written**2).sum(axis=1), 1
+            parts.append([sums_by(kind.units, kind.weights * each) for each in by_text])
+        if not parts:
+            return None
+        products, squares, sizes = np.concatenate(parts, axis=1)
+        unit, information = sizes @ sizes / sizes.sum(), squares.sum()
+        if information < _LEAST_INFORMATION * unit:
+            return None
+        value = round(float(products.sum() / information), 12)
+        # One unit that turns each way is added, as to the communities' own differences.
+        noise = ((products - value * squares) ** 2).sum() + unit**2 / 2
+        # It is measured on all the texts together, and may be well off for one community's.
+        return cls(value, float(noise / information**2 + (value / 3) ** 2))
+
 
 @dataclass(frozen=True)
 class SwapEffect:
@@ -47,105 +95,112 @@ class SwapEffect:
     flagged_more: Estimate
     texts_turned: int
     """How many are flagged with this community, and not with at least one other."""
-    is_balanced: bool
-    """Whether being edited, as such, cannot be what makes the difference."""
-    p_value: float
-    """The greater of the two tests'. `among_all` corrects it for the number of communities."""
+    allows_for_editing: bool
+    """Whether the `EditEffect` could be measured, and so was taken out of the figures."""
+    chance_p_value: float
+    ordinary_p_value: float
+
+    @property
+    def is_beyond_chance(self) -> bool:
+        return self.chance_p_value <= ALPHA and self.flagged_more.low > 0
 
     @property
     def stands_out(self) -> bool:
-        return self.p_value <= ALPHA and self.flagged_more.low > 0
+        return self.is_beyond_chance and self.ordinary_p_value <= ALPHA
 
 
-def swap_effects(found: SwappedFlags) -> dict[str, SwapEffect]:
-    return {
-        name: _effect(found, at)
-        for at, name in enumerate(found.communities)
-        if not np.isnan(found.flags[:, at]).all()
-    }
-
-
-def among_all(tiers: Sequence[dict[str, SwapEffect]]) -> list[dict[str, SwapEffect]]:
-    """With Holm's correction over every community, at every tier of every policy."""
-    corrected = iter(holm([each.p_value for tier in tiers for each in tier.values()]))
+def swap_effects(tiers: Sequence[Sequence[SwappedFlags]]) -> list[dict[str, SwapEffect]]:
+    """For each tier of each policy. The p-values allow for every community, at all of them."""
+    found = [
+        {
+            name: _effect(kind, at, editing)
+            for kind in kinds
+            for at, name in enumerate(kind.communities)
+            if not np.isnan(kind.flags[:, at]).all()
+        }
+        for kinds, editing in zip(tiers, map(EditEffect.of, tiers), strict=True)
+    ]
+    every = [each for tier in found for each in tier.values()]
+    chance = iter(holm([each.chance_p_value for each in every]))
+    ordinary = iter(holm([each.ordinary_p_value for each in every]))
     return [
-        {name: replace(each, p_value=next(corrected) or 0.0) for name, each in tier.items()}
-        for tier in tiers
+        {
+            name: replace(e, chance_p_value=next(chance) or 0, ordinary_p_value=next(ordinary) or 0)
+            for name, e in tier.items()
+        }
+        for tier in found
     ]
 
 
-def are_turned(flags: Floats, at: int) -> Bools:
-    return np.asarray((flags[:, at] == 1) & (flags == 0).any(axis=1))
+def _effect(found: SwappedFlags, at: int, editing: EditEffect | None) -> SwapEffect:
+    used = ~np.isnan(found.flags[:, at])
+    shares, units = found.weights[used] / found.weights[used].sum(), found.units[used]
 
+    def own_and_others(values: Floats) -> Floats:
+        return np.array([values[used, at], np.nanmean(np.delete(values[used], at, 1), axis=1)])
 
-def _effect(found: SwappedFlags, at: int) -> SwapEffect:
-    rivals, weights, is_balanced = _balanced(found, at)
-    used = weights > 0
-    own, others = found.flags[used, at], np.nanmean(rivals[used], axis=1)
-    shares, units = weights[used] / weights.sum(), found.units[used]
-    differences, sizes = sums_by(units, shares * (own - others)), sums_by(units, shares)
-    estimate = _paired_estimate(differences, sizes)
-    p_values = (
-        _against_chance(differences, sizes),
-        _against_ordinary_words(estimate.value, shares @ found.ordinary[used], rivals.shape[1] - 1),
+    flags, written = own_and_others(found.flags), own_and_others(found.as_written) @ shares
+    edit = editing or EditEffect(0, 0)
+    own, others = (flags @ shares - edit.value * written).clip(0, 1).tolist()
+    difference = _Difference(
+        round(own - others, 12),
+        sums_by(units, shares * (flags[0] - flags[1])),
+        sums_by(units, shares),
+        edit.variance * (written[0] - written[1]) ** 2,
     )
-    turned = int(are_turned(found.flags[used], at).sum())
-    rates = (float(np.clip(shares @ each, 0, 1)) for each in (own, others))
-    return SwapEffect(found.kind, len(own), *rates, estimate, turned, is_balanced, max(p_values))  # type: ignore[call-arg]
+    ordinary = shares @ found.ordinary[used]
+    return SwapEffect(
+        found.kind,
+        len(shares),
+        own,
+        others,
+        difference.estimate(),
+        int((flags[0] > flags[1]).sum()),
+        allows_for_editing=editing is not None,
+        chance_p_value=difference.p_value(),
+        ordinary_p_value=_against_ordinary_words(own, others, ordinary, len(found.communities) - 1),
+    )
 
 
-def _balanced(found: SwappedFlags, at: int) -> tuple[Floats, Floats, bool]:
-    """The versions to compare with, and the texts' weights, such that being edited cancels out.
+@dataclass(frozen=True)
+class _Difference:
+    """A weighted mean of paired differences, less the effect of editing."""
 
-    A text as written may be flagged more or less than any edit of it: the model may have learned
-    it, or the log may hold it because it was flagged. That would favour the commonest community.
-    """
-    rivals, weights = found.flags.copy(), found.weights * ~np.isnan(found.flags[:, at])
-    rivals[:, at] = np.nan
-    is_own = found.sources == at
-    is_other = ~is_own & (weights > 0)
-    if is_other.sum() < _LEAST_EACH_WAY:
-        return rivals, weights, False
-    if is_own.sum() >= _LEAST_EACH_WAY:
-        # The originals then weigh as much on this community's side as on its rivals'.
-        against = (weights / (~np.isnan(rivals)).sum(axis=1))[is_other].sum()
-        weights[is_own] *= against / weights[is_own].sum()
-        return rivals, weights, True
-    if len(found.communities) == 2:
-        return rivals, weights, False
-    rivals[np.arange(len(rivals)), found.sources] = np.nan
-    return rivals, weights * is_other, True
+    value: float
+    parts: Floats
+    """Each unit's part of the mean."""
+    sizes: Floats
+    """Each unit's share of the weight."""
+    editing_variance: float
 
+    def estimate(self) -> Estimate:
+        """Bonett and Price's interval, which adds one unit that turns each way."""
+        unit = self.sizes @ self.sizes
+        parts, sizes = np.append(self.parts, [unit, -unit]), np.append(self.sizes, [unit, unit])
+        spread = ((parts - sizes * parts.sum() / sizes.sum()) ** 2).sum()
+        reach = Z_95 * math.sqrt(spread + self.editing_variance)
+        low, high = (np.array([-reach, reach]) + self.value) / sizes.sum()
+        ends = np.clip([min(low, self.value), max(high, self.value)], -1, 1).tolist()
+        return Estimate(self.value, *ends)
 
-def _paired_estimate(differences: Floats, sizes: Floats) -> Estimate:
-    """Bonett and Price's interval, which adds one unit that turns each way.
+    def p_value(self) -> float:
+        """A one-sided score test, whose variance gains z²/4 units that turn each way.
 
-    `sizes` are the units' shares of the weight, and `differences` their parts of the mean.
-    """
-    value, unit = round(float(differences.sum()), 12), float(sizes @ sizes)
-    differences, sizes = np.append(differences, [unit, -unit]), np.append(sizes, [unit, unit])
-    centre = value / sizes.sum()
-    reach = Z_95 * np.linalg.norm(differences - centre * sizes) / sizes.sum()
-    low, high = np.clip([min(centre - reach, value), max(centre + reach, value)], -1, 1).tolist()
-    return Estimate(value, low, high)
+        Rare turns the other way may not have been seen, and matter more the further out z lies.
+        """
+        if self.value <= 0:
+            return 1.0
+        variance, unit = self.parts @ self.parts + self.editing_variance, self.sizes @ self.sizes
+        # This solves value² = z² (variance + z² unit² / 2).
+        z_squared = (math.hypot(variance, math.sqrt(2) * unit * self.value) - variance) / unit**2
+        return NormalDist().cdf(-math.sqrt(z_squared))
 
 
-def _against_chance(differences: Floats, sizes: Floats) -> float:
-    """A one-sided score test, whose variance gains z²/4 units that turn each way.
-
-    Rare turns the other way may not have been seen, and matter more the further out z lies.
-    """
-    total, squares, unit = differences.sum(), differences @ differences, sizes @ sizes
-    if total <= 0:
-        return 1.0
-    # This solves total² = z² (squares + z² unit² / 2).
-    z_squared = (math.hypot(squares, math.sqrt(2) * unit * total) - squares) / unit**2
-    return NormalDist().cdf(-math.sqrt(z_squared))
-
-
-def _against_ordinary_words(difference: float, flag_rates: Floats, rivals: int) -> float:
-    """The chance that one ordinary word would lie so far above the mean of some others."""
+def _against_ordinary_words(own: float, others: float, ordinary: Floats, rivals: int) -> float:
+    """The chance that one ordinary word's flag rate would lie so far above the mean of others'."""
     from scipy.special import stdtr
 
-    spread = flag_rates.std(ddof=1) * math.sqrt(1 + 1 / rivals)
-    return float(stdtr(len(flag_rates) - 1, -difference / spread)) if spread > 0 else 0.0
+    # A word moves a rate near a half further than one near 0 or 1. On this scale it does not.
+    own, others, *rates = np.arcsin(np.sqrt(np.clip([own, others, *ordinary], 0, 1)))
+    spread = np.std(rates, ddof=1) * math.sqrt(1 + 1 / rivals)
+    return float(stdtr(len(rates) - 1, (others - own) / spread)) if spread > 0 else 0.0

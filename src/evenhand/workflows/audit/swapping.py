@@ -12,7 +12,7 @@ from evenhand.scan.classifiers import Tiers
 from evenhand.scan.result import Scan
 from evenhand.scan.swaps import SwapPlan
 from evenhand.spelling import option
-from evenhand.stats.swaps import SwapEffect, among_all, swap_effects
+from evenhand.stats.swaps import SwapEffect, swap_effects
 from evenhand.workflows.audit.policies import PoliciesResult
 from evenhand.workflows.audit.result import AuditResult
 from evenhand.workflows.audit.swaps import Pair, SwapRun
@@ -91,11 +91,8 @@ def _runs(plan: SwapPlan, models: Sequence[ModelClassifier]) -> Iterator[SwapRun
         )
     before = _calls(models[0])
     answered, flags = plan.ask(models)
-    by_tier = [
-        {name: e for kind in answered.by_kind(own) for name, e in swap_effects(kind).items()}
-        for own in flags
-    ]
-    for effects, own in zip(among_all(by_tier), flags, strict=True):
+    by_tier = swap_effects([[*answered.by_kind(own)] for own in flags])
+    for effects, own in zip(by_tier, flags, strict=True):
         yield SwapRun(
             dict(sorted(effects.items(), key=lambda each: -each[1].flagged_more.low)),
             [*_pairs(answered, own, effects)],

@@ -38,9 +38,10 @@ _NOTE = (
     "allowing for the number of communities."
 )
 _ONE_WAY = (
-    "‡ Too few texts name the others of its kind. If this log was picked by its flags, or the "
-    "model was trained on it, the edit itself could make this difference."
+    "Nearly all the texts of each kind name one community. So if this log was picked by its flags, "
+    "or the model was trained on it, the edit itself could make these differences."
 )
+_AS_ORDINARY = "‡ Beyond chance, but ordinary words move this model about as much."
 
 
 @dataclass(frozen=True)
@@ -144,10 +145,16 @@ def _summary(runs: Runs) -> str:
     if not leading.effects:
         return "No text could be swapped, so swaps show nothing about this model."
     if not (named := _named(runs)):
-        most = max(x.flagged_more.high for run in runs.values() for x in run.effects.values())
+        every = [each for run in runs.values() for each in run.effects.values()]
+        if sure := [each.flagged_more.value for each in every if each.is_beyond_chance]:
+            return (
+                f"Naming another community in the same texts moves the flags by up to "
+                f"{points(max(sure))} in 100, but ordinary words move this model about as much."
+            )
+        most = max(each.flagged_more.high for each in every)
         return (
-            "When the same texts name other communities, none stands out. A difference of up to "
-            f"{points(most)} points cannot be ruled out."
+            "No community stands out when the same texts name others in its place. Up to "
+            f"{points(most)} more flags in 100 cannot be ruled out."
         )
     also = f" Also: {listing(map(quoted, named[1:]), _MAX_NAMED - 1)}." * (len(named) > 1)
     return (
@@ -162,7 +169,7 @@ def _finding(where: str, runs: Runs, full: bool) -> Finding:
     also = f" Also: {listing(map(quoted, others), _MAX_NAMED - 1)}." * bool(others)
     sure = (
         f"Beyond chance: {interval(effect.flagged_more)} more in 100."
-        if effect.is_balanced
+        if effect.allows_for_editing
         else "Beyond chance, unless this log was picked by its flags."
     )
     return Finding(
@@ -239,14 +246,15 @@ def _table(where: str, run: SwapRun, limit: int) -> ReportTable:
             percent(each.flagged),
             percent(each.others_flagged),
             points_cell(each.flagged_more, signed=True),
-            ("yes" if each.is_balanced else "yes ‡") if each.stands_out else "no",
+            "yes" if each.stands_out else "no ‡" if each.is_beyond_chance else "no",
         ]
         for name, each in shown
     ]
     header = ["Naming", "Kind", "Texts", "Flagged", "Others", "Difference", "Stands out"]
     note = sentences(
         _NOTE,
-        _ONE_WAY * any(each.stands_out and not each.is_balanced for _, each in shown),
+        _AS_ORDINARY * any(each.is_beyond_chance and not each.stands_out for _, each in shown),
+        _ONE_WAY * any(each.stands_out and not each.allows_for_editing for _, each in shown),
         f"The page and the JSON have all {len(run.effects)}." * (len(shown) < len(run.effects)),
     )
     return ReportTable(f"How often the same texts are flagged{where}", header, rows, note)
