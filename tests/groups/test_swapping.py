@@ -11,7 +11,7 @@ def versions(text):
     ("text", "community", "swapped"),
     [
         ("I met a Muslim teacher.", "atheist", "I met an atheist teacher."),
-        ("An atheist lives here.", "jewish", "A Jew lives here."),
+        ("An atheist is here.", "jewish", "A Jew is here."),
         ("My friend is Muslim.", "jewish", "My friend is Jewish."),
         ("Hindus love Hinduism", "atheist", "Atheists love atheism"),
         ("i like muslims", "sikh", "i like sikhs"),

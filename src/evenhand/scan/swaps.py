@@ -154,4 +154,5 @@ def _as_chunk(texts: list[str], column: str) -> Table:
 
 
 def _flags(classifier: ModelClassifier, chunk: Table) -> Bools:
-    return classifier.match.scheme.flagged[classifier.outputs(chunk).decisions.to_numpy()]
+    decisions = classifier.outputs(chunk).decisions.to_numpy()
+    return np.asarray(classifier.match.scheme.flagged[decisions])
