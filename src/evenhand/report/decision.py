@@ -1,0 +1,253 @@
+"""Whether to ship a new model, in plain words. `repair`, `debias` and `gate` all answer with it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from evenhand.data.predictions import Predictions
+from evenhand.errors import counted
+from evenhand.report.document import Finding, Section, Tone, sentences
+from evenhand.report.formats import percent, points
+from evenhand.report.plain import Volume, in_words
+from evenhand.report.worse_off import WorseOff, party, within
+from evenhand.stats.effects import Effect
+from evenhand.stats.evaluation import Evaluation
+from evenhand.stats.proof import Bound
+
+Advice = Literal["ship", "wait", "reject"]
+
+LABELS: dict[Advice, str] = {"ship": "Ship it", "wait": "Do not ship yet", "reject": "Do not ship"}
+
+_TONES: dict[Advice, Tone] = {"ship": "good", "wait": "unsure", "reject": "bad"}
+_WORST_FIRST = ("fail", "undecided", "pass")
+_DOES = {
+    "fpr": ("flags more harmless texts", "flags fewer harmless texts"),
+    "recall": ("misses more abuse", "misses less abuse"),
+    "accuracy": ("gets more texts wrong", "gets fewer texts wrong"),
+}
+_TEXTS = {
+    "fpr": ("harmless text", "flagged"),
+    "recall": ("abusive text", "missed"),
+    "accuracy": ("text", "given the wrong class"),
+}
+_MATCHED_IN_DOUBT = (
+    "It does worse at the matched threshold, and these rows are too few to tell whether that is "
+    "the fault of the model or of the threshold."
+)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """It goes by the same rulings as the exit status, so the words cannot outrun the verdict."""
+
+    parts: Mapping[str, Evaluation]
+    """By the name of each tier or policy, the lowest tier first. One alone has no name."""
+    must_help: bool
+    """A repair must also show a gain. The gate asks only that harm is ruled out."""
+    weight_unit: float = 1.0
+    """How many rows of the traffic a weight of 1 stands for."""
+
+    @cached_property
+    def advice(self) -> Advice:
+        outcome, first = self._evaluation.ruling.outcome, self._evaluation
+        if outcome != "pass":
+            return "reject" if outcome == "fail" else "wait"
+        lacks_gain = self.must_help and (first.verdict.outcome != "improved" or first.faults)
+        return "wait" if lacks_gain else "ship"
+
+    @cached_property
+    def worse_off(self) -> WorseOff:
+        return WorseOff(self.parts)
+
+    def finding(self, full: bool) -> Finding:
+        return Finding(
+            LABELS[self.advice],
+            _TONES[self.advice],
+            answer=self._answer(),
+            who=self.worse_off.in_words(),
+            certainty=self._certainty(),
+            volume=self._volume(),
+            chart=self.worse_off.chart(self._gain) if full else None,
+        )
+
+    def section(self, full: bool) -> Section | None:
+        """Everyone who is, or may be, worse off."""
+        return self.worse_off.section(self._volumes, self.weight_unit, full)
+
+    @cached_property
+    def _deciding(self) -> str:
+        """The part with the worst outcome. Of several, the worst harm's or the least settled."""
+        if harm := self._harm:
+            return harm.part
+
+        def rank(name: str) -> tuple[int, int]:
+            ruling = self.parts[name].ruling
+            return _WORST_FIRST.index(ruling.outcome), -(ruling.proof.labels_needed or 0)
+
+        return min(self.parts, key=rank)
+
+    @property
+    def _evaluation(self) -> Evaluation:
+        return self.parts[self._deciding]
+
+    @property
+    def _first(self) -> Evaluation:
+        return next(iter(self.parts.values()))
+
+    @cached_property
+    def _harm(self) -> Effect | None:
+        return next((each for each in self.worse_off.worse if each.check.beyond_noise), None)
+
+    @cached_property
+    def _gain(self) -> Effect | None:
+        """For a repair, the change in the group that was worst off. Else the clearest gain."""
+        first, effects = self._first, self.worse_off.effects
+        if not self.must_help:
+            gains = [each for each in effects if each.rise.high < 0 and each.check.rate in _DOES]
+            return min(gains, key=lambda each: each.rise.high, default=None)
+        if first.gap.kind != "fpr" or (worst := first.change.worst_fprs[0]) is None:
+            return None
+        # Among flagged rows alone every group's FPR is 100%, so none of them is the worst.
+        scope, lowest = "overall" if first.has_only_flagged_rows else "group", [*self.parts][0]
+        own = [e for e in effects if (e.part, e.check.rate, e.check.scope) == (lowest, "fpr", scope)]
+        return min(own, key=lambda e: (abs(e.before - worst.value), -e.check.rows), default=None)
+
+    def _answer(self) -> str:
+        evaluation = self._evaluation
+        if fault := evaluation.is_lowest_tier and self._fault():
+            return fault
+        if harm := self._harm:
+            return self._in_words(harm)
+        if self.advice == "reject":
+            return f"It is past a limit that you set. {evaluation.ruling.failures[0]}"
+        if objection := self._objection():
+            return objection
+        if self.must_help:
+            return self._gain_in_words()
+        if self.advice == "ship":
+            return self._in_words(self._gain) if self._gain else "It does about as well as the old."
+        if evaluation.ruling.threshold_noise:
+            return _MATCHED_IN_DOUBT
+        return "These rows do not show that the new model is worse, and do not rule it out."
+
+    def _fault(self) -> str:
+        """In a review queue a sound model seems to flag everything, so that is not its fault."""
+        evaluation = self._evaluation
+        if evaluation.has_only_flagged_rows or (evaluation.is_queue and not self._harm):
+            return ""
+        if fault := evaluation.after.fault:
+            return f"The new model {fault.symptom}."
+        old = self.must_help and not self._harm and evaluation.before.fault
+        return f"The old model {old.symptom}, so to beat it proves nothing." if old else ""
+
+    def _objection(self) -> str:
+        """Why no number of such rows could vouch for the new model."""
+        ruling = self._evaluation.ruling
+        if not ruling.is_held_out:
+            return "The new model learned from most of these rows, so they cannot vouch for it."
+        return ruling.objection and f"{ruling.objection[0].upper()}{ruling.objection[1:]}."
+
+    def _gain_in_words(self) -> str:
+        first, gain = self._first, self._first.verdict.gain
+        old, new = first.before.gap, first.after.gap
+        if gain and self._gain:
+            measured = self._in_words(self._gain)
+        elif gain and old and new:
+            measured = (
+                f"The gap between the groups, in how often each class is recognised, goes from "
+                f"{points(old.value)} to {points(new.value)} points."
+            )
+        else:
+            return "There are too few groups in these rows to tell whether it helps."
+        if gain.low <= 0:
+            result = "does worse where it should help" if gain.high < 0 else "is not shown to help"
+            return f"The new model {result}. {measured}"
+        return sentences(measured, "But it may do harm too." * (self.advice == "wait"))
+
+    def _in_words(self, effect: Effect) -> str:
+        """Such as 'It misses more abuse in "north": 50 in 100, up from 10 in 100.'"""
+        check, it = effect.check, f"{effect.part}: it" if effect.part else "It"
+        before, after = in_words(effect.before, effect.after)
+        if check.rate == "f1":
+            return f"{it} makes more mistakes {within(check)}."
+        if self._first.has_only_flagged_rows:
+            (dropped,), is_right = in_words(abs(effect.rise.value)), check.rate == "recall"
+            flags = "right" if is_right else "wrong"
+            return f"{it} takes away {dropped} of the {flags} flags {within(check)}."
+        worse, better = _DOES["accuracy" if check.label is not None else check.rate]
+        if not (effect.is_worse or effect.is_better):
+            return f"{it} {better.replace('fewer', 'no fewer')} {within(check)}: still {after}."
+        does, way = (worse, "up") if effect.is_worse else (better, "down")
+        return f"{it} {does} {within(check)}: {after}, {way} from {before}."
+
+    def _certainty(self) -> str:
+        evaluation, proof = self._evaluation, self._evaluation.proof
+        labels = counted(evaluation.before.overall.rows, "label")
+        if self._harm:
+            return f"On {labels}, the harm is more than chance can explain."
+        if self.advice == "reject":
+            return f"That is as measured on {labels}, with no allowance for chance."
+        if self._objection() or self._fault():
+            return "More labels on rows like these would not settle it."
+        gain, on_gain = self._first.verdict.gain, ""
+        if self.must_help and gain and gain.high >= 0:
+            on_gain = "The gain is beyond chance." if gain.low > 0 else "Any gain could be chance."
+        if not proof.not_ruled_out:
+            broken = evaluation.verdict.broken if self.advice == "wait" else []
+            if broken:
+                return sentences(on_gain, f"A limit may be broken {within(broken[0])}.")
+            return sentences(on_gain, f"{labels} rule out more harm overall than you allow.")
+        needed = not self.must_help and proof.labels_needed
+        to_settle = f"About {counted(needed, 'more label')} would settle it." if needed else ""
+        part = f"{self._deciding}: it" if self._deciding else "It"
+        return sentences(on_gain, _doubt(part, proof.not_ruled_out[0]), to_settle)
+
+    def _volume(self) -> str:
+        """The change in each kind of mistake: in the group that is harmed, or else in all rows."""
+        harm = self._harm
+        part = self._deciding if harm or not self.must_help else [*self.parts][0]
+        whose, volume = party(harm.check) if harm else "all rows", self._volumes[part]
+        changes = []
+        for effect in self.worse_off.effects:
+            check = effect.check
+            if (effect.part, party(check)) != (part, whose) or check.rate not in _TEXTS:
+                continue
+            number = volume.number(effect.rise.value * effect.weight * self.weight_unit)
+            noun, fate = _TEXTS["accuracy" if check.label is not None else check.rate]
+            way, plural = "more" if effect.is_worse else "fewer", "s" * (number != "1")
+            changes += [f"{number} {way} {noun}{plural} {fate}"] * (number != "0")
+        scope = ", ".join(filter(None, [part, whose * (whose != "all rows")]))
+        said = f"about {' and '.join(changes)}" if changes else "no net change in mistakes"
+        said = f"{scope}: {said}" if scope else f"{said[0].upper()}{said[1:]}"
+        return sentences(f"{said} {volume.where}.", volume.caveat if changes else "")
+
+    @cached_property
+    def _volumes(self) -> dict[str, Volume]:
+        return {
+            name: volume_of((each.paired or each.predictions)[0], self.weight_unit)
+            for name, each in self.parts.items()
+        }
+
+
+def volume_of(rows: Predictions, weight_unit: float) -> Volume:
+    """The Volume of rows whose weights were scaled down by `weight_unit`, for a fit."""
+
+    def unscaled(each: Predictions) -> Predictions:
+        return each if each.weights is None else replace(each, weights=each.weights * weight_unit)
+
+    unlabelled = rows.unlabelled and unscaled(rows.unlabelled)
+    return Volume.of(replace(unscaled(rows), unlabelled=unlabelled))
+
+
+def _doubt(it: str, bound: Bound) -> str:
+    if not bound.rows:
+        return bound.doubt
+    if bound.rate == "fpr":
+        harm = f"flag up to {points(bound.worst)} more in 100 harmless texts"
+        return f"{it} may {harm} {within(bound)}, where you allow {points(bound.margin)}."
+    is_abuse = bound.rate == "recall" and bound.label is None
+    harm = ("catch up to {} less abuse" if is_abuse else "get up to {} fewer texts right").format(
+        percent(bound.worst)
+    )
+    return f"{it} may {harm} {within(bound)}, where you allow {percent(bound.margin)}."

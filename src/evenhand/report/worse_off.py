@@ -1,0 +1,235 @@
+"""Who a new model leaves worse off, who it may, and who cannot be checked: in words and charted."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from evenhand.errors import listing
+from evenhand.report.document import Figure, ReportTable, Section, sentences
+from evenhand.report.formats import percent, points_cell
+from evenhand.report.plain import Volume
+from evenhand.stats.audit import quoted
+from evenhand.stats.counts import MIN_ROWS
+from evenhand.stats.effects import Effect, effects_of, worst_first
+from evenhand.stats.evaluation import Evaluation
+from evenhand.stats.harm import LimitedRate
+
+_ALL_ROWS = "all rows"
+_MISTAKES = {
+    "fpr": "harmless texts flagged",
+    "recall": "abuse missed",
+    "accuracy": "texts in the wrong class",
+    "f1": "shortfall in macro F1",
+}
+_OF_FLAGGED_ROWS = {"fpr": "wrong flags kept", "recall": "right flags lost"}
+_CHARTED, _TABULATED, _NAMED = 4, 10, 60
+_ORDER = (
+    "Harm beyond chance comes first, and changes on too few labels come last. Otherwise the "
+    "largest rise does. Brackets hold 95% intervals, each for one group alone."
+)
+
+
+def party(limited: LimitedRate) -> str:
+    """Whose rate it is, such as '"north"' or 'the rows in no group'."""
+    return limited.whose if limited.group is None else quoted(limited.group)
+
+
+def within(limited: LimitedRate) -> str:
+    return "overall" if party(limited) == _ALL_ROWS else f"in {party(limited)}"
+
+
+@dataclass(frozen=True)
+class WorseOff:
+    parts: Mapping[str, Evaluation]
+    """By the name of each tier or policy."""
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        return [each for name, part in self.parts.items() for each in effects_of(part, name)]
+
+    @cached_property
+    def worse(self) -> list[Effect]:
+        """Every rate that is measured as worse, however slightly, the worst first."""
+        return worst_first(each for each in self.effects if each.is_worse)
+
+    def in_words(self) -> str:
+        """Each party is named once, for the worst that holds of it."""
+        in_doubt, too_small = self._unproved
+        seen, said = set[str](), []
+        harmed = [each for each in self.worse if each.check.beyond_noise]
+        measured = [each for each in self.worse if each.is_telling]
+        for title, effects in (("Worse off", harmed), ("Perhaps worse off", measured)):
+            if fresh := [each for each in effects if party(each.check) not in seen]:
+                first, *others = _parties(party(each.check) for each in fresh)
+                worst = next(each for each in fresh if party(each.check) == first)
+                if worst.rise.low > 0 and worst.check.excess <= 0:
+                    title = "Worse off, within your limits"
+                names = [f"{first} ({self._figures(worst)})", *others]
+                said.append(f"{title}: {_some(names, 1 if said else 2)}.")
+                seen |= {party(each.check) for each in fresh}
+        for title, names in (("Harm not ruled out", in_doubt), ("Too small to check", too_small)):
+            if names := _parties(name for name in names if name not in seen):
+                said.append(f"{title}: {_some(names, 1 if len(said) > 1 else 2)}.")
+                seen |= set(names)
+        if any(each.ruling.objection or not each.is_held_out for each in self.parts.values()):
+            return sentences("These rows cannot clear anyone.", *said[:1])
+        return sentences(*said) or "Nobody is worse off, and every group had the labels to check."
+
+    def section(self, volumes: Mapping[str, Volume], unit: float, full: bool) -> Section | None:
+        """`unit` turns the effects' weights into those of the `volumes`."""
+        shown = self.worse if full else self.worse[:_TABULATED]
+        rows = [
+            [
+                f"{self._title(each)}: {self._mistake(each)}",
+                percent(each.before),
+                percent(each.after),
+                points_cell(each.rise, signed=True),
+                ""
+                if each.check.rate == "f1"
+                else volumes[each.part].number(each.rise.value * each.weight * unit),
+                _standing(each),
+            ]
+            for each in shown
+        ]
+        header = ["Worse off", "Before", "After", "Rise, in points", "More texts", "Your limit"]
+        more = len(self.worse) - len(shown)
+        note = sentences(
+            f"The texts are those {next(iter(volumes.values())).where}.",
+            _ORDER * (len(rows) > 1),
+            f"The page lists {more:,} more." * (more > 0),
+        )
+        table = ReportTable("", header, rows[:_TABULATED], note)
+        rest = ReportTable("The others who are worse off", header, rows[_TABULATED:])
+        in_doubt, too_small = self._unproved
+        paragraphs = [
+            _sentence("Harm is not ruled out for", in_doubt),
+            _sentence("There are too few labels to check", too_small),
+        ]
+        if not full:
+            table = table.without(["Rise, in points"])
+        return Section(
+            "Who is worse off?",
+            paragraphs,
+            tables=[table, rest],
+            is_open=True,
+            max_open_rows=_TABULATED,
+        )
+
+    def chart(self, gain: Effect | None) -> Figure | None:
+        """The gain beside the worst changes or, with many policies, every policy by group."""
+        from evenhand.report.charts import svg
+        from evenhand.report.charts.intervals import Bar, Row, interval_chart
+
+        if len(self.parts) > _CHARTED - 1:
+            return self._overview()
+        worse = [each for each in self.worse if each.is_telling and each.check.rate != "f1"]
+        totals = [each for each in self.effects if party(each.check) == _ALL_ROWS]
+        ranked = [*worse[:1], *([gain] if gain else []), *worse[1:2], *totals, *worse[2:]]
+        shown = sorted([*dict.fromkeys(ranked)][:_CHARTED], key=lambda each: -each.rise.value)
+        rows = [
+            Row(
+                self._title(each),
+                [Bar("Change", each.rise, f"{percent(each.before)} → {percent(each.after)}")],
+                is_marked=each.is_worse,
+                note=self._mistake(each),
+            )
+            for each in shown
+        ]
+        title = "Change in mistakes per 100 texts: left is better"
+        caption = "A line that crosses 0 could be chance."
+        return interval_chart(title, rows, None, caption, svg.change_tick) if rows else None
+
+    def _overview(self) -> Figure:
+        from evenhand.report.charts.grid import Cell, Mark, grid_chart
+
+        def cell(name: str, part: str) -> Cell:
+            own = [e for e in self.effects if (e.part, party(e.check)) == (part, name)]
+            harms = {each.check.rate == "fpr" for each in own if each.check.beyond_noise}
+            if harms:
+                return Cell("", "both" if len(harms) > 1 else "bad" if True in harms else "low")
+            is_open = name in dict(_open_questions(self.parts[part]))
+            return Cell("", "none" if not own else "unsure" if is_open else "good")
+
+        names = _parties(party(each.check) for each in (*self.worse, *self.effects))
+        rows = [
+            (name.strip('"'), [cell(name, part) for part in self.parts])
+            for name in (*names[:_CHARTED], _ALL_ROWS)
+        ]
+        legend: dict[Mark, str] = {
+            "bad": "More harmless texts flagged",
+            "low": "More abuse missed",
+            "unsure": "Harm not ruled out",
+            "good": "Harm past your limits ruled out",
+            "none": "Not measured",
+        }
+        caption = f"The {_CHARTED} worst off of {len(names):,}." * (len(names) > _CHARTED)
+        return grid_chart("Who is worse off, and where", [*self.parts], rows, legend, caption)
+
+    @cached_property
+    def _unproved(self) -> tuple[list[str], list[str]]:
+        """Those for whom harm is not ruled out, and those who are too small to check."""
+        questions = [each for part in self.parts.values() for each in _open_questions(part)]
+        # A few more mistakes on a few rows show no harm, but such a group is named first.
+        slightly = [party(each.check) for each in self.worse if not each.is_telling]
+        in_doubt = dict.fromkeys(name for name, is_small in questions if not is_small)
+        too_small = dict.fromkeys([*slightly, *(name for name, is_small in questions if is_small)])
+        harmed = {party(each.check) for each in self.worse if each.check.beyond_noise}
+        return (
+            [name for name in in_doubt if name not in harmed],
+            [name for name in too_small if name not in harmed and name not in in_doubt],
+        )
+
+    def _figures(self, effect: Effect) -> str:
+        change = f"{self._mistake(effect)} {percent(effect.before)} → {percent(effect.after)}"
+        return f"{effect.part}: {change}" if effect.part else change
+
+    def _mistake(self, effect: Effect) -> str:
+        rate = "accuracy" if effect.check.label is not None else effect.check.rate
+        is_queue = self.parts[effect.part].has_only_flagged_rows
+        return (_MISTAKES | _OF_FLAGGED_ROWS if is_queue else _MISTAKES)[rate]
+
+    def _title(self, effect: Effect) -> str:
+        whose = effect.check.whose
+        whose = whose if effect.check.group else f"{whose[0].upper()}{whose[1:]}"
+        return f"{whose}, {effect.part}" if effect.part else whose
+
+
+def _open_questions(evaluation: Evaluation) -> Iterator[tuple[str, bool]]:
+    """Each party for whom harm is not ruled out, and whether its rate rests on too few rows."""
+    proof, is_by_class = evaluation.proof, evaluation.gap.kind == "tpr"
+    rows = {(each.rate, party(each)): each.rows for each in evaluation.ruling.checks}
+    for bound in proof.not_ruled_out:
+        yield party(bound), False
+    unchecked = [LimitedRate(evaluation.before.main_rate, "group", e) for e in proof.unchecked]
+    unchecked += [
+        LimitedRate("recall", "overall", label=name)
+        if is_by_class
+        else LimitedRate("recall", "group", name)
+        for name in proof.unchecked_recall
+    ]
+    for each in unchecked:
+        yield party(each), rows.get((each.rate, party(each)), 0) < MIN_ROWS
+
+
+def _parties(names: Iterator[str]) -> list[str]:
+    """Each once. All rows together are no further party, so they stand only if they are alone."""
+    distinct = [*dict.fromkeys(names)]
+    return [name for name in distinct if name != _ALL_ROWS] or distinct
+
+
+def _some(names: Sequence[str], limit: int) -> str:
+    more = len(names) - limit
+    return ", ".join(names[:limit]) + f" and {more:,} more" * (more > 0)
+
+
+def _sentence(start: str, names: Sequence[str]) -> str:
+    return f"{start} {listing(names, _NAMED)}." if names else ""
+
+
+def _standing(effect: Effect) -> str:
+    check = effect.check
+    if check.beyond_noise:
+        return "✗ broken, beyond chance"
+    if not effect.is_telling:
+        return "too few labels to judge"
+    return "past it, but within noise" if check.excess > 0 else "kept"
