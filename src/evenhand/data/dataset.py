@@ -38,6 +38,8 @@ class Dataset:
     only that."""
     strata: Ints | None = None
     clusters: Ints | None = None
+    weight_unit: float = 1.0
+    """How many rows of the traffic a sample weight of 1 stands for, if the user's weights count."""
 
     @classmethod
     def of(

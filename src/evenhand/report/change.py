@@ -1,10 +1,10 @@
-"""An Evaluation in words: its verdict, its summary, its checks, and what to label next."""
+"""An Evaluation for a reader who knows the field: its verdict, its checks, and what to label next."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from evenhand.errors import listing
-from evenhand.report.document import TONES, Finding, ReportTable, Section, sentences
+from evenhand.report.document import Finding, ReportTable, Section, sentences
 from evenhand.report.formats import (
     RATE_TITLES,
     TOO_SMALL,
@@ -27,13 +27,11 @@ from evenhand.report.rates import (
 from evenhand.stats.audit import Audit, plain, quoted
 from evenhand.stats.counts import MIN_ROWS
 from evenhand.stats.evaluation import Evaluation
-from evenhand.stats.harm import RATE_NAMES, ROWS_OF, SCORE_BUDGET, Check, LimitedRate
+from evenhand.stats.harm import RATE_NAMES, ROWS_OF, SCORE_BUDGET, Check
 from evenhand.stats.intervals import Estimate
 from evenhand.stats.proof import Bound, Proof
 from evenhand.stats.rates import RATES
 from evenhand.stats.verdict import AIMS, Verdict
-
-GREW = "Do not ship this model: it is worse, beyond noise, on what it was meant to lower."
 
 _STRAY_ROWS = 10
 _WHO = {
@@ -41,12 +39,6 @@ _WHO = {
     CONTROL: "The threshold control is the baseline, set to catch about as much as the new model.",
     RETRAINED: "The retrained control is the same fit to the labels, with one cut for all texts "
     "and no regard to the limits, set to catch about as much too.",
-}
-_MEANINGS = {
-    "improved": "On these test rows, the new model is better for the worst-off group.",
-    "harmful": "On these test rows, the method did harm.",
-    "inconclusive": "These test rows do not show that the new model is an improvement.",
-    "unchanged": "There is no new model.",
 }
 _RULED_OUT = "What the rows rule out"
 _WORST_TITLE = "Worst group's false positive rate"
@@ -80,22 +72,21 @@ def worst_fpr_cell(worst: Estimate | None) -> str:
     return f"{percent(worst.value)} ({points(worst.low)} to {points(worst.high)})"
 
 
-def verdict_finding(evaluation: Evaluation) -> Finding:
+def with_verdict(finding: Finding, evaluation: Evaluation) -> Finding:
+    """Add the verdict and its reasons, as the detail behind a plain answer."""
     verdict = evaluation.verdict
-    outcome = verdict.outcome
     reasons = _reasons(verdict)
     if evaluation.gap.kind == "fpr":
-        reasons = [_WORST_FPR, *reasons]
+        reasons = [*reasons, _WORST_FPR]
     elif evaluation.before.gap:
-        reasons = [f"The gap is {gap_meaning(evaluation.before)}. Smaller is better.", *reasons]
-    if outcome != "unchanged" and (unjudged := _too_small_to_judge(verdict.checks)):
-        checks = f"{unjudged:,} of the {len(verdict.checks):,}"
-        reasons = [*reasons, f"There are too few rows to judge {checks} no-harm checks."]
-    clause = _clause(evaluation) + _extremes(evaluation)
-    if faults := evaluation.faults:
-        clause = f"{' '.join(faults)} {clause[0].upper()}{clause[1:]}".replace("The", "the", 1)
-        return Finding(outcome.capitalize(), "bad", clause, reasons)
-    return Finding(outcome.capitalize(), TONES[outcome], clause, reasons, _MEANINGS[outcome])
+        reasons = [*reasons, f"The gap is {gap_meaning(evaluation.before)}. Smaller is better."]
+    control = {
+        True: ", and it beats simply moving the threshold",
+        False: ", but it is not shown to beat simply moving the threshold",
+        None: "",
+    }[verdict.beats_threshold if verdict.outcome == "improved" else None]
+    clause = f'the verdict is "{verdict.outcome}": {_gain_in_words(evaluation)}{control}'
+    return replace(finding, clause=clause + _extremes(evaluation), reasons=reasons)
 
 
 def _extremes(evaluation: Evaluation) -> str:
@@ -105,26 +96,6 @@ def _extremes(evaluation: Evaluation) -> str:
         return ""
     now = "" if evaluation.verdict.outcome == "unchanged" else " now"
     return f". At worst and at best, the {RATE_NAMES[rate]} is{now} {extremes}"
-
-
-def _clause(evaluation: Evaluation) -> str:
-    verdict, (aim, values) = evaluation.verdict, _aim_in_words(evaluation)
-    if verdict.outcome == "unchanged":
-        stays = f", so the {aim} stays at {values[0]}" if values else ""
-        return f"the method kept the baseline{stays}"
-    change = _gain_in_words(evaluation)
-    if verdict.outcome == "harmful":
-        harms = _named([check for check in verdict.checks if check.beyond_noise])
-        return f"the new model breaks a no-harm limit beyond noise ({harms}); {change}"
-    if verdict.outcome == "improved":
-        control = {
-            True: ", and it beats simply moving the threshold",
-            False: ", but it is not shown to beat simply moving the threshold",
-            None: "",
-        }
-        return f"{change}{control[verdict.beats_threshold]}. {_harm_in_words(verdict)}"
-    broken = _named(verdict.broken)
-    return f"{change}; a no-harm limit may be broken ({broken})" if broken else change
 
 
 def _aim_in_words(evaluation: Evaluation) -> tuple[str, list[str]]:
@@ -143,25 +114,9 @@ def _gain_in_words(evaluation: Evaluation) -> str:
     span = f"from {values[0].removesuffix(' points')} to {values[1]}"
     if gain.low > 0 or gain.high < 0:
         return f"the {aim} {'fell' if gain.low > 0 else 'grew'} {span}, which is beyond noise"
-    if gain.value == 0:
+    if gain.value == 0 or evaluation.kept:
         return f"the {aim} stayed at {values[0]}"
     return f"the {aim} went {span}, which could be noise"
-
-
-def _harm_in_words(verdict: Verdict) -> str:
-    """No harm is claimed only where the gate would pass."""
-    assert verdict.proof is not None
-    if verdict.harm_ruled_out:
-        return "These rows show no harm: the gate would pass on them"
-    if verdict.objection:
-        return f"These rows do not rule out harm: {verdict.objection}"
-    if not verdict.proof.not_ruled_out:
-        return f"These rows do not rule out harm at the threshold {listing(verdict.open_tiers)}"
-    return f"These rows do not rule out a worse {_named(verdict.proof.not_ruled_out)}"
-
-
-def _named(checks: Sequence[LimitedRate]) -> str:
-    return listing((check.name for check in checks), 2)
 
 
 def _reasons(verdict: Verdict) -> list[str]:
@@ -169,7 +124,7 @@ def _reasons(verdict: Verdict) -> list[str]:
     broken = len(verdict.broken)
     if broken <= _MAX_HARM_REASONS + 1:
         return verdict.reasons
-    more = f"{broken - _MAX_HARM_REASONS} more limits are broken: see the no-harm checks."
+    more = f"{broken - _MAX_HARM_REASONS} more limits are broken: see every limit on harm, below."
     return [*verdict.reasons[: 1 + _MAX_HARM_REASONS], more, *verdict.reasons[1 + broken :]]
 
 
@@ -190,7 +145,7 @@ def summary_section(evaluation: Evaluation, how: str) -> Section:
     note = sentences(INTERVALS, too_small_note() if audits[0].overall.too_small else "")
     table = ReportTable("", ["Measure", *models], rows, note)
     who = sentences(*(_WHO[name] for name in models if name != BASELINE))
-    return Section("At a glance", [how, who], tables=[table])
+    return Section("The main figures, and how they were measured", [how, who], tables=[table])
 
 
 def control_in_words(evaluation: Evaluation) -> str:
@@ -210,8 +165,8 @@ def checks_section(
 ) -> Section:
     broken = [check for check in checks if check.is_broken]
     others = [check for check in checks if not check.is_broken]
-    small = _too_small_to_judge(checks)
-    tally = f"No-harm checks: {len(others) - small:,} within the limit, {len(broken):,} broken" + (
+    small = sum(check.rows < MIN_ROWS for check in others)
+    tally = f"{len(others) - small:,} within the limit, {len(broken):,} broken" + (
         f", {small:,} with too few rows to judge." if small else "."
     )
     tables = [
@@ -221,7 +176,7 @@ def checks_section(
         else None,
         _checks_table("The other checks" if broken else "The checks", others),
     ]
-    return Section("Is any group worse off?", [tally, _limits_in_words(evaluation)], tables=tables)
+    return Section("Every limit on harm", [_limits_in_words(evaluation)], tables=tables, gist=tally)
 
 
 def bounds_table(proof: Proof) -> ReportTable:
@@ -246,7 +201,7 @@ def bounds_table(proof: Proof) -> ReportTable:
 
 
 def _checks_table(title: str, checks: Sequence[Check]) -> ReportTable:
-    ordered = sorted(checks, key=lambda check: (not check.beyond_noise, not check.is_broken))
+    ordered = sorted(checks, key=lambda check: (not check.beyond_noise, -check.excess))
     rows = [
         [
             f"{RATE_TITLES[check.rate]}, {check.whose}",
@@ -264,10 +219,6 @@ def _checks_table(title: str, checks: Sequence[Check]) -> ReportTable:
     )
 
 
-def _too_small_to_judge(checks: Sequence[Check]) -> int:
-    return sum(check.rows < MIN_ROWS and not check.is_broken for check in checks)
-
-
 def _limits_in_words(evaluation: Evaluation) -> str:
     limits, everyone = evaluation.limits, "The rows in no group have a group's limits."
     if evaluation.before.gap_kind == "tpr":
@@ -278,8 +229,8 @@ def _limits_in_words(evaluation: Evaluation) -> str:
         )
     return (
         "The false positive rate may not rise, overall or in any group. As shares of the "
-        f"baseline's, a group's macro F1 may fall by at most {SCORE_BUDGET:.0%}, a group's "
-        f"recall by {100 * limits.group_recall_budget:g}%, and overall recall by "
+        f"baseline's, a group's macro F1 may fall by at most {SCORE_BUDGET:.0%}, its recall by "
+        f"{100 * limits.group_recall_budget:g}%, and overall recall by "
         f"{100 * limits.recall_budget:g}%. {everyone}"
     )
 
@@ -290,16 +241,11 @@ def _status(check: Check) -> str:
     return "too small to judge" if check.rows < MIN_ROWS else "✓ within the limit"
 
 
-def harm_found(verdict: Verdict) -> str:
-    worst = next(check for check in verdict.checks if check.beyond_noise)
-    return f"Do not ship this model: it breaks the limit on the {plain(worst.name)}."
-
-
 def has_grown(verdict: Verdict) -> bool:
     return verdict.gain is not None and verdict.gain.high < 0
 
 
-def label_to_settle(verdict: Verdict, before: Audit, command: str) -> list[str]:
+def label_to_settle(verdict: Verdict, before: Audit, command: str, rows: str = "rows") -> list[str]:
     rate = before.main_rate
     stray = [name for name, group in before.groups.items() if group.rows_under(rate) < _STRAY_ROWS]
     # The worst FPR leaves such a group out, but a TPR gap does not.
@@ -312,8 +258,8 @@ def label_to_settle(verdict: Verdict, before: Audit, command: str) -> list[str]:
     if not verdict.more_rows:
         return []
     return [
-        f"Label about {verdict.more_rows:,} more rows{above_all(before, verdict.broken)}, and run "
-        f"`evenhand {command}` again."
+        f"Label about {verdict.more_rows:,} more {rows}{above_all(before, verdict.broken)}, and "
+        f"run `evenhand {command}` again."
     ]
 
 

@@ -10,16 +10,17 @@ from evenhand.errors import counted
 from evenhand.report.document import Finding, Section, Tone, sentences
 from evenhand.report.formats import percent, points
 from evenhand.report.plain import Volume, in_words
+from evenhand.report.rates import BASELINE
 from evenhand.report.worse_off import WorseOff, party, within
-from evenhand.stats.effects import Effect
+from evenhand.stats.effects import Effect, effects_of
 from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.proof import Bound
 
 Advice = Literal["ship", "wait", "reject"]
 
 LABELS: dict[Advice, str] = {"ship": "Ship it", "wait": "Do not ship yet", "reject": "Do not ship"}
-
-_TONES: dict[Advice, Tone] = {"ship": "good", "wait": "unsure", "reject": "bad"}
+TONES: dict[Advice, Tone] = {"ship": "good", "wait": "unsure", "reject": "bad"}
+_CHARTED = 3
 _WORST_FIRST = ("fail", "undecided", "pass")
 _DOES = {
     "fpr": ("flags more harmless texts", "flags fewer harmless texts"),
@@ -31,6 +32,7 @@ _TEXTS = {
     "recall": ("abusive text", "missed"),
     "accuracy": ("text", "given the wrong class"),
 }
+_AS_GOOD = "The new model does about as well as the old one."
 _MATCHED_IN_DOUBT = (
     "It does worse at the matched threshold, and these rows are too few to tell whether that is "
     "the fault of the model or of the threshold."
@@ -50,7 +52,7 @@ class Decision:
 
     @cached_property
     def advice(self) -> Advice:
-        outcome, first = self._evaluation.ruling.outcome, self._evaluation
+        outcome, first = self._evaluation.ruling.outcome, self._first
         if outcome != "pass":
             return "reject" if outcome == "fail" else "wait"
         lacks_gain = self.must_help and (first.verdict.outcome != "improved" or first.faults)
@@ -63,7 +65,7 @@ class Decision:
     def finding(self, full: bool) -> Finding:
         return Finding(
             LABELS[self.advice],
-            _TONES[self.advice],
+            TONES[self.advice],
             answer=self._answer(),
             who=self.worse_off.in_words(),
             certainty=self._certainty(),
@@ -110,12 +112,14 @@ class Decision:
             return None
         # Among flagged rows alone every group's FPR is 100%, so none of them is the worst.
         scope, lowest = "overall" if first.has_only_flagged_rows else "group", [*self.parts][0]
-        own = [e for e in effects if (e.part, e.check.rate, e.check.scope) == (lowest, "fpr", scope)]
+        own = [
+            e for e in effects if (e.part, e.check.rate, e.check.scope) == (lowest, "fpr", scope)
+        ]
         return min(own, key=lambda e: (abs(e.before - worst.value), -e.check.rows), default=None)
 
     def _answer(self) -> str:
         evaluation = self._evaluation
-        if fault := evaluation.is_lowest_tier and self._fault():
+        if fault := self._fault():
             return fault
         if harm := self._harm:
             return self._in_words(harm)
@@ -126,7 +130,7 @@ class Decision:
         if self.must_help:
             return self._gain_in_words()
         if self.advice == "ship":
-            return self._in_words(self._gain) if self._gain else "It does about as well as the old."
+            return self._in_words(self._gain) if self._gain else _AS_GOOD
         if evaluation.ruling.threshold_noise:
             return _MATCHED_IN_DOUBT
         return "These rows do not show that the new model is worse, and do not rule it out."
@@ -134,7 +138,8 @@ class Decision:
     def _fault(self) -> str:
         """In a review queue a sound model seems to flag everything, so that is not its fault."""
         evaluation = self._evaluation
-        if evaluation.has_only_flagged_rows or (evaluation.is_queue and not self._harm):
+        is_queue = evaluation.has_only_flagged_rows or (evaluation.is_queue and not self._harm)
+        if is_queue or not evaluation.is_lowest_tier:
             return ""
         if fault := evaluation.after.fault:
             return f"The new model {fault.symptom}."
@@ -225,12 +230,42 @@ class Decision:
     @cached_property
     def _volumes(self) -> dict[str, Volume]:
         return {
-            name: volume_of((each.paired or each.predictions)[0], self.weight_unit)
+            name: _volume_of((each.paired or each.predictions)[0], self.weight_unit)
             for name, each in self.parts.items()
         }
 
 
-def volume_of(rows: Predictions, weight_unit: float) -> Volume:
+def nothing_to_ship(evaluation: Evaluation, weight_unit: float, full: bool) -> Finding:
+    """Where the method kept the old model: who is then left worst off."""
+    from evenhand.report.charts.intervals import rate_figure
+
+    audit, rate = evaluation.before, evaluation.before.main_rate
+    labels = counted(audit.overall.rows, "label")
+    finding = Finding(
+        "Nothing to ship",
+        "neutral",
+        answer="No change was found that is worth making and safe, so the model stays as it is.",
+        certainty=f"A safe change may exist all the same. None was found with {labels}.",
+    )
+    own = [each for each in effects_of(evaluation) if each.check.rate == rate]
+    groups = [each for each in own if each.check.group is not None]
+    if audit.fault and not evaluation.has_only_flagged_rows:
+        return replace(finding, answer=f"The model {audit.fault.symptom}, and stays as it is.")
+    if evaluation.has_only_flagged_rows or not groups:
+        return finding
+    groups.sort(key=lambda each: (not each.is_telling, -each.before))
+    worst, volume, (noun, fate) = groups[0], _volume_of(evaluation.old, weight_unit), _TEXTS[rate]
+    whose, names = party(worst.check), [str(each.check.group) for each in groups[:_CHARTED]]
+    texts = volume.texts(worst.before * worst.weight * weight_unit, noun)
+    return replace(
+        finding,
+        who=f"{whose} stays worst off, with {in_words(worst.before)[0]} {noun}s {fate}.",
+        volume=sentences(f"In that group, that is {texts}.", volume.caveat),
+        chart=rate_figure({BASELINE: audit}, rate, names) if full else None,
+    )
+
+
+def _volume_of(rows: Predictions, weight_unit: float) -> Volume:
     """The Volume of rows whose weights were scaled down by `weight_unit`, for a fit."""
 
     def unscaled(each: Predictions) -> Predictions:

@@ -1,4 +1,4 @@
-"""Who a new model leaves worse off, who it may, and who cannot be checked: in words and charted."""
+"""Whom a new model leaves worse off, whom it may, and who is too small to check."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -71,7 +71,7 @@ class WorseOff:
             if names := _parties(name for name in names if name not in seen):
                 said.append(f"{title}: {_some(names, 1 if len(said) > 1 else 2)}.")
                 seen |= set(names)
-        if any(each.ruling.objection or not each.is_held_out for each in self.parts.values()):
+        if not all(map(_can_vouch, self.parts.values())):
             return sentences("These rows cannot clear anyone.", *said[:1])
         return sentences(*said) or "Nobody is worse off, and every group had the labels to check."
 
@@ -144,11 +144,19 @@ class WorseOff:
 
         def cell(name: str, part: str) -> Cell:
             own = [e for e in self.effects if (e.part, party(e.check)) == (part, name)]
-            harms = {each.check.rate == "fpr" for each in own if each.check.beyond_noise}
-            if harms:
-                return Cell("", "both" if len(harms) > 1 else "bad" if True in harms else "low")
-            is_open = name in dict(_open_questions(self.parts[part]))
-            return Cell("", "none" if not own else "unsure" if is_open else "good")
+            if any(each.check.beyond_noise for each in own):
+                # F1 may break its limit alone, and the rates that got worse then say why.
+                worse = [each.check for each in own if each.is_worse and each.check.rate != "f1"]
+                kinds = {
+                    each.rate == "fpr" for each in [e for e in worse if e.beyond_noise] or worse
+                }
+                return Cell("", "both" if len(kinds) > 1 else "bad" if True in kinds else "low")
+            if not own:
+                return Cell("", "none")
+            # No test rules out a loss of recall in the rows in no group.
+            is_open = own[0].check.scope == "ungrouped" or not _can_vouch(self.parts[part])
+            is_open |= name in dict(_open_questions(self.parts[part]))
+            return Cell("", "unsure" if is_open else "good")
 
         names = _parties(party(each.check) for each in (*self.worse, *self.effects))
         rows = [
@@ -157,9 +165,9 @@ class WorseOff:
         ]
         legend: dict[Mark, str] = {
             "bad": "More harmless texts flagged",
-            "low": "More abuse missed",
+            "low": "More misses",
             "unsure": "Harm not ruled out",
-            "good": "Harm past your limits ruled out",
+            "good": "Harm ruled out",
             "none": "Not measured",
         }
         caption = f"The {_CHARTED} worst off of {len(names):,}." * (len(names) > _CHARTED)
@@ -192,6 +200,10 @@ class WorseOff:
         whose = effect.check.whose
         whose = whose if effect.check.group else f"{whose[0].upper()}{whose[1:]}"
         return f"{whose}, {effect.part}" if effect.part else whose
+
+
+def _can_vouch(evaluation: Evaluation) -> bool:
+    return evaluation.is_held_out and not evaluation.objection
 
 
 def _open_questions(evaluation: Evaluation) -> Iterator[tuple[str, bool]]:

@@ -77,6 +77,8 @@ class ExperimentData:
     """A frozen model's scores, for the data and then for any test rows."""
     unlabelled: tuple[UnlabelledRows | None, UnlabelledRows | None] = (None, None)
     """Beside the data, and beside any test rows. They are kept only for the user's own model."""
+    test_source: str | None = None
+    """Where `test` came from."""
 
     @property
     def has_fixed_test(self) -> bool:
@@ -147,7 +149,7 @@ def read_experiment(
             f"{option('--test')} and {option('--split')} both choose the test rows. Pass only one."
         )
     spec = _with_usable_design(spec, queue)
-    test_spec = None if test is None else _test_spec(spec, test)
+    test_spec = None if test is None else spec_of_test_rows(spec, test)
     table, data, unlabelled = _read_rows(spec, queue, None, may_lack_labels)
     if split_by:
         authors = table.column(split_by, "--split-by").distinct()[1]
@@ -179,6 +181,7 @@ def read_experiment(
         _columns_in_words(spec) if spec.name else "",
         tuple(each.column(scores, "--score") for each in tables) if scores else (),
         (unlabelled, beside_test),
+        tables[1].source if test_spec else None,
     )
 
 
@@ -300,8 +303,8 @@ def _with_design(data: Dataset, rows: Predictions, labelled: Predictions) -> Dat
     if rows.weights is not None and labelled.weights is not None:
         weights = rows.weights / labelled.weights.mean()
         # A log's weights count its rows, which the intervals allow for.
-        traffic = rows.weights if labelled.is_partly_labelled else weights
-        data = replace(data, weights=weights, sample_weights=traffic)
+        unit = 1.0 if labelled.is_partly_labelled else float(labelled.weights.mean())
+        data = replace(data, weights=weights, sample_weights=rows.weights / unit, weight_unit=unit)
     if rows.clusters is not None:
         parts = (each for each in (labelled, labelled.unlabelled) if each)
         known = np.unique(np.concatenate([np.asarray(each.clusters) for each in parts]))
@@ -330,7 +333,7 @@ def _expected_columns(spec: DataSpec) -> list[str]:
     return [spec.text, *spec.labelling.names, *spec.grouping.columns, *spec.columns.values()]
 
 
-def _test_spec(spec: DataSpec, test: Any) -> DataSpec:
+def spec_of_test_rows(spec: DataSpec, test: Any) -> DataSpec:
     grouping, labelling, scores = spec.grouping, spec.labelling, spec.columns.get("scores")
     if not labelling.votes_decide:
         # Beside a column of labels, votes change nothing here, so the test rows need none.

@@ -41,7 +41,7 @@ class Effect:
 
 
 def effects_of(evaluation: Evaluation, part: str = "") -> list[Effect]:
-    """One for each limit on harm. F1 only sums up the others, so it has one only if it is broken."""
+    """One for each limit on harm. F1 sums up the others, so it counts only if it is broken."""
     change, table = evaluation.change, evaluation.change.table
     baseline, classes = change.observed[0], [*map(str, table.scheme.classes)]
     rules = HarmRules(table.names, classes, change.gap.kind, change.limits, baseline, table)

@@ -62,7 +62,8 @@ def _as_if_from_files(result: RepairResult) -> RepairResult:
     run = result.run
     model = run.provenance.model | {"name": LIVE_MODEL}
     provenance = replace(run.provenance, source=LABELLED, model=model)
-    return RepairResult(replace(run, provenance=provenance, warnings=(NOTICE, *run.warnings)))
+    warnings = NOTICE, *run.warnings
+    return RepairResult(replace(run, provenance=provenance, warnings=warnings, notice=NOTICE))
 
 
 def _trained_before_the_skaters_came(rows: pl.DataFrame) -> TrainedModel:

@@ -38,9 +38,11 @@ class Provenance:
     rows: dict[str, int] = field(default_factory=dict)
     """The size of each part of the split."""
     versions: dict[str, str] = field(default_factory=_versions)
+    test_source: str | None = None
+    """As `source`, if the test rows were given apart."""
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: v for name, v in asdict(self).items() if (name, v) != ("test_source", None)}
 
 
 def provenance_of(
@@ -48,7 +50,8 @@ def provenance_of(
 ) -> Provenance:
     rows = {name: len(part) for name, part in vars(split).items()}
     model = trainer.describe() | getattr(trainer, "commits", {})
-    return Provenance(experiment.source, experiment.digest(), model, seed, rows)
+    source, test = experiment.source, experiment.test_source
+    return Provenance(source, experiment.digest(), model, seed, rows, test_source=test)
 
 
 def digest_of(table: ContingencyTable) -> str:
@@ -73,6 +76,7 @@ def provenance_table(provenance: Provenance) -> ReportTable:
     settings = {name: value for name, value in provenance.model.items() if name != "name"}
     facts = {
         "Data": provenance.source or "passed in Python",
+        "Test rows": "" if provenance.test_source is None else name_of_test_rows(provenance),
         "Data SHA-256": provenance.data_sha256,
         "Rows": "; ".join(f"{part} {rows:,}" for part, rows in provenance.rows.items()),
         "Model": str(provenance.model.get("name", "")),
@@ -86,6 +90,12 @@ def provenance_table(provenance: Provenance) -> ReportTable:
 
 def data_name(provenance: Provenance) -> str:
     return provenance.source or "data passed in Python"
+
+
+def name_of_test_rows(provenance: Provenance) -> str:
+    if provenance.test_source is None:
+        return data_name(provenance)
+    return provenance.test_source or "data passed in Python"
 
 
 def provenance_section(provenance: Provenance) -> Section:

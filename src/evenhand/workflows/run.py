@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,9 @@ from evenhand.methods.evasion import Evasion
 from evenhand.models.base import TrainedModel
 from evenhand.models.store import is_model_folder, save_model
 from evenhand.report import change, sections
-from evenhand.report.document import BRIEF_ROWS, FULL_ROWS, Report, Section, sentences
+from evenhand.report.changed_texts import case_sections, cases_of
+from evenhand.report.decision import Decision, nothing_to_ship
+from evenhand.report.document import BRIEF_ROWS, FULL_ROWS, Finding, Report, Section, sentences
 from evenhand.report.formats import percent
 from evenhand.report.method import method_section, search_section
 from evenhand.report.rates import (
@@ -33,10 +36,11 @@ from evenhand.report.rates import (
 )
 from evenhand.spelling import option
 from evenhand.stats.audit import SCHEMA, Audit
+from evenhand.stats.effects import effects_of
 from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.verdict import Verdict
 from evenhand.workflows.probing import Measures
-from evenhand.workflows.provenance import Provenance, data_name, provenance_section
+from evenhand.workflows.provenance import Provenance, name_of_test_rows, provenance_section
 from evenhand.workflows.result import Result, rates_by_model
 
 _MODELS = ("baseline", "model")
@@ -76,6 +80,8 @@ class Run:
     """The scores of the user's own model, if the new one needs them beside the texts."""
     tiers: dict[str, Evaluation] = field(default_factory=dict)
     """By the name of each threshold, from the lowest, whose is also `evaluation`."""
+    rejected: dict[str, Evaluation] = field(default_factory=dict)
+    """The same, of a repair that was dropped for the harm that it did at a higher threshold."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -149,18 +155,43 @@ class RunResult(Result):
         controls = self.run.evaluation.controls
         return rates_by_model({"before": self.before, "after": self.after, **controls})
 
+    @cached_property
+    def _decision(self) -> Decision | None:
+        """None if there was never a new model to decide on."""
+        run = self.run
+        if run.evaluation.kept and not run.rejected:
+            return None
+        parts = {f"Tier {name}": each for name, each in (run.rejected or run.tiers).items()}
+        return Decision(parts if len(parts) > 1 else {"": run.evaluation}, True, self._weight_unit)
+
+    @property
+    def _weight_unit(self) -> float:
+        """The weights of one split of a sample would count only a part of its traffic."""
+        is_whole = self.run.folds or self.run.provenance.test_source is not None
+        return self.run.test.weight_unit if is_whole else 1.0
+
     def _report(self, full: bool) -> Report:
         run = self.run
         return Report(
-            "Is the new model fairer?",
+            "Should the new model ship?",
             f'The method "{run.method}", judged on {self._judged_on()} of '
-            f"{data_name(run.provenance)}",
+            f"{name_of_test_rows(run.provenance)}",
             self._full_sections() if full else self._brief_sections(),
-            change.verdict_finding(run.evaluation),
+            change.with_verdict(self._finding(full), run.evaluation),
             run.warnings,
             self.next_steps,
             run.notice,
         )
+
+    def _finding(self, full: bool) -> Finding:
+        if not (decision := self._decision):
+            finding = nothing_to_ship(self.run.evaluation, self._weight_unit, full)
+        else:
+            finding = decision.finding(full)
+        is_on_trial = decision and decision.advice == "wait"
+        model = "A model was written, for checking only." if is_on_trial else ""
+        answer = sentences(finding.answer, model if self.ships else "No model was written.")
+        return replace(finding, answer=answer)
 
     def _brief_sections(self) -> list[Section | None]:
         table = brief_change_table(self.before, self.after, self.verdict.checks, BRIEF_ROWS)
@@ -168,6 +199,7 @@ class RunResult(Result):
         own, evasion = self._own_section(full=False), self._evasion_in_words()
         return [
             Section(tables=[table, *own.tables]),
+            self._decision and self._decision.section(full=False),
             Section(paragraphs=[self.run.result.kept, *own.paragraphs, evasion, self._how()]),
         ]
 
@@ -176,6 +208,7 @@ class RunResult(Result):
         models, notice = change.models_of(evaluation), group_notice(self.warnings)
         scored = dict(zip((BASELINE, NEW_MODEL), evaluation.predictions, strict=True))
         return [
+            *self._evidence(notice),
             change.summary_section(evaluation, self._how()),
             self._own_section(full=True),
             *sections.rate_sections(models, checks, [notice]),
@@ -183,11 +216,22 @@ class RunResult(Result):
             sections.trade_off_section(models, scored, change.control_in_words(evaluation)),
             None if evaluation.kept else change.checks_section(evaluation, checks),
             Section("Can added words fool it?", [self._evasion_in_words()]),
-            sections.examples_section(*evaluation.predictions, "the baseline", notice),
             search_section(self.run.result.diagnostics),
             method_section(self.run.result),
             provenance_section(self.run.provenance),
         ]
+
+    def _evidence(self, notice: str) -> list[Section | None]:
+        """The texts are those of the tier with the worst change."""
+        if not (decision := self._decision):
+            kept = self.run.evaluation
+            return [*case_sections(cases_of(kept), effects_of(kept), notice)]
+        worse_off = decision.worse_off
+        part = worse_off.worse[0].part if worse_off.worse else next(iter(decision.parts))
+        effects = [each for each in worse_off.effects if each.part == part]
+        about = sentences(part and f"These are the decisions of {part.lower()}.", notice)
+        cases = cases_of(decision.parts[part])
+        return [decision.section(full=True), *case_sections(cases, effects, about)]
 
     def _evasion_in_words(self) -> str:
         evasion = self.evasion

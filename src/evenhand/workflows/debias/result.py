@@ -9,7 +9,7 @@ import polars as pl
 from evenhand.io.files import write_text
 from evenhand.io.writers import write_table
 from evenhand.models.store import save_model
-from evenhand.report.change import GREW, above_all, harm_found, has_grown, label_to_settle
+from evenhand.report.change import above_all, has_grown, label_to_settle
 from evenhand.report.document import Section
 from evenhand.report.rates import BASELINE, NEW_MODEL
 from evenhand.stats.audit import Audit, label_more
@@ -99,10 +99,7 @@ def _next_steps(verdict: Verdict, before: Audit, method: str, is_pooled: bool) -
         return steps
     if verdict.outcome == "harmful":
         other = "`--method auto,margin=3`" if method.startswith("auto") else "`--method auto`"
-        return [
-            f"{harm_found(verdict)} Run "
-            f"`evenhand debias` with {other}, which searches within the limits."
-        ]
+        return [f"Run `evenhand debias` with {other}, which searches within the limits."]
     if verdict.outcome == "unchanged":
         return [
             *([] if before.gap_found else label_more(before, before.main_rate)),
@@ -110,7 +107,7 @@ def _next_steps(verdict: Verdict, before: Audit, method: str, is_pooled: bool) -
             "--method auto reweigh cda-swap --out DIR`.",
         ]
     if has_grown(verdict):
-        return [f"{GREW} Try another `--method`."]
+        return ["Try another `--method`."]
     if is_pooled:
         return label_to_settle(verdict, before, "debias") or ["Try another `--method`."]
     if not verdict.more_rows:

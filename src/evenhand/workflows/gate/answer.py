@@ -1,11 +1,10 @@
 """The gate's answer, with its reasons and next steps: for one comparison, or several together."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from evenhand.errors import counted, listing
-from evenhand.report.document import Finding, Tone
 from evenhand.stats.audit import plain, quoted
 from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.gate import GateOutcome
@@ -15,17 +14,10 @@ from evenhand.stats.proof import Proof, ProofRule
 
 _LABELS: dict[GateOutcome, str] = {"fail": "Failed", "undecided": "Undecided", "pass": "Passed"}
 """From the worst to the best."""
-_TONES: dict[GateOutcome, Tone] = {"fail": "bad", "undecided": "unsure", "pass": "good"}
 _MAX_REQUESTS = 4
-_NEITHER = "these rows do not show that the new model is worse, and do not rule it out"
-_MATCHED_IN_DOUBT = (
-    "the new model is worse at the matched threshold, and these rows are too few to tell whether "
-    "that is the fault of the model or of the threshold"
-)
 _NEEDS_LABELS = (
-    "without labels, this cannot tell which model is right, or fairer. A newly flagged text may be "
-    "abuse that was missed or a new false positive, and a group's flag rate also depends on how "
-    "much abuse it holds"
+    "Without labels, nobody can tell which model is right. A newly flagged text may be abuse that "
+    "was missed, or a new mistake."
 )
 _GET_ANSWERS = (
     "Get answers for the rows that have none, and run `evenhand gate` again. If your system has a "
@@ -41,29 +33,33 @@ _NOTHING_CHANGED = (
     "No decision changed in these rows. If none changes in the whole log either, gate that with "
     "`--unlabelled`, which needs no labels."
 )
+_AFTER_A_FAILURE = (
+    "Keep the old model. Run `evenhand audit` on the new one, with the texts, to see which rows it "
+    "gets wrong and why."
+)
 _AFTER_A_PASS = (
-    "Ship it. Small steps that each pass can add up, so also set `--max-fpr`, or gate against a "
-    "fixed reference model."
+    "Small steps that each pass can add up, so also set `--max-fpr`, or gate against a fixed "
+    "reference model."
 )
 
 
 @dataclass(frozen=True)
 class Answer:
     outcome: GateOutcome
-    clause: str = ""
-    """Completes the outcome's label to a sentence."""
     reasons: Sequence[str] = ()
     """What failed or, if nothing did, what is not ruled out."""
     next_steps: Sequence[str] = ()
     labels_needed: int | None = None
     unchecked: Sequence[str] = ()
-    qualifier: str = field(default="", kw_only=True)
-    """Follows the label in the headline."""
+    _: KW_ONLY
+    qualifier: str = ""
+    """Follows the outcome in the headline."""
+    in_words: str = ""
+    """Only without labels. With them, the Decision words the answer."""
 
     @property
-    def finding(self) -> Finding:
-        label = _LABELS[self.outcome] + self.qualifier
-        return Finding(label, _TONES[self.outcome], self.clause, self.reasons)
+    def label(self) -> str:
+        return _LABELS[self.outcome] + self.qualifier
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -77,41 +73,30 @@ class Answer:
 
 def judged(evaluation: Evaluation) -> Answer:
     ruling, proof = evaluation.ruling, evaluation.proof
-    fault = evaluation.after.fault if evaluation.is_lowest_tier else None
     failed = {check.group for check in ruling.checks if check.beyond_noise}
-    unchecked = [name for name in proof.unchecked if name not in failed]
+    answer = Answer(ruling.outcome, unchecked=[n for n in proof.unchecked if n not in failed])
     if ruling.outcome == "fail":
-        step = (
-            "Keep the old model. Run `evenhand audit` on the new one, with the texts, to see which "
-            "rows it gets wrong and why."
-        )
-        answer = Answer("fail", "", ruling.failures, [step], None, unchecked)
+        answer = replace(answer, reasons=ruling.failures, next_steps=[_AFTER_A_FAILURE])
     elif ruling.outcome == "pass":
-        clause = "these rows rule out the harms below, and nobody is worse off beyond noise"
-        answer = Answer("pass", clause, [], [_AFTER_A_PASS], None, unchecked)
+        answer = replace(answer, next_steps=[_AFTER_A_PASS])
     elif not ruling.is_held_out:
-        clause = "the new model learned from most of these rows, so they cannot vouch for it"
         step = "Label rows that neither model was trained on, and run `evenhand gate` on those."
-        answer = Answer("undecided", clause, [], [step], None, unchecked)
+        answer = replace(answer, next_steps=[step])
     elif ruling.objection and evaluation.is_queue:
         # In a queue a sound model also seems to flag everything, so that is not called its fault.
-        return Answer("undecided", ruling.objection, [], [_LEAVE_THE_QUEUE], None, unchecked)
+        return replace(answer, next_steps=[_LEAVE_THE_QUEUE])
     elif ruling.objection:
-        clause = "a model that does not work cannot pass, even if the old one is no better"
-        answer = Answer("undecided", clause, _doubts(proof), [], None, unchecked)
+        answer = replace(answer, reasons=_doubts(proof))
     else:
-        clause = _MATCHED_IN_DOUBT if ruling.threshold_noise else _NEITHER
-        if proof.labels_needed:
-            clause += f". About {counted(proof.labels_needed, 'more label')} would settle it"
-        steps = [*_steps_to_settle(proof), *_to_save_labels(evaluation)]
-        answer = Answer("undecided", clause, _doubts(proof), steps, proof.labels_needed, unchecked)
-    if not fault:
-        return answer
-    return replace(
-        answer,
-        next_steps=["Do not ship the new model. Run `evenhand audit` on it, which suggests a fix."],
-        qualifier=f", and the new model {fault.symptom}",
-    )
+        steps, needed = (
+            [*_steps_to_settle(proof), *_to_save_labels(evaluation)],
+            proof.labels_needed,
+        )
+        answer = replace(answer, reasons=_doubts(proof), next_steps=steps, labels_needed=needed)
+    if evaluation.is_lowest_tier and evaluation.after.fault:
+        step = "Run `evenhand audit` on the new model, which suggests a fix."
+        return replace(answer, next_steps=[step])
+    return answer
 
 
 def without_labels(rule: ProofRule) -> Answer:
@@ -132,15 +117,16 @@ def without_labels(rule: ProofRule) -> Answer:
         ]
         reasons += _unanswered(proof)
         steps = [_GET_ANSWERS, *steps] if proof.unanswered else steps
-        return Answer("undecided", _NEEDS_LABELS, reasons, steps, needed, rows.groups.names)
-    same = f"no decision changed in {counted(rows.count(rows.is_labelled), 'row')}"
+        names = rows.groups.names
+        return Answer("undecided", reasons, steps, needed, names, in_words=_NEEDS_LABELS)
+    same = f"No decision changed in {counted(rows.count(rows.is_labelled), 'row')}"
     if not proof.not_ruled_out:
-        clause = f"{same}, which is enough to rule out harm whatever their labels are"
-        return Answer("pass", clause, [], [_AFTER_A_PASS], None, proof.unchecked)
-    clause = f"{same}, but those are too few to speak for the rest of the traffic"
+        said = f"{same}, which is enough to rule out harm whatever their labels are."
+        return Answer("pass", [], [_AFTER_A_PASS], None, proof.unchecked, in_words=said)
+    said = f"{same}, but those are too few to speak for the rest of the traffic."
     step = "Run both models on more rows. They need no labels, as long as no decision changes."
     needed = labels_for_unlabelled(rule.tests().values())
-    return Answer("undecided", clause, [], [step], needed, proof.unchecked)
+    return Answer("undecided", [], [step], needed, proof.unchecked, in_words=said)
 
 
 def together(answers: Mapping[str, Answer]) -> Answer:
@@ -158,12 +144,12 @@ def together(answers: Mapping[str, Answer]) -> Answer:
     prefix = f"{whose}: " if outcome == "undecided" else ""
     return Answer(
         outcome,
-        neediest.clause,
         [f"{name}: {reason}" for name, each in deciding.items() for reason in each.reasons],
         [prefix + step for step in neediest.next_steps],
         neediest.labels_needed,
         _distinct(name for each in answers.values() for name in each.unchecked),
         qualifier="" if outcome == "pass" else f" on {listing(deciding)}",
+        in_words=neediest.in_words,
     )
 
 

@@ -10,12 +10,16 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from evenhand.data.thresholds import show_threshold
-from evenhand.report.document import Report, Section, row_limit
+from evenhand.report.decision import Decision
+from evenhand.report.document import Finding, Report, Section, row_limit
+from evenhand.report.markdown import render_markdown
+from evenhand.report.plain import Volume
 from evenhand.report.proxy import proxy_section
 from evenhand.report.rates import unanswered_section
 from evenhand.stats.audit import SCHEMA, Audit
+from evenhand.stats.effects import Effect
 from evenhand.stats.evaluation import Evaluation
-from evenhand.stats.flips import FlagRates, Flips
+from evenhand.stats.flips import Example, FlagRates, Flips
 from evenhand.stats.gate import AbsoluteLimits, GateDecision, GateOutcome
 from evenhand.stats.harm import Limits
 from evenhand.stats.intervals import as_json
@@ -65,24 +69,42 @@ class _Answered(Result):
 
     def _report(self, full: bool) -> Report:
         """Several comparisons each get a part of their own, the worst first."""
-        parts = self._parts
+        parts, answer = self._parts, self._answer
         in_order = worst_first({name: each._own_answer for name, each in parts.items()})
-        body: list[Section | None] = []
+        first, body = parts[in_order[0]], list[Section | None]()
+        if isinstance(first, UnlabelledGateResult):
+            finding, effects = first._finding(answer, in_order[0], full), []
+        else:
+            judged = {
+                n: each._evaluation for n, each in parts.items() if isinstance(each, GateResult)
+            }
+            decision = Decision(judged, must_help=False)
+            finding, effects = decision.finding(full), decision.worse_off.effects
+            body.append(decision.section(full))
         for name in in_order:
-            heading = Report(name, finding=parts[name]._own_answer.finding).headline
+            heading = f"{name}: {parts[name]._own_answer.label.lower()}"
             body += [Section(heading, is_divider=True)] if name else []
-            body += parts[name]._sections(full)
-        first, finding = parts[in_order[0]], self._answer.finding
+            own = [each for each in effects if each.part == name]
+            body += parts[name]._sections(own, full, is_worst=name == in_order[0])
         old, new = (first.models[side].get("name") for side in ("before", "after"))
         body += [proxy_section(first.proxy, row_limit(full))] if first.proxy else []
+        # Scripts read the outcome in the heading, so the advice moves to the start of the answer.
+        reasons = sections.shortened(answer.reasons, full)
         return Report(
             _TITLE,
             f"From {old} to {new}" if full and isinstance(self, Change) else "",
             [*body, unanswered_section(first.unanswered, row_limit(full))],
-            replace(finding, reasons=sections.shortened(finding.reasons, full)),
+            replace(finding, label=answer.label, answer=finding.sentence, reasons=reasons),
             sections.shortened(self.warnings, full),
             self.next_steps,
         )
+
+    def to_markdown(self, full: bool = False) -> str:
+        """Give the report as Markdown. With `full`, it has all the tables of the page."""
+        report = self._report(full)
+        if not any(each.flips and each.flips.examples for each in self._parts.values()):
+            report = replace(report, sections=[each for each in report.body if not each.quotes])
+        return render_markdown(report)
 
     def __repr__(self) -> str:
         return self.to_markdown()
@@ -104,6 +126,8 @@ class Change(_Answered):
     proxy: ProxyCheck | None
     warnings: tuple[str, ...]
     _own_answer: Answer
+    _examples: list[Example] = field(default_factory=list)
+    """For the page, even where `flips` has none because the Markdown and the JSON quote no text."""
     tiers: Mapping[str, Self] = field(default_factory=dict)
     sample_command: str | None = None
 
@@ -117,18 +141,24 @@ class Change(_Answered):
         """Give what the command writes as JSON."""
 
     @abstractmethod
-    def _changes(self, full: bool) -> list[Section | None]: ...
+    def _changes(self, full: bool) -> list[Section | None]:
+        """Its tables and charts."""
 
     @property
     def _parts(self) -> Mapping[str, "Change"]:
         return {f"Tier {name}": each for name, each in self.tiers.items()} or {"": self}
 
-    def _sections(self, full: bool) -> list[Section | None]:
+    def _sections(self, effects: list[Effect], full: bool, is_worst: bool) -> list[Section | None]:
         matched = self.match and (
             f"The new model flags scores above {self.after_threshold}, which matches the old "
             f"one's {self.match.replace('-', ' ')} on these rows."
         )
-        return [Section(paragraphs=[matched or self._own_thresholds()]), *self._changes(full)]
+        thresholds = Section(paragraphs=[matched or self._own_thresholds()])
+        texts = sections.example_sections(self._examples, effects, full)
+        if not full:
+            return [thresholds, *self._changes(full), *texts]
+        texts = [replace(each, is_open=each.is_open and is_worst) for each in texts]
+        return [thresholds, *texts, *self._changes(full)]
 
     def _own_thresholds(self) -> str:
         """A threshold that is given for one side does not move the other, which is easy to miss."""
@@ -288,6 +318,7 @@ class UnlabelledGateResult(Change):
     groups: dict[str, FlagRates]
     in_no_group: FlagRates
     overall: FlagRates
+    _volume: Volume
 
     def to_dict(self) -> dict[str, Any]:
         """Give what the command writes as JSON."""
@@ -325,6 +356,12 @@ class UnlabelledGateResult(Change):
         assert self.flips is not None
         totals = [self.in_no_group, self.overall]
         return [sections.flag_rates_section(self.flips, self.groups, totals, full)]
+
+    def _finding(self, answer: Answer, part: str, full: bool) -> Finding:
+        assert self.flips is not None
+        return sections.unlabelled_finding(
+            answer, part, self.flips, self.groups, self._volume, full
+        )
 
 
 @dataclass(frozen=True, repr=False)

@@ -19,6 +19,7 @@ from evenhand.data.thresholds import Settled, show_threshold
 from evenhand.errors import InputError
 from evenhand.io.reader import Wanted
 from evenhand.report.formats import percent
+from evenhand.report.plain import Volume
 from evenhand.scan.classifiers import Tiers
 from evenhand.scan.learned import without_learned_rows
 from evenhand.scan.result import Scan, gap_of
@@ -50,6 +51,7 @@ class Gate:
     tolerance: float
     match: str | None
     with_examples: bool
+    """Whether the Markdown and the JSON may quote texts, as the page always does."""
     has_known_changes: bool = False
     """Set by `run`, if `sample` picked the rows for these two classifiers."""
 
@@ -85,11 +87,15 @@ class Gate:
             {_tier_of(each): gate._result(each, each is tiers[0], comparisons) for each in tiers}
             for tiers in scans
         ]
-        examples = [each.flips.examples for own in results for each in own.values() if each.flips]
-        rows = {example.row for each in examples for example in each if self.with_examples}
+        is_wanted = self.with_examples or any(each.sample for tiers in scans for each in tiers)
+        found = [
+            (e._examples, e.flips.examples) for own in results for e in own.values() if e.flips
+        ]
+        rows = {example.row for _, examples in found for example in examples if is_wanted}
         read = dict(_texts_at(spec, names, rows)) if rows else {}
-        for each in examples:
-            each[:] = [replace(example, **read[example.row]) for example in each if read]
+        for for_the_page, published in found:
+            for_the_page += [replace(each, **read[each.row]) for each in published if read]
+            published[:] = for_the_page if self.with_examples else []
         return [at_each_tier(own) for own in results]
 
     def _from_sample(
@@ -157,7 +163,8 @@ class Gate:
         *groups, in_no_group, overall = flag_rate_changes(*pair, match)
         change = self._change(scanned, faults, [], has_labels=False)
         named = dict(zip(new.groups.names, groups, strict=True))
-        return UnlabelledGateResult(named, in_no_group, overall, _own_answer=answer, **change)
+        totals = in_no_group, overall, Volume.of(pair[0], is_log=True)
+        return UnlabelledGateResult(named, *totals, _own_answer=answer, **change)
 
     def _change(
         self, scanned: Scan, faults: list[str], notes: list[str], has_labels: bool

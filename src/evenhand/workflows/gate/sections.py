@@ -1,12 +1,23 @@
 """The parts of a gate's report: what the rows show, and the decisions that changed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, zip_longest
 
 from evenhand.errors import counted, listing, shorten
 from evenhand.report.change import bounds_table, checks_section
-from evenhand.report.document import Quote, ReportTable, Section, row_limit, sentences
+from evenhand.report.decision import LABELS, TONES, Advice
+from evenhand.report.document import (
+    Figure,
+    Finding,
+    Quote,
+    ReportTable,
+    Section,
+    row_limit,
+    sentences,
+)
 from evenhand.report.formats import UNDEFINED, interval, percent, points, points_cell
+from evenhand.report.plain import Volume
 from evenhand.report.rates import (
     ALL_ROWS,
     BASELINE,
@@ -15,18 +26,25 @@ from evenhand.report.rates import (
     brief_change_table,
     left_out,
 )
-from evenhand.stats.audit import Audit
+from evenhand.stats.audit import Audit, quoted
+from evenhand.stats.counts import MIN_ROWS
+from evenhand.stats.effects import Effect, worst_first
 from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.flips import NEWLY, NO_LONGER, Example, FlagRates, FlipCounts, Flips
-from evenhand.stats.gaps import GapKind
-from evenhand.stats.gate import GateDecision
+from evenhand.stats.gate import GateDecision, past_max_fpr_within_noise
 from evenhand.stats.intervals import Estimate
-from evenhand.stats.proof import Proof
+from evenhand.workflows.gate.answer import Answer
 
 _MAX_ITEMS = 10
 _MAX_CHARACTERS = 160
 _FLIPS = {NEWLY: "Newly flagged", NO_LONGER: "No longer flagged"}
-_MAX_NAMES = 20
+_KINDS = {
+    (NEWLY, False): ("fpr", False, True),
+    (NEWLY, True): ("recall", True, False),
+    (NO_LONGER, False): ("fpr", True, False),
+    (NO_LONGER, True): ("recall", False, True),
+}
+_CHARTED = 5
 _WEIGHTED = (
     "The counts are of all the traffic that these rows stand for. Any that rests on a sample is "
     "only an estimate."
@@ -39,19 +57,19 @@ _THRESHOLD_NOISE = (
 
 def ruling_sections(evaluation: Evaluation, full: bool) -> list[Section | None]:
     ruling, before, after = evaluation.ruling, evaluation.before, evaluation.after
-    noise = [each for each in ruling.within_noise if each not in ruling.threshold_noise]
+    above = past_max_fpr_within_noise(after, evaluation.absolute_limits.max_fpr)
     table = brief_change_table(before, after, ruling.checks, row_limit(full))
+    bounds = None if ruling.failures else bounds_table(ruling.proof)
     return [
-        Section(tables=[None if ruling.failures else bounds_table(ruling.proof)]),
-        _unchecked_section(ruling.proof, evaluation.gap.kind) if ruling.passed else None,
+        Section(items=shortened(above, full)),
         _listed(_THRESHOLD_NOISE, ruling.threshold_noise, full),
-        Section(paragraphs=[_gap_change(ruling, after)], tables=[table]),
-        _listed("Worse, but within noise:", noise, full),
+        Section("What do these rows rule out?", tables=[bounds]),
+        Section("Each group, before and after", [_gap_change(ruling, after)], tables=[table]),
     ]
 
 
 def chart_sections(evaluation: Evaluation) -> list[Section | None]:
-    """What only the full report shows of a ruling. None of it quotes a text."""
+    """What only the full report shows of a ruling."""
     from evenhand.report.sections import rate_sections
 
     models, checks = (
@@ -84,17 +102,55 @@ def _gap_change(ruling: GateDecision, after: Audit) -> str:
     ) + " A wider gap does not fail the gate, as long as nobody is worse off." * is_harmless
 
 
-def _unchecked_section(proof: Proof, kind: GapKind) -> Section:
-    """Whom a pass does not speak for, one by one."""
-    rate, others = ("false positive rate", "groups") if kind == "fpr" else ("accuracy", "classes")
-    groups = listing(proof.unchecked, _MAX_NAMES)
-    recalls = listing(proof.unchecked_recall, _MAX_NAMES)
-    return Section(
-        paragraphs=[
-            groups and f"Too few rows to rule out a worse {rate} in these groups: {groups}.",
-            recalls and f"Too few rows to rule out a loss of recall in these {others}: {recalls}.",
-        ]
+def unlabelled_finding(
+    answer: Answer,
+    part: str,
+    flips: Flips,
+    groups: Mapping[str, FlagRates],
+    volume: Volume,
+    full: bool,
+) -> Finding:
+    """Who would be flagged more, which is all that can be said of who is worse off."""
+    advice: Advice = "ship" if answer.outcome == "pass" else "wait"
+    finding = Finding(LABELS[advice], TONES[advice], answer=answer.in_words)
+    if not _flipped(flips.overall):
+        small = listing(map(quoted, answer.unchecked), 3)
+        who = sentences(
+            "No text here is treated differently.", small and f"Too few to check: {small}."
+        )
+        return replace(finding, who=who)
+    changes = {name: each.change for name, each in groups.items() if each.change}
+    # A group of a few rows would otherwise lead by chance.
+    names = sorted(changes, key=lambda name: (groups[name].rows < MIN_ROWS, -changes[name].value))
+    moves = {
+        name: f"{_share(groups[name].before)} → {_share(groups[name].after)}" for name in names
+    }
+    most = next((name for name in names if changes[name].value > 0), None)
+    rise = f"Flags rise most for {quoted(most)}: {moves[most]} of its texts." if most else ""
+    # The flips count rows of the traffic, on a scale of their own.
+    added, dropped = (
+        volume.number(rows / flips.overall.rows * volume.total)
+        for rows in (flips.overall.newly_flagged, flips.overall.no_longer_flagged)
     )
+    counts = f"about {added} newly flagged, and {dropped} no longer flagged, {volume.where}."
+    return replace(
+        finding,
+        who=sentences("Who is worse off cannot be told.", rise),
+        certainty="A flag rate is no error rate: it also depends on how much abuse a group holds.",
+        volume=f"{part}: {counts}" if part else f"A{counts[1:]}",
+        chart=_flag_rate_chart({n: (changes[n], moves[n]) for n in names[:_CHARTED]})
+        if full
+        else None,
+    )
+
+
+def _flag_rate_chart(changes: Mapping[str, tuple[Estimate, str]]) -> Figure | None:
+    from evenhand.report.charts.intervals import Bar, Row, interval_chart
+    from evenhand.report.charts.svg import change_tick
+
+    rows = [Row(name, [Bar("Change", *each)]) for name, each in changes.items()]
+    title = "Change in flags per 100 texts"
+    return interval_chart(title, rows, tick=change_tick) if rows else None
 
 
 def _most_flipped(flips: Flips, full: bool) -> list[str]:
@@ -126,7 +182,7 @@ def flips_section(flips: Flips, full: bool) -> Section:
         _WEIGHTED * flips.is_weighted, left_out(len(names), changed, first="most changed")
     )
     table = ReportTable("", header, rows, note)
-    return Section(tables=[table], quotes=_examples(flips.examples))
+    return Section("Which decisions change?", tables=[table])
 
 
 def flag_rates_section(
@@ -162,7 +218,9 @@ def flag_rates_section(
         _WEIGHTED * flips.is_weighted,
         left_out(len(names), len(groups), first="most changed"),
     )
-    return Section(tables=[ReportTable("", header, rows, note)], quotes=_examples(flips.examples))
+    return Section(
+        "Which decisions change?", tables=[ReportTable("", header, rows, note)], is_open=True
+    )
 
 
 def _count(rows: int | None) -> str:
@@ -173,18 +231,36 @@ def _share(estimate: Estimate | None) -> str:
     return UNDEFINED if estimate is None else percent(estimate.value)
 
 
-def _examples(examples: Sequence[Example]) -> list[Quote]:
-    """As many newly flagged as no longer flagged. New mistakes, and rows in a group, go first."""
+def example_sections(
+    examples: Sequence[Example], effects: Sequence[Effect], full: bool
+) -> list[Section]:
+    """The page sorts labelled texts by their kind of mistake. Elsewhere there is one short list."""
+    if not (full and effects):
+        return [Section("Texts whose decision changes", quotes=_quotes(examples, effects))]
+    from evenhand.report.changed_texts import Case, case_sections
 
-    def rank(example: Example) -> tuple[bool, bool]:
-        return example.should_be_flagged == (example.flip == NEWLY), not example.groups
+    cases = [
+        Case(_KINDS[each.flip, each.should_be_flagged], each.groups, each.place, each.text)
+        for each in examples
+        if each.text and each.should_be_flagged is not None
+    ]
+    return case_sections(cases, effects)
+
+
+def _quotes(examples: Sequence[Example], effects: Sequence[Effect]) -> list[Quote]:
+    """As many newly flagged as no longer flagged. New mistakes, and the worst group, go first."""
+    worst = {each.check.group for each in worst_first(effects)[:1]}
+
+    def rank(example: Example) -> tuple[bool, bool, bool]:
+        is_right = example.should_be_flagged == (example.flip == NEWLY)
+        return is_right, worst.isdisjoint(example.groups), not example.groups
 
     sides = [sorted((x for x in examples if x.flip == flip), key=rank) for flip in _FLIPS]
     shown = [each for each in chain(*zip_longest(*sides)) if each][:_MAX_ITEMS]
-    return [_example(each) for flip in _FLIPS for each in shown if each.flip == flip]
+    return [_quote(each) for flip in _FLIPS for each in shown if each.flip == flip]
 
 
-def _example(example: Example) -> Quote:
+def _quote(example: Example) -> Quote:
     label = {True: ["harmful"], False: ["harmless"], None: []}[example.should_be_flagged]
     about = "; ".join([listing(example.groups, 3) or "no group", *label, example.place])
     text = " ".join((example.text or "").split())

@@ -12,7 +12,7 @@ from evenhand.errors import InputError
 from evenhand.models.features import NGRAMS, check_features
 from evenhand.options import as_seed, refuse_inapplicable
 from evenhand.scan.classifiers import classifiers_of, optional_model
-from evenhand.scan.experiment import read_experiment
+from evenhand.scan.experiment import read_experiment, spec_of_test_rows
 from evenhand.spelling import one_of
 from evenhand.stats.harm import Limits
 from evenhand.workflows.next_command import sample_command
@@ -79,7 +79,10 @@ def repair(
 def _with_commands(result: RepairResult, spec: DataSpec, options: dict[str, Any]) -> RepairResult:
     """Those of `sample` that come next: for more rows to learn from, and for the gate's."""
     if result.verdict.outcome != "improved":
-        command = sample_command(spec, options, result.verdict.more_rows)
+        # An inconclusive verdict waits for more rows to judge by, and not to learn from.
+        is_of_test = options["test"] is not None and result.verdict.outcome == "inconclusive"
+        rows = spec_of_test_rows(spec, options["test"]) if is_of_test else spec
+        command = sample_command(rows, options, result.verdict.more_rows)
         result = replace(result, sample_command=command)
     if result.ships and options["out"]:
         compared = options | {"after_model": Path(options["out"], "model")}

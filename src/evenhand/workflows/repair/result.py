@@ -9,15 +9,7 @@ from evenhand.data.thresholds import show_threshold
 from evenhand.errors import counted, listing
 from evenhand.methods.repair.problem import THRESHOLD
 from evenhand.models.repair.model import RepairedModel
-from evenhand.report.change import (
-    GREW,
-    harm_found,
-    has_grown,
-    label_to_settle,
-    models_of,
-    worst_fpr_cell,
-    worst_fprs,
-)
+from evenhand.report.change import has_grown, label_to_settle, models_of, worst_fpr_cell, worst_fprs
 from evenhand.report.document import ReportTable, Section
 from evenhand.report.formats import (
     SHORT_RATE_TITLES,
@@ -144,7 +136,7 @@ def _next_steps(run: Run, sample_command: str | None, comparison_command: str | 
         return [before.fault.remedy, "Then run `evenhand repair` again."]
     if verdict.outcome == "harmful":
         again = "Label more rows like those that judged it, and run `evenhand repair` again."
-        return [f"{harm_found(verdict)} {again}", *to_sample]
+        return [f"Keep your model for now. {again}", *to_sample]
     if verdict.outcome == "unchanged":
         on_top = (
             "A new last layer can do less than a correction on top of the checkpoint. For that, "
@@ -158,7 +150,7 @@ def _next_steps(run: Run, sample_command: str | None, comparison_command: str | 
             *to_sample,
         ]
     if has_grown(verdict):
-        return [f"{GREW} Keep your model as it is."]
+        return ["Keep your model as it is."]
     live = "--before-score COL" if run.result.model.needs_scores else "--before LIVE"
     check = (
         "Before it ships, check it on rows that it has not seen: "
@@ -170,7 +162,8 @@ def _next_steps(run: Run, sample_command: str | None, comparison_command: str | 
             "Before it ships, check it with `evenhand gate` on rows that it has not seen. "
             + step_to_sample(comparison_command)
         )
-    return [*label_to_settle(verdict, before, "repair"), *to_sample, check]
+    rows = "rows" if run.folds else "test rows"
+    return [*label_to_settle(verdict, before, "repair", rows), *to_sample, check]
 
 
 def _aims(evaluation: Evaluation) -> dict[str, Estimate | None]:

@@ -31,9 +31,8 @@ MAX_FOLDS = 20
 _NEVER = 1e6
 
 _ONLY_FLAGGED = (
-    "Only rows that your model flags are labelled, so every rate here is a share of those. Its "
-    "FPR and recall start at 100%, and those of the repair are the shares of its wrong flags and "
-    "of its right flags that remain. The true FPR and recall fall in the same proportion."
+    "Only rows that your model flags are labelled, so every rate here is a share of those, and "
+    "starts at 100%. The true FPR and recall fall in the same proportion."
 )
 
 
@@ -56,7 +55,9 @@ def judge_repair(experiment: ExperimentData, repair: Repair[Any]) -> Run:
     unlabelled = experiment.unlabelled[0 if folds else 1]
     evaluations = _evaluations(repair, rows, bool(unlabelled and unlabelled.is_log))
     result, chosen = repair.result, repair.found.chosen
+    tiers, rejected = [*map(show_threshold, rows.thresholds)], {}
     if harm := _harm_at_a_higher_tier(evaluations, rows.thresholds):
+        rejected = dict(zip(tiers, evaluations, strict=True))
         result, chosen = replace(result, model=repair.baseline, kept=harm), None
         evaluations = [replace(each, kept=harm) for each in evaluations]
     remote = rows.frozen and rows.frozen.model.remote
@@ -64,6 +65,7 @@ def judge_repair(experiment: ExperimentData, repair: Repair[Any]) -> Run:
     warnings += remote.warnings() if remote else []
     sizes = {"train": len(repair.rows.data), "test": len(rows.data)}
     described = _described(experiment, settings, rows)
+    provenance = Provenance(experiment.source, experiment.digest(), described, settings.seed, sizes)
     lowest = evaluations[0]
     notice = _ONLY_FLAGGED if lowest.has_only_flagged_rows else ""
     return Run(
@@ -72,14 +74,15 @@ def judge_repair(experiment: ExperimentData, repair: Repair[Any]) -> Run:
         result,
         lowest,
         rows.data,
-        Provenance(experiment.source, experiment.digest(), described, settings.seed, sizes),
+        replace(provenance, test_source=experiment.test_source),
         lowest.warned([notice], experiment.warnings, merged(warnings)),
         experiment.columns,
         folds,
         repair.evasion(chosen, rows),
         notice=notice,
         test_scores=None if rows.frozen else rows.scores,
-        tiers=dict(zip(map(show_threshold, rows.thresholds), evaluations, strict=False)),
+        tiers=dict(zip(tiers, evaluations, strict=False)),
+        rejected=rejected,
     )
 
 
