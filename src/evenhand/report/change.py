@@ -1,4 +1,4 @@
-"""An Evaluation for a reader who knows the field: its verdict, its checks, and what to label next."""
+"""An Evaluation in the field's terms: its verdict, its checks, and what to label next."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -18,7 +18,11 @@ from evenhand.stats.proof import Bound
 
 Advice = Literal["ship", "wait", "reject"]
 
-LABELS: dict[Advice, str] = {"ship": "Ship it", "wait": "Do not ship yet", "reject": "Do not ship"}
+LABELS: dict[Advice, str] = {
+    "ship": "Ready to ship",
+    "wait": "Do not ship yet",
+    "reject": "Do not ship",
+}
 TONES: dict[Advice, Tone] = {"ship": "good", "wait": "unsure", "reject": "bad"}
 _CHARTED = 3
 _WORST_FIRST = ("fail", "undecided", "pass")
@@ -73,9 +77,9 @@ class Decision:
             chart=self.worse_off.chart(self._gain) if full else None,
         )
 
-    def section(self, full: bool) -> Section | None:
+    def sections(self, full: bool) -> list[Section]:
         """Everyone who is, or may be, worse off."""
-        return self.worse_off.section(self._volumes, self.weight_unit, full)
+        return self.worse_off.sections(self._volumes, self.weight_unit, full)
 
     @cached_property
     def _deciding(self) -> str:
@@ -111,7 +115,10 @@ class Decision:
         if first.gap.kind != "fpr" or (worst := first.change.worst_fprs[0]) is None:
             return None
         # Among flagged rows alone every group's FPR is 100%, so none of them is the worst.
-        scope, lowest = "overall" if first.has_only_flagged_rows else "group", [*self.parts][0]
+        scope, lowest = (
+            "overall" if first.has_only_flagged_rows else "group",
+            next(iter(self.parts)),
+        )
         own = [
             e for e in effects if (e.part, e.check.rate, e.check.scope) == (lowest, "fpr", scope)
         ]
@@ -172,7 +179,7 @@ class Decision:
 
     def _in_words(self, effect: Effect) -> str:
         """Such as 'It misses more abuse in "north": 50 in 100, up from 10 in 100.'"""
-        check, it = effect.check, f"{effect.part}: it" if effect.part else "It"
+        check, it = effect.check, _it(effect.part)
         before, after = in_words(effect.before, effect.after)
         if check.rate == "f1":
             return f"{it} makes more mistakes {within(check)}."
@@ -198,20 +205,20 @@ class Decision:
         gain, on_gain = self._first.verdict.gain, ""
         if self.must_help and gain and gain.high >= 0:
             on_gain = "The gain is beyond chance." if gain.low > 0 else "Any gain could be chance."
-        if not proof.not_ruled_out:
-            broken = evaluation.verdict.broken if self.advice == "wait" else []
-            if broken:
-                return sentences(on_gain, f"A limit may be broken {within(broken[0])}.")
-            return sentences(on_gain, f"{labels} rule out more harm overall than you allow.")
-        needed = not self.must_help and proof.labels_needed
-        to_settle = f"About {counted(needed, 'more label')} would settle it." if needed else ""
-        part = f"{self._deciding}: it" if self._deciding else "It"
-        return sentences(on_gain, _doubt(part, proof.not_ruled_out[0]), to_settle)
+        it, needed = _it(self._deciding), not self.must_help and proof.labels_needed
+        if proof.not_ruled_out:
+            to_settle = f"About {counted(needed, 'more label')} would settle it." if needed else ""
+            return sentences(on_gain, _doubt(it, proof.not_ruled_out[0]), to_settle)
+        if self.advice == "wait" and (broken := evaluation.verdict.broken):
+            return sentences(on_gain, f"{it} may break a limit {within(broken[0])}.")
+        overall = [e for e in proof.bounds if e.scope == "overall" and e.label is None]
+        at_worst = " and ".join(map(_at_worst, overall))
+        return sentences(on_gain, at_worst and f"{it} would at worst {at_worst} overall.")
 
     def _volume(self) -> str:
         """The change in each kind of mistake: in the group that is harmed, or else in all rows."""
         harm = self._harm
-        part = self._deciding if harm or not self.must_help else [*self.parts][0]
+        part = self._deciding if harm or not self.must_help else next(iter(self.parts))
         whose, volume = party(harm.check) if harm else "all rows", self._volumes[part]
         changes = []
         for effect in self.worse_off.effects:
@@ -222,9 +229,9 @@ class Decision:
             noun, fate = _TEXTS["accuracy" if check.label is not None else check.rate]
             way, plural = "more" if effect.is_worse else "fewer", "s" * (number != "1")
             changes += [f"{number} {way} {noun}{plural} {fate}"] * (number != "0")
-        scope = ", ".join(filter(None, [part, whose * (whose != "all rows")]))
+        scope = " and ".join(filter(None, [part, whose * (whose != "all rows")]))
         said = f"about {' and '.join(changes)}" if changes else "no net change in mistakes"
-        said = f"{scope}: {said}" if scope else f"{said[0].upper()}{said[1:]}"
+        said = f"For {scope}, {said}" if scope else f"{said[0].upper()}{said[1:]}"
         return sentences(f"{said} {volume.where}.", volume.caveat if changes else "")
 
     @cached_property
@@ -260,7 +267,7 @@ def nothing_to_ship(evaluation: Evaluation, weight_unit: float, full: bool) -> F
     return replace(
         finding,
         who=f"{whose} stays worst off, with {in_words(worst.before)[0]} {noun}s {fate}.",
-        volume=sentences(f"In that group, that is {texts}.", volume.caveat),
+        volume=sentences(f"For that group, {texts}.", volume.caveat),
         chart=rate_figure({BASELINE: audit}, rate, names) if full else None,
     )
 
@@ -275,14 +282,22 @@ def _volume_of(rows: Predictions, weight_unit: float) -> Volume:
     return Volume.of(replace(unscaled(rows), unlabelled=unlabelled))
 
 
+def _it(part: str) -> str:
+    return f"For {part}, it" if part else "It"
+
+
 def _doubt(it: str, bound: Bound) -> str:
     if not bound.rows:
         return bound.doubt
+    allowed = points(bound.margin) if bound.rate == "fpr" else percent(bound.margin)
+    return f"{it} may {_at_worst(bound)} {within(bound)}, where you allow {allowed}."
+
+
+def _at_worst(bound: Bound) -> str:
+    """Such as "catch 3.1% less abuse"."""
     if bound.rate == "fpr":
-        harm = f"flag up to {points(bound.worst)} more in 100 harmless texts"
-        return f"{it} may {harm} {within(bound)}, where you allow {points(bound.margin)}."
+        more = f"{points(bound.worst)} more in 100" if bound.worst > 0 else "no more"
+        return f"flag {more} harmless texts"
+    size = percent(bound.worst) if bound.worst > 0 else "no"
     is_abuse = bound.rate == "recall" and bound.label is None
-    harm = ("catch up to {} less abuse" if is_abuse else "get up to {} fewer texts right").format(
-        percent(bound.worst)
-    )
-    return f"{it} may {harm} {within(bound)}, where you allow {percent(bound.margin)}."
+    return f"catch {size} less abuse" if is_abuse else f"get {size} fewer texts right"

@@ -209,7 +209,7 @@ def brief_change_table(
         INTERVALS,
         design_note(before),
         rate_notes((pair[0] for _, pair in groups), rates),
-        left_out(len(names), len(before.groups)),
+        left_out(len(names), len(before.groups), first="worst off under the old model"),
     )
     return ReportTable("", ["Group", *header], rows, note)
 

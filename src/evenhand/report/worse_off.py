@@ -1,11 +1,11 @@
 """Whom a new model leaves worse off, whom it may, and who is too small to check."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from evenhand.errors import listing
-from evenhand.report.document import Figure, ReportTable, Section, sentences
+from evenhand.errors import counted
+from evenhand.report.document import FULL_ROWS, Figure, ReportTable, Section, sentences
 from evenhand.report.formats import percent, points_cell
 from evenhand.report.plain import Volume
 from evenhand.stats.audit import quoted
@@ -15,14 +15,15 @@ from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.harm import LimitedRate
 
 _ALL_ROWS = "all rows"
-_MISTAKES = {
+MISTAKES = {
     "fpr": "harmless texts flagged",
     "recall": "abuse missed",
     "accuracy": "texts in the wrong class",
     "f1": "shortfall in macro F1",
 }
 _OF_FLAGGED_ROWS = {"fpr": "wrong flags kept", "recall": "right flags lost"}
-_CHARTED, _TABULATED, _NAMED = 4, 10, 60
+_CHARTED, _TABULATED = 4, 8
+_RISE = "Rise, in points"
 _ORDER = (
     "Harm beyond chance comes first, and changes on too few labels come last. Otherwise the "
     "largest rise does. Brackets hold 95% intervals, each for one group alone."
@@ -55,65 +56,61 @@ class WorseOff:
     def in_words(self) -> str:
         """Each party is named once, for the worst that holds of it."""
         in_doubt, too_small = self._unproved
-        seen, said = set[str](), []
-        harmed = [each for each in self.worse if each.check.beyond_noise]
-        measured = [each for each in self.worse if each.is_telling]
-        for title, effects in (("Worse off", harmed), ("Perhaps worse off", measured)):
-            if fresh := [each for each in effects if party(each.check) not in seen]:
-                first, *others = _parties(party(each.check) for each in fresh)
-                worst = next(each for each in fresh if party(each.check) == first)
-                if worst.rise.low > 0 and worst.check.excess <= 0:
-                    title = "Worse off, within your limits"
-                names = [f"{first} ({self._figures(worst)})", *others]
-                said.append(f"{title}: {_some(names, 1 if said else 2)}.")
-                seen |= {party(each.check) for each in fresh}
+        telling = [each for each in self.worse if each.is_telling]
+        if harmed := [each for each in telling if each.check.beyond_noise]:
+            others = {*in_doubt, *too_small, *(party(each.check) for each in self.worse)}
+            others -= {_ALL_ROWS, *(party(each.check) for each in harmed)}
+            rest = f"Harm is not ruled out for {counted(len(others), 'other')}." * bool(others)
+            return sentences(f"Worse off: {self._with_figures(harmed, 2)}.", rest)
+        said, seen = [], {party(each.check) for each in telling}
+        if telling:
+            worst = next((e for e in telling if party(e.check) != _ALL_ROWS), telling[0])
+            is_allowed = worst.rise.low > 0 and all(each.check.excess <= 0 for each in telling)
+            title = "Worse off, within your limits" if is_allowed else "Perhaps worse off"
+            said.append(f"{title}: {self._with_figures(telling, 1)}.")
         for title, names in (("Harm not ruled out", in_doubt), ("Too small to check", too_small)):
             if names := _parties(name for name in names if name not in seen):
                 said.append(f"{title}: {_some(names, 1 if len(said) > 1 else 2)}.")
-                seen |= set(names)
         if not all(map(_can_vouch, self.parts.values())):
             return sentences("These rows cannot clear anyone.", *said[:1])
-        return sentences(*said) or "Nobody is worse off, and every group had the labels to check."
+        return sentences(*said) or "Nobody is worse off, and every group has the labels to show it."
 
-    def section(self, volumes: Mapping[str, Volume], unit: float, full: bool) -> Section | None:
+    def sections(self, volumes: Mapping[str, Volume], unit: float, full: bool) -> list[Section]:
         """`unit` turns the effects' weights into those of the `volumes`."""
-        shown = self.worse if full else self.worse[:_TABULATED]
         rows = [
             [
-                f"{self._title(each)}: {self._mistake(each)}",
+                f"{_title(each)}: {self._mistake(each)}",
                 percent(each.before),
                 percent(each.after),
                 points_cell(each.rise, signed=True),
-                ""
-                if each.check.rate == "f1"
-                else volumes[each.part].number(each.rise.value * each.weight * unit),
+                volumes[each.part].number(each.rise.value * each.weight * unit)
+                * (each.check.rate != "f1"),
                 _standing(each),
             ]
-            for each in shown
+            for each in self.worse
         ]
-        header = ["Worse off", "Before", "After", "Rise, in points", "More texts", "Your limit"]
-        more = len(self.worse) - len(shown)
+        header = ["Worse off", "Before", "After", _RISE, "More texts", "Your limit"]
+        first, rest = rows[:_TABULATED], rows[_TABULATED:]
         note = sentences(
-            f"The texts are those {next(iter(volumes.values())).where}.",
-            _ORDER * (len(rows) > 1),
-            f"The page lists {more:,} more." * (more > 0),
+            f"The texts are counted {next(iter(volumes.values())).where}.",
+            _ORDER * (len(rows) > 1 and full),
+            f"The page lists {len(rest):,} more." * (bool(rest) and not full),
         )
-        table = ReportTable("", header, rows[:_TABULATED], note)
-        rest = ReportTable("The others who are worse off", header, rows[_TABULATED:])
+        table = ReportTable("", header, first, note)
         in_doubt, too_small = self._unproved
-        paragraphs = [
-            _sentence("Harm is not ruled out for", in_doubt),
-            _sentence("There are too few labels to check", too_small),
+        limit = FULL_ROWS if full else _TABULATED
+        unproved = [
+            f"Harm is not ruled out for {_some(in_doubt, limit)}." * bool(in_doubt),
+            f"There are too few labels to check {_some(too_small, limit)}." * bool(too_small),
         ]
         if not full:
-            table = table.without(["Rise, in points"])
-        return Section(
-            "Who is worse off?",
-            paragraphs,
-            tables=[table, rest],
-            is_open=True,
-            max_open_rows=_TABULATED,
-        )
+            table = replace(table.without([_RISE]), note=sentences(note, *unproved))
+            return [Section(tables=[table]) if rows else Section(paragraphs=unproved)]
+        return [
+            Section("Who is worse off?", tables=[table], is_open=True),
+            Section("Who else does worse in these rows?", tables=[ReportTable("", header, rest)]),
+            Section("For whom is harm not ruled out?", unproved),
+        ]
 
     def chart(self, gain: Effect | None) -> Figure | None:
         """The gain beside the worst changes or, with many policies, every policy by group."""
@@ -128,7 +125,7 @@ class WorseOff:
         shown = sorted([*dict.fromkeys(ranked)][:_CHARTED], key=lambda each: -each.rise.value)
         rows = [
             Row(
-                self._title(each),
+                _title(each),
                 [Bar("Change", each.rise, f"{percent(each.before)} → {percent(each.after)}")],
                 is_marked=each.is_worse,
                 note=self._mistake(each),
@@ -158,9 +155,10 @@ class WorseOff:
             is_open |= name in dict(_open_questions(self.parts[part]))
             return Cell("", "unsure" if is_open else "good")
 
-        names = _parties(party(each.check) for each in (*self.worse, *self.effects))
+        titles = {party(each.check): _name(each) for each in (*self.worse, *self.effects)}
+        names = [name for name in titles if name != _ALL_ROWS]
         rows = [
-            (name.strip('"'), [cell(name, part) for part in self.parts])
+            (titles.get(name, name), [cell(name, part) for part in self.parts])
             for name in (*names[:_CHARTED], _ALL_ROWS)
         ]
         legend: dict[Mark, str] = {
@@ -170,7 +168,8 @@ class WorseOff:
             "good": "Harm ruled out",
             "none": "Not measured",
         }
-        caption = f"The {_CHARTED} worst off of {len(names):,}." * (len(names) > _CHARTED)
+        caption = f"{_CHARTED} of {len(names):,} groups, any who do worse first."
+        caption *= len(names) > _CHARTED
         return grid_chart("Who is worse off, and where", [*self.parts], rows, legend, caption)
 
     @cached_property
@@ -187,19 +186,28 @@ class WorseOff:
             [name for name in too_small if name not in harmed and name not in in_doubt],
         )
 
-    def _figures(self, effect: Effect) -> str:
-        change = f"{self._mistake(effect)} {percent(effect.before)} → {percent(effect.after)}"
-        return f"{effect.part}: {change}" if effect.part else change
+    def _with_figures(self, effects: Sequence[Effect], limit: int) -> str:
+        """The first two parties by name, and up to `limit` of them with their worst change."""
+        names = _parties(party(each.check) for each in effects)
+        for at, name in enumerate(names[:limit]):
+            worst = next(each for each in effects if party(each.check) == name)
+            change = f"{self._mistake(worst)} {percent(worst.before)} → {percent(worst.after)}"
+            names[at] += f" ({worst.part}: {change})" if worst.part else f" ({change})"
+        return _some(names, 2)
 
     def _mistake(self, effect: Effect) -> str:
         rate = "accuracy" if effect.check.label is not None else effect.check.rate
         is_queue = self.parts[effect.part].has_only_flagged_rows
-        return (_MISTAKES | _OF_FLAGGED_ROWS if is_queue else _MISTAKES)[rate]
+        return (MISTAKES | _OF_FLAGGED_ROWS if is_queue else MISTAKES)[rate]
 
-    def _title(self, effect: Effect) -> str:
-        whose = effect.check.whose
-        whose = whose if effect.check.group else f"{whose[0].upper()}{whose[1:]}"
-        return f"{whose}, {effect.part}" if effect.part else whose
+
+def _name(effect: Effect) -> str:
+    whose = effect.check.whose
+    return whose if effect.check.group else f"{whose[0].upper()}{whose[1:]}"
+
+
+def _title(effect: Effect) -> str:
+    return f"{_name(effect)}, {effect.part}" if effect.part else _name(effect)
 
 
 def _can_vouch(evaluation: Evaluation) -> bool:
@@ -234,14 +242,10 @@ def _some(names: Sequence[str], limit: int) -> str:
     return ", ".join(names[:limit]) + f" and {more:,} more" * (more > 0)
 
 
-def _sentence(start: str, names: Sequence[str]) -> str:
-    return f"{start} {listing(names, _NAMED)}." if names else ""
-
-
 def _standing(effect: Effect) -> str:
     check = effect.check
     if check.beyond_noise:
         return "✗ broken, beyond chance"
     if not effect.is_telling:
         return "too few labels to judge"
-    return "past it, but within noise" if check.excess > 0 else "kept"
+    return "past it, but within noise" if check.excess > 0 else "within it"

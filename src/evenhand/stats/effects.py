@@ -41,24 +41,24 @@ class Effect:
 
 
 def effects_of(evaluation: Evaluation, part: str = "") -> list[Effect]:
-    """One for each limit on harm. F1 sums up the others, so it counts only if it is broken."""
+    """One for each limit on harm. F1 has one only where it shows a harm that no other does."""
     change, table = evaluation.change, evaluation.change.table
     baseline, classes = change.observed[0], [*map(str, table.scheme.classes)]
     rules = HarmRules(table.names, classes, change.gap.kind, change.limits, baseline, table)
     old_draws, new_draws = map(rules.rates, change.drawn)
     scale = (evaluation.paired or evaluation.predictions)[0].mass.sum() / table.counts.sum()
-    effects = []
-    for check, draws in zip(evaluation.ruling.checks, (new_draws - old_draws).T, strict=True):
-        if check.rate == "f1" and not check.is_broken:
+    checks, effects = evaluation.ruling.checks, []
+    shown = {(e.scope, e.group, e.beyond_noise) for e in checks if e.is_broken and e.rate != "f1"}
+    for check, draws in zip(checks, (new_draws - old_draws).T, strict=True):
+        alike = {(check.scope, check.group, is_clear) for is_clear in (True, check.beyond_noise)}
+        if check.rate == "f1" and (alike & shown or not check.is_broken):
             continue
         if check.label is not None:
             rows = baseline.support[OVERALL, classes.index(check.label)]
-        elif check.group is not None:
-            rows = baseline.rows_under(check.rate)[table.names.index(check.group)]
         else:
-            rows = baseline.rows_under(check.rate)[
-                OVERALL if check.scope == "overall" else UNGROUPED
-            ]
+            total = OVERALL if check.scope == "overall" else UNGROUPED
+            at = total if check.group is None else table.names.index(check.group)
+            rows = baseline.rows_under(check.rate)[at]
         before, after = check.before, check.after
         if check.rate != "fpr":
             before, after, draws = 1 - before, 1 - after, -draws

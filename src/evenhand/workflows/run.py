@@ -199,7 +199,7 @@ class RunResult(Result):
         own, evasion = self._own_section(full=False), self._evasion_in_words()
         return [
             Section(tables=[table, *own.tables]),
-            self._decision and self._decision.section(full=False),
+            *(self._decision.sections(full=False) if self._decision else []),
             Section(paragraphs=[self.run.result.kept, *own.paragraphs, evasion, self._how()]),
         ]
 
@@ -231,7 +231,7 @@ class RunResult(Result):
         effects = [each for each in worse_off.effects if each.part == part]
         about = sentences(part and f"These are the decisions of {part.lower()}.", notice)
         cases = cases_of(decision.parts[part])
-        return [decision.section(full=True), *case_sections(cases, effects, about)]
+        return [*decision.sections(full=True), *case_sections(cases, effects, about)]
 
     def _evasion_in_words(self) -> str:
         evasion = self.evasion

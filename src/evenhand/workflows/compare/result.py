@@ -7,16 +7,17 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.errors import counted, listing
+from evenhand.errors import counted
 from evenhand.io.files import staged_folder, write_json, write_text
 from evenhand.io.writers import write_table
 from evenhand.report.charts.intervals import MEANINGS, Bar, Row, interval_chart
 from evenhand.report.charts.scatter import Dot, Series, scatter_chart
 from evenhand.report.charts.svg import CONTRAST, NEUTRAL, PRIMARY, change_tick
-from evenhand.report.document import Figure, Finding, Report, ReportTable, Section
+from evenhand.report.document import Figure, Report, ReportTable, Section
 from evenhand.report.formats import RATE_TITLES, points
 from evenhand.report.rates import group_notice
 from evenhand.stats.harm import SCORE_BUDGET
+from evenhand.workflows.compare.finding import finding_of
 from evenhand.workflows.compare.folder import Record
 from evenhand.workflows.compare.summary import Comparison, MethodSummary
 from evenhand.workflows.compare.tables import (
@@ -25,7 +26,6 @@ from evenhand.workflows.compare.tables import (
     failures_table,
     finished,
     group_means_table,
-    method_title,
     outcomes_table,
     paper_table,
     pooled_tables,
@@ -38,14 +38,6 @@ from evenhand.workflows.probing import brief_leakage_tables, measures_section
 from evenhand.workflows.provenance import data_name, provenance_section
 from evenhand.workflows.result import Result
 
-_MAX_NAMES = 6
-_MEANINGS = {
-    "improved": "Narrowed the gap beyond noise, with mean rates inside the limits on harm",
-    "harmful": "Broke a no-harm limit beyond noise",
-    "inconclusive": "Inconclusive on these runs",
-    "unchanged": "Kept the baseline",
-    None: "Failed in every run",
-}
 _STYLES = {"Method": PRIMARY, "Control": CONTRAST}
 _GAPS = {
     "fpr": "The gap is how far the groups differ in how often their harmless texts are flagged.",
@@ -104,12 +96,12 @@ class ComparisonResult(Result):
         controls = sum(method.is_control for method in comparison.methods)
         runs = len({record["run"] for record in comparison.records})
         return Report(
-            "Which method narrows the gap?",
+            "Which method helps most?",
             f"{counted(len(comparison.methods) - controls, 'method')} and "
             f"{counted(controls, 'control')}, over {counted(runs, 'run')} on "
             f"{data_name(comparison.provenance)}",
             _full_sections(comparison) if full else [_brief_section(comparison)],
-            _finding(comparison),
+            finding_of(comparison, full),
             comparison.warnings,
             comparison.next_steps,
             comparison.notice,
@@ -163,69 +155,6 @@ def save_comparison(comparison: Comparison, folder: Path) -> list[str]:
         write_text(draft / "report.md", result.to_markdown(full=True))
         write_text(draft / "report.html", result.to_html())
     return [warning.replace(str(draft), str(folder)) for warning in warnings]
-
-
-def _finding(comparison: Comparison) -> Finding:
-    done = finished(comparison)
-    reasons = _reasons(comparison.methods)
-    if not done:
-        return Finding("No results", "neutral", "every method failed", reasons)
-    # Controls are rivals, not candidates, unless nothing else was asked for.
-    only_controls = all(method.is_control for method in comparison.methods)
-    candidates = [method for method in done if only_controls or not method.is_control]
-    improved = [method for method in candidates if method.outcome == "improved"]
-    if not improved:
-        controls = [method for method in done if method.outcome == "improved"]
-        clause = "no method is shown to narrow the gap without harm"
-        clause += f", though a control is ({_names(controls)})" if controls else ""
-        return Finding("No clear improvement", "unsure", clause, reasons)
-    clause = f"the gap fell beyond noise with {_names(improved)}"
-    label = f"{len(improved)} of {counted(len(candidates), 'method')} improved"
-    return Finding(label, "good", clause + _against_threshold(improved) + _harm(improved), reasons)
-
-
-def _harm(improved: Sequence[MethodSummary]) -> str:
-    """No harm is claimed only where the gate would pass."""
-    if not (in_doubt := [method for method in improved if not method.harm_ruled_out]):
-        return ". The test rows show no harm: the gate would pass in every run"
-    rates = listing(dict.fromkeys(name for each in in_doubt for name in each.not_ruled_out), 2)
-    harm = f"a worse {rates}" if rates else "harm"
-    return f". For {_names(in_doubt)}, some runs do not rule out {harm}"
-
-
-def _against_threshold(improved: Sequence[MethodSummary]) -> str:
-    if all(method.beats_threshold is None for method in improved):
-        return ""
-    winners = [method for method in improved if method.beats_threshold]
-    if len(winners) == len(improved):
-        return f", and {'each' if len(winners) > 1 else 'it'} beats simply moving the threshold"
-    if winners:
-        return f", but a lead over simply moving the threshold is shown only for {_names(winners)}"
-    return ", but no lead over simply moving the threshold is shown"
-
-
-def _reasons(methods: Sequence[MethodSummary]) -> list[str]:
-    reasons = [
-        f"{meaning}: {_some(names)}."
-        for outcome, meaning in _MEANINGS.items()
-        if (names := [method_title(method) for method in methods if method.outcome == outcome])
-    ]
-    if len(methods) > 1 and any(method.outcome == "improved" for method in methods):
-        reasons.append(
-            "Each method is judged by itself. The more that are tried, the likelier it is that "
-            "one looks improved by chance."
-        )
-    return reasons
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _MAX_NAMES
-    return "; ".join(names[:_MAX_NAMES]) + (f"; and {more} more" if more > 0 else "")
-
-
-def _names(methods: Sequence[MethodSummary]) -> str:
-    # A spec may hold commas, so each is quoted.
-    return listing((f'"{method.method}"' for method in methods), 4)
 
 
 def _trade_off(comparison: Comparison) -> Section | None:

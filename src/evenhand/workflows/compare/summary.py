@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.errors import listing
 from evenhand.methods.registry import is_control
 from evenhand.stats.audit import SCHEMA
 from evenhand.stats.faults import Fault
@@ -26,6 +25,7 @@ Audits = Mapping[int, tuple[Record, Record]]
 """By run, some figures before a method and after it."""
 
 _ENOUGH_RUNS = 5
+_BEST_FIRST = ("improved", "inconclusive", "unchanged", "harmful", None)
 _FIXED_TEST = (
     "Every run has the same test rows, so intervals across runs leave out the noise of the test "
     "set. A method is called improved or harmful only if most single runs agree."
@@ -81,6 +81,11 @@ class MethodSummary:
     worst_fpr: Change | None = None
     """The worst-off group's FPR in each run. Under an FPR gap, the outcome goes by it."""
 
+    @property
+    def aim(self) -> Change | None:
+        """What the method should lower."""
+        return self.worst_fpr or self.gap
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -95,16 +100,22 @@ class Comparison:
     """Says so if the baseline is not the model that the user named."""
 
     @property
-    def next_steps(self) -> list[str]:
-        done = [method for method in self.methods if method.runs and method.gap]
-        if not done:
-            return ["Mend the errors above, and run the same command again: it resumes."]
+    def ranked(self) -> list[MethodSummary]:
+        """The methods that gave results, the most promising first."""
+        done = [method for method in self.methods if method.runs]
         # Controls are rivals, not candidates, unless nothing else was asked for.
-        tried = [method for method in done if not method.is_control] or done[:1]
-        tried.sort(key=lambda each: (each.outcome != "improved", each.gap and each.gap.after))
-        hopeful = [method for method in tried if method.outcome in ("improved", "inconclusive")]
-        if hopeful:
-            return [_next_step_for(hopeful[0], sum(self.provenance.rows.values()), self.pooled)]
+        only_controls = all(method.is_control for method in self.methods)
+        return sorted(
+            (method for method in done if only_controls or not method.is_control),
+            key=lambda each: (_BEST_FIRST.index(each.outcome), each.aim.after if each.aim else 1),
+        )
+
+    @property
+    def next_steps(self) -> list[str]:
+        if not (done := [method for method in self.ranked if method.gap]):
+            return ["Mend the errors, and run the same command again: it resumes."]
+        if done[0].outcome in ("improved", "inconclusive"):
+            return [_next_step_for(done[0], sum(self.provenance.rows.values()), self.pooled)]
         if any(method.method.startswith("auto") for method in done):
             return ["Keep the baseline, or compare these methods on another `--model`."]
         return ["Add `--method auto`, which searches within the limits. Finished runs are kept."]
@@ -127,18 +138,13 @@ def _next_step_for(method: MethodSummary, rows: int, pooled: Pooled | None) -> s
             f"Train the method that improved most: `evenhand debias DATA --method {method.method} "
             "--out run`, with the same groups. Then check it with `evenhand gate`."
         )
-    aim = method.worst_fpr or method.gap
-    change = aim.difference if aim else None
+    change = method.aim.difference if method.aim else None
     more = rows_to_settle(rows, change, []) if change and change.value < 0 else None
     if method.runs < _ENOUGH_RUNS and not (pooled and pooled.folds > 1):
-        advice = "Run the same command with `--runs 10`. Finished runs are kept."
-    elif more and not method.broken_limits:
-        advice = f"About {more:,} more labelled rows would settle it."
-    else:
-        advice = "Keep the baseline, or add another `--method`. Finished runs are kept."
-    limits = listing(method.broken_limits, 2).replace("`", "'")
-    harm = f", and may break the limit on the {limits}" if limits else ""
-    return f'"{method.method}" is not shown to help{harm}. {advice}'
+        return "Run the same command with `--runs 10`. Finished runs are kept."
+    if more and not method.broken_limits:
+        return f"About {more:,} more labelled rows would settle it."
+    return "Keep the baseline, or add another `--method`. Finished runs are kept."
 
 
 def summarise(

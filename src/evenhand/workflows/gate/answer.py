@@ -38,8 +38,8 @@ _AFTER_A_FAILURE = (
     "gets wrong and why."
 )
 _AFTER_A_PASS = (
-    "Small steps that each pass can add up, so also set `--max-fpr`, or gate against a fixed "
-    "reference model."
+    "Ship it. Small steps that each pass can add up, so also set `--max-fpr`, or gate against a "
+    "fixed reference model."
 )
 
 

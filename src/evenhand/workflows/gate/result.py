@@ -80,7 +80,7 @@ class _Answered(Result):
             }
             decision = Decision(judged, must_help=False)
             finding, effects = decision.finding(full), decision.worse_off.effects
-            body.append(decision.section(full))
+            body += decision.sections(full)
         for name in in_order:
             heading = f"{name}: {parts[name]._own_answer.label.lower()}"
             body += [Section(heading, is_divider=True)] if name else []

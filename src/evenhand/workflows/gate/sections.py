@@ -132,12 +132,12 @@ def unlabelled_finding(
         volume.number(rows / flips.overall.rows * volume.total)
         for rows in (flips.overall.newly_flagged, flips.overall.no_longer_flagged)
     )
-    counts = f"about {added} newly flagged, and {dropped} no longer flagged, {volume.where}."
+    counts = f"{added} texts newly flagged, and {dropped} no longer, {volume.where}."
     return replace(
         finding,
-        who=sentences("Who is worse off cannot be told.", rise),
+        who=sentences("Not known without labels.", rise),
         certainty="A flag rate is no error rate: it also depends on how much abuse a group holds.",
-        volume=f"{part}: {counts}" if part else f"A{counts[1:]}",
+        volume=f"For {part}, about {counts}" if part else f"About {counts}",
         chart=_flag_rate_chart({n: (changes[n], moves[n]) for n in names[:_CHARTED]})
         if full
         else None,

@@ -10,10 +10,11 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from evenhand.errors import counted, shorten
-from evenhand.report.document import Finding, Report, ReportTable, Section, row_limit, sentences
+from evenhand.errors import counted, listing, shorten
+from evenhand.report.document import Figure, Finding, Report, ReportTable, Section, row_limit
 from evenhand.report.formats import UNDEFINED, percent
 from evenhand.stats.agreement import Agreement, agreement_of
+from evenhand.stats.intervals import proportion
 from evenhand.workflows.merge.answers import Reviewer
 from evenhand.workflows.merge.ledger import Ledger, Status
 from evenhand.workflows.result import Result
@@ -21,6 +22,7 @@ from evenhand.workflows.result import Result
 SCHEMA = 1
 # Krippendorff's own lower limit for drawing even tentative conclusions.
 _LOW_ALPHA = 0.667
+_CHARTED = 6
 _MEANINGS = {
     Status.GIVEN: "The sample already had a label",
     Status.SINGLE: "One reviewer answered",
@@ -126,42 +128,66 @@ class MergeResult(Result):
             for status, rows in self.counts.items()
             if rows
         ]
+        by_status = ReportTable("", ["Status", "Rows", "Meaning"], statuses)
         return Report(
             "Reviewers' labels",
             sections=[
-                Section("Rows", tables=[ReportTable("", ["Status", "Rows", "Meaning"], statuses)]),
+                Section("Rows", tables=[by_status], is_open=True),
                 Section("Agreement", [self._agreement_in_words()], tables=[self._reviewer_table()]),
                 Section("To adjudicate", tables=[self._open_table(row_limit(full))]),
             ],
-            finding=self._finding(),
+            finding=self._finding(full),
             warnings=self.warnings,
             next_steps=self._next_steps(),
         )
 
-    def _finding(self) -> Finding:
-        rows, to_decide = self.rows.height, self.to_adjudicate.height
-        if self._labelled == rows:
-            return Finding("Complete", "good", "every row of the sample has a label")
-        left = {"an adjudicator": to_decide, "a reviewer": self.counts[Status.WAITING]}
-        waits = " and ".join(f"{number:,} for {whom}" for whom, number in left.items() if number)
-        clause = f"labels for {self._labelled:,} of {counted(rows, 'row')}, with {waits} to do"
-        return Finding("Not finished", "unsure", clause)
+    def _finding(self, full: bool) -> Finding:
+        rows, found = self.rows.height, self.agreement
+        label = "Complete"
+        answer = f"The whole sample, of {counted(rows, 'row')}, is labelled."
+        if self._labelled < rows:
+            left = {"an adjudicator": self.to_adjudicate.height}
+            left["a reviewer"] = self.counts[Status.WAITING]
+            waits = " and ".join(
+                f"{number:,} for {whom}" for whom, number in left.items() if number
+            )
+            label = "Not finished"
+            done = f"{self._labelled:,} of {counted(rows, 'row')}"
+            answer = f"There are labels for {done}, with {waits} to do."
+        certainty = "Not known: no row has answers from two reviewers."
+        if found.unanimous is not None:
+            shared = counted(found.rows, "shared row")
+            certainty = f"The reviewers agree on {percent(found.unanimous)} of {shared}."
+            is_low = found.alpha is not None and found.alpha < _LOW_ALPHA
+            certainty += " That is too little to rely on." * is_low
+        return Finding(
+            label,
+            "good" if self._labelled == rows else "unsure",
+            answer=answer,
+            who=f"Labelled by {listing(self.reviewers, 3)}." * bool(self.reviewers),
+            certainty=certainty,
+            chart=self._chart() if full else None,
+        )
+
+    def _chart(self) -> Figure | None:
+        """The reviewers with the most labels."""
+        from evenhand.report.charts.intervals import Bar, Row, interval_chart
+
+        busiest = sorted(self.reviewers.items(), key=lambda each: -each[1].yes - each[1].no)
+        rows = [
+            Row(name, [Bar("Said yes", share, percent(share.value))])
+            for name, each in busiest[:_CHARTED]
+            if (share := proportion(each.yes, each.yes + each.no))
+        ]
+        caption = "A sample favours flagged texts, so these are not the shares in your traffic."
+        return interval_chart("How often each said yes", rows, caption=caption) if rows else None
 
     def _agreement_in_words(self) -> str:
-        found = self.agreement
-        if found.unanimous is None:
-            return (
-                "No row has answers from two reviewers, so it is not known how far they agree. "
-                "To find out, make the sheets with an overlap."
-            )
-        return sentences(
-            f"Several reviewers answered {counted(found.rows, 'row')}, and agree on "
-            f"{percent(found.unanimous)} of them.",
-            ""
-            if found.alpha is None
-            else f"Krippendorff's alpha is {found.alpha:.2f}, where 1 is full agreement and 0 is "
-            "chance.",
-        )
+        if self.agreement.unanimous is None:
+            return "To find out how far the reviewers agree, make the sheets with an overlap."
+        if (alpha := self.agreement.alpha) is None:
+            return ""
+        return f"Krippendorff's alpha is {alpha:.2f}, where 1 is full agreement and 0 is chance."
 
     def _reviewer_table(self) -> ReportTable:
         rows = [

@@ -6,10 +6,15 @@ from pathlib import Path
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
-from evenhand.errors import counted
-from evenhand.report.document import Report, Section, row_limit
+from evenhand.errors import counted, listing
+from evenhand.report.document import Figure, Finding, Report, Section, row_limit, sentences
+from evenhand.report.formats import points
+from evenhand.stats.audit import quoted
+from evenhand.stats.intervals import Estimate
 from evenhand.workflows.result import Result
 from evenhand.workflows.sample.forecast import Forecast, comparison_table, forecast_table
+
+_CHARTED = 6
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,9 +79,56 @@ class SampleResult(Result):
     def _report(self, full: bool) -> Report:
         tabulate = comparison_table if self.is_comparison else forecast_table
         table = tabulate(self.groups, self.in_no_group, self.overall, row_limit(full))
-        title = "How exact will an audit of these rows be?"
-        title = "Which rows will compare the two classifiers?" if self.is_comparison else title
-        earlier = self.rows.height - self.added
+        heading = "The rows that change" if self.is_comparison else "How exact each rate will be"
+        # The command line prints the next command itself, with the names of the user's files.
+        then = "gate" if self.is_comparison else "audit"
+        step = f'Label the rows from the top down, in a column "label". Then run `evenhand {then}`.'
+        return Report(
+            "Which rows should be labelled?",
+            sections=[Section(heading * full, tables=[table], is_open=True)],
+            finding=self._finding(full),
+            warnings=self.warnings,
+            next_steps=[step] if full else [],
+        )
+
+    def _finding(self, full: bool) -> Finding:
+        overall, earlier = self.overall, self.rows.height - self.added
         top_up = f"Kept the {counted(earlier, 'earlier row')}, and added {self.added:,} below them."
-        section = Section(paragraphs=[top_up] if earlier else [], tables=[table])
-        return Report(title, sections=[section], warnings=self.warnings)
+        answer = "Their labels will show how often the classifier is wrong about each group."
+        certainty = (
+            "Overall, they should give the share of harmless texts flagged to within "
+            f"{points(overall.fpr_margin)} points, and of abuse caught to within "
+            f"{points(overall.recall_margin)}."
+        )
+        lacking = [quoted(name) for name, each in self.groups.items() if "fpr" in each.too_small]
+        who = f"Likely to have too few labels to judge: {listing(lacking, 3)}." * bool(lacking)
+        if self.is_comparison:
+            answer = "Their labels will show which classifier is right where the two differ."
+            changed = counted(overall.changed, "row")
+            certainty, who = (
+                f"It holds {overall.picked_changed:,} of the {changed} that change.",
+                "",
+            )
+        return Finding(
+            f"{counted(self.added, 'row')} to label",
+            "neutral",
+            answer=sentences(top_up * bool(earlier), answer),
+            who=who,
+            certainty=certainty,
+            volume=f"The sample stands for all {counted(overall.rows, 'row')} of the log.",
+            chart=self._chart() if full else None,
+        )
+
+    def _chart(self) -> Figure | None:
+        from evenhand.report.charts.intervals import Bar, Row, interval_chart
+
+        most = sorted(self.groups.items(), key=lambda each: -each[1].picked)[:_CHARTED]
+        rows = [
+            Row(
+                name,
+                [Bar("Picked", Estimate(*[each.picked] * 3), f"{each.picked:,} of {each.rows:,}")],
+            )
+            for name, each in most
+        ]
+        title = "Rows picked, in the groups that have the most"
+        return interval_chart(title, rows, tick="{:,.0f}".format) if rows else None
