@@ -1,6 +1,7 @@
 """When a model is written, and what its folder and its page give away."""
 
 import json
+import re
 import shutil
 import warnings
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from reports.markup import parse
 
 import evenhand as library
 
@@ -30,7 +32,15 @@ def test_a_harmful_repair_writes_no_model_and_leaves_no_earlier_one(evenhand, re
     ended = evenhand("repair", "old.csv", "--test", "new.csv", *OPTIONS, status=3)
     assert outcome_in("run") == "harmful"
     assert not Path("run/model").exists()
-    assert "No model was written" in ended.out + ended.err
+    assert "Do not ship. It misses more abuse" in ended.out
+    page = parse(Path("run/report.html").read_text(encoding="utf-8"))
+    assert page.one(class_="answer").text.endswith("No model was written.")
+    assert page.one(class_="subtitle").text.endswith("test rows of new.csv")
+    facts = page.section("How this was made").rows()
+    assert (facts["Data"], facts["Test rows"]) == (["old.csv"], ["new.csv"])
+    missed = page.section("Abuse that only the new model misses").all(class_="quote")[0]
+    assert "skaters" in missed.one(class_="note").text
+    assert re.search("sick|insane|filthy|menace|savage", missed.one("blockquote").text)
 
 
 def test_where_nothing_is_safe_no_model_is_written_and_the_limit_is_named(evenhand):
@@ -44,6 +54,7 @@ def test_where_nothing_is_safe_no_model_is_written_and_the_limit_is_named(evenha
     ended = evenhand("repair", "rows.csv", *OPTIONS, "--recall-budget", 0, status=3)
     assert outcome_in("run") == "unchanged"
     assert not Path("run/model").exists()
+    assert "Nothing to ship" in ended.out
     assert "Your model was kept" in ended.out
 
 
@@ -141,3 +152,30 @@ def test_a_folder_in_format_2_gives_its_recorded_scores():
     with warnings.catch_warnings(action="error"):
         found = library.predict(folder, data=recorded, scores="score").scores
     assert found == recorded["repaired"].to_list() != recorded["score"].to_list()
+
+
+def test_harm_at_a_higher_tier_alone_writes_no_model_and_is_told_as_harm(evenhand, forum):
+    old, new = forum[0][:1000], forum[1]
+    repairer = library.Repairer(threshold=[0.5, 0.9])
+    model = repairer.fit(old["text", "score"], old["label"], old["community"]).model_
+    after = pl.Series(model.predict_proba(new["text"], scores=new["score"])[:, 1])
+    # Nothing changes at 0.5, and whatever is no longer removed at 0.9 should have been.
+    is_lowered = (pl.col("score") > 0.9) & (after <= 0.9)
+    new = new.with_columns(label=pl.when(is_lowered).then(1).otherwise("label"))
+    new = new.filter((after > 0.5) == (pl.col("score") > 0.5), is_lowered | (pl.col("score") < 0.9))
+    old.write_csv("old.csv")
+    new.write_csv("new.csv")
+    tiers = "--threshold", "0.5,0.9"
+    ended = evenhand("repair", "old.csv", "--test", "new.csv", *tiers, *OPTIONS, status=3)
+    assert "Do not ship. For Tier 0.9, it misses more abuse" in ended.out
+    assert not Path("run/model").exists()
+
+
+def test_more_labels_to_settle_a_verdict_go_to_the_test_file(evenhand, forum):
+    forum[0][:1000].write_csv("old.csv")
+    options = {"groups": "community", "scores": "score"}
+    picked = library.sample(data=forum[1].rename({"label": "truth"}), size=60, **options).rows
+    picked.with_columns(label="truth").write_csv("new.csv")
+    result = library.repair(data="old.csv", test="new.csv", **options)
+    assert result.verdict.outcome == "inconclusive"
+    assert "--add-to new.csv" in result.sample_command

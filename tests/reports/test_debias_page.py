@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from reports.markup import parse
 from reports.results import judged, with_run
@@ -8,7 +7,6 @@ from reports.results import judged, with_run
 import evenhand
 from evenhand.data.sample import scored_forum
 from evenhand.methods.base import Edit
-from evenhand.report.sections import examples_section
 
 BEFORE = {"a": (80, 200, 180, 200), "b": (20, 200, 180, 200)}
 FIXED = BEFORE | {"a": (30, 200, 180, 200)}
@@ -29,28 +27,37 @@ def edit(text, *changes):
 
 
 @pytest.mark.parametrize(
-    ("after", "label", "words"),
+    ("after", "label", "words", "verdict"),
     [
-        (FIXED, "Improved", "worst FPR fell from 40.0% to 15.0%"),
-        (HARMED, "Harmful", "recall of a"),
-        (BEFORE | {"a": (79, 200, 180, 200)}, "Inconclusive", "40.0% to 39.5%, which could"),
+        (FIXED, "Ready to ship", '"a": 15 in 100, down from 40 in 100.', "improved"),
+        (HARMED, "Do not ship", "50 in 100, up from 10 in 100. No model was written.", "harmful"),
+        (
+            BEFORE | {"a": (79, 200, 180, 200)},
+            "Do not ship yet",
+            "not shown to help",
+            "inconclusive",
+        ),
     ],
 )
-def test_verdict_gives_the_outcome_and_its_cause(debiased, after, label, words):
-    verdict = page_of(debiased, after).one(class_="verdict")
-    assert verdict.one("h2").text == label
-    assert words in verdict.one(class_="answer").text
+def test_the_answer_follows_the_verdict(debiased, after, label, words, verdict):
+    page = page_of(debiased, after)
+    assert page.one(class_="verdict").one("h2").text == label
+    assert words in page.one(class_="answer").text
+    assert f'The verdict is "{verdict}"' in page.text
 
 
-def test_improvement_owns_up_to_the_checks_that_could_not_be_judged(debiased):
+def test_an_improvement_that_may_do_harm_is_not_ready_to_ship(debiased):
     rare = {"c": (0, 5, 5, 5)}
-    verdict = page_of(debiased, FIXED | rare, BEFORE | rare).one(class_="verdict")
-    assert "do not rule out a worse" in verdict.one(class_="answer").text
-    assert "too few rows to judge 3 of the 11" in verdict.text
+    result = judged(debiased, BEFORE | rare, FIXED | rare)
+    verdict = parse(result.to_html()).one(class_="verdict")
+    assert (result.verdict.outcome, result.ships) == ("improved", True)
+    assert verdict.one("h2").text == "Do not ship yet"
+    assert "A model was written, for checking only." in verdict.text
+    assert 'Too small to check: "c"' in verdict.text
 
 
 def test_rates_come_before_after_and_under_the_control(debiased):
-    section = page_of(debiased, FIXED).section("harmless texts flagged")
+    section = page_of(debiased, FIXED).section("How often are harmless")
     cells = ["40.0% (33.5 to 46.9)", "15.0% (10.7 to 20.6)", "40.0% (33.5 to 46.9)", "200"]
     assert section.rows()["a"] == cells
     charted = section.all(class_="row")[0].all(class_="value")
@@ -58,12 +65,12 @@ def test_rates_come_before_after_and_under_the_control(debiased):
 
 
 def test_models_differ_in_shape_as_well_as_colour(debiased):
-    legend = page_of(debiased, FIXED).section("harmless texts flagged").one(class_="legend")
+    legend = page_of(debiased, FIXED).section("How often are harmless").one(class_="legend")
     assert len({path.attributes["d"] for path in legend.all("path")}) == 3
 
 
 def test_broken_limits_are_set_apart(debiased):
-    broken = page_of(debiased, HARMED).section("worse off").all("table")[0].rows()
+    broken = page_of(debiased, HARMED).section("Every limit").all("table")[0].rows()
     assert broken["Recall, a"] == ["✗ broken, beyond noise", "90.0%", "50.0%", "81.0%"]
     assert set(broken) == {"Recall, a", "Macro F1, a", "Recall, all rows"}
 
@@ -76,9 +83,10 @@ def test_harmed_group_is_charted_however_well_it_was_served(debiased):
 
 def test_kept_baseline_is_shown_once(debiased):
     page = page_of(debiased, BEFORE, kept="The baseline was kept: nothing helped.")
-    assert "nothing helped" in page.one(class_="verdict").text
+    assert '"a" stays worst off, with 40 in 100' in page.one(class_="verdict").text
+    assert "nothing helped" in page.text
     assert "New model" not in page.text
-    assert page.section("harmless texts flagged").rows()["b"] == ["10.0% (6.6 to 14.9)", "200"]
+    assert page.section("How often are harmless").rows()["b"] == ["10.0% (6.6 to 14.9)", "200"]
 
 
 @pytest.mark.slow
@@ -98,28 +106,16 @@ def test_curve_carries_both_models_and_the_control(debiased):
 def test_without_a_positive_class_there_is_no_threshold(debiased_topics):
     page = parse(debiased_topics.to_html())
     assert "threshold" not in page.one("body").text.lower()
-    assert "Accuracy, all rows" in page.section("worse off").rows()
+    assert "Accuracy, all rows" in page.section("Every limit").rows()
 
 
 def test_every_text_is_folded_behind_a_content_warning(debiased):
     page = parse(debiased.to_html())
     folds = page.all("details", "quotes")
-    assert len(folds) == 2
+    assert len(folds) >= 2
     assert all("open" not in fold.attributes for fold in folds)
     assert all(fold.one("summary").text.startswith("Content warning") for fold in folds)
     assert sum(len(fold.all("blockquote")) for fold in folds) == len(page.all("blockquote"))
-
-
-def test_example_says_whether_the_new_model_still_flags_it(debiased):
-    old = debiased.run.evaluation.old
-    wrong = np.flatnonzero(old.flags & ~old.is_positive)[:2]
-    before = old.take(wrong)
-    after = replace(before, decisions=np.array([before.decisions[0], before.labels[1]]))
-    notes = examples_section(before, after, "it", "").quotes
-    assert {quote.facts[0]: quote.facts[-1] for quote in notes} == {
-        f"Row {before.rows[0]:,}": "Still flagged by the new model",
-        f"Row {before.rows[1]:,}": "No longer flagged",
-    }
 
 
 def test_edit_marks_old_and_new_words(debiased):

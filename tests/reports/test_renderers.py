@@ -74,13 +74,17 @@ def gate_of(**options):
         ({"policies": ["label=old,new"]}, "failed on label", True),
     ],
 )
-def test_gate_prints_markdown_and_its_page_quotes_no_more(options, outcome, quotes):
+def test_gate_prints_markdown_and_a_plain_one_quotes_texts_only_on_its_page(
+    options, outcome, quotes
+):
     result = gate_of(**options)
     page = parse(result.to_html())
     assert repr(result) == result.to_markdown()
     assert repr(result).startswith(f"## Fairness gate: {outcome}\n")
     assert page.one(class_="verdict").one("h2").text == outcome.capitalize()
-    assert ("private words" in page.text) == ("private words" in repr(result)) == quotes
+    assert "private words" in page.one("details", "quotes").text
+    for published in (repr(result), result.to_markdown(full=True), str(result.to_dict())):
+        assert ("private words" in published) == quotes
 
 
 def test_brief_markdown_of_an_audit_quotes_no_text(audited):

@@ -147,7 +147,7 @@ class Keep(evenhand.Method):
 def test_an_unchanged_model_still_shows_its_worst_and_best_groups():
     result = evenhand.debias(data=synthetic_forum(3000), groups="community", method=Keep())
     fprs = sorted(group.fpr.value for group in result.before.groups.values())
-    headline = said(result).split("Unchanged:")[1]
+    headline = said(result).split("Nothing to ship.")[1]
     assert all(f"{fpr:.1%} in " in headline for fpr in (fprs[0], fprs[-1]))
     assert result.to_dict()["next_steps"][-1].startswith("Keep the baseline")
 

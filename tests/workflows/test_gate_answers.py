@@ -76,7 +76,7 @@ def test_a_small_group_is_named_and_need_not_be_proved_unless_it_is_the_minority
     frame = rows(*agreeing("a", 2000), *agreeing("b", 2000), ("tiny", 0, 0, 0, 12))
     plain, named = gate(frame), gate(frame, minority="tiny")
     assert (plain.outcome, plain.unchecked) == ("pass", ["tiny"])
-    assert "in these groups: tiny" in repr(plain)
+    assert 'Too small to check: "tiny"' in repr(plain)
     assert open_rates(named) == {"false positive rate of tiny"}
     assert 'more rows from "tiny"' in named.next_steps[0]
 

@@ -212,8 +212,8 @@ class Decision:
         if self.advice == "wait" and (broken := evaluation.verdict.broken):
             return sentences(on_gain, f"{it} may break a limit {within(broken[0])}.")
         overall = [e for e in proof.bounds if e.scope == "overall" and e.label is None]
-        at_worst = " and ".join(map(_at_worst, overall))
-        return sentences(on_gain, at_worst and f"{it} would at worst {at_worst} overall.")
+        at_worst = ", and ".join(_at_worst(each, "at most") for each in overall)
+        return sentences(on_gain, at_worst and f"{it} is very likely to {at_worst}, overall.")
 
     def _volume(self) -> str:
         """The change in each kind of mistake: in the group that is harmed, or else in all rows."""
@@ -290,14 +290,14 @@ def _doubt(it: str, bound: Bound) -> str:
     if not bound.rows:
         return bound.doubt
     allowed = points(bound.margin) if bound.rate == "fpr" else percent(bound.margin)
-    return f"{it} may {_at_worst(bound)} {within(bound)}, where you allow {allowed}."
+    return f"{it} may {_at_worst(bound, 'up to')} {within(bound)}, where you allow {allowed}."
 
 
-def _at_worst(bound: Bound) -> str:
-    """Such as "catch 3.1% less abuse"."""
+def _at_worst(bound: Bound, up_to: str) -> str:
+    """Such as "catch up to 3.1% less abuse"."""
     if bound.rate == "fpr":
-        more = f"{points(bound.worst)} more in 100" if bound.worst > 0 else "no more"
+        more = f"{up_to} {points(bound.worst)} more in 100" if bound.worst > 0 else "no more"
         return f"flag {more} harmless texts"
-    size = percent(bound.worst) if bound.worst > 0 else "no"
+    size = f"{up_to} {percent(bound.worst)}" if bound.worst > 0 else "no"
     is_abuse = bound.rate == "recall" and bound.label is None
     return f"catch {size} less abuse" if is_abuse else f"get {size} fewer texts right"

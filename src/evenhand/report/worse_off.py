@@ -25,8 +25,8 @@ _OF_FLAGGED_ROWS = {"fpr": "wrong flags kept", "recall": "right flags lost"}
 _CHARTED, _TABULATED = 4, 8
 _RISE = "Rise, in points"
 _ORDER = (
-    "Harm beyond chance comes first, and changes on too few labels come last. Otherwise the "
-    "largest rise does. Brackets hold 95% intervals, each for one group alone."
+    "Harm beyond chance comes first, and changes on too few labels come last. Otherwise the groups "
+    "run from the largest rise down. Brackets hold 95% intervals, each for one group alone."
 )
 
 
@@ -60,7 +60,7 @@ class WorseOff:
         if harmed := [each for each in telling if each.check.beyond_noise]:
             others = {*in_doubt, *too_small, *(party(each.check) for each in self.worse)}
             others -= {_ALL_ROWS, *(party(each.check) for each in harmed)}
-            rest = f"Harm is not ruled out for {counted(len(others), 'other')}." * bool(others)
+            rest = f"{counted(len(others), 'other')} may be too." * bool(others)
             return sentences(f"Worse off: {self._with_figures(harmed, 2)}.", rest)
         said, seen = [], {party(each.check) for each in telling}
         if telling:

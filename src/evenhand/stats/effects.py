@@ -68,10 +68,14 @@ def effects_of(evaluation: Evaluation, part: str = "") -> list[Effect]:
 
 
 def worst_first(effects: Iterable[Effect]) -> list[Effect]:
-    """Harm beyond noise, then the other telling changes, then the rest: each by its rise."""
+    """Harm beyond noise, then the other telling changes, then the rest: each by its rise.
+
+    The total of all rows comes after the groups that make it up.
+    """
 
     def rank(effect: Effect) -> tuple[bool, bool, bool, float]:
         check = effect.check
-        return not check.beyond_noise, not effect.is_telling, check.rate == "f1", -effect.rise.value
+        is_total = check.scope == "overall" and check.label is None
+        return not check.beyond_noise, not effect.is_telling, is_total, -effect.rise.value
 
     return sorted(effects, key=rank)

@@ -39,8 +39,16 @@ from evenhand.report.charts.svg import (
     Style,
     points_tick,
 )
-from evenhand.report.document import Figure, Quote, Report, ReportTable, Section, split_figure
-from evenhand.report.formats import RATE_TITLES, points_cell, share_cell
+from evenhand.report.document import (
+    Figure,
+    Finding,
+    Quote,
+    Report,
+    ReportTable,
+    Section,
+    split_figure,
+)
+from evenhand.report.formats import RATE_TITLES, points, points_cell, share_cell
 from evenhand.report.html import render_html
 from evenhand.report.sections import value_or_nan
 from evenhand.report.tokens import KEY, marked_spans
@@ -105,19 +113,20 @@ class Sweep:
     warnings: tuple[str, ...]
 
     @property
-    def next_steps(self) -> list[str]:
-        """Points at the narrowest gap among the settings that keep the baseline's score."""
+    def best(self) -> Point | None:
+        """The narrowest gap among the settings that keep the baseline's score."""
         baseline, *others = self.points
         floor = (1 - SCORE_BUDGET) * baseline.score.value if baseline.score else 0
-        gaps = {
-            point.method: point.gap.value
-            for point in others
-            if point.gap and point.score and point.score.value >= floor
-        }
-        if not gaps:
+        kept = [each for each in others if each.gap and each.score and each.score.value >= floor]
+        return min(kept, key=lambda point: value_or_nan(point.gap), default=None)
+
+    @property
+    def next_steps(self) -> list[str]:
+        if not (best := self.best):
             return ["No setting keeps the score. Sweep again with a higher `--selection`."]
-        best = min(gaps, key=gaps.__getitem__)
-        return [f"Judge the narrowest gap on test rows: `evenhand debias DATA --method {best}`."]
+        return [
+            f"Judge the narrowest gap on test rows: `evenhand debias DATA --method {best.method}`."
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -263,7 +272,9 @@ def sweep_report(sweep: Sweep, full: bool) -> Report:
             _figure(sweep, "Leakage", "Leakage, as AUC", lambda p: p.leakage, "{:g}".format),
         ]
         sections = [
-            Section("What does each setting cost?", [], figures, [table], about=_ABOUT),
+            Section(
+                "What does each setting cost?", [], figures, [table], about=_ABOUT, is_open=True
+            ),
             _example_section(sweep) if sweep.examples else None,
             measures_section({point.method: point.measures.to_dict() for point in sweep.points}),
             provenance_section(sweep.provenance),
@@ -275,7 +286,22 @@ def sweep_report(sweep: Sweep, full: bool) -> Report:
     measured = counted(sweep.provenance.rows["validation"], "validation row")
     subtitle = f"The rationale method, measured on {measured} of {data_name(sweep.provenance)}"
     title = "How much sensitive text should the model use?"
-    return Report(title, subtitle, sections, warnings=sweep.warnings, next_steps=sweep.next_steps)
+    return Report(title, subtitle, sections, _finding(sweep), sweep.warnings, sweep.next_steps)
+
+
+def _finding(sweep: Sweep) -> Finding:
+    before, best = sweep.points[0].gap, sweep.best
+    if not (best and best.gap and before):
+        answer = "No setting is shown to keep the baseline's score and give a gap to compare."
+        return Finding("Nothing to choose", "neutral", answer=answer)
+    return Finding(
+        "One setting to try" if best.gap.value < before.value else "No narrower gap",
+        "unsure",
+        answer=f'Of the settings that keep the score, "{best.method}" has the narrowest gap '
+        f"between the groups: {points(best.gap.value)} points, against the baseline's "
+        f"{points(before.value)}.",
+        certainty="Not yet: it was picked on these same rows, which flatters it.",
+    )
 
 
 def sweep_frame(sweep: Sweep) -> pl.DataFrame:

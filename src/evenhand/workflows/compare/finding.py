@@ -97,9 +97,11 @@ def _certainty(method: MethodSummary) -> str:
     runs = counted(method.runs, "run")
     if method.outcome == "harmful":
         return f"Over {runs}, its harm is more than chance can explain."
-    if method.outcome != "improved":
-        broken = " It may break a limit on harm." * bool(method.broken_limits)
-        return f"{runs} cannot tell it from no help.{broken}" * (method.outcome != "unchanged")
+    if method.outcome == "unchanged":
+        return ""
+    if method.outcome == "inconclusive":
+        doubt = "it may break a limit on harm" if method.broken_limits else "no gain is clear"
+        return f"Over {runs}, {doubt}."
     control = {
         True: ", and it beats simply moving the threshold",
         False: ", but no lead over simply moving the threshold is shown",
