@@ -154,23 +154,6 @@ def test_a_folder_in_format_2_gives_its_recorded_scores():
     assert found == recorded["repaired"].to_list() != recorded["score"].to_list()
 
 
-def test_harm_at_a_higher_tier_alone_writes_no_model_and_is_told_as_harm(evenhand, forum):
-    old, new = forum[0][:1000], forum[1]
-    repairer = library.Repairer(threshold=[0.5, 0.9])
-    model = repairer.fit(old["text", "score"], old["label"], old["community"]).model_
-    after = pl.Series(model.predict_proba(new["text"], scores=new["score"])[:, 1])
-    # Nothing changes at 0.5, and whatever is no longer removed at 0.9 should have been.
-    is_lowered = (pl.col("score") > 0.9) & (after <= 0.9)
-    new = new.with_columns(label=pl.when(is_lowered).then(1).otherwise("label"))
-    new = new.filter((after > 0.5) == (pl.col("score") > 0.5), is_lowered | (pl.col("score") < 0.9))
-    old.write_csv("old.csv")
-    new.write_csv("new.csv")
-    tiers = "--threshold", "0.5,0.9"
-    ended = evenhand("repair", "old.csv", "--test", "new.csv", *tiers, *OPTIONS, status=3)
-    assert "Do not ship. For Tier 0.9, it misses more abuse" in ended.out
-    assert not Path("run/model").exists()
-
-
 def test_more_labels_to_settle_a_verdict_go_to_the_test_file(evenhand, forum):
     forum[0][:1000].write_csv("old.csv")
     options = {"groups": "community", "scores": "score"}

@@ -62,6 +62,19 @@ def test_the_gate_takes_the_repair_at_the_users_own_thresholds(tiered):
     assert audited.overall.tp == ((scores_of(model, new) > 90) & new["label"].to_numpy()).sum()
 
 
+def test_harm_at_a_higher_tier_alone_gives_no_model_and_is_told_as_harm(tiered, forum):
+    out, new = tiered
+    before, after = new["score"], pl.Series(scores_of(out / "model", new))
+    # A few abusive texts get through: all that were removed, but few of those that were flagged.
+    lost = new.filter(before > 90, after <= 90).head(12).with_columns(label=pl.lit(1, pl.Int64))
+    new = pl.concat([new.filter(before < 90, after == before), lost])
+    old = forum[0].with_columns(pl.col("score") * 100)
+    options = {"groups": "community", "scores": "score", "threshold": [50, 90]}
+    result = library.repair(data=old, test=new, **options)
+    assert not result.ships
+    assert "Do not ship. For Tier 90, it misses more abuse" in repr(result)
+
+
 def with_missed_abuse(rows):
     """The vendor gives a score of 0.1 to one rude phrase, which the labels can teach."""
     is_missed = pl.col("text").str.contains("clueless")

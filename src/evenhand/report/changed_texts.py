@@ -94,10 +94,11 @@ def _quotes(cases: Sequence[Case], order: Sequence[str | None]) -> list[Quote]:
     places = {name: at for at, name in enumerate(order)}
 
     def place(case: Case) -> int:
-        return min(places.get(name, len(order)) for name in case.groups or [None])
+        names: Sequence[str | None] = case.groups or [None]
+        return min(places.get(name, len(order)) for name in names)
 
     shown: Counter[int] = Counter()
-    quotes = []
+    quotes: list[Quote] = []
     for case in sorted(cases, key=place):
         shown[place(case)] += 1
         if shown[place(case)] <= _OF_A_GROUP and len(quotes) < _OF_A_KIND:

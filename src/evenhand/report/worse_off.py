@@ -122,7 +122,8 @@ class WorseOff:
         worse = [each for each in self.worse if each.is_telling and each.check.rate != "f1"]
         totals = [each for each in self.effects if party(each.check) == _ALL_ROWS]
         ranked = [*worse[:1], *([gain] if gain else []), *worse[1:2], *totals, *worse[2:]]
-        shown = sorted([*dict.fromkeys(ranked)][:_CHARTED], key=lambda each: -each.rise.value)
+        shown = [*dict.fromkeys(ranked)][:_CHARTED]
+        shown.sort(key=lambda each: (each in totals, -each.rise.value))
         rows = [
             Row(
                 _title(each),
