@@ -1,7 +1,6 @@
-"""The sections that only a page shows: charts of rates and of thresholds, and flagged texts."""
+"""The sections that only a page shows: charts of rates and of thresholds, and long texts cut."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,11 +9,10 @@ import regex
 
 from evenhand.arrays import Floats
 from evenhand.data.predictions import Predictions
-from evenhand.errors import listing
 from evenhand.report.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, STYLES, rate_figure
 from evenhand.report.charts.scatter import Trace, curve_chart
 from evenhand.report.charts.svg import CONTRAST, PRIMARY, Style, points_tick
-from evenhand.report.document import Quote, ReportTable, Section, Span, sentences
+from evenhand.report.document import ReportTable, Section, Span, sentences
 from evenhand.report.formats import RATE_TITLES, rate_cell
 from evenhand.report.rates import (
     ALL_ROWS,
@@ -34,15 +32,11 @@ from evenhand.stats.harm import Check
 from evenhand.stats.intervals import Estimate, ratio
 
 _CURVE_POINTS = 150
-_EXAMPLES_PER_GROUP = 5
-_MAX_EXAMPLES = 60
 _ABOUT_THRESHOLDS = (
     "A classifier flags a text whose score passes a threshold. Raising the threshold flags fewer "
     "harmless texts, and catches fewer of those that should be flagged."
 )
 _CURVE_CAPTION = "Lines follow the threshold as it moves. Marks show the thresholds in use."
-_TEXT_LENGTH = 600
-_FATES = {True: ["Still flagged by the new model"], False: ["No longer flagged"], None: []}
 
 
 @dataclass(frozen=True)
@@ -55,17 +49,6 @@ class Curve:
     """Of the group that is most clearly over-flagged at the threshold in use."""
     others_fpr: Floats
     gap: Floats
-
-
-@dataclass(frozen=True)
-class Example:
-    """A harmless text that was flagged."""
-
-    row: int
-    text: str
-    groups: list[str]
-    still_flagged: bool | None = None
-    """Whether the debiased model flags it too. None in an audit."""
 
 
 def rate_sections(
@@ -184,26 +167,6 @@ def _curve(audit: Audit, predictions: Predictions) -> Curve | None:
     return Curve(*np.array(points).T)
 
 
-def wrongly_flagged(before: Predictions, after: Predictions | None = None) -> list[Example]:
-    """A random few from each group. They are not picked for how the new model does on them."""
-    texts, rows, groups = before.texts, before.rows, before.groups
-    if texts is None or rows is None:
-        return []
-    shown: Counter[str] = Counter()
-    examples = []
-    for at in np.random.default_rng(0).permutation(
-        np.flatnonzero(before.flags & ~before.is_positive)
-    ):
-        names = groups.names_of(at)
-        if min(shown[name] for name in names or [""]) < _EXAMPLES_PER_GROUP:
-            shown.update(names or [""])
-            still_flagged = None if after is None else bool(after.flags[at])
-            examples.append(Example(int(rows[at]), texts[at], names, still_flagged))
-        if len(examples) == _MAX_EXAMPLES:
-            break
-    return sorted(examples, key=lambda example: (not example.groups, example.groups, example.row))
-
-
 def _trace(
     name: str, style: Style, audit: Audit, curve: Curve | None, measure: str, worst: str | None
 ) -> Trace:
@@ -217,31 +180,6 @@ def _trace(
 
 def value_or_nan(estimate: Estimate | None) -> float:
     return math.nan if estimate is None else estimate.value
-
-
-def examples_section(
-    before: Predictions, after: Predictions | None, model: str, notice: str
-) -> Section | None:
-    """Harmless texts that `model` flagged and, with `after`, whether the new model does too."""
-    if not (examples := wrongly_flagged(before, after)):
-        return None
-    quotes = [
-        Quote(
-            abridged(example.text, _TEXT_LENGTH),
-            [
-                f"Row {example.row:,}",
-                *([listing(example.groups, 6)] if example.groups else []),
-                *_FATES[example.still_flagged],
-            ],
-        )
-        for example in examples
-    ]
-    about = (
-        f"These texts are labelled harmless, and {model} flagged them. They are a few drawn at "
-        "random from each group, so their numbers say nothing about the rates. A label can be "
-        "wrong, too."
-    )
-    return Section("Wrongly flagged texts", [about, notice], quotes=quotes)
 
 
 def abridged(text: str, limit: int) -> list[Span]:

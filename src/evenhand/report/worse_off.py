@@ -8,7 +8,7 @@ from evenhand.errors import counted
 from evenhand.report.document import FULL_ROWS, Figure, ReportTable, Section, sentences
 from evenhand.report.formats import percent, points_cell
 from evenhand.report.plain import Volume
-from evenhand.stats.audit import quoted
+from evenhand.stats.audit import plain
 from evenhand.stats.counts import MIN_ROWS
 from evenhand.stats.effects import Effect, effects_of, worst_first
 from evenhand.stats.evaluation import Evaluation
@@ -31,8 +31,8 @@ _ORDER = (
 
 
 def party(limited: LimitedRate) -> str:
-    """Whose rate it is, such as '"north"' or 'the rows in no group'."""
-    return limited.whose if limited.group is None else quoted(limited.group)
+    """Whose rate it is, such as '"north"'. A name is never cut, since two could then look alike."""
+    return limited.whose if limited.group is None else f'"{plain(limited.group)}"'
 
 
 def within(limited: LimitedRate) -> str:

@@ -89,7 +89,7 @@ def _worse_off(method: MethodSummary) -> str:
         return f'With "{method.method}", no group did worse on average.'
     (_, name, figures), others = max(rises), len({name for _, name, _ in rises}) - 1
     more = f" and {others:,} more" * bool(others)
-    return f'Worse off on average with "{method.method}": {quoted(name)} ({figures}){more}.'
+    return f'Worse off on average with "{method.method}": {quoted(name, method.groups)} ({figures}){more}.'
 
 
 def _certainty(method: MethodSummary) -> str:

@@ -126,7 +126,9 @@ def unlabelled_finding(
         name: f"{_share(groups[name].before)} → {_share(groups[name].after)}" for name in names
     }
     most = next((name for name in names if changes[name].value > 0), None)
-    rise = f"Flags rise most for {quoted(most)}: {moves[most]} of its texts." if most else ""
+    rise = (
+        f"Flags rise most for {quoted(most, groups)}: {moves[most]} of its texts." if most else ""
+    )
     # The flips count rows of the traffic, on a scale of their own.
     added, dropped = (
         volume.number(rows / flips.overall.rows * volume.total)
