@@ -296,7 +296,7 @@ def _doubt(it: str, bound: Bound) -> str:
 def _at_worst(bound: Bound, up_to: str) -> str:
     """Such as "catch up to 3.1% less abuse"."""
     if bound.rate == "fpr":
-        more = f"{up_to} {points(bound.worst)} more in 100" if bound.worst > 0 else "no more"
+        more = f"{up_to} {points(bound.worst)} more in 100" if bound.worst >= 0 else "fewer"
         return f"flag {more} harmless texts"
     size = f"{up_to} {percent(bound.worst)}" if bound.worst > 0 else "no"
     is_abuse = bound.rate == "recall" and bound.label is None

@@ -89,7 +89,8 @@ def _worse_off(method: MethodSummary) -> str:
         return f'With "{method.method}", no group did worse on average.'
     (_, name, figures), others = max(rises), len({name for _, name, _ in rises}) - 1
     more = f" and {others:,} more" * bool(others)
-    return f'Worse off on average with "{method.method}": {quoted(name, method.groups)} ({figures}){more}.'
+    worst = f"{quoted(name, method.groups)} ({figures})"
+    return f'Worse off on average with "{method.method}": {worst}{more}.'
 
 
 def _certainty(method: MethodSummary) -> str:
