@@ -43,7 +43,7 @@ def test_the_answer_follows_the_verdict(debiased, after, label, words, verdict):
     page = page_of(debiased, after)
     assert page.one(class_="verdict").one("h2").text == label
     assert words in page.one(class_="answer").text
-    assert f'The verdict is "{verdict}"' in page.text
+    assert f"The verdict is {verdict.capitalize()}" in page.text
 
 
 def test_an_improvement_that_may_do_harm_is_not_ready_to_ship(debiased):

@@ -39,7 +39,7 @@ def test_debias_shows_each_rate_before_and_after(debiased):
     before = {"a": (80, 200, 180, 200), "b": (20, 200, 180, 200)}
     text = words(judged(debiased, before, before | {"a": (30, 200, 178, 200)}))
     assert "a 40.0% (33.5 to 46.9) 15.0% (10.7 to 20.6) 90.0% 89.0%" in text
-    assert '"improved": the worst FPR fell from 40.0% to 15.0%' in text
+    assert "Improved: the worst FPR fell from 40.0% to 15.0%" in text
 
 
 def test_classes_are_shown_without_a_positive_class(audited_topics):

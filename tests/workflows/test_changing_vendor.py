@@ -129,7 +129,7 @@ def test_without_labels_it_describes_and_is_undecided(evenhand, log):
     rate = report["after"]["groups"]["north"]["flag_rate"]["value"]
     assert rate == pytest.approx((north["new"] > report["after_threshold"]).mean())
     assert report["change"]["groups"]["north"]["flag_rate"]["low"] > 0
-    assert "cannot tell which model is right" in ended.out
+    assert "nobody can tell which model is right" in ended.out
     assert "harmless" not in ended.out
 
 

@@ -40,7 +40,7 @@ def test_a_model_that_does_not_work_cannot_pass_by_matching_another():
     result = gate(rows(*((group, *cell) for group in "ab" for cell in cells)))
     assert not result.ruling.proof.not_ruled_out
     assert result.outcome == "undecided"
-    assert "flags almost nothing" in result.to_markdown().splitlines()[2]
+    assert "flags almost nothing" in result.to_markdown().splitlines()[0]
 
 
 def test_a_small_group_above_max_fpr_is_named_in_a_pass():

@@ -85,7 +85,7 @@ def with_verdict(finding: Finding, evaluation: Evaluation) -> Finding:
         False: ", but it is not shown to beat simply moving the threshold",
         None: "",
     }[verdict.beats_threshold if verdict.outcome == "improved" else None]
-    clause = f'the verdict is "{verdict.outcome}": {_gain_in_words(evaluation)}{control}'
+    clause = f"the verdict is {verdict.outcome.capitalize()}: {_gain_in_words(evaluation)}{control}"
     return replace(finding, clause=clause + _extremes(evaluation), reasons=reasons)
 
 

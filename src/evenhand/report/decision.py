@@ -149,7 +149,7 @@ class Decision:
         if is_queue or not evaluation.is_lowest_tier:
             return ""
         if fault := evaluation.after.fault:
-            return f"The new model {fault.symptom}."
+            return f"The new model does not work: it {fault.symptom}."
         old = self.must_help and not self._harm and evaluation.before.fault
         return f"The old model {old.symptom}, so to beat it proves nothing." if old else ""
 

@@ -93,9 +93,9 @@ def judged(evaluation: Evaluation) -> Answer:
             proof.labels_needed,
         )
         answer = replace(answer, reasons=_doubts(proof), next_steps=steps, labels_needed=needed)
-    if evaluation.is_lowest_tier and evaluation.after.fault:
+    if evaluation.is_lowest_tier and (fault := evaluation.after.fault):
         step = "Run `evenhand audit` on the new model, which suggests a fix."
-        return replace(answer, next_steps=[step])
+        return replace(answer, next_steps=[step], qualifier=f", and the new model {fault.symptom}")
     return answer
 
 
