@@ -33,7 +33,8 @@ def audited(**groups):
 
 
 def quoted(node):
-    return {tuple(each.text.split()[:2]) for each in node.all("blockquote")}
+    """After the words, which come first."""
+    return {tuple(each.text.split()[:2]) for each in node.all("blockquote")[1:]}
 
 
 def visible(node):
@@ -71,7 +72,7 @@ def test_a_recall_gap_is_told_as_missed_abuse():
     assert "about 25 extra missed texts" in verdict.text
     assert "flag" not in verdict.text
     assert quoted(evidence) == {("slur", "b")}
-    assert evidence.rows()["slur"] == ["30 of 30"]
+    assert "slur (30 of 30)" in evidence.all("blockquote")[0].text
     assert "would flag 100.0% of all harmless texts, up from 5.0%" in evidence.text
     assert "Words in the missed texts of b: slur" in repr(result)
     assert "behind false positives" not in repr(result)
@@ -120,8 +121,13 @@ def test_the_labels_that_are_asked_for_would_rule_out_a_gap():
     assert 100 + more / 2 == pytest.approx(2 * 700, rel=0.1)
 
 
+def test_a_gap_does_not_hide_that_most_abuse_is_missed_everywhere():
+    page = parse(audit_run(a=(5, 100, 10, 100), b=(30, 100, 10, 100)).to_html())
+    assert "90 in 100 abusive texts are missed" in page.one(class_="notice").text
+
+
 def test_long_names_stay_apart_in_the_answer():
-    north, south = ("x" * 70 + end for end in ("north", "south"))
+    north, south = ("x" * 70 + end + "x" * 70 for end in ("north", "south"))
     assert (
         north
         in parse(audit_run(**{north: (40, 100, 5, 5), south: FINE}).to_html())

@@ -32,7 +32,7 @@ def wrongly_flagged(columns, **options):
         (
             {"w": [4] * 30 + [10] * 170},
             {"weights": "w"},
-            "about 120 texts in the 1,800 that this sample stands for",
+            "about 120 texts in the 1,800 texts that this sample stands for",
         ),
         ({"w": [0.005] * 200}, {"weights": "w"}, "about 1,500 texts in every 10,000 texts"),
         ({"label": [0, None] * 100}, {"partly_labelled": True}, "about 30 texts in this log"),

@@ -58,7 +58,7 @@ class Volume:
         """Such as "in this log"."""
         return {
             "log": "in this log",
-            "sample": f"in the {about(self.total):,} that this sample stands for",
+            "sample": f"in the {about(self.total):,} texts that this sample stands for",
             "shares": f"in every {_SHARE_OF:,} texts",
             "rows": f"in these {counted(round(self.total), 'row')}",
         }[self.kind]
@@ -75,7 +75,7 @@ class Volume:
     def texts(self, weight: float, noun: str = "text") -> str:
         """`weight` is a sum of `Predictions.mass`, or a rate times `weight_behind` it."""
         if not (number := self._rounded(weight)):
-            return f"{'under 1' if weight else 'no'} {noun} {self.where}"
+            return f"under 1 {noun} {self.where}" if weight else f"no {noun}s {self.where}"
         pace = self.pace(weight)
         return f"about {counted(number, noun)} {self.where}{f', or {pace}' if pace else ''}"
 
@@ -112,7 +112,7 @@ def in_words(*shares: float) -> list[str]:
     def is_telling(out_of: int) -> bool:
         counts = [round(share * out_of) for share in shares]
         is_whole = all(
-            min(count, out_of - count) >= 2 or share in (0, 1)
+            min(count, out_of - count) >= 2 or math.isclose(count, share * out_of)
             for count, share in zip(counts, shares, strict=True)
         )
         return is_whole and len(set(counts)) == len(set(shares))

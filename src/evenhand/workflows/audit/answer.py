@@ -1,11 +1,11 @@
 """An audit's first screen: what was found, for whom, how sure and how many, in plain words."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from evenhand.errors import counted
 from evenhand.report.document import Finding, sentences
 from evenhand.report.plain import Volume, in_words, range_in_words, times_as_often, weight_behind
 from evenhand.report.rates import group_notice, widest_classes
@@ -52,12 +52,17 @@ def notice_of(parts: Sequence[Part]) -> str:
     found = [each for each in parts if each.audit.gap_found or each.audit.recall_gap_found]
     for part in parts if found else ():
         if fault := part.audit.fault:
-            return as_sentence(part.placed(f"the model also {fault.symptom}, so fix that first"))
+            return as_sentence(part.placed(f"the model {fault.symptom}, so fix that first"))
     if any(looks_like_queue(e.audit.overall, e.audit.design) for e in parts if not e.audit.fault):
         return "These rows look like a review queue. If so, the rates here are far too high."
     for votes in filter(None, (part.votes for part in found)):
         if any(not holds and not votes.too_few_rows[rule] for rule, holds in votes.holds.items()):
             return "The finding may rest on labels that the annotators disagree about."
+    for part in {each.policy: each for each in reversed(parts)}.values() if found else ():
+        # A higher tier is meant to miss most, so this looks at each policy's lowest.
+        if (recall := part.audit.overall.recall) and recall.high < 0.5:
+            (missed,) = in_words(1 - recall.value)
+            return as_sentence(part.placed(f"over all groups, {missed} abusive texts are missed"))
     if group_notice(parts[0].audit.warnings):
         return "The groups come from the words of each text, and say nothing about who wrote it."
     return ""
@@ -91,8 +96,7 @@ def how_many(concern: Concern) -> str:
     if concern.share <= concern.usual:
         return ""
     opening = "At the latest rate, that comes to" if concern.trend else "That is"
-    caveat = Volume.of(concern.part.rows).caveat
-    return sentences(f"{opening} {concern.extra_mistakes}.", caveat)
+    return f"{opening} {concern.extra_mistakes}."
 
 
 def _how_many_in_all(concerns: Sequence[Concern]) -> str:
@@ -109,7 +113,7 @@ def _how_many_in_all(concerns: Sequence[Concern]) -> str:
     if share <= usual:
         return how_many(lead)
     extra = replace(together, share=share, usual=usual).extra_mistakes
-    return sentences(f"Together, {len(names):,} groups have {extra}.", Volume.of(rows).caveat)
+    return f"Together, {len(names):,} groups have {extra}."
 
 
 def _not_chance(p_value: float) -> str:
@@ -118,7 +122,7 @@ def _not_chance(p_value: float) -> str:
 
 
 def _on_concerns(concerns: Sequence[Concern], parts: Sequence[Part]) -> Finding:
-    lead = concerns[0]
+    lead, volume = concerns[0], _how_many_in_all(concerns)
     if lead.trend:
         label = GETTING_WORSE
     elif lead.part.policy:
@@ -131,7 +135,7 @@ def _on_concerns(concerns: Sequence[Concern], parts: Sequence[Part]) -> Finding:
         answer=in_a_sentence(lead),
         who=_who(concerns),
         certainty=how_sure(lead),
-        volume=_how_many_in_all(concerns),
+        volume=volume and sentences(volume, Volume.of(lead.part.rows).caveat),
     )
 
 
@@ -177,10 +181,14 @@ def _on_faults(faulty: Sequence[Part], parts: Sequence[Part]) -> Finding:
 
 def _inconclusive(parts: Sequence[Part]) -> Finding:
     audits = [each.audit for each in parts]
-    groups = counted(len({name for each in audits for name in each.groups}), "group")
-    who = f"Nobody stands out among {groups}."
-    if any(each.ungrouped_fare_worse for each in audits):
-        who = f"None of the {groups} stands out, but the rows in no group fare worse than all."
+    groups = len({name for each in audits for name in each.groups})
+    who = (
+        f"None of the {groups:,} groups stands out"
+        if groups > 1
+        else "The group does not stand out"
+    )
+    is_rest_worse = any(each.ungrouped_fare_worse for each in audits)
+    who += ", but the rows in no group fare worse." if is_rest_worse else "."
     # A group's own gap is unbounded if it was not tested, or has no such texts at all.
     untested = {
         name
@@ -209,7 +217,8 @@ def _not_ruled_out(audits: Sequence[Audit]) -> str:
     for rate, words in WORDING.items():
         widest = [each.contrasts[rate].widest for each in audits if rate in each.contrasts]
         if highs := [each.high for each in widest if each]:
-            hidden.append(f"an extra {in_words(max(highs))[0]} of its {words.texts} {words.fate}")
+            (most,) = in_words(math.ceil(100 * max(highs)) / 100)
+            hidden.append(f"an extra {most} of its {words.texts} {words.fate}")
     return (
         f"The labels cannot rule out that some group has {', or '.join(hidden)}." if hidden else ""
     )

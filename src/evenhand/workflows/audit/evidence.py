@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from evenhand.errors import counted, shorten
-from evenhand.report.document import Quote, ReportTable, Section, sentences
+from evenhand.report.document import Quote, Section, sentences
 from evenhand.report.formats import percent
 from evenhand.report.plain import Volume
 from evenhand.report.rates import worst_first
@@ -53,18 +53,16 @@ def _evidence(concern: Concern, has_chart: bool, is_lead: bool) -> Section:
     places = np.flatnonzero(concern.among(kept))[:_EXAMPLES] if kept else np.arange(0)
     told = sentences(in_a_sentence(concern), how_sure(concern), how_many(concern))
     if len(places):
-        texts = f"The fold below has {len(places)} of them, {_DRAWN}"
+        texts = f"Some are folded below{', from all periods' * bool(concern.trend)}, {_DRAWN}"
     else:
         texts = "To read some of them here, give the audit the texts, with `--text`."
     return Section(
         heading[0].upper() + heading[1:],
         ["" if is_lead else told, sentences(_counts(concern), _near_misses(concern), texts)],
         [concern_figure(concern)] if has_chart else [],
-        [_words_table(concern)],
-        [_quote(part, at) for at in places],
+        quotes=[*_words(concern), *(_quote(part, at) for at in places)],
         gist=f"{percent(concern.share)}, against {percent(concern.usual)}"
         + (" at first" if concern.trend else " elsewhere"),
-        max_open_rows=0,
     )
 
 
@@ -87,6 +85,8 @@ def _near_misses(concern: Concern) -> str:
     is_missed = concern.among(rows) & ~rows.flags & (rows.mass > 0)
     if concern.rate != "recall" or rows.scores is None or not is_missed.any():
         return ""
+    if np.isin(rows.scores, (0, 1)).all():
+        return ""
     scores, weights = rows.scores[is_missed], rows.mass[is_missed]
     middle = np.quantile(scores, 0.5, method="inverted_cdf", weights=weights)
     said = f"Half of them score {middle:.3g} or less, and the threshold is {rows.threshold:g}."
@@ -100,22 +100,22 @@ def _near_misses(concern: Concern) -> str:
     )
 
 
-def _words_table(concern: Concern) -> ReportTable | None:
+def _words(concern: Concern) -> list[Quote]:
     """The causes are those of one group's own kind of mistake."""
     if not (why := concern.part.why) or (name := concern.group) is None:
-        return None
+        return []
     if concern.rate == "fpr":
         drivers = why.words_by_group.get(name, [])
         counts = [(each.word, each.false_positives, each.harmless_rows) for each in drivers]
     else:
         counts = [(e.word, e.missed, e.rows) for e in why.missed_words_by_group.get(name, [])]
     words = concern.wording
-    return ReportTable(
-        f"Words that go with the {words.mistake}s, which may be offensive",
-        ["Word", f"{words.texts.capitalize()} with it that are {words.fate}"],
-        [[shorten(word), f"{wrong:,} of {rows:,}"] for word, wrong, rows in counts],
-        "These words were picked on the same texts, so they are leads and not proof.",
+    listed = ", ".join(f"{shorten(word)} ({wrong:,} of {rows:,})" for word, wrong, rows in counts)
+    about = (
+        f"Words that go with the {words.mistake}s, and how many of the {words.texts} with each "
+        f"were {words.fate}. They are leads, and not proof."
     )
+    return [Quote([("kept", listed)], [about])] if counts else []
 
 
 def example_sections(parts: Sequence[Part]) -> list[Section | None]:
