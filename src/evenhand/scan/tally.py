@@ -180,7 +180,7 @@ class Examples:
 
 def _lowest(rows: pl.DataFrame) -> pl.DataFrame:
     kind = [name for name in rows.columns if name not in (SCORE, ROW, COUNT, TEXT, _HASH)]
-    highest = pl.col(_HASH).unique().bottom_k(EXAMPLES_OF_A_KIND).max().over(kind)
+    highest = pl.col(_HASH).unique().bottom_k(EXAMPLES_OF_A_KIND).max().over(pl.struct(kind).hash())
     lowest = rows.filter(pl.col(_HASH) <= highest).sort(_HASH, ROW)
     return lowest.unique([*kind, _HASH], keep="first", maintain_order=True)
 
