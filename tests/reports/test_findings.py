@@ -136,6 +136,11 @@ def test_long_names_stay_apart_in_the_answer():
     )
 
 
+def test_a_line_break_in_a_text_is_not_spelled_out():
+    page = parse(evenhand.audit([0], [1], ["a"], texts=["two\nlines"], why=False).to_html())
+    assert page.one("blockquote").text.split() == ["two", "lines"]
+
+
 def test_f1_is_called_what_it_is():
     titles = [each.text for each in parse(audit_run(a=FINE, b=FINE).to_html()).all("th")]
     assert "Macro F1" in titles
