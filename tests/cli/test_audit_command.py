@@ -108,7 +108,7 @@ def test_users_text_stays_text_in_the_page_and_the_terminal(evenhand):
         ("--score group", 'row 2, column "group": "a" is not a number'),
         ("--pred group --label group", "Name it with --positive"),
         ("--pred pred --group group --minority c", 'no group "c"'),
-        ("--pred pred --group group --infer dialect", "Groups can come from one place"),
+        ("--pred pred --members pred --infer dialect", "--members cannot be crossed with --infer"),
         ("--pred pred --json rows.csv", "would be overwritten"),
         ("--model absent --text group", 'no model at "absent"'),
     ],

@@ -205,7 +205,7 @@ def test_repeated_member_column_is_refused():
 @pytest.mark.parametrize(
     ("choice", "message"),
     [
-        ({"groups": "g", "infer": "dialect"}, "one place"),
+        ({"members": "g", "infer": "dialect"}, "cannot be crossed"),
         ({"infer": "age"}, "dialect or identity"),
         ({}, "Say where the groups come from"),
     ],

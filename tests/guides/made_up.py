@@ -40,6 +40,7 @@ def log_of(size, seed=0):
         new=(other > 0.5).cast(int),
         judge=(other > 0.5).cast(int),
         author=row // 3,
+        lang=(row % 3).replace_strict({0: "en", 1: "de", 2: "es"}),
         stratum=row % 2,
         weight=1 + row % 2,
         when=pl.date(2024, 1, 1) + pl.duration(days=row % 28),

@@ -74,7 +74,7 @@ def test_each_tier_and_policy_has_its_flag_rates(log):
     tiers = audit(log, threshold=[0.5, 0.9]).tiers
     assert [each.groups["north"].flag_rate.value for each in tiers.values()] == [0.4, 0.1]
     rows = log.with_columns(other=1 - pl.col("score"))
-    found = api.audit(data=rows, policies=["rude=score", "dull=other@0.2"], **TOWNS)
+    found = api.audit(data=rows, policies=["rude=score", "other=other@0.2"], **TOWNS)
     assert [each.flagged_more_often for each in found.policies.values()] == [["north"], ["south"]]
     assert 'Under "rude", the model flags 25 in 100' in found.to_markdown()
 

@@ -103,7 +103,7 @@ def merge(json: Path | None, html: Path | None, **arguments: Any) -> None:
 
 
 @command(o.AUDIT)
-def audit(json: Path | None, html: Path | None, **arguments: Any) -> None:
+def audit(json: Path | None, html: Path | None, csv: Path | None, **arguments: Any) -> None:
     """Measure how a classifier treats each group, and look for the causes."""
     from evenhand.data.arguments import refuse_clobbering
 
@@ -112,8 +112,13 @@ def audit(json: Path | None, html: Path | None, **arguments: Any) -> None:
     elif not (arguments["why"] or arguments["model"] or arguments["infer"]):
         # Nothing would show the texts, so they need not be read.
         arguments["texts"] = None
-    refuse_clobbering([json, html], arguments["data"], arguments["terms"], arguments["model"])
+    refuse_clobbering([json, html, csv], arguments["data"], arguments["terms"], arguments["model"])
+    if csv:
+        from evenhand.io.writers import check_writable_format
+
+        check_writable_format(csv)
     result = evenhand.audit(**arguments)
+    warn(result.to_csv(csv) if csv else [])
     report(result, json, html)
     _say_sample_command(getattr(result, "sample_command", None))
 

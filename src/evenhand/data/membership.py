@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Literal, Self
 
 import numpy as np
@@ -80,6 +81,16 @@ class Membership:
     @property
     def matrix(self) -> Bools:
         return self.padded_patterns[self.codes]
+
+    @property
+    def occurring(self) -> Bools:
+        """For each group, whether any row is in it."""
+        return np.asarray(self.padded_patterns[np.unique(self.codes)].any(axis=0))
+
+    def only(self, kept: Bools) -> Self:
+        """The same rows, with just the groups that `kept` marks."""
+        names = tuple(compress(self.names, kept))
+        return replace(self, names=names, patterns=self.patterns[:, kept], proportions=None)
 
     def in_any(self, names: Sequence[str], or_in_none: bool = False) -> Bools:
         columns = [self.names.index(name) for name in names]

@@ -70,6 +70,8 @@ class Predictions:
     unanswered: Self | None = None
     """The rows that this classifier, or one that it is compared with, gave no answer for. They are
     in no rate. A decision or a label that one lacks is UNKNOWN."""
+    languages: Membership | None = None
+    """Each row's language, where groups are to be compared within languages."""
     times: NDArray[np.datetime64] | None = None
     days: int | None = None
     """How many days the rows' dates cover, where they have several."""
@@ -92,6 +94,9 @@ class Predictions:
         }
         texts = first.texts and list(chain.from_iterable(fold.texts or () for fold in folds))
         groups = Membership.stacked([fold.groups for fold in folds])
+        if first.languages is not None:
+            known = [fold.languages for fold in folds if fold.languages is not None]
+            arrays["languages"] = Membership.stacked(known)
         return replace(first._alone(), **arrays, texts=texts, groups=groups)
 
     def __len__(self) -> int:
@@ -144,6 +149,8 @@ class Predictions:
     def take(self, indices: Ints) -> Self:
         arrays: dict[str, Any] = {name: each[indices] for name, each in self._arrays().items()}
         texts = self.texts and [self.texts[index] for index in indices]
+        if self.languages is not None:
+            arrays["languages"] = self.languages.take(indices)
         return replace(self._alone(), **arrays, texts=texts, groups=self.groups.take(indices))
 
     def among(self, chosen: Bools) -> Self:

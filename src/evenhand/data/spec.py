@@ -45,7 +45,7 @@ Groups = Annotated[
     Any,
     Option(
         "--group COL",
-        "Each row's group. Several columns are crossed.",
+        "Each row's group. Several columns are crossed, and so is a column with --infer.",
         GROUPS,
         repeats=True,
         replaces=("--members", "--infer", "--terms"),
@@ -238,6 +238,18 @@ class TimeOptions(TypedDict, total=False):
     ]
 
 
+class LanguageOptions(TypedDict, total=False):
+    language: Annotated[
+        Any,
+        Option(
+            "--language COL",
+            "Each row's language. Groups are then compared within languages, and each language "
+            "gets an audit of its own.",
+            GROUPS,
+        ),
+    ]
+
+
 class ProxyOptions(TypedDict, total=False):
     proxy: Annotated[
         Any,
@@ -282,7 +294,7 @@ class SplitOptions(HeldOutOptions, total=False):
 
 _COLUMN_KEYWORDS = [
     keyword
-    for options in (SplitOptions, TimeOptions, ProxyOptions)
+    for options in (SplitOptions, TimeOptions, LanguageOptions, ProxyOptions)
     for keyword, hint in options.__annotations__.items()
     if Option.of(hint).is_column
 ]
@@ -385,6 +397,11 @@ class DataSpec:
     def proxy(self) -> str | None:
         """The column of cheap labels, if there is one."""
         return self.columns.get("proxy")
+
+    @property
+    def language(self) -> str | None:
+        """The column of languages, if there is one."""
+        return self.columns.get("language")
 
     @property
     def has_texts(self) -> bool:

@@ -19,7 +19,7 @@ from evenhand.data.policies import Output
 from evenhand.data.spec import DataSpec
 from evenhand.data.tiers import parse_tiers
 from evenhand.errors import InputError
-from evenhand.io.table import Table
+from evenhand.io.table import Table, name_key
 from evenhand.options import refuse_inapplicable
 from evenhand.spelling import one_of, option
 
@@ -85,6 +85,12 @@ def classifiers_of(
     found = _named_classifiers(spec, model, threshold, side)
     meanings = spec.labelling.meanings
     return [[replace(each, meanings=meanings) for each in tiers] for tiers in found]
+
+
+def policy_labels(spec: DataSpec, classifiers: Iterable[Classifier]) -> list[str]:
+    """The policies' columns of labels. In `hate=hate`, the scores only lend a policy their name."""
+    outputs = {name_key(each.column) for each in classifiers}
+    return [each.label for each in spec.policies if name_key(each.label) not in outputs]
 
 
 def _named_classifiers(

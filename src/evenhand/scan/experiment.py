@@ -343,7 +343,7 @@ def spec_of_test_rows(spec: DataSpec, test: Any) -> DataSpec:
         origin, _ = gather(test, named | {"votes": labelling.names}, bool(spec.design))
         return replace(spec, origin=origin)
     parts = ["texts", "votes" if labelling.votes_decide else "labels"]
-    parts += [] if grouping.infer else ["members" if grouping.members else "groups"]
+    parts += ["members"] * bool(grouping.members) + ["groups"] * bool(grouping.group)
     parts += ["scores"] * bool(scores)
     if spec.has_table or not (isinstance(test, tuple | list) and len(test) == len(parts)):
         raise InputError(

@@ -23,6 +23,7 @@ from evenhand.data.design import (
 )
 from evenhand.data.duplicates import duplicate_warnings
 from evenhand.data.labels import LabelScheme
+from evenhand.data.languages import Languages
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
 from evenhand.data.proxy import strata_by_proxy
@@ -34,6 +35,7 @@ from evenhand.scan.tally import (
     DAY,
     DECISION,
     LABEL,
+    LANGUAGE,
     MAX_SCORES,
     MAX_WITH_DESIGN,
     PROXY,
@@ -148,6 +150,10 @@ class _Reading:
         calendar, total = self.spec.calendar, self.total
         return calendar.days_covered(total.column(total.dated.frame(), DAY)) if calendar else None
 
+    @cached_property
+    def languages(self) -> Languages:
+        return Languages.of(self.total.column(self.total.joint.frame(), LANGUAGE))
+
     def kept(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Unlabelled rows are of use only where labelled ones can stand for them."""
         is_all = self.spec.design.allows_blank_labels
@@ -244,7 +250,7 @@ class _Reading:
             warnings += [_SWAYED] * is_swayed
         if (votes := self.spec.labelling.votes) and found.votes is not None:
             warnings += votes.warnings(found.votes, rows[is_labelled])
-        return warnings
+        return [*warnings, *(self.languages.warnings if self.spec.language else ())]
 
     def sample(self, frame: pl.DataFrame) -> tuple[Predictions | None, list[str]]:
         """The rows that kept their texts, and warnings of duplicates. `frame` has all the rows."""
@@ -293,6 +299,9 @@ class _Reading:
             # The share that gets a label changes with the team, and with the queue's length.
             periods = np.unique(frame[_PERIOD].to_numpy(), return_inverse=True)[1]
             strata = crossed(strata, periods)
+        elif (languages := models[0].languages) is not None:
+            # Reviewers read some languages and not others.
+            strata = crossed(strata, languages.codes)
         if PROXY not in frame.columns:
             return strata, False
         first, proxy = models[0], frame[PROXY].to_numpy()
@@ -306,7 +315,10 @@ class _Reading:
         rows = MergedRows(
             labels, labelling.positive, groups, decisions, scores, labelling.is_absent
         )
-        return self.classifiers[at].predictions(rows)
+        found = self.classifiers[at].predictions(rows)
+        if not self.spec.language:
+            return found
+        return replace(found, languages=self.languages.read(self.total.column(frame, LANGUAGE)))
 
 
 def read_tallies(total: Total, classifiers: Sequence[Classifier], warnings: list[str]) -> Scan:

@@ -18,6 +18,7 @@ from evenhand.classifiers.classifier import Classifier, DecisionColumn
 from evenhand.data.design import CLUSTER, MAX_STRATA, SAMPLE_COLUMNS, STRATUM, WEIGHT, strata_of
 from evenhand.data.groups.grouping import MAX_GROUPS
 from evenhand.data.labels import MAX_CLASSES, classes_in, refuse_shares
+from evenhand.data.languages import MAX_LANGUAGES, Languages
 from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError
 from evenhand.io.reader import Shard, Wanted
@@ -32,6 +33,7 @@ from evenhand.scan.tally import (
     DECISION,
     GROUP,
     LABEL,
+    LANGUAGE,
     PATTERN,
     PROXY,
     REASON,
@@ -141,7 +143,7 @@ class _Counter:
             *(name for s in self.classifiers for name in s.columns),
         ]
         names += spec.design.names
-        names += [spec.proxy] if spec.proxy else []
+        names += [name for name in (spec.proxy, spec.language) if name]
         names += [spec.calendar.column] if spec.calendar else []
         names += (
             spec.labelling.votes.columns
@@ -174,12 +176,14 @@ class _Counter:
         return Total(source, self.spec, own, own[0] if is_enough else Tally())
 
     def shared(self, chunk: Table) -> dict[str, pl.Series]:
-        """What is the same under every policy: the groups, the days and a hosted model's gaps."""
+        """What is the same under every policy: groups, languages, days and a model's gaps."""
         spec = self.spec
         if not self.classifiers:
             return {}
         keys = spec.grouping.keys(chunk, spec.text)
         found = {f"{GROUP} {at}": key for at, key in enumerate(keys)}
+        if spec.language:
+            found[LANGUAGE] = chunk.column(spec.language, "--language").categories()
         if spec.calendar:
             found[DAY] = spec.calendar.keys(chunk)
         hosted = {id(each.remote): each for each in self.classifiers if each.remote}
@@ -200,7 +204,7 @@ class _Counter:
         rows = pl.DataFrame({**named, ROW: chunk.rows})
         if self.classifiers and len(spec.grouping.members) > 1:
             # Otherwise every member column would be stored again for each different score.
-            members = pl.exclude(LABEL, ROW, DAY, REASON)
+            members = pl.exclude(LABEL, ROW, DAY, REASON, LANGUAGE)
             pattern = rows.select(pl.struct(members).hash().alias(PATTERN)).to_series()
             total.patterns.add(rows.select(members, ROW, pattern))
             rows = rows.drop(rows.select(members).columns).with_columns(pattern)
@@ -298,6 +302,8 @@ class _Counter:
             return
         if STRATUM in rows.columns and rows[STRATUM].n_unique() > MAX_STRATA:
             strata_of(total.column(rows, STRATUM))
+        if LANGUAGE in rows.columns and rows[LANGUAGE].n_unique() > MAX_LANGUAGES:
+            Languages.of(total.column(rows, LANGUAGE))
         keys = rows.drop(ROW, *SUMS, SCORE, PATTERN, STRATUM, CLUSTER, strict=False)
         if max(map(pl.Series.n_unique, keys)) <= MAX_CLASSES:
             return

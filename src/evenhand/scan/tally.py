@@ -24,7 +24,7 @@ from evenhand.spelling import option
 LABEL, SCORE, TEXT, ROW, COUNT = "label", "score", "text", "row", "count"
 GROUP, DECISION, PATTERN, DAY, REASON = "group", "decision", "pattern", "day", "reason"
 VOTES = ("votes to flag", "votes")
-PROXY = "proxy"
+PROXY, LANGUAGE = "proxy", "language"
 SQUARES = "squared weight"
 WEIGHT_CLASS = "weight class"
 """Keeps rows of very different weights apart, so that the heaviest are known."""
@@ -152,7 +152,7 @@ class Examples:
     """In the order of their hashes."""
 
     def add(self, rows: pl.DataFrame, texts: pl.Series) -> None:
-        kept = (LABEL, GROUP, PATTERN, DECISION, SCORE, ROW)
+        kept = (LABEL, GROUP, PATTERN, LANGUAGE, DECISION, SCORE, ROW)
         rows = rows.select(name for name in rows.columns if name.startswith(kept))
         rows = rows.with_columns(texts.alias(TEXT), texts.hash().alias(_HASH))
         rows = _lowest(rows.filter(pl.col(TEXT) != ""))

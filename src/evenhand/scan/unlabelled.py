@@ -19,6 +19,7 @@ from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError, listing, shorten
 from evenhand.io.reader import Wanted
 from evenhand.io.table import Column, Table, name_key
+from evenhand.scan.classifiers import policy_labels
 from evenhand.spelling import option
 
 _ABUSE = r"\w*(?:toxic|abus|hate|offens|harass|insult|spam|harm|violat|obscen|threat|unsafe)\w*"
@@ -62,7 +63,7 @@ def after_finding_none(
     unlabelled = spec.without_labels(lambda flag: str(error))
     if not spec.has_table:
         return unlabelled
-    rows, named = _first_rows(spec, data, classifiers), [each.label for each in spec.policies]
+    rows, named = _first_rows(spec, data, classifiers), policy_labels(spec, classifiers)
     if any(rows.has(name) and _cells(rows.column(name, "--policy")) for name in named):
         raise error
     if not (found := _columns_like_labels(spec, rows, classifiers)):
@@ -70,7 +71,7 @@ def after_finding_none(
     columns = listing((f'"{shorten(name)}"' for name in found), 5)
     alike = f"{columns} {'looks' if len(found) == 1 else 'look'} like labels"
     without = f"If there are no labels, pass {switch} for flag rates alone."
-    if named:
+    if spec.policies:
         raise InputError(f"{error} {alike}. {without}")
     lacks = "has no labels in" if is_blank else "has no column"
     raise InputError(

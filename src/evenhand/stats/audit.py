@@ -1,7 +1,7 @@
 """Everything that is measured about one model on one set of rows."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ from evenhand.data.groups.grouping import group_warnings
 from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import Predictions
 from evenhand.errors import listing, shorten
-from evenhand.stats.counts import MIN_ROWS
+from evenhand.stats.counts import MIN_ROWS, ContingencyTable
 from evenhand.stats.equality import Outcomes, contrast, equal_rates_p_value, spread
 from evenhand.stats.excess import Contrasts, contrasts
 from evenhand.stats.faults import Fault, find_fault
@@ -26,6 +26,7 @@ from evenhand.stats.intervals import (
     growth_to_settle,
     z_value,
 )
+from evenhand.stats.languages import by_language, contrasts_within_languages
 from evenhand.stats.rates import ALL_RATES, GroupAucs, GroupRates, group_aucs, group_rates
 from evenhand.stats.sample_design import SampleDesign, every_row, unknown_warnings
 
@@ -241,9 +242,9 @@ def measure(predictions: Predictions, gap: Gap, minority_is_fixed: bool = True) 
         },
         rms_tpr_gap=_rms_gap(correct),
         gap_kind=gap.kind,
-        tpr_p_value=equal_rates_p_value(correct) if gap.kind == "tpr" else None,
+        tpr_p_value=_tpr_p_value(predictions, gap) if gap.kind == "tpr" else None,
         recall_gap=spread(true_positives, ALPHA),
-        contrasts={rate: contrasts(table, rate, named) for rate in compared},
+        contrasts={rate: _contrasts(predictions, table, rate, named) for rate in compared},
         fault=find_fault(ranked, overall),
         design=SampleDesign.of(predictions),
     )
@@ -251,6 +252,24 @@ def measure(predictions: Predictions, gap: Gap, minority_is_fixed: bool = True) 
     return audit.warned(
         [*faults, *predictions.warnings, *group_warnings(predictions.groups), *rate_warnings(audit)]
     )
+
+
+def _contrasts(
+    rows: Predictions, table: ContingencyTable, rate: str, named: Sequence[str] = ()
+) -> Contrasts:
+    if rows.languages is None:
+        return contrasts(table, rate, named)
+    return contrasts_within_languages(rows, rate, named)
+
+
+def _tpr_p_value(rows: Predictions, gap: Gap) -> float | None:
+    """With languages, that of the clearest one, with Bonferroni's correction for their number."""
+    parts = [rows] if rows.languages is None else by_language(rows).values()
+    tables = [gap.table(part) for part in parts if part.has_labels]
+    classes = range(len(rows.scheme.classes))
+    found = (equal_rates_p_value([Outcomes.correct(each, at) for at in classes]) for each in tables)
+    tested = [each for each in found if each is not None]
+    return min(min(tested) * len(tables), 1.0) if tested else None
 
 
 def _measure_flags(log: Predictions, gap: Gap) -> Audit:
@@ -276,7 +295,7 @@ def _measure_flags(log: Predictions, gap: Gap) -> Audit:
         gap_kind="fpr",
         tpr_p_value=None,
         recall_gap=None,
-        contrasts={"flag_rate": contrasts(table, "fpr")},
+        contrasts={"flag_rate": _contrasts(rows, table, "fpr")},
         fault=fault,
         design=SampleDesign.of(log),
     )

@@ -5,7 +5,7 @@ Everyone else is every row outside the group, so it takes in the rows that are i
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -41,6 +41,8 @@ class Contrast:
     """Under the group's rate, and under everyone else's. Under a design, what they are worth."""
     p_value: float | None
     """How often chance alone would make any group look so much worse. None if too small to test."""
+    language: str = ""
+    """The language in which that p-value was found, if not over all of them."""
 
     @property
     def is_worse(self) -> bool:
@@ -48,7 +50,8 @@ class Contrast:
 
     def to_dict(self) -> dict[str, Any]:
         others, excess = asdict(self.others), asdict(self.excess)
-        return {"everyone_else": others, "excess": excess, "p_value": self.p_value}
+        found = {"everyone_else": others, "excess": excess, "p_value": self.p_value}
+        return found | ({"clearest_in": self.language} if self.language and self.is_worse else {})
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,10 @@ class Contrasts:
     together: Contrast | None = None
     """The groups that the user named, as one, if there are several."""
     named: tuple[str, ...] = ()
+    languages: "dict[str, Contrasts]" = field(default_factory=dict)
+    """Where groups were compared within languages: each language's own contrasts."""
+    between_languages: "Contrasts | None" = None
+    """Each of those languages against the others, as if it were a group."""
 
     @property
     def worse_alone(self) -> list[str]:
@@ -89,6 +96,14 @@ class Contrasts:
         tests = filter(None, [*self.groups.values(), self.together])
         return min((each.p_value for each in tests if each.p_value is not None), default=None)
 
+    def as_found(self, name: str | None) -> Contrast:
+        """A group's contrast, or with None that of the named ones, where its p-value was found."""
+        found = self.together if name is None else self.groups[name]
+        assert found is not None
+        if not found.language:
+            return found
+        return replace(self.languages[found.language].as_found(name), language=found.language)
+
     def one_of(self, audits: int) -> Self:
         """With Bonferroni's correction for being one of several audits."""
 
@@ -96,7 +111,13 @@ class Contrasts:
             return replace(each, p_value=each.p_value and min(each.p_value * audits, 1.0))
 
         groups = {name: corrected(each) for name, each in self.groups.items()}
-        return replace(self, groups=groups, together=self.together and corrected(self.together))
+        return replace(
+            self,
+            groups=groups,
+            together=self.together and corrected(self.together),
+            languages={name: each.one_of(audits) for name, each in self.languages.items()},
+            between_languages=self.between_languages and self.between_languages.one_of(audits),
+        )
 
 
 def contrasts(table: ContingencyTable, rate: str, named: Sequence[str] = ()) -> Contrasts:
@@ -105,7 +126,14 @@ def contrasts(table: ContingencyTable, rate: str, named: Sequence[str] = ()) -> 
         return Contrasts({}, None)
     is_named = np.isin(table.names, named)
     pooled = is_named if is_named.sum() > 1 else None
-    sides = _Sides.of(table, rate, pooled)
+    return contrasts_of(Sides.of(table, rate, pooled), table.names, rate, named)
+
+
+def contrasts_of(
+    sides: "Sides", names: Sequence[str], rate: str, named: Sequence[str]
+) -> Contrasts:
+    """`sides` has a set for each of the `names`, and may end in one for the `named` together."""
+    is_named = np.isin(names, named)
     is_defined: Bools = ~np.isnan(sides.rates.sum(axis=0))
     # Going by effective sizes would count a group as tested mostly when it looks bad.
     inside, outside = sides.labelled
@@ -130,7 +158,7 @@ def contrasts(table: ContingencyTable, rate: str, named: Sequence[str] = ()) -> 
         )
         for at in np.flatnonzero(is_defined).tolist()
     }
-    groups = {name: found[at] for at, name in enumerate(table.names) if at in found}
+    groups = {name: found[at] for at, name in enumerate(names) if at in found}
     counted = np.flatnonzero(is_defined[: len(is_named)])
     counted = counted[counts_in_gap(inside[counted])]
     return Contrasts(groups, sides.widest(counted), found.get(len(is_named)), tuple(named))
@@ -148,7 +176,7 @@ def _shares_of_alpha(is_named: Bools, is_tested: Bools) -> list[float]:
 
 
 @dataclass(frozen=True)
-class _Sides:
+class Sides:
     """Rates of mistakes. An array is 2 × sets: for each set of groups, then for everyone else."""
 
     rates: Floats
@@ -191,6 +219,12 @@ class _Sides:
         if rate == "recall":
             rates, sizes, tilts = 1 - rates, sizes[::-1], 1 / tilts
         return cls(rates, labelled, mistakes, rows, sizes, correlation, tilts)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The sets of each part in turn."""
+        arrays = zip(*(vars(each).values() for each in parts), strict=True)
+        return cls(*(np.concatenate(each, axis=-1) for each in arrays))
 
     def bounds(self, tail: float, few: int) -> Floats:
         """2 × 2 × sets: each rate's lower bound, and its upper one."""

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from evenhand.arrays import Bools, Ints
+from evenhand.arrays import Bools, Ints, crossed
 from evenhand.data.predictions import Predictions
 from evenhand.data.times import Days
 from evenhand.stats.armitage import Series, trend_deviate, upper_tail
@@ -159,10 +159,13 @@ class _Log:
         self.periods = self._periods_of(rows)
         self.mass = rows.mass
         counts = rows.sizes.astype(np.float64)
+        # A change in the mix of languages is no trend, any more than one in the mix of groups.
+        languages = (
+            np.zeros(len(rows), np.int64) if rows.languages is None else rows.languages.codes
+        )
         self.series = Series(
-            self.periods, rows.flags, counts, self.mass, rows.squared_mass, rows.clusters,
-            rows.groups.codes,
-        )  # fmt: skip
+            self.periods, rows.flags, counts, self.mass, rows.squared_mass, rows.clusters, languages
+        )
         self.is_usable = (self.periods < len(self.starts)) & (self.mass > 0) & self._is_complete()
         self._tables: dict[tuple[int, ...], dict[str, list[_Measured]]] = {}
 
@@ -170,9 +173,10 @@ class _Log:
         """`place` is where these rows stand on the axis of groups."""
         found = {}
         for rate, side in self.sides.items():
-            series = self.series.take(np.flatnonzero(among & side & self.is_usable))
-            if place != OVERALL:
-                series = replace(series, strata=np.zeros_like(series.strata))
+            series = self.series
+            if place == OVERALL:
+                series = replace(series, strata=crossed(self.rows.groups.codes, series.strata))
+            series = series.take(np.flatnonzero(among & side & self.is_usable))
             singly = self._measured(series, rate, place, [(at,) for at in range(len(self.starts))])
             known = tuple(at for at, (estimate, _) in enumerate(singly) if estimate)
             window = max(1, len(known) // 3)

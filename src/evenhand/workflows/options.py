@@ -13,6 +13,7 @@ from evenhand.data.spec import (
     Groups,
     HeldOutOptions,
     Labels,
+    LanguageOptions,
     Missing,
     Negative,
     Positive,
@@ -193,7 +194,9 @@ def _policies(form: str, about: str) -> Option:
     )
 
 
-class AuditOptions(ClassifierOptions, RowOptions, ProxyOptions, TimeOptions, total=False):
+class AuditOptions(
+    ClassifierOptions, RowOptions, LanguageOptions, ProxyOptions, TimeOptions, total=False
+):
     texts: Texts
     policies: Annotated[
         Any,
@@ -235,8 +238,17 @@ class AuditOptions(ClassifierOptions, RowOptions, ProxyOptions, TimeOptions, tot
     ray: Ray
 
 
+Csv = Annotated[
+    Path | None,
+    Option("--csv FILE", "Also write each language's rates or, without --language, each group's."),
+]
 AUDIT = Interface(
-    "audit", AuditOptions, REPORT_FILES, y_true=Labels, y_pred=Decisions, groups=Groups
+    "audit",
+    AuditOptions,
+    REPORT_FILES | {"csv": Csv},
+    y_true=Labels,
+    y_pred=Decisions,
+    groups=Groups,
 )
 
 

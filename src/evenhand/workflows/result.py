@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from rich.console import RenderableType
 
 from evenhand.report.document import Report
+from evenhand.report.rates import ALL_ROWS
 from evenhand.report.terminal import as_text, render_terminal
 from evenhand.report.text import printable
 from evenhand.stats.audit import Audit
@@ -55,6 +57,15 @@ class Result(ABC):
         from evenhand.report.html import notebook_view
 
         return notebook_view(self.to_html())
+
+
+def write_rates(table: pl.DataFrame, path: str | Path) -> list[str]:
+    """In a file, an empty cell means undefined, so the row for all rows together gets a name."""
+    from evenhand.io.writers import write_table
+
+    return write_table(
+        table.with_columns(pl.col("^(group|language)$").fill_null(ALL_ROWS)), Path(path)
+    )
 
 
 def rates_by_model(audits: Mapping[str, Audit | None]) -> pl.DataFrame:

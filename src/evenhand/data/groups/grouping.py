@@ -47,12 +47,7 @@ def from_categories(columns: Sequence[Column]) -> Membership:
         names = [names[a] + CROSS + more_names[b] for a, b in zip(firsts, seconds, strict=True)]
         codes = np.full(len(codes), UNKNOWN)
         codes[known] = crossed
-    if len(names) > MAX_GROUPS:
-        raise InputError(
-            f"{' and '.join(column.title for column in columns)} would make {len(names):,} groups, "
-            f"and at most {MAX_GROUPS:,} are supported. Choose a column of categories or, if its "
-            f"cells list several groups, pass it as {option('--members')}."
-        )
+    _refuse_many_groups(len(names), columns)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(
             f"Crossing these columns gives two groups one name: {listing(repeated)}. "
@@ -255,8 +250,11 @@ class Grouping:
     terms: Path | None = None
 
     def __post_init__(self) -> None:
-        if sum(map(bool, (self.group, self.members, self.infer))) > 1:
-            raise InputError(f"Groups can come from one place. Pass {one_of(*_SOURCES)}.")
+        if self.members and (self.group or self.infer):
+            other = option("--group" if self.group else "--infer")
+            raise InputError(
+                f"{option('--members')} cannot be crossed with {other}. Pass one of them."
+            )
         if self.infer not in (None, *NOTICES):
             raise InputError(f'Cannot infer "{self.infer}". Infer dialect or identity.')
 
@@ -269,34 +267,35 @@ class Grouping:
             raise InputError(f"Say where the groups come from: pass {one_of(*_SOURCES)}.")
 
     def of_table(self, table: Table, text: str) -> Membership:
-        if self.group:
-            return from_categories([table.column(name, "--group") for name in self.group])
         if self.members:
             return from_members([table.column(name, "--members") for name in self.members])
+        columns = [table.column(name, "--group") for name in self.group]
         if self.infer:
-            return self.of_texts(table.column(text, "--text").texts())
-        return Membership.unknown(len(table))
+            return _crossed(self.of_texts(table.column(text, "--text").texts()), columns)
+        return from_categories(columns) if columns else Membership.unknown(len(table))
 
     def keys(self, table: Table, text: str) -> list[pl.Series]:
         """Columns with few distinct values, from which `of_keys` tells each row's groups."""
-        if self.group:
-            return [_one_a_row(table.column(name, "--group")).values for name in self.group]
         if self.members:
             return [rounded_shares(table.column(name, "--members")) for name in self.members]
+        columns = [_one_a_row(table.column(name, "--group")).values for name in self.group]
         if not self.infer:
-            return []
+            return columns
         groups = self.of_texts(table.column(text, "--text").texts())
         listed = ["\n".join(compress(groups.names, pattern)) for pattern in groups.patterns]
         key = pl.Series("groups", [*listed, None]).gather(groups.codes % (len(listed) + 1))
         if groups.proportions is None:
-            return [key]
-        return [key, pl.Series("foreign", dialect.is_foreign(groups.proportions))]
+            return [*columns, key]
+        return [*columns, key, pl.Series("foreign", dialect.is_foreign(groups.proportions))]
 
     def of_keys(self, keys: list[Column], rows: int) -> Membership:
+        if self.infer:
+            return _crossed(self._inferred(keys[len(self.group) :]), keys[: len(self.group)])
         if self.columns:
             return (from_categories if self.group else from_members)(keys)
-        if not self.infer:
-            return Membership.unknown(rows)
+        return Membership.unknown(rows)
+
+    def _inferred(self, keys: list[Column]) -> Membership:
         key = keys[0].values
         if self.infer == "dialect":
             codes = key.cast(pl.Enum(dialect.DIALECTS)).to_physical().cast(pl.Int64)
@@ -317,13 +316,40 @@ class Grouping:
 
     def _trimmed(self, found: Membership) -> Membership:
         # The built-in list is long, and most data mentions little of it.
-        return found if self.terms else _without_empty_groups(found)
+        return found if self.terms else found.only(found.patterns.sum(axis=0) > 0)
 
 
-def _without_empty_groups(groups: Membership) -> Membership:
-    occurs = groups.patterns.sum(axis=0) > 0
-    names = tuple(name for name, kept in zip(groups.names, occurs, strict=True) if kept)
-    return replace(groups, names=names, patterns=groups.patterns[:, occurs])
+def _crossed(inferred: Membership, columns: Sequence[Column]) -> Membership:
+    """A group for each inferred one in each category that has it, such as "muslim & north"."""
+    if not columns:
+        return inferred
+    categories = from_categories(columns)
+    known = inferred.is_known & categories.is_known
+    size = max(len(categories.names), 1)
+    pairs, codes = np.unique((inferred.codes * size + categories.codes)[known], return_inverse=True)
+    patterns, groups = np.nonzero(inferred.patterns[pairs // size])
+    crossings, places = np.unique(groups * size + (pairs % size)[patterns], return_inverse=True)
+    _refuse_many_groups(len(crossings), columns)
+    names = [inferred.names[at // size] + CROSS + categories.names[at % size] for at in crossings]
+    if inferred.may_overlap:
+        matrix = np.zeros((len(pairs), len(names)), dtype=bool)
+        matrix[patterns, places] = True
+        distinct = Membership.overlapping(names, matrix)
+    else:
+        distinct = Membership.exclusive(names, places)
+    every_code = np.full(len(known), UNKNOWN)
+    every_code[known] = distinct.codes[codes]
+    warnings = (*inferred.warnings, *categories.warnings)
+    return replace(distinct, codes=every_code, source=inferred.source, warnings=warnings)
+
+
+def _refuse_many_groups(count: int, columns: Sequence[Column]) -> None:
+    if count > MAX_GROUPS:
+        raise InputError(
+            f"{' and '.join(column.title for column in columns)} would make {count:,} groups, "
+            f"and at most {MAX_GROUPS:,} are supported. Choose a column of categories or, if its "
+            f"cells list several groups, pass it as {option('--members')}."
+        )
 
 
 def spelled_like(groups: Membership, other: Membership) -> Membership:
@@ -344,7 +370,7 @@ def group_warnings(groups: Membership) -> list[str]:
 
 
 def require_two_groups(groups: Membership) -> None:
-    occupied = groups.padded_patterns[np.unique(groups.codes)].any(axis=0)
+    occupied = groups.occurring
     if occupied.sum() < 2:
         found = listing(groups.names[at] for at in np.flatnonzero(occupied)) or "none"
         raise InputError(

@@ -14,6 +14,7 @@ from evenhand.stats.counts import FEWEST_TO_COMPARE
 from evenhand.stats.sample_design import looks_like_queue
 from evenhand.workflows.audit.concerns import WORDING, Concern, Part, as_mistakes, concerns_of
 from evenhand.workflows.audit.finding import as_sentence, in_detail, why_unmeasured
+from evenhand.workflows.audit.languages import with_languages
 
 GETTING_WORSE = "Getting worse"
 
@@ -40,11 +41,11 @@ def headline(parts: Sequence[Part], full: bool) -> Finding:
         finding = Finding("No gap measured", "neutral", answer=answer, volume=_in_all(first))
     clause, reasons = in_detail(parts, concerns)
     finding = replace(finding, clause=clause, reasons=reasons)
-    if not full:
-        return finding
-    from evenhand.workflows.audit.figures import first_figure
+    if full:
+        from evenhand.workflows.audit.figures import first_figure
 
-    return replace(finding, chart=first_figure(parts, concerns, lead or first))
+        finding = replace(finding, chart=first_figure(parts, concerns, lead or first))
+    return with_languages(finding, [(each.audit, each.languages) for each in parts], full)
 
 
 def notice_of(parts: Sequence[Part]) -> str:
@@ -71,12 +72,16 @@ def notice_of(parts: Sequence[Part]) -> str:
 def in_a_sentence(concern: Concern) -> str:
     words, part = concern.wording, concern.part
     whose = concern.whose if concern.group is None else f"the group {concern.whose}"
-    subject = words.subject if concern.groups is None else f"{words.subject} in {whose}"
+    subject = (
+        words.subject
+        if concern.groups is None
+        else f"{words.subject} in {whose}{concern.in_language}"
+    )
     share, usual = in_words(concern.share, concern.usual)
     if not concern.trend:
         often = times_as_often(concern.share, concern.usual)
         often = f"{often} as" if often else "more often than"
-        told = f"{often} elsewhere: {share}, against {usual}"
+        told = f"{often} {concern.elsewhere}: {share}, against {usual}"
     elif concern.share > concern.usual:
         told = f"more and more often: {usual} at first, and {share} lately"
     else:
@@ -107,7 +112,7 @@ def _how_many_in_all(concerns: Sequence[Concern]) -> str:
     together, everyone = replace(lead, groups=names), replace(lead, groups=None)
     inside = rows.mass * together.among(rows)
     outside, is_wrong = rows.mass * everyone.among(rows) - inside, rows.flags != rows.is_positive
-    if lead.trend or len(alike) < 2 or not outside.any():
+    if lead.trend or lead.part.languages or len(alike) < 2 or not outside.any():
         return how_many(lead)
     share, usual = (float(each @ is_wrong / each.sum()) for each in (inside, outside))
     if share <= usual:

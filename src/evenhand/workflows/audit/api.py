@@ -18,12 +18,14 @@ from evenhand.data.thresholds import show_threshold
 from evenhand.errors import InputError
 from evenhand.options import refuse_inapplicable
 from evenhand.parallel import on_ray
-from evenhand.scan.classifiers import Tiers, classifiers_of, optional_model
+from evenhand.scan.classifiers import Tiers, classifiers_of, optional_model, policy_labels
 from evenhand.scan.result import Scan, gap_of
 from evenhand.scan.scanner import scan
 from evenhand.spelling import option
 from evenhand.stats.agreement import check_votes
-from evenhand.stats.audit import measure
+from evenhand.stats.audit import Audit, measure
+from evenhand.stats.gaps import Gap
+from evenhand.stats.languages import by_language
 from evenhand.stats.sample_design import queue_warnings
 from evenhand.workflows.audit.result import AuditResult
 from evenhand.workflows.options import AUDIT, AuditOptions
@@ -116,7 +118,7 @@ def _scanned(
         # Its rows must be kept for a second try, without labels.
         spec = spec.rereadable([spec.text, *spec.labelling.names, *spec.columns.values()])
     missing = None
-    if not options["unlabelled"]:
+    if not options["unlabelled"] and (not spec.policies or policy_labels(spec, lowest)):
         try:
             return spec, scan(spec, classifiers, with_texts=with_texts)
         except NoLabelsError as error:
@@ -155,23 +157,23 @@ def _at_each_tier(
     if not higher:
         return lowest
     names = [show_threshold(each.predictions.threshold) for each in (lowest, *higher)]
-    return replace(lowest, tiers=dict(zip(names, (lowest, *higher), strict=True)))
+    by_name = dict(zip(names, (lowest, *higher), strict=True))
+    languages = {
+        language: replace(own, tiers={at: each.languages[language] for at, each in by_name.items()})
+        for language, own in lowest.languages.items()
+    }
+    return replace(lowest, tiers=by_name, languages=languages)
 
 
 def _audited(scanned: Scan, policies: int, is_lowest: bool, result: _Result) -> AuditResult:
     (predictions,), (classifier,) = scanned.predictions, scanned.classifiers
     gap = gap_of(scanned.spec, predictions.scheme, predictions.groups)
     found = measure(predictions, gap, minority_is_fixed=bool(gap.minority)).warned(scanned.warnings)
-    if found.fault and not is_lowest:
-        # A high tier is meant to flag little. A fault of the model shows at the lowest one.
-        kept = tuple(each for each in found.warnings if each != found.fault.warning)
-        found = replace(found, fault=None, warnings=kept)
+    found = found if is_lowest else _without_fault(found)
     found = found if found.fault else found.warned(queue_warnings(found.overall, found.design))
-    counted = predictions if predictions.has_labels else predictions.as_if_harmless()
-    digest = digest_of(gap.table(counted))
-    return result(
+    audited = result(
         **vars(found),
-        provenance=Provenance(scanned.spec.name, digest, classifier.describe()),
+        provenance=Provenance(scanned.spec.name, _digest(predictions, gap), classifier.describe()),
         predictions=predictions,
         sample=scanned.sample,
         mistakes=scanned.mistakes[0],
@@ -180,6 +182,53 @@ def _audited(scanned: Scan, policies: int, is_lowest: bool, result: _Result) -> 
         unanswered=scanned.unanswered,
         proxy=scanned.proxy,
     )
+    if predictions.languages is None:
+        return audited
+    parts = by_language(predictions)
+    languages = {
+        name: _in_language(audited, name, rows, gap, len(parts), is_lowest, result)
+        for name, rows in parts.items()
+    }
+    return replace(audited, languages=languages)
+
+
+def _in_language(
+    whole: AuditResult,
+    name: str,
+    rows: Predictions,
+    gap: Gap,
+    languages: int,
+    is_lowest: bool,
+    result: _Result,
+) -> AuditResult:
+    """One language's audit. Its tests are those that the whole made, which allow for the others."""
+    minority = tuple(each for each in gap.minority if each in rows.groups.names)
+    gap = replace(gap, minority=minority if len(minority) < len(rows.groups.names) else ())
+    found = measure(rows, gap, minority_is_fixed=bool(gap.minority))
+    found = found if is_lowest else _without_fault(found)
+    if rows.has_labels == whole.has_labels:
+        contrasts = {rate: each.languages[name] for rate, each in whole.contrasts.items()}
+        p_value = found.tpr_p_value and min(found.tpr_p_value * languages, 1.0)
+        found = replace(found, contrasts=contrasts, tpr_p_value=p_value)
+    else:
+        from evenhand.workflows.audit.unlabelled import UnlabelledResult
+
+        result = partial(UnlabelledResult, steps=("Label some of this language's rows.",))
+    mistakes = whole.mistakes
+    if mistakes and mistakes.languages is not None:
+        mistakes = mistakes.take(np.flatnonzero(mistakes.languages.in_any([name])))
+    provenance = replace(whole.provenance, data_sha256=_digest(rows, gap))
+    return result(**vars(found), provenance=provenance, predictions=rows, mistakes=mistakes)
+
+
+def _without_fault(found: Audit) -> Audit:
+    """A high tier is meant to flag little. A fault of the model shows at the lowest one."""
+    kept = tuple(each for each in found.warnings if not found.fault or each != found.fault.warning)
+    return replace(found, fault=None, warnings=kept)
+
+
+def _digest(rows: Predictions, gap: Gap) -> str:
+    return digest_of(gap.table(rows if rows.has_labels else rows.as_if_harmless()))
 
 
 def _trend(dated: Predictions, every: str, policies: int) -> "Trend":

@@ -1,6 +1,6 @@
 """What an audit found, as one list over its policies and tiers, with the worst first."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from typing import TYPE_CHECKING
@@ -33,6 +33,7 @@ class Part:
     trend: "Trend | None"
     policy: str
     tier: str
+    languages: Mapping[str, Audit]
 
     @property
     def name(self) -> str:
@@ -97,6 +98,8 @@ class Concern:
     p_value: float
     excess: Estimate | None = None
     trend: "RateTrend | None" = None
+    language: str = ""
+    """The one language that it is about, if it is not about all."""
 
     @property
     def wording(self) -> Wording:
@@ -115,9 +118,23 @@ class Concern:
             return "all rows"
         return "the groups that you named" if self.groups else "the rows in no group"
 
+    @property
+    def in_language(self) -> str:
+        """Follows `whose`."""
+        return f" in the language {quoted(self.language)}" if self.language else ""
+
+    @property
+    def elsewhere(self) -> str:
+        """The texts that theirs are compared with."""
+        if not self.part.languages:
+            return "elsewhere"
+        return f"others in {'that language' if self.language else 'the same languages'}"
+
     def among(self, rows: Predictions) -> Bools:
         """Those of the rows that are theirs, and that this mistake can happen to."""
         side = rows.is_positive == (self.rate == "recall")
+        if self.language and rows.languages is not None:
+            side &= rows.languages.in_any([self.language])
         if self.groups is None:
             return np.asarray(side)
         return np.asarray(side & rows.groups.in_any(self.groups, or_in_none=not self.groups))
@@ -156,14 +173,15 @@ def _gaps(part: Part, rate: str) -> Iterator[Concern]:
     def concern(groups: tuple[str, ...], found: Contrast) -> Concern:
         shares = (each if rate == "fpr" else 1 - each for each in (found.own, found.others.value))
         share, usual = shares
-        return Concern(part, rate, groups, share, usual, found.p_value or 0, found.excess)
+        test = found.p_value or 0, found.excess
+        return Concern(part, rate, groups, share, usual, *test, language=found.language)
 
     if (contrasts := part.audit.contrasts.get(rate)) is None:
         return
     for name in found_worst_first(contrasts, rate):
-        yield concern((name,), contrasts.groups[name])
+        yield concern((name,), contrasts.as_found(name))
     if contrasts.together and contrasts.worse_together:
-        yield concern(contrasts.named, contrasts.together)
+        yield concern(contrasts.named, contrasts.as_found(None))
 
 
 def _declines(part: Part) -> Iterator[Concern]:

@@ -32,7 +32,8 @@ def evidence_sections(parts: Sequence[Part]) -> list[Section | None]:
     for at, concern in enumerate(shown):
         # One chart shows all the groups of a part and a rate, but a trend has one of its own.
         is_drawn = not concern.trend and any(
-            (each.part, each.rate, each.trend) == (concern.part, concern.rate, None)
+            (each.part, each.rate, each.trend, each.language)
+            == (concern.part, concern.rate, None, concern.language)
             for each in shown[:at]
         )
         has_chart = not is_drawn and (at > 0 or is_grid(parts))
@@ -47,7 +48,7 @@ def evidence_sections(parts: Sequence[Part]) -> list[Section | None]:
 def _evidence(concern: Concern, has_chart: bool, is_lead: bool) -> Section:
     words, part = concern.wording, concern.part
     how = "more and more" if concern.trend else "more often"
-    heading = f"{words.subject} in {concern.whose} {words.happens} {how}"
+    heading = f"{words.subject} in {concern.whose}{concern.in_language} {words.happens} {how}"
     heading = part.placed(heading)
     kept = part.mistakes
     places = np.flatnonzero(concern.among(kept))[:_EXAMPLES] if kept else np.arange(0)
@@ -72,7 +73,7 @@ def _counts(concern: Concern) -> str:
     is_wrong = among & (rows.flags != rows.is_positive)
     said = (
         f"The model {words.fate} {rows.sizes @ is_wrong:,} of the {rows.sizes @ among:,} labelled "
-        f"{words.texts} in {concern.whose}."
+        f"{words.texts} in {concern.whose}{concern.in_language}."
     )
     if (volume := Volume.of(rows)).kind == "rows":
         return said

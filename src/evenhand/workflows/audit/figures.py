@@ -50,8 +50,11 @@ def first_figure(
 def concern_figure(concern: Concern) -> Figure:
     part, rate, words = concern.part, concern.rate, concern.wording
     if not (concern.trend and part.trend):
-        others = Reference(f"Outside {concern.whose}: {percent(concern.usual)}", concern.usual)
-        return _mistakes_figure(part, rate, others)
+        whom = concern.elsewhere.capitalize() if part.languages else f"Outside {concern.whose}"
+        shown = replace(part, audit=part.languages.get(concern.language, part.audit))
+        others = Reference(f"{whom}: {percent(concern.usual)}", concern.usual)
+        figure = _mistakes_figure(shown, rate, others)
+        return replace(figure, title=figure.title + concern.in_language)
     shares = [each and as_mistakes(each, rate) for each in concern.trend.by_period]
     # As a share of mistakes, a falling recall is drawn like a rising false positive rate.
     rising = replace(concern.trend, rate="fpr", by_period=shares, deviate=1.0)

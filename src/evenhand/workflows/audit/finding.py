@@ -83,14 +83,20 @@ def _groups_found(part: Part) -> Iterator[str]:
     for rate, role in ROLES.items():
         if (contrasts := part.audit.contrasts.get(rate)) is None:
             continue
-        alone = {part.quoted(n): contrasts.groups[n] for n in found_worst_first(contrasts, rate)}
+        alone = {part.quoted(n): contrasts.as_found(n) for n in found_worst_first(contrasts, rate)}
         for name, contrast in [*alone.items()][:1]:
-            yield f"{name} is {role}: {_figures(contrast, rate, 'its')}"
-        if others := [f"{name} ({percent(each.own)})" for name, each in alone.items()][1:]:
+            yield f"{name} is {role}{_in_language(contrast)}: {_figures(contrast, rate, 'its')}"
+        if others := [
+            f"{name} ({percent(each.own)}{_in_language(each)})" for name, each in alone.items()
+        ][1:]:
             yield f"also {role}: {', '.join(others)}"
         if contrasts.together and (named := ", ".join(map(part.quoted, contrasts.worse_together))):
-            figures = _figures(contrasts.together, rate, "their")
+            figures = _figures(contrasts.as_found(None), rate, "their")
             yield f"taken together, the groups that you named are {role} ({named}): {figures}"
+
+
+def _in_language(contrast: Contrast) -> str:
+    return f" in the language {quoted(contrast.language)}" if contrast.language else ""
 
 
 def _names_only(part: Part) -> Iterator[str]:

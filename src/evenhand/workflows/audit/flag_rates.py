@@ -20,8 +20,10 @@ from evenhand.stats.audit import quoted
 from evenhand.stats.counts import MIN_ROWS
 from evenhand.stats.intervals import Estimate
 from evenhand.stats.rates import GroupRates
+from evenhand.workflows.audit.languages import with_languages
 
 if TYPE_CHECKING:
+    from evenhand.report.charts.grid import Mark
     from evenhand.stats.trend import RateTrend, Trend
     from evenhand.workflows.audit.result import AuditResult
 
@@ -36,8 +38,14 @@ _ABOUT = (
     "may be flagged more often because more of its texts are abusive, or because it is attacked "
     "more, or because the classifier is biased. Only labels can tell these apart."
 )
+_CHART_TITLE = "Texts flagged, rightly or wrongly"
+_LEGEND: "dict[Mark, str]" = {
+    "bad": "Flagged more often than the rest",
+    "unsure": "Not clearly so",
+    "none": "No texts",
+}
 _HIGHER = "*"
-_MAX_NAMED, _MAX_CHARTED, _MAX_PLOTTED, _MAX_COLUMNS = 3, 5, 8, 4
+_MAX_NAMED, _MAX_CHARTED, _MAX_PLOTTED, _MAX_COLUMNS, _MAX_GRID_COLUMNS = 3, 5, 8, 4, 6
 
 
 def flag_finding(audits: Audits, full: bool) -> Finding:
@@ -59,7 +67,7 @@ def flag_finding(audits: Audits, full: bool) -> Finding:
         f"At a threshold of {name}, {percent(_value(each.overall))} of the texts are flagged."
         for name, each in list(audit.tiers.items())[1:]
     ]
-    return Finding(
+    finding = Finding(
         label,
         "bad" if fault else "unsure",
         reasons=reasons,
@@ -72,8 +80,11 @@ def flag_finding(audits: Audits, full: bool) -> Finding:
             else "Nobody has labelled these texts, so any number of the flags could be wrong."
         ),
         volume=_volume(audit),
-        chart=_chart(audit, policy, _MAX_CHARTED) if full else None,
+        chart=(_grid(audits) if others and audit.groups else _chart(audit, policy))
+        if full
+        else None,
     )
+    return with_languages(finding, [(each, each.languages) for each in audits.values()], full)
 
 
 def _who(audit: "AuditResult") -> str:
@@ -85,12 +96,15 @@ def _who(audit: "AuditResult") -> str:
     if not found.worse:
         return "No group is clearly flagged more often than everyone else."
     first, *others = found.worse
-    own, rest = found.groups[first].own, found.groups[first].others.value
+    contrast = found.as_found(first)
+    where = " in the same languages" * bool(found.languages)
+    where = f" in the language {quoted(contrast.language)}" if contrast.language else where
+    own, rest = contrast.own, contrast.others.value
     often = times_as_often(own, rest)
     how = f"{often} as" if often else "more often than"
     also = f" Also higher: {listing(map(quoted, others), _MAX_NAMED - 1)}." * bool(others)
     shares = " against ".join(in_words(own, rest))
-    return f"Texts in {quoted(first)} are flagged {how} the rest: {shares}.{also}"
+    return f"Texts in {quoted(first)} are flagged {how} the rest{where}: {shares}.{also}"
 
 
 def _volume(audit: "AuditResult") -> str:
@@ -161,17 +175,17 @@ def _titled(audit: "AuditResult", names: list[str]) -> list[tuple[str, GroupRate
     return [*groups, *ungrouped, (ALL_ROWS, audit.overall)]
 
 
-def _chart(audit: "AuditResult", policy: str, limit: int) -> Figure:
+def _chart(audit: "AuditResult", policy: str) -> Figure:
     from evenhand.report.charts.intervals import Bar, Row, interval_chart
-    from evenhand.report.charts.svg import PRIMARY
 
-    names = _most_flagged_first({"": audit})[:limit]
+    names = _most_flagged_first({"": audit})[:_MAX_CHARTED]
     shown = [*((name, audit.groups[name]) for name in names), (ALL_ROWS, audit.overall)]
     rows = [
         Row(
             name,
             [Bar("Flagged", rates.flag_rate, rate_cell(rates, RATE, with_interval=False))],
             is_total=rates is audit.overall,
+            is_marked=rates is not audit.overall and name in audit.worse_at(RATE),
         )
         for name, rates in shown
     ]
@@ -180,8 +194,28 @@ def _chart(audit: "AuditResult", policy: str, limit: int) -> Figure:
         rate_notes((rates for _, rates in shown), [RATE]),
         left_out(len(names), len(audit.groups), "the table", "most flagged"),
     )
-    title = "Texts flagged, rightly or wrongly" + f", under {quoted(policy)}" * bool(policy)
-    return interval_chart(title, rows, {"Flagged": PRIMARY}, caption)
+    title = _CHART_TITLE + f", under {quoted(policy)}" * bool(policy)
+    return interval_chart(title, rows, caption=caption)
+
+
+def _grid(audits: Audits) -> Figure:
+    from evenhand.report.charts.grid import Cell, grid_chart
+
+    def cell(audit: "AuditResult", name: str) -> Cell:
+        if not ((rates := audit.groups.get(name)) and rates.flag_rate):
+            return Cell("", "none")
+        share = rate_cell(rates, RATE, with_interval=False)
+        return Cell(share, "bad" if name in audit.worse_at(RATE) else "unsure")
+
+    every, shown = _most_flagged_first(audits), dict([*audits.items()][:_MAX_GRID_COLUMNS])
+    names = every[:_MAX_CHARTED]
+    rows = [(name, [cell(audit, name) for audit in shown.values()]) for name in names]
+    caption = sentences(
+        rate_notes((a.groups[n] for a in shown.values() for n in names if n in a.groups), [RATE]),
+        left_out(len(names), len(every), "the table", "most flagged"),
+        f"{len(shown)} of the {len(audits)} policies are shown." * (len(shown) < len(audits)),
+    )
+    return grid_chart(_CHART_TITLE, [*shown], rows, _LEGEND, caption)
 
 
 def flag_sections(audits: Audits, full: bool) -> list[Section | None]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
@@ -26,11 +27,12 @@ from evenhand.stats.rates import GroupRates
 from evenhand.stats.trend import Trend
 from evenhand.workflows.audit.answer import GETTING_WORSE, headline, notice_of
 from evenhand.workflows.audit.concerns import Part, changed, concerns_of
+from evenhand.workflows.audit.languages import languages_section
 from evenhand.workflows.audit.result import AuditResult
 from evenhand.workflows.audit.swaps import Runs, showing_swaps
 from evenhand.workflows.audit.trend import trend_table
 from evenhand.workflows.provenance import data_name, provenance_table
-from evenhand.workflows.result import Result, rates_frame
+from evenhand.workflows.result import Result, rates_frame, write_rates
 
 _TESTS = {"fpr": "gap_p_value", "recall": "recall_gap_p_value"}
 _MAX_NAMED = 3
@@ -94,6 +96,22 @@ class PoliciesResult(Result):
     def _parts(self) -> list[Part]:
         return [part for name, audit in self.policies.items() for part in audit._parts(name)]
 
+    def language_table(self) -> pl.DataFrame:
+        """Give an audit's table of languages for each policy."""
+        tables = [
+            audit.language_table().select(pl.lit(name).alias("policy"), pl.all())
+            for name, audit in self.policies.items()
+        ]
+        # Only some policies may have tiers, and so a column for them.
+        return pl.concat(tables, how="diagonal").select(
+            max(tables, key=lambda each: each.width).columns
+        )
+
+    def to_csv(self, path: str | Path) -> list[str]:
+        """Write `language_table` or, without languages, `table`. Returns any warnings."""
+        has_languages = any(audit.languages for audit in self.policies.values())
+        return write_rates(self.language_table() if has_languages else self.table(), path)
+
     @property
     def has_labels(self) -> bool:
         return all(each.has_labels for each in self.policies.values())
@@ -127,7 +145,8 @@ class PoliciesResult(Result):
 def _one_of(audit: AuditResult, policies: int) -> AuditResult:
     contrasts = {rate: each.one_of(policies) for rate, each in audit.contrasts.items()}
     tiers = {name: _one_of(each, policies) for name, each in audit.tiers.items()}
-    return replace(audit, contrasts=contrasts, tiers=tiers)
+    languages = {name: _one_of(each, policies) for name, each in audit.languages.items()}
+    return replace(audit, contrasts=contrasts, tiers=tiers, languages=languages)
 
 
 def _by_tier(policies: Mapping[str, AuditResult]) -> dict[str, AuditResult]:
@@ -245,6 +264,7 @@ def _brief_sections(result: PoliciesResult) -> list[Section | None]:
     audits = result.policies
     return [
         Section(tables=[_against_groups(audits, rate, BRIEF_ROWS, False) for rate in _TESTS]),
+        languages_section({at: (each, each.languages) for at, each in audits.items()}, full=False),
         unanswered_section(next(iter(audits.values())).unanswered, BRIEF_ROWS),
         Section(tables=[_findings_table(result)]),
     ]
@@ -280,6 +300,7 @@ def _full_sections(result: PoliciesResult, parts: Sequence[Part]) -> list[Sectio
         Section("Is any group getting worse?", tables=trends),
         *example_sections(parts),
         Section(findings.title, tables=[findings]),
+        languages_section({at: (each, each.languages) for at, each in audits.items()}, full=True),
         unanswered_section(first.unanswered, FULL_ROWS),
         _provenance_section(audits),
     ]

@@ -4,14 +4,16 @@ Starting up is much of an audit's time, so what only some audits use is imported
 """
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from evenhand.data.predictions import Predictions
-from evenhand.errors import counted
+from evenhand.errors import InputError, counted
 from evenhand.report.document import BRIEF_ROWS, FULL_ROWS, Finding, Report, Section, row_limit
 from evenhand.report.rates import class_gaps_section, design_note, group_notice, unanswered_section
+from evenhand.spelling import option
 from evenhand.stats.agreement import VoteCheck
 from evenhand.stats.audit import Audit
 from evenhand.workflows.audit.answer import headline, notice_of
@@ -24,7 +26,7 @@ from evenhand.workflows.audit.sections import (
 )
 from evenhand.workflows.audit.swaps import Runs, SwapRun, showing_swaps
 from evenhand.workflows.provenance import Provenance, data_name, provenance_section
-from evenhand.workflows.result import Result, rates_frame
+from evenhand.workflows.result import Result, rates_frame, write_rates
 
 if TYPE_CHECKING:
     from evenhand.stats.proxy import ProxyCheck
@@ -63,6 +65,9 @@ class AuditResult(Audit, Result):
         far its mean FPR lies from the other groups'. None with nobody to compare.
     tiers : dict of str to AuditResult
         With several thresholds, the audit at each. The other attributes are those of the lowest.
+    languages : dict of str to AuditResult
+        With `language`, each language's audit. "Everyone else" then means the other texts in the
+        same languages, and every p-value allows for the number of languages.
     fault : Fault or None
         Set if the model flags nothing or everything, or its scores are reversed or on another
         scale. It has the `symptom`, the likely `cause` and the `remedy`.
@@ -128,6 +133,7 @@ class AuditResult(Audit, Result):
     unanswered: "Unanswered | None" = None
     swap_run: SwapRun | None = None
     tiers: dict[str, "AuditResult"] = field(default_factory=dict)
+    languages: dict[str, "AuditResult"] = field(default_factory=dict)
 
     __repr__ = Result.__repr__
 
@@ -159,7 +165,36 @@ class AuditResult(Audit, Result):
             "why": self.why.to_dict() if self.why else None,
             "provenance": self.provenance.to_dict(),
             **({"tiers": tiers} if tiers else {}),
+            **({"languages": self._languages_as_dict()} if self.languages else {}),
         }
+
+    def _languages_as_dict(self) -> dict[str, Any]:
+        def against_others(name: str) -> dict[str, Any]:
+            between = {rate: each.between_languages for rate, each in self.contrasts.items()}
+            own = {rate: each and each.groups.get(name) for rate, each in between.items()}
+            return {rate: each and each.to_dict() for rate, each in own.items()}
+
+        return {
+            name: each.to_dict() | {"against_other_languages": against_others(name)}
+            for name, each in self.languages.items()
+        }
+
+    def language_table(self) -> pl.DataFrame:
+        """Give a row for each language at each tier, and one without a name for all together."""
+        from evenhand.workflows.audit.languages import language_frame
+
+        if not self.languages:
+            raise InputError(f"This audit has no languages. Pass {option('--language')} to it.")
+        return pl.concat(
+            language_frame(each, each.languages).select(
+                *([pl.lit(tier).alias("threshold")] if tier else []), pl.all()
+            )
+            for tier, each in (self.tiers or {"": self}).items()
+        )
+
+    def to_csv(self, path: str | Path) -> list[str]:
+        """Write `language_table` or, without languages, `table`. Returns any warnings."""
+        return write_rates(self.language_table() if self.languages else self.table(), path)
 
     def table(self) -> pl.DataFrame:
         """Give a row for each group, and a last one, without a name, for all rows together."""
@@ -167,7 +202,7 @@ class AuditResult(Audit, Result):
 
     def _parts(self, policy: str = "") -> list[Part]:
         return [
-            Part(e, e.predictions, e.mistakes, e.why, e.votes, e.trend, policy, tier)
+            Part(e, e.predictions, e.mistakes, e.why, e.votes, e.trend, policy, tier, e.languages)
             for tier, e in (self.tiers or {"": self}).items()
         ]
 
@@ -236,6 +271,12 @@ class AuditResult(Audit, Result):
             class_gaps_section({"TPR gap": self}, limit if full else _BRIEF_CLASSES),
             unanswered_section(self.unanswered, limit),
         ]
+        if self.languages:
+            from evenhand.workflows.audit.languages import languages_section
+
+            tiers = {f"at {name}": each for name, each in self.tiers.items()} or {"": self}
+            shown = {title: (each, each.languages) for title, each in tiers.items()}
+            sections.append(languages_section(shown, full))
         if self.proxy:
             from evenhand.report.proxy import proxy_section
 

@@ -15,6 +15,7 @@ from evenhand.report.document import Report, Section, row_limit
 from evenhand.report.rates import unanswered_section
 from evenhand.scan.result import Scan
 from evenhand.workflows.audit.flag_rates import flag_finding, flag_sections
+from evenhand.workflows.audit.languages import languages_section
 from evenhand.workflows.audit.policies import PoliciesResult
 from evenhand.workflows.audit.result import AuditResult
 from evenhand.workflows.audit.swaps import showing_swaps
@@ -127,6 +128,7 @@ class UnlabelledPoliciesResult(PoliciesResult):
         policies = f"{len(self.policies)} policies" if len(self.policies) > 1 else "one policy"
         sections: list[Section | None] = [
             *flag_sections(columns, full),
+            languages_section({at: (each, each.languages) for at, each in columns.items()}, full),
             unanswered_section(leading.unanswered, row_limit(full)),
             provenance_section(leading.provenance) if full else None,
         ]
@@ -160,9 +162,9 @@ def how_to_get_labels(
     options = {**options, **_classifier_options(spec, tiers, policy), "favour": "both"}
     options["texts"] = None if spec.text == TEXT else spec.text
     if not (spec.grouping.columns or spec.grouping.infer):
-        if not rows.has(spec.text):
+        if not (spec.language or rows.has(spec.text)):
             return {"steps": (_WITHOUT_GROUPS,)}
-        options["infer"] = "identity"
+        options |= {"groups": spec.language} if spec.language else {"infer": "identity"}
     caveats = [_THEN, *[_UNWEIGHTED] * bool(spec.design.weight)]
     if (command := sample_command(replace(spec, policies=()), options, None)) is None:
         return {"steps": (_WITHOUT_A_FILE, *caveats)}
