@@ -44,8 +44,15 @@ def test_a_gap_that_is_only_a_languages_is_not_pinned_on_its_speakers():
     assert (found.over_flagged, found.gap_found) == ([], False)
     assert found.gap.value == pytest.approx(0, abs=1e-9)
     assert 'Harmless texts are flagged more often in the language "ar"' in found.to_markdown()
+    assert 'It is 30 in 100 in "ar", against 5 in 100' in found.to_markdown()
     arabic = found.to_dict()["languages"]["ar"]
     assert arabic["against_other_languages"]["fpr"]["excess"]["value"] == pytest.approx(0.25)
+
+
+def test_groups_that_share_no_language_cannot_be_compared():
+    found = audit(cells(("ar", "a", 400, 120), ("en", "b", 600, 30)))
+    assert (found.gap, found.over_flagged) == (None, [])
+    assert "Languages differ" in found.to_markdown()
 
 
 def test_each_language_has_the_rates_of_its_rows_alone():

@@ -87,7 +87,7 @@ def test_a_rising_flag_rate_is_a_trend_but_is_not_called_worse():
     assert [each["value"] for each in trend["overall"]["flag_rate"]][::9] == [0.05, 0.32]
     assert trend["overall"]["flag_rate_trend"] == "rising"
     assert trend["getting_worse"] is trend["overall"]["fpr"] is None
-    assert "19 a day" in found.to_markdown() or "18 a day" in found.to_markdown()
+    assert "or 18 a day" in found.to_markdown()  # 185 flags in 10 days
 
 
 @pytest.mark.slow

@@ -100,6 +100,11 @@ class Audit:
         """Give the groups whose "fpr" or "recall" is worse than everyone else's, beyond noise."""
         return self.contrasts[rate].worse if rate in self.contrasts else []
 
+    def languages_worse_at(self, rate: str) -> list[str]:
+        """Give the languages whose "fpr" or "recall" is worse than the others', beyond noise."""
+        between = rate in self.contrasts and self.contrasts[rate].between_languages
+        return between.worse if between else []
+
     @property
     def gap_p_value(self) -> float | None:
         return self.contrasts["fpr"].p_value if "fpr" in self.contrasts else self.tpr_p_value
@@ -377,6 +382,11 @@ def _next_steps(audit: Audit) -> list[str]:
             f"Read the {audit.groups[name].fn:,} texts that were missed in "
             f"{quoted(name, audit.groups)}, and send more like them to whoever trains the model. "
             "Check the next model with `evenhand gate`."
+        )
+    if any(map(audit.languages_worse_at, audit.contrasts)):
+        steps.append(
+            "To read the mistakes in the languages that fare worse, audit again with the column of "
+            "languages as `--group`. `evenhand repair` can take it as that too."
         )
     if audit.ungrouped_fare_worse:
         steps.append("Find out whose the rows in no group are, give them groups, and audit again.")

@@ -188,7 +188,8 @@ def why_unmeasured(audit: Audit) -> str:
     if audit.unknown_groups:
         return "too few rows have a label for two groups' rates to be known"
     if audit.gap_kind == "fpr":
-        return "no group has harmless rows both inside it and outside it"
+        within = " in one language" * bool(audit.contrasts["fpr"].languages)
+        return f"no group has harmless rows both inside it and outside it{within}"
     return "no class has rows in two or more groups"
 
 

@@ -74,8 +74,8 @@ def flag_finding(audits: Audits, full: bool) -> Finding:
         answer=f"{answer} {_NO_ERROR_RATE}",
         who=sentences(_who(audit), f"Rising over time: {listing(rising, 2)}." * bool(rising)),
         certainty=(
-            "The difference is beyond chance, but its cause is unknown: those texts may really be "
-            "more abusive."
+            "The difference is beyond chance. Only labels can tell whether it comes from more "
+            "abuse, or from more mistakes."
             if higher
             else "Nobody has labelled these texts, so any number of the flags could be wrong."
         ),
@@ -89,10 +89,10 @@ def flag_finding(audits: Audits, full: bool) -> Finding:
 
 def _who(audit: "AuditResult") -> str:
     found = audit.contrasts[RATE]
-    if not found.groups:
+    if not audit.groups:
         return "There are no groups to compare."
     if found.p_value is None:
-        return "The groups are too small to compare."
+        return "No group has enough texts, inside it and outside it, to be compared."
     if not found.worse:
         return "No group is clearly flagged more often than everyone else."
     first, *others = found.worse

@@ -8,7 +8,7 @@ import polars as pl
 from evenhand.errors import listing
 from evenhand.report.document import Figure, Finding, ReportTable, Section, row_limit, sentences
 from evenhand.report.formats import SHORT_RATE_TITLES, percent, rate_cell
-from evenhand.report.plain import PLAIN_RATES
+from evenhand.report.plain import PLAIN_RATES, in_words
 from evenhand.report.rates import ALL_ROWS, INTERVALS, ROLES, rate_notes
 from evenhand.stats.audit import Audit, quoted
 from evenhand.stats.rates import GroupRates
@@ -44,7 +44,9 @@ def with_languages(finding: Finding, audits: Sequence[WithLanguages], full: bool
         return finding
     gaps = {}
     for rate, words in _LANGUAGE_GAPS.items():
-        names = dict.fromkeys(name for audit, _ in audits for name in _worse_languages(audit, rate))
+        names = dict.fromkeys(
+            name for audit, _ in audits for name in audit.languages_worse_at(rate)
+        )
         if names:
             whose = f"language{'s' * (len(names) > 1)} {listing(map(quoted, names), _MAX_NAMED)}"
             gaps[rate] = f"{words} in the {whose}."
@@ -52,18 +54,27 @@ def with_languages(finding: Finding, audits: Sequence[WithLanguages], full: bool
     if not gaps:
         return finding
     rate = next(iter(gaps))
-    audit, languages = next(each for each in audits if _worse_languages(each[0], rate))
+    audit, languages = next(each for each in audits if each[0].languages_worse_at(rate))
     if finding.tone == "bad" or not audit.has_labels:
         first, *others = gaps.values()
         return replace(
             finding, who=sentences(finding.who, first), reasons=[*finding.reasons, *others]
         )
+    between = audit.contrasts[rate].between_languages
+    assert between is not None
+    name = between.worse[0]
+    shares = (between.groups[name].own, between.groups[name].others.value)
+    own, others = in_words(*(share if rate == "fpr" else 1 - share for share in shares))
     return replace(
         finding,
         label="Languages differ",
         tone="bad",
         answer=sentences(*gaps.values()),
-        who="Within a language, no group is shown to be treated worse." * bool(audit.groups),
+        who=sentences(
+            f"It is {own} in {quoted(name)}, against {others} in the other languages.",
+            "Within a language, no group is shown to be treated worse." * bool(audit.groups),
+        ),
+        certainty=sentences("That difference is beyond chance.", finding.certainty),
         chart=_chart(audit, languages, rate) if full else None,
     )
 
@@ -75,7 +86,7 @@ def _chart(audit: Audit, languages: Mapping[str, Audit], rate: str) -> Figure:
         bar = Bar(PLAIN_RATES[rate], getattr(own, rate), rate_cell(own, rate, with_interval=False))
         return Row(name, [bar], own is audit.overall, name in worse)
 
-    worse = _worse_languages(audit, rate)
+    worse = audit.languages_worse_at(rate)
     names = [*dict.fromkeys([*worse, *languages])][:_MAX_CHARTED]
     shown = {name: languages[name].overall for name in names}
     caption = sentences(
@@ -85,11 +96,6 @@ def _chart(audit: Audit, languages: Mapping[str, Audit], rate: str) -> Figure:
     )
     rows = [*map(row, shown, shown.values()), row(ALL_ROWS, audit.overall)]
     return interval_chart(f"{PLAIN_RATES[rate]}, by language", rows, caption=caption)
-
-
-def _worse_languages(audit: Audit, rate: str) -> list[str]:
-    between = rate in audit.contrasts and audit.contrasts[rate].between_languages
-    return between.worse if between else []
 
 
 def languages_section(audits: Mapping[str, WithLanguages], full: bool) -> Section:
@@ -112,7 +118,7 @@ def _rates_table(
         rates: Sequence[str] = ["flag_rate"]
     else:
         rates = _RATES if audit.scheme.positive else ["accuracy"]
-    worse = {rate: _worse_languages(audit, rate) for rate in rates}
+    worse = {rate: audit.languages_worse_at(rate) for rate in rates}
     marked = {name for names in worse.values() for name in names}
     names = sorted(languages, key=lambda name: name not in marked)[: row_limit(full)]
 

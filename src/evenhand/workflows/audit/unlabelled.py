@@ -14,6 +14,7 @@ from evenhand.errors import counted
 from evenhand.report.document import Report, Section, row_limit
 from evenhand.report.rates import unanswered_section
 from evenhand.scan.result import Scan
+from evenhand.workflows.audit.answer import notice_of
 from evenhand.workflows.audit.flag_rates import flag_finding, flag_sections
 from evenhand.workflows.audit.languages import languages_section
 from evenhand.workflows.audit.policies import PoliciesResult
@@ -93,6 +94,7 @@ class UnlabelledResult(AuditResult):
             flag_finding({"": self}, full),
             self.warnings,
             self.next_steps,
+            notice_of(self._parts()) if full else "",
         )
 
 
@@ -139,6 +141,7 @@ class UnlabelledPoliciesResult(PoliciesResult):
             flag_finding({name: leading} | self.policies, full),
             self.warnings,
             self.next_steps,
+            notice_of(self._parts()) if full else "",
         )
 
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
-from evenhand.data.labelling import Labelling
 from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError
 from evenhand.models.references import ModelReference
@@ -132,18 +131,15 @@ def _without_labels(spec: DataSpec, labels: Any, options: GateOptions) -> DataSp
             f"Recall needs labels. With {switch}, pass {option('--match', 'flag-rate')}."
         )
     needing = {
-        "--label-threshold": options["label_threshold"] is not None,
-        "--gap": spec.gap == "tpr",
         "--max-gap": options["max_gap"] is not None,
         "--max-fpr": options["max_fpr"] is not None,
-        "--votes": bool(spec.labelling.vote_columns),
-        "--partly-labelled": spec.design.partly_labelled,
         "--proxy": bool(spec.proxy),
     }
+
+    def refusal(flag: str) -> str:
+        return f"{option(flag)} needs labels. Leave it out, or leave out {switch}."
+
     for flag in filter(needing.get, needing):
-        message = f"{option(flag)} needs labels. Leave it out, or leave out {switch}."
-        refuse_inapplicable(flag, message)
-    labelling = Labelling(meanings=spec.labelling.meanings, is_absent=True)
+        refuse_inapplicable(flag, refusal(flag))
     columns = {keyword: name for keyword, name in spec.columns.items() if keyword != "proxy"}
-    design = replace(spec.design, partly_labelled=False)
-    return replace(spec, columns=columns, labelling=labelling, design=design)
+    return replace(spec.without_labels(refusal), columns=columns)
