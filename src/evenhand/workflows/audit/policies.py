@@ -52,6 +52,8 @@ class PoliciesResult(Result):
         `under_protected`, allow for the number of policies.
     uncorrected : dict of str to dict
         Each policy's `gap_p_value` and `recall_gap_p_value`, as its audit alone would give them.
+    has_labels : bool
+        If False, each policy's audit has flag rates alone.
     warnings : tuple of str
         What to know before relying on the figures.
     next_steps : list of str
