@@ -184,8 +184,12 @@ def test_the_printed_command_picks_a_sample_with_the_same_flags(evenhand, log, o
     evenhand("audit", "my log.csv", *options.split(), "--json", "audit.json")
     found = json.loads(Path("audit.json").read_text())
     found = found["policies"]["rude"] if "policies" in found else found
-    evenhand(*shlex.split(found["sample_command"])[1:])
-    evenhand("audit", "sample.xlsx", *options.split(), "--json", "again.json")
-    again = Path("again.json").read_text()
-    assert "have no labels yet" in again
-    assert 'sample_command": "' not in again
+    picked = evenhand(*shlex.split(found["sample_command"])[1:])
+    assert f"{found['overall']['flag_rate']['value']:.1%}" in picked.out
+
+
+def test_a_sample_that_is_not_yet_labelled_asks_for_its_labels(log):
+    rows = api.sample(data=log, scores="score", size=200, **TOWNS).rows
+    found = audit(rows)
+    assert found.overall.flag_rate.value == pytest.approx(0.25)
+    assert "have no labels yet" in found.next_steps[0]

@@ -64,14 +64,14 @@ def with_languages(finding: Finding, audits: Sequence[WithLanguages], full: bool
     assert between is not None
     name = between.worse[0]
     shares = (between.groups[name].own, between.groups[name].others.value)
-    own, others = in_words(*(share if rate == "fpr" else 1 - share for share in shares))
+    own, rest = in_words(*(share if rate == "fpr" else 1 - share for share in shares))
     return replace(
         finding,
         label="Languages differ",
         tone="bad",
         answer=sentences(*gaps.values()),
         who=sentences(
-            f"It is {own} in {quoted(name)}, against {others} in the other languages.",
+            f"It is {own} in {quoted(name)}, against {rest} in the other languages.",
             "Within a language, no group is shown to be treated worse." * bool(audit.groups),
         ),
         certainty=sentences("That difference is beyond chance.", finding.certainty),
