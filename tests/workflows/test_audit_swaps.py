@@ -41,7 +41,7 @@ def test_a_planted_bias_has_its_known_size_and_leads_an_unlabelled_report():
         "not in English": 1,
     }
     page = result.to_html()
-    assert "A name changes the decision" in page
+    assert "Identity sways the decision" in page
     assert "Muslims wrote post" in page
     assert "wrote post" not in json.dumps(report)
 
@@ -52,7 +52,7 @@ def test_with_labels_the_headline_stays_and_each_tier_has_its_swaps():
     assert [each.swap_run.named for each in result.tiers.values()] == [["muslim"], []]
     assert result.swaps == result.tiers["0.5"].swaps
     assert 'flagged more often when they name "muslim"' in " ".join(repr(result).split())
-    assert "A name changes" not in repr(result)
+    assert "Identity sways" not in repr(result)
 
 
 def test_copies_and_templates_are_no_new_evidence():

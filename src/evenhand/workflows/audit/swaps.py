@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _MAX_NAMED, _MAX_CHARTED, _MAX_BRIEF, _MAX_QUOTED = 3, 4, 8, 6
 _PAIR_LENGTH = 400
+_SMALL = 0.05
 _ABOUT = (
     "Each of your texts that names a community was scored again with every other community of its "
     "kind in that place, and nothing else changed. A difference shows that the name itself sways "
@@ -120,7 +121,7 @@ def _with_swaps(report: Report, runs: Runs, has_labels: bool, full: bool) -> Rep
         # Open sections hold the headline's evidence, and stay first.
         after = max((at + 1 for at, x in enumerate(sections) if x and x.is_open), default=0)
         sections.insert(after if full else len(sections), section)
-        return replace(report, sections=sections, notice=sentences(report.notice, _summary(runs)))
+        return replace(report, sections=sections, notice=sentences(_summary(runs), report.notice))
     finding = replace(_finding(where, runs, full), reasons=[own.who, own.volume, *own.reasons])
     sections = [section, *report.sections]
     notice = sentences(report.notice, own.answer)
@@ -151,10 +152,14 @@ def _summary(runs: Runs) -> str:
                 f"Naming another community in the same texts moves the flags by up to "
                 f"{points(max(sure))} in 100, but ordinary words move this model about as much."
             )
-        most = max(each.flagged_more.high for each in every)
+        highs = [
+            [run.effects[name].flagged_more.high for run in runs.values()]
+            for name in leading.effects
+        ]
+        settled = sum(max(each) < _SMALL for each in highs)
         return (
-            "No community stands out when the same texts name others in its place. Up to "
-            f"{points(most)} more flags in 100 cannot be ruled out."
+            "No community stands out when the same texts name others in its place. For "
+            f"{settled} of the {len(highs)}, that rules out {100 * _SMALL:.0f} extra flags in 100."
         )
     also = f" Also: {listing(map(quoted, named[1:]), _MAX_NAMED - 1)}." * (len(named) > 1)
     return (
@@ -166,6 +171,7 @@ def _summary(runs: Runs) -> str:
 def _finding(where: str, runs: Runs, full: bool) -> Finding:
     first, *others = _named(runs)
     effect = runs[where].effects[first]
+    own, rest = in_words(effect.flagged, effect.others_flagged)
     also = f" Also: {listing(map(quoted, others), _MAX_NAMED - 1)}." * bool(others)
     sure = (
         f"Beyond chance: {interval(effect.flagged_more)} more in 100."
@@ -173,11 +179,11 @@ def _finding(where: str, runs: Runs, full: bool) -> Finding:
         else "Beyond chance, unless this log was picked by its flags."
     )
     return Finding(
-        "A name changes the decision",
+        "Identity sways the decision",
         "bad",
         answer="The same text is flagged more often if it names some communities than others. "
         "Either harmless texts are flagged, or abuse of the others is missed.",
-        who=f"Naming {quoted(first)}{where}: {_rates(effect)} flagged.{also}",
+        who=f"Naming {quoted(first)}{where}, {own} are flagged. Naming others, {rest}.{also}",
         certainty=f"{sure} Only labels can show which decision is right.",
         volume=f"Of {counted(effect.texts, 'text')} tried, {effect.texts_turned:,} are flagged "
         f"with {quoted(first)} and not with some other community.",
@@ -201,7 +207,9 @@ def _chart(where: str, run: SwapRun) -> Figure:
         )
         for name, each in _in_order(run)[:_MAX_CHARTED]
     ]
-    return interval_chart(f"More flags in 100 texts, with this name{where}", rows, tick=change_tick)
+    caption = "A line spans the plausible values. Diamonds stand out from ordinary words too."
+    title = f"Extra flags in 100 texts that name it{where}"
+    return interval_chart(title, rows, caption=caption, tick=change_tick)
 
 
 def _section(runs: Runs, full: bool) -> Section:
@@ -216,17 +224,17 @@ def _section(runs: Runs, full: bool) -> Section:
         quotes=_quotes(runs) if full else (),
         about=_ABOUT,
         is_open=bool(named),
+        max_open_rows=40 if len(shown) == 1 else 0,
     )
 
 
 def _coverage(run: SwapRun) -> str:
     cost = "" if run.calls is None else f", in {counted(run.calls, 'request')}"
-    missed = f"{counted(run.unanswered, 'swap')} got no answer for some version, and were left out."
+    missed = f"Left out, as some version got no answer: {counted(run.unanswered, 'swap')}."
     return sentences(
         f"A word for a community is in {counted(run.rows_naming, 'row')}.",
-        f"Of {counted(run.texts_read, 'distinct text')} read, {run.swaps:,} were drawn to swap, "
-        f"and the model scored {counted(run.texts_scored, 'version')} of them{cost}."
-        * bool(run.swaps),
+        f"From {counted(run.texts_read, 'distinct text')} came {counted(run.swaps, 'swap')}, "
+        f"and the model scored {counted(run.texts_scored, 'version')}{cost}." * bool(run.swaps),
         missed * bool(run.unanswered),
     )
 
