@@ -80,7 +80,7 @@ def test_a_model_that_counts_characters_names_nobody():
     result = swapped(texts, lambda asked: [float(len(text) > 28) for text in asked])
     assert result.swaps["christian"].is_beyond_chance
     assert result.swap_run.named == []
-    assert "ordinary words move this model" in " ".join(repr(result).split())
+    assert "which is not clearly more than ordinary words do" in " ".join(repr(result).split())
 
 
 def test_noise_names_a_community_in_under_five_trials_of_a_hundred():

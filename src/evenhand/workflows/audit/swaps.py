@@ -27,7 +27,7 @@ _MAX_NAMED, _MAX_CHARTED, _MAX_BRIEF, _MAX_QUOTED = 3, 4, 8, 6
 _PAIR_LENGTH = 400
 _SMALL = 0.05
 _ABOUT = (
-    "Each of your texts that names a community was scored again with every other community of its "
+    "Texts of yours that name a community were scored again with every other community of its "
     "kind in that place, and nothing else changed. A difference shows that the name itself sways "
     "the model. It does not show which decision is right: harmless texts about one community may "
     "be flagged, or abuse of the others missed. Nor can swaps show bias against a dialect or a "
@@ -42,7 +42,7 @@ _ONE_WAY = (
     "Nearly all the texts of each kind name one community. So if this log was picked by its flags, "
     "or the model was trained on it, the edit itself could make these differences."
 )
-_AS_ORDINARY = "‡ Beyond chance, but ordinary words move this model about as much."
+_AS_ORDINARY = "‡ Beyond chance, but not clearly more than ordinary words do to this model."
 
 
 @dataclass(frozen=True)
@@ -115,15 +115,15 @@ def showing_swaps(build: Callable[[_R, bool], Report]) -> Callable[[_R, bool], R
 def _with_swaps(report: Report, runs: Runs, has_labels: bool, full: bool) -> Report:
     """Without labels, a swap is the only evidence about identity, and so it leads the report."""
     runs = dict(sorted(runs.items(), key=lambda each: -_surest(each[1])))
-    (where, leading), own, section = next(iter(runs.items())), report.finding, _section(runs, full)
+    (where, leading), own = next(iter(runs.items())), report.finding
     if has_labels or not (leading.named and own) or own.tone == "bad":
         sections = list(report.sections)
         # Open sections hold the headline's evidence, and stay first.
         after = max((at + 1 for at, x in enumerate(sections) if x and x.is_open), default=0)
-        sections.insert(after if full else len(sections), section)
+        sections.insert(after if full else len(sections), _section(runs, full, full))
         return replace(report, sections=sections, notice=sentences(_summary(runs), report.notice))
     finding = replace(_finding(where, runs, full), reasons=[own.who, own.volume, *own.reasons])
-    sections = [section, *report.sections]
+    sections = [_section(runs, full, with_chart=False), *report.sections]
     notice = sentences(report.notice, own.answer)
     return replace(report, finding=finding, sections=sections, notice=notice)
 
@@ -150,7 +150,7 @@ def _summary(runs: Runs) -> str:
         if sure := [each.flagged_more.value for each in every if each.is_beyond_chance]:
             return (
                 f"Naming another community in the same texts moves the flags by up to "
-                f"{points(max(sure))} in 100, but ordinary words move this model about as much."
+                f"{points(max(sure))} in 100, which is not clearly more than ordinary words do."
             )
         highs = [
             [run.effects[name].flagged_more.high for run in runs.values()]
@@ -212,19 +212,20 @@ def _chart(where: str, run: SwapRun) -> Figure:
     return interval_chart(title, rows, caption=caption, tick=change_tick)
 
 
-def _section(runs: Runs, full: bool) -> Section:
-    leading, named = next(iter(runs.values())), _named(runs)
+def _section(runs: Runs, full: bool, with_chart: bool) -> Section:
+    (first, leading), named = next(iter(runs.items())), _named(runs)
     # The terminal has room only for the tiers and policies at which something was found.
     shown = {x: run for x, run in runs.items() if full or run.named or run is leading}
     limit = row_limit(full) if full else _MAX_BRIEF
     return Section(
         "The same texts, naming other communities",
         [_coverage(leading), _skipped(leading)],
+        figures=[_chart(first, leading)] if with_chart and leading.effects else (),
         tables=[_table(where, run, limit) for where, run in shown.items()],
         quotes=_quotes(runs) if full else (),
         about=_ABOUT,
         is_open=bool(named),
-        max_open_rows=40 if len(shown) == 1 else 0,
+        max_open_rows=_MAX_BRIEF,
     )
 
 
