@@ -3,6 +3,7 @@
 import shutil
 from contextlib import contextmanager
 from functools import cache
+from itertools import product
 
 import pytest
 
@@ -17,10 +18,17 @@ SMALL_PHONE = {"width": 360, "height": 700}
 A4 = {"width": 688, "height": 1000}
 """The paper inside the page's margins, in CSS pixels."""
 
-_AXE_FAULTS = """async () => {
-    const { violations } = await axe.run({ resultTypes: ["violations"], elementRef: false });
+# axe passes over what is folded away, but walking it takes most of the time on a large page.
+_AXE_FAULTS = """async (runOnly) => {
+    const folded = [...document.querySelectorAll("details:not([open]) > :not(summary)")];
+    const parents = folded.map((each) => each.parentNode);
+    folded.forEach((each) => each.remove());
+    const options = { resultTypes: ["violations"], selectors: false, ...(runOnly && { runOnly }) };
+    const { violations } = await axe.run(options);
+    folded.forEach((each, at) => parents[at].append(each));
     return violations.map(({ id, nodes }) => `${id}: ${nodes[0].html.slice(0, 120)}`);
 }"""
+_RULES_OF_LOOKS = ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]
 
 _LAYOUT_FAULTS = """() => {
     const faults = [], width = document.documentElement.clientWidth;
@@ -90,19 +98,20 @@ def _axe():
     return Axe().axe_script
 
 
-def axe_faults(page):
-    """Every rule that axe-core runs by default: WCAG's A and AA, and its best practices."""
+def axe_faults(page, rules=None):
+    """By default, axe-core runs its rules for WCAG's levels A and AA, and its best practices."""
     if not page.evaluate("'axe' in window"):
         page.evaluate(_axe())
-    return page.evaluate(_AXE_FAULTS)
+    return page.evaluate(_AXE_FAULTS, rules)
 
 
 def axe_faults_in_every_view(page):
+    """After the first view, only the rules whose outcome a theme or a size can change."""
     faults = []
-    for size in (DESKTOP, PHONE):
-        for theme in ("light", "dark"):
-            view(page, size, theme)
-            faults += [f"{size['width']}, {theme}: {fault}" for fault in axe_faults(page)]
+    for at, (size, theme) in enumerate(product((DESKTOP, PHONE), ("light", "dark"))):
+        view(page, size, theme)
+        found = axe_faults(page, _RULES_OF_LOOKS if at else None)
+        faults += [f"{size['width']}, {theme}: {fault}" for fault in found]
     return faults
 
 

@@ -27,7 +27,8 @@ class Token:
 
 def key_of(meanings: dict[SpanKind, str]) -> Quote:
     """Each kind of mark, on the words that say what it means."""
-    spans = [span for entry in meanings.items() for span in (("kept", "   "), entry)]
+    space: Span = ("kept", "   ")
+    spans = [span for entry in meanings.items() for span in (space, entry)]
     return Quote(spans[1:], ["The key"])
 
 
