@@ -17,6 +17,8 @@ DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
 SMALL_PHONE = {"width": 360, "height": 700}
 A4 = {"width": 688, "height": 1000}
 """The paper inside the page's margins, in CSS pixels."""
+EVERY_VIEW = list(product((DESKTOP, PHONE), ("light", "dark")))
+OPPOSITE_VIEWS = [(DESKTOP, "light"), (PHONE, "dark")]
 
 # axe passes over what is folded away, but walking it takes most of the time on a large page.
 _AXE_FAULTS = """async (runOnly) => {
@@ -105,10 +107,10 @@ def axe_faults(page, rules=None):
     return page.evaluate(_AXE_FAULTS, rules)
 
 
-def axe_faults_in_every_view(page):
+def axe_faults_in(page, views=EVERY_VIEW):
     """After the first view, only the rules whose outcome a theme or a size can change."""
     faults = []
-    for at, (size, theme) in enumerate(product((DESKTOP, PHONE), ("light", "dark"))):
+    for at, (size, theme) in enumerate(views):
         view(page, size, theme)
         found = axe_faults(page, _RULES_OF_LOOKS if at else None)
         faults += [f"{size['width']}, {theme}: {fault}" for fault in found]

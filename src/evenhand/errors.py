@@ -33,8 +33,12 @@ def listing(values: Iterable[object], limit: int = 12) -> str:
 
 def shorten(text: str, limit: int = 60) -> str:
     """Cut out the middle, because long names often differ only at one of their ends."""
-    end = limit // 3
-    return text if len(text) <= limit else f"{text[: limit - end - 1]}…{text[len(text) - end :]}"
+    if len(text) <= limit:
+        return text
+    end = text[len(text) - limit // 3 :]
+    if " " in end[: len(end) // 2]:
+        end = end[end.index(" ") :]
+    return f"{text[: limit - 1 - limit // 3].rstrip()}…{end}"
 
 
 def counted(number: int, noun: str) -> str:

@@ -12,6 +12,7 @@ from evenhand.data.sample import scored_forum
 _LONG = "People who write in a regional variety of Portuguese and who live in "
 AWKWARD = [f"{_LONG}Brazil", f"{_LONG}Angola", "العرب 2", "穆斯林社区的用户", MARKUP, "w" * 90]
 POLICIES = ["harassment", "hate", "self_harm", "sexual_content", "spam", "violence/graphic"]
+_MONTHLY = {"times": "day", "every": "month"}
 _BY_TOWN = {"groups": "town", "scores": "hate_score"}
 
 
@@ -25,7 +26,7 @@ def log(groups=6, rows=900):
     months = random.choice([at for at in range(12) if at != 5], rows)
     columns = {
         "town": names[codes],
-        "day": (np.datetime64("2025-01") + months).astype("datetime64[D]") + codes % 28,
+        "day": (np.datetime64("2025-01") + months).astype("datetime64[D]") + np.arange(rows) % 28,
         "language": random.choice(["en", "pt"], rows),
         "text": [f"the {('gay', 'Muslim', 'deaf')[at % 3]} man\nnumber {at}" for at in range(rows)],
     }
@@ -46,15 +47,14 @@ def _wary(texts):
 
 
 KINDS = {
-    "audit over time": lambda: evenhand.audit(data=log(), times="day", why=False, **_BY_TOWN),
+    "audit over time": lambda: evenhand.audit(data=log(), why=False, **_MONTHLY, **_BY_TOWN),
     "40 groups, 6 policies, 12 months": lambda: evenhand.audit(
         data=log(40, 6000),
         groups="town",
         policies={name: f"{name}_score" for name in POLICIES},
-        times="day",
-        every="month",
+        **_MONTHLY,
     ),
-    "audit without labels": lambda: evenhand.audit(data=_unlabelled(), times="day", **_BY_TOWN),
+    "audit without labels": lambda: evenhand.audit(data=_unlabelled(), **_MONTHLY, **_BY_TOWN),
     "gate of policies": lambda: evenhand.gate(
         data=log(), groups="town", policies=["hate=hate_score,spam_score", "spam=spam_score"]
     ),

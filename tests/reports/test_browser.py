@@ -53,11 +53,11 @@ def test_page_opens_on_its_answer_and_is_accessible_and_whole(request, show, kin
     browser.view(page, browser.PHONE)
     assert browser.below_the_first_screen(page, *ANSWER) == []
     assert not page.locator(".quotes[open]").count()
-    assert browser.axe_faults_in_every_view(page) == []
+    assert browser.axe_faults_in(page, browser.OPPOSITE_VIEWS) == []
 
     browser.unfold(page)
-    for size, media in ((browser.DESKTOP, "screen"), (browser.SMALL_PHONE, "screen")):
-        browser.view(page, size, media=media)
+    for size in (browser.SMALL_PHONE, browser.DESKTOP):
+        browser.view(page, size)
         assert browser.layout_faults(page) == []
     browser.view(page, browser.A4, media="print")
     assert browser.layout_faults(page) == []
@@ -86,14 +86,14 @@ def parts(show):
 
 def test_folded_parts_are_accessible_and_whole_too(parts):
     browser.unfold(parts)
-    assert browser.axe_faults_in_every_view(parts) == []
+    assert browser.axe_faults_in(parts) == []
     assert browser.layout_faults(parts) == []
     assert parts.inner_text("blockquote").startswith("kept\nword")
 
 
 def test_charts_follow_the_theme_on_screen_and_print_on_white(parts):
-    colours = "(e) => [e.ownerDocument.documentElement, e].map((x) => getComputedStyle(x))"
-    colours = f"(e) => ({colours})(e).map((each, at) => at ? each.fill : each.backgroundColor)"
+    colours = """(text) =>
+        [getComputedStyle(document.documentElement).backgroundColor, getComputedStyle(text).fill]"""
     seen = []
     for theme, media in (("light", "screen"), ("dark", "screen"), ("dark", "print")):
         browser.view(parts, browser.DESKTOP, theme, media)

@@ -8,8 +8,12 @@ from reports.markup import parse
 from reports.results import MARKUP, SHOWN
 
 from evenhand.papers.obfuscation.presets import sensitivity_chart
+from evenhand.report.charts.grid import Cell, grid_chart
+from evenhand.report.charts.periods import period_charts
 from evenhand.report.charts.scatter import Dot, Series, scatter_chart
-from evenhand.report.charts.svg import PRIMARY, Scale
+from evenhand.report.charts.svg import PRIMARY, Scale, standalone
+from evenhand.stats.intervals import Estimate
+from evenhand.stats.trend import RateTrend
 
 
 def scatter(*dots, **options):
@@ -56,6 +60,37 @@ def test_sweep_is_joined_and_passes_over_undefined_dots():
     assert len(drawing.all(class_="marker")) == 2
 
 
+@pytest.mark.parametrize(
+    ("every", "periods"),
+    [
+        ("month", ["2024-11", "2024-12", "2025-02", "2025-03", "2025-04"]),
+        ("week", ["2024-12-16", "2024-12-23", "2025-01-06", "2025-01-13", "2025-01-20"]),
+    ],
+)
+def test_no_line_crosses_a_period_without_rows_or_without_the_rate(every, periods):
+    rate = Estimate(0.2, 0.1, 0.3)
+    trend = RateTrend("fpr", [rate, rate, rate, None, rate], [60, 60, 60, 0, 60], *[None] * 4)
+    (figure,) = period_charts([("a", trend)], periods, every)
+    drawing = parse(figure.drawing)
+    lines = [line.attributes["points"].split() for line in drawing.all("polyline")]
+    # The six periods lie a fifth of the axis apart.
+    spans = [{round(float(point.split(",")[0]) / 200) for point in line} for line in lines]
+    assert spans == [{0, 1}, {3}, {5}]
+    assert drawing.all("title")[2].text.startswith(f"{periods[2]}: 20.0%")
+    assert f"shaded {every}" in figure.caption
+
+
+def test_grid_keeps_every_column_and_says_each_sign_in_words():
+    cells = [Cell(str(at), "bad" if at else "both") for at in range(9)]
+    legend = {"bad": "Over-flagged", "low": "Missed", "good": "Fine"}
+    figure = grid_chart("Grid", list("abcdefghi"), [("north", cells)], legend)
+    drawing = parse(figure.drawing)
+    shown = [cell for table in drawing.all("table") for cell in table.rows()["north"]]
+    assert shown == ["▲▼ 0", *(f"▲ {at}" for at in range(1, 9))]
+    assert drawing.all(class_="sign")[0].attributes["aria-label"] == "Over-flagged, Missed"
+    assert [words for _, words in figure.legend] == ["Over-flagged", "Missed"]
+
+
 def test_scale_holds_its_values_in_few_steps():
     chance = random.Random(0)
     for _ in range(300):
@@ -67,6 +102,8 @@ def test_scale_holds_its_values_in_few_steps():
 
 def test_sensitivity_chart_is_an_svg_file_whose_title_stays_text():
     biases = {0: [0.2], 50: [0.05, 0.15], 60: [math.nan]}
-    svg = ElementTree.fromstring(sensitivity_chart(MARKUP, biases))
+    source = standalone(sensitivity_chart(MARKUP, biases))
+    assert ('fill="#ffffff"' in source, "var(" in source) == (True, False)
+    svg = ElementTree.fromstring(source)
     titles = [title.text for title in svg.iter("{http://www.w3.org/2000/svg}title")]
     assert titles == [f"Test bias on {SHOWN}", "0 rows: 20.0", "50 rows: 10.0"]

@@ -28,11 +28,15 @@ PARTS = [
     "reason",
     "step",
     "notice",
+    "answer",
+    "who",
+    "certainty",
+    "volume",
 ]
 
 
 @pytest.mark.parametrize("read", READERS.values(), ids=READERS)
-def test_every_part_is_shown_and_stays_text(read):
+def test_every_part_is_shown_once_and_stays_text(read):
     text = {part: f"{part} {MARKUP}" for part in PARTS}
     section = Section(
         text["heading"],
@@ -41,9 +45,10 @@ def test_every_part_is_shown_and_stays_text(read):
         tables=[ReportTable("", ["a"], [[text["cell"]]])],
         quotes=[Quote([("added", text["quote"])], [text["fact"]], [("Then", text["beside"])])],
     )
-    finding = Finding("Failed", "bad", "", [text["reason"]])
+    first_screen = {part: text[part] for part in ("answer", "who", "certainty", "volume")}
+    finding = Finding("Failed", "bad", "", [text["reason"]], **first_screen)
     shown = read(Report("Title", "", [section], finding, (), [text["step"]], text["notice"]))
-    assert [part for part in PARTS if f"{part} {SHOWN}" not in shown] == []
+    assert [part for part in PARTS if shown.count(f"{part} {SHOWN}") != 1] == []
 
 
 @pytest.mark.parametrize("read", READERS.values(), ids=READERS)
@@ -51,6 +56,13 @@ def test_section_with_nothing_to_show_is_left_out(read):
     empty = Section("Unseen", [""], [None], [None, ReportTable("Bare", ["a"], [])])
     shown = read(Report("Title", sections=[None, empty, Section("Seen", ["Words."])]))
     assert ("Seen" in shown, "Unseen" in shown, "Bare" in shown) == (True, False, False)
+
+
+@pytest.mark.parametrize("read", READERS.values(), ids=READERS)
+def test_line_breaks_in_a_text_are_not_spelled_out(read):
+    quote = Quote([("kept", "one\r\n\ntwo\tthree")], [], [("Then", "four\nfive")])
+    shown = " ".join(read(Report("Title", sections=[Section(quotes=[quote])])).split())
+    assert ("one two three" in shown, "four five" in shown) == (True, True)
 
 
 def gate_of(**options):

@@ -51,7 +51,7 @@ def test_markup_stays_text_and_the_page_is_accessible(page, url):
     assert page.locator("#words :not(mark)").count() == 0
     assert marks(page, "identity") == ["she"]
     assert not [each for each in complaints if "Content Security" in each]
-    assert browser.axe_faults_in_every_view(page) == []
+    assert browser.axe_faults_in(page) == []
     browser.view(page, browser.SMALL_PHONE)
     assert browser.layout_faults(page) == []
     signs = "(marks) => marks.map((each) => getComputedStyle(each, '::after').content[2])"

@@ -55,7 +55,7 @@ def _table(
     rows: Sequence[tuple[str, Sequence[Cell]]],
     legend: Mapping[Mark, str],
 ) -> Markup:
-    names = (element("th", element("span", prose(columns[at])), scope="col") for at in shown)
+    names = (element("th", element("span", _heading(columns[at])), scope="col") for at in shown)
     body = (
         element(
             "tr",
@@ -70,6 +70,11 @@ def _table(
         element("tbody", *body),
         class_="grid crowded" if len(shown) > _MAX_ROOMY_COLUMNS else "grid",
     )
+
+
+def _heading(name: str) -> Markup:
+    """Vendors name policies such as "violence/graphic", which a narrow column must break."""
+    return Markup("/<wbr>").join(map(prose, name.split("/")))
 
 
 def _cell(cell: Cell, legend: Mapping[Mark, str]) -> Markup:

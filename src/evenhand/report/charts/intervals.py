@@ -105,7 +105,7 @@ def interval_chart(
     )
     legend = [(svg.swatch(style), name) for name, style in styles.items() if len(styles) > 1]
     if reference:
-        swatch = element("svg", _reference_line(50), width=8, height=14, aria_hidden="true")
+        swatch = element("svg", _reference_line(50), width=8, height=16, aria_hidden="true")
         legend.append((swatch, reference.name))
     return Figure(title, drawing, legend, caption)
 
@@ -146,7 +146,7 @@ def _scale_lines(scale: svg.Scale, reference: Reference | None) -> Markup:
 
 
 def _reference_line(x: float) -> Markup:
-    return _upright(x, svg.INK, stroke_width=1.5, stroke_dasharray="4 3")
+    return _upright(x, svg.INK, stroke_width=1.5, stroke_dasharray="4 2")
 
 
 def _upright(x: float, colour: str, **more: object) -> Markup:

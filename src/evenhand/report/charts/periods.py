@@ -1,7 +1,7 @@
 """A rate from period to period, inside the band of its intervals."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
 import numpy as np
@@ -85,11 +85,9 @@ def _chart(
 
 
 def _stretch(run: Sequence[tuple[int, Estimate]], colour: str, plane: svg.Plane) -> list[Markup]:
-    """The band and the line of periods that follow each other."""
-    line = plane.path([(at, each.value) for at, each in run], svg.Style(colour, "circle"))
-    edge: Iterable[tuple[float, Estimate]] = run
+    """The band and the line of periods that follow each other. One alone gets a whisker."""
+    line = svg.Style(colour, "circle")
+    band = [(at, each.high) for at, each in run] + [(at, each.low) for at, each in reversed(run)]
     if len(run) == 1:
-        ((at, only),) = run
-        edge = [(at - 0.2, only), (at + 0.2, only)]
-    band = [(at, each.high) for at, each in edge] + [(at, each.low) for at, each in edge][::-1]
-    return [plane.area(band, colour), line]
+        return [plane.path(band, line)]
+    return [plane.area(band, colour), plane.path([(at, each.value) for at, each in run], line)]
