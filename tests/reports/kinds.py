@@ -1,6 +1,8 @@
 """A result of each kind that the shared fixtures lack, on logs with awkward names."""
 
+from contextlib import chdir
 from functools import cache
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
@@ -42,6 +44,13 @@ def _unlabelled():
     return log().select("town", "day", "language", "text", "hate_score")
 
 
+def _merged():
+    """One reviewer has answered, and the other has not."""
+    with TemporaryDirectory() as folder, chdir(folder):
+        evenhand.sample(data=_unlabelled(), size=100, sheets=2, out="s.csv", **_BY_TOWN)
+        return evenhand.merge("s.csv", [pl.read_excel("s-1.xlsx").with_columns(label=pl.lit("no"))])
+
+
 def _wary(texts):
     return [0.9 if "gay" in text else 0.1 for text in texts]
 
@@ -55,6 +64,17 @@ KINDS = {
         **_MONTHLY,
     ),
     "audit without labels": lambda: evenhand.audit(data=_unlabelled(), **_MONTHLY, **_BY_TOWN),
+    "swap": lambda: evenhand.audit(
+        data=_unlabelled(), model=_wary, texts="text", infer="identity", swap=True, swap_texts=200
+    ),
+    "gate without labels": lambda: evenhand.gate(
+        data=log(),
+        groups="town",
+        before_scores="hate_score",
+        after_scores="spam_score",
+        unlabelled=True,
+    ),
+    "merge": _merged,
     "gate of policies": lambda: evenhand.gate(
         data=log(), groups="town", policies=["hate=hate_score,spam_score", "spam=spam_score"]
     ),

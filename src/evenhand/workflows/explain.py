@@ -303,6 +303,8 @@ class ExplainResult(Explanation, Result):
         The model's decision.
     flagged : bool or None
         Whether that decision flags the text. None for a model with no flagged class.
+    decision, summary : str
+        The decision in a word or two, and the score and the strongest words in a sentence or two.
     tokens : list of Token
         Each has its `text`, its `start` and `end`, its `weight`, whether the decision used it
         (`selected`), and whether it can give away an identity (`sensitive`).
