@@ -77,9 +77,9 @@ def chromium_page():
 
     with sync_playwright() as playwright:
         only_here = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        browser = playwright.chromium.launch(
-            executable_path=CHROMIUM, args=[only_here, "--disable-gpu"]
-        )
+        # Each script runs too briefly to repay an optimising compiler.
+        options = [only_here, "--disable-gpu", "--js-flags=--no-opt --no-maglev"]
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=options)
         yield browser.new_page()
         browser.close()
 

@@ -56,7 +56,9 @@ def _wary(texts):
 
 
 KINDS = {
-    "audit over time": lambda: evenhand.audit(data=log(), why=False, **_MONTHLY, **_BY_TOWN),
+    "audit by language and month": lambda: evenhand.audit(
+        data=log(), language="language", why=False, **_MONTHLY, **_BY_TOWN
+    ),
     "40 groups, 6 policies, 12 months": lambda: evenhand.audit(
         data=log(40, 6000),
         groups="town",

@@ -13,7 +13,7 @@ from evenhand.stats.intervals import Estimate
 
 pytestmark = browser.needs_browser
 
-SHARED = ["audited", "debiased", "compared", "gated"]
+SHARED = ["audited", "debiased", "compared"]
 ANSWER = [".verdict h2", ".answer", ".facts", ".next"]
 
 
@@ -52,6 +52,8 @@ def test_page_opens_on_its_answer_and_is_accessible_and_whole(request, show, kin
     assert browser.below_the_first_screen(page, *ANSWER, ".verdict figure") == []
     browser.view(page, browser.PHONE)
     assert browser.below_the_first_screen(page, *ANSWER) == []
+    facts = ["How sure"] if kind == "explanation" else ["Who", "How sure", "How many"]
+    assert page.locator(".facts dt").all_text_contents() == facts
     assert not page.locator(".quotes[open]").count()
     assert browser.axe_faults_in(page, browser.OPPOSITE_VIEWS) == []
 

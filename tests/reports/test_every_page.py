@@ -34,8 +34,17 @@ def page(source):
     return parse(source)
 
 
-def test_verdict_comes_first(page):
+def test_verdict_comes_first_with_an_answer(page):
     assert page.all("section")[0] is page.one(class_="verdict")
+    assert page.one(class_="answer").text.endswith(".")
+
+
+@pytest.mark.parametrize("name", ["audited", "debiased", "debiased_topics", "compared", "gated"])
+def test_first_screen_says_who_how_sure_and_how_many_with_a_chart_and_a_step(request, name):
+    """The others have no group, no flagged class or no finished method to say that of."""
+    verdict = parse(request.getfixturevalue(name).to_html()).one(class_="verdict")
+    assert [name.text for name in verdict.all("dt")] == ["Who", "How sure", "How many"]
+    assert [len(verdict.all(*part)) for part in (["figure"], ["div", "next"])] == [1, 1]
 
 
 def test_markup_in_the_data_stays_text(page):

@@ -154,7 +154,7 @@ class Plane:
     y: Axis
     top: float = 30
     bottom: float = 240
-    left: float = 13
+    left: float = 15
     right: float = 95
 
     @property
