@@ -72,7 +72,7 @@ def test_harm_at_a_higher_tier_alone_gives_no_model_and_is_told_as_harm(tiered, 
     options = {"groups": "community", "scores": "score", "threshold": [50, 90]}
     result = library.repair(data=old, test=new, **options)
     assert not result.ships
-    assert "Do not ship. For Tier 90, it misses more abuse" in repr(result)
+    assert "Do not ship. For threshold 90, it misses more abuse" in repr(result)
 
 
 def with_missed_abuse(rows):

@@ -130,3 +130,15 @@ def test_a_repair_of_a_weighted_sample_counts_texts_of_the_traffic():
     fall = result.before.overall.fpr.value - result.after.overall.fpr.value
     expected = fall * frame.filter(label=0)["w"].sum(), frame["w"].sum()
     assert [int(each.replace(",", "")) for each in (fewer, total)] == pytest.approx(expected, 0.05)
+
+
+def test_many_policies_open_on_one_overview_by_group():
+    frame = rows(*EVEN, ("a", 0, 0, 1, 80), ("b", 1, 1, 0, 80))
+    flags, misses = pl.max_horizontal("old", "new"), pl.min_horizontal("old", "new")
+    frame = frame.with_columns(
+        flags=flags, misses=misses, **dict.fromkeys(["hate", "spam", "threat", "scam"], "label")
+    )
+    policies = ["hate=old,flags", "spam=old,misses", "threat=old,old", "scam=old,old"]
+    page = parse(evenhand.gate(data=frame, groups="group", policies=policies).to_html())
+    overview = page.one(class_="verdict").one("table").rows()
+    assert (overview["a"], overview["b"]) == (["▲", "✓", "✓", "✓"], ["✓", "▼", "✓", "✓"])

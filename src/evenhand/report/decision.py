@@ -9,7 +9,7 @@ from evenhand.data.predictions import Predictions
 from evenhand.errors import counted
 from evenhand.report.document import Finding, Section, Tone, sentences
 from evenhand.report.formats import percent, points
-from evenhand.report.plain import Volume, in_words
+from evenhand.report.plain import PLAIN_RATES, Volume, in_words
 from evenhand.report.rates import BASELINE
 from evenhand.report.worse_off import WorseOff, party, within
 from evenhand.stats.effects import Effect, effects_of
@@ -36,7 +36,7 @@ _TEXTS = {
     "recall": ("abusive text", "missed"),
     "accuracy": ("text", "given the wrong class"),
 }
-_AS_GOOD = "The new model does about as well as the old one."
+_NO_HARM = "Overall, the new model does no more harm than you allow."
 _MATCHED_IN_DOUBT = (
     "It does worse at the matched threshold, and these rows are too few to tell whether that is "
     "the fault of the model or of the threshold."
@@ -137,10 +137,10 @@ class Decision:
         if self.must_help:
             return self._gain_in_words()
         if self.advice == "ship":
-            return self._in_words(self._gain) if self._gain else _AS_GOOD
+            return self._in_words(self._gain) if self._gain else _NO_HARM
         if evaluation.ruling.threshold_noise:
             return _MATCHED_IN_DOUBT
-        return "These rows do not show that the new model is worse, and do not rule it out."
+        return "These rows neither show harm past your limits, nor rule it out."
 
     def _fault(self) -> str:
         """In a review queue a sound model seems to flag everything, so that is not its fault."""
@@ -242,7 +242,7 @@ class Decision:
         }
 
 
-def nothing_to_ship(evaluation: Evaluation, weight_unit: float, full: bool) -> Finding:
+def nothing_to_ship(evaluation: Evaluation, weight_unit: float) -> Finding:
     """Where the method kept the old model: who is then left worst off."""
     from evenhand.report.charts.intervals import rate_figure
 
@@ -263,12 +263,13 @@ def nothing_to_ship(evaluation: Evaluation, weight_unit: float, full: bool) -> F
     groups.sort(key=lambda each: (not each.is_telling, -each.before))
     worst, volume, (noun, fate) = groups[0], _volume_of(evaluation.old, weight_unit), _TEXTS[rate]
     whose, names = party(worst.check), [str(each.check.group) for each in groups[:_CHARTED]]
-    texts = volume.texts(worst.before * worst.weight * weight_unit, noun)
+    number = volume.number(worst.before * worst.weight * weight_unit)
+    chart = replace(rate_figure({BASELINE: audit}, rate, names), title=PLAIN_RATES[rate])
     return replace(
         finding,
         who=f"{whose} stays worst off, with {in_words(worst.before)[0]} {noun}s {fate}.",
-        volume=sentences(f"For that group, {texts}.", volume.caveat),
-        chart=rate_figure({BASELINE: audit}, rate, names) if full else None,
+        volume=sentences(f"That is about {number} of its texts {volume.where}.", volume.caveat),
+        chart=chart,
     )
 
 

@@ -22,7 +22,7 @@ MISTAKES = {
     "f1": "shortfall in macro F1",
 }
 _OF_FLAGGED_ROWS = {"fpr": "wrong flags kept", "recall": "right flags lost"}
-_CHARTED, _TABULATED = 4, 8
+_CHARTED, _IN_OVERVIEW, _TABULATED = 4, 3, 8
 _RISE = "Rise, in points"
 _ORDER = (
     "Harm beyond chance comes first, and changes on too few labels come last. Otherwise the groups "
@@ -117,7 +117,7 @@ class WorseOff:
         from evenhand.report.charts import svg
         from evenhand.report.charts.intervals import Bar, Row, interval_chart
 
-        if len(self.parts) > _CHARTED - 1:
+        if len(self.parts) > _IN_OVERVIEW:
             return self._overview()
         worse = [each for each in self.worse if each.is_telling and each.check.rate != "f1"]
         totals = [each for each in self.effects if party(each.check) == _ALL_ROWS]
@@ -160,7 +160,7 @@ class WorseOff:
         names = [name for name in titles if name != _ALL_ROWS]
         rows = [
             (titles.get(name, name), [cell(name, part) for part in self.parts])
-            for name in (*names[:_CHARTED], _ALL_ROWS)
+            for name in (*names[:_IN_OVERVIEW], _ALL_ROWS)
         ]
         legend: dict[Mark, str] = {
             "bad": "More harmless texts flagged",
@@ -169,8 +169,8 @@ class WorseOff:
             "good": "Harm ruled out",
             "none": "Not measured",
         }
-        caption = f"{_CHARTED} of {len(names):,} groups, any who do worse first."
-        caption *= len(names) > _CHARTED
+        caption = f"{_IN_OVERVIEW} of {len(names):,} groups, any who do worse first."
+        caption *= len(names) > _IN_OVERVIEW
         return grid_chart("Who is worse off, and where", [*self.parts], rows, legend, caption)
 
     @cached_property

@@ -161,7 +161,7 @@ class RunResult(Result):
         run = self.run
         if run.evaluation.kept and not run.rejected:
             return None
-        parts = {f"Tier {name}": each for name, each in (run.rejected or run.tiers).items()}
+        parts = {f"threshold {name}": each for name, each in (run.rejected or run.tiers).items()}
         return Decision(parts if len(parts) > 1 else {"": run.evaluation}, True, self._weight_unit)
 
     @property
@@ -185,7 +185,7 @@ class RunResult(Result):
 
     def _finding(self, full: bool) -> Finding:
         if not (decision := self._decision):
-            finding = nothing_to_ship(self.run.evaluation, self._weight_unit, full)
+            finding = nothing_to_ship(self.run.evaluation, self._weight_unit)
         else:
             finding = decision.finding(full)
         is_on_trial = decision and decision.advice == "wait"
@@ -229,7 +229,7 @@ class RunResult(Result):
         worse_off = decision.worse_off
         part = worse_off.worse[0].part if worse_off.worse else next(iter(decision.parts))
         effects = [each for each in worse_off.effects if each.part == part]
-        about = sentences(part and f"These are the decisions of {part.lower()}.", notice)
+        about = sentences(part and f"These are the decisions at {part}.", notice)
         cases = cases_of(decision.parts[part])
         return [*decision.sections(full=True), *case_sections(cases, effects, about)]
 
