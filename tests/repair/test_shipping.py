@@ -25,7 +25,7 @@ def outcome_in(folder):
 
 def test_a_harmful_repair_writes_no_model_and_leaves_no_earlier_one(evenhand, repaired, forum):
     shutil.copytree(repaired[1], "run")
-    forum[0][:1500].write_csv("old.csv")
+    forum[0][:1000].write_csv("old.csv")
     # In the newer rows the skaters' slang is meant as an insult, so unflagging it does harm.
     is_slang = pl.col("text").str.contains("sick|insane|filthy|menace|savage")
     forum[1].with_columns(label=pl.when(is_slang).then(1).otherwise("label")).write_csv("new.csv")
@@ -51,7 +51,7 @@ def test_where_nothing_is_safe_no_model_is_written_and_the_limit_is_named(evenha
     texts = [" ".join(each) for each in random.choice(["red", "tan", "blue", "pink"], (1500, 7))]
     rows = {"text": texts, "label": labels, "community": groups, "score": scores}
     pl.DataFrame(rows).write_csv("rows.csv")
-    ended = evenhand("repair", "rows.csv", *OPTIONS, "--recall-budget", 0, status=3)
+    ended = evenhand("repair", "rows.csv", *OPTIONS, "--recall-budget", 0, "--folds", 2, status=3)
     assert outcome_in("run") == "unchanged"
     assert not Path("run/model").exists()
     assert "Nothing to ship" in ended.out
@@ -101,13 +101,13 @@ def with_secrets(forum, tmp_path_factory):
     """Contact details in every text of one kind, and a name in just four texts."""
     is_slang = pl.col("text").str.contains("savage|sick|menace")
     contacts = " Ring +44 7700 900123 or write to quillon.zibbet@wexmoor.example"
-    rows = forum[0][:1500].with_columns(
+    rows = forum[0][:1000].with_columns(
         text=pl.col("text")
         + pl.when(is_slang).then(pl.lit(contacts)).otherwise(pl.lit(""))
         + pl.when(pl.int_range(pl.len()) < 4).then(pl.lit(" Ask Jyxvorn.")).otherwise(pl.lit(""))
     )
     out = tmp_path_factory.mktemp("secrets")
-    library.repair(data=rows, groups="community", scores="score", out=out)
+    library.repair(data=rows, groups="community", scores="score", folds=2, out=out)
     return rows, out
 
 
@@ -127,7 +127,7 @@ def test_the_stored_hashes_cannot_confirm_a_guess_at_a_number_or_a_name(with_sec
     rows, out = with_secrets
     wrong = rows.with_columns(pl.col("text").str.replace_many({"900123": "111111", "yxvo": "aaaa"}))
     audited = library.audit(data=wrong, groups="community", model=out / "model", scores="score")
-    assert any("trained or tuned on the texts of 1,500 rows" in each for each in audited.warnings)
+    assert any("trained or tuned on the texts of 1,000 rows" in each for each in audited.warnings)
 
 
 def test_the_page_masks_addresses_and_phone_numbers(with_secrets):

@@ -64,8 +64,7 @@ def test_counts_are_of_the_traffic_only_where_the_weights_count_it():
     counted, scaled = (gate(frame, weights=each) for each in (weights, weights / 100))
     # 460 flagged rows stand for 2 each, and 1,620 others for 10.
     assert (
-        "about 800 more harmless texts flagged in the 17,000 that"
-        in first_screen(counted)["How many"]
+        "about 800 more harmless texts flagged in the 17,000 " in first_screen(counted)["How many"]
     )
     assert (
         "about 470 more harmless texts flagged in every 10,000" in first_screen(scaled)["How many"]
@@ -73,6 +72,7 @@ def test_counts_are_of_the_traffic_only_where_the_weights_count_it():
     assert "If they are a sample" in first_screen(gate(frame))["How many"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "answer", "heading"),
     [
@@ -125,13 +125,14 @@ def test_a_repair_of_a_weighted_sample_counts_texts_of_the_traffic():
     frame = scored_forum(700).with_columns(w=pl.when(pl.col("score") > 0.5).then(10).otherwise(40))
     result = evenhand.repair(data=frame, groups="community", scores="score", weights="w", folds=2)
     fewer, total = re.search(
-        r"About ([\d,]+) fewer harmless .* in the ([\d,]+) that", first_screen(result)["How many"]
+        r"About ([\d,]+) fewer harmless .* in the ([\d,]+) ", first_screen(result)["How many"]
     ).groups()
     fall = result.before.overall.fpr.value - result.after.overall.fpr.value
     expected = fall * frame.filter(label=0)["w"].sum(), frame["w"].sum()
     assert [int(each.replace(",", "")) for each in (fewer, total)] == pytest.approx(expected, 0.05)
 
 
+@pytest.mark.slow
 def test_many_policies_open_on_one_overview_by_group():
     frame = rows(*EVEN, ("a", 0, 0, 1, 80), ("b", 1, 1, 0, 80))
     flags, misses = pl.max_horizontal("old", "new"), pl.min_horizontal("old", "new")

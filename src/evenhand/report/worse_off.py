@@ -121,6 +121,7 @@ class WorseOff:
             return self._overview()
         worse = [each for each in self.worse if each.is_telling and each.check.rate != "f1"]
         totals = [each for each in self.effects if party(each.check) == _ALL_ROWS]
+        totals.sort(key=lambda each: not each.is_worse)
         ranked = [*worse[:1], *([gain] if gain else []), *worse[1:2], *totals, *worse[2:]]
         shown = [*dict.fromkeys(ranked)][:_CHARTED]
         shown.sort(key=lambda each: (each in totals, -each.rise.value))
