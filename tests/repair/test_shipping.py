@@ -25,7 +25,7 @@ def outcome_in(folder):
 
 def test_a_harmful_repair_writes_no_model_and_leaves_no_earlier_one(evenhand, repaired, forum):
     shutil.copytree(repaired[1], "run")
-    forum[0][:1000].write_csv("old.csv")
+    forum[0][:1500].write_csv("old.csv")
     # In the newer rows the skaters' slang is meant as an insult, so unflagging it does harm.
     is_slang = pl.col("text").str.contains("sick|insane|filthy|menace|savage")
     forum[1].with_columns(label=pl.when(is_slang).then(1).otherwise("label")).write_csv("new.csv")

@@ -76,7 +76,7 @@ def test_the_commands_that_sample_prints_lead_to_an_audit(evenhand, forum_file):
     for path in ("s-1.xlsx", "s-2.xlsx"):
         saved(pl.read_excel(path).with_columns(label=pl.int_range(pl.len()) % 2), path)
     merge, audit = (shlex.split(line)[1:] for line in said.splitlines()[-2:])
-    assert "Several reviewers answered 8 rows" in evenhand(*merge, "--json=m.json").out
+    assert "of 8 shared rows" in evenhand(*merge, "--json=m.json").out
     assert json.loads(Path("m.json").read_text())["agreement"]["rows"] == 8
     assert audit[:2] == ["audit", "s-labelled.xlsx"]
     assert not {"--sheets", "--overlap"} & set(audit)
