@@ -15,6 +15,8 @@ pytestmark = browser.needs_browser
 
 SHARED = ["audited", "debiased", "compared"]
 ANSWER = [".verdict h2", ".answer", ".facts", ".next"]
+# An explanation is of one text, and the answer of a merge is itself a count.
+FEWER_FACTS = {"explanation": ["How sure"], "merge": ["Who", "How sure"]}
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +54,7 @@ def test_page_opens_on_its_answer_and_is_accessible_and_whole(request, show, kin
     assert browser.below_the_first_screen(page, *ANSWER, ".verdict figure") == []
     browser.view(page, browser.PHONE)
     assert browser.below_the_first_screen(page, *ANSWER) == []
-    facts = ["How sure"] if kind == "explanation" else ["Who", "How sure", "How many"]
+    facts = FEWER_FACTS.get(kind, ["Who", "How sure", "How many"])
     assert page.locator(".facts dt").all_text_contents() == facts
     assert not page.locator(".quotes[open]").count()
     assert browser.axe_faults_in(page, browser.OPPOSITE_VIEWS) == []
