@@ -126,9 +126,11 @@ def _attend(
     """
     by_head = (heads, -1)
     queries = query(states[:, 0]).unflatten(1, by_head)
-    sought = torch.einsum("bhd,hdw->bhw", queries, key.weight.unflatten(0, by_head))
+    sought = torch.einsum("bhd,hdw->bhw", queries, torch.unflatten(key.weight, 0, by_head))
     scores = sought @ states.transpose(1, 2) / queries.shape[2] ** 0.5
     shares = dropout(scores.masked_fill(is_padding[:, None], -torch.inf).softmax(dim=2))
-    values = torch.einsum("bhw,hdw->bhd", shares @ states, value.weight.unflatten(0, by_head))
+    values = torch.einsum(
+        "bhw,hdw->bhd", shares @ states, torch.unflatten(value.weight, 0, by_head)
+    )
     attended: Tensor = values + shares.sum(dim=2, keepdim=True) * value.bias.view(by_head)
     return attended.flatten(1)[:, None]
