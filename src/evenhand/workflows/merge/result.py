@@ -160,15 +160,12 @@ class MergeResult(Result):
             certainty = f"The reviewers agree on {percent(found.unanimous)} of {shared}."
             is_low = found.alpha is not None and found.alpha < _LOW_ALPHA
             certainty += " That is too little to rely on." * is_low
-        yes = sum(each.yes for each in self.reviewers.values())
-        no = sum(each.no for each in self.reviewers.values())
         return Finding(
             label,
             "good" if self._labelled == rows else "unsure",
             answer=answer,
             who=f"Labelled by {listing(self.reviewers, 3)}." * bool(self.reviewers),
             certainty=certainty,
-            volume=f"The reviewers gave {counted(yes + no, 'answer')}: {yes:,} yes, and {no:,} no.",
             chart=self._chart() if full else None,
         )
 
