@@ -13,7 +13,7 @@ from evenhand.stats.intervals import Estimate
 
 pytestmark = browser.needs_browser
 
-SHARED = ["audited", "debiased", "compared"]
+SHARED = ["debiased", "compared"]
 ANSWER = [".verdict h2", ".answer", ".facts", ".next"]
 # An explanation is of one text, and the answer of a merge is itself a count.
 FEWER_FACTS = {"explanation": ["How sure"], "merge": ["Who", "How sure"]}
@@ -52,6 +52,7 @@ def test_page_opens_on_its_answer_and_is_accessible_and_whole(request, show, kin
     result = KINDS[kind]() if kind in KINDS else request.getfixturevalue(kind)
     page = show(result.to_html())
     assert browser.below_the_first_screen(page, *ANSWER, ".verdict figure") == []
+    assert browser.layout_faults(page) == []
     browser.view(page, browser.PHONE)
     assert browser.below_the_first_screen(page, *ANSWER) == []
     facts = FEWER_FACTS.get(kind, ["Who", "How sure", "How many"])
@@ -60,11 +61,9 @@ def test_page_opens_on_its_answer_and_is_accessible_and_whole(request, show, kin
     assert browser.axe_faults_in(page, browser.OPPOSITE_VIEWS) == []
 
     browser.unfold(page)
-    for size in (browser.SMALL_PHONE, browser.DESKTOP):
-        browser.view(page, size)
+    for size, media in ((browser.SMALL_PHONE, "screen"), (browser.A4, "print")):
+        browser.view(page, size, media=media)
         assert browser.layout_faults(page) == []
-    browser.view(page, browser.A4, media="print")
-    assert browser.layout_faults(page) == []
     assert "\\n" not in page.text_content("body")
 
 

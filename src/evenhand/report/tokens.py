@@ -71,7 +71,7 @@ def quoted_words(words: list[Token], limit: int = _LISTED) -> str:
 
 def sensitive_words_used(tokens: list[Token]) -> str:
     """Each in quotes, once, for a notice. Empty if there are none."""
-    return quoted_words([w for w in marked_words(tokens) if w.selected and w.sensitive], 8)
+    return quoted_words([w for w in marked_words(tokens) if w.selected and w.sensitive], 12)
 
 
 def gate_mark(word: Token) -> SpanKind:
