@@ -154,8 +154,8 @@ class Plane:
     y: Axis
     top: float = 30
     bottom: float = 240
-    left: float = 15
-    right: float = 95
+    left: float = 14
+    right: float = 93.5
 
     @property
     def height(self) -> float:
