@@ -72,11 +72,8 @@ def test_apply_gives_each_of_many_texts_its_own_counts():
     texts = ["a " * count + " " * 4000 for count in repeats]
     column = ngrams.words.vocabulary["a"]
 
-    def beside_the_truth(rows, counts):
-        return np.column_stack([counts.words.toarray()[:, column], repeats[rows]])
-
-    found = ngrams.apply(texts, beside_the_truth)
-    np.testing.assert_array_equal(found, np.column_stack([repeats, repeats]))
+    found = ngrams.apply(texts, lambda counts: counts.words.toarray()[:, column])
+    np.testing.assert_array_equal(found, repeats)
 
 
 def test_scoring_adds_nothing_to_a_pickle():

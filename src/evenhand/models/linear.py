@@ -220,10 +220,7 @@ class LinearTrainer:
         return np.asarray(train.weights * (sizes.sum() / (len(sizes) * sizes[binarised])))
 
     def _vectorise(self, train: Dataset) -> tuple[Featuriser, sparse.csr_array]:
-        featuriser, ngrams = Featuriser.fit(
-            train.texts, self.encoder or NGRAMS, self.clean, self.min_texts
-        )
-        return featuriser, featuriser.matrix(train.texts, ngrams)
+        return Featuriser.fit(train.texts, self.encoder or NGRAMS, self.clean, self.min_texts)
 
     def _solve(
         self, featuriser: Featuriser, features: sparse.csr_array, train: Dataset

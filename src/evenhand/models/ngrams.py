@@ -97,27 +97,23 @@ class Ngrams:
         ngrams = cls(cleaning, words, characters)
         return ngrams, ngrams.weigh(Counts(word_counts, character_counts))
 
-    def counts(self, texts: Sequence[str]) -> Counts:
-        batch = Tokenised.of(texts, self.cleaning)
-        return self._counter(batch.distinct)(batch)
-
     def weigh(self, counts: Counts) -> sparse.csr_array:
         """The TF-IDF features: those of the words, and then those of the characters."""
         blocks = [self.words.weigh(counts.words), self.characters.weigh(counts.characters)]
         return sparse.hstack(blocks, format="csr")
 
     def transform(self, texts: Sequence[str]) -> sparse.csr_array:
-        return self.weigh(self.counts(texts))
+        batch = Tokenised.of(texts, self.cleaning)
+        return self.weigh(self._counter(batch.distinct)(batch))
 
-    def apply(self, texts: Sequence[str], function: Callable[[slice, Counts], Floats]) -> Floats:
+    def apply(self, texts: Sequence[str], function: Callable[[Counts], Floats]) -> Floats:
         """Call `function` on the texts' counts a part at a time, and join the rows that it returns.
 
-        It is told which of the texts the part holds, and may be called from several threads at
-        once. Memory stays bounded, however many texts there are.
+        It may be called from several threads at once. Memory stays bounded, however many texts
+        there are.
         """
-        sizes = lengths_of(texts) + 1
-        batches = slices_of(sizes, _CHARACTERS_IN_BATCH)
-        return np.concatenate([self._apply_to_batch(texts, rows, function) for rows in batches])
+        batches = slices_of(lengths_of(texts) + 1, _CHARACTERS_IN_BATCH)
+        return np.concatenate([self._apply_to_batch(texts[rows], function) for rows in batches])
 
     def count_unreadable(self, texts: Sequence[str]) -> int:
         """How many of the texts have no word that is in the vocabulary."""
@@ -129,18 +125,11 @@ class Ngrams:
             for text in doubtful
         )
 
-    def _apply_to_batch(
-        self, texts: Sequence[str], rows: slice, function: Callable[[slice, Counts], Floats]
-    ) -> Floats:
-        batch = Tokenised.of(texts[rows], self.cleaning)
+    def _apply_to_batch(self, texts: Sequence[str], function: Callable[[Counts], Floats]) -> Floats:
+        batch = Tokenised.of(texts, self.cleaning)
         count_in = self._counter(batch.distinct)
-
-        def apply_to(part: slice) -> Floats:
-            among_all = slice(rows.start + part.start, rows.start + part.stop)
-            return function(among_all, count_in(batch.take(part)))
-
         parts = slices_of(np.diff(batch.offsets) + 1, _TOKENS_IN_PART)
-        return np.concatenate(_in_threads(apply_to, parts))
+        return np.concatenate(_in_threads(lambda part: function(count_in(batch.take(part))), parts))
 
     def _counter(self, distinct: list[str]) -> Callable[["Tokenised"], Counts]:
         """Look the tokens up once, and return a function that counts in any texts made of them."""

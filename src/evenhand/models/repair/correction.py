@@ -124,12 +124,10 @@ class Correction:
         risks = Risks(plain, plain.copy(), is_familiar)
         # Only a text that is about to lose a flag needs the slower second reading.
         doubtful = np.flatnonzero(risks.tiers_reached(before, self.cuts) < before)
-        second = self.respelled_risks(base[doubtful], [texts[at] for at in doubtful.tolist()])
+        respelled = [self._speller.respelled(texts[at]) for at in doubtful.tolist()]
+        second = self.log_odds(base[doubtful], respelled)[0][:, -1]
         risks.cautious[doubtful] = np.maximum(risks.plain[doubtful], second)
         return risks
-
-    def respelled_risks(self, base: Floats, texts: Sequence[str]) -> Floats:
-        return self.log_odds(base, [self._speller.respelled(text) for text in texts])[0][:, -1]
 
     def log_odds(self, base: Floats, texts: Sequence[str]) -> tuple[Floats, Bools]:
         """The corrected log-odds, and whether each text is like the labelled ones."""

@@ -13,9 +13,10 @@ from scipy.special import expit
 
 from evenhand._released import warn_of_old_repair
 from evenhand.arrays import Floats
+from evenhand.classifiers.external import batches
 from evenhand.classifiers.model import softmax
 from evenhand.data.labels import LabelScheme
-from evenhand.models.features import Features, Featuriser
+from evenhand.models.features import Featuriser
 from evenhand.models.frozen import FrozenModel
 from evenhand.models.repair.model import Repaired, RepairedModel, base_log_odds, upper_class
 from evenhand.models.repair.score_scale import ScoreScale, softened
@@ -29,7 +30,7 @@ class Linear:
     """Features × outputs."""
     intercepts: Floats
 
-    def __call__(self, inputs: "Features | sparse.csr_array | NDArray[np.float32]") -> Floats:
+    def __call__(self, inputs: sparse.csr_array) -> Floats:
         return np.asarray(inputs @ self.weights + self.intercepts)
 
 
@@ -50,12 +51,16 @@ class Correction:
     """What each group adds to `base_weight`."""
 
     def log_odds(self, base: Floats, texts: Sequence[str]) -> Floats:
-        return self.featuriser.apply(
-            texts, lambda rows, features: self._corrected(base[rows], features)
-        )
+        return np.vstack([self._corrected(base[rows], texts[rows]) for rows in batches(len(texts))])
 
-    def _corrected(self, base: Floats, features: Features) -> Floats:
-        groups = expit(self.groups(features.words_present()) / 2)
+    def _corrected(self, base: Floats, texts: Sequence[str]) -> Floats:
+        features = self.featuriser.matrix(texts)
+        # The matrix's own `astype` would also sort each row, and so change how its sum rounds.
+        features.data = features.data.astype(np.float32)
+        # A mention of a group counts however long the text is.
+        words_present = features[:, : len(self.featuriser.ngrams.words.idf)]
+        words_present.data[:] = 1
+        groups = expit(self.groups(words_present) / 2)
         weights = self.base_weight + groups @ self.group_trust[:, None]
         return np.asarray(
             weights * softened(base) + self.text(features) + groups @ self.group_amounts

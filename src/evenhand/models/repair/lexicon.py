@@ -23,7 +23,6 @@ from evenhand.models.ngram_index import (
     CharacterTrie,
     PairIndex,
     Vocabulary,
-    character_ngrams,
     columns_of,
     lengths_of,
 )
@@ -69,9 +68,6 @@ class Reading:
     def __matmul__(self, weights: Floats) -> Floats:
         return np.asarray(self.terms @ (self.parts @ weights))
 
-    def take(self, rows: Ints) -> Self:
-        return type(self)(self.terms[rows], self.parts, self.familiarity[rows])
-
 
 @dataclass(frozen=True, eq=False)
 class Lexicon:
@@ -99,9 +95,8 @@ class Lexicon:
                 f"No word occurs in {FEWEST_TEXTS} different texts, so there is nothing to learn "
                 f"from. Check that {option('--text')} gives the texts."
             )
-        terms, owners, columns = character_ngrams(batch.distinct)
-        by_token = count_matrix(owners, columns, (len(batch.distinct), len(terms)))
-        parts = _common(terms, by_unit @ batch.token_counts() @ by_token, _SHORTEST_PART)
+        terms, counts = batch.all_characters()
+        parts = _common(terms, by_unit @ counts, _SHORTEST_PART)
         lexicon = cls(words, parts)
         shares = lexicon._reading(batch).familiarity
         with_words = shares[shares[:, 0] > 0]
@@ -150,9 +145,8 @@ class Lexicon:
         blocks[1].data[:] = 1
         if self.embedder and tokens:
             blocks.append(self._likenesses(tokens))
-        parts = sparse.hstack(
-            [_with_rows(block, size) for block in blocks], format="csr", dtype=np.float64
-        )
+            blocks[-1].resize(size, len(self.single_words))
+        parts = sparse.hstack(blocks, format="csr", dtype=np.float64)
         parts.resize(size, self.size)
         # The trie also finds runs that only begin a known part.
         known_parts = np.bincount(owners[columns != UNKNOWN], None, len(tokens))
@@ -220,11 +214,6 @@ def _common(terms: list[str], by_unit: sparse.csr_array, shortest: int = 1) -> V
 
 def _numbered(terms: list[str]) -> Vocabulary:
     return {term: at for at, term in enumerate(terms)}
-
-
-def _with_rows(matrix: sparse.csr_array, rows: int) -> sparse.csr_array:
-    matrix.resize(rows, matrix.shape[1])
-    return matrix
 
 
 def _unit(vectors: "Vectors") -> "Vectors":
