@@ -27,7 +27,7 @@ _SURROGATE_ESCAPE = re.compile(
 
 
 def json_chunks(text: Text, expected: Sequence[str], required: Sequence[str]) -> Iterator[Table]:
-    """The file's rows, and then a table with no rows that holds the warnings.
+    """The file's rows, and then any warning, in a table with no rows.
 
     A `required` key that first occurs late is an empty column in the chunks before it.
     """
@@ -49,7 +49,9 @@ def json_chunks(text: Text, expected: Sequence[str], required: Sequence[str]) ->
         yield columns.table(values)
     if not columns.names:
         raise InputError(f"{source} has no rows. Export it again with its data.")
-    yield warnings_only(source, _warn_of_surrogates(parser.surrogates, source))
+    if parser.surrogates:
+        broken = counted(parser.surrogates, "broken character")
+        yield warnings_only(source, [f"{source}: {broken} became U+FFFD."])
 
 
 def _names_until(required: Sequence[str], expected: Sequence[str], text: Text) -> list[str]:
@@ -70,21 +72,12 @@ def _is_json_lines(start: str) -> bool:
         return False
 
 
-def mend_surrogates(text: str, source: str) -> tuple[str, list[str]]:
-    """Replace the half emoji that is left where a text was cut at a length in UTF-16."""
-    mended, count = _without_surrogates(text)
-    return mended, _warn_of_surrogates(count, source)
-
-
-def _without_surrogates(text: str) -> tuple[str, int]:
+def mend_surrogates(text: str) -> tuple[str, int]:
+    """Replace, and count, the half emoji that are left where texts were cut at a UTF-16 length."""
     count = sum(1 for match in _SURROGATE_ESCAPE.finditer(text) if match["half"])
     if count:
         text = _SURROGATE_ESCAPE.sub(lambda match: "\ufffd" if match["half"] else match[0], text)
     return text, count
-
-
-def _warn_of_surrogates(count: int, source: str) -> list[str]:
-    return [f"{source}: {counted(count, 'broken character')} became U+FFFD."] if count else []
 
 
 class _Parser:
@@ -99,7 +92,7 @@ class _Parser:
         """Each value that ends in this block, with the line on which it starts."""
         # Python writes a missing value of pandas as NaN, also among strings.
         decoder = json.JSONDecoder(parse_constant=lambda n: None if n == "NaN" else float(n))
-        block, surrogates = _without_surrogates(block)
+        block, surrogates = mend_surrogates(block)
         self.surrogates += surrogates
         text, first_line = self._unfinished + block, self._line
         line, start, end = first_line, 0, 0

@@ -116,7 +116,7 @@ async def read_body(request: Request, kind: type[Body]) -> Body:
     content = await _content(request)
     too_deep = HTTPException(400, f"The JSON is nested more than {MAX_NESTING} levels deep.")
     try:
-        value = json.loads(mend_surrogates(content.decode("utf-8-sig"), "")[0])
+        value = json.loads(mend_surrogates(content.decode("utf-8-sig"))[0])
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
