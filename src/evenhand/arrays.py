@@ -1,7 +1,7 @@
-"""Names for the array types that signatures use."""
+"""The array types that signatures use, and arithmetic on the codes that number things."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -13,6 +13,11 @@ def sums_by(codes: Ints, values: Floats | Ints | None, size: int = 0) -> Floats:
     return np.bincount(codes, values, size).astype(np.float64, copy=False)
 
 
+def numbered(values: ArrayLike) -> Ints:
+    """A code for each value that occurs, from 0 up, in the order of the values."""
+    return np.unique(values, return_inverse=True)[1]
+
+
 def crossed(first: Ints, second: Ints) -> Ints:
     """A code for each pair of codes that occurs, from 0 up."""
-    return np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
+    return numbered(first * (second.max() + 1) + second)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Bools, Floats, Ints, sums_by
+from evenhand.arrays import Bools, Floats, Ints, crossed, numbered, sums_by
 from evenhand.data.labelling import PROVISIONAL
 from evenhand.data.labels import filled, whole_number
 from evenhand.data.predictions import Predictions
@@ -182,13 +182,12 @@ def strata_of_log(models: Sequence[Predictions], is_labelled: Bools) -> Ints:
     count that part in full or not at all, and so too little on the whole.
     """
     first = models[0]
-    coarse = (first.groups.codes + 1) * len(first.scheme.classes) + first.decisions
-    coarse = np.unique(coarse, return_inverse=True)[1]
+    coarse = crossed(first.groups.codes, first.decisions)
     if len(models) == 1:
         return coarse
     shape = [len(each.scheme.classes) for each in models]
     decisions = np.ravel_multi_index([each.decisions for each in models], shape)
-    fine = np.unique(coarse * math.prod(shape) + decisions, return_inverse=True)[1]
+    fine = crossed(coarse, decisions)
     rows, labels = first.mass, first.mass * is_labelled
     shares = (sums_by(coarse, labels) / sums_by(coarse, rows))[coarse]
     is_thin = sums_by(fine, labels) == 0
@@ -202,7 +201,7 @@ def strata_of_log(models: Sequence[Predictions], is_labelled: Bools) -> Ints:
         sought = coarse[is_labelled & (surplus[decisions] > 0)]
         is_thin[fine[np.isin(coarse, sought)]] = False
     is_whole = np.isin(coarse, coarse[is_thin[fine]])
-    return np.unique(np.where(is_whole, -1 - coarse, fine), return_inverse=True)[1]
+    return numbered(np.where(is_whole, -1 - coarse, fine))
 
 
 def stand_in_factors(strata: Ints, mass: Floats, is_labelled: Bools) -> Floats:

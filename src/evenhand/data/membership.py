@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from evenhand.arrays import Bools, Floats, Ints
+from evenhand.arrays import Bools, Floats, Ints, numbered
 
 Source = Literal["column", "members", "dialect", "identity", "none"]
 
@@ -116,7 +116,7 @@ def _distinct_rows(matrix: Bools) -> tuple[Bools, Ints]:
     for start in range(0, packed.shape[1], _BYTES_AT_ONCE):
         for byte in packed.T[start : start + _BYTES_AT_ONCE]:
             codes = codes << 8 | byte
-        codes = np.unique(codes, return_inverse=True)[1]
+        codes = numbered(codes)
     examples = np.zeros(codes.max(initial=-1) + 1, dtype=np.int64)
     examples[codes] = np.arange(len(codes))
     return matrix[examples].astype(bool, copy=False), codes

@@ -9,7 +9,7 @@ A proxy's values are cut into bands, and each is known by the lowest value in it
 
 import numpy as np
 
-from evenhand.arrays import Bools, Floats, Ints, crossed, sums_by
+from evenhand.arrays import Bools, Floats, Ints, crossed, numbered, sums_by
 
 # The shares of the rows that lie below each band. They crowd at the ends, where the few rows are
 # that a proxy sets apart from the rest.
@@ -35,7 +35,7 @@ def banded(values: Floats, starts: Floats) -> Floats:
 
 def band_numbers(proxy: Floats) -> Ints:
     """In rising order, with no answer as the first."""
-    return np.unique(np.nan_to_num(proxy, nan=-np.inf), return_inverse=True)[1]
+    return numbered(np.nan_to_num(proxy, nan=-np.inf))
 
 
 def labelling_steps(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenhand.arrays import Ints
+from evenhand.arrays import Ints, numbered
 from evenhand.data.dataset import Dataset
 from evenhand.data.duplicates import text_key
 from evenhand.data.labels import filled
@@ -133,7 +133,7 @@ def joined_units(units: Ints, together: Ints) -> Ints:
     edges = (units[linked], count + together[linked])
     graph = coo_array((np.ones(linked.sum()), edges), shape=(nodes, nodes))
     components = connected_components(graph, directed=False)[1]
-    return np.unique(components[units], return_inverse=True)[1]
+    return numbered(components[units])
 
 
 def sampled_rows(rows: int, size: int | None, seed: int) -> Ints:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.arrays import Bools, Floats, Ints, sums_by
+from evenhand.arrays import Bools, Floats, Ints, numbered, sums_by
 
 # Below this the normal tail is good enough, since no correction leaves it near a finding.
 _WORTH_REFINING = 1.5
@@ -48,7 +48,7 @@ def trend_deviate(series: Series) -> float | None:
         return reverse and -reverse
     if not series.is_event.any():
         return None
-    strata = np.unique(series.strata, return_inverse=True)[1]
+    strata = numbered(series.strata)
 
     def mean(values: Ints | Bools, by: Floats = mass) -> Floats:
         return np.asarray((np.bincount(strata, by * values) / np.bincount(strata, by))[strata])
@@ -70,7 +70,7 @@ def trend_deviate(series: Series) -> float | None:
     statistic = mass @ terms
     # The sandwich estimate follows any design, but from few events it can be far too small.
     if series.clusters is not None:
-        clusters = np.unique(series.clusters, return_inverse=True)[1]
+        clusters = numbered(series.clusters)
         sums = np.bincount(clusters, mass * terms)
         variance = max(variance, sums @ sums * len(sums) / max(len(sums) - 1, 1))
     elif np.ptp(series.squares / mass) > 1e-9:

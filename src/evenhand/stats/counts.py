@@ -10,6 +10,7 @@ import numpy as np
 
 from evenhand.arrays import Bools, Floats, Ints, sums_by
 from evenhand.data.labels import LabelScheme
+from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
 from evenhand.stats.design import Design
 from evenhand.stats.effective import EffectiveRates, Question
@@ -91,6 +92,12 @@ def with_totals(members: Bools) -> Bools:
     return np.column_stack([members, ~members.any(axis=1), np.ones(len(members), dtype=bool)])
 
 
+def sums_by_group(groups: Membership, values: Floats | Ints | None = None) -> Floats:
+    """The sum of the rows' values in each group, then in no group, and last in all rows."""
+    patterns = with_totals(groups.padded_patterns)
+    return np.asarray(sums_by(groups.codes % len(patterns), values, len(patterns)) @ patterns)
+
+
 def batch_sizes(draws: int, cells: int) -> list[int]:
     """Split the draws, so that a table of many cells never holds them all at once."""
     most = max(1, _NUMBERS_AT_ONCE // cells)
@@ -143,9 +150,7 @@ class ContingencyTable:
         if rows.has_design:
             cells, codes = np.unique(keys, return_inverse=True)
             design = Design.of(rows, codes)
-            counts: Floats | Ints = design.by_cell(design.weights)
-        elif rows.counts is None:
-            cells, counts = np.unique(keys, return_counts=True)
+            counts = design.by_cell(design.weights)
         else:
             cells, counts = _merged(keys, rows.counts)
         patterns, cell_labels, *predicted = np.unravel_index(cells, shape)
@@ -156,7 +161,7 @@ class ContingencyTable:
             members,
             cell_labels,
             np.column_stack(predicted),
-            counts.astype(np.float64),
+            counts,
             design,
             _unknown_cells(models),
         )
@@ -382,7 +387,7 @@ class ContingencyTable:
         )
 
 
-def _merged(keys: Ints, counts: Ints | Floats) -> tuple[Ints, Floats]:
+def _merged(keys: Ints, counts: Ints | Floats | None) -> tuple[Ints, Floats]:
     """The distinct keys, and the sum of the counts of each. Small keys need no sorting."""
     if keys.max(initial=0) > len(keys):
         cells, codes = np.unique(keys, return_inverse=True)

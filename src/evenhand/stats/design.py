@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from evenhand.arrays import Bools, Floats, Ints, sums_by
+from evenhand.arrays import Bools, Floats, Ints, crossed, numbered, sums_by
 from evenhand.data.predictions import Predictions
 from evenhand.stats.intervals import ratio
 
@@ -46,7 +46,7 @@ class Design:
         if sample.strata is not None and not (
             sample.is_partly_labelled and sample.clusters is not None
         ):
-            strata = _numbered(sample.strata)
+            strata = numbered(sample.strata)
             if sample.is_partly_labelled and sample.weights is not None:
                 # A stratum's rows have one weight, except those that were set aside with 0.
                 each = np.ones(strata.max() + 1)
@@ -54,10 +54,10 @@ class Design:
                 log_rows = each * sums_by(strata, sample.counts)
                 if sample.proxy is not None:
                     kinds = sample.groups.codes * len(sample.scheme.classes) + sample.decisions
-                    without_proxy = _numbered(kinds[np.unique(strata, return_index=True)[1]])
+                    without_proxy = numbered(kinds[np.unique(strata, return_index=True)[1]])
         if sample.clusters is not None:
             # Joining whole clusters leaves a variance unbiased, and bounds the memory.
-            clusters = _numbered(sample.clusters) % (_MAX_NUMBERS // (len(sample.groups.names) + 2))
+            clusters = numbered(sample.clusters) % (_MAX_NUMBERS // (len(sample.groups.names) + 2))
         rows = sample.sizes.astype(np.float64)
         scale = rows.sum() / (sample.mass.sum() or 1)
         sums = rows, sample.mass * scale, sample.squared_mass * scale**2
@@ -69,7 +69,7 @@ class Design:
         rows = cls.by_row(sample)
         keys, clusters = cells * (rows.strata.max() + 1) + rows.strata, rows.clusters
         if clusters is not None:
-            keys = _numbered(keys) * (clusters.max() + 1) + clusters
+            keys = numbered(keys) * (clusters.max() + 1) + clusters
         _, firsts, entries = np.unique(keys, return_index=True, return_inverse=True)
         return cls(
             cells[firsts],
@@ -88,7 +88,7 @@ class Design:
     @cached_property
     def unevenness(self) -> float:
         """How much weights vary within a cell and stratum: from 0 for not at all, up to 1."""
-        places = _numbered(self.cells * (self.strata.max() + 1) + self.strata)
+        places = crossed(self.cells, self.strata)
         rows, mass, squares = (sums_by(places, e) for e in (self.rows, self.weights, self.squares))
         lost = rows - np.divide(mass**2, squares, out=rows.copy(), where=squares > 0)
         return max(float(lost.sum() / rows.sum()), 0.0)
@@ -190,10 +190,6 @@ class Design:
         sizes = self._sizes
         centring = (sizes > 1) * (1.0 if self.log_rows is None else 1 - sizes / self.log_rows)
         return np.asarray(centring), 1 + centring / np.maximum(sizes - 1, 1)
-
-
-def _numbered(codes: Ints) -> Ints:
-    return np.unique(codes, return_inverse=True)[1]
 
 
 def _summed_by(draws: Floats, codes: Ints) -> Floats:

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from evenhand.arrays import Bools, Floats, sums_by
+from evenhand.arrays import Bools, Floats
 from evenhand.data.predictions import Predictions
 from evenhand.stats.audit import measure
-from evenhand.stats.counts import OVERALL, ContingencyTable, with_totals
+from evenhand.stats.counts import OVERALL, ContingencyTable, sums_by_group, with_totals
 from evenhand.stats.gaps import Gap
 from evenhand.stats.intervals import Estimate, from_draws, ratio
 from evenhand.stats.matching import Match
@@ -131,14 +131,10 @@ def _counts(before: Predictions, after: Predictions, has_labels: bool) -> list[F
 
 def _sums(before: Predictions, after: Predictions, mass: Floats) -> Floats:
     """(Groups + 2) × the fields of FlipCounts."""
-    groups, (newly, no_longer) = before.groups, _directions(before, after)
-    patterns = with_totals(groups.padded_patterns)
+    newly, no_longer = _directions(before, after)
     wrong = newly & ~before.is_positive, no_longer & before.is_positive
-    by_pattern = [
-        sums_by(groups.codes % len(patterns), mass * chosen, len(patterns))
-        for chosen in (1, newly, no_longer, *wrong)
-    ]
-    return np.asarray(patterns.T @ np.column_stack(by_pattern))
+    kinds = 1, newly, no_longer, *wrong
+    return np.column_stack([sums_by_group(before.groups, mass * chosen) for chosen in kinds])
 
 
 def _examples(before: Predictions, after: Predictions, has_labels: bool) -> list[Example]:

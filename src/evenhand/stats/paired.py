@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from evenhand.arrays import Bools, Floats, Ints, sums_by
+from evenhand.arrays import Bools, Floats, Ints, numbered, sums_by
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import UNKNOWN, Predictions
@@ -76,8 +76,8 @@ class PairedRows:
         firsts, entries = _distinct([groups.codes[kept], steps, *columns.values()])
         mass, squares = sums_by(entries, mass), sums_by(entries, squares)
         merged: dict[str, Any] = {name: each[firsts] for name, each in columns.items()}
-        merged["strata"] = _numbered(np.append(_NO_STRATUM, merged["strata"]))[1:]
-        merged["clusters"] = None if before.clusters is None else _numbered(merged["clusters"])
+        merged["strata"] = numbered(np.append(_NO_STRATUM, merged["strata"]))[1:]
+        merged["clusters"] = None if before.clusters is None else numbered(merged["clusters"])
         return cls(
             before.scheme,
             groups.take(kept[firsts]),
@@ -201,7 +201,3 @@ def _distinct(columns: Sequence[Ints]) -> tuple[Ints, Ints]:
     combinations = np.empty(len(order), dtype=np.int64)
     combinations[order] = is_new.cumsum() - 1
     return order[is_new], combinations
-
-
-def _numbered(codes: Ints) -> Ints:
-    return np.unique(codes, return_inverse=True)[1]

@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from evenhand.arrays import Bools, Floats, Ints, sums_by
+from evenhand.arrays import Bools, Floats, Ints
 from evenhand.data.predictions import Predictions
 from evenhand.errors import InputError
 from evenhand.spelling import option
-from evenhand.stats.counts import OVERALL, ContingencyTable, with_totals
+from evenhand.stats.counts import OVERALL, ContingencyTable, sums_by_group
 from evenhand.stats.excess import Contrasts, contrasts
 from evenhand.stats.intervals import Estimate, as_json, proportion
 from evenhand.stats.rates import auc_between
@@ -155,10 +155,7 @@ def _as_classifier(rows: Predictions, cut: ProxyCut) -> Predictions:
 
 def _rows_by_group(rows: Predictions, chosen: Bools) -> Ints:
     """In each group, then in none, and last in all rows."""
-    members = with_totals(rows.groups.padded_patterns)
-    counts = chosen * rows.sizes
-    by_pattern = sums_by(rows.groups.codes % len(members), counts, len(members))
-    return np.asarray(by_pattern @ members, dtype=np.int64)
+    return sums_by_group(rows.groups, chosen * rows.sizes).astype(np.int64)
 
 
 def _contrasts(table: ContingencyTable, rate: str) -> Contrasts:

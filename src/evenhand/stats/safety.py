@@ -17,9 +17,16 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr, ndtri, softmax
 
-from evenhand.arrays import Bools, Floats, Ints, sums_by
+from evenhand.arrays import Bools, Floats, Ints, numbered, sums_by
 from evenhand.data.predictions import Predictions
-from evenhand.stats.counts import GROUPS, OVERALL, UNGROUPED, ConfusionCounts, with_totals
+from evenhand.stats.counts import (
+    GROUPS,
+    OVERALL,
+    UNGROUPED,
+    ConfusionCounts,
+    sums_by_group,
+    with_totals,
+)
 from evenhand.stats.harm import VIABLE_FALL, HarmRules, LimitedRate, Limits
 
 SLACK = 0.01
@@ -241,12 +248,11 @@ def _tested_groups(rows: Predictions) -> tuple[list[str], Bools, Bools]:
     """The groups' names, the rows × groups with the totals, and which the guarantee covers."""
     groups = rows.groups
     patterns = with_totals(groups.padded_patterns)
-    codes = groups.codes % len(patterns)
-    sizes, masses = (sums_by(codes, each, len(patterns)) @ patterns for each in (None, rows.mass))
+    sizes, masses = sums_by_group(groups), sums_by_group(groups, rows.mass)
     is_large = masses >= _LARGE_SHARE * masses[OVERALL]
     kept = np.flatnonzero((is_large | (sizes >= FEWEST_ROWS))[GROUPS])
     in_small = patterns[:, GROUPS][:, ~is_large[GROUPS]].any(axis=1)
-    members = np.column_stack([patterns[:, kept], in_small, patterns[:, UNGROUPED:]])[codes]
+    members = np.column_stack([patterns[:, kept], in_small, patterns[:, UNGROUPED:]])[groups.codes]
     names = [*(groups.names[at] for at in kept), _SMALL_GROUPS]
     return names, members, np.concatenate([is_large[kept], [False], is_large[UNGROUPED:]])
 
@@ -262,7 +268,7 @@ def _normal_scores(risks: Floats, sides: Ints, weights: Floats) -> Floats:
     scores = np.zeros(len(risks))
     for side in np.unique(sides):
         own = sides == side
-        places = np.unique(risks[own], return_inverse=True)[1]
+        places = numbered(risks[own])
         masses = sums_by(places, weights[own]) + _TINY
         scores[own] = ndtri((masses.cumsum() - masses / 2) / masses.sum()).clip(-3, 3)[places]
     return scores
@@ -273,7 +279,7 @@ def _design_effects(cells: sparse.csr_array, clusters: Ints, ranks: Floats) -> F
     means = (ranks @ cells) / np.maximum(cells.sum(axis=0), _TINY)
     terms = cells.tocoo(copy=True)
     terms.data *= ranks[terms.row] - means[terms.col]
-    codes = np.unique(clusters, return_inverse=True)[1]
+    codes = numbered(clusters)
     totals = sparse.csr_array((terms.data, (codes[terms.row], terms.col)), shape=terms.shape)
     together, apart = (each.power(2).sum(axis=0) for each in (totals, terms))
     return np.asarray(np.maximum(together / np.maximum(apart, _TINY), 1))

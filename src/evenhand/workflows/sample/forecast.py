@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from evenhand.arrays import numbered
 from evenhand.data.labels import LabelScheme
 from evenhand.data.membership import Membership
 from evenhand.data.predictions import Predictions
@@ -65,7 +66,7 @@ def forecasts(names: Sequence[str], sample: Sample) -> list[Forecast]:
 def _guessed(names: Sequence[str], sample: Sample) -> Predictions:
     """Each picked row twice: the share of it that is guessed harmless, and then the rest."""
     cells, twice = sample.cells, np.tile(sample.cell_of, 2)
-    strata = np.tile(np.unique(sample.strata, return_inverse=True)[1], 2)
+    strata = np.tile(numbered(sample.strata), 2)
     risk = cells.risk[sample.cell_of]
     shares: Any = np.concatenate([1 - risk, risk])
     return Predictions(
