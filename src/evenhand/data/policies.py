@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenhand.data.arguments import several
-from evenhand.data.tiers import parse_tiers
+from evenhand.data.thresholds import parse_tiers
 from evenhand.errors import InputError, shorten
 from evenhand.io.table import name_key
 from evenhand.spelling import option

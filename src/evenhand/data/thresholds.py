@@ -7,14 +7,16 @@ A score is flagged if it is above the threshold. Many vendors mean "4 or more", 
 import math
 import re
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from evenhand.arrays import Floats, Ints
-from evenhand.errors import InputError, counted
+from evenhand.data.arguments import several
+from evenhand.errors import InputError, counted, listing
 from evenhand.spelling import both_spellings, option
 
+MAX_TIERS = 10
 _SPELLING = re.compile(r"\s*(?P<sign>>=|≥|>)?\s*(?P<number>.+?)\s*(?P<plus>\+)?\s*")
 # A scale of severities or likelihoods has at most this many levels.
 _WHOLE_LEVELS, _FRACTION_LEVELS = 21, 6
@@ -44,6 +46,32 @@ def parse_threshold(value: str | float, flag: str = "--threshold") -> float:
     if not (spelled and (spelled["sign"] or spelled["plus"])):
         return number
     return Settled(number if spelled["sign"] == ">" else math.nextafter(number, -math.inf))
+
+
+def parse_tiers(given: Any, flag: str = "--threshold") -> tuple[float, ...]:
+    """The thresholds at which a team acts, such as review and removal, from the lowest up.
+
+    `given` is None, a threshold, a list of them, or text like "0.5,0.9".
+    """
+    parts = [
+        part
+        for each in several(given)
+        for part in (
+            [part.strip() for part in each.split(",")] if isinstance(each, str) else [each]
+        )
+    ]
+    if len(parts) == 2 and parts[0] == "0" and str(parts[1]).isdigit():
+        raise InputError(
+            f'{option(flag)} is "0,{parts[1]}". A comma separates tiers, so write 0.{parts[1]} for '
+            f"one threshold, or 0.0,{parts[1]} for two."
+        )
+    tiers = sorted(parse_threshold(part, flag) for part in parts)
+    if len(set(tiers)) < len(tiers) or len(tiers) > MAX_TIERS:
+        raise InputError(
+            f"{option(flag)} has the thresholds {listing(map(show_threshold, tiers))}. "
+            f"Give each once, and {MAX_TIERS} at most."
+        )
+    return tuple(tiers)
 
 
 def show_threshold(threshold: float) -> str:

@@ -17,7 +17,7 @@ from evenhand.data.labels import LabelScheme
 from evenhand.data.meanings import UNNAMED
 from evenhand.data.policies import Output
 from evenhand.data.spec import DataSpec
-from evenhand.data.tiers import parse_tiers
+from evenhand.data.thresholds import parse_tiers
 from evenhand.errors import InputError
 from evenhand.io.table import Table, name_key
 from evenhand.options import refuse_inapplicable

@@ -10,8 +10,7 @@ from evenhand.classifiers.model_classifier import ModelClassifier
 from evenhand.data.arguments import several
 from evenhand.data.sample_file import COMPARED
 from evenhand.data.spec import DataSpec
-from evenhand.data.thresholds import show_threshold
-from evenhand.data.tiers import parse_tiers
+from evenhand.data.thresholds import parse_tiers, show_threshold
 from evenhand.errors import InputError, counted
 from evenhand.io.table import Table
 from evenhand.options import refuse_inapplicable

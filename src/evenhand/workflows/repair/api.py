@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from evenhand.data.arguments import paths_among
 from evenhand.data.spec import DataSpec
-from evenhand.data.tiers import parse_tiers
+from evenhand.data.thresholds import parse_tiers
 from evenhand.errors import InputError
 from evenhand.models.features import NGRAMS, check_features
 from evenhand.options import as_seed, refuse_inapplicable

@@ -15,7 +15,7 @@ from evenhand.arrays import Floats
 from evenhand.data.labels import LabelScheme
 from evenhand.data.predictions import is_flagged
 from evenhand.data.spec import DataSpec
-from evenhand.data.tiers import parse_tiers
+from evenhand.data.thresholds import parse_tiers
 from evenhand.errors import InputError
 from evenhand.models.features import NGRAMS, check_features
 from evenhand.models.store import save_model
