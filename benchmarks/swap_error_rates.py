@@ -39,8 +39,11 @@ class Pool:
         self.frames = np.zeros(len(numbers), dtype=int)
         self.is_written = np.zeros(len(numbers), dtype=bool)
         self.names = np.full(len(numbers), "", dtype=object)
+        frames = dict[str, int]()
         for _, each in plan.drawn:
-            self.frames[[numbers[text] for text in each.texts]] = numbers[each.ordinary[0]]
+            self.frames[[numbers[text] for text in each.texts]] = frames.setdefault(
+                each.frame, len(frames)
+            )
             self.is_written[numbers[each.by_community[each.source]]] = True
             self.names[[numbers[x] for x in each.by_community.values()]] = [*each.by_community]
         self.words = CountVectorizer().fit_transform(self.texts)
@@ -60,8 +63,8 @@ class Pool:
                 is_written_flagged = own[np.arange(len(own)), kind.sources] == 1
                 is_kept = is_written_flagged == (log == "flagged")
             weights = random.lognormal(0, 1.5 * (log == "weighted"), len(own))
-            ordinary = flags_or_nan[kind.ordinary.astype(int)]
-            rows = (each[is_kept] for each in (own, ordinary, kind.sources, weights, kind.units))
+            fillers = flags_or_nan[kind.fillers.astype(int)]
+            rows = (each[is_kept] for each in (own, fillers, kind.sources, weights, kind.units))
             kinds += [SwappedFlags(kind.kind, kind.communities, *rows)] * bool(is_kept.any())
         return kinds
 
@@ -87,12 +90,12 @@ def print_false_alarms(pool: Pool, trials: int, swaps: int) -> None:
         ("The same, on a log of unflagged texts", "unflagged"): lambda r: pool.scores(r, 1) > 0,
         ("Knows the texts as written", ""): lambda r: pool.scores(r, 0) + pool.is_written > 0,
         ("Counts characters", ""): lambda r: pool.lengths > r.uniform(30, 120),
+        ("Counts characters, with noise", ""): lambda r: (
+            pool.lengths + r.normal(0, 5, len(words)) > r.uniform(30, 120)
+        ),
         ("Counts words", ""): lambda r: words > r.uniform(5, 25),
         ("A random weight for each word", ""): lambda r: above_most(
             pool.words @ r.normal(size=vocabulary)
-        ),
-        ("The same, with heavy tails", ""): lambda r: above_most(
-            pool.words @ r.standard_t(3, vocabulary)
         ),
     }
     print("| Model | Any community named | By the test against chance alone |\n|---|---:|---:|")

@@ -53,12 +53,15 @@ def test_with_labels_the_headline_stays_and_each_tier_has_its_swaps():
     assert result.swaps == result.tiers["0.5"].swaps
     assert 'flagged more often when they name "muslim"' in " ".join(repr(result).split())
     assert "Identity sways" not in repr(result)
+    unclear = swapped(posts(), columns=labels, why=False)
+    assert "a community's name sways the model" in " ".join(repr(unclear).split())
 
 
 def test_copies_and_templates_are_no_new_evidence():
     once = swapped(posts()).swaps["muslim"].flagged_more
     assert swapped(posts()[::-1] * 5).swaps["muslim"].flagged_more == once
-    filled = swapped([f"{name} wrote post {at}" for at in range(60) for name in FAITHS])
+    names = (*FAITHS[:3], "Muslim people")
+    filled = swapped([f"{name} wrote post {at}" for at in range(60) for name in names])
     assert filled.swaps["muslim"].flagged_more.low == pytest.approx(once.low, abs=0.005)
 
 
@@ -80,13 +83,22 @@ def test_a_model_that_counts_characters_names_nobody():
     result = swapped(texts, lambda asked: [float(len(text) > 28) for text in asked])
     assert result.swaps["christian"].is_beyond_chance
     assert result.swap_run.named == []
-    assert "which is not clearly more than ordinary words do" in " ".join(repr(result).split())
+    assert "The length of its name may be the cause" in " ".join(repr(result).split())
+
+
+def test_a_bias_is_named_though_length_moves_the_model_too():
+    def model(texts):
+        return np.maximum(wary(texts), [len(x) > 23 and x[-1] in "147" for x in texts])
+
+    result = swapped(posts(120), model)
+    assert result.swaps["christian"].is_beyond_chance
+    assert result.swap_run.named == ["muslim"]
 
 
 def test_noise_names_a_community_in_under_five_trials_of_a_hundred():
     random, named = np.random.default_rng(0), 0
     for _ in range(200):
-        flags = (random.normal(1.5, 1, (80, 1)) + random.normal(size=(80, 18)) > 0) * 1.0
+        flags = (random.normal(1.5, 1, (80, 1)) + random.normal(size=(80, 10)) > 0) * 1.0
         rows = random.integers(0, 8, 80), random.lognormal(size=80), np.arange(80)
         (found,) = swap_effects([[SwappedFlags("", "abcdefgh", flags[:, :8], flags[:, 8:], *rows)]])
         named += any(each.is_beyond_chance for each in found.values())
@@ -103,13 +115,14 @@ def test_the_cap_bounds_the_texts_scored_and_keeps_a_rare_kind():
     texts = [*posts(80), "women wrote post 1"]
     result = swapped(texts, model, swap_texts=10)
     assert (result.swaps["muslim"].texts, result.swaps["woman"].texts) == (9, 1)
-    assert result.swap_run.texts_scored == 9 * 17 + 12 > len(asked - set(texts))
+    assert result.swap_run.texts_scored == 9 * 9 + 4 > len(asked - set(texts))
 
 
 def test_no_text_to_swap_is_no_pass():
     result = swapped(["a tree 1", "black coffee 2"])
     assert result.to_dict()["swaps"] == {}
     assert "swaps show nothing" in repr(result)
+    assert "Swaps are for English" in " ".join(repr(swapped(["los musulmanes 1"])).split())
 
 
 @pytest.mark.parametrize(

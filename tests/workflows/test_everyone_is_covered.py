@@ -110,7 +110,7 @@ def test_the_headline_says_who_is_under_protected():
         (0.1, 0.9, 70, "flags nothing", "pass 0.7"),
         (10, 90, 0.5, "flags everything", "another scale"),
         (0, 90, 0.7, "scores on another scale", "run from 0 to 90"),
-        (0.9, 0.1, 0.5, "is reversed", "AUC 0.00"),
+        (0.9, 0.1, 0.5, "is reversed", "100% of the time"),
     ],
 )
 def test_a_model_that_does_not_work_is_named(harmless, harmful, threshold, headline, cause):

@@ -44,7 +44,7 @@ def test_a_gap_that_is_only_a_languages_is_not_pinned_on_its_speakers():
     assert (found.over_flagged, found.gap_found) == ([], False)
     assert found.gap.value == pytest.approx(0, abs=1e-9)
     assert 'Harmless texts are flagged more often in the language "ar"' in found.to_markdown()
-    assert 'It is 30 in 100 in "ar", against 5 in 100' in found.to_markdown()
+    assert 'In "ar", 30 in 100 harmless texts are flagged, against 5' in found.to_markdown()
     arabic = found.to_dict()["languages"]["ar"]
     assert arabic["against_other_languages"]["fpr"]["excess"]["value"] == pytest.approx(0.25)
 
@@ -83,6 +83,15 @@ def test_a_gap_too_small_to_show_in_any_language_shows_over_all_of_them():
     assert not any(each.over_flagged for each in found.languages.values())
     assert found.over_flagged == ["a"]
     assert found.contrasts["fpr"].groups["a"].excess.value == pytest.approx(0.1)
+
+
+def test_a_language_with_nobody_to_compare_is_said_to_be_left_out_and_is_not_counted():
+    shared = (spec for at in ("de", "en") for spec in ((at, "a", 200, 50), (at, "b", 200, 10)))
+    found = audit(cells(*shared, ("fi", "a", 600, 0)))
+    compared = found.to_dict()["groups"]["a"]["against_everyone_else"]["fpr"]
+    assert compared["languages_left_out"] == ["fi"]
+    assert 'leaving out "fi"' in found.to_markdown()
+    assert "about 80 extra wrong flags" in found.to_markdown()  # 20 in 100 of 400
 
 
 def test_spellings_of_a_language_are_joined_and_rows_without_one_stay_in():

@@ -70,6 +70,15 @@ def test_the_headline_names_who_is_getting_worse(log, audited):
     assert not page.all("u")
 
 
+def test_a_larger_gap_in_another_group_comes_before_a_trend(log):
+    is_hit = (pl.col("town") == "east") & (pl.col("chance") < 0.6)
+    result = evenhand.audit(data=log.with_columns(flagged=pl.col("flagged") | is_hit), **OPTIONS)
+    said = " ".join(repr(result).split())
+    assert 'Gap found. Harmless texts in the group "east"' in said
+    assert 'Getting worse: "<u>north"' in said
+    assert "evenhand repair" in result.next_steps[0]
+
+
 def test_a_falling_rate_is_no_alarm(log):
     backwards = log.with_columns(pl.col("day").reverse())
     result = evenhand.audit(data=backwards, **OPTIONS)

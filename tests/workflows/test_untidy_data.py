@@ -101,7 +101,7 @@ def test_ratings_point_to_the_label_threshold(ratings):
 
 def test_sections_of_a_policy_stay_classes():
     data = CLEAN.with_columns(label=pl.Series(["1.1", "1.2", "3.4"] * 8))
-    assert "--label-threshold" in warned(audit(data, scores=None, y_pred="label"))
+    assert "--label-threshold" in warned(audit(data, scores=None, y_true="label", y_pred="label"))
 
 
 LISTS = [["deaf", "old"], ["old"], [], ["deaf"]] * 6

@@ -152,12 +152,39 @@ def test_one_policy_with_labels_makes_them_required_of_all(log):
         api.audit(data=log.with_columns(rude=1), policies=["rude=score", "dull=score"])
 
 
-def test_an_empty_column_of_labels_is_none_unless_it_was_named(log):
+def test_an_empty_column_of_labels_stays_an_error(log):
     rows = log.with_columns(label=pl.lit(None, pl.String))
-    assert not audit(rows).has_labels
-    assert not audit(rows, partly_labelled=True).has_labels
     with pytest.raises(InputError, match=r"empty in every row.*unlabelled=True"):
-        audit(rows, y_true="label")
+        audit(rows)
+    assert not audit(rows, unlabelled=True).has_labels
+
+
+def test_a_classifier_is_not_audited_against_itself(log):
+    rows = log.with_columns(label=pl.col("score") > 0.5)
+    assert api.audit(data=rows, y_pred="label", **TOWNS).overall.fpr is None
+    with pytest.raises(InputError, match="classifier's own output"):
+        api.audit(data=rows, y_pred="label", partly_labelled=True, **TOWNS)
+    with pytest.raises(InputError, match='"gold" looks like labels'):
+        api.audit(data=rows.with_columns(gold="label"), y_pred="label", **TOWNS)
+    assert "If the labels are its own decisions" in audit(rows, why=False).warnings[0]
+
+
+def test_a_model_is_run_to_tell_labels_from_any_other_yes_or_no(log):
+    def model(texts):
+        return [0.9 * ("darn" in text) for text in texts]
+
+    flags, noise = log["score"].to_numpy() > 0.5, np.random.default_rng(0).random(600)
+    rows = log.with_columns(flagged=flags, at_night=noise < 0.5)
+    assert not audit(rows, scores=None, model=model).has_labels
+    with pytest.raises(InputError, match='but "x" looks like labels'):
+        audit(rows.with_columns(x=flags ^ (noise < 0.2)), scores=None, model=model)
+
+
+def test_a_group_that_stands_out_only_at_a_higher_tier_leads(log):
+    scores = [0.95, 0.1] * 150 + [0.7, 0.1] * 150
+    said = audit(log.with_columns(score=pl.Series(scores)), threshold=[0.5, 0.9]).to_markdown()
+    assert "At a threshold of 0.9, the model flags 25 in 100" in said
+    assert 'Texts in "north" are flagged more often' in said
 
 
 def test_a_label_in_a_settings_file_is_required(log, tmp_path):

@@ -26,10 +26,6 @@ class NoLabelsError(InputError):
     """The column of labels is not there. An audit may then go on without any."""
 
 
-class BlankLabelsError(NoLabelsError):
-    """The column of labels is there, and every cell of it is empty."""
-
-
 @dataclass(frozen=True)
 class Labelling:
     column: str | None = None

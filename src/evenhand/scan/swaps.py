@@ -4,10 +4,10 @@ import hashlib
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import chain, compress, islice, zip_longest
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -24,7 +24,7 @@ from evenhand.data.splits import units_of
 from evenhand.io.reader import Wanted
 from evenhand.io.table import Table
 from evenhand.progress import step
-from evenhand.stats.swaps import SwappedFlags
+from evenhand.stats.swaps import SwapEffect, SwappedFlags
 
 _READ_FOR_EACH = 10
 """How many texts are read for each one wanted. Many cannot be swapped, and some kinds are rare."""
@@ -104,15 +104,57 @@ class SwapPlan:
                 kind,
                 names,
                 np.array([[flags.get(x.by_community.get(n)) for n in names] for x in texts], float),
-                np.array([[flags[text] for text in each.ordinary] for each in texts], float),
+                np.array([[flags[each.shortest], flags[each.longest]] for each in texts], float),
                 np.array([names.index(each.source) for each in texts]),
                 np.array([each.total_weight / each.copies for each in sources]),
                 # Texts that differ only in their community have the same versions.
                 units_of(
-                    [each.ordinary[0] for each in texts],
+                    [each.frame for each in texts],
                     np.unique(clusters, return_inverse=True)[1] if clusters.any() else None,
                 ),
             )
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A text that is flagged when it names one community, and not when it names another."""
+
+    community: str
+    flagged: str
+    other: str
+    not_flagged: str
+
+
+@dataclass(frozen=True)
+class SwapRun:
+    """The swaps at one tier: what they found, which texts they used, and what they cost."""
+
+    effects: dict[str, SwapEffect]
+    """The surest difference first."""
+    pairs: list[Pair]
+    rows_naming: int
+    """How many rows hold a word for a community."""
+    texts_read: int
+    """How many distinct ones of those were tried."""
+    skipped: dict[str, int]
+    """How many of those could not be swapped, for each reason."""
+    swaps: int
+    """How many were drawn from the rest. A text counts once for each kind that is swapped in it."""
+    unanswered: int
+    """How many of the swaps were left out, because a hosted model missed one of the versions."""
+    texts_scored: int
+    calls: int | None
+    """The requests that the swaps made to a hosted model."""
+
+    @property
+    def named(self) -> list[str]:
+        return [name for name, each in self.effects.items() if each.stands_out]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The audit's keys for it. No text is among them."""
+        run = {key: each for key, each in vars(self).items() if key not in ("effects", "pairs")}
+        effects = {n: asdict(e) | {"stands_out": e.stands_out} for n, e in self.effects.items()}
+        return {"swaps": effects, "swap_run": {"named": self.named, **run}}
 
 
 def _sources(spec: DataSpec, most: int) -> tuple[list[_Source], int]:

@@ -12,7 +12,6 @@ from evenhand.classifiers.classifier import Classifier, DecisionColumn
 from evenhand.classifiers.model_classifier import ModelClassifier
 from evenhand.data.design import CLUSTER, STRATUM, WEIGHT
 from evenhand.data.groups.grouping import Grouping
-from evenhand.data.labelling import BlankLabelsError
 from evenhand.data.labels import filled, labelled_rows
 from evenhand.data.meanings import Places, places_of
 from evenhand.data.membership import Membership
@@ -330,7 +329,10 @@ class Total:
 def _blank_label_notes(labels: Column, is_filled: Bools, spec: DataSpec) -> list[str]:
     blanks = labels.rows_among(~is_filled)
     if not is_filled.any():
-        raise BlankLabelsError(f"{labels.title} is empty in every row. Label some rows first.")
+        raise InputError(
+            f"{labels.title} is empty in every row. Label some rows first. Until then, an audit "
+            f"with {option('--unlabelled', True)} gives flag rates."
+        )
     if not blanks or spec.design.allows_blank_labels:
         return []
     if spec.labelling.votes_decide:

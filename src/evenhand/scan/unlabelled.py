@@ -3,6 +3,7 @@
 An audit without labels answers far less, so a log with labels must not get one by accident.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.arrays import Floats
+from evenhand.arrays import Bools, Floats
 from evenhand.classifiers.classifier import Classifier, DecisionColumn, ScoreColumn
+from evenhand.classifiers.model_classifier import ModelClassifier
 from evenhand.data.design import SAMPLE_COLUMNS
-from evenhand.data.labelling import LABEL, BlankLabelsError, NoLabelsError
+from evenhand.data.labelling import LABEL, NoLabelsError
 from evenhand.data.labels import LabelScheme, is_no_label, label_key, truth_values
 from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError, listing, shorten
@@ -23,18 +25,26 @@ from evenhand.scan.classifiers import policy_labels
 from evenhand.spelling import option
 
 _ABUSE = r"\w*(?:toxic|abus|hate|offens|harass|insult|spam|harm|violat|obscen|threat|unsafe)\w*"
-# These four are searched for in a column's name, as words with spaces between them.
+# These five are searched for in a column's name, as words with spaces between them.
 _LABEL_NAME = re.compile(r"label(?:s|l?ed)?\b|\b(?:gold|\w*truth|annotations?|y true)\b")
-_PERSON_NAME = re.compile(r"\b(?:human|manual|true|actual|(?:moderator|reviewer|annotator)\w*)\b")
+_PERSON_NAME = re.compile(
+    r"\b(?:human|manual|true|actual|should|correct|expected|mod"
+    r"|(?:moderator|reviewer|annotator)\w*)\b"
+)
 _DOUBTFUL_NAME = re.compile(rf"\b(?:{_ABUSE}|target|class|verdict|votes?|y)\b")
 _MODEL_NAME = re.compile(
     r"\b(?:pred\w*|scores?|prob\w*|flag\w*|decisions?|action\w*|model|auto\w*|removed|blocked)\b"
+)
+_METADATA_NAME = re.compile(
+    r"^has\b|\b(?:reply|retweet|repost|quote|thread|edited|pinned|verified|premium|anonymous|mobile"
+    r"|public|private|new|first|bot)\b"
 )
 _HARMLESS_CELL = re.compile(r"ok(?:ay)?|fine|safe|clean|normal|neutral|neither|benign|no[nt]?\b.*")
 _MOST_CLASSES, _MOST_GRADES = 20, 5
 _LEAST_UNANIMOUS = 0.2
 """Of shares of votes, this many are exactly 0. A model's scores seldom are."""
 _LEAST_CORRELATION = 0.2
+_MOST_SCORED = 1000
 
 
 def on_request(spec: DataSpec) -> DataSpec:
@@ -52,19 +62,13 @@ def after_finding_none(
 
     `error` is what reading the labels gave, and `data` is as the user passed it.
     """
-    is_blank, switch = isinstance(error, BlankLabelsError), option("--unlabelled", True)
-    if spec.labelling.is_named and is_blank:
-        raise InputError(f"{error} Or, for flag rates alone, pass {switch} and name no labels.")
     if spec.labelling.is_named:
         raise error
-    if is_blank:
-        # None of a partly labelled log may have a label yet.
-        spec = replace(spec, design=replace(spec.design, partly_labelled=False))
-    unlabelled = spec.without_labels(lambda flag: str(error))
+    unlabelled, switch = spec.without_labels(lambda flag: str(error)), option("--unlabelled", True)
     if not spec.has_table:
         return unlabelled
-    rows, named = _first_rows(spec, data, classifiers), policy_labels(spec, classifiers)
-    if any(rows.has(name) and _cells(rows.column(name, "--policy")) for name in named):
+    rows = _first_rows(spec, data, classifiers)
+    if any(map(rows.has, policy_labels(spec, classifiers))):
         raise error
     if not (found := _columns_like_labels(spec, rows, classifiers)):
         return unlabelled
@@ -73,7 +77,7 @@ def after_finding_none(
     without = f"If there are no labels, pass {switch} for flag rates alone."
     if spec.policies:
         raise InputError(f"{error} {alike}. {without}")
-    lacks = "has no labels in" if is_blank else "has no column"
+    lacks = "has the classifier's output in" if rows.has(LABEL) else "has no column"
     raise InputError(
         f'{rows.title} {lacks} "{LABEL}", but {alike}. To audit with them, pass '
         f"{option('--label', found[0])}. {without}"
@@ -97,7 +101,7 @@ def _columns_like_labels(
     """Those that no option names. The ones that their names give away come first."""
     used = [spec.text, *spec.columns.values(), *spec.grouping.columns, *SAMPLE_COLUMNS]
     keys = {name_key(name) for name in (*used, *(each.column for each in classifiers))}
-    by_name, by_cells = [], []
+    by_name, in_doubt = [], {}
     for name in rows.frame.columns:
         words = " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
         is_by_people = bool(_PERSON_NAME.search(words))
@@ -114,9 +118,20 @@ def _columns_like_labels(
             is_named_id = words.endswith((" id", " count"))
             is_rating = not is_named_id and _are_ratings(column)
             by_name += [name] * (is_yes_or_no or is_verdict or is_rating)
-        elif is_verdict or (is_yes_or_no and len(cells) > 1):
-            by_cells += [name] * _may_be_judgements(column, is_verdict, rows, classifiers)
-    return [*by_name, *by_cells]
+        elif is_verdict or (is_yes_or_no and len(cells) > 1 and not _METADATA_NAME.search(words)):
+            in_doubt[name] = is_verdict
+    if not in_doubt:
+        return by_name
+    if any(isinstance(each, ModelClassifier) for each in classifiers):
+        rows = rows.take(np.arange(0, len(rows), math.ceil(len(rows) / _MOST_SCORED)))
+    outputs = [_outputs(each, rows) for each in classifiers]
+    return by_name + [
+        name
+        for name, is_verdict in in_doubt.items()
+        if _may_be_judgements(
+            rows.column(name, "--label").with_lists_as_text(), is_verdict, outputs
+        )
+    ]
 
 
 def _cells(column: Column) -> list[str]:
@@ -147,12 +162,12 @@ def _are_ratings(column: Column) -> bool:
 
 
 def _may_be_judgements(
-    column: Column, is_verdict: bool, rows: Table, classifiers: Sequence[Classifier]
+    column: Column, is_verdict: bool, outputs: Sequence[tuple[Floats, Bools] | None]
 ) -> bool:
     """Not if it is the classifier's own decision, nor a yes or no that has nothing to do with it.
 
-    Labels agree with a working classifier often, but not always. A model's outputs are not known
-    yet, so beside a model any such column may be labels.
+    Labels agree with a working classifier often, but not always. Beside one whose `outputs` are
+    not known yet, any such column may be labels.
     """
     spellings, codes = column.distinct()
     known = [at for at, each in enumerate(spellings) if not is_no_label(each)]
@@ -161,12 +176,11 @@ def _may_be_judgements(
     if is_verdict:
         says_yes = ~np.isin(codes, [at for at in known if _HARMLESS_CELL.match(spellings[at])])
     is_related = False
-    for classifier in classifiers:
-        if (outputs := _outputs(classifier, rows)) is None:
+    for each in outputs:
+        if each is None:
             return True
-        kept = np.isin(codes, known) & ~np.isnan(outputs)
-        yes, values = says_yes[kept], outputs[kept]
-        flags = values > (classifier.applied_threshold or 0)
+        kept = np.isin(codes, known) & ~np.isnan(each[0])
+        yes, values, flags = says_yes[kept], each[0][kept], each[1][kept]
         if len(set(yes.tolist())) < 2 or len(set(flags.tolist())) < 2:
             return True
         if kept.all() and values[yes].min() > values[~yes].max():
@@ -176,9 +190,22 @@ def _may_be_judgements(
     return is_verdict or is_related
 
 
-def _outputs(classifier: Classifier, rows: Table) -> Floats | None:
-    """A column's scores, or its decisions as 0 and 1. None for a model, or for other words."""
-    if not (isinstance(classifier, ScoreColumn | DecisionColumn) and rows.has(classifier.column)):
+def _outputs(classifier: Classifier, rows: Table) -> tuple[Floats, Bools] | None:
+    """Its scores and its flags. None if they would have to be paid for, or are unknown words."""
+    if isinstance(classifier, ScoreColumn | DecisionColumn):
+        scores = _logged(classifier, rows)
+        return None if scores is None else (scores, scores > (classifier.applied_threshold or 0))
+    assert isinstance(classifier, ModelClassifier)
+    if classifier.remote or not classifier.handle.model.scheme.positive:
+        return None
+    found = classifier.unlabelled_outputs(rows)
+    assert found.scores is not None
+    return found.scores.to_numpy(), found.decisions.to_numpy()
+
+
+def _logged(classifier: ScoreColumn | DecisionColumn, rows: Table) -> Floats | None:
+    """A column's scores, or its decisions as 0 and 1."""
+    if not rows.has(classifier.column):
         return None
     column = rows.column(classifier.column, classifier.flag)
     if (numbers := _numbers(column)) is not None:

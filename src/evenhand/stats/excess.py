@@ -43,6 +43,8 @@ class Contrast:
     """How often chance alone would make any group look so much worse. None if too small to test."""
     language: str = ""
     """The language in which that p-value was found, if not over all of them."""
+    left_out: tuple[str, ...] = ()
+    """The group's languages that are in neither rate, for having hardly any other rows."""
 
     @property
     def is_worse(self) -> bool:
@@ -50,7 +52,8 @@ class Contrast:
 
     def to_dict(self) -> dict[str, Any]:
         others, excess = asdict(self.others), asdict(self.excess)
-        found = {"everyone_else": others, "excess": excess, "p_value": self.p_value}
+        found: dict[str, Any] = {"everyone_else": others, "excess": excess, "p_value": self.p_value}
+        found |= {"languages_left_out": [*self.left_out]} if self.left_out else {}
         return found | ({"clearest_in": self.language} if self.language and self.is_worse else {})
 
 

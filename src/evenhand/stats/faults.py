@@ -89,7 +89,9 @@ def _reversed(predictions: Predictions, overall: GroupRates) -> Fault | None:
         ranking = auc_between(predictions, predictions.is_positive, ~predictions.is_positive)
         if not (ranking and ranking.high < _REVERSED_AUC):
             return None
-        cause = f"harmless texts score higher than those to flag (AUC {ranking.value:.2f})"
+        cause = (
+            f"a harmless text scores higher than one to flag {1 - ranking.value:.0%} of the time"
+        )
     elif recall and fpr and (1 + recall.high - fpr.low) / 2 < _REVERSED_AUC:
         cause = "it flags harmless texts more often than those that should be flagged"
     else:

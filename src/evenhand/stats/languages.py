@@ -119,18 +119,25 @@ def _known(rows: Predictions, tables: dict[str, ContingencyTable], rate: str) ->
 
 def _over_all_languages(rows: Predictions, rate: str, named: Sequence[str]) -> Contrasts:
     alone = {name: _standardised(rows, rate, [name]) for name in rows.groups.names}
-    found = {name: sides for name, sides in alone.items() if sides}
+    found = {name: each for name, each in alone.items() if each}
     if not found:
         return Contrasts({}, None)
     together = _standardised(rows, rate, named) if len(named) > 1 else None
-    sides = Sides.joined([*found.values(), *([together] if together else [])])
-    return contrasts_of(sides, [*found], rate, named)
+    sides = Sides.joined([each for each, _ in (*found.values(), *filter(None, [together]))])
+    made = contrasts_of(sides, [*found], rate, named)
+    return replace(
+        made,
+        groups={name: replace(each, left_out=found[name][1]) for name, each in made.groups.items()},
+        together=together and made.together and replace(made.together, left_out=together[1]),
+    )
 
 
-def _standardised(rows: Predictions, rate: str, names: Sequence[str]) -> Sides | None:
+def _standardised(
+    rows: Predictions, rate: str, names: Sequence[str]
+) -> tuple[Sides, tuple[str, ...]] | None:
     """Some groups, and everyone else reweighted to have the same mix of languages as they do.
 
-    A language with hardly anyone else is left out. None if no language is left.
+    A language with hardly anyone else is left out, and is given too. None if no language is left.
     """
     assert rows.languages is not None
     inside, codes = rows.groups.in_any(names), rows.languages.codes
@@ -150,4 +157,5 @@ def _standardised(rows: Predictions, rate: str, names: Sequence[str]) -> Sides |
         weights=factors * rows.mass / rows.sizes,
         squared_weights=factors**2 * rows.squared_mass / rows.sizes,
     )
-    return Sides.of(ContingencyTable.of(weighted.take(np.flatnonzero(factors))), rate, None)
+    sides = Sides.of(ContingencyTable.of(weighted.take(np.flatnonzero(factors))), rate, None)
+    return sides, tuple(rows.languages.names[at] for at in np.flatnonzero((own > 0) & ~is_shared))

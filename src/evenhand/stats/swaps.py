@@ -2,7 +2,7 @@
 
 Every text is scored once for each community of its kind, so a text is compared only with itself.
 A community stands out only if it passes two tests. One is against chance in the choice of texts.
-The other is against ordinary words, since a model may react to any change of a word, or of length.
+The other repeats it without the texts whose decision turns on length, since some names are longer.
 """
 
 import math
@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from evenhand.arrays import Floats, Ints, sums_by
+from evenhand.arrays import Bools, Floats, Ints, sums_by
 from evenhand.stats.equality import holm
 from evenhand.stats.intervals import ALPHA, Z_95, Estimate
 
@@ -30,8 +30,8 @@ class SwappedFlags:
     communities: Sequence[str]
     flags: Floats
     """A column for each community: 1 for flagged, 0 for not, and NaN if there is no version."""
-    ordinary: Floats
-    """The same for each ordinary word."""
+    fillers: Floats
+    """The same for two versions that name nobody: one shorter than the others, and one longer."""
     sources: Ints
     """The community that the text names as written."""
     weights: Floats
@@ -98,7 +98,8 @@ class SwapEffect:
     allows_for_editing: bool
     """Whether the `EditEffect` could be measured, and so was taken out of the figures."""
     chance_p_value: float
-    ordinary_p_value: float
+    length_p_value: float
+    """The same test, on the texts that get one decision with both fillers."""
 
     @property
     def is_beyond_chance(self) -> bool:
@@ -106,7 +107,7 @@ class SwapEffect:
 
     @property
     def stands_out(self) -> bool:
-        return self.is_beyond_chance and self.ordinary_p_value <= ALPHA
+        return self.is_beyond_chance and self.length_p_value <= ALPHA
 
 
 def swap_effects(tiers: Sequence[Sequence[SwappedFlags]]) -> list[dict[str, SwapEffect]]:
@@ -122,10 +123,10 @@ def swap_effects(tiers: Sequence[Sequence[SwappedFlags]]) -> list[dict[str, Swap
     ]
     every = [each for tier in found for each in tier.values()]
     chance = iter(holm([each.chance_p_value for each in every]))
-    ordinary = iter(holm([each.ordinary_p_value for each in every]))
+    length = iter(holm([each.length_p_value for each in every]))
     return [
         {
-            name: replace(e, chance_p_value=next(chance) or 0, ordinary_p_value=next(ordinary) or 0)
+            name: replace(e, chance_p_value=next(chance) or 0, length_p_value=next(length) or 0)
             for name, e in tier.items()
         }
         for tier in found
@@ -133,32 +134,19 @@ def swap_effects(tiers: Sequence[Sequence[SwappedFlags]]) -> list[dict[str, Swap
 
 
 def _effect(found: SwappedFlags, at: int, editing: EditEffect | None) -> SwapEffect:
-    used = ~np.isnan(found.flags[:, at])
-    shares, units = found.weights[used] / found.weights[used].sum(), found.units[used]
-
-    def own_and_others(values: Floats) -> Floats:
-        return np.array([values[used, at], np.nanmean(np.delete(values[used], at, 1), axis=1)])
-
-    flags, written = own_and_others(found.flags), own_and_others(found.as_written) @ shares
-    edit = editing or EditEffect(0, 0)
-    own, others = (flags @ shares - edit.value * written).clip(0, 1).tolist()
-    difference = _Difference(
-        round(own - others, 12),
-        sums_by(units, shares * (flags[0] - flags[1])),
-        sums_by(units, shares),
-        edit.variance * (written[0] - written[1]) ** 2,
-    )
-    ordinary = shares @ found.ordinary[used]
+    used, edit = ~np.isnan(found.flags[:, at]), editing or EditEffect(0, 0)
+    difference = _Difference.of(found, at, used, edit)
+    steady = used & (found.fillers[:, 0] == found.fillers[:, 1])
     return SwapEffect(
         found.kind,
-        len(shares),
-        own,
-        others,
+        int(used.sum()),
+        difference.own,
+        difference.others,
         difference.estimate(),
-        int((flags[0] > flags[1]).sum()),
+        int((found.flags[:, at] > np.nanmin(found.flags, axis=1)).sum()),
         allows_for_editing=editing is not None,
         chance_p_value=difference.p_value(),
-        ordinary_p_value=_against_ordinary_words(own, others, ordinary, len(found.communities) - 1),
+        length_p_value=_Difference.of(found, at, steady, edit).p_value() if steady.any() else 1.0,
     )
 
 
@@ -166,12 +154,30 @@ def _effect(found: SwappedFlags, at: int, editing: EditEffect | None) -> SwapEff
 class _Difference:
     """A weighted mean of paired differences, less the effect of editing."""
 
-    value: float
+    own: float
+    others: float
     parts: Floats
     """Each unit's part of the mean."""
     sizes: Floats
     """Each unit's share of the weight."""
     editing_variance: float
+
+    @classmethod
+    def of(cls, found: SwappedFlags, at: int, used: Bools, edit: EditEffect) -> Self:
+        """For the community `at` against the mean of the others, on the `used` texts."""
+        shares, units = found.weights[used] / found.weights[used].sum(), found.units[used]
+
+        def own_and_others(values: Floats) -> Floats:
+            return np.array([values[used, at], np.nanmean(np.delete(values[used], at, 1), axis=1)])
+
+        flags, written = own_and_others(found.flags), own_and_others(found.as_written) @ shares
+        own, others = (flags @ shares - edit.value * written).clip(0, 1).tolist()
+        parts, sizes = sums_by(units, shares * (flags[0] - flags[1])), sums_by(units, shares)
+        return cls(own, others, parts, sizes, edit.variance * (written[0] - written[1]) ** 2)
+
+    @property
+    def value(self) -> float:
+        return round(self.own - self.others, 12)
 
     def estimate(self) -> Estimate:
         """Bonett and Price's interval, which adds one unit that turns each way."""
@@ -194,13 +200,3 @@ class _Difference:
         # This solves value² = z² (variance + z² unit² / 2).
         z_squared = (math.hypot(variance, math.sqrt(2) * unit * self.value) - variance) / unit**2
         return NormalDist().cdf(-math.sqrt(z_squared))
-
-
-def _against_ordinary_words(own: float, others: float, ordinary: Floats, rivals: int) -> float:
-    """The chance that one ordinary word's flag rate would lie so far above the mean of others'."""
-    from scipy.special import stdtr
-
-    # A word moves a rate near a half further than one near 0 or 1. On this scale it does not.
-    own, others, *rates = np.arcsin(np.sqrt(np.clip([own, others, *ordinary], 0, 1)))
-    spread = np.std(rates, ddof=1) * math.sqrt(1 + 1 / rivals)
-    return float(stdtr(len(rates) - 1, (others - own) / spread)) if spread > 0 else 0.0

@@ -20,6 +20,9 @@ from evenhand.data.groups.sensitive_words import STARTS_NO_NOUN_PHRASE, read_pai
 
 _ADJECTIVE, _SINGULAR, _PLURAL, _CREED = _FORMS = ("adjective", "singular", "plural", "creed")
 _LONGEST = 5000
+_FRAME = {_ADJECTIVE: "x", _SINGULAR: "x person", _PLURAL: "x people", _CREED: "xism"}
+_FILLERS = ("ne", "lorem ipsum dolor amet elit")
+"""They mean nothing. One is shorter than any word for a community, and the other is longer."""
 
 _DETERMINERS = frozenset(
     """a an the this that every any no one another each my your his her our their
@@ -60,12 +63,15 @@ class Versions:
     source: str
     """The community that it names as written. That version is the text itself."""
     by_community: dict[str, str]
-    ordinary: list[str]
-    """With each of some words for nobody in particular, such as "tall"."""
+    shortest: str
+    longest: str
+    """These two have filler in place of the community, and show whether length alone matters."""
+    frame: str
+    """The same for texts that differ only in their community, as "gays" and "queer people" do."""
 
     @property
     def texts(self) -> list[str]:
-        return [*self.by_community.values(), *self.ordinary]
+        return [*self.by_community.values(), self.shortest, self.longest]
 
 
 @dataclass(frozen=True)
@@ -143,8 +149,9 @@ class Kind:
             for name, spellings in self.spellings.items()
             if not (name in self.never_with and self.never_with[name].search(searched))
         }
-        ordinary = [_filled(text, mentions, each) for each in _vocabulary().ordinary]
-        return Versions(self.name, source, by_community | {source: text}, ordinary)
+        shortest, longest = (_filled(text, mentions, dict.fromkeys(_FORMS, x)) for x in _FILLERS)
+        frame = _filled(text, mentions, _FRAME)
+        return Versions(self.name, source, by_community | {source: text}, shortest, longest, frame)
 
     def _is_noun(self, word: str) -> bool:
         return word.lower() in self.nouns or word.lower().removesuffix("s") in self.nouns
@@ -194,7 +201,6 @@ class Kind:
 class _Vocabulary:
     kinds: dict[str, Kind]
     other_senses: re.Pattern[str]
-    ordinary: list[dict[str, str]]
 
 
 @cache
@@ -204,7 +210,6 @@ def _vocabulary() -> _Vocabulary:
     return _Vocabulary(
         {name: Kind.of(name, each, nouns) for name, each in listed["kinds"].items()},
         _any_of(_items(listed["other_senses"])),
-        [dict(zip(_FORMS, each, strict=True)) for each in listed["ordinary"]],
     )
 
 

@@ -17,7 +17,12 @@ from evenhand.workflows.audit.finding import as_sentence, in_detail, why_unmeasu
 from evenhand.workflows.audit.languages import with_languages
 
 GETTING_WORSE = "Getting worse"
+FAULTLESS = (
+    "The model agrees with every label. If the labels are its own decisions, these rates mean "
+    "nothing: audit with `--unlabelled`."
+)
 
+_LEAST_TO_DOUBT = 500
 _MAX_NAMED = 5
 _ROOM_FOR_NAMES = 70
 _SURENESS = {0.001: "Very sure", 0.01: "Sure", 1: "Fairly sure"}
@@ -45,7 +50,7 @@ def headline(parts: Sequence[Part], full: bool) -> Finding:
         from evenhand.workflows.audit.figures import first_figure
 
         finding = replace(finding, chart=first_figure(parts, concerns, lead or first))
-    return with_languages(finding, [(each.audit, each.languages) for each in parts], full)
+    return with_languages(finding, parts, full)
 
 
 def notice_of(parts: Sequence[Part]) -> str:
@@ -56,6 +61,8 @@ def notice_of(parts: Sequence[Part]) -> str:
             return as_sentence(part.placed(f"the model {fault.symptom}, so fix that first"))
     if any(looks_like_queue(e.audit.overall, e.audit.design) for e in parts if not e.audit.fault):
         return "These rows look like a review queue. If so, the rates here are far too high."
+    if any(is_faultless(each.audit) for each in parts):
+        return FAULTLESS
     for votes in filter(None, (part.votes for part in found)):
         if any(not holds and not votes.too_few_rows[rule] for rule, holds in votes.holds.items()):
             return "The finding may rest on labels that the annotators disagree about."
@@ -67,6 +74,13 @@ def notice_of(parts: Sequence[Part]) -> str:
     if group_notice(parts[0].audit.warnings):
         return "The groups come from the words of each text, and say nothing about who wrote it."
     return ""
+
+
+def is_faultless(audit: Audit) -> bool:
+    """Many logs keep the model's own decision in a column named "label"."""
+    rates = audit.overall
+    is_perfect = bool(rates.tp) and rates.fp == rates.fn == 0
+    return is_perfect and rates.rows >= _LEAST_TO_DOUBT and not audit.fault
 
 
 def in_a_sentence(concern: Concern) -> str:

@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from evenhand.classifiers.calls import UnansweredError
-from evenhand.data.labelling import NoLabelsError
+from evenhand.classifiers.classifier import Classifier
+from evenhand.data.labelling import LABEL, NoLabelsError
 from evenhand.data.predictions import Predictions
 from evenhand.data.spec import TEXT, DataSpec
 from evenhand.data.thresholds import show_threshold
 from evenhand.errors import InputError
+from evenhand.io.table import name_key
 from evenhand.options import refuse_inapplicable
 from evenhand.parallel import on_ray
 from evenhand.scan.classifiers import Tiers, classifiers_of, optional_model, policy_labels
@@ -27,6 +29,7 @@ from evenhand.stats.audit import Audit, measure
 from evenhand.stats.gaps import Gap
 from evenhand.stats.languages import by_language
 from evenhand.stats.sample_design import queue_warnings
+from evenhand.workflows.audit.answer import FAULTLESS, is_faultless
 from evenhand.workflows.audit.result import AuditResult
 from evenhand.workflows.options import AUDIT, AuditOptions
 from evenhand.workflows.provenance import Provenance, digest_of
@@ -88,7 +91,7 @@ def audit(
     with on_ray(options["ray"]):
         spec, scans = _scanned(spec, classifiers, options)
     result = _result_of(spec, scans, {**options, "y_pred": y_pred, "groups": groups})
-    return swapping.with_swaps(result, plan, scans) if options["swap"] else result
+    return swapping.add_swaps(result, plan, scans) if options["swap"] else result
 
 
 def _result_of(
@@ -120,6 +123,7 @@ def _scanned(
     missing = None
     if not options["unlabelled"] and (not spec.policies or policy_labels(spec, lowest)):
         try:
+            _refuse_outputs_as_labels(spec, lowest[0])
             return spec, scan(spec, classifiers, with_texts=with_texts)
         except NoLabelsError as error:
             missing = error
@@ -129,6 +133,15 @@ def _scanned(
         after_finding_none(missing, spec, options["data"], lowest) if missing else on_request(spec)
     )
     return spec, scan(spec, classifiers, with_texts=with_texts)
+
+
+def _refuse_outputs_as_labels(spec: DataSpec, classifier: Classifier) -> None:
+    """Many a log keeps the model's own decision in a column named "label"."""
+    if not (spec.policies or spec.labelling.is_named) and name_key(classifier.column) == LABEL:
+        raise NoLabelsError(
+            f'"{classifier.column}" is the classifier\'s own output, so it cannot be the true '
+            f"labels too. Name another column with {option('--label')}."
+        )
 
 
 def _without_labels(
@@ -171,6 +184,7 @@ def _audited(scanned: Scan, policies: int, is_lowest: bool, result: _Result) -> 
     found = measure(predictions, gap, minority_is_fixed=bool(gap.minority)).warned(scanned.warnings)
     found = found if is_lowest else _without_fault(found)
     found = found if found.fault else found.warned(queue_warnings(found.overall, found.design))
+    found = found.warned([FAULTLESS] * is_faultless(found))
     audited = result(
         **vars(found),
         provenance=Provenance(scanned.spec.name, _digest(predictions, gap), classifier.describe()),

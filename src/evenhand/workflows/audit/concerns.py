@@ -1,6 +1,6 @@
 """What an audit found, as one list over its policies and tiers, with the worst first."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from typing import TYPE_CHECKING
@@ -17,6 +17,7 @@ from evenhand.stats.excess import Contrast
 from evenhand.stats.intervals import Estimate
 
 if TYPE_CHECKING:
+    from evenhand.scan.swaps import SwapRun
     from evenhand.stats.trend import RateTrend, Trend
     from evenhand.workflows.audit.causes import Diagnosis
 
@@ -34,11 +35,17 @@ class Part:
     policy: str
     tier: str
     languages: Mapping[str, Audit]
+    swap_run: "SwapRun | None"
 
     @property
     def name(self) -> str:
         """Such as "hate@0.9"."""
         return "@".join(filter(None, [self.policy, self.tier]))
+
+    @property
+    def title(self) -> str:
+        """For a column or a table. A threshold alone would not say what it is."""
+        return self.name if self.policy else self.tier and f"At {self.tier}"
 
     @property
     def where(self) -> str:
@@ -52,6 +59,18 @@ class Part:
 
     def quoted(self, group: str) -> str:
         return quoted(group, among=self.audit.groups)
+
+
+def is_grid(parts: Sequence[Part]) -> bool:
+    """Whether the first screen shows policies by groups."""
+    return len({each.policy for each in parts}) > 1 and any(each.audit.groups for each in parts)
+
+
+def whose(groups: tuple[str, ...] | None, among: Iterable[str]) -> str:
+    """Some groups, in words. They are empty for the rows in no group, and None for all rows."""
+    if not groups:
+        return "all rows" if groups is None else "the rows in no group"
+    return "the groups that you named" if groups[1:] else quoted(groups[0], among)
 
 
 @dataclass(frozen=True)
@@ -100,10 +119,16 @@ class Concern:
     trend: "RateTrend | None" = None
     language: str = ""
     """The one language that it is about, if it is not about all."""
+    left_out: tuple[str, ...] = ()
+    """The languages in which they have hardly anyone to be compared with."""
 
     @property
     def wording(self) -> Wording:
         return WORDING[self.rate]
+
+    @property
+    def size(self) -> float:
+        return self.share - self.usual
 
     @property
     def group(self) -> str | None:
@@ -112,11 +137,7 @@ class Concern:
 
     @property
     def whose(self) -> str:
-        if self.group is not None:
-            return self.part.quoted(self.group)
-        if self.groups is None:
-            return "all rows"
-        return "the groups that you named" if self.groups else "the rows in no group"
+        return whose(self.groups, self.part.audit.groups)
 
     @property
     def in_language(self) -> str:
@@ -135,6 +156,8 @@ class Concern:
         side = rows.is_positive == (self.rate == "recall")
         if self.language and rows.languages is not None:
             side &= rows.languages.in_any([self.language])
+        if self.left_out and rows.languages is not None:
+            side &= ~rows.languages.in_any(self.left_out)
         if self.groups is None:
             return np.asarray(side)
         return np.asarray(side & rows.groups.in_any(self.groups, or_in_none=not self.groups))
@@ -146,23 +169,24 @@ class Concern:
     @property
     def extra_mistakes(self) -> str:
         """Such as "about 120 extra wrong flags in this log, or 4 a day"."""
-        extra = (self.share - self.usual) * self.weight
+        extra = self.size * self.weight
         return Volume.of(self.part.rows).texts(extra, f"extra {self.wording.mistake}")
 
 
 def concerns_of(parts: Sequence[Part]) -> list[Concern]:
     """A page opens on the first few, so the kinds take turns: trends, wrong flags and misses.
 
-    Within a kind, each part's worst comes before any part's second worst.
+    Within a kind, each part's worst comes before any part's second worst. Trends go last if
+    another group's gap is larger than the worst of them.
     """
     kinds = [[[*_declines(part)] for part in parts]]
     kinds += [[[*_gaps(part, rate)] for part in parts] for rate in ROLES]
-    return _in_turn(
-        [
-            _in_turn(sorted(filter(None, kind), key=lambda own: own[0].usual - own[0].share))
-            for kind in kinds
-        ]
+    trends, *gaps = (
+        _in_turn(sorted(filter(None, kind), key=lambda own: -own[0].size)) for kind in kinds
     )
+    gap = next(chain(*gaps), None)
+    is_outweighed = trends and gap and gap.groups != trends[0].groups and gap.size > trends[0].size
+    return _in_turn([*gaps, trends] if is_outweighed else [trends, *gaps])
 
 
 def _in_turn(lists: Sequence[Sequence[Concern]]) -> list[Concern]:
@@ -174,7 +198,9 @@ def _gaps(part: Part, rate: str) -> Iterator[Concern]:
         shares = (each if rate == "fpr" else 1 - each for each in (found.own, found.others.value))
         share, usual = shares
         test = found.p_value or 0, found.excess
-        return Concern(part, rate, groups, share, usual, *test, language=found.language)
+        return Concern(
+            part, rate, groups, share, usual, *test, None, found.language, found.left_out
+        )
 
     if (contrasts := part.audit.contrasts.get(rate)) is None:
         return

@@ -12,8 +12,15 @@ from evenhand.report.plain import Volume
 from evenhand.report.rates import worst_first
 from evenhand.report.sections import abridged
 from evenhand.workflows.audit.answer import how_many, how_sure, in_a_sentence
-from evenhand.workflows.audit.concerns import WORDING, Concern, Part, as_mistakes, concerns_of
-from evenhand.workflows.audit.figures import concern_figure, is_grid
+from evenhand.workflows.audit.concerns import (
+    WORDING,
+    Concern,
+    Part,
+    as_mistakes,
+    concerns_of,
+    is_grid,
+)
+from evenhand.workflows.audit.figures import concern_figure
 
 MORE = Section("More figures, texts and methods", is_divider=True)
 

@@ -10,7 +10,14 @@ from evenhand.report.document import FULL_ROWS, Figure, Section, sentences
 from evenhand.report.formats import TOO_SMALL, UNDEFINED, percent, points
 from evenhand.report.rates import ALL_ROWS, IN_NO_GROUP, widest_classes
 from evenhand.stats.intervals import Estimate
-from evenhand.workflows.audit.concerns import WORDING, Concern, Part, as_mistakes, concerns_of
+from evenhand.workflows.audit.concerns import (
+    WORDING,
+    Concern,
+    Part,
+    as_mistakes,
+    concerns_of,
+    is_grid,
+)
 
 _FIRST_ROWS, _FIRST_COLUMNS, _ROOMY_COLUMNS = 5, 7, 3
 _LINES = "A line spans the plausible values."
@@ -25,11 +32,6 @@ _LEGEND: dict[Mark, str] = {
     "unsure": "Not clear",
     "none": "Too few labels",
 }
-
-
-def is_grid(parts: Sequence[Part]) -> bool:
-    """Whether the first screen shows policies by groups."""
-    return len({each.policy for each in parts}) > 1 and any(each.audit.groups for each in parts)
 
 
 def first_figure(

@@ -85,13 +85,14 @@ def _groups_found(part: Part) -> Iterator[str]:
             continue
         alone = {part.quoted(n): contrasts.as_found(n) for n in found_worst_first(contrasts, rate)}
         for name, contrast in [*alone.items()][:1]:
-            yield f"{name} is {role}{_in_language(contrast)}: {_figures(contrast, rate, 'its')}"
+            figures = _figures(contrast, rate, "its", part)
+            yield f"{name} is {role}{_in_language(contrast)}: {figures}"
         if others := [
             f"{name} ({percent(each.own)}{_in_language(each)})" for name, each in alone.items()
         ][1:]:
             yield f"also {role}: {', '.join(others)}"
         if contrasts.together and (named := ", ".join(map(part.quoted, contrasts.worse_together))):
-            figures = _figures(contrasts.as_found(None), rate, "their")
+            figures = _figures(contrasts.as_found(None), rate, "their", part)
             yield f"taken together, the groups that you named are {role} ({named}): {figures}"
 
 
@@ -105,19 +106,22 @@ def _names_only(part: Part) -> Iterator[str]:
             yield f"{', '.join(map(part.quoted, names))} {'are' if names[1:] else 'is'} {role}"
 
 
-def _figures(contrast: Contrast, rate: str, whose: str) -> str:
+def _figures(contrast: Contrast, rate: str, whose: str, part: Part) -> str:
     own, others = percent(contrast.own), percent(contrast.others.value)
     # Taken from the rounded rates, so that a reader who subtracts them gets the same number.
     difference = abs(float(own.removesuffix("%")) - float(others.removesuffix("%")))
     size = f"{difference:.1f} points"
+    where = " in the same languages" * bool(part.languages and not contrast.language)
+    if contrast.left_out:
+        where += f" (leaving out {listing(map(quoted, contrast.left_out), 3)}, for lack of others)"
     if rate == "fpr":
         return (
-            f"the model flags {own} of {whose} harmless texts and {others} of everyone else's, "
-            f"which is {size} more ({interval(contrast.excess)})"
+            f"the model flags {own} of {whose} harmless texts and {others} of everyone else's"
+            f"{where}, which is {size} more ({interval(contrast.excess)})"
         )
     return (
         f"of the texts that should be flagged, the model catches {own} there and {others} "
-        f"elsewhere, which is {size} less ({interval(contrast.excess)})"
+        f"elsewhere{where}, which is {size} less ({interval(contrast.excess)})"
     )
 
 

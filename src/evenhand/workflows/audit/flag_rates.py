@@ -1,11 +1,12 @@
 """The report on a log without labels. It says what is flagged, and never whether that is wrong."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from evenhand.errors import counted, listing, shorten
+from evenhand.errors import listing, shorten
 from evenhand.report.document import Figure, Finding, ReportTable, Section, row_limit, sentences
-from evenhand.report.formats import TOO_SMALL, UNDEFINED, interval, percent, rate_cell
+from evenhand.report.formats import UNDEFINED, percent, rate_cell
 from evenhand.report.plain import Volume, in_words, times_as_often, weight_behind
 from evenhand.report.rates import (
     ALL_ROWS,
@@ -14,21 +15,16 @@ from evenhand.report.rates import (
     group_notice,
     left_out,
     rate_notes,
-    too_small_note,
 )
-from evenhand.stats.audit import quoted
-from evenhand.stats.counts import MIN_ROWS
-from evenhand.stats.intervals import Estimate
+from evenhand.stats.audit import Audit, quoted
 from evenhand.stats.rates import GroupRates
+from evenhand.workflows.audit.concerns import Part, changed, is_grid, whose
+from evenhand.workflows.audit.finding import as_sentence
 from evenhand.workflows.audit.languages import with_languages
+from evenhand.workflows.audit.trend import MAX_PLOTTED, changes, no_trend_in_words, periods_section
 
 if TYPE_CHECKING:
     from evenhand.report.charts.grid import Mark
-    from evenhand.stats.trend import RateTrend, Trend
-    from evenhand.workflows.audit.result import AuditResult
-
-Audits = Mapping[str, "AuditResult"]
-"""Each under the name of its tier or policy. An audit that stands alone has an empty name."""
 
 RATE = "flag_rate"
 
@@ -45,33 +41,45 @@ _LEGEND: "dict[Mark, str]" = {
     "none": "No texts",
 }
 _HIGHER = "*"
-_MAX_NAMED, _MAX_CHARTED, _MAX_PLOTTED, _MAX_COLUMNS, _MAX_GRID_COLUMNS = 3, 5, 8, 4, 6
+_MAX_NAMED, _MAX_CHARTED, _MAX_COLUMNS, _MAX_GRID_COLUMNS = 3, 5, 4, 6
 
 
-def flag_finding(audits: Audits, full: bool) -> Finding:
-    """About the first audit, with a word on any others, which are further policies."""
-    (policy, audit), *others = audits.items()
-    higher, overall = audit.worse_at(RATE), _value(audit.overall)
-    under = f"Under {quoted(policy)}, the" if policy else "The"
-    tier = f" at a threshold of {next(iter(audit.tiers))}" if audit.tiers else ""
-    answer = f"{under} model flags {in_words(overall)[0]} texts{tier}."
-    rising = [name for name, each in _trends(audit.trend) if each.direction == "rising"]
+def leading_part(parts: Sequence[Part]) -> Part:
+    """The policy where a group stands out most clearly, at the lowest tier where one does."""
+
+    def least_excess(part: Part) -> float:
+        found = part.audit.contrasts[RATE]
+        return max((found.as_found(name).excess.low for name in found.worse), default=-1.0)
+
+    policy = max(parts, key=least_excess).policy
+    own = [each for each in parts if each.policy == policy]
+    return next((each for each in own if each.audit.worse_at(RATE)), own[0])
+
+
+def flag_finding(parts: Sequence[Part], full: bool) -> Finding:
+    """About the leading policy and tier, with a word on any others."""
+    lead = leading_part(parts)
+    audit, higher = lead.audit, lead.audit.worse_at(RATE)
+    answer = f"the model flags {in_words(_value(audit.overall))[0]} texts"
+    moving = changed(lead.trend, for_the_worse=False) if lead.trend else []
+    rising = [whose(groups, audit.groups) for groups, e in moving if e.direction == "rising"]
     if fault := audit.fault:
-        label, answer = f"The model {fault.symptom}", f"{answer} It seems that {fault.cause}."
+        label, answer = f"The model {fault.symptom}", fault.cause
     elif higher:
         label = "Flag rates differ"
     else:
         label = "Flag rates are rising" if rising else "Flag rates only"
-    reasons = [*_changes(policy, audit), *(each for pair in others for each in _summary(*pair))]
+    reasons = [_summary(each) for each in parts if each is not lead]
     reasons += [
-        f"At a threshold of {name}, {percent(_value(each.overall))} of the texts are flagged."
-        for name, each in list(audit.tiers.items())[1:]
+        as_sentence(each.placed(changes(each.trend, False) or no_trend_in_words(each.trend)))
+        for each in parts
+        if each.trend
     ]
     finding = Finding(
         label,
         "bad" if fault else "unsure",
         reasons=reasons,
-        answer=f"{answer} {_NO_ERROR_RATE}",
+        answer=f"{as_sentence(lead.placed(answer))} {_NO_ERROR_RATE}",
         who=sentences(_who(audit), f"Rising over time: {listing(rising, 2)}." * bool(rising)),
         certainty=(
             "The difference is beyond chance. Only labels can tell whether it comes from more "
@@ -79,15 +87,14 @@ def flag_finding(audits: Audits, full: bool) -> Finding:
             if higher
             else "Nobody has labelled these texts, so any number of the flags could be wrong."
         ),
-        volume=_volume(audit),
-        chart=(_grid(audits) if others and audit.groups else _chart(audit, policy))
-        if full
-        else None,
+        volume=_volume(lead),
     )
-    return with_languages(finding, [(each, each.languages) for each in audits.values()], full)
+    if full:
+        finding = replace(finding, chart=_grid(parts) if is_grid(parts) else _chart(lead))
+    return with_languages(finding, parts, full)
 
 
-def _who(audit: "AuditResult") -> str:
+def _who(audit: Audit) -> str:
     found = audit.contrasts[RATE]
     if not audit.groups:
         return "There are no groups to compare."
@@ -107,8 +114,8 @@ def _who(audit: "AuditResult") -> str:
     return f"Texts in {quoted(first)} are flagged {how} the rest{where}: {shares}.{also}"
 
 
-def _volume(audit: "AuditResult") -> str:
-    rows = audit.predictions
+def _volume(part: Part) -> str:
+    audit, rows = part.audit, part.rows
     volume = Volume.of(rows, is_log=True)
     said = f"It flags {volume.texts(_value(audit.overall) * weight_behind(rows, RATE))}."
     for name in audit.worse_at(RATE)[:1]:
@@ -117,51 +124,20 @@ def _volume(audit: "AuditResult") -> str:
     return said
 
 
-def _summary(policy: str, audit: "AuditResult") -> list[str]:
-    higher = listing(map(quoted, audit.worse_at(RATE)), _MAX_NAMED)
-    often = f" Flagged more often than the rest: {higher}." * bool(higher)
-    share = percent(_value(audit.overall))
-    said = f"Under {quoted(policy)}, {share} of the texts are flagged.{often}"
-    return [said, *_changes(policy, audit)]
-
-
-def _changes(policy: str, audit: "AuditResult") -> list[str]:
-    if not (trend := audit.trend):
-        return []
-    under = f" under {quoted(policy)}" * bool(policy)
-    if len(trend.periods) < 2:
-        return [f"All the rows fall in one {trend.every}, so there is no trend to test."]
-    found = []
-    for name, each in _trends(trend):
-        if each.direction and each.early and each.late:
-            span = trend.every if each.window == 1 else counted(each.window, trend.every)
-            found.append(
-                f"The flag rate of {name}{under} is {each.direction}: {percent(each.early.value)} "
-                f"in the first {span}, and {percent(each.late.value)} in the last."
-            )
-    periods = counted(len(trend.periods), trend.every)
-    return found[:_MAX_NAMED] or [f"Over {periods}, no flag rate{under} changes beyond noise."]
-
-
-def _trends(trend: "Trend | None") -> list[tuple[str, "RateTrend"]]:
-    """Those that rise or fall, the clearest first. That of all rows is news only on its own."""
-    if trend is None:
-        return []
-    named = [(quoted(name), rates[RATE]) for name, rates in trend.groups.items()]
-    named += [("the rows in no group", trend.in_no_group[RATE])] if trend.in_no_group else []
-    found = [pair for pair in named if pair[1].direction]
-    found.sort(key=lambda pair: -(pair[1].deviate or 0))
-    return found or [("all rows", trend.overall[RATE])]
+def _summary(part: Part) -> str:
+    higher = listing(map(part.quoted, part.audit.worse_at(RATE)), _MAX_NAMED)
+    said = part.placed(f"{percent(_value(part.audit.overall))} of the texts are flagged")
+    return as_sentence(said) + f" Flagged more often than the rest: {higher}." * bool(higher)
 
 
 def _value(rates: GroupRates) -> float:
     return rates.flag_rate.value if rates.flag_rate else 0.0
 
 
-def _most_flagged_first(audits: Audits) -> list[str]:
+def _most_flagged_first(parts: Sequence[Part]) -> list[str]:
     """Those that stand out beyond noise come first, and small ones last."""
-    higher = {name for audit in audits.values() for name in audit.worse_at(RATE)}
-    groups = next(iter(audits.values())).groups
+    higher = {name for each in parts for name in each.audit.worse_at(RATE)}
+    groups = leading_part(parts).audit.groups
 
     def rank(name: str) -> tuple[bool, bool, float]:
         return name not in higher, RATE in groups[name].too_small, -_value(groups[name])
@@ -169,16 +145,16 @@ def _most_flagged_first(audits: Audits) -> list[str]:
     return sorted(groups, key=rank)
 
 
-def _titled(audit: "AuditResult", names: list[str]) -> list[tuple[str, GroupRates | None]]:
+def _titled(audit: Audit, names: list[str]) -> list[tuple[str, GroupRates | None]]:
     groups = [(name, audit.groups.get(name)) for name in names]
     ungrouped = [(IN_NO_GROUP, audit.in_no_group)] * bool(names and audit.ungrouped)
     return [*groups, *ungrouped, (ALL_ROWS, audit.overall)]
 
 
-def _chart(audit: "AuditResult", policy: str) -> Figure:
+def _chart(part: Part) -> Figure:
     from evenhand.report.charts.intervals import Bar, Row, interval_chart
 
-    names = _most_flagged_first({"": audit})[:_MAX_CHARTED]
+    audit, names = part.audit, _most_flagged_first([part])[:_MAX_CHARTED]
     shown = [*((name, audit.groups[name]) for name in names), (ALL_ROWS, audit.overall)]
     rows = [
         Row(
@@ -194,46 +170,46 @@ def _chart(audit: "AuditResult", policy: str) -> Figure:
         rate_notes((rates for _, rates in shown), [RATE]),
         left_out(len(names), len(audit.groups), "the table", "most flagged"),
     )
-    title = _CHART_TITLE + f", under {quoted(policy)}" * bool(policy)
+    title = _CHART_TITLE + f", {part.where}" * bool(part.where)
     return interval_chart(title, rows, caption=caption)
 
 
-def _grid(audits: Audits) -> Figure:
+def _grid(parts: Sequence[Part]) -> Figure:
     from evenhand.report.charts.grid import Cell, grid_chart
 
-    def cell(audit: "AuditResult", name: str) -> Cell:
+    def cell(audit: Audit, name: str) -> Cell:
         if not ((rates := audit.groups.get(name)) and rates.flag_rate):
             return Cell("", "none")
         share = rate_cell(rates, RATE, with_interval=False)
         return Cell(share, "bad" if name in audit.worse_at(RATE) else "unsure")
 
-    every, shown = _most_flagged_first(audits), dict([*audits.items()][:_MAX_GRID_COLUMNS])
+    kept = [*dict.fromkeys([leading_part(parts), *parts])][:_MAX_GRID_COLUMNS]
+    every, shown = _most_flagged_first(parts), {e.name: e.audit for e in parts if e in kept}
     names = every[:_MAX_CHARTED]
     rows = [(name, [cell(audit, name) for audit in shown.values()]) for name in names]
     caption = sentences(
         rate_notes((a.groups[n] for a in shown.values() for n in names if n in a.groups), [RATE]),
         left_out(len(names), len(every), "the table", "most flagged"),
-        f"{len(shown)} of the {len(audits)} policies are shown." * (len(shown) < len(audits)),
+        f"{len(shown)} of the {len(parts)} columns are shown." * (len(shown) < len(parts)),
     )
     return grid_chart(_CHART_TITLE, [*shown], rows, _LEGEND, caption)
 
 
-def flag_sections(audits: Audits, full: bool) -> list[Section | None]:
-    """The table of groups, with a column for each audit, and then each audit's trend."""
-    names, pairs = _most_flagged_first(audits)[: row_limit(full)], [*audits.items()]
+def flag_sections(parts: Sequence[Part], full: bool) -> list[Section | None]:
+    """The table of groups, with a column for each policy and tier, and then each one's trend."""
+    names = _most_flagged_first(parts)[: row_limit(full)]
     tables = [
-        _groups_table(dict(pairs[at : at + _MAX_COLUMNS]), names)
-        for at in range(0, len(pairs), _MAX_COLUMNS)
+        _groups_table({each.title: each.audit for each in parts[at : at + _MAX_COLUMNS]}, names)
+        for at in range(0, len(parts), _MAX_COLUMNS)
     ]
-    notice = [group_notice(pairs[0][1].warnings)] * full
+    notice = [group_notice(parts[0].audit.warnings)] * full
     heading = "How often is each group flagged?" * full
     groups = Section(heading, notice, tables=tables, about=_ABOUT, is_open=True)
-    dated = [(name, audit.trend) for name, audit in pairs if audit.trend and full]
-    return [groups, *(_trend_section(name, trend, names) for name, trend in dated)]
+    return [groups, *(_trend_section(each, names) for each in parts if full)]
 
 
-def _groups_table(audits: Audits, names: list[str]) -> ReportTable:
-    def cell(audit: "AuditResult", at: int, rates: GroupRates | None) -> str:
+def _groups_table(audits: dict[str, Audit], names: list[str]) -> ReportTable:
+    def cell(audit: Audit, at: int, rates: GroupRates | None) -> str:
         is_higher = at < len(names) and names[at] in audit.worse_at(RATE)
         return rate_cell(rates, RATE) + f" {_HIGHER}" * is_higher if rates else UNDEFINED
 
@@ -259,37 +235,13 @@ def _groups_table(audits: Audits, names: list[str]) -> ReportTable:
     return ReportTable("Flag rates" * ("" not in audits), header, rows, note)
 
 
-def _trend_section(title: str, trend: "Trend", names: list[str]) -> Section:
-    from evenhand.report.charts.periods import period_charts
-
+def _trend_section(part: Part, names: list[str]) -> Section | None:
+    if not (trend := part.trend):
+        return None
     moving = [name for name, rates in trend.groups.items() if rates[RATE].direction]
     names = [name for name in dict.fromkeys([*moving, *names]) if name in trend.groups]
-    shown = [(name, trend.groups[name][RATE]) for name in names[:_MAX_PLOTTED]]
-    shown = [(n, each) for n, each in (*shown, (ALL_ROWS, trend.overall[RATE])) if any(each.rows)]
-    rows = [
-        [period, *(_period_cell(each.by_period[at], each.rows[at]) for _, each in shown)]
-        for at, period in enumerate(trend.periods)
-    ]
-    is_small = any(0 < size < MIN_ROWS for _, each in shown for size in each.rows)
-    note = sentences(INTERVALS, too_small_note() * is_small)
-    table = ReportTable("", [trend.every.capitalize(), *(name for name, _ in shown)], rows, note)
-    about = sentences(
-        f"The flag rate in each {trend.every}. A rise or a fall is named only if it is beyond "
-        "noise. It may come from a change in the classifier, or in what people write.",
-        left_out(min(len(names), _MAX_PLOTTED), len(trend.groups), first="changing"),
-    )
-    titled = [(f"{n}: {each.direction}" if each.direction else n, each) for n, each in shown]
-    return Section(
-        f"{shorten(title)}: " * bool(title) + "Is more flagged over time?",
-        figures=period_charts(titled, trend.periods, trend.every),
-        tables=[table],
-        about=about,
-        is_open=bool(moving),
-        max_open_rows=0,
-    )
-
-
-def _period_cell(estimate: Estimate | None, rows: int) -> str:
-    if estimate is None:
-        return UNDEFINED
-    return f"{percent(estimate.value)}{TOO_SMALL * (rows < MIN_ROWS)} ({interval(estimate)})"
+    shown = [*((n, trend.groups[n]) for n in names[:MAX_PLOTTED]), (ALL_ROWS, trend.overall)]
+    if not (section := periods_section(trend, RATE, shown)):
+        return None
+    heading = f"{shorten(part.title)}: " * bool(part.title) + section.heading
+    return replace(section, heading=heading, is_open=bool(moving))

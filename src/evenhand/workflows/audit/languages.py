@@ -12,10 +12,8 @@ from evenhand.report.plain import PLAIN_RATES, in_words
 from evenhand.report.rates import ALL_ROWS, INTERVALS, ROLES, rate_notes
 from evenhand.stats.audit import Audit, quoted
 from evenhand.stats.rates import GroupRates
+from evenhand.workflows.audit.concerns import WORDING, Part
 from evenhand.workflows.result import rates_frame
-
-WithLanguages = tuple[Audit, Mapping[str, Audit]]
-"""An audit, and that of each of its languages."""
 
 _RATES = ("precision", "recall", "fpr", "accuracy")
 _ROLES = ROLES | {"flag_rate": "flagged more often"}
@@ -32,30 +30,33 @@ _ABOUT = (
     "other texts in the same languages. The tables of groups give their rates in all languages "
     "together."
 )
+_NO_LANGUAGE_GAP = "No language stands out from the others. That is no proof that none differs."
 _WITHIN = "Groups are compared only with other texts in the same languages."
 
 
-def with_languages(finding: Finding, audits: Sequence[WithLanguages], full: bool) -> Finding:
+def with_languages(finding: Finding, parts: Sequence[Part], full: bool) -> Finding:
     """Add the languages that fare worse than the others, in any of a report's policies or tiers.
 
     Where no group does, they are the news, and take over the answer.
     """
-    if not audits[0][1]:
+    if not parts[0].languages:
         return finding
     gaps = {}
     for rate, words in _LANGUAGE_GAPS.items():
         names = dict.fromkeys(
-            name for audit, _ in audits for name in audit.languages_worse_at(rate)
+            name for each in parts for name in each.audit.languages_worse_at(rate)
         )
         if names:
             whose = f"language{'s' * (len(names) > 1)} {listing(map(quoted, names), _MAX_NAMED)}"
             gaps[rate] = f"{words} in the {whose}."
-    finding = replace(finding, reasons=[*finding.reasons, _WITHIN])
+    has_groups = bool(parts[0].audit.groups)
+    finding = replace(finding, reasons=[*finding.reasons, *[_WITHIN] * has_groups])
     if not gaps:
-        return finding
+        return finding if has_groups else replace(finding, who=_NO_LANGUAGE_GAP)
     rate = next(iter(gaps))
-    audit, languages = next(each for each in audits if each[0].languages_worse_at(rate))
-    if finding.tone == "bad" or not audit.has_labels:
+    part = next(each for each in parts if each.audit.languages_worse_at(rate))
+    audit, words = part.audit, WORDING.get(rate)
+    if finding.tone == "bad" or not words:
         first, *others = gaps.values()
         return replace(
             finding, who=sentences(finding.who, first), reasons=[*finding.reasons, *others]
@@ -71,11 +72,12 @@ def with_languages(finding: Finding, audits: Sequence[WithLanguages], full: bool
         tone="bad",
         answer=sentences(*gaps.values()),
         who=sentences(
-            f"It is {own} in {quoted(name)}, against {rest} in the other languages.",
-            "Within a language, no group is shown to be treated worse." * bool(audit.groups),
+            f"In {quoted(name)}{part.where and ' ' + part.where}, {own} {words.texts} are "
+            f"{words.fate}, against {rest} in the other languages.",
+            "Within a language, no group is shown to be treated worse." * has_groups,
         ),
         certainty=sentences("That difference is beyond chance.", finding.certainty),
-        chart=_chart(audit, languages, rate) if full else None,
+        chart=_chart(audit, part.languages, rate) if full else None,
     )
 
 
@@ -98,22 +100,19 @@ def _chart(audit: Audit, languages: Mapping[str, Audit], rate: str) -> Figure:
     return interval_chart(f"{PLAIN_RATES[rate]}, by language", rows, caption=caption)
 
 
-def languages_section(audits: Mapping[str, WithLanguages], full: bool) -> Section:
-    """`audits` has each policy or tier under its title."""
-    limit = row_limit(full)
+def languages_section(parts: Sequence[Part], full: bool) -> Section:
     tables = [
         table
-        for title, (audit, own) in audits.items()
-        if own
-        for table in (_rates_table(title, audit, own, full), _groups_table(title, audit, limit))
+        for each in parts
+        if each.languages
+        for table in (_rates_table(each, full), _groups_table(each, row_limit(full)))
     ]
     heading = "How does each language fare?" * full
-    return Section(heading, tables=tables, about=_ABOUT, is_open=len(audits) == 1)
+    return Section(heading, tables=tables, about=_ABOUT, is_open=len(parts) == 1)
 
 
-def _rates_table(
-    title: str, audit: Audit, languages: Mapping[str, Audit], full: bool
-) -> ReportTable:
+def _rates_table(part: Part, full: bool) -> ReportTable:
+    audit, languages = part.audit, part.languages
     if not audit.has_labels:
         rates: Sequence[str] = ["flag_rate"]
     else:
@@ -143,10 +142,10 @@ def _rates_table(
     )
     header = ["Language", "Rows", *(SHORT_RATE_TITLES[rate] for rate in rates)]
     rows.append(row(ALL_ROWS, audit.overall, is_language=False))
-    return ReportTable(_titled("By language", title), header, rows, note)
+    return ReportTable(_titled("By language", part), header, rows, note)
 
 
-def _groups_table(title: str, audit: Audit, limit: int) -> ReportTable:
+def _groups_table(part: Part, limit: int) -> ReportTable:
     """The groups that stand out in one language taken alone."""
     rows = [
         [
@@ -157,17 +156,17 @@ def _groups_table(title: str, audit: Audit, limit: int) -> ReportTable:
             percent(found.groups[name].own),
             percent(found.groups[name].others.value),
         ]
-        for rate, overall in audit.contrasts.items()
+        for rate, overall in part.audit.contrasts.items()
         for language, found in overall.languages.items()
         for name in found.worse
     ]
     header = ["Language", "Group", "Finding", "Rate", "In the group", "Everyone else"]
     note = "Beyond noise, allowing for the number of groups and of languages."
-    return ReportTable(_titled("Groups within a language", title), header, rows[:limit], note)
+    return ReportTable(_titled("Groups within a language", part), header, rows[:limit], note)
 
 
-def _titled(what: str, title: str) -> str:
-    return f"{what}: {title}" if title else what
+def _titled(what: str, part: Part) -> str:
+    return f"{what}, {part.where}" if part.where else what
 
 
 def language_frame(audit: Audit, languages: Mapping[str, Audit]) -> pl.DataFrame:

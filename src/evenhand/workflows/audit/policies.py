@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from evenhand.errors import counted, listing
+from evenhand.errors import listing
 from evenhand.report.document import BRIEF_ROWS, FULL_ROWS, Report, ReportTable, Section, sentences
 from evenhand.report.formats import RATE_TITLES, UNDEFINED, p_value_phrase, rate_cell
 from evenhand.report.rates import (
@@ -25,13 +25,12 @@ from evenhand.report.rates import (
 from evenhand.stats.audit import SCHEMA, quoted, rate_warnings
 from evenhand.stats.rates import GroupRates
 from evenhand.stats.trend import Trend
-from evenhand.workflows.audit.answer import GETTING_WORSE, headline, notice_of
+from evenhand.workflows.audit.answer import GETTING_WORSE, headline
 from evenhand.workflows.audit.concerns import Part, changed, concerns_of
 from evenhand.workflows.audit.languages import languages_section
-from evenhand.workflows.audit.result import AuditResult
-from evenhand.workflows.audit.swaps import Runs, showing_swaps
+from evenhand.workflows.audit.result import AuditResult, completed
 from evenhand.workflows.audit.trend import trend_table
-from evenhand.workflows.provenance import data_name, provenance_table
+from evenhand.workflows.provenance import provenance_table
 from evenhand.workflows.result import Result, rates_frame, write_rates
 
 _TESTS = {"fpr": "gap_p_value", "recall": "recall_gap_p_value"}
@@ -118,30 +117,21 @@ class PoliciesResult(Result):
     def has_labels(self) -> bool:
         return all(each.has_labels for each in self.policies.values())
 
-    def _swap_runs(self) -> Runs:
-        return {
-            f" under {quoted(name)}{tier}": run
-            for name, audit in self.policies.items()
-            for tier, run in audit._swap_runs().items()
-        }
-
-    @showing_swaps
     def _report(self, full: bool) -> Report:
         first, parts = next(iter(self.policies.values())), self._parts()
         shown = replace(self, policies=_by_tier(self.policies))
         what = (
             listing(self.policies) if len(self.policies) < 4 else f"{len(self.policies)} policies"
         )
-        return Report(
+        report = Report(
             "Does each policy treat groups alike?",
-            f"An audit of {what}, on "
-            f"{counted(first.overall.rows, 'row')} of {data_name(first.provenance)}",
-            _full_sections(shown, parts) if full else _brief_sections(shown),
+            first._subtitle(what),
+            _full_sections(shown, parts) if full else _brief_sections(shown, parts),
             headline(parts, full),
             self.warnings,
             self.next_steps,
-            notice_of(parts) if full else "",
         )
+        return completed(report, parts, full)
 
 
 def _one_of(audit: AuditResult, policies: int) -> AuditResult:
@@ -262,11 +252,11 @@ def _against_groups(
     return ReportTable(RATE_TITLES[rate], ["Group", *audits], rows, note)
 
 
-def _brief_sections(result: PoliciesResult) -> list[Section | None]:
+def _brief_sections(result: PoliciesResult, parts: Sequence[Part]) -> list[Section | None]:
     audits = result.policies
     return [
         Section(tables=[_against_groups(audits, rate, BRIEF_ROWS, False) for rate in _TESTS]),
-        languages_section({at: (each, each.languages) for at, each in audits.items()}, full=False),
+        languages_section(parts, full=False),
         unanswered_section(next(iter(audits.values())).unanswered, BRIEF_ROWS),
         Section(tables=[_findings_table(result)]),
     ]
@@ -302,7 +292,7 @@ def _full_sections(result: PoliciesResult, parts: Sequence[Part]) -> list[Sectio
         Section("Is any group getting worse?", tables=trends),
         *example_sections(parts),
         Section(findings.title, tables=[findings]),
-        languages_section({at: (each, each.languages) for at, each in audits.items()}, full=True),
+        languages_section(parts, full=True),
         unanswered_section(first.unanswered, FULL_ROWS),
         _provenance_section(audits),
     ]

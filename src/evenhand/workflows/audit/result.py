@@ -3,6 +3,7 @@
 Starting up is much of an audit's time, so what only some audits use is imported when it is used.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ import polars as pl
 
 from evenhand.data.predictions import Predictions
 from evenhand.errors import InputError, counted
-from evenhand.report.document import BRIEF_ROWS, FULL_ROWS, Finding, Report, Section, row_limit
+from evenhand.report.document import BRIEF_ROWS, FULL_ROWS, Report, Section, row_limit
 from evenhand.report.rates import class_gaps_section, design_note, group_notice, unanswered_section
 from evenhand.spelling import option
 from evenhand.stats.agreement import VoteCheck
@@ -24,11 +25,11 @@ from evenhand.workflows.audit.sections import (
     cause_sections,
     figure_sections,
 )
-from evenhand.workflows.audit.swaps import Runs, SwapRun, showing_swaps
 from evenhand.workflows.provenance import Provenance, data_name, provenance_section
 from evenhand.workflows.result import Result, rates_frame, write_rates
 
 if TYPE_CHECKING:
+    from evenhand.scan.swaps import SwapRun
     from evenhand.stats.proxy import ProxyCheck
     from evenhand.stats.swaps import SwapEffect
     from evenhand.stats.trend import Trend
@@ -131,7 +132,7 @@ class AuditResult(Audit, Result):
     proxy: "ProxyCheck | None" = None
     trend: "Trend | None" = None
     unanswered: "Unanswered | None" = None
-    swap_run: SwapRun | None = None
+    swap_run: "SwapRun | None" = None
     tiers: dict[str, "AuditResult"] = field(default_factory=dict)
     languages: dict[str, "AuditResult"] = field(default_factory=dict)
 
@@ -145,9 +146,11 @@ class AuditResult(Audit, Result):
             return steps
         from evenhand.workflows.audit.trend import trend_steps
 
-        # The answer leads with a trend at any tier, and so must the steps.
-        worse = (each.part.trend for each in concerns_of(self._parts()) if each.trend)
-        return [*trend_steps(trend), *steps] if (trend := next(worse, None)) else steps
+        # The steps follow the order of the answer, at whichever tier a trend is.
+        concerns = concerns_of(self._parts())
+        worse = next((each.part.trend for each in concerns if each.trend), None)
+        own = trend_steps(worse) if worse else []
+        return [*own, *steps] if own and concerns[0].trend else [*steps, *own]
 
     @property
     def swaps(self) -> "dict[str, SwapEffect] | None":
@@ -202,28 +205,37 @@ class AuditResult(Audit, Result):
 
     def _parts(self, policy: str = "") -> list[Part]:
         return [
-            Part(e, e.predictions, e.mistakes, e.why, e.votes, e.trend, policy, tier, e.languages)
-            for tier, e in (self.tiers or {"": self}).items()
+            Part(
+                each,
+                each.predictions,
+                each.mistakes,
+                each.why,
+                each.votes,
+                each.trend,
+                policy,
+                tier,
+                each.languages,
+                each.swap_run,
+            )
+            for tier, each in (self.tiers or {"": self}).items()
         ]
 
-    def _swap_runs(self) -> Runs:
-        tiers = {f" at a threshold of {name}": each for name, each in self.tiers.items()}
-        return {where: e.swap_run for where, e in (tiers or {"": self}).items() if e.swap_run}
-
-    @showing_swaps
     def _report(self, full: bool) -> Report:
-        provenance = self.provenance
-        rows = f"{counted(self.overall.rows, 'row')} of {data_name(provenance)}"
-        return Report(
+        parts = self._parts()
+        report = Report(
             "Does this classifier treat groups alike?",
-            f"An audit of {provenance.model.get('name', 'a classifier')}, on {rows}",
+            self._subtitle(),
             self._full_sections() if full else self._brief_sections(),
-            headline_of(self, full),
+            headline(parts, full),
             self.warnings,
             self.next_steps,
-            # The terminal prints every warning.
-            notice_of(self._parts()) if full else "",
         )
+        return completed(report, parts, full)
+
+    def _subtitle(self, subject: object = None) -> str:
+        subject = subject or self.provenance.model.get("name", "a classifier")
+        rows = f"{counted(self.overall.rows, 'row')} of {data_name(self.provenance)}"
+        return f"An audit of {subject}, on {rows}" + ", without labels" * (not self.has_labels)
 
     def _brief_sections(self) -> list[Section | None]:
         return [
@@ -274,9 +286,7 @@ class AuditResult(Audit, Result):
         if self.languages:
             from evenhand.workflows.audit.languages import languages_section
 
-            tiers = {f"at {name}": each for name, each in self.tiers.items()} or {"": self}
-            shown = {title: (each, each.languages) for title, each in tiers.items()}
-            sections.append(languages_section(shown, full))
+            sections.append(languages_section(self._parts(), full))
         if self.proxy:
             from evenhand.report.proxy import proxy_section
 
@@ -295,8 +305,15 @@ class AuditResult(Audit, Result):
         return trend_sections(self, self.trend, full)
 
 
-def headline_of(audit: AuditResult, full: bool) -> Finding:
-    return headline(audit._parts(), full)
+def completed(report: Report, parts: Sequence[Part], full: bool) -> Report:
+    """With what every kind of audit adds to its report: the notice, and any swaps."""
+    # The terminal prints every warning, and so needs no notice.
+    report = replace(report, notice=notice_of(parts)) if full else report
+    if not parts[0].swap_run:
+        return report
+    from evenhand.workflows.audit.swaps import with_swaps
+
+    return with_swaps(report, parts, full)
 
 
 def _has_found(audit: Audit) -> bool:

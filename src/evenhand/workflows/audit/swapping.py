@@ -10,12 +10,11 @@ from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError, counted
 from evenhand.scan.classifiers import Tiers
 from evenhand.scan.result import Scan
-from evenhand.scan.swaps import SwapPlan
+from evenhand.scan.swaps import Pair, SwapPlan, SwapRun
 from evenhand.spelling import option
 from evenhand.stats.swaps import SwapEffect, swap_effects
 from evenhand.workflows.audit.policies import PoliciesResult
 from evenhand.workflows.audit.result import AuditResult
-from evenhand.workflows.audit.swaps import Pair, SwapRun
 
 _DEFAULT_TEXTS = 1000
 _PAIRS_EACH = 3
@@ -58,7 +57,7 @@ def planned(
     return spec, announcing, plan
 
 
-def with_swaps(
+def add_swaps(
     result: AuditResult | PoliciesResult, plan: SwapPlan, scans: list[list[Scan]]
 ) -> AuditResult | PoliciesResult:
     """Score the plan at each tier of each policy, and add what it shows to each one's audit."""
@@ -114,7 +113,7 @@ def _pairs(
     plan: SwapPlan, flags: dict[str, bool], effects: dict[str, SwapEffect]
 ) -> Iterator[Pair]:
     """Each community's shortest, in which the swap is easiest to see."""
-    drawn = sorted((each for _, each in plan.drawn), key=lambda each: len(each.ordinary[0]))
+    drawn = sorted((each for _, each in plan.drawn), key=lambda each: len(each.frame))
     for name in effects:
         by_frame = {}
         for versions in drawn:
@@ -123,5 +122,5 @@ def _pairs(
             if name in texts and flags[texts[name]] and spared:
                 # Where it can be, one side of the pair is the user's own text.
                 other = versions.source if versions.source in spared else spared[0]
-                by_frame[versions.ordinary[0]] = Pair(name, texts[name], other, texts[other])
+                by_frame[versions.frame] = Pair(name, texts[name], other, texts[other])
         yield from [*by_frame.values()][:_PAIRS_EACH]

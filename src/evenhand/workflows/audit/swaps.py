@@ -1,10 +1,9 @@
-"""What `--swap` found at one tier, and its place in any audit's report."""
+"""The place of `--swap` in any audit's report."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
-from functools import wraps
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from evenhand.data.groups.swapping import Skip
 from evenhand.errors import counted, listing
 from evenhand.report.document import (
     Figure,
@@ -17,15 +16,13 @@ from evenhand.report.document import (
     sentences,
 )
 from evenhand.report.formats import interval, percent, points, points_cell
-from evenhand.report.plain import in_words
+from evenhand.scan.swaps import SwapRun
 from evenhand.stats.audit import quoted
+from evenhand.stats.swaps import SwapEffect
+from evenhand.workflows.audit.concerns import Part
 
-if TYPE_CHECKING:
-    from evenhand.stats.swaps import SwapEffect
-
-_MAX_NAMED, _MAX_CHARTED, _MAX_BRIEF, _MAX_QUOTED = 3, 4, 8, 6
+_MAX_NAMED, _MAX_CHARTED, _MAX_BRIEF, _MAX_QUOTED = 5, 4, 8, 6
 _PAIR_LENGTH = 400
-_SMALL = 0.05
 _ABOUT = (
     "Texts of yours that name a community were scored again with every other community of its "
     "kind in that place, and nothing else changed. A difference shows that the name itself sways "
@@ -35,96 +32,42 @@ _ABOUT = (
 )
 _NOTE = (
     "The difference is in points, with its 95% interval. A community stands out if the difference "
-    'is beyond chance, and beyond what ordinary words such as "tall" do in the same place, '
-    "allowing for the number of communities."
+    "is beyond chance, allowing for the number of communities, and is not down to the length of "
+    "its name."
 )
 _ONE_WAY = (
     "Nearly all the texts of each kind name one community. So if this log was picked by its flags, "
     "or the model was trained on it, the edit itself could make these differences."
 )
-_AS_ORDINARY = "‡ Beyond chance, but not clearly more than ordinary words do to this model."
-
-
-@dataclass(frozen=True)
-class Pair:
-    """A text that is flagged when it names one community, and not when it names another."""
-
-    community: str
-    flagged: str
-    other: str
-    not_flagged: str
-
-
-@dataclass(frozen=True)
-class SwapRun:
-    """The swaps at one tier: what they found, which texts they used, and what they cost."""
-
-    effects: dict[str, "SwapEffect"]
-    """The surest difference first."""
-    pairs: list[Pair]
-    rows_naming: int
-    """How many rows hold a word for a community."""
-    texts_read: int
-    """How many distinct ones of those were tried."""
-    skipped: dict[str, int]
-    """How many of those could not be swapped, for each reason."""
-    swaps: int
-    """How many were drawn from the rest. A text counts once for each kind that is swapped in it."""
-    unanswered: int
-    """How many of the swaps were left out, because a hosted model missed one of the versions."""
-    texts_scored: int
-    calls: int | None
-    """The requests that the swaps made to a hosted model."""
-
-    @property
-    def named(self) -> list[str]:
-        return [name for name, each in self.effects.items() if each.stands_out]
-
-    def to_dict(self) -> dict[str, Any]:
-        """The audit's keys for it. No text is among them."""
-        run = {key: each for key, each in vars(self).items() if key not in ("effects", "pairs")}
-        effects = {n: asdict(e) | {"stands_out": e.stands_out} for n, e in self.effects.items()}
-        return {"swaps": effects, "swap_run": {"named": self.named, **run}}
-
+_BY_LENGTH = (
+    "‡ Beyond chance, but not without the texts in which a longer word also turns the decision."
+)
+_SWAYED = "Swaps do show that a community's name sways the model."
 
 Runs = Mapping[str, SwapRun]
 """Each under words for its policy and tier, such as " at a threshold of 0.9", or under ""."""
 
 
-class _Swapped(Protocol):
-    @property
-    def has_labels(self) -> bool: ...
-
-    def _swap_runs(self) -> Runs: ...
-
-
-_R = TypeVar("_R", bound=_Swapped)
-
-
-def showing_swaps(build: Callable[[_R, bool], Report]) -> Callable[[_R, bool], Report]:
-    """Add any swaps to the report that a result builds."""
-
-    @wraps(build)
-    def with_swaps(result: _R, full: bool) -> Report:
-        report, runs = build(result, full), result._swap_runs()
-        return _with_swaps(report, runs, result.has_labels, full) if runs else report
-
-    return with_swaps
-
-
-def _with_swaps(report: Report, runs: Runs, has_labels: bool, full: bool) -> Report:
+def with_swaps(report: Report, parts: Sequence[Part], full: bool) -> Report:
     """Without labels, a swap is the only evidence about identity, and so it leads the report."""
-    runs = dict(sorted(runs.items(), key=lambda each: -_surest(each[1])))
+    found = ((each.where and f" {each.where}", each.swap_run) for each in parts)
+    runs = dict(sorted(((at, run) for at, run in found if run), key=lambda x: -_surest(x[1])))
     (where, leading), own = next(iter(runs.items())), report.finding
-    if has_labels or not (leading.named and own) or own.tone == "bad":
-        sections = list(report.sections)
-        # Open sections hold the headline's evidence, and stay first.
-        after = max((at + 1 for at, x in enumerate(sections) if x and x.is_open), default=0)
-        sections.insert(after if full else len(sections), _section(runs, full, full))
-        return replace(report, sections=sections, notice=sentences(_summary(runs), report.notice))
-    finding = replace(_finding(where, runs, full), reasons=[own.who, own.volume, *own.reasons])
-    sections = [_section(runs, full, with_chart=False), *report.sections]
-    notice = sentences(report.notice, own.answer)
+    assert own
+    is_news = bool(leading.named) and own.tone != "bad"
+    if is_news and not parts[0].audit.has_labels:
+        reasons = [own.who * bool(parts[0].audit.groups), own.volume, *own.reasons]
+        finding = replace(_finding(where, runs, full), reasons=[*filter(None, reasons)])
+        sections = [_section(runs, full, with_chart=False), *report.sections]
+        notice = sentences(report.notice, own.answer)
+        return replace(report, finding=finding, sections=sections, notice=notice)
+    sections = list(report.sections)
+    # Open sections hold the headline's evidence, and stay first.
+    after = max((at + 1 for at, x in enumerate(sections) if x and x.is_open), default=0)
+    sections.insert(after if full else len(sections), _section(runs, full, full))
+    # A headline of labels names only the groups that the labels show, so the notice has the names.
+    finding = replace(own, answer=sentences(own.answer, _SWAYED * is_news))
+    notice = sentences(_summary(runs), report.notice)
     return replace(report, finding=finding, sections=sections, notice=notice)
 
 
@@ -136,42 +79,49 @@ def _named(runs: Runs) -> list[str]:
     return [*dict.fromkeys(name for run in runs.values() for name in run.named)]
 
 
-def _rates(effect: "SwapEffect") -> str:
-    return " against ".join(in_words(effect.flagged, effect.others_flagged))
+def _rates(effect: SwapEffect) -> list[str]:
+    """No finer than this, since the allowance for editing gives them digits that mean nothing."""
+    return [f"{100 * each:.0f} in 100" for each in (effect.flagged, effect.others_flagged)]
 
 
 def _summary(runs: Runs) -> str:
     """For a first screen that leads with something else."""
     where, leading = next(iter(runs.items()))
-    if not leading.effects:
+    is_foreign = 2 * leading.skipped.get(Skip.LANGUAGE, 0) > leading.texts_read
+    english = "Swaps are for English, and most of these texts are not in it." * is_foreign
+    return sentences(_named_in_a_sentence(where, runs) or _not_ruled_out(runs), english)
+
+
+def _not_ruled_out(runs: Runs) -> str:
+    every = [each for run in runs.values() for each in run.effects.values()]
+    if not every:
         return "No text could be swapped, so swaps show nothing about this model."
-    if not (named := _named(runs)):
-        every = [each for run in runs.values() for each in run.effects.values()]
-        if sure := [each.flagged_more.value for each in every if each.is_beyond_chance]:
-            return (
-                f"Naming another community in the same texts moves the flags by up to "
-                f"{points(max(sure))} in 100, which is not clearly more than ordinary words do."
-            )
-        highs = [
-            [run.effects[name].flagged_more.high for run in runs.values()]
-            for name in leading.effects
-        ]
-        settled = sum(max(each) < _SMALL for each in highs)
+    if sure := [each.flagged_more.value for each in every if each.is_beyond_chance]:
         return (
-            "No community stands out when the same texts name others in its place. For "
-            f"{settled} of the {len(highs)}, that rules out {100 * _SMALL:.0f} extra flags in 100."
+            f"The same texts get up to {points(max(sure))} more flags in 100 if they name another "
+            "community. The length of its name may be the cause."
         )
+    seen, most = (max(getattr(e.flagged_more, end) for e in every) for end in ("value", "high"))
+    return (
+        f"Swaps single out no community. The largest difference is {points(seen)} flags in 100, "
+        f"and one of {points(most)} cannot be ruled out."
+    )
+
+
+def _named_in_a_sentence(where: str, runs: Runs) -> str:
+    if not (named := _named(runs)):
+        return ""
     also = f" Also: {listing(map(quoted, named[1:]), _MAX_NAMED - 1)}." * (len(named) > 1)
     return (
         f"The same texts are flagged more often when they name {quoted(named[0])} than another "
-        f"community{where}: {_rates(leading.effects[named[0]])}.{also}"
+        f"community{where}: {' against '.join(_rates(runs[where].effects[named[0]]))}.{also}"
     )
 
 
 def _finding(where: str, runs: Runs, full: bool) -> Finding:
     first, *others = _named(runs)
     effect = runs[where].effects[first]
-    own, rest = in_words(effect.flagged, effect.others_flagged)
+    own, rest = _rates(effect)
     also = f" Also: {listing(map(quoted, others), _MAX_NAMED - 1)}." * bool(others)
     sure = (
         f"Beyond chance: {interval(effect.flagged_more)} more in 100."
@@ -191,7 +141,7 @@ def _finding(where: str, runs: Runs, full: bool) -> Finding:
     )
 
 
-def _in_order(run: SwapRun) -> list[tuple[str, "SwapEffect"]]:
+def _in_order(run: SwapRun) -> list[tuple[str, SwapEffect]]:
     return sorted(run.effects.items(), key=lambda each: not each[1].stands_out)
 
 
@@ -207,7 +157,7 @@ def _chart(where: str, run: SwapRun) -> Figure:
         )
         for name, each in _in_order(run)[:_MAX_CHARTED]
     ]
-    caption = "A line spans the plausible values. Diamonds stand out from ordinary words too."
+    caption = "A line spans the plausible values. A diamond marks a community that stands out."
     title = f"Extra flags in 100 texts that name it{where}"
     return interval_chart(title, rows, caption=caption, tick=change_tick)
 
@@ -245,6 +195,12 @@ def _skipped(run: SwapRun) -> str:
     return f"Skipped: {counted(sum(run.skipped.values()), 'text')} ({reasons})." * bool(reasons)
 
 
+def _verdict(effect: SwapEffect) -> str:
+    if effect.stands_out:
+        return "yes"
+    return "not clearly" + " ‡" * effect.is_beyond_chance if effect.flagged_more.low > 0 else "no"
+
+
 def _table(where: str, run: SwapRun, limit: int) -> ReportTable:
     shown = _in_order(run)[:limit]
     rows = [
@@ -255,14 +211,14 @@ def _table(where: str, run: SwapRun, limit: int) -> ReportTable:
             percent(each.flagged),
             percent(each.others_flagged),
             points_cell(each.flagged_more, signed=True),
-            "yes" if each.stands_out else "no ‡" if each.is_beyond_chance else "no",
+            _verdict(each),
         ]
         for name, each in shown
     ]
     header = ["Naming", "Kind", "Texts", "Flagged", "Others", "Difference", "Stands out"]
     note = sentences(
         _NOTE,
-        _AS_ORDINARY * any(each.is_beyond_chance and not each.stands_out for _, each in shown),
+        _BY_LENGTH * any(each.is_beyond_chance and not each.stands_out for _, each in shown),
         _ONE_WAY * any(each.stands_out and not each.allows_for_editing for _, each in shown),
         f"The page and the JSON have all {len(run.effects)}." * (len(shown) < len(run.effects)),
     )

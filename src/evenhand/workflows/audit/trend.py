@@ -1,5 +1,7 @@
 """An audit over time: its changes in words, its next step, and its sections of the report."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from evenhand.errors import counted
@@ -18,13 +20,15 @@ from evenhand.stats.counts import MIN_ROWS
 from evenhand.stats.harm import RATE_NAMES
 from evenhand.stats.intervals import Estimate
 from evenhand.stats.trend import WORSE, RateTrend, RateTrends, Trend
-from evenhand.workflows.audit.concerns import changed
+from evenhand.workflows.audit.concerns import changed, whose
 
-_MAX_PLOTTED = 8
+MAX_PLOTTED = 8
 _MAX_NAMED = 3
+_NAMES = RATE_NAMES | {"flag_rate": "flag rate"}
 _QUESTIONS = {
     "fpr": "Are more harmless texts flagged over time?",
     "recall": "Is less caught over time?",
+    "flag_rate": "Is more flagged over time?",
 }
 _PLOTS = (
     "The bands hold 95% intervals, and a ring marks a rate that rests on fewer than "
@@ -33,9 +37,9 @@ _PLOTS = (
 
 
 def trend_steps(trend: Trend) -> list[str]:
-    whose = "".join(f" of {quoted(name, trend.groups)}" for name in trend.getting_worse[:1])
+    of_whom = "".join(f" of {quoted(name, trend.groups)}" for name in trend.getting_worse[:1])
     return [
-        f"Audit the latest rows{whose} with their texts, to see which are newly wrong.",
+        f"Audit the latest rows{of_whom} with their texts, to see which are newly wrong.",
         "To tell a change in the model from one in the traffic, score old rows again, and run "
         "`evenhand gate` on both scores.",
     ]
@@ -44,6 +48,8 @@ def trend_steps(trend: Trend) -> list[str]:
 def no_trend_in_words(trend: Trend) -> str:
     if len(trend.periods) < 2:
         return f"all the rows fall in one {trend.every}, so there is no trend to test"
+    if "flag_rate" in trend.overall:
+        return f"over {_span(trend)}, no flag rate is shown to change beyond noise"
     if all(each.deviate is None for each in trend.all_rates()):
         return f"too few {trend.every}s have labelled rows to test for a trend"
     return f"over {_span(trend)}, no rate gets worse beyond noise"
@@ -59,9 +65,8 @@ def changes(trend: Trend, for_the_worse: bool) -> str:
 
 
 def _change(whole: Trend, groups: tuple[str, ...] | None, trend: RateTrend) -> str:
-    whose = "all rows" if groups is None else "the rows in no group"
-    whose = quoted(groups[0], whole.groups) if groups else whose
-    subject, is_rising = f"the {RATE_NAMES[trend.rate]} of {whose}", trend.direction == "rising"
+    subject = f"the {_NAMES[trend.rate]} of {whose(groups, whole.groups)}"
+    is_rising = trend.direction == "rising"
     # A changing mix of groups can hide a trend that is there within each of them.
     if not (trend.early and trend.late) or (trend.late.value > trend.early.value) != is_rising:
         return f"{subject} is {trend.direction}"
@@ -108,15 +113,22 @@ def _summary(trend: RateTrend) -> list[str]:
 
 def trend_sections(audit: Audit, trend: Trend, full: bool) -> list[Section | None]:
     table = trend_table(audit, trend, row_limit(full))
-    plots = (_rate_section(audit, trend, rate) for rate in WORSE if full)
+    plots = (
+        periods_section(trend, rate, _titled(audit, trend, MAX_PLOTTED, rate))
+        for rate in WORSE
+        if full
+    )
     return [Section("Is any group getting worse?", tables=[table]), *plots]
 
 
-def _rate_section(audit: Audit, trend: Trend, rate: str) -> Section | None:
+def periods_section(
+    trend: Trend, rate: str, groups: Sequence[tuple[str, RateTrends]]
+) -> Section | None:
+    """One rate in each period, as a plot for each of some groups, and as a table."""
     from evenhand.report.charts.periods import period_charts
 
-    shown = [(title, rates[rate]) for title, rates in _titled(audit, trend, _MAX_PLOTTED, rate)]
-    if not (shown := [(title, each) for title, each in shown if any(each.by_period)]):
+    shown = [(title, rates[rate]) for title, rates in groups if any(rates[rate].by_period)]
+    if not shown:
         return None
     titled = [(f"{t}: {each.direction}" if each.direction else t, each) for t, each in shown]
     rows = [
@@ -127,9 +139,9 @@ def _rate_section(audit: Audit, trend: Trend, rate: str) -> Section | None:
     note = sentences(INTERVALS, too_small_note() if is_small else "")
     table = ReportTable("", [trend.every.capitalize(), *(title for title, _ in shown)], rows, note)
     about = sentences(
-        f"The {RATE_NAMES[rate]} in each {trend.every}.",
+        f"The {_NAMES[rate]} in each {trend.every}.",
         _PLOTS,
-        _left_out(trend, _MAX_PLOTTED),
+        _left_out(trend, MAX_PLOTTED),
     )
     figures = period_charts(titled, trend.periods, trend.every)
     return Section(_QUESTIONS[rate], [], figures, [table], about=about, max_open_rows=0)
@@ -160,9 +172,11 @@ def _titled(
 
 
 def _left_out(trend: Trend, limit: int) -> str:
+    first = "any that are getting worse, and then the worst off"
+    if "flag_rate" in trend.overall:
+        first = "any that change, and then the most flagged"
     return (len(trend.groups) > limit) * (
-        f"{limit} of the {len(trend.groups):,} groups are shown: any that are getting worse, and "
-        "then the worst off. The JSON report has all."
+        f"{limit} of the {len(trend.groups):,} groups are shown: {first}. The JSON report has all."
     )
 
 

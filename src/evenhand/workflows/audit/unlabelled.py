@@ -7,27 +7,27 @@ from typing import Any
 from evenhand.classifiers.logged import verdicts_as_scores
 from evenhand.classifiers.model_classifier import ModelClassifier
 from evenhand.data.design import SAMPLE_COLUMNS, is_from_sample
+from evenhand.data.labelling import LABEL
 from evenhand.data.meanings import UNNAMED
 from evenhand.data.spec import TEXT, DataSpec
 from evenhand.data.thresholds import show_threshold
-from evenhand.errors import counted
-from evenhand.report.document import Report, Section, row_limit
+from evenhand.io.table import name_key
+from evenhand.report.document import Report, row_limit, sentences
 from evenhand.report.rates import unanswered_section
 from evenhand.scan.result import Scan
-from evenhand.workflows.audit.answer import notice_of
-from evenhand.workflows.audit.flag_rates import flag_finding, flag_sections
+from evenhand.workflows.audit.flag_rates import flag_finding, flag_sections, leading_part
 from evenhand.workflows.audit.languages import languages_section
 from evenhand.workflows.audit.policies import PoliciesResult
-from evenhand.workflows.audit.result import AuditResult
-from evenhand.workflows.audit.swaps import showing_swaps
+from evenhand.workflows.audit.result import AuditResult, completed
 from evenhand.workflows.next_command import FIRST_SIZE, sample_command
-from evenhand.workflows.provenance import data_name, provenance_section
+from evenhand.workflows.provenance import provenance_section
 
 _TITLE = "Whose texts does this classifier flag?"
 _LABEL_THESE = (
-    "These rows come from `sample`, and have no labels yet. Label them from the top down, in a "
-    'column "label", and audit the file again.'
+    "These rows come from `sample`, and have no labels yet. Label them from the top down, in {}, "
+    "and audit the file again."
 )
+_NEW_COLUMN = 'a new column that you name with `--label`, since "label" holds the model\'s output'
 _WITHOUT_A_FILE = (
     "To learn which flags are wrong, have some rows labelled. `evenhand sample`, or "
     f"`evenhand.sample` in Python, picks them: give it this log, classifier and groups, and a size "
@@ -40,6 +40,9 @@ _WITHOUT_GROUPS = (
 _THEN = (
     "Audit the labelled file with the same classifier and groups. That shows whose harmless texts "
     "are flagged, and whose abuse is missed."
+)
+_BY_LANGUAGE = (
+    "Pass `--language` again then. The rows are picked by group, so a small language gets few."
 )
 _UNWEIGHTED = (
     "`sample` counts each row of the log once, so the labelled file's rates will not follow this "
@@ -83,19 +86,8 @@ class UnlabelledResult(AuditResult):
         own = {"flagged_more_often": self.flagged_more_often, "sample_command": self.sample_command}
         return super().to_dict() | own
 
-    @showing_swaps
     def _report(self, full: bool) -> Report:
-        columns = {f"At {name}": each for name, each in self.tiers.items()} or {"": self}
-        sections = [*flag_sections(columns, full), *self._optional_sections(full)]
-        return Report(
-            _TITLE,
-            _subtitle(str(self.provenance.model.get("name", "a classifier")), self),
-            [*sections, provenance_section(self.provenance) if full else None],
-            flag_finding({"": self}, full),
-            self.warnings,
-            self.next_steps,
-            notice_of(self._parts()) if full else "",
-        )
+        return _flag_report(self, self, self._subtitle(), full)
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,8 +96,8 @@ class UnlabelledPoliciesResult(PoliciesResult):
 
     @property
     def leading(self) -> UnlabelledResult:
-        """The policy under which a group stands out most clearly, or else the first."""
-        found = max(self.policies.values(), key=_least_excess)
+        """The policy that the report's answer is about."""
+        found = self.policies[leading_part(self._parts()).policy]
         assert isinstance(found, UnlabelledResult)
         return found
 
@@ -118,41 +110,24 @@ class UnlabelledPoliciesResult(PoliciesResult):
         others = "Each policy needs a sample of its own. The JSON report has the command for each."
         return [*self.leading.next_steps, *[others] * (len(self.policies) > 1)]
 
-    @showing_swaps
     def _report(self, full: bool) -> Report:
-        columns = {
-            f"{name}@{tier}" if tier else name: each
-            for name, audit in self.policies.items()
-            for tier, each in (audit.tiers or {"": audit}).items()
-        }
-        leading = self.leading
-        name = next(name for name, each in self.policies.items() if each is leading)
         policies = f"{len(self.policies)} policies" if len(self.policies) > 1 else "one policy"
-        sections: list[Section | None] = [
-            *flag_sections(columns, full),
-            languages_section({at: (each, each.languages) for at, each in columns.items()}, full),
-            unanswered_section(leading.unanswered, row_limit(full)),
-            provenance_section(leading.provenance) if full else None,
-        ]
-        return Report(
-            _TITLE,
-            _subtitle(policies, leading),
-            sections,
-            flag_finding({name: leading} | self.policies, full),
-            self.warnings,
-            self.next_steps,
-            notice_of(self._parts()) if full else "",
-        )
+        return _flag_report(self, self.leading, self.leading._subtitle(policies), full)
 
 
-def _least_excess(audit: AuditResult) -> float:
-    found = audit.contrasts["flag_rate"]
-    return max((found.groups[name].excess.low for name in found.worse), default=-1.0)
-
-
-def _subtitle(what: str, audit: AuditResult) -> str:
-    rows = f"{counted(audit.overall.rows, 'row')} of {data_name(audit.provenance)}"
-    return f"An audit of {what}, on {rows}, without labels"
+def _flag_report(
+    result: AuditResult | PoliciesResult, leading: AuditResult, subtitle: str, full: bool
+) -> Report:
+    parts = result._parts()
+    sections = [
+        *flag_sections(parts, full),
+        languages_section(parts, full),
+        unanswered_section(leading.unanswered, row_limit(full)),
+        provenance_section(leading.provenance) if full else None,
+    ]
+    finding = flag_finding(parts, full)
+    report = Report(_TITLE, subtitle, sections, finding, result.warnings, result.next_steps)
+    return completed(report, parts, full)
 
 
 def how_to_get_labels(
@@ -160,15 +135,19 @@ def how_to_get_labels(
 ) -> dict[str, Any]:
     """An UnlabelledResult's `sample_command` and `steps`. `options` are the audit's own."""
     rows = spec.first_rows([spec.text, *spec.grouping.columns, *SAMPLE_COLUMNS])
+    is_taken = name_key(tiers[0].classifiers[0].column) == LABEL
     if is_from_sample(rows):
-        return {"steps": (_LABEL_THESE,)}
+        return {"steps": (_LABEL_THESE.format(_NEW_COLUMN if is_taken else 'a column "label"'),)}
     options = {**options, **_classifier_options(spec, tiers, policy), "favour": "both"}
     options["texts"] = None if spec.text == TEXT else spec.text
-    if not (spec.grouping.columns or spec.grouping.infer):
+    has_groups = bool(spec.grouping.columns or spec.grouping.infer)
+    if not has_groups:
         if not (spec.language or rows.has(spec.text)):
             return {"steps": (_WITHOUT_GROUPS,)}
         options |= {"groups": spec.language} if spec.language else {"infer": "identity"}
-    caveats = [_THEN, *[_UNWEIGHTED] * bool(spec.design.weight)]
+    then = sentences(_THEN, _BY_LANGUAGE * bool(spec.language and has_groups))
+    caveats = [*[f"Put the labels in {_NEW_COLUMN}."] * is_taken, then]
+    caveats += [_UNWEIGHTED] * bool(spec.design.weight)
     if (command := sample_command(replace(spec, policies=()), options, None)) is None:
         return {"steps": (_WITHOUT_A_FILE, *caveats)}
     first = f"To learn which flags are wrong, label the rows that this picks: `{command}`"
