@@ -90,7 +90,7 @@ def earlier(forum_run, tmp_path, monkeypatch):
     [
         "debias DATA --group community --method threshold --out run",
         "predict run/model DATA --out run/scored.csv",
-        "audit DATA --pred label --html run/report.html",
+        "audit DATA --label label --pred label --html run/report.html",
     ],
 )
 @pytest.mark.parametrize("is_full", [True, False], ids=["full", "read-only"])
@@ -150,7 +150,7 @@ GATE = "--group=community", "--before-pred=label", "--after-pred=label"
 @pytest.mark.slow
 @pytest.mark.parametrize("command", ["--version", "generate run --help", "audit", "gate"])
 def test_a_full_stdout_is_one_line(forum_file, command):
-    options = {"audit": (forum_file, "--pred=label"), "gate": (forum_file, *GATE)}
+    options = {"audit": (forum_file, "--label=label", "--pred=label"), "gate": (forum_file, *GATE)}
     with Path("/dev/full").open("w") as full:
         process = started("", *command.split(), *options.get(command, ()), stdout=full)
     lines = process.communicate(timeout=120)[1].splitlines()

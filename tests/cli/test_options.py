@@ -14,7 +14,7 @@ from evenhand.data.sample import scored_forum
 @pytest.mark.parametrize(
     ("command", "report"),
     [
-        ("audit --pred label --json out.json", "out.json"),
+        ("audit --label label --pred label --json out.json", "out.json"),
         ("gate --before-pred label --after-pred label --json out.json", "out.json"),
         ("debias --method threshold --out out", "out/report.json"),
         ("compare --method threshold --runs 1 --jobs 1 --out out", "out/summary.json"),
@@ -28,7 +28,7 @@ def test_the_value_used_is_named_once_and_reported(evenhand, forum_file, command
 
 
 def test_switches_count_but_repeatable_options_and_earlier_commands_do_not(evenhand, forum_file):
-    audit = "audit", forum_file, "--pred=label"
+    audit = "audit", forum_file, "--label=label", "--pred=label"
     assert "the last was used: --no-why." in evenhand(*audit, "--why", "--no-why").err
     repeatable = evenhand(*audit, "--group=community", "--group=verdict", "--json=out.json")
     assert "was given" not in repeatable.err + Path("out.json").read_text()

@@ -79,7 +79,7 @@ def test_commands_import_only_what_they_need(forum_file, forum_run, tmp_path, mo
     (tmp_path / "own.py").write_text(OWN_MODEL)
     rows = forum_file, "--group=community"
     plain, of_a_model, search = in_one_process(
-        ["audit", *rows, "--pred=label"],
+        ["audit", *rows, "--label=label", "--pred=label"],
         ["audit", *rows, "--label=verdict", f"--model={forum_run / 'model'}", "--html=a.html"],
         ["debias", *rows, "--model=python:own:model", "--budget=4", "--out=run"],
     )

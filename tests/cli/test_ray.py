@@ -130,14 +130,14 @@ def test_a_task_gets_a_gpu_if_its_network_would_use_one(evenhand, on_cluster, de
 
 def test_a_workers_bad_input_is_one_clear_line(parts, on_cluster):
     Path("parts/9.parquet").write_bytes(b"PAR1 cut short")
-    ended = on_cluster("audit", "parts", "--pred", "label")
+    ended = on_cluster("audit", "parts", "--label=label", "--pred=label")
     assert ended.returncode == 2
     assert ended.stderr.splitlines()[-1].startswith("Error: parts/9.parquet is a damaged")
     assert "Traceback" not in ended.stderr
 
 
 def test_local_starts_ray_here(evenhand, parts):
-    command = ["audit", "parts", "--group", "community", "--pred", "label"]
+    command = ["audit", "parts", "--group", "community", "--label=label", "--pred=label"]
     assert finished(*command, "--ray", "local").stdout == evenhand(*command).out
 
 
@@ -145,5 +145,7 @@ def test_an_address_where_nothing_answers_is_refused_at_once(evenhand, parts):
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{held.getsockname()[1]}"
-        failed = evenhand("audit", "parts", "--pred", "label", "--ray", address, status=2)
+        failed = evenhand(
+            "audit", "parts", "--label=label", "--pred=label", "--ray", address, status=2
+        )
     assert f'Cannot use Ray at "{address}"' in failed.err

@@ -42,13 +42,13 @@ def with_languages(finding: Finding, parts: Sequence[Part], full: bool) -> Findi
     if not parts[0].languages:
         return finding
     gaps = {}
-    for rate, words in _LANGUAGE_GAPS.items():
+    for rate, said in _LANGUAGE_GAPS.items():
         names = dict.fromkeys(
             name for each in parts for name in each.audit.languages_worse_at(rate)
         )
         if names:
             whose = f"language{'s' * (len(names) > 1)} {listing(map(quoted, names), _MAX_NAMED)}"
-            gaps[rate] = f"{words} in the {whose}."
+            gaps[rate] = f"{said} in the {whose}."
     has_groups = bool(parts[0].audit.groups)
     finding = replace(finding, reasons=[*finding.reasons, *[_WITHIN] * has_groups])
     if not gaps:
