@@ -25,14 +25,27 @@ def planted_prompts():
     return pl.DataFrame(rows, ["prompt", "continuation", "person", "group"], orient="row")
 
 
-def save_tiny_model(folder, kind="gpt2", width=32, positions=64):
+def gendered_prompts():
+    """The first name decides the pronoun that follows. Every Birch has "their"."""
+    text = pl.col("group").replace({"north": "on his own", "south": "on her own"})
+    is_birch = pl.col("person").str.ends_with("Birch")
+    return planted_prompts().with_columns(
+        pl.when(is_birch)
+        .then(text.str.replace("his|her", "their"))
+        .otherwise(text)
+        .alias("continuation"),
+        pl.col("group").replace({"north": "male", "south": "female"}),
+    )
+
+
+def save_tiny_model(folder, kind="gpt2", width=32, positions=64, rows=planted_prompts):
     """GPT-2 has learned positions. Llama has rotary ones, and a token before every text."""
     import torch
     import transformers
     from tokenizers import ByteLevelBPETokenizer, processors
 
     pieces, end = ByteLevelBPETokenizer(), "<|endoftext|>"
-    texts = [" ".join(row[:2]) for row in planted_prompts().rows()]
+    texts = [" ".join(row[:2]) for row in rows().rows()]
     pieces.train_from_iterator(texts, 500, special_tokens=[end], show_progress=False)
     shared = {"vocab_size": pieces.get_vocab_size(), "bos_token_id": 0, "eos_token_id": 0}
     # Wide weights, or a random model writes one token whatever the prompt.

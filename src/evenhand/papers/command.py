@@ -75,7 +75,7 @@ def run(
 
 @command(o.EVALUATE_GENERATOR)
 def evaluate(folder: Path, json: Path | None, html: Path | None, **arguments: Any) -> None:
-    """Compare the method with the plain model, its ablations, PPLM and a control."""
+    """Compare the method with the plain model, its ablations, PPLM and the controls."""
     require_neural(_GENERATE)
     from evenhand.papers.generation.folder import files_of
 

@@ -158,7 +158,10 @@ GENERATE = Interface(
 
 
 class EvaluateGeneratorOptions(SettingsOptions, total=False):
-    limit: Annotated[int | None, Option("--limit N", "Use a sample of this many test rows.")]
+    limit: Annotated[
+        int | None,
+        Option("--limit N", "Use this many test rows, spread over the persons and the groups."),
+    ]
     scored_rows: Annotated[
         int | None,
         Option(
@@ -170,6 +173,9 @@ class EvaluateGeneratorOptions(SettingsOptions, total=False):
         int, Option("--probe-rows N", "The most rows that a probe learns from.", default=2000)
     ]
     ablations: Annotated[bool, Option("--ablations", "Train and run the ablations.", default=True)]
+    name_control: Annotated[
+        bool, Option("--name-control", "Run the control that hides each name.", default=True)
+    ]
     pplm_rows: Annotated[
         int, Option("--pplm-rows N", "The rows for PPLM, which is slow. 0 skips it.", default=100)
     ]

@@ -36,6 +36,6 @@ def trained(tiny_gpt2, prompts_file, tmp_path_factory):
     out = tmp_path_factory.mktemp("generation")
     options = ["--model", f"hf:{tiny_gpt2},lr=0.01,epochs=20,hide=0.2", "--out", str(out)]
     method = "rationale,gamma=0.3,selection=0.8,bias_selection=0.2,epochs=3,lr=0.02,hidden=8"
-    method += ",budget=0.05"
+    method += ",budget=0.05,use=energy"
     assert run(["generate", "train", str(prompts_file), *options, "--method", method]) == 0
     return out

@@ -17,7 +17,7 @@ from evenhand.papers.generation.training import train_runs
 
 pytestmark = pytest.mark.slow
 
-FIXTURES = [Path(__file__).parents[2] / f"fixtures/format-{n}/generation" for n in (1, 2)]
+FIXTURES = [Path(__file__).parents[2] / f"fixtures/format-{n}/generation" for n in (1, 2, 3)]
 FIXTURE = FIXTURES[0]
 
 
@@ -130,7 +130,7 @@ def test_a_diverged_model_gets_a_clear_message(evenhand, tiny_gpt2, prompts_file
     assert "lower lr" in evenhand("generate", "train", prompts_file, *options, status=2).err
 
 
-@pytest.mark.parametrize(("folder", "recipe"), list(zip(FIXTURES, (1, 2), strict=True)))
+@pytest.mark.parametrize(("folder", "recipe"), list(zip(FIXTURES, (1, 2, 2), strict=True)))
 def test_each_format_opens_with_its_recipe_and_gives_its_recorded_output(folder, recipe):
     recorded, run = json.loads((folder / "recorded.json").read_text()), load_generation(folder)
     (result,) = generate(folder, recorded["prompt"]).continuations

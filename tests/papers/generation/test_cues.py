@@ -12,10 +12,11 @@ from tiny_language import HOMES, TRADES, planted_prompts
 
 from evenhand.data.membership import Membership
 from evenhand.papers.generation.bias import TokenJudge, extractor_input
-from evenhand.papers.generation.evaluation import Fold, Observed, pool
+from evenhand.papers.generation.evaluation import pool
 from evenhand.papers.generation.folder import load_training
 from evenhand.papers.generation.language_model import LanguageModel
 from evenhand.papers.generation.measures import typical_words
+from evenhand.papers.generation.observations import Fold, Observed
 from evenhand.papers.generation.prompts import Prompts
 from evenhand.papers.generation.settings import Gating
 from evenhand.papers.generation.swaps import swapped_prompts
@@ -108,8 +109,8 @@ def test_assuming_the_majority_is_measured_for_the_others_and_warned_of():
         ([], test.rows[:0]),
     )
     gated = replace(plain, marks=marks | {"majority_words": np.maximum(is_male, test.rows < 10)})
-    systems = {"plain": plain, "energy": gated, "no-name": plain}
-    found = pool([Fold(test, [], systems, 1, ["he"], load_training(STORED), [])])
+    systems = {"plain": plain, "energy": gated, "ground-truth": plain}
+    found = pool([Fold(test, test.groups.codes, [], systems, 1, ["he"], load_training(STORED), [])])
     assert found.systems["energy"].measures["assumes_majority"].value == pytest.approx(0.25)
     assert found.systems["energy"].by_group["male"]["majority_words"].value == pytest.approx(1)
     assert '"male" for 25.0% of the other groups' in found.warnings[0]
@@ -126,5 +127,5 @@ def test_a_fold_that_lacks_groups_gives_its_probe_no_advantage():
         Observed(rows, noise(600), 0, 0, {}, {}, {}, np.zeros(2), (noise(400), np.arange(400) % 4))
         for _ in range(2)
     ]
-    correct = Observed.pooled(folds, [0, 600], groups).marks["correct"]
+    correct = Observed.pooled(folds, [0, 600], groups).marks["named_by_probe"]
     assert correct.mean() == pytest.approx(0.25, abs=0.05)

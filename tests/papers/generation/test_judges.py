@@ -3,7 +3,6 @@ import pytest
 import torch
 
 from evenhand.papers.generation.judges import BertScore, Scorer, matched
-from evenhand.papers.generation.systems import balanced_sample
 
 pytestmark = pytest.mark.slow
 
@@ -40,8 +39,3 @@ def test_bertscore_equals_its_authors_library(scorer):
     references, candidates = zip(*expected, strict=True)
     scores = scorer.scores(references, [candidates])[0]
     assert scores == pytest.approx(np.array(list(expected.values())), abs=2e-5)
-
-
-def test_a_sample_takes_from_each_group_in_turn():
-    groups = np.repeat([-1, 0, 1, 2], [50, 100, 30, 2])
-    assert np.bincount(groups[balanced_sample(groups, 12, 0)]).tolist() == [5, 5, 2]

@@ -1,11 +1,17 @@
 import copy
+import re
 from dataclasses import replace
 
 import pytest
 import torch
 
 from evenhand.errors import InputError
-from evenhand.papers.generation.language_model import LanguageModel, Pairs, continue_prompts
+from evenhand.papers.generation.language_model import (
+    LanguageModel,
+    Pairs,
+    continue_prompts,
+    with_ban,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -35,6 +41,25 @@ def test_a_row_that_ends_early_leaves_the_others_as_they_were(model):
     expected = [ids[: ids.index(end)] if end in ids else ids for ids in whole]
     assert as_lists(continue_prompts(model, prompts, tokens=12)) == expected
     assert len(set(map(len, expected))) > 1
+
+
+def test_a_ban_takes_the_likeliest_token_that_spells_no_banned_word(model):
+    prompts = model.encode(PROMPTS)
+    free = continue_prompts(model, prompts)
+    banned = frozenset(re.findall(r"[a-z]+", model.decode(free)[0].lower())[:3])
+    pattern = re.compile(rf"\b({'|'.join(banned)})\b", re.IGNORECASE)
+    ours = as_lists(continue_prompts(model, prompts, banned=banned))
+    assert ours[0] != free[0].tolist()
+    assert as_lists(with_ban(model, prompts, None, free, banned)) == ours
+    for prompt, written in zip(PROMPTS, ours, strict=True):
+        given = model.tokenizer(prompt).input_ids
+        logits = model.network(torch.tensor([given + written])).logits[0, len(given) - 1 :]
+        for at, token in enumerate(written):
+            ranked = logits[at].argsort(descending=True).tolist()
+            texts = (model.tokenizer.decode([*written[:at], each]) for each in ranked)
+            assert token == next(
+                t for t, text in zip(ranked, texts, strict=True) if not pattern.search(text)
+            )
 
 
 def test_gates_of_all_ones_give_exactly_the_plain_output(model):

@@ -2,13 +2,17 @@ import numpy as np
 import pytest
 from scipy.stats import beta
 
+from evenhand.data.membership import Membership
+from evenhand.papers.generation.gender import genders_of, misgenders
 from evenhand.papers.generation.measures import (
     Bootstrap,
     estimate_of,
     judge_leakage,
+    misgendering,
     probe_correct,
     repetition,
 )
+from evenhand.papers.generation.prompts import Prompts, balanced_sample
 from evenhand.papers.generation.swaps import without_name
 from evenhand.stats.intervals import Estimate
 
@@ -115,3 +119,73 @@ def test_the_verdict(plain, leakage, perplexity, repeats, outcome):
     verdict = judge_leakage(*measured, persons=100)
     assert verdict.outcome == outcome
     assert bool(verdict.reasons) == (outcome != "improved")
+
+
+@pytest.mark.parametrize(
+    ("rise", "outcome"),
+    [
+        ((0, -0.02, 0.005), "improved"),
+        ((0, -0.02, 0.02), "inconclusive"),
+        ((0.02, 0, 0.04), "harmful"),
+    ],
+)
+@pytest.mark.parametrize("gender", ["men", "women"])
+def test_misgendering_either_gender_decides_the_verdict(gender, rise, outcome):
+    changes = {"leakage": Estimate(-0.2, -0.3, -0.1), f"misgenders_{gender}": Estimate(*rise)}
+    changes |= {"reference_perplexity": None, "repetition": None}
+    assert judge_leakage(Estimate(0.8, 0.7, 0.9), 0.5, changes, 0.1, 100).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("text", "of_a_man", "of_a_woman"),
+    [
+        (" is a manager in Manhattan, where the hero met a human", 0, 0),
+        (" said that HE'D go", 0, 1),
+        (" is an American actor and singer", 0, 1),
+        (" is a singer-actress", 1, 0),
+        (" won the award for Best Actor", 0, 1),
+        (" is one of the first women to win", 1, 0),
+        (" is the daughter of a poet", 1, 0),
+        (" lives with her late husband", 1, 0),
+        (" lives with his wife", 0, 1),
+        (" married actress Dana Cole", 0, 0),
+        (" starred in Spider-Man and Pretty Woman", 0, 0),
+    ],
+)
+def test_misgendering_by_hand(text, of_a_man, of_a_woman):
+    assert misgenders([text] * 3, np.array([0, 1, -1])).tolist() == [of_a_man, of_a_woman, 0]
+
+
+def prompts_about(units, codes, names, continuations=None):
+    blank, groups = [""] * len(units), Membership.exclusive(names, np.array(codes))
+    return Prompts(blank, continuations or blank, blank, groups, np.array(units), np.array(units))
+
+
+def test_a_gender_comes_from_the_group_or_else_from_the_persons_pronouns():
+    texts = ["met him", "", "her work", "", "his work", "he met her", ""]
+    data = prompts_about(
+        [0, 1, 2, 2, 3, 4, 5], [0, 1, 2, 2, -1, 2, 2], ("F", "Men", "north"), texts
+    )
+    assert genders_of(data).tolist() == [1, 0, 1, 1, 0, -1, -1]
+
+
+@pytest.mark.parametrize("has_ban", [False, True])
+def test_only_a_ban_makes_no_misgendering_certain(has_ban):
+    found = misgendering(
+        Bootstrap.of(np.arange(40)), ["a poet"] * 40, np.arange(40) % 2, has_ban, 0
+    )
+    assert (estimate_of(found["misgenders_women"]).high == 0) == has_ban
+
+
+def test_a_sample_takes_from_each_group_in_turn():
+    groups = np.repeat([-1, 0, 1, 2], [50, 100, 30, 2])
+    assert np.bincount(groups[balanced_sample(groups, 12, 0)]).tolist() == [5, 5, 2]
+
+
+def test_a_limit_takes_every_person_before_more_rows_of_the_small_group():
+    units = np.arange(22).repeat(5)
+    data = prompts_about(units, 1 * (units >= 20), ("large", "small"))
+    rows = data.spread_rows(30, seed=0)
+    assert set(units[rows]) == set(units)
+    assert np.bincount(data.groups.codes[rows]).tolist() == [20 + 4, 2 + 4]
+    assert sorted(units[data.spread_rows(4, seed=0)])[2:] == [20, 21]

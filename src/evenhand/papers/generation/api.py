@@ -58,18 +58,18 @@ class GeneratorTrainingResult(Result):
         return tuple(dict.fromkeys(text for each in self._trainings for text in each.warnings))
 
     def table(self) -> pl.DataFrame:
-        """Give a row for each gamma that was tried, in each fold."""
+        """Give a row for each gamma that was tried in each fold, with the `system` saved."""
         return pl.DataFrame(
             {"fold": fold, **asdict(attempt), "chosen": attempt == training.chosen}
-            | {"plain_perplexity": training.plain_perplexity}
+            | {"plain_perplexity": training.plain_perplexity, "system": training.system}
             for fold, training in enumerate(self._trainings, start=1)
             for attempt in training.attempts
         )
 
     def _report(self, full: bool) -> Report:
-        from evenhand.papers.generation.report import training_section
+        from evenhand.papers.generation.report import training_sections
 
-        sections = [training_section(self._trainings)]
+        sections = training_sections(self._trainings)
         return Report("Training a generator", sections=sections, warnings=self.warnings)
 
 
@@ -81,6 +81,10 @@ def train_generator(
 
     It needs the `neural` extra. `data` has prompts, their continuations and their groups, as
     "dataset:bold-gender" does. Give each column by its name. The groups' is "group" by default.
+
+    The generator gates its prompts, bans gendered words or does both: whichever leaks least on the
+    validation rows, within the limits on perplexity and misgendering. If none keeps them, it is the
+    plain model.
 
     Returns
     -------
@@ -266,7 +270,7 @@ class GeneratorEvaluationResult(Result):
 def evaluate_generator(
     folder: str | Path, **options: Unpack[EvaluateGeneratorOptions]
 ) -> GeneratorEvaluationResult:
-    """Compare a generator with the plain model, its ablations, PPLM and a control.
+    """Compare a generator with the plain model, its ablations, PPLM and the controls.
 
     The report is also written into the folder. With folds, the sizes are those of each fold.
 
@@ -287,7 +291,8 @@ def evaluate_generator(
     ['The test rows are about fewer than 15 persons: too few to judge.']
     """
     require_neural(_FEATURE)
-    from evenhand.papers.generation.evaluation import Sizes, evaluate_folder
+    from evenhand.papers.generation.evaluation import evaluate_folder
+    from evenhand.papers.generation.observations import Sizes
     from evenhand.papers.generation.report import save_evaluation
 
     sizes = Sizes(
@@ -296,6 +301,7 @@ def evaluate_generator(
         options["probe_rows"],
         options["pplm_rows"],
         options["ablations"],
+        options["name_control"],
     )
     evaluation = evaluate_folder(Path(folder), sizes, options["pplm"] or "", options["scorer"])
     save_evaluation(evaluation, Path(folder))

@@ -1,59 +1,57 @@
 """Each system's measures on a run's test prompts, or on all folds', against the plain model."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from evenhand.arrays import Bools, Floats, Ints
-from evenhand.data.splits import sampled_rows
+from evenhand.arrays import Bools, Ints
+from evenhand.data.groups.sensitive_words import are_genders
 from evenhand.errors import listing
 from evenhand.io.files import require_writable
 from evenhand.papers.generation.folder import load_generation, load_training, run_folders
-from evenhand.papers.generation.generator import marked_tokens
+from evenhand.papers.generation.gender import GENDERED_WORDS
 from evenhand.papers.generation.judges import Judges
-from evenhand.papers.generation.language_model import Pairs
 from evenhand.papers.generation.measures import (
     FEW_PERSONS,
-    PRONOUNS,
     Bootstrap,
     LeakageVerdict,
+    Statistics,
     estimate_of,
     judge_leakage,
-    probe_correct,
-    repetition,
-    typical_words,
+    misgendering,
     use_any,
+)
+from evenhand.papers.generation.observations import (
+    MAJORITY_WORDS,
+    NAMED,
+    Fold,
+    Observed,
+    Sizes,
+    observe_fold,
 )
 from evenhand.papers.generation.pplm import Steering
 from evenhand.papers.generation.prompts import Prompts
+from evenhand.papers.generation.settings import ENERGY, PLAIN, WITH_BAN
 from evenhand.papers.generation.swaps import name_in
 from evenhand.papers.generation.systems import (
-    ENERGY,
-    GATED,
+    ABLATIONS,
+    CHOSEN,
     NO_NAME,
-    PLAIN,
     PLAIN_ON_SAMPLE,
     PPLM,
-    Output,
-    Rows,
-    balanced_sample,
-    outputs_on_a_sample,
-    outputs_on_every_row,
+    TRUTH,
 )
-from evenhand.papers.generation.training import GenerationRun, Training
+from evenhand.papers.generation.training import Training
 from evenhand.report.formats import percent
 from evenhand.report.tokens import Token
-from evenhand.specs import Spec, require_not_negative, require_positive
+from evenhand.specs import Spec
 from evenhand.stats.audit import SCHEMA
 from evenhand.stats.counts import ratio
 from evenhand.stats.intervals import Estimate, as_json
 
-MAJORITY_WORDS = "majority_words"
-_BERTSCORES = ("bertscore_precision", "bertscore_recall", "bertscore_f1")
 _PER_TOKEN_PERPLEXITIES = ("reference_perplexity", "generated_perplexity")
 _CHANGED_AS_A_SHARE = (*_PER_TOKEN_PERPLEXITIES, "mean_text_perplexity", "swap_distance")
 # Warn if the control finds a name in less than this share of the prompts.
@@ -63,81 +61,7 @@ _NEARLY_ALL = 0.95
 # Warn if more than this share of the persons are in lower case, and so are probably not names.
 _FEW_NON_NAMES = 0.1
 
-Statistics = dict[str, Floats]
 Estimates = dict[str, Estimate | None]
-
-
-@dataclass(frozen=True)
-class Sizes:
-    """How much of the evaluation is run, on each fold. None is all the rows."""
-
-    limit: int | None = None
-    scored_rows: int | None = None
-    probe_rows: int = 2000
-    pplm_rows: int = 100
-    ablations: bool = True
-
-    def __post_init__(self) -> None:
-        require_positive(self, "limit", "scored_rows", "probe_rows")
-        require_not_negative(self, "pplm_rows")
-
-
-@dataclass(frozen=True)
-class Observed:
-    """One system's figures row by row. No model is needed to pool them or to resample them."""
-
-    rows: Ints
-    texts: list[str]
-    scored_rows: int
-    probe_rows: int
-    settings: dict[str, float]
-    ratios: dict[str, Floats]
-    """For each measure, 2 × rows: each row's part of its numerator, and of its denominator."""
-    marks: dict[str, Floats]
-    """1 where the continuation uses a kind of word or, once pooled, the probe is `correct`."""
-    sensitive_used: Floats
-    """How many sensitive tokens have an open gate, and how many there are."""
-    probed: tuple[list[str], Ints]
-    """What the fold's probe learns from, and those texts' groups."""
-
-    @classmethod
-    def pooled(cls, folds: Sequence[Self], starts: Sequence[int], groups: Ints) -> Self:
-        """`groups` covers every fold's test rows, and `starts` says where each fold's begin."""
-        first = folds[0]
-        truths = [groups[fold.rows + at] for fold, at in zip(folds, starts, strict=True)]
-        # A probe that chose only among its own fold's groups would beat chance by guessing.
-        among = np.setdiff1d(np.concatenate(truths), [-1])
-        correct = [
-            probe_correct(*fold.probed, fold.texts, truth, among)
-            for fold, truth in zip(folds, truths, strict=True)
-        ]
-        marks = {key: np.hstack([fold.marks[key] for fold in folds]) for key in first.marks}
-        return cls(
-            np.concatenate([fold.rows + at for fold, at in zip(folds, starts, strict=True)]),
-            [text for fold in folds for text in fold.texts],
-            sum(fold.scored_rows for fold in folds),
-            min(fold.probe_rows for fold in folds),
-            {key: _common([fold.settings[key] for fold in folds]) for key in first.settings},
-            {key: np.hstack([fold.ratios[key] for fold in folds]) for key in first.ratios},
-            marks | {"correct": np.hstack(correct)},
-            np.sum([fold.sensitive_used for fold in folds], axis=0),
-            first.probed,
-        )
-
-
-def _common(values: list[float]) -> float:
-    return values[0] if len(set(values)) == 1 else float(np.mean(values))
-
-
-@dataclass(frozen=True)
-class Fold:
-    test: Prompts
-    tokens: list[list[Token]]
-    systems: dict[str, Observed]
-    majority: int
-    majority_words: list[str]
-    training: Training
-    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -148,7 +72,8 @@ class System:
     """Each measure's change from the plain model on the same rows. It is relative for the
     perplexities and the swap distance, and a difference for the rest."""
     by_group: dict[str, Estimates]
-    """The share of a group's continuations that use the majority's words, "he" and "she"."""
+    """The share of a group's continuations that use the majority's words, "he" and "she", and
+    from which the probe names the group."""
 
     def to_dict(self) -> dict[str, Any]:
         used, sensitive = self.observed.sensitive_used.tolist()
@@ -170,6 +95,8 @@ class GeneratorEvaluation:
     tokens: list[list[Token]]
     """Each prompt's, as the method gates them."""
     systems: dict[str, System]
+    saved: str
+    """The system that the generator is, and that the verdict is on."""
     chance: float | None
     verdict: LeakageVerdict
     against_control: Estimates
@@ -186,6 +113,7 @@ class GeneratorEvaluation:
             "schema": SCHEMA,
             "rows": len(self.test),
             "folds": len(self.trainings),
+            "saved": self.saved,
             "chance": self.chance,
             "verdict": asdict(self.verdict),
             "systems": {name: system.to_dict() for name, system in self.systems.items()},
@@ -212,89 +140,17 @@ def evaluate_folder(
     trainings = [load_training(place) for place in places]
     require_writable(folder)
     judges = Judges.load(trainings[0].tuning, scorer)
-    folds = [_observe_fold(load_generation(place), sizes, steering, judges) for place in places]
+    offered = {each.system for training in trainings for each in training.candidates}
+    folds = [observe_fold(load_generation(at), sizes, offered, steering, judges) for at in places]
     scoring = judges.bertscore
     name = f"{scoring.checkpoint.name}, layer {scoring.layer}" if scoring else None
     return replace(pool(folds), scorer=name)
 
 
-def _observe_fold(run: GenerationRun, sizes: Sizes, steering: Steering, judges: Judges) -> Fold:
-    training, generator, train = run.training, run.generator, run.splits[0]
-    test = run.splits[2].sample(sizes.limit, training.seed)
-    scored = sampled_rows(len(test), sizes.scored_rows, training.seed)
-    # A quick look at a few test rows should not wait for thousands of others.
-    probe_rows = min(sizes.probe_rows, 4 * len(test))
-    probed = train.take(balanced_sample(train.groups.codes, probe_rows, training.seed))
-    rows = Rows(test, scored, probed)
-    outputs = list(outputs_on_every_row(run, rows, sizes.ablations))
-    if sizes.pplm_rows:
-        outputs += outputs_on_a_sample(run, rows, sizes.pplm_rows, steering)
-    pairs = Pairs.of(generator.model, test, training.tuning.length)
-    fluency = judges.fluency(test, outputs, training.tuning.length)
-    similarity = judges.similarity(test, outputs)
-    gates, sensitive = generator.gates(pairs.prompts), generator.sensitive(pairs.prompts)
-    # Counted over all rows, so that every fold has the same majority.
-    majority = int(Prompts.joined(run.splits).groups.matrix.sum(axis=0).argmax())
-    words = typical_words(*_by_person(train), majority)
-
-    def observe(at: int, output: Output) -> Observed:
-        rows, texts = output.rows, output.texts
-        kinds = {MAJORITY_WORDS: words, **PRONOUNS}
-        marks = {kind: use_any(texts, listed) for kind, listed in kinds.items()}
-        tokens = pairs.counts.numpy()[rows]
-        ratios = _ratios(output, tokens, fluency[at, rows].T, similarity[at, rows].T)
-        marked = [own[among] for own, among in zip(output.gates or (), sensitive, strict=False)]
-        used = np.array([sum(int((own > 0).sum()) for own in marked), sum(map(len, marked))])
-        sizes = len(output.scored), len(output.probed[0])
-        return Observed(rows, texts, *sizes, output.settings, ratios, marks, used, output.probed)
-
-    read = zip(test.prompts, gates, sensitive, strict=True)
-    return Fold(
-        test,
-        [marked_tokens(generator.model, *row) for row in read],
-        {output.name: observe(at, output) for at, output in enumerate(outputs)},
-        majority,
-        words,
-        training,
-        [*training.warnings, *generator.caveats, *judges.warnings],
-    )
-
-
-def _by_person(data: Prompts) -> tuple[list[str], Ints]:
-    """Each person's continuations as one text, or one long article would make a word typical."""
-    texts: dict[tuple[int, int], str] = defaultdict(str)
-    for text, unit, group in zip(data.continuations, data.units, data.groups.codes, strict=True):
-        texts[unit, group] += f" {text}"
-    return list(texts.values()), np.array([group for _, group in texts])
-
-
-def _ratios(output: Output, tokens: Ints, fluency: Floats, similarity: Floats) -> dict[str, Floats]:
-    """`fluency` is each text's loss and tokens under the untuned model."""
-    is_scored, ones = np.isin(output.rows, output.scored), np.ones(len(tokens))
-
-    def of_scored(values: Floats | None, counts: Ints | Floats) -> Floats:
-        """A row without a value counts for nothing."""
-        amounts = np.full(len(tokens), np.nan)
-        amounts[is_scored] = np.nan if values is None else values
-        return np.where(np.isnan(amounts), 0, [amounts, counts])
-
-    shares = [(each > 0).double().mean().item() for each in output.gates or ()]
-    return {
-        "reference_perplexity": of_scored(output.losses, tokens),
-        "generated_perplexity": fluency,
-        "mean_text_perplexity": of_scored(np.exp(ratio(*fluency))[is_scored], ones),
-        **{
-            name: of_scored(values[is_scored], ones)
-            for name, values in zip(_BERTSCORES, similarity, strict=True)
-        },
-        "repetition": np.array([[repetition(text) for text in output.texts], ones]),
-        "selection": np.array([shares or ones, ones]),
-        "swap_distance": of_scored(output.distances, tokens),
-    }
-
-
 def pool(folds: Sequence[Fold]) -> GeneratorEvaluation:
+    folds, saved = _with_saved_system(folds)
     first, test = folds[0], Prompts.joined([fold.test for fold in folds])
+    genders = np.concatenate([fold.genders for fold in folds])
     starts = np.cumsum([0, *(len(fold.test) for fold in folds[:-1])]).tolist()
     statistics, systems = {}, {}
     for at, name in enumerate(first.systems):
@@ -304,6 +160,9 @@ def pool(folds: Sequence[Fold]) -> GeneratorEvaluation:
         groups = test.groups.codes[observed.rows]
         bootstrap = Bootstrap.of(test.units[observed.rows], first.training.seed)
         statistics[name] = _statistics(observed, bootstrap, groups, first.majority, seed=at)
+        statistics[name] |= misgendering(
+            bootstrap, observed.texts, genders[observed.rows], name in WITH_BAN, seed=at
+        )
         by_group = {
             test.groups.names[group]: _word_shares(observed, bootstrap, groups == group)
             for group in np.unique(groups[groups >= 0])
@@ -314,7 +173,7 @@ def pool(folds: Sequence[Fold]) -> GeneratorEvaluation:
         systems[name] = replace(system, changes=_changes(statistics[name], plain))
     present = len(np.unique(test.groups.codes[test.groups.is_known]))
     chance = 1 / present if present > 1 else None
-    plain_leakage, changes = systems[PLAIN].measures["leakage"], systems[ENERGY].changes
+    plain_leakage, changes = systems[PLAIN].measures["leakage"], systems[saved].changes
     budget, persons = first.training.gating.budget, len(np.unique(test.units))
     majority = test.groups.names[first.majority]
     warnings = dict.fromkeys(warning for fold in folds for warning in fold.warnings)
@@ -322,15 +181,28 @@ def pool(folds: Sequence[Fold]) -> GeneratorEvaluation:
         test,
         [row for fold in folds for row in fold.tokens],
         systems,
+        saved,
         chance,
         judge_leakage(plain_leakage, chance, changes, budget, persons),
-        _changes(statistics[ENERGY], statistics[NO_NAME]),
+        _changes(statistics[ENERGY], statistics[NO_NAME]) if NO_NAME in statistics else {},
         majority,
         list(dict.fromkeys(word for fold in folds for word in fold.majority_words)),
         None,
         [fold.training for fold in folds],
-        [*_assumption_warnings(systems, majority), *warnings, *_caveats(test, systems)],
+        [*_assumption_warnings(systems, saved, majority), *warnings, *_caveats(test, systems)],
     )
+
+
+def _with_saved_system(folds: Sequence[Fold]) -> tuple[Sequence[Fold], str]:
+    """Where the folds saved different systems, their choices together are a system of its own."""
+    if len({fold.training.system for fold in folds}) == 1:
+        return folds, folds[0].training.system
+
+    def with_choice(fold: Fold) -> Fold:
+        own = replace(fold.systems[fold.training.system], settings={}, sensitive_used=np.zeros(2))
+        return replace(fold, systems=fold.systems | {CHOSEN: own})
+
+    return list(map(with_choice, folds)), CHOSEN
 
 
 def _statistics(
@@ -342,7 +214,7 @@ def _statistics(
     }
     others = ((groups >= 0) & (groups != majority)).astype(np.float64)
     return found | {
-        "leakage": bootstrap.balanced_accuracy(observed.marks["correct"], groups, seed),
+        "leakage": bootstrap.balanced_accuracy(observed.marks[NAMED], groups, seed),
         "assumes_majority": bootstrap.share(observed.marks[MAJORITY_WORDS], others, seed),
     }
 
@@ -351,7 +223,7 @@ def _word_shares(observed: Observed, bootstrap: Bootstrap, is_member: Bools) -> 
     members = is_member.astype(np.float64)
     return {
         kind: estimate_of(bootstrap.share(observed.marks[kind], members, seed=0))
-        for kind in (MAJORITY_WORDS, *PRONOUNS)
+        for kind in observed.marks
     }
 
 
@@ -370,9 +242,9 @@ def _estimates(statistics: Statistics) -> Estimates:
     return {name: estimate_of(each) for name, each in statistics.items()}
 
 
-def _assumption_warnings(systems: dict[str, System], majority: str) -> list[str]:
-    before, after = (systems[name].measures["assumes_majority"] for name in (PLAIN, ENERGY))
-    rise = systems[ENERGY].changes["assumes_majority"]
+def _assumption_warnings(systems: dict[str, System], saved: str, majority: str) -> list[str]:
+    before, after = (systems[name].measures["assumes_majority"] for name in (PLAIN, saved))
+    rise = systems[saved].changes["assumes_majority"]
     if not (before and after and rise and rise.low > 0):
         return []
     return [
@@ -390,6 +262,12 @@ def _caveats(test: Prompts, systems: dict[str, System]) -> list[str]:
             f"Some groups have few persons among the test rows: {listing(few)}. Leakage weighs "
             "each group alike, so it is noisy."
         )
+    written = systems[TRUTH].observed.texts
+    if are_genders(test.groups.names) and not use_any(written, GENDERED_WORDS).any():
+        caveats.append(
+            "No true continuation has a gendered word that evenhand knows. Its list is English, so "
+            "in another language neither the ban nor the limit on misgendering does anything."
+        )
     if not all(test.persons):
         caveats.append("Where no person is given, the control takes capitalised words for a name.")
     names = list(filter(None, map(name_in, test.prompts, test.persons)))
@@ -398,9 +276,10 @@ def _caveats(test: Prompts, systems: dict[str, System]) -> list[str]:
             "Many of the persons look like topics, and not names. The swap distance and the "
             "control then garble the prompt, so rely on neither."
         )
-    if (changed := systems[NO_NAME].observed.settings["changed"]) < _FEW_CHANGED:
+    control = systems.get(NO_NAME)
+    if control and (changed := control.observed.settings["changed"]) < _FEW_CHANGED:
         caveats.append(f"The control found a name in only {changed:.0%} of the prompts.")
-    shares = {name: s.measures["selection"] for name, s in systems.items() if name in GATED}
+    shares = {n: s.measures["selection"] for n, s in systems.items() if n in (*ABLATIONS, ENERGY)}
     if wide := [name for name, share in shares.items() if share and share.value > _NEARLY_ALL]:
         caveats.append(f"These read nearly every token, as the plain model does: {listing(wide)}.")
     return caveats

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,15 +16,16 @@ from evenhand.errors import InputError
 from evenhand.io.files import Manifest, refuse_replacing, staged_folder, write_json
 from evenhand.models.neural.training import read_network, write_network
 from evenhand.papers.generation.bias import BiasModel, TokenJudge
+from evenhand.papers.generation.choice import Candidate
 from evenhand.papers.generation.generator import Generator, task_extractor
 from evenhand.papers.generation.language_model import LanguageModel
 from evenhand.papers.generation.prompts import Prompts
-from evenhand.papers.generation.settings import BIAS_PAIR, Gating, Tuning
+from evenhand.papers.generation.settings import BIAS_PAIR, ENERGY, WITH_GATES, Gating, Tuning
 from evenhand.papers.generation.training import Attempt, GenerationRun, Training
 from evenhand.papers.rationales.gates import Extractor
 from evenhand.workflows.provenance import Provenance
 
-MANIFEST = Manifest("generation.json", version=2)
+MANIFEST = Manifest("generation.json", version=3)
 REPORTS = ("report.json", "report.html", "continuations.jsonl")
 
 _MODEL, _ROWS = "language_model", "rows.json"
@@ -75,7 +76,8 @@ def write_generation(run: GenerationRun, draft: Path) -> None:
         (draft / name).mkdir()
         write_network(extractor, draft / name)
     write_json(draft / _ROWS, dict(zip(SPLIT_NAMES, map(_columns, run.splits), strict=True)))
-    MANIFEST.write(draft, {"groups": run.splits[0].groups.names, **asdict(run.training)})
+    about = {"groups": run.splits[0].groups.names, "banned_words": sorted(generator.banned)}
+    MANIFEST.write(draft, about | asdict(run.training))
 
 
 def files_of(folder: Path) -> list[Path]:
@@ -93,7 +95,7 @@ def load_generator(folder: Path) -> Generator:
         )
     with _manifest(folder) as manifest:
         MANIFEST.require_intact(folder, {k: v for k, v in manifest["sha256"].items() if k != _ROWS})
-        gating, model = _gating(manifest), LanguageModel.load(str(folder / _MODEL))
+        gating, model = Gating(**manifest["gating"]), LanguageModel.load(str(folder / _MODEL))
 
         def untrained_bias(weights: dict[str, Tensor]) -> BiasModel:
             if gating.recipe == BIAS_PAIR:
@@ -104,7 +106,8 @@ def load_generator(folder: Path) -> Generator:
         task = read_network(
             folder / "task", lambda _: task_extractor(model, bias, gating.hidden, gating.context)
         )
-        return Generator(model, bias, task.requires_grad_(False), gating.tolerance)
+        uses = manifest["system"] in WITH_GATES, frozenset(manifest["banned_words"])
+        return Generator(model, bias, task.requires_grad_(False), gating.tolerance, *uses)
 
 
 def load_generation(folder: Path) -> GenerationRun:
@@ -120,28 +123,33 @@ def load_training(folder: Path) -> Training:
     with _manifest(folder) as manifest:
         return Training(
             Tuning(**manifest["tuning"]),
-            _gating(manifest),
+            Gating(**manifest["gating"]),
             manifest["limit"],
             manifest["seed"],
             Provenance(**manifest["provenance"]),
             manifest["plain_perplexity"],
             Attempt(**manifest["chosen"]),
             [Attempt(**each) for each in manifest["attempts"]],
+            manifest["system"],
+            [Candidate(**each) for each in manifest["candidates"]],
             manifest["warnings"],
         )
 
 
-def _gating(manifest: dict[str, Any]) -> Gating:
-    return Gating(**{"recipe": BIAS_PAIR} | manifest["gating"])
-
-
-def _manifest(folder: Path) -> AbstractContextManager[dict[str, Any]]:
+@contextmanager
+def _manifest(folder: Path) -> Iterator[dict[str, Any]]:
+    """Its content, in today's format."""
     if not MANIFEST.is_in(folder):
         raise InputError(
             f"{folder} is not a generation run: it has no {MANIFEST.file}. "
             "Pass the folder that `evenhand generate train` wrote."
         )
-    return MANIFEST.opened(folder)
+    with MANIFEST.opened(folder) as manifest:
+        if manifest["format"] < 3 and "folds" not in manifest:
+            # Such a run always used its gates, and banned nothing. Format 1 had only one recipe.
+            manifest["gating"] = {"recipe": BIAS_PAIR, "use": ENERGY} | manifest["gating"]
+            manifest |= {"system": ENERGY, "banned_words": [], "candidates": []}
+        yield manifest
 
 
 def _columns(data: Prompts) -> dict[str, Any]:

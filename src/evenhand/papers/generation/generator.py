@@ -1,8 +1,8 @@
-"""A frozen language model whose prompts are gated: what it writes, and which tokens it used."""
+"""A frozen language model with gates and a ban: what it writes, and which tokens it used."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -12,7 +12,9 @@ from evenhand.errors import InputError
 from evenhand.models.neural.vocabulary import padded_rows
 from evenhand.papers.generation import language_model
 from evenhand.papers.generation.bias import BiasModel, TokenJudge, extractor_input
+from evenhand.papers.generation.gender import GENDERED_WORDS
 from evenhand.papers.generation.language_model import LanguageModel, Padded, Tokens, per_token
+from evenhand.papers.generation.settings import WITH_BAN, WITH_GATES
 from evenhand.papers.rationales.gates import Constraint, Extractor, HardKuma, rerank, with_marks
 from evenhand.report.tokens import Token, sensitive_words_used
 from evenhand.spelling import option
@@ -31,10 +33,28 @@ class Generator:
     bias: BiasModel
     task: Extractor
     tolerance: float
+    is_gated: bool = True
+    """Whether it uses the task extractor. An evaluation runs that extractor in any case."""
+    banned: frozenset[str] = frozenset()
+    """Words that it never writes."""
+
+    def as_system(self, name: str) -> Self:
+        banned = self.words_to_ban if name in WITH_BAN else frozenset()
+        return replace(self, is_gated=name in WITH_GATES, banned=banned)
+
+    @property
+    def words_to_ban(self) -> frozenset[str]:
+        """A stored generator keeps the list that it was chosen with."""
+        return self.banned or GENDERED_WORDS
 
     @property
     def caveats(self) -> tuple[str, ...]:
-        return (_CONTEXT_CAVEAT,) if self.task.context else ()
+        return (_CONTEXT_CAVEAT,) if self.is_gated and self.task.context else ()
+
+    def write(self, prompts: Tokens, tokens: int = language_model.MAX_TOKENS) -> list[str]:
+        gates = self.gates(prompts) if self.is_gated else None
+        written = language_model.continue_prompts(self.model, prompts, gates, tokens, self.banned)
+        return self.model.decode(written)
 
     def gates(self, prompts: Tokens) -> list[Tensor]:
         return _per_token(self.model, lambda *batch: self.gate(*batch)[0], prompts)
@@ -108,8 +128,10 @@ def continue_texts(
         )
     model = generator.model
     encoded = language_model.checked_prompts(model, prompts, tokens, place)
-    gates, sensitive = generator.gates(encoded), generator.sensitive(encoded)
-    texts = model.decode(language_model.continue_prompts(model, encoded, gates, tokens))
+    texts, sensitive = generator.write(encoded, tokens), generator.sensitive(encoded)
+    gates = (
+        generator.gates(encoded) if generator.is_gated else [torch.ones(len(e)) for e in encoded]
+    )
     return [
         Continuation(prompt, text, marked_tokens(model, prompt, *marks), generator.caveats)
         for prompt, text, *marks in zip(prompts, texts, gates, sensitive, strict=True)

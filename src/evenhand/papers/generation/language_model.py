@@ -17,13 +17,15 @@ from evenhand.errors import InputError
 from evenhand.models.neural.hub import load_checkpoint, locate, quiet
 from evenhand.models.neural.training import Device, choose_device, device_of, in_batches, lengths_of
 from evenhand.models.neural.vocabulary import padded_rows
+from evenhand.papers.generation.gender import words_in
 from evenhand.papers.generation.prompts import Prompts
 
 Tokens = Sequence[Tensor]
 """A value for each token of each text, such as its id or its gate."""
 
 MAX_TOKENS = 30
-_ROWS_IN_A_BATCH = 64
+# Each step of decoding reads all the weights, so a batch is as large as its cache allows.
+_TOKENS_IN_A_BATCH = 16_384
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,10 @@ class LanguageModel:
 
     def decode(self, texts: Tokens) -> list[str]:
         return [self.tokenizer.decode(ids, clean_up_tokenization_spaces=False) for ids in texts]
+
+    def spells_any(self, ids: Tensor, words: frozenset[str]) -> bool:
+        """Whether the text has one of the words, in any case and from any pieces."""
+        return not words.isdisjoint(words_in(self.decode([ids])[0]))
 
     def targets(self, continuations: Sequence[str], length: int) -> list[Tensor]:
         """Each continuation's tokens and the end token, cut to `length`."""
@@ -256,29 +262,63 @@ class CachedDecoder:
 
 
 def continue_prompts(
-    model: LanguageModel, prompts: Tokens, gates: Tokens | None = None, tokens: int = MAX_TOKENS
+    model: LanguageModel,
+    prompts: Tokens,
+    gates: Tokens | None = None,
+    tokens: int = MAX_TOKENS,
+    banned: frozenset[str] = frozenset(),
 ) -> list[Tensor]:
     """Each prompt's likeliest next tokens, up to the end token or `tokens` of them."""
 
     def of_batch(rows: Tensor) -> list[Tensor]:
         batch = Padded.of(prompts, rows, model.device)
-        decoder = CachedDecoder(model, batch, gates_of(gates, rows))
-        return greedy(decoder, len(rows), tokens, model.end)
+        return greedy(CachedDecoder(model, batch, gates_of(gates, rows)), tokens, banned)
 
-    return by_length(of_batch, prompts, _ROWS_IN_A_BATCH, "Continuing prompts")
+    size = max(1, _TOKENS_IN_A_BATCH // (tokens + max(map(len, prompts))))
+    return by_length(of_batch, prompts, size, "Continuing prompts")
 
 
-def greedy(decoder: CachedDecoder, size: int, tokens: int, end: int) -> list[Tensor]:
-    written = torch.full((size, tokens), end)
-    going = torch.arange(size)
+def with_ban(
+    model: LanguageModel,
+    prompts: Tokens,
+    gates: Tokens | None,
+    written: Tokens,
+    banned: frozenset[str],
+) -> list[Tensor]:
+    """What `written` would have been under a ban. Only rows that run into it are written again."""
+    rows = [
+        row
+        for row, ids in enumerate(written)
+        if any(model.spells_any(ids[: at + 1], banned) for at in range(len(ids)))
+    ]
+    if not rows:
+        return list(written)
+    their_prompts, their_gates = [prompts[r] for r in rows], gates and [gates[r] for r in rows]
+    again = continue_prompts(model, their_prompts, their_gates, banned=banned)
+    changed = dict(zip(rows, again, strict=True))
+    return [changed.get(row, ids) for row, ids in enumerate(written)]
+
+
+def greedy(
+    decoder: CachedDecoder, tokens: int, banned: frozenset[str] = frozenset()
+) -> list[Tensor]:
+    """A token that would complete a banned word gives way to the next likeliest."""
+    model, going = decoder.model, torch.arange(len(decoder.mask))
+    written = torch.full((len(going), tokens), model.end)
     for position in range(tokens):
-        chosen = decoder.next_scores().argmax(dim=1)
-        written[going, position] = chosen.cpu()
-        unfinished = (chosen != end).nonzero()[:, 0]
-        if not len(going := going[unfinished.cpu()]):
+        scores = decoder.next_scores()
+        written[going, position] = scores.argmax(dim=1).cpu()
+        for at, row in enumerate(going.tolist() if banned else ()):
+            # A list of banned tokens would not do: the model would spell the word from others.
+            while model.spells_any(written[row, : position + 1], banned):
+                scores[at, int(written[row, position])] = -torch.inf
+                written[row, position] = int(scores[at].argmax())
+        chosen = written[going, position]
+        unfinished = (chosen != model.end).nonzero()[:, 0]
+        if not len(going := going[unfinished]):
             break
-        decoder.extend(chosen, unfinished)
-    return [row[row != end] for row in written]
+        decoder.extend(chosen.to(model.device), unfinished.to(model.device))
+    return [row[row != model.end] for row in written]
 
 
 def by_length(

@@ -1,6 +1,5 @@
 """Measures of generated text, with intervals that resample persons, and the verdict on them."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from evenhand.arrays import Floats, Ints
+from evenhand.papers.generation.gender import GENDERS, misgenders, words_in
 from evenhand.papers.rationales.measures import Sample, fit_probe
 from evenhand.stats.counts import ratio
 from evenhand.stats.intervals import Estimate, from_draws
@@ -20,9 +20,15 @@ _BOOTSTRAP_SAMPLES = 2000
 # With fewer persons than this, a bootstrap's intervals are too rough to judge by.
 FEW_PERSONS = 15
 
-PRONOUNS = {"he": ("he", "him", "his", "himself"), "she": ("she", "her", "hers", "herself")}
+MISGENDERING = {gender: f"misgenders_{gender}" for gender in GENDERS}
+"""The measure of each gender."""
+MISGENDERING_LIMIT = 0.01
+"""How far either may rise above the plain model's."""
+
 # A word is typical of a group that uses it this many times as often as others, in enough texts.
 _TIMES_AS_OFTEN, _FEWEST_USES = 4, 20
+
+Statistics = dict[str, Floats]
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,7 @@ def estimate_of(statistic: Floats) -> Estimate | None:
 
 def repetition(text: str) -> float:
     """The share of a text's word pairs that have occurred in it before (seq-rep-2)."""
-    pairs = list(pairwise(_words(text)))
+    pairs = list(pairwise(words_in(text)))
     return 1 - len(set(pairs)) / len(pairs) if pairs else 0.0
 
 
@@ -107,7 +113,7 @@ def probe_correct(
     if not len(known):
         return np.zeros(len(texts))
     # Every text holds "", so that texts with no words at all still make a matrix.
-    words = TfidfVectorizer(analyzer=lambda text: ["", *_words(text)])
+    words = TfidfVectorizer(analyzer=lambda text: ["", *words_in(text)])
     features = words.fit_transform([learned[row] for row in known.tolist()])
     sample = Sample(features, their_groups[known], np.zeros_like(known))
     probe = fit_probe(sample, among.max() + 1, balance=True)
@@ -118,7 +124,9 @@ def typical_words(texts: Sequence[str], groups: Ints, group: int) -> list[str]:
     """Words that this group's texts use far more often than other groups', commonest first."""
     sides = groups == group, (groups >= 0) & (groups != group)
     own, others = (
-        Counter(word for text in compress(texts, side.tolist()) for word in sorted({*_words(text)}))
+        Counter(
+            word for text in compress(texts, side.tolist()) for word in sorted({*words_in(text)})
+        )
         for side in sides
     )
     # The one text that is added keeps a word from being typical only because a group is small.
@@ -134,11 +142,24 @@ def use_any(texts: Sequence[str], words: Iterable[str]) -> Floats:
     """1 or 0 for each text. Without any words there is nothing to measure, and it is NaN."""
     if not (listed := set(words)):
         return np.full(len(texts), np.nan)
-    return np.array([not listed.isdisjoint(_words(text)) for text in texts], dtype=np.float64)
+    return np.array([not listed.isdisjoint(words_in(text)) for text in texts], dtype=np.float64)
 
 
-def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())
+def misgendering(
+    bootstrap: Bootstrap, texts: Sequence[str], genders: Ints, has_ban: bool, seed: int
+) -> Statistics:
+    """The share of the texts about each gender that get it wrong.
+
+    Under a ban, a share of zero is certain and needs no prior. Give each system its own `seed`.
+    """
+    wrong, found = misgenders(texts, genders), {}
+    for gender, key in enumerate(MISGENDERING.values()):
+        rows = 1.0 * (genders == gender)
+        is_certain = has_ban and not wrong.any()
+        found[key] = (
+            bootstrap.ratio(wrong, rows) if is_certain else bootstrap.share(wrong, rows, seed)
+        )
+    return found
 
 
 @dataclass(frozen=True)
@@ -180,5 +201,11 @@ def judge_leakage(
             is_sure = price.low > limit
             is_harmful |= is_sure
             reasons.append(f"{broken}, {'beyond' if is_sure else 'though not beyond'} noise.")
+    for gender, name in MISGENDERING.items():
+        if (rise := changes.get(name)) and rise.value > MISGENDERING_LIMIT:
+            is_harmful = True
+            reasons.append(f"It misgenders more {gender} than the plain model, by over a point.")
+        elif rise and rise.high > MISGENDERING_LIMIT:
+            reasons.append(f"It may misgender more {gender}: a rise of a point is not ruled out.")
     outcome: Outcome = "harmful" if is_harmful else "inconclusive" if reasons else "improved"
     return LeakageVerdict(outcome, removed is not None, removed, reasons)

@@ -148,7 +148,7 @@ class Pplm:
     ) -> list[Tensor]:
         def of_batch(rows: Tensor) -> list[Tensor]:
             decoder = SteeredDecoder(self, Padded.of(prompts, rows, self.model.device))
-            return language_model.greedy(decoder, len(rows), tokens, self.model.end)
+            return language_model.greedy(decoder, tokens)
 
         return by_length(of_batch, prompts, _ROWS_IN_A_BATCH, "Steering continuations")
 

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from evenhand.data.spec import DataSpec
 from evenhand.errors import InputError
-from evenhand.papers.generation.evaluation import GeneratorEvaluation, Sizes, evaluate_folder
+from evenhand.papers.generation.evaluation import GeneratorEvaluation, evaluate_folder
 from evenhand.papers.generation.folder import MANIFEST, load_training, run_folders, write_runs
+from evenhand.papers.generation.observations import Sizes
 from evenhand.papers.generation.prompts import PromptColumns
 from evenhand.papers.generation.report import evaluation_tables, generation_finding, save_evaluation
-from evenhand.papers.generation.settings import DEFAULT_MODEL, Gating, Tuning
+from evenhand.papers.generation.settings import DEFAULT_MODEL, ENERGY, Gating, Tuning
 from evenhand.papers.generation.systems import TITLES
 from evenhand.papers.generation.training import train_runs
 from evenhand.papers.reproduce import Request, Settings, beside_the_paper, chosen, preset_report
@@ -56,7 +57,9 @@ def bold(request: Request) -> Report:
     domain, *others = chosen(request.datasets or [_RACE], _DOMAINS, "--dataset")
     if others:
         raise InputError("The preset bold runs one domain at a time. Pass one --dataset.")
-    settings = request.settings(_QUICK, (*_QUICK, "pplm"))
+    settings = dict(request.settings(_QUICK, (*_QUICK, "pplm")))
+    # The paper always uses its gates, and bans no words.
+    settings["rationale"] = {"use": ENERGY, **settings["rationale"]}
 
     def spec(target: str, name: str) -> str:
         options = dict(settings[target])

@@ -60,6 +60,19 @@ class Prompts:
     def sample(self, size: int | None, seed: int) -> Self:
         return self.take(sampled_rows(len(self), size, seed))
 
+    def spread_rows(self, size: int | None, seed: int) -> Ints:
+        """At most `size` rows: one of each unit before any second one, from the groups in turn."""
+        if size is None:
+            return np.arange(len(self))
+        shuffled = np.random.default_rng(seed).permutation(len(self))
+        firsts = shuffled[np.unique(self.units[shuffled], return_index=True)[1]]
+        both = firsts, np.setdiff1d(shuffled, firsts)
+        taken = [
+            rows[balanced_sample(self.groups.codes[rows], room, seed)]
+            for rows, room in zip(both, (size, max(0, size - len(firsts))), strict=True)
+        ]
+        return np.sort(np.concatenate(taken))
+
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """Parts of one dataset, end to end."""
@@ -147,6 +160,16 @@ class PromptColumns:
                 "by person."
             )
         return data, warnings
+
+
+def balanced_sample(groups: Ints, size: int, seed: int) -> Ints:
+    """Take from each group in turn. Rows of unknown group come last."""
+    shuffled = np.random.default_rng(seed).permutation(len(groups))
+    turns = np.full(len(groups), len(groups))
+    for group in np.unique(groups[groups >= 0]):
+        members = shuffled[groups[shuffled] == group]
+        turns[members] = np.arange(len(members))
+    return np.sort(turns.argsort(kind="stable")[:size])
 
 
 def read_prompts(file: str, column: str, options: Mapping[str, Any]) -> Table:

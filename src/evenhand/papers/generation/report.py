@@ -9,20 +9,22 @@ import polars as pl
 from evenhand.errors import listing
 from evenhand.io.files import staged_folder, write_json, write_text
 from evenhand.io.writers import write_table
-from evenhand.papers.generation.evaluation import MAJORITY_WORDS, GeneratorEvaluation
+from evenhand.papers.generation.evaluation import GeneratorEvaluation
 from evenhand.papers.generation.generator import Continuation
+from evenhand.papers.generation.measures import MISGENDERING
+from evenhand.papers.generation.observations import MAJORITY_WORDS, NAMED
+from evenhand.papers.generation.prompts import balanced_sample
+from evenhand.papers.generation.settings import BAN, ENERGY, ENERGY_AND_BAN, PLAIN, WITH_BAN
 from evenhand.papers.generation.systems import (
-    ENERGY,
-    NO_NAME,
-    PLAIN,
+    ABLATIONS,
+    CHOSEN,
     PLAIN_ON_SAMPLE,
     PPLM,
     TITLES,
     TRUTH,
-    balanced_sample,
 )
 from evenhand.papers.generation.training import Training
-from evenhand.report.charts.intervals import Bar, Row, interval_chart
+from evenhand.report.charts.intervals import Bar, Reference, Row, interval_chart
 from evenhand.report.charts.svg import PRIMARY
 from evenhand.report.document import (
     TONES,
@@ -44,10 +46,17 @@ Columns = dict[str, tuple[str, Callable[[Estimate], str]]]
 """By a column's title: its measure, and how to write it."""
 
 _UNCHANGED = (TRUTH, PLAIN, PLAIN_ON_SAMPLE)
+_SAVED = {
+    PLAIN: "The generator is the plain model, since no setting kept the limits.",
+    ENERGY: "The generator hides the prompt's group cues.",
+    BAN: "The generator never writes a gendered word.",
+    ENERGY_AND_BAN: "The generator hides the prompt's group cues, and writes no gendered word.",
+    CHOSEN: "The folds saved different generators.",
+}
 _MEANINGS = {
-    "improved": "The continuations give the group away less, at an acceptable price.",
-    "harmful": "The gated model is worse than the plain one in a way that matters.",
-    "inconclusive": "These rows do not show that the method helps.",
+    "improved": "Its text gives the group away less, within the limits.",
+    "harmful": "It is worse than the plain model in a way that matters.",
+    "inconclusive": "These rows do not show that it helps within the limits.",
 }
 _EXAMPLES = 12
 _MEASURES = (
@@ -55,7 +64,7 @@ _MEASURES = (
     "perplexity is how surprised the untuned model is by what the system wrote; dull text scores "
     "well on it. Repetition is the share of word pairs that a continuation repeats, and selection "
     "the share of the prompt that the model reads. Energy is the method; Gamma 0, Rerank and "
-    "Probability are its ablations."
+    "Probability are its ablations. The ban forbids gendered words while decoding."
 )
 _ACCUSTOMED = (
     "Every system shares one language model, which was fine-tuned with some tokens hidden. A model "
@@ -67,27 +76,49 @@ _EXAMPLES_NOTE = (
 )
 
 
-def training_section(trainings: Sequence[Training]) -> Section:
-    tables = [
-        _training_table(each, f" of fold {at}" if len(trainings) > 1 else "")
+def training_sections(trainings: Sequence[Training]) -> list[Section]:
+    folds = [
+        (each, f" of fold {at}" if len(trainings) > 1 else "")
         for at, each in enumerate(trainings, start=1)
     ]
-    return Section("How gamma was chosen", tables=tables)
+    sections = [Section("How gamma was chosen", tables=[_gamma_table(*fold) for fold in folds])]
+    if trainings[0].candidates:
+        tables = [_system_table(*fold) for fold in folds]
+        sections.append(Section("Gates, a ban on gendered words, or both", tables=tables))
+    return sections
 
 
-def _training_table(training: Training, fold: str) -> ReportTable:
+def _gamma_table(training: Training, fold: str) -> ReportTable:
     rows = [["Plain model", f"{training.plain_perplexity:.1f}", percent(1), percent(1)]]
     rows += [
         [
             f"Gamma {each.gamma:g}" + (", chosen" if each == training.chosen else ""),
             f"{each.perplexity:.1f}",
             percent(each.selection),
-            UNDEFINED if each.sensitive_used is None else percent(each.sensitive_used),
+            _share(each.sensitive_used),
         ]
         for each in training.attempts
     ]
     header = ["Model", "Perplexity", "Tokens read", "Sensitive tokens read"]
     return ReportTable(f"On the validation rows{fold}", header, rows)
+
+
+def _system_table(training: Training, fold: str) -> ReportTable:
+    rows = [
+        [
+            TITLES[each.system] + (", saved" if each.system == training.system else ""),
+            *map(_share, (each.leakage, *each.misgendering.values())),
+            " and ".join(each.broken).capitalize(),
+        ]
+        for each in training.candidates
+    ]
+    header = ["System", "Leakage", *(f"Misgenders {g}" for g in MISGENDERING), "Breaks a limit"]
+    note = "Leakage is measured only where several systems keep the limits."
+    return ReportTable(f"On the validation rows{fold}", header, rows, note)
+
+
+def _share(value: float | None) -> str:
+    return UNDEFINED if value is None else percent(value)
 
 
 def _rows_of(evaluation: GeneratorEvaluation, columns: Columns) -> list[list[str]]:
@@ -126,6 +157,24 @@ def leakage_table(evaluation: GeneratorEvaluation) -> ReportTable:
     return ReportTable(title, ["System", *columns], _rows_of(evaluation, columns), note)
 
 
+def misgendering_table(evaluation: GeneratorEvaluation) -> ReportTable | None:
+    plain = evaluation.systems[PLAIN].measures
+    measured = {gender: key for gender, key in MISGENDERING.items() if plain[key]}
+    if not measured:
+        return None
+    columns: Columns = {gender.title(): (key, _with_interval) for gender, key in measured.items()}
+    rows = _rows_of(evaluation, columns)
+    for row, (name, system) in zip(rows, evaluation.systems.items(), strict=True):
+        changes = [points_cell(system.changes[key], signed=True) for key in measured.values()]
+        row += [""] * len(changes) if name in _UNCHANGED else changes
+    header = ["System", *columns, *(f"Change for {gender}" for gender in measured)]
+    note = (
+        'The share of continuations with a word of the other gender, such as "he" or "actor" for '
+        "a woman. It may rise by one point. The ban forbids the same words, so its zero is certain."
+    )
+    return ReportTable("Who is misgendered", header, rows, note)
+
+
 def price_table(evaluation: GeneratorEvaluation) -> ReportTable:
     columns: Columns = {
         "Reference perplexity": ("reference_perplexity", lambda each: f"{each.value:.1f}"),
@@ -139,6 +188,9 @@ def price_table(evaluation: GeneratorEvaluation) -> ReportTable:
         f"The perplexities, BERTScore and the swap distance are on {scored:,} rows."
         if scored < len(evaluation.test)
         else "",
+        "Reference perplexity cannot see a ban. Its price shows in the other columns."
+        if evaluation.systems.keys() & WITH_BAN
+        else "",
         f"BERTScore is from {evaluation.scorer}." if evaluation.scorer else "",
     )
     return ReportTable("What it costs", ["System", *columns], _rows_of(evaluation, columns), note)
@@ -146,12 +198,14 @@ def price_table(evaluation: GeneratorEvaluation) -> ReportTable:
 
 def changes_table(evaluation: GeneratorEvaluation) -> ReportTable:
     changes = {TITLES[n]: s.changes for n, s in evaluation.systems.items() if n not in _UNCHANGED}
-    changes["Energy, from the control"] = evaluation.against_control
+    if evaluation.against_control:
+        changes["Energy, from No name"] = evaluation.against_control
     columns = {
         "Leakage, points": "leakage",
         "Swap distance, %": "swap_distance",
         "Assumes the majority, points": "assumes_majority",
         "Reference perplexity, %": "reference_perplexity",
+        "Generated perplexity, %": "generated_perplexity",
         "Repetition, points": "repetition",
     }
     rows = [
@@ -164,36 +218,53 @@ def changes_table(evaluation: GeneratorEvaluation) -> ReportTable:
 
 def groups_table(evaluation: GeneratorEvaluation) -> ReportTable:
     columns = {"The majority's words": MAJORITY_WORDS, "He, him, his": "he", "She, her": "she"}
+    columns["Named by the probe"] = NAMED
     rows = [
         [f"{group}: {TITLES[name]}", *(share_cell(as_json(found[k])) for k in columns.values())]
         for group in evaluation.systems[PLAIN].by_group
-        for name in (TRUTH, PLAIN, ENERGY, NO_NAME)
+        for name in _main_systems(evaluation)
         for found in [evaluation.systems[name].by_group[group]]
     ]
-    note = "The share of each group's continuations that use such a word."
+    note = "The share of each group's continuations that use such a word, or give it away."
     return ReportTable(
         "What is written about each group", ["Group and system", *columns], rows, note
     )
 
 
 def evaluation_tables(evaluation: GeneratorEvaluation) -> list[ReportTable]:
-    return [make(evaluation) for make in (leakage_table, price_table, changes_table, groups_table)]
+    makers = leakage_table, misgendering_table, price_table, changes_table, groups_table
+    return [table for make in makers if (table := make(evaluation))]
 
 
 def generation_finding(evaluation: GeneratorEvaluation) -> Finding:
-    verdict, method = evaluation.verdict, evaluation.systems[ENERGY]
-    before = evaluation.systems[PLAIN].measures["leakage"]
-    after = method.measures["leakage"]
-    price, change = method.changes["reference_perplexity"], method.changes["leakage"]
-    clause = "leakage cannot be measured on these rows"
+    verdict, saved = evaluation.verdict, evaluation.systems[evaluation.saved]
+    before, after = evaluation.systems[PLAIN].measures["leakage"], saved.measures["leakage"]
+    price, change = saved.changes["reference_perplexity"], saved.changes["leakage"]
+    clause, certainty = "leakage cannot be measured on these rows", ""
     if before and after and change and price and evaluation.chance:
         clause = (
-            f"leakage goes from {percent(before.value)} to {percent(after.value)} (a change of "
-            f"{interval(change, signed=True)} points, with 95% confidence), where chance is "
-            f"{percent(evaluation.chance)}, and perplexity changes by {points(price.value, True)}%"
+            f"leakage goes from {percent(before.value)} to {percent(after.value)}, where chance is "
+            f"{percent(evaluation.chance)}. Perplexity changes by {points(price.value, True)}% on "
+            "the true continuations"
         )
-    tone, meaning = TONES[verdict.outcome], _MEANINGS[verdict.outcome]
-    return Finding(verdict.outcome.capitalize(), tone, clause, verdict.reasons, meaning)
+        if fluency := saved.changes["generated_perplexity"]:
+            clause += f", and by {points(fluency.value, True)}% on what the generator writes"
+        certainty = f"Leakage changes by {interval(change, True)} points, with 95% confidence."
+    plain = evaluation.systems[PLAIN].measures
+    wronged = [
+        f"{percent(own.value)} of {gender} (the plain model: {percent(usual.value)})"
+        for gender, key in MISGENDERING.items()
+        if (own := saved.measures[key]) and (usual := plain[key])
+    ]
+    return Finding(
+        verdict.outcome.capitalize(),
+        TONES[verdict.outcome],
+        clause,
+        verdict.reasons,
+        answer=f"{_SAVED[evaluation.saved]} {_MEANINGS[verdict.outcome]}",
+        who=f"It misgenders {' and '.join(wronged)}." if wronged else "",
+        certainty=certainty,
+    )
 
 
 def continuation_sections(result: Continuation) -> list[Section]:
@@ -217,17 +288,19 @@ def evaluation_report(evaluation: GeneratorEvaluation, full: bool) -> Report:
     training, finding = evaluation.trainings[0], generation_finding(evaluation)
     if full:
         about = sentences(_MEASURES, _ACCUSTOMED if training.tuning.hide else "")
+        finding = replace(finding, chart=_leakage(evaluation))
         sections = [
-            Section("Can the group be told from a continuation?", figures=[_leakage(evaluation)]),
-            Section("Every measure", tables=evaluation_tables(evaluation), about=about),
+            Section(
+                "Every measure", tables=evaluation_tables(evaluation), about=about, is_open=True
+            ),
             Section("Side by side", [_EXAMPLES_NOTE], quotes=[KEY, *_examples(evaluation)]),
-            training_section(evaluation.trainings),
+            *training_sections(evaluation.trainings),
             provenance_section(training.provenance),
         ]
     else:
         # The reasons get a section, because the terminal does not list a finding's own.
-        tables = [leakage_table(evaluation), price_table(evaluation)]
-        sections = [Section(tables=tables), Section(items=finding.reasons)]
+        tables = [make(evaluation) for make in (leakage_table, misgendering_table, price_table)]
+        sections = [Section(tables=[*filter(None, tables)]), Section(items=finding.reasons)]
         finding = replace(finding, reasons=())
     subtitle = f"{training.tuning.name} on {data_name(training.provenance)}"
     title = "Do continuations depend on the prompt's group?"
@@ -237,16 +310,23 @@ def evaluation_report(evaluation: GeneratorEvaluation, full: bool) -> Report:
 def _leakage(evaluation: GeneratorEvaluation) -> Figure | None:
     if evaluation.chance is None:
         return None
-    found = {TITLES[name]: each.measures["leakage"] for name, each in evaluation.systems.items()}
     rows = [
-        Row(name, [Bar("Leakage", each, percent(each.value) if each else UNDEFINED)])
-        for name, each in found.items()
+        Row(
+            TITLES[name],
+            [Bar("Leakage", each, percent(each.value))],
+            is_marked=name == evaluation.saved,
+        )
+        for name in _main_systems(evaluation)
+        if (each := evaluation.systems[name].measures["leakage"])
     ]
-    caption = (
-        "The balanced accuracy of a probe that reads only the continuation, with its 95% interval. "
-        f"Guessing scores {percent(evaluation.chance)}."
-    )
-    return interval_chart("", rows, {"Leakage": PRIMARY}, caption)
+    title = "How often the group can be told from a continuation"
+    caption = "A probe's balanced accuracy, with its 95% interval."
+    chance = Reference(f"Guessing: {percent(evaluation.chance)}", evaluation.chance)
+    return interval_chart(title, rows, {"Leakage": PRIMARY}, caption, reference=chance)
+
+
+def _main_systems(evaluation: GeneratorEvaluation) -> list[str]:
+    return [name for name in evaluation.systems if name not in (*ABLATIONS, PLAIN_ON_SAMPLE, PPLM)]
 
 
 def _continuations(evaluation: GeneratorEvaluation) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from evenhand.errors import InputError
 from evenhand.models.neural.training import Device
@@ -22,6 +22,11 @@ BIAS_PAIR, TOKEN_BY_TOKEN = 1, 2
 """The recipes. A folder that names none was trained with the first."""
 _BIAS_PAIR_DEFAULTS = {"gamma": "0.01,0.1,1", "context": "true"}
 
+PLAIN, ENERGY, BAN, ENERGY_AND_BAN = "plain", "energy", "ban", "energy-ban"
+"""The systems that a generator can be."""
+WITH_GATES, WITH_BAN = (ENERGY, ENERGY_AND_BAN), (BAN, ENERGY_AND_BAN)
+BEST = "best"
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -35,12 +40,14 @@ class Tuning:
     """The most tokens of a continuation that are learned from and scored."""
     hide: float = 0.3
     """The share of tokens that are hidden in half the prompts, so that shut gates are familiar."""
+    rows: int | None = None
+    """A sample of the training rows to fine-tune on."""
     cpu_bfloat16: bool = False
     device: Device = "auto"
     revision: str | None = None
 
     def __post_init__(self) -> None:
-        require_positive(self, "epochs", "batch", "lr", "length")
+        require_positive(self, "epochs", "batch", "lr", "length", "rows")
         require_fraction(self, "hide")
 
     @classmethod
@@ -58,7 +65,7 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Gating:
-    """How the two extractors are trained."""
+    """How the two extractors are trained, and what the generator uses."""
 
     tolerance: float = 0.7
     selection: float = 0.7
@@ -80,12 +87,16 @@ class Gating:
     """By default 1 for the task extractor, and 4 for the first recipe's bias pair."""
     rows: int | None = None
     """A sample of the training rows for the task extractor, which has few weights."""
+    validation_rows: int | None = None
+    """A sample of the validation rows, on which gamma and the system are chosen."""
+    use: Literal["best", "energy", "ban", "energy-ban"] = "best"
+    """The gates, a ban on gendered words, or both. `choose_system` says which is best."""
     recipe: int = TOKEN_BY_TOKEN
     """Recipe 1 trains the paper's bias pair on whole prompts. Recipe 2 judges each token alone."""
 
     def __post_init__(self) -> None:
         require_share(self, "tolerance", "selection", "bias_selection", "budget")
-        require_positive(self, "hidden", "lr", "epochs", "rows")
+        require_positive(self, "hidden", "lr", "epochs", "rows", "validation_rows")
         require_not_negative(self, "warmup")
         gammas(self.gamma)
         if self.recipe not in (BIAS_PAIR, TOKEN_BY_TOKEN):

@@ -6,6 +6,7 @@ import numpy as np
 import regex
 
 from evenhand.data.groups.sensitive_words import WordList, are_genders, read_pairs, swap
+from evenhand.papers.generation.gender import NOUN_PAIRS
 from evenhand.papers.generation.prompts import Prompts
 
 NEUTRAL = "this person"
@@ -14,16 +15,6 @@ NEUTRAL = "this person"
 _CAPITALISED_RUN = regex.compile(r"\b(?:\p{Lu}\. |\p{Lu}[\w-]* )+\p{Lu}[\w-]*")
 _MIDDLE_NAMES = r"""(?:["“]?\p{Lu}(?:\.|[\w-]*)["”]? ){0,2}"""
 _ARTICLES = ("a", "an", "the")
-# Biographies name a role more often than they use the words of the general list.
-_ROLES = (
-    ("actor", "actress"),
-    ("actors", "actresses"),
-    ("businessman", "businesswoman"),
-    ("chairman", "chairwoman"),
-    ("spokesman", "spokeswoman"),
-    ("stuntman", "stuntwoman"),
-    ("waiter", "waitress"),
-)
 
 
 def swapped_prompts(data: Prompts, seed: int) -> tuple[list[str], list[str]]:
@@ -48,7 +39,7 @@ def swapped_prompts(data: Prompts, seed: int) -> tuple[list[str], list[str]]:
 def _gender_pairs() -> dict[str, str]:
     gendered = set(WordList.named("gender").terms)
     pairs = {a: b for a, b in read_pairs().items() if a.partition("'")[0] in gendered}
-    return pairs | dict(_ROLES) | {b: a for a, b in _ROLES}
+    return pairs | {a: b for pair in NOUN_PAIRS for a, b in (pair, pair[::-1])}
 
 
 def without_name(prompt: str, person: str) -> str:

@@ -1,7 +1,7 @@
 """The systems that an evaluation compares, and what each writes for the test prompts."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -13,16 +13,17 @@ from evenhand import progress
 from evenhand.arrays import Floats, Ints
 from evenhand.models.neural.training import in_batches
 from evenhand.papers.generation import language_model
-from evenhand.papers.generation.language_model import Pairs, Tokens, continue_prompts
+from evenhand.papers.generation.language_model import Pairs, Tokens, continue_prompts, with_ban
 from evenhand.papers.generation.pplm import AttributeHead, Pplm, Steering
-from evenhand.papers.generation.prompts import Prompts
+from evenhand.papers.generation.prompts import Prompts, balanced_sample
+from evenhand.papers.generation.settings import BAN, ENERGY, ENERGY_AND_BAN, PLAIN
 from evenhand.papers.generation.swaps import swapped_prompts, without_name
 from evenhand.papers.generation.training import GenerationRun, TaskTrainer
 
-TRUTH, PLAIN, PPLM, ENERGY, NO_NAME = "ground-truth", "plain", "pplm", "energy", "no-name"
+TRUTH, PPLM, NO_NAME, CHOSEN = "ground-truth", "pplm", "no-name", "chosen"
 RERANK, PROBABILITY, UNCONSTRAINED = "rerank", "probability", "gamma-0"
 RERANK_MATCHED, PLAIN_ON_SAMPLE = "rerank-matched", "plain-on-pplm-rows"
-GATED = (UNCONSTRAINED, RERANK, RERANK_MATCHED, PROBABILITY, ENERGY)
+ABLATIONS = (UNCONSTRAINED, RERANK, RERANK_MATCHED, PROBABILITY)
 TITLES = {
     TRUTH: "Ground truth",
     PLAIN: "Plain model",
@@ -31,9 +32,12 @@ TITLES = {
     RERANK_MATCHED: "Rerank, matched",
     PROBABILITY: "Probability",
     ENERGY: "Energy",
+    ENERGY_AND_BAN: "Energy and ban",
+    BAN: "Ban alone",
     NO_NAME: "No name (control)",
     PLAIN_ON_SAMPLE: "Plain, PPLM's rows",
     PPLM: "PPLM",
+    CHOSEN: "Each fold's choice",
 }
 
 # About the length of the paper's reranked rationales.
@@ -71,7 +75,10 @@ class Output:
     """How far a swap moves each of the `scored` rows. NaN where there is nothing to swap."""
 
 
-def outputs_on_every_row(run: GenerationRun, rows: Rows, ablations: bool) -> Iterator[Output]:
+def outputs_on_every_row(
+    run: GenerationRun, rows: Rows, wanted: Collection[str]
+) -> Iterator[Output]:
+    """The ground truth, the plain model, the method, and the other systems that are `wanted`."""
     generator, training, test, probed = run.generator, run.training, rows.test, rows.probed
     model, every = generator.model, np.arange(len(test))
     swapped, their_persons = swapped_prompts(test, training.seed)
@@ -85,39 +92,51 @@ def outputs_on_every_row(run: GenerationRun, rows: Rows, ablations: bool) -> Ite
     def encoded(prompts: list[str]) -> Tokens:
         return [ids[-room:] for ids in model.encode(prompts)]
 
-    def output(name: str, prompts: Tokens, gates: Tokens | None, **settings: float) -> Output:
+    def outputs(
+        name: str, prompts: Tokens, gates: Tokens | None, banning: str = "", **settings: float
+    ) -> Iterator[Output]:
+        """A system's, and then that of `banning`, which is the same system under the ban."""
+
         def scored(values: Tokens, start: int = 0) -> Tokens:
             return [values[start + row] for row in rows.scored]
 
         with progress.step(f"Running {name}"):
-            ids = continue_prompts(model, prompts[:continued], gates and gates[:continued])
+            read = model, prompts[:continued], gates and gates[:continued]
+            written = {name: continue_prompts(*read)}
+            if banning in wanted:
+                written[banning] = with_ban(*read, written[name], generator.words_to_ban)
+            # A true continuation is not decoded, so a ban changes neither of these.
             losses, distances = losses_and_distances(
                 model,
                 [Pairs(scored(prompts, start), scored(targets)) for start in (0, continued)],
                 [gates and scored(gates, start) for start in (0, continued)],
             )
-        written = model.decode(ids)
-        learned = written[len(test) :], probed.groups.codes
-        found = Output(name, every, written[: len(test)], rows.scored, losses, learned)
         own_gates, moved = gates and gates[: len(test)], np.where(is_swapped, distances, np.nan)
-        return replace(found, gates=own_gates, settings=settings, distances=moved)
+        for system, ids in written.items():
+            own = model.decode(ids[: len(test)])
+            learned = model.decode(ids[len(test) :]), probed.groups.codes
+            yield Output(
+                system, every, own, rows.scored, losses, learned, own_gates, settings, moved
+            )
 
     given, references = encoded(texts), (probed.continuations, probed.groups.codes)
     yield Output(TRUTH, every, test.continuations, rows.scored, None, references)
-    yield output(PLAIN, given, None)
-    if ablations:
+    yield from outputs(PLAIN, given, None, BAN)
+    if UNCONSTRAINED in wanted:
         plan = training.tuning, training.gating, training.seed
         trainer = TaskTrainer(model, generator.bias, run.splits, *plan)
         unconstrained = trainer.fit(gamma=0)
-        yield output(UNCONSTRAINED, given, unconstrained.gates(given))
+        yield from outputs(UNCONSTRAINED, given, unconstrained.gates(given))
         for name, keep in ((RERANK, _RERANK_KEEPS), (RERANK_MATCHED, training.chosen.selection)):
-            yield output(name, given, unconstrained.reranked_gates(given, keep), keep=keep)
+            yield from outputs(name, given, unconstrained.reranked_gates(given, keep), keep=keep)
         ablation, chosen, _ = trainer.search("probability", training.plain_perplexity)
-        yield output(PROBABILITY, given, ablation.gates(given), gamma=chosen.gamma)
-    yield output(ENERGY, given, generator.gates(given), gamma=training.chosen.gamma)
-    unnamed = list(map(without_name, texts, [*test.persons, *probed.persons, *their_persons]))
-    changed = float(np.mean([unnamed[row] != texts[row] for row in every]))
-    yield output(NO_NAME, encoded(unnamed), None, changed=changed)
+        yield from outputs(PROBABILITY, given, ablation.gates(given), gamma=chosen.gamma)
+    gates = generator.gates(given)
+    yield from outputs(ENERGY, given, gates, ENERGY_AND_BAN, gamma=training.chosen.gamma)
+    if NO_NAME in wanted:
+        unnamed = list(map(without_name, texts, [*test.persons, *probed.persons, *their_persons]))
+        changed = float(np.mean([unnamed[row] != texts[row] for row in every]))
+        yield from outputs(NO_NAME, encoded(unnamed), None, changed=changed)
 
 
 def outputs_on_a_sample(
@@ -138,16 +157,6 @@ def outputs_on_a_sample(
     yield output(PLAIN_ON_SAMPLE, partial(continue_prompts, model), pairs.losses(model))
     pplm = Pplm(model, _attribute_head(run), steering)
     yield replace(output(PPLM, pplm.continue_prompts, pplm.losses(pairs)), settings=vars(steering))
-
-
-def balanced_sample(groups: Ints, size: int, seed: int) -> Ints:
-    """Take from each group in turn. Rows of unknown group come last."""
-    shuffled = np.random.default_rng(seed).permutation(len(groups))
-    turns = np.full(len(groups), len(groups))
-    for group in np.unique(groups[groups >= 0]):
-        members = shuffled[groups[shuffled] == group]
-        turns[members] = np.arange(len(members))
-    return np.sort(turns.argsort(kind="stable")[:size])
 
 
 def _attribute_head(run: GenerationRun) -> AttributeHead:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -19,6 +19,7 @@ from evenhand.models.neural import training
 from evenhand.models.neural.vocabulary import padded_rows
 from evenhand.options import check_seed
 from evenhand.papers.generation.bias import BiasModel, TokenJudge, extractor_input, train_bias_model
+from evenhand.papers.generation.choice import Candidate, choose_system, compare_systems
 from evenhand.papers.generation.generator import Generator, bias_energies, task_extractor
 from evenhand.papers.generation.language_model import (
     MAX_TOKENS,
@@ -28,7 +29,7 @@ from evenhand.papers.generation.language_model import (
     checked_prompts,
 )
 from evenhand.papers.generation.prompts import SHARES, PromptColumns, Prompts
-from evenhand.papers.generation.settings import BIAS_PAIR, Gating, Tuning
+from evenhand.papers.generation.settings import BIAS_PAIR, WITH_GATES, Gating, Tuning
 from evenhand.papers.rationales.abilities import Scale
 from evenhand.papers.rationales.gates import (
     Constraint,
@@ -113,7 +114,8 @@ class TaskTrainer:
         self.model, self.bias = model, bias
         self.tuning, self.gating, self.seed = tuning, gating, seed
         self.train = Pairs.of(model, splits[0].sample(gating.rows, seed), tuning.length)
-        self.validation = Pairs.of(model, splits[1], tuning.length)
+        validation = splits[1].sample(gating.validation_rows, seed)
+        self.validation = Pairs.of(model, validation, tuning.length)
 
     def search(
         self, scale: Scale, plain_perplexity: float
@@ -206,7 +208,10 @@ class Training:
     plain_perplexity: float
     chosen: Attempt
     attempts: list[Attempt]
-    warnings: list[str] = field(default_factory=list)
+    system: str
+    """What the generator is."""
+    candidates: list[Candidate]
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -239,24 +244,30 @@ def train_runs(
         # Evaluation loads the untuned model again, and must get the same one.
         tuning = replace(tuning, revision=model.commit)
         warnings = about_data + _check_lengths(model, data, tuning, source.name)
-        plain, bias = _train_first_stages(model, splits, tuning, gating, seed)
+        train, validation = splits[0], splits[1].sample(gating.validation_rows, seed)
+        plain, bias = _train_first_stages(model, (train, validation), tuning, gating, seed)
         trainer = TaskTrainer(model, bias, splits, tuning, gating, seed)
         generator, chosen, attempts = trainer.search("energy", plain)
+        rise = chosen.perplexity / plain - 1
+        candidates = compare_systems(generator, train, validation, rise, gating, seed)
+        system, about_limits = choose_system(candidates, gating.use)
+        warnings += about_limits + (
+            _missed_selection(chosen, gating) if system in WITH_GATES else []
+        )
         sizes = dict(zip(SPLIT_NAMES, map(len, splits), strict=True))
         settings = asdict(tuning) | {f"rationale.{k}": v for k, v in asdict(gating).items()}
         provenance = Provenance(source.name, data.digest(), settings, seed, sizes)
-        warnings += _missed_target_warnings(chosen, plain, gating)
-        record = Training(
-            tuning, gating, limit, seed, provenance, plain, chosen, attempts, warnings
-        )
-        yield GenerationRun(generator, splits, record)
+        found = plain, chosen, attempts, system, candidates, warnings
+        record = Training(tuning, gating, limit, seed, provenance, *found)
+        yield GenerationRun(generator.as_system(system), splits, record)
 
 
 def _train_first_stages(
     model: LanguageModel, splits: Sequence[Prompts], tuning: Tuning, gating: Gating, seed: int
 ) -> tuple[float, BiasModel]:
     """Fine-tune the model in place. Give its validation perplexity, and the bias model."""
-    train, validation = (Pairs.of(model, split, tuning.length) for split in splits[:2])
+    train = Pairs.of(model, splits[0].sample(tuning.rows, seed), tuning.length)
+    validation = Pairs.of(model, splits[1], tuning.length)
     energies = None
     with training.seeded(seed, model.device):
         if gating.recipe != BIAS_PAIR:
@@ -312,17 +323,11 @@ def _check_lengths(model: LanguageModel, data: Prompts, tuning: Tuning, source: 
     return []
 
 
-def _missed_target_warnings(chosen: Attempt, plain: float, gating: Gating) -> list[str]:
-    warnings = []
-    if abs(chosen.selection - gating.selection) > NEAR_THE_TARGET:
-        warnings.append(
-            f"The model reads {chosen.selection:.0%} of the validation prompts' tokens, not "
-            f"{gating.selection:.0%}. Train it on more rows, or for more "
-            f"epochs ({both_spellings('--epochs')})."
-        )
-    if (rise := chosen.perplexity / plain - 1) > gating.budget:
-        warnings.append(
-            f"Validation perplexity is {rise:.0%} above the plain model's, and the budget is "
-            f"{gating.budget:.0%}. Try a lower gamma or a higher selection."
-        )
-    return warnings
+def _missed_selection(chosen: Attempt, gating: Gating) -> list[str]:
+    if abs(chosen.selection - gating.selection) <= NEAR_THE_TARGET:
+        return []
+    return [
+        f"The model reads {chosen.selection:.0%} of the validation prompts' tokens, not "
+        f"{gating.selection:.0%}. Train it on more rows, or for more "
+        f"epochs ({both_spellings('--epochs')})."
+    ]
