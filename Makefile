@@ -47,6 +47,7 @@ lint: .venv/dev-installed
 
 docs: .venv/dev-installed
 	$(BIN)/python docs/build_api.py
+	$(BIN)/python docs/build_picture.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

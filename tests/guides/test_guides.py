@@ -34,7 +34,12 @@ CHANGES = {
     # There is no cluster. tests/cli/test_ray.py starts one, and covers --ray.
     "production.md": {" --ray local": "", "--ray head:6379": "--runs 1 --jobs 1", "/shared/": ""},
     # The Makefile runs these tests. Davidson's 24,783 rows take too long to train on.
-    "README.md": {"make demo": "#", "make test": "#", "dataset:davidson": "tweets.csv"},
+    "README.md": {
+        "make demo": "#",
+        "make test": "#",
+        "dataset:davidson": "tweets.csv",
+        "audit log.csv": "audit evenhand-demo/synthetic-log.csv",
+    },
     # The rest is smaller than a reader would run it.
     "compare.md": {"--runs 10": "--runs 2 --jobs 1"},
     "generation.md": {

@@ -21,6 +21,7 @@ from evenhand.workflows.repair.result import RepairResult
 from evenhand.workflows.run import run_folder
 
 LABELLED, NEWER, LIVE_MODEL = "synthetic-forum.csv", "test.jsonl", "baseline"
+UNLABELLED = "synthetic-log.csv"
 NOTICE = (
     "The data is synthetic: an invented forum, with a bias against its skaters planted in it. "
     "The figures say nothing about any real community."
@@ -36,12 +37,13 @@ class Demo:
 
 
 def run_demo(out: Path) -> Demo:
-    """Write the live model and two files of its traffic into `out`, and beside them its repair."""
+    """Write the live model and files of its traffic into `out`, and beside them its repair."""
     rows = scored_forum(_OLD_ROWS + _LABELLED_ROWS + _NEWER_ROWS + 500)
     rows = rows.drop("score").unique("text", keep="first", maintain_order=True)
     live = _trained_before_the_skaters_came(rows[:_OLD_ROWS])
     labelled = rows.slice(_OLD_ROWS, _LABELLED_ROWS)
     scores = live.scores(live.predict_proba(labelled["text"]))
+    scored = labelled.with_columns(score=scores.round(4))
     newer = rows.tail(_NEWER_ROWS).rename({"community": "group"}).with_row_index("row", 1)
     with run_folder(out) as draft:
         found = audit(data=labelled, groups="community", model=live)
@@ -49,7 +51,8 @@ def run_demo(out: Path) -> Demo:
         # The repair is saved first: it would refuse a folder that already holds a baseline.
         repaired.save(draft)
         save_model(live, draft / LIVE_MODEL)
-        write_table(labelled.with_columns(score=scores.round(4)), draft / LABELLED)
+        write_table(scored, draft / LABELLED)
+        write_table(_as_logged(scored), draft / UNLABELLED)
         write_table(newer, draft / NEWER)
     gated = gate(data=newer, groups="group", before_model=live, after_model=repaired.model)
     assert isinstance(found, AuditResult)
@@ -64,6 +67,12 @@ def _as_if_from_files(result: RepairResult) -> RepairResult:
     provenance = replace(run.provenance, source=LABELLED, model=model)
     warnings = NOTICE, *run.warnings
     return RepairResult(replace(run, provenance=provenance, warnings=warnings, notice=NOTICE))
+
+
+def _as_logged(rows: pl.DataFrame) -> pl.DataFrame:
+    """As they were before anyone labelled them, over four weeks."""
+    day = pl.int_range(pl.len()) * 28 // pl.len()
+    return rows.drop("label").with_columns(date=pl.date(2026, 2, 2) + pl.duration(days=day))
 
 
 def _trained_before_the_skaters_came(rows: pl.DataFrame) -> TrainedModel:
