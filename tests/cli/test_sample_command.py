@@ -95,3 +95,19 @@ def test_the_printed_audit_takes_the_file_as_annotators_save_it(evenhand, log, l
 def test_the_log_is_not_written_over(evenhand, log):
     evenhand(*SAMPLE, "--out=log.csv", status=2)
     assert pl.read_csv("log.csv", infer_schema=False).equals(log)
+
+
+@pytest.mark.parametrize("sheets", [(), ("--sheets=1",)])
+def test_peoples_labels_are_kept_apart_from_decisions_that_the_log_calls_label(
+    evenhand, log, sheets
+):
+    log.with_columns(label=(pl.col("score").cast(float) > 0.5).cast(int)).write_csv("log.csv")
+    ended = evenhand(*SAMPLE[:3], "--pred=label", "--size=200", "--out=out.csv", *sheets)
+    command = shlex.split(ended.err.splitlines()[-1])[1:]
+    assert sheets or 'in a column "true_label"' in ended.err
+
+    people_flag_all = pl.lit(1).alias("label" if sheets else "true_label")
+    pl.read_csv("out.csv").with_columns(people_flag_all).write_csv(command[1])
+    evenhand(*command, "--json=audit.json")
+    recall = json.loads(Path("audit.json").read_text())["overall"]["recall"]["value"]
+    assert recall == pytest.approx(1 - 0.5**0.25, abs=0.01)

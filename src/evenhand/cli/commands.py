@@ -30,6 +30,7 @@ GATE_STATUSES = {"pass": 0, "fail": 1, "undecided": 3}
 NO_MODEL = 3
 # The log's encoding and delimiter are not the sample's, and --positive names a label in an audit.
 _ONLY_FOR_THE_LOG = ("positive", "encoding", "delimiter")
+_OUTPUTS = ("y_pred", "scores", "before", "before_scores", "after", "after_scores", "proxy")
 
 
 @command(o.DEMO)
@@ -62,14 +63,27 @@ def sample(out: Path, **arguments: Any) -> None:
     """Pick the rows of an unlabelled log that are worth labelling."""
     result = evenhand.sample(out=out, **arguments)
     report(result)
-    labelled = _say_how_to_label(out, result.handouts)
+    arguments |= _clear_of_the_labels(arguments, has_handouts=bool(result.handouts))
+    labelled = _say_how_to_label(out, result.handouts, arguments.get("y_true", "label"))
     say(f"  {shlex.join(_command_for_the_labels(labelled, arguments, result.is_comparison))}")
 
 
-def _say_how_to_label(sample: Path, handouts: Sequence[Path]) -> Path:
+def _clear_of_the_labels(arguments: dict[str, Any], has_handouts: bool) -> dict[str, str]:
+    """Many logs call the model's output "label", and people's labels must not be taken for it."""
+    from evenhand.data.labelling import LABEL
+    from evenhand.io.table import name_key
+    from evenhand.workflows.sample.handout import LOGS_LABEL
+
+    clashing = [key for key in _OUTPUTS if name_key(arguments[key] or "") == LABEL]
+    if has_handouts:
+        return dict.fromkeys(clashing, LOGS_LABEL)
+    return {"y_true": "true_label"} if clashing else {}
+
+
+def _say_how_to_label(sample: Path, handouts: Sequence[Path], column: str) -> Path:
     """Give the file that will then hold the labels."""
     if not handouts:
-        say(f'Label the rows of {sample} from the top down, in a column "label". Then run:')
+        say(f'Label the rows of {sample} from the top down, in a column "{column}". Then run:')
         return sample
     returned = [str(path) for path in handouts if path.suffix == ".xlsx"]
     if returned:
