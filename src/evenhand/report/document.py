@@ -54,8 +54,6 @@ class Finding:
     """Completes the label to a sentence in the field's own terms, in lower case."""
     reasons: Sequence[str] = ()
     """The findings behind the answer. The terminal lists them only if there is no clause."""
-    meaning: str = ""
-    """A sentence without figures, which the page adds for a reader who is new to the terms."""
     _: KW_ONLY
     answer: str = ""
     """What was found or decided, in a plain sentence or two. The page then folds the clause and
