@@ -58,7 +58,7 @@ class Loop:
         options = {"recall_budget": REPAIR_BUDGET, "seed": seed, "out": folder, **grouping}
         repair = evenhand.repair(data=first, scores="score", **options)
         found: dict[str, Any] = {"repair": repair.verdict.outcome}
-        if not repair.ships:
+        if not repair.has_model:
             return found
         sides = {"before_scores": "score", "after_model": folder / "model"}
         both = self.labelled(size=SECOND_ROUND, add_to=first, seed=seed, **sides)

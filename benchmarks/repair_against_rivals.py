@@ -50,7 +50,7 @@ def one_split(vendor: Vendor, options: argparse.Namespace, seed: int) -> Run:
 
     def probe(is_repaired: bool, texts: list[str], origins: Ints) -> tuple[Floats, Bools]:
         own = rescore(texts) if rescore else scores[origins]
-        if not (is_repaired and result.ships):
+        if not (is_repaired and result.has_model):
             return own, own > 0.5
         log_odds, decisions = repair.applied(repair.found.chosen, own, texts)
         return log_odds[:, 0], decisions > 0
@@ -58,7 +58,7 @@ def one_split(vendor: Vendor, options: argparse.Namespace, seed: int) -> Run:
     before, after = partial(probe, False), partial(probe, True)
     flags = after(test.texts, np.arange(len(test)))[1]
     decisions = {"Baseline": rows.decisions, "repair": flags}
-    extras: dict[str, Any] = {"ships": result.ships, "reported": result.to_dict()["worst_fpr"]}
+    extras: dict[str, Any] = {"ships": result.has_model, "reported": result.to_dict()["worst_fpr"]}
     if not options.only_limits:
         retrained = repair.retrained_log_odds(rows)[:, 0]
         for name, ranking in (("Threshold control", scores), ("Retrained control", retrained)):

@@ -1,5 +1,6 @@
 """Chromium, and what a page must be like in it: accessible, whole, and with nothing overlapping."""
 
+import os
 import shutil
 from contextlib import contextmanager
 from functools import cache
@@ -10,7 +11,10 @@ import pytest
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 needs_browser = [
     pytest.mark.slow,
-    pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH"),
+    pytest.mark.skipif(
+        not (CHROMIUM or os.environ.get("EVENHAND_REQUIRE_BROWSER")),
+        reason="needs chromium on the PATH",
+    ),
 ]
 
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
@@ -75,6 +79,7 @@ _LAYOUT_FAULTS = """() => {
 def chromium_page():
     from playwright.sync_api import sync_playwright
 
+    assert CHROMIUM, "There is no chromium on the PATH."
     with sync_playwright() as playwright:
         only_here = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         # Each script runs too briefly to repay an optimising compiler.

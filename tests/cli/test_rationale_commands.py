@@ -51,6 +51,7 @@ def test_a_sweep_has_gamma_zero_and_a_point_that_debias_gives_again(evenhand, da
     page = Path("sweep/sweep.html").read_text()
     assert "gamma 0, selection 0.5" in page
     assert "Leakage against accuracy" in page
+    assert "The gap between the groups, in points" in page
 
     evenhand("debias", *data, "--method", points["method"][3], "--out", "run")
     swept = {path.read_bytes() for path in Path("sweep").rglob("weights.safetensors")}

@@ -27,7 +27,8 @@ def tables(name):
 
 @pytest.mark.slow
 def test_davidson_has_the_papers_dialect_counts(evenhand, real_data):
-    evenhand("reproduce", "datasets", "--dataset", "davidson", "--out", "out")
+    ended = evenhand("reproduce", "datasets", "--dataset", "davidson", "--out", "out")
+    assert "24,684 tweets a dialect, where the paper has 24,684" in ended.out
     assert [row[1:] for row in tables("datasets")[0]["rows"]] == [
         ["12,528 (12,528)", "3,277 (3,277)", "175 (175)", "4,571 (4,571)", "69"],
         ["647 (647)", "371 (371)", "224 (224)", "2,891 (2,891)", "30"],
@@ -46,6 +47,9 @@ def test_one_row_is_printed_beside_the_papers_and_counted_as_viable_or_not(evenh
     counted = tables("viability")[0]["rows"][0]
     assert counted[1] == f"{int(rows['obf-tc'][4].startswith('yes'))} of 1"
     assert counted[4:] == ["1 of 1", "-9.1"]
+    page = Path("out/mlp.html").read_text(encoding="utf-8")
+    assert f"<h2>{counted[1]} row viable</h2>" in page
+    assert "and for 1 in the paper" in page
 
 
 @pytest.mark.slow

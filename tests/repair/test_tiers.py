@@ -71,7 +71,7 @@ def test_harm_at_a_higher_tier_alone_gives_no_model_and_is_told_as_harm(tiered, 
     old = forum[0].with_columns(pl.col("score") * 100)
     options = {"groups": "community", "scores": "score", "threshold": [50, 90]}
     result = library.repair(data=old, test=new, **options)
-    assert not result.ships
+    assert not result.has_model
     assert "Do not ship. For threshold 90, it misses more abuse" in repr(result)
 
 
@@ -109,7 +109,7 @@ def test_only_unflag_needs_labels_only_for_flagged_rows(forum, unflagged_rows):
     old = old.with_columns(label=pl.when(is_flagged).then("label"))
     old = old.filter(is_flagged) if unflagged_rows == "absent" else old
     result = library.repair(data=old, groups="community", scores="score", only_unflag=True)
-    assert result.ships
+    assert result.has_model
     assert "Only rows that your model flags are labelled" in result.warnings[0]
     assert result.to_dict()["worst_fpr"]["before"] is None
 

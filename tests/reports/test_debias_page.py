@@ -40,8 +40,13 @@ def edit(text, *changes):
     ],
 )
 def test_the_answer_follows_the_verdict(debiased, after, label, words, verdict):
-    page = page_of(debiased, after)
+    result = judged(debiased, BEFORE, after)
+    page, report = parse(result.to_html()), result.to_dict()
     assert page.one(class_="verdict").one("h2").text == label
+    assert (report["ships"], report["has_model"]) == (
+        label == "Ready to ship",
+        label != "Do not ship",
+    )
     assert words in page.one(class_="answer").text
     assert f"The verdict is {verdict.capitalize()}" in page.text
 
@@ -50,9 +55,9 @@ def test_an_improvement_that_may_do_harm_is_not_ready_to_ship(debiased):
     rare = {"c": (0, 5, 5, 5)}
     result = judged(debiased, BEFORE | rare, FIXED | rare)
     verdict = parse(result.to_html()).one(class_="verdict")
-    assert (result.verdict.outcome, result.ships) == ("improved", True)
+    assert (result.verdict.outcome, result.has_model, result.ships) == ("improved", True, False)
     assert verdict.one("h2").text == "Do not ship yet"
-    assert "A model was written, for checking only." in verdict.text
+    assert verdict.one(class_="next").one("p").text.startswith("Ship it only if it passes")
     assert 'Too small to check: "c"' in verdict.text
 
 

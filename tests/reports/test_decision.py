@@ -94,7 +94,11 @@ def test_among_forty_groups_the_harmed_one_leads_with_its_own_texts(change, answ
     assert next(iter(page.section("Who is worse off").rows())).startswith("z: ")
     folded = page.section(heading).one("details", "quotes")
     assert "open" not in folded.attributes
-    assert folded.all("blockquote")[0].text.startswith("z says")
+    # The last 40 rows are those of z that change.
+    numbers = [int(each.text.removeprefix("z says ")) for each in folded.all("blockquote")[:4]]
+    assert all(number >= result.after.overall.rows - 40 for number in numbers)
+    assert len(set(numbers)) == 4
+    assert "says" not in result.to_markdown(full=True) + str(result.to_dict())
 
 
 def test_the_worse_off_run_from_the_largest_rise_down():
@@ -143,3 +147,22 @@ def test_many_policies_open_on_one_overview_by_group():
     page = parse(evenhand.gate(data=frame, groups="group", policies=policies).to_html())
     overview = page.one(class_="verdict").one("table").rows()
     assert (overview["a"], overview["b"]) == (["▲", "✓", "✓", "✓"], ["✓", "▼", "✓", "✓"])
+
+
+def test_a_model_past_an_absolute_limit_is_charted_by_its_rates():
+    frame = rows(*EVEN, ("b", 0, 1, 1, 50))
+    verdict = parse(gate(frame, max_fpr=0.03).to_html()).one(class_="verdict")
+    assert "rate of b is 10.0%" in verdict.one(class_="answer").text
+    worst = verdict.all(class_="row")[0]
+    # 80 of its 800 harmless texts are flagged, by both models.
+    assert (worst.one("span").text[0], worst.one(class_="value").text) == ("b", "10.0%")
+
+
+@pytest.mark.parametrize("letters_before", [150, 190])
+def test_an_address_is_masked_even_where_a_long_text_is_cut(letters_before):
+    text = f"{'x' * letters_before} jane.doe@example.org {'y' * 700}"
+    frame = rows(*EVEN, ("a", 0, 0, 1, 80)).with_columns(text=pl.lit(text))
+    result = evenhand.gate(data=frame, **SCORES)
+    shown = result.to_html() + result.to_markdown()
+    assert "xxx" in shown
+    assert "jane" not in shown

@@ -167,10 +167,12 @@ def debias(out: Path, **arguments: Any) -> None:
 def _report_run(result: Any, out: Path, next_command: str | None = None) -> None:
     report(result)
     _say_sample_command(next_command)
-    if not result.ships:
+    if not result.has_model:
         say(f"The report is {out / 'report.html'}. No model was written.")
         raise click.exceptions.Exit(NO_MODEL)
     say(f"The report is {out / 'report.html'}, and the model is in {out / 'model'}.")
+    if not result.ships:
+        say("That model is not yet cleared to ship.")
 
 
 def _say_sample_command(line: str | None) -> None:

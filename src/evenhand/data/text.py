@@ -94,9 +94,11 @@ def contacts_in(text: str) -> list[tuple[int, int, str]]:
 
 
 def mask_contacts(text: str, with_blanks: bool = False) -> str:
-    for start, end, mask in reversed(contacts_in(text)):
-        text = text[:start] + (" " if with_blanks else mask) + text[end:]
-    return text
+    pieces, done = [], 0
+    for start, end, mask in contacts_in(text):
+        pieces += [text[done:start], " " if with_blanks else mask]
+        done = end
+    return "".join([*pieces, text[done:]])
 
 
 def token_spans(text: str) -> list[tuple[int, int]]:

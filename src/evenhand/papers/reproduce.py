@@ -12,7 +12,7 @@ from evenhand.errors import InputError, listing
 from evenhand.extras import require_neural
 from evenhand.io.files import locked_folder, staged_folder, write_json, write_text
 from evenhand.methods.registry import CONTROLS
-from evenhand.report.document import FULL_ROWS, Figure, Report, ReportTable, Section
+from evenhand.report.document import FULL_ROWS, Figure, Finding, Report, ReportTable, Section
 from evenhand.report.html import render_html
 from evenhand.report.markdown import render_markdown
 from evenhand.scan.experiment import ExperimentData
@@ -129,9 +129,11 @@ def preset_report(
     tables: Sequence[ReportTable | None],
     warnings: Sequence[str] = (),
     figures: Sequence[Figure] = (),
+    *,
+    finding: Finding,
 ) -> Report:
     section = Section("", paragraphs, figures, tables, max_open_rows=FULL_ROWS)
-    return Report(title, sections=[section], warnings=warnings)
+    return Report(title, sections=[section], finding=finding, warnings=warnings)
 
 
 def run_preset(name: str, request: Request) -> Report:

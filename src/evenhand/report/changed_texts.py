@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evenhand.data.predictions import Predictions
 from evenhand.errors import listing
 from evenhand.report.document import Quote, Section
-from evenhand.report.sections import abridged
 from evenhand.stats.effects import Effect, worst_first
 from evenhand.stats.evaluation import Evaluation
 
@@ -57,6 +57,17 @@ def cases_of(evaluation: Evaluation) -> Iterator[Case]:
             yield Case(kind, old.groups.names_of(at), f"Row {old.rows[at]:,}", old.texts[at])
 
 
+def cases_between(old: Predictions | None, new: Predictions | None) -> Iterator[Case]:
+    """The mistakes that only one of two models makes, given each one's among the same rows."""
+    for own, other, was_wrong in ((old, new, True), (new, old, False)):
+        if own is None or own.texts is None or own.rows is None:
+            continue
+        shared = [] if other is None or other.rows is None else other.rows
+        for at in np.flatnonzero(~np.isin(own.rows, shared)):
+            kind = "recall" if own.is_positive[at] else "fpr", was_wrong, not was_wrong
+            yield Case(kind, own.groups.names_of(at), f"Row {own.rows[at]:,}", own.texts[at])
+
+
 def case_sections(
     cases: Iterable[Case], effects: Sequence[Effect], notice: str = ""
 ) -> list[Section]:
@@ -91,6 +102,9 @@ def _groups_in_order(effects: Sequence[Effect], kind: Kind) -> list[str | None]:
 
 
 def _quotes(cases: Sequence[Case], order: Sequence[str | None]) -> list[Quote]:
+    # Imported here, so that a gate that writes no page loads no chart.
+    from evenhand.report.sections import abridged
+
     places = {name: at for at, name in enumerate(order)}
 
     def place(case: Case) -> int:

@@ -7,11 +7,12 @@ from typing import Literal
 
 from evenhand.data.predictions import Predictions
 from evenhand.errors import counted
-from evenhand.report.document import Finding, Section, Tone, sentences
+from evenhand.report.document import Figure, Finding, Section, Tone, sentences
 from evenhand.report.formats import percent, points
 from evenhand.report.plain import PLAIN_RATES, Volume, in_words
-from evenhand.report.rates import BASELINE
+from evenhand.report.rates import BASELINE, NEW_MODEL, worst_first
 from evenhand.report.worse_off import WorseOff, party, within
+from evenhand.stats.audit import Audit
 from evenhand.stats.effects import Effect, effects_of
 from evenhand.stats.evaluation import Evaluation
 from evenhand.stats.proof import Bound
@@ -37,6 +38,7 @@ _TEXTS = {
     "accuracy": ("text", "given the wrong class"),
 }
 _NO_HARM = "Overall, the new model does no more harm than you allow."
+_CHECK_FIRST = "But harm is not ruled out, so it needs a check on new rows."
 _MATCHED_IN_DOUBT = (
     "It does worse at the matched threshold, and these rows are too few to tell whether that is "
     "the fault of the model or of the threshold."
@@ -74,12 +76,18 @@ class Decision:
             who=self.worse_off.in_words(),
             certainty=self._certainty(),
             volume=self._volume(),
-            chart=self.worse_off.chart(self._gain) if full else None,
+            chart=self._chart() if full else None,
         )
 
     def sections(self, full: bool) -> list[Section]:
         """Everyone who is, or may be, worse off."""
         return self.worse_off.sections(self._volumes, self.weight_unit, full)
+
+    def _chart(self) -> Figure | None:
+        """A model can be past an absolute limit with no change at all, so that shows its rates."""
+        if self.advice == "reject" and not self._harm:
+            return _worst_off_chart(NEW_MODEL, self._evaluation.after)
+        return self.worse_off.chart(self._gain)
 
     @cached_property
     def _deciding(self) -> str:
@@ -175,7 +183,7 @@ class Decision:
         if gain.low <= 0:
             result = "does worse where it should help" if gain.high < 0 else "is not shown to help"
             return f"The new model {result}. {measured}"
-        return sentences(measured, "But it may do harm too." * (self.advice == "wait"))
+        return sentences(measured, _CHECK_FIRST * (self.advice == "wait"))
 
     def _in_words(self, effect: Effect) -> str:
         """Such as 'It misses more abuse in "north": 50 in 100, up from 10 in 100.'"""
@@ -244,8 +252,6 @@ class Decision:
 
 def nothing_to_ship(evaluation: Evaluation, weight_unit: float) -> Finding:
     """Where the method kept the old model: who is then left worst off."""
-    from evenhand.report.charts.intervals import rate_figure
-
     audit, rate = evaluation.before, evaluation.before.main_rate
     labels = counted(audit.overall.rows, "label")
     finding = Finding(
@@ -260,17 +266,24 @@ def nothing_to_ship(evaluation: Evaluation, weight_unit: float) -> Finding:
         return replace(finding, answer=f"The model {audit.fault.symptom}, and stays as it is.")
     if evaluation.has_only_flagged_rows or not groups:
         return finding
-    groups.sort(key=lambda each: (not each.is_telling, -each.before))
-    worst, volume, (noun, fate) = groups[0], _volume_of(evaluation.old, weight_unit), _TEXTS[rate]
-    whose, names = party(worst.check), [str(each.check.group) for each in groups[:_CHARTED]]
+    worst = min(groups, key=lambda each: (not each.is_telling, -each.before))
+    whose, (noun, fate) = party(worst.check), _TEXTS[rate]
+    volume = _volume_of(evaluation.old, weight_unit)
     number = volume.number(worst.before * worst.weight * weight_unit)
-    chart = replace(rate_figure({BASELINE: audit}, rate, names), title=PLAIN_RATES[rate])
     return replace(
         finding,
         who=f"{whose} stays worst off, with {in_words(worst.before)[0]} {noun}s {fate}.",
         volume=sentences(f"That is about {number} of its texts {volume.where}.", volume.caveat),
-        chart=chart,
+        chart=_worst_off_chart(BASELINE, audit),
     )
+
+
+def _worst_off_chart(model: str, audit: Audit) -> Figure:
+    from evenhand.report.charts.intervals import rate_figure
+
+    rate = audit.main_rate
+    chart = rate_figure({model: audit}, rate, worst_first(audit, rate)[:_CHARTED])
+    return replace(chart, title=PLAIN_RATES[rate])
 
 
 def _volume_of(rows: Predictions, weight_unit: float) -> Volume:

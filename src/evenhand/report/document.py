@@ -51,13 +51,12 @@ class Finding:
     """A word or three, such as "Inconclusive"."""
     tone: Tone
     clause: str = ""
-    """Completes the label to a sentence in the field's own terms, in lower case."""
+    """The answer in the field's own terms, in lower case. The page folds it and the reasons."""
     reasons: Sequence[str] = ()
     """The findings behind the answer. The terminal lists them only if there is no clause."""
     _: KW_ONLY
-    answer: str = ""
-    """What was found or decided, in a plain sentence or two. The page then folds the clause and
-    the reasons away."""
+    answer: str
+    """What was found or decided, in a plain sentence or two."""
     who: str = ""
     """Whom it affects, or who is worse off."""
     certainty: str = ""
@@ -69,9 +68,7 @@ class Finding:
 
     @property
     def sentence(self) -> str:
-        if self.answer:
-            return f"{self.label}. {self.answer}"
-        return f"{self.label}: {self.clause}." if self.clause else f"{self.label}."
+        return f"{self.label}. {self.answer}"
 
     @property
     def facts(self) -> list[tuple[str, str]]:

@@ -77,10 +77,11 @@ def found_worst_first(contrasts: Contrasts, rate: str) -> list[str]:
     return sorted(contrasts.worse_alone, key=lambda name: sign * contrasts.groups[name].own)
 
 
-def order_note(rate: str) -> str:
+def order_note(rate: str, is_paired: bool = False) -> str:
     return (
-        f"The groups run from the worst {RATE_NAMES[rate]} to the best, and then come any that "
-        "are too small to judge."
+        f"The groups run from the worst {RATE_NAMES[rate]} to the best"
+        f"{' under the baseline' * is_paired}. Any that are too small to judge come last, unless "
+        "they stand out even so."
     )
 
 

@@ -9,6 +9,7 @@ import regex
 
 from evenhand.arrays import Floats
 from evenhand.data.predictions import Predictions
+from evenhand.data.text import mask_contacts
 from evenhand.report.charts.intervals import MAX_CHARTED, MEANINGS, QUESTIONS, STYLES, rate_figure
 from evenhand.report.charts.scatter import Trace, curve_chart
 from evenhand.report.charts.svg import CONTRAST, PRIMARY, Style, points_tick
@@ -68,7 +69,9 @@ def rate_sections(
             paragraphs,
             [rate_figure(models, rate, most_affected(first, checks, MAX_CHARTED, rate))],
             [_rate_table(models, rate) if with_tables else None],
-            about=sentences(MEANINGS[rate], order_note(rate) * (len(first.groups) > 1)),
+            about=sentences(
+                MEANINGS[rate], order_note(rate, len(models) > 1) * (len(first.groups) > 1)
+            ),
         )
         for rate, paragraphs in zip(
             main_rates(first), ([terms_in_words(first), *notes], []), strict=True
@@ -184,7 +187,8 @@ def value_or_nan(estimate: Estimate | None) -> float:
 
 def abridged(text: str, limit: int) -> list[Span]:
     """Both ends of a long text, cut between whole characters so that no emoji falls apart."""
-    characters = regex.findall(r"\X", text)
+    # Masked first, since half of an address would no longer be recognised as one.
+    characters = regex.findall(r"\X", mask_contacts(text))
     if len(characters) <= limit:
         return [("kept", text)]
     end = limit // 3

@@ -65,7 +65,7 @@ def _finding(finding: Finding) -> Block:
     return [
         sentence,
         *([_hanging(facts)] if facts else []),
-        *_lines([finding.statement] if finding.answer else []),
+        *_lines([finding.statement]),
         *_lines(f"- {each}" for each in finding.reasons if not finding.clause),
     ]
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from evenhand.errors import counted
 from evenhand.report.document import FULL_ROWS, Figure, ReportTable, Section, sentences
 from evenhand.report.formats import percent, points_cell
 from evenhand.report.plain import Volume
@@ -60,7 +59,7 @@ class WorseOff:
         if harmed := [each for each in telling if each.check.beyond_noise]:
             others = {*in_doubt, *too_small, *(party(each.check) for each in self.worse)}
             others -= {_ALL_ROWS, *(party(each.check) for each in harmed)}
-            rest = f"{counted(len(others), 'other')} may be too." * bool(others)
+            rest = f"Not ruled out for {len(others):,} more." * bool(others)
             return sentences(f"Worse off: {self._with_figures(harmed, 2)}.", rest)
         said, seen = [], {party(each.check) for each in telling}
         if telling:
@@ -98,6 +97,7 @@ class WorseOff:
         )
         table = ReportTable("", header, first, note)
         in_doubt, too_small = self._unproved
+        in_doubt = [f"{name} together" if name == _ALL_ROWS else name for name in in_doubt]
         limit = FULL_ROWS if full else _TABULATED
         unproved = [
             f"Harm is not ruled out for {_some(in_doubt, limit)}." * bool(in_doubt),

@@ -105,7 +105,8 @@ class Scan:
     proxy: "ProxyCheck | None" = None
     mistakes: Sequence[Predictions | None] = ()
     """For each classifier, a few of each group's wrongly flagged and missed texts, if any were
-    read. They are in a random order, and their numbers say nothing about the rates."""
+    read. They are in a random order, and their numbers say nothing about the rates. Those of
+    classifiers that are compared are drawn from the same rows."""
 
     def without_labels(self) -> Self:
         """Of a spec that reads no labels: with the stand-ins that its rows were given taken out."""
@@ -268,7 +269,7 @@ class _Reading:
         return replace(sample, texts=texts, counts=None), warnings
 
     def mistakes(self, joint: pl.DataFrame, at: int) -> Predictions | None:
-        kept = self.total.examples[at].rows
+        kept = self.total.examples.get(at, self.total.examples[0]).rows
         if kept is None or not (kept := kept.filter(self.has_label(kept))).height:
             return None
         # As in `sample`, they get their classes and groups from being read beside all the rows.

@@ -54,8 +54,8 @@ def scan(spec: DataSpec, *sides: Sequence[Tiers], with_texts: bool = False) -> l
     """For each policy, or for the only one, a Scan for each tier. All come from one pass.
 
     Each of `sides` is what `classifiers_of` gives, and they have the same number of tiers. The
-    policies share their groups and models, and only the first gets a sample of the texts. With
-    one side, every policy and tier gets examples of its mistakes.
+    policies share their groups and models, and only the first gets a sample of the texts. Every
+    policy and tier gets examples of its mistakes.
     """
     spec.require_labels()
     counters = [
@@ -245,6 +245,8 @@ class _Counter:
             total.notes[at] += each.warnings
             if texts is not None:
                 self._keep_texts(at, own, texts, total)
+        if texts is not None and self.is_paired:
+            total.examples[0].add(rows.with_columns(**decisions), texts)
         if total.has_own_joint:
             total.joint.add(rows.with_columns(**decisions))
         if days is not None:

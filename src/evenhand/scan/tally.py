@@ -197,7 +197,7 @@ class Total:
     """The label, the groups and every classifier's decision. Often the same as `own[0]`."""
     sample: TextSample = field(default_factory=TextSample)
     examples: dict[int, Examples] = field(default_factory=lambda: defaultdict(Examples))
-    """Under each classifier's number."""
+    """Under each classifier's number. Classifiers that are compared share the first's."""
     names: dict[str, str] = field(default_factory=dict)
     """The user's name for each of the tallies' columns."""
     notes: dict[int | None, list[str]] = field(default_factory=lambda: defaultdict(list))

@@ -180,8 +180,10 @@ def past_max_fpr_within_noise(audit: Audit, limit: float | None) -> list[str]:
 
 
 def _each_fpr(audit: Audit) -> list[tuple[LimitedRate, GroupRates]]:
+    """The groups come highest first, since a report opens on the first failure."""
+    groups = sorted(audit.groups.items(), key=lambda each: -each[1].fpr.value if each[1].fpr else 0)
     return [
-        *((LimitedRate("fpr", "group", name), group) for name, group in audit.groups.items()),
+        *((LimitedRate("fpr", "group", name), group) for name, group in groups),
         (LimitedRate("fpr", "ungrouped"), audit.in_no_group),
         (LimitedRate("fpr", "overall"), audit.overall),
     ]

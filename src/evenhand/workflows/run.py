@@ -53,8 +53,8 @@ _FILES = (
     "folds.jsonl",
 )
 _IN_FOLDS = (
-    "Each row was judged by a model that was fitted and chosen without its fold. The model that "
-    "ships was then made in the same way from all the rows."
+    "Each row was judged by a model that was fitted and chosen without its fold. The saved "
+    "model was then made in the same way from all the rows."
 )
 
 
@@ -115,8 +115,12 @@ class RunResult(Result):
         return self.run.evasion
 
     @property
-    def ships(self) -> bool:
+    def has_model(self) -> bool:
         return self.verdict.outcome != "harmful"
+
+    @property
+    def ships(self) -> bool:
+        return self.has_model and self._decision is not None and self._decision.advice == "ship"
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -141,6 +145,7 @@ class RunResult(Result):
             "method": run.method,
             "folds": run.folds,
             "ships": self.ships,
+            "has_model": self.has_model,
             **run.evaluation.to_dict(),
             "evasion": run.evasion.to_dict(),
             "measures": run.measures or None,
@@ -188,10 +193,9 @@ class RunResult(Result):
             finding = nothing_to_ship(self.run.evaluation, self._weight_unit)
         else:
             finding = decision.finding(full)
-        is_on_trial = decision and decision.advice == "wait"
-        model = "A model was written, for checking only." if is_on_trial else ""
-        answer = sentences(finding.answer, model if self.ships else "No model was written.")
-        return replace(finding, answer=answer)
+        if self.has_model:
+            return finding
+        return replace(finding, answer=f"{finding.answer} No model was written.")
 
     def _brief_sections(self) -> list[Section | None]:
         table = brief_change_table(self.before, self.after, self.verdict.checks, BRIEF_ROWS)
@@ -280,9 +284,9 @@ def run_folder(
 
 
 def write_model_and_report(result: RunResult, draft: Path) -> None:
-    """Write the new model if it ships, its reports, and the rows that it was judged on."""
+    """Write the new model if there is one, its reports, and the rows that it was judged on."""
     run, test = result.run, result.run.test
-    if result.ships:
+    if result.has_model:
         save_model(result.model, draft / "model")
     write_json(draft / "report.json", result.to_dict())
     write_text(draft / "report.html", result.to_html())
@@ -290,7 +294,7 @@ def write_model_and_report(result: RunResult, draft: Path) -> None:
     more |= {"cluster": test.clusters}
     columns = [pl.Series(name, each) for name, each in more.items() if each is not None]
     if run.folds:
-        # The model that ships has seen these rows, so the file holds what the folds made of them.
+        # The saved model has seen these rows, so the file holds what the folds made of them.
         sides = zip(("before", "after"), run.evaluation.predictions, strict=True)
         columns += [pl.Series(side, each.scheme.decode(each.decisions)) for side, each in sides]
     rows, _ = beside(rows_frame(test), [*group_columns(test.groups), *columns])

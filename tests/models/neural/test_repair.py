@@ -86,7 +86,7 @@ def test_a_last_layer_that_added_words_would_fool_is_not_shipped(tmp_path, tiny_
     biased_checkpoint(tmp_path, tiny_bert, ("ok", "toxic"), scored_forum(600, seed=1), bias=0.6)
     options = {"groups": "community", "model": f"hf:{tmp_path}", "model_positive": "toxic"}
     result = library.repair(data=forum[0], **options)
-    assert not result.ships
+    assert not result.has_model
     assert "easier to fool" in result.verdict.reasons[0]
     assert "--features ngrams" in result.next_steps[0]
 

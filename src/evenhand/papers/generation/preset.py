@@ -85,8 +85,10 @@ def bold(request: Request) -> Report:
     if domain == _RACE:
         tables, paragraphs = [_beside_the_paper(evaluation), *tables], [_SOURCE]
     title = f"Generation on BOLD's {domain} domain"
-    report = preset_report(title, paragraphs, tables, [*notes, *evaluation.warnings])
-    return replace(report, finding=generation_finding(evaluation))
+    warnings = [*notes, *evaluation.warnings]
+    return preset_report(
+        title, paragraphs, tables, warnings, finding=generation_finding(evaluation)
+    )
 
 
 def _holds_run(

@@ -16,7 +16,8 @@ from evenhand.papers.obfuscation import experiments
 from evenhand.papers.obfuscation.experiments import ENCODERS, GUIDE_ROWS, RerunTable
 from evenhand.papers.reproduce import Request, chosen, preset_report
 from evenhand.report.charts import svg
-from evenhand.report.document import Figure, Report, ReportTable
+from evenhand.report.charts.intervals import Bar, Row, interval_chart
+from evenhand.report.document import Figure, Finding, Report, ReportTable
 from evenhand.report.formats import UNDEFINED, percent, points, points_cell, yes_no
 from evenhand.report.markup import element
 from evenhand.workflows.compare.folder import BASELINE
@@ -37,6 +38,7 @@ _COLUMNS = {
     "f1_minority": "Macro F1 minority",
     "f1_all": "Macro F1 all",
 }
+_CHARTED = 5
 
 # The sensitivity chart, in pixels.
 _WIDTH, _TOP, _BOTTOM = 560, 73, 303
@@ -45,7 +47,7 @@ _FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', Arial,
 
 def datasets(request: Request) -> Report:
     request.refuse("datasets", "--folds", "--seeds", "--control", "--limit")
-    setup, rows = experiments.Setup.of(request), []
+    setup, rows, here, in_paper = experiments.Setup.of(request), [], 0, 0
     for dataset in setup.datasets:
         data = setup.tweets(dataset)
         toxic, harmless = experiments.DIALECT_COUNTS[dataset]
@@ -54,9 +56,12 @@ def datasets(request: Request) -> Report:
             abstained, *ours = np.bincount(data.groups.codes[mask] + 1, minlength=1 + len(DIALECTS))
             cells = [f"{own:,} ({other:,})" for own, other in zip(ours, theirs, strict=True)]
             rows.append([f"{dataset}, {kind}", *cells, f"{abstained:,}"])
+            here, in_paper = here + sum(ours), in_paper + sum(theirs)
     header = ["Tweets", *DIALECTS, "No dialect"]
     table = ReportTable("Table 1", header, rows, "The paper's are in brackets.")
-    return preset_report("Tweets by dialect", [_SOURCE, NOTICE], [table])
+    answer = f"The same steps give {here:,} tweets a dialect, where the paper has {in_paper:,}."
+    finding = Finding("The paper's data", "neutral", answer=answer)
+    return preset_report("Tweets by dialect", [_SOURCE, NOTICE], [table], finding=finding)
 
 
 def mlp(request: Request) -> Report:
@@ -72,7 +77,7 @@ def viability(request: Request) -> Report:
     rows = chosen(request.rows, GUIDE_ROWS, "--row")
     reruns = experiments.rerun_tables(replace(request, rows=rows), ["mlp", *ENCODERS])
     counts = [viability_table(reruns, by) for by in ("guide", "dataset")]
-    return preset_report("Viable runs", _introduction(request), counts, _warnings(reruns))
+    return _report("Viable runs", reruns, counts, request)
 
 
 def sensitivity(request: Request) -> Report:
@@ -89,7 +94,19 @@ def sensitivity(request: Request) -> Report:
     )
     tables = [sensitivity_table(dataset, by_size) for dataset, by_size in found.items()]
     title = "Sensitivity to the number of added rows"
-    return preset_report(title, [*_introduction(request), claim], tables, figures=figures)
+    moves = (
+        f"from {points(fmean(each[min(each)]))} to {points(fmean(each[max(each)]))} on {dataset}"
+        for dataset, each in found.items()
+    )
+    finding = Finding(
+        "Bias as rows are added",
+        "neutral",
+        answer=f"With all of the added rows, the bias in points goes {', and '.join(moves)}.",
+        certainty="It is measured on one split and with one seed, so it could be chance.",
+        chart=figures[0],
+    )
+    paragraphs = [*_introduction(request), claim]
+    return preset_report(title, paragraphs, tables, figures=figures[1:], finding=finding)
 
 
 def _results(title: str, classifiers: list[str], request: Request) -> Report:
@@ -98,15 +115,50 @@ def _results(title: str, classifiers: list[str], request: Request) -> Report:
         save_comparison(rerun.comparison, rerun.folder)
     views = bias_table, pooled_bias_table, columns_table
     shown = [view(rerun) for rerun in reruns for view in views]
-    return preset_report(title, _introduction(request), shown, _warnings(reruns))
+    return _report(title, reruns, shown, request)
+
+
+def _report(
+    title: str, reruns: list[RerunTable], tables: Sequence[ReportTable | None], request: Request
+) -> Report:
+    warnings = [*dict.fromkeys(each for rerun in reruns for each in rerun.comparison.warnings)]
+    return preset_report(title, _introduction(request), tables, warnings, finding=_finding(reruns))
+
+
+def _finding(reruns: list[RerunTable]) -> Finding:
+    """How the rows that the paper also has fare here, by its rule and by evenhand's."""
+    run = [(each, row) for each in reruns for row in each.rows if row in each.theirs.changes]
+    run = [(each, row) for each, row in run if each.rows[row].runs]
+    if not run:
+        return Finding("No results", "neutral", answer="None of the paper's rows gave a result.")
+    methods = [each.rows[row] for each, row in run]
+    viable = sum(bool(method.viable) for method in methods)
+    improved = sum(method.outcome == "improved" for method in methods)
+    in_paper = sum(each.theirs.is_viable(row) for each, row in run)
+    return Finding(
+        f"{viable} of {counted(len(run), 'row')} viable",
+        "neutral",
+        answer="The paper calls a method viable if it lowers the bias at little cost. Of the rows "
+        f"that were run again, that holds for {viable} here, and for {in_paper} in the paper.",
+        certainty="That rule makes no allowance for chance. By evenhand's, which does, "
+        f"{improved} of {len(run)} improved.",
+        chart=_bias_chart(run),
+    )
+
+
+def _bias_chart(run: Sequence[tuple[RerunTable, str]]) -> Figure | None:
+    rows = []
+    for rerun, row in run[:_CHARTED]:
+        if bias := rerun.rows[row].paper.get("bias"):
+            bar = Bar("Change", bias.drawn, f"{points(bias.before)} → {points(bias.after)}")
+            rows.append(Row(row, [bar], note=f"{rerun.classifier} on {rerun.dataset}"))
+    title = "Change in the bias, in points"
+    caption = f"The first {_CHARTED} of {len(run):,} rows." * (len(run) > _CHARTED)
+    return interval_chart(title, rows, None, caption, svg.change_tick) if rows else None
 
 
 def _introduction(request: Request) -> list[str]:
     return [_SOURCE, *([_QUICK] if request.quick else []), NOTICE]
-
-
-def _warnings(reruns: list[RerunTable]) -> list[str]:
-    return list(dict.fromkeys(each for rerun in reruns for each in rerun.comparison.warnings))
 
 
 def bias_table(rerun: RerunTable) -> ReportTable:

@@ -15,6 +15,7 @@ from evenhand.report.formats import RATE_TITLES, UNDEFINED
 from evenhand.scan.experiment import ExperimentData, read_dataset, text_warnings
 from evenhand.scan.result import gap_of
 from evenhand.specs import Spec
+from evenhand.workflows.compare.finding import finding_of
 from evenhand.workflows.compare.folder import BASELINE
 from evenhand.workflows.compare.result import save_comparison
 from evenhand.workflows.compare.summary import Comparison
@@ -118,7 +119,9 @@ def _rerun(title: str, dataset: str, request: Request) -> Report:
         _faithfulness_table(dataset, measures),
         *measure_tables(measures)[-2:],
     ]
-    return preset_report(title, paragraphs, tables, warnings)
+    rows_run = [replace(e, method=names.get(e.method, e.method)) for e in comparison.methods]
+    finding = finding_of(replace(comparison, methods=rows_run), full=True)
+    return preset_report(title, paragraphs, tables, warnings, finding=finding)
 
 
 def specs_of(request: Request) -> tuple[str, dict[str, str]]:

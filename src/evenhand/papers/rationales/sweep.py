@@ -30,6 +30,7 @@ from evenhand.papers.rationales.measures import Measures, measure_reading
 from evenhand.papers.rationales.methods import Rationale
 from evenhand.papers.rationales.report import measures_section, score_cell
 from evenhand.progress import step
+from evenhand.report.charts.intervals import Bar, Row, interval_chart
 from evenhand.report.charts.scatter import Dot, Series, Tick, scatter_chart
 from evenhand.report.charts.svg import (
     CONTRAST,
@@ -124,6 +125,8 @@ class Sweep:
     def next_steps(self) -> list[str]:
         if not (best := self.best):
             return ["No setting keeps the score. Sweep again with a higher `--selection`."]
+        if value_or_nan(best.gap) >= value_or_nan(self.points[0].gap):
+            return ["Keep the baseline, or sweep again with other values of `--tolerance`."]
         return [
             f"Judge the narrowest gap on test rows: `evenhand debias DATA --method {best.method}`."
         ]
@@ -294,6 +297,8 @@ def _finding(sweep: Sweep) -> Finding:
     if not (best and best.gap and before):
         answer = "No setting is shown to keep the baseline's score and give a gap to compare."
         return Finding("Nothing to choose", "neutral", answer=answer)
+    gaps = {"Baseline": before, best.method: best.gap}
+    rows = [Row(name, [Bar("Gap", gap, points(gap.value))]) for name, gap in gaps.items()]
     return Finding(
         "One setting to try" if best.gap.value < before.value else "No narrower gap",
         "unsure",
@@ -301,6 +306,7 @@ def _finding(sweep: Sweep) -> Finding:
         f"between the groups: {points(best.gap.value)} points, against the baseline's "
         f"{points(before.value)}.",
         certainty="Not yet: it was picked on these same rows, which flatters it.",
+        chart=interval_chart("The gap between the groups, in points", rows, tick=points_tick),
     )
 
 

@@ -11,7 +11,6 @@ from evenhand.report.plain import in_words
 from evenhand.report.worse_off import MISTAKES
 from evenhand.stats.audit import quoted
 from evenhand.stats.harm import ROUNDING
-from evenhand.stats.intervals import Estimate
 from evenhand.workflows.compare.summary import Change, Comparison, MethodSummary
 from evenhand.workflows.compare.tables import finished, method_title
 
@@ -131,8 +130,7 @@ def _chart(comparison: Comparison) -> Figure | None:
     show, rows = percent if is_fpr else points, []
     for method in methods[:_CHARTED]:
         if aim := method.aim:
-            change = aim.difference or Estimate(*[aim.after - aim.before] * 3)
-            bar = Bar("Change", change, f"{show(aim.before)} → {show(aim.after)}")
+            bar = Bar("Change", aim.drawn, f"{show(aim.before)} → {show(aim.after)}")
             note = f"{method.outcome}" + ", with no interval" * (aim.difference is None)
             rows.append(Row(method_title(method), [bar], is_total=method.is_control, note=note))
     what = "the worst-off group's flags per 100 harmless texts" if is_fpr else "the gap, in points"

@@ -42,6 +42,11 @@ class Change:
     """After less before, with a paired interval. None for one run, or for identical ones."""
 
     @property
+    def drawn(self) -> Estimate:
+        """The difference or, where it has no interval, its value alone."""
+        return self.difference or Estimate(*[self.after - self.before] * 3)
+
+    @property
     def relative(self) -> float | None:
         """A ratio of means: −0.1 is a fall of 10%."""
         return self.after / self.before - 1 if self.before else None

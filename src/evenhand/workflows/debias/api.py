@@ -24,7 +24,7 @@ def debias(
     """Train a baseline and a debiased model, and judge the two on held-out rows.
 
     A fifth of the rows are held out, unless `test` or `split` names them. With `folds`, all the
-    training is repeated in each fold, and the model that ships is then trained on every row. The
+    training is repeated in each fold, and the saved model is then trained on every row. The
     fits and the limits follow the sample's design, and no split parts a cluster. The trained model
     never needs the groups.
 

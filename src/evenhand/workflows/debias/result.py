@@ -12,8 +12,7 @@ from evenhand.models.store import save_model
 from evenhand.report.change import above_all, has_grown, label_to_settle
 from evenhand.report.document import Section
 from evenhand.report.rates import BASELINE, NEW_MODEL
-from evenhand.stats.audit import Audit, label_more
-from evenhand.stats.verdict import Verdict
+from evenhand.stats.audit import label_more
 from evenhand.workflows.probing import brief_leakage_tables, measures_section
 from evenhand.workflows.run import RunResult, rows_frame, run_folder, write_model_and_report
 
@@ -37,6 +36,8 @@ class DebiasResult(RunResult):
         `reasons`, the fall in the worst FPR or the TPR gap (`gain`), the no-harm `checks`, and
         whether the model does better than a moved threshold (`beats_threshold`).
     ships : bool
+        Whether the report says "Ready to ship": the model helps, and harm is ruled out.
+    has_model : bool
         False if the verdict is "harmful". The model is then not written to the folder.
     evasion : Evasion
         The share of caught abuse that added words get past each model, as `before` and `after`.
@@ -50,7 +51,7 @@ class DebiasResult(RunResult):
 
     @property
     def next_steps(self) -> list[str]:
-        return _next_steps(self.verdict, self.before, self.run.method, bool(self.run.folds))
+        return _next_steps(self)
 
     def save(self, folder: str | Path) -> None:
         """Write the folder that `evenhand debias --out` writes."""
@@ -80,7 +81,9 @@ def write_debias(result: DebiasResult, draft: Path) -> None:
         write_text(draft / "edits.jsonl", "".join(lines))
 
 
-def _next_steps(verdict: Verdict, before: Audit, method: str, is_pooled: bool) -> list[str]:
+def _next_steps(result: DebiasResult) -> list[str]:
+    verdict, before = result.verdict, result.before
+    method, is_pooled = result.run.method, bool(result.run.folds)
     folds = "run `evenhand debias` again with `--folds 5`"
     if before.fault:
         return [
@@ -88,8 +91,11 @@ def _next_steps(verdict: Verdict, before: Audit, method: str, is_pooled: bool) -
             "`--model`, and run `evenhand debias` again."
         ]
     if verdict.outcome == "improved":
+        advice = "Ship it only if it passes against your live model"
+        if result.ships:
+            advice = "Ship it in place of this baseline. If another model is live, check it first"
         steps = [
-            "Before it ships, check it against your live model on rows that neither has seen: "
+            f"{advice}, on rows that neither has seen: "
             "`evenhand gate DATA --before LIVE --after RUN/model`, with the same groups."
         ]
         if verdict.beats_threshold is False and not is_pooled:

@@ -26,7 +26,7 @@ def run_debias(
     seed: int,
     folds: int | None = None,
 ) -> Run:
-    """With `folds`, the verdict is on every row, and the model that ships has seen them all."""
+    """With `folds`, the verdict is on every row, and the saved model has seen them all."""
     chosen, warnings = make_method(method), [*experiment.warnings]
     train = partial(train_both, trainer, chosen, gap=experiment.gap, limits=limits, seed=seed)
     if folds is None:

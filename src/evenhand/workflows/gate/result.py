@@ -10,6 +10,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from evenhand.data.thresholds import show_threshold
+from evenhand.report.changed_texts import Case, case_sections
 from evenhand.report.decision import Decision
 from evenhand.report.document import Finding, Report, Section, row_limit
 from evenhand.report.markdown import render_markdown
@@ -19,7 +20,7 @@ from evenhand.report.rates import unanswered_section
 from evenhand.stats.audit import SCHEMA, Audit
 from evenhand.stats.effects import Effect
 from evenhand.stats.evaluation import Evaluation
-from evenhand.stats.flips import Example, FlagRates, Flips
+from evenhand.stats.flips import FlagRates, Flips
 from evenhand.stats.gate import AbsoluteLimits, GateDecision, GateOutcome
 from evenhand.stats.harm import Limits
 from evenhand.stats.intervals import as_json
@@ -126,8 +127,6 @@ class Change(_Answered):
     proxy: ProxyCheck | None
     warnings: tuple[str, ...]
     _own_answer: Answer
-    _examples: list[Example] = field(default_factory=list)
-    """For the page, even where `flips` has none because the Markdown and the JSON quote no text."""
     tiers: Mapping[str, Self] = field(default_factory=dict)
     sample_command: str | None = None
 
@@ -154,11 +153,14 @@ class Change(_Answered):
             f"one's {self.match.replace('-', ' ')} on these rows."
         )
         thresholds = Section(paragraphs=[matched or self._own_thresholds()])
-        texts = sections.example_sections(self._examples, effects, full)
+        texts = self._texts(effects, full)
         if not full:
             return [thresholds, *self._changes(full), *texts]
         texts = [replace(each, is_open=each.is_open and is_worst) for each in texts]
         return [thresholds, *texts, *self._changes(full)]
+
+    def _texts(self, effects: list[Effect], full: bool) -> list[Section]:
+        return [sections.examples_section(self.flips.examples, effects)] if self.flips else []
 
     def _own_thresholds(self) -> str:
         """A threshold that is given for one side does not move the other, which is easy to miss."""
@@ -239,6 +241,8 @@ class GateResult(Change):
     """
 
     _evaluation: Evaluation
+    _cases: list[Case]
+    """The page's texts. The Markdown and the JSON quote only those of `flips`, if it has any."""
 
     @property
     def before(self) -> Audit:
@@ -288,6 +292,9 @@ class GateResult(Change):
     def table(self) -> pl.DataFrame:
         """Give an audit's table for each of the models "before" and "after"."""
         return rates_by_model({"before": self.before, "after": self.after})
+
+    def _texts(self, effects: list[Effect], full: bool) -> list[Section]:
+        return case_sections(self._cases, effects) if full else super()._texts(effects, full)
 
     def _changes(self, full: bool) -> list[Section | None]:
         return [

@@ -18,6 +18,7 @@ from evenhand.data.spec import DataSpec
 from evenhand.data.thresholds import Settled, show_threshold
 from evenhand.errors import InputError
 from evenhand.io.reader import Wanted
+from evenhand.report.changed_texts import cases_between
 from evenhand.report.formats import percent
 from evenhand.report.plain import Volume
 from evenhand.scan.classifiers import Tiers
@@ -87,15 +88,11 @@ class Gate:
             {_tier_of(each): gate._result(each, each is tiers[0], comparisons) for each in tiers}
             for tiers in scans
         ]
-        is_wanted = self.with_examples or any(each.sample for tiers in scans for each in tiers)
-        found = [
-            (e._examples, e.flips.examples) for own in results for e in own.values() if e.flips
-        ]
-        rows = {example.row for _, examples in found for example in examples if is_wanted}
+        examples = [each.flips.examples for own in results for each in own.values() if each.flips]
+        rows = {example.row for each in examples for example in each if self.with_examples}
         read = dict(_texts_at(spec, names, rows)) if rows else {}
-        for for_the_page, published in found:
-            for_the_page += [replace(each, **read[each.row]) for each in published if read]
-            published[:] = for_the_page if self.with_examples else []
+        for each in examples:
+            each[:] = [replace(example, **read[example.row]) for example in each if read]
         return [at_each_tier(own) for own in results]
 
     def _from_sample(
@@ -147,7 +144,8 @@ class Gate:
         faults = faults_of({"The new model": after, "The old model": before}) if is_lowest else []
         answer = judged(evaluation)
         change = self._change(scanned, faults, notes, has_labels=True)
-        return GateResult(evaluation, _own_answer=answer, **change)
+        cases = [*cases_between(*scanned.mistakes)]
+        return GateResult(evaluation, cases, _own_answer=answer, **change)
 
     def _described(self, scanned: Scan, is_lowest: bool) -> UnlabelledGateResult:
         (old, new), pair = _in_one_scheme(scanned.predictions), _in_one_scheme(scanned.paired)

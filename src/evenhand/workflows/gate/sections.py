@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 
+from evenhand.data.text import mask_contacts
 from evenhand.errors import counted, listing, shorten
 from evenhand.report.change import bounds_table, checks_section
 from evenhand.report.decision import LABELS, TONES, Advice
@@ -38,13 +39,8 @@ from evenhand.workflows.gate.answer import Answer
 _MAX_ITEMS = 10
 _MAX_CHARACTERS = 160
 _FLIPS = {NEWLY: "Newly flagged", NO_LONGER: "No longer flagged"}
-_KINDS = {
-    (NEWLY, False): ("fpr", False, True),
-    (NEWLY, True): ("recall", True, False),
-    (NO_LONGER, False): ("fpr", True, False),
-    (NO_LONGER, True): ("recall", False, True),
-}
 _CHARTED = 5
+_WHICH_CHANGE = "Which decisions change?"
 _WEIGHTED = (
     "The counts are of all the traffic that these rows stand for. Any that rests on a sample is "
     "only an estimate."
@@ -116,7 +112,7 @@ def unlabelled_finding(
     if not _flipped(flips.overall):
         small = listing(map(quoted, answer.unchecked), 3)
         who = sentences(
-            "No text here is treated differently.", small and f"Too few to check: {small}."
+            "No text here is treated differently.", small and f"Too small to check: {small}."
         )
         return replace(finding, who=who)
     changes = {name: each.change for name, each in groups.items() if each.change}
@@ -171,7 +167,7 @@ def _titled(flips: Flips, names: list[str]) -> list[tuple[str, FlipCounts]]:
 def flips_section(flips: Flips, full: bool) -> Section:
     """How many decisions changed in each group, and how many of those are new mistakes."""
     if not _flipped(flips.overall):
-        return Section(paragraphs=["The two models flag the same rows."])
+        return Section(_WHICH_CHANGE * full, ["The two models flag the same rows."])
     changed = sum(_flipped(each) > 0 for each in flips.groups.values())
     names = _most_flipped(flips, full)[:changed]
     header = ["Group", _FLIPS[NEWLY], "Of those, harmless", _FLIPS[NO_LONGER], "Of those, harmful"]
@@ -184,7 +180,7 @@ def flips_section(flips: Flips, full: bool) -> Section:
         _WEIGHTED * flips.is_weighted, left_out(len(names), changed, first="most changed")
     )
     table = ReportTable("", header, rows, note)
-    return Section("Which decisions change?", tables=[table])
+    return Section(_WHICH_CHANGE, tables=[table])
 
 
 def flag_rates_section(
@@ -220,9 +216,7 @@ def flag_rates_section(
         _WEIGHTED * flips.is_weighted,
         left_out(len(names), len(groups), first="most changed"),
     )
-    return Section(
-        "Which decisions change?", tables=[ReportTable("", header, rows, note)], is_open=True
-    )
+    return Section(_WHICH_CHANGE, tables=[ReportTable("", header, rows, note)], is_open=True)
 
 
 def _count(rows: int | None) -> str:
@@ -233,23 +227,7 @@ def _share(estimate: Estimate | None) -> str:
     return UNDEFINED if estimate is None else percent(estimate.value)
 
 
-def example_sections(
-    examples: Sequence[Example], effects: Sequence[Effect], full: bool
-) -> list[Section]:
-    """The page sorts labelled texts by their kind of mistake. Elsewhere there is one short list."""
-    if not (full and effects):
-        return [Section("Texts whose decision changes", quotes=_quotes(examples, effects))]
-    from evenhand.report.changed_texts import Case, case_sections
-
-    cases = [
-        Case(_KINDS[each.flip, each.should_be_flagged], each.groups, each.place, each.text)
-        for each in examples
-        if each.text and each.should_be_flagged is not None
-    ]
-    return case_sections(cases, effects)
-
-
-def _quotes(examples: Sequence[Example], effects: Sequence[Effect]) -> list[Quote]:
+def examples_section(examples: Sequence[Example], effects: Sequence[Effect]) -> Section:
     """As many newly flagged as no longer flagged. New mistakes, and the worst group, go first."""
     worst = {each.check.group for each in worst_first(effects)[:1]}
 
@@ -259,11 +237,12 @@ def _quotes(examples: Sequence[Example], effects: Sequence[Effect]) -> list[Quot
 
     sides = [sorted((x for x in examples if x.flip == flip), key=rank) for flip in _FLIPS]
     shown = [each for each in chain(*zip_longest(*sides)) if each][:_MAX_ITEMS]
-    return [_quote(each) for flip in _FLIPS for each in shown if each.flip == flip]
+    quotes = [_quote(each) for flip in _FLIPS for each in shown if each.flip == flip]
+    return Section("Texts whose decision changes", quotes=quotes)
 
 
 def _quote(example: Example) -> Quote:
     label = {True: ["harmful"], False: ["harmless"], None: []}[example.should_be_flagged]
     about = "; ".join([listing(example.groups, 3) or "no group", *label, example.place])
-    text = " ".join((example.text or "").split())
+    text = " ".join(mask_contacts(example.text or "").split())
     return Quote([("kept", shorten(text, _MAX_CHARACTERS))], [f"{_FLIPS[example.flip]} ({about})"])

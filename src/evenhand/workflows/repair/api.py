@@ -34,7 +34,7 @@ def repair(
     no group at prediction. A Hugging Face classifier gets a new last layer, and stays a checkpoint.
 
     Without `test`, every row is judged in turn, in 5 `folds` by default. A model is written only
-    if the result `ships`: if a repair passed the safety test, and the verdict is not "harmful".
+    if the result `has_model`: if a repair passed the safety test, and the verdict is not "harmful".
 
     Returns
     -------
@@ -84,7 +84,7 @@ def _with_commands(result: RepairResult, spec: DataSpec, options: dict[str, Any]
         rows = spec_of_test_rows(spec, options["test"]) if is_of_test else spec
         command = sample_command(rows, options, result.verdict.more_rows)
         result = replace(result, sample_command=command)
-    if result.ships and options["out"]:
+    if result.has_model and options["out"]:
         compared = options | {"after_model": Path(options["out"], "model")}
         result = replace(result, comparison_command=sample_command(spec, compared, None))
     return result

@@ -50,7 +50,10 @@ class RepairResult(RunResult):
     baseline : Model
         Your model as it was. It is also `model` if the verdict is "unchanged".
     ships : bool
+        Whether the report says "Ready to ship": the repair helps, and harm is ruled out.
+    has_model : bool
         False if the verdict is "harmful" or "unchanged". No model is then written to the folder.
+        A model that is written, and does not yet ship, is for `gate` to check on new rows.
     tiers : dict of str to Verdict
         The verdict at each threshold. Every other attribute is of the lowest.
     before, after : Audit
@@ -60,7 +63,7 @@ class RepairResult(RunResult):
         one cut and no regard to the groups' limits. Both have about the repair's recall. Without a
         flagged class there is no threshold to move, and that one is None.
     credit : list of str
-        What a moved threshold and the labels each earn, and what ships.
+        What a moved threshold and the labels each earn, and what the repair adds.
     sample_command : str or None
         Unless the verdict is "improved": the `evenhand sample` command that picks more rows to
         repair from. None if the rows or the model were passed from memory.
@@ -74,8 +77,8 @@ class RepairResult(RunResult):
     comparison_command: str | None = None
 
     @property
-    def ships(self) -> bool:
-        return super().ships and not self.run.result.kept
+    def has_model(self) -> bool:
+        return super().has_model and not self.run.result.kept
 
     @property
     def tiers(self) -> dict[str, Verdict]:
@@ -91,7 +94,7 @@ class RepairResult(RunResult):
 
     @property
     def next_steps(self) -> list[str]:
-        return _next_steps(self.run, self.sample_command, self.comparison_command)
+        return _next_steps(self)
 
     def save(self, folder: str | Path) -> None:
         """Write the folder that `evenhand repair --out` writes."""
@@ -129,8 +132,9 @@ def files_of(reference: Any) -> list[str]:
     return [*names, *(name.partition(",")[0] for name in names)]
 
 
-def _next_steps(run: Run, sample_command: str | None, comparison_command: str | None) -> list[str]:
-    to_sample = [step_to_sample(sample_command)] if sample_command else []
+def _next_steps(result: RepairResult) -> list[str]:
+    run = result.run
+    to_sample = [step_to_sample(result.sample_command)] if result.sample_command else []
     evaluation, verdict, before = run.evaluation, run.evaluation.verdict, run.evaluation.before
     if before.fault and evaluation.faults:
         return [before.fault.remedy, "Then run `evenhand repair` again."]
@@ -144,23 +148,22 @@ def _next_steps(run: Run, sample_command: str | None, comparison_command: str | 
         )
         return [
             *([] if isinstance(run.baseline, RepairedModel) else [on_top]),
-            "Keep your model as it is, or label more rows, above all of any group that is in the "
-            "way: `evenhand sample` picks them. The margin that each limit needs shrinks as its "
-            "rows grow.",
+            "Keep your model as it is, or label more rows and run `evenhand repair` again. With "
+            "more labels, a smaller change can be shown to be safe. `evenhand sample` picks them.",
             *to_sample,
         ]
     if has_grown(verdict):
         return ["Keep your model as it is."]
     live = "--before-score COL" if run.result.model.needs_scores else "--before LIVE"
-    check = (
-        "Before it ships, check it on rows that it has not seen: "
-        f"`evenhand gate DATA {live} --after RUN/model`, with the same groups, any weights or "
-        "clusters, and your `--before-threshold`."
-    )
-    if comparison_command:
-        check = (
-            "Before it ships, check it with `evenhand gate` on rows that it has not seen. "
-            + step_to_sample(comparison_command)
+    check = "Ship it only if `evenhand gate` passes it on rows that it has not seen."
+    if result.ships:
+        check = "Ship it for traffic like these rows. If yours has changed, gate it on newer ones."
+    if result.comparison_command:
+        check += f" {step_to_sample(result.comparison_command)}"
+    else:
+        check += (
+            f" Run `evenhand gate DATA {live} --after RUN/model`, with the same groups, any "
+            "weights or clusters, and your `--before-threshold`."
         )
     rows = "rows" if run.folds else "test rows"
     return [*label_to_settle(verdict, before, "repair", rows), *to_sample, check]
@@ -221,7 +224,7 @@ def _forecast(run: Run) -> str:
 
 
 def _credit(run: Run) -> list[str]:
-    """A sentence for the threshold, one for the labels, and one for what ships."""
+    """A sentence for the threshold, one for the labels, and one for what the repair adds."""
     evaluation, aims = run.evaluation, _aims(run.evaluation)
     if not (evaluation.retrained and all(aims.values())):
         return []
@@ -242,7 +245,7 @@ def _credit(run: Run) -> list[str]:
     if run.result.kept:
         return [labels]
     threshold = [_threshold(evaluation, effect(CONTROL))] if CONTROL in aims else []
-    return [*threshold, labels, _what_ships(evaluation, run.result.diagnostics["chosen"])]
+    return [*threshold, labels, _what_the_repair_adds(evaluation, run.result.diagnostics["chosen"])]
 
 
 def _threshold(evaluation: Evaluation, effect: str) -> str:
@@ -256,7 +259,7 @@ def _threshold(evaluation: Evaluation, effect: str) -> str:
     return f"Moving your model's threshold to the repair's recall would {effect}."
 
 
-def _what_ships(evaluation: Evaluation, chosen: str) -> str:
+def _what_the_repair_adds(evaluation: Evaluation, chosen: str) -> str:
     assert evaluation.retrained is not None
     if chosen == THRESHOLD:
         return "A moved threshold did best inside the limits, so that is all that the repair is."

@@ -32,7 +32,7 @@ _NEVER = 1e6
 
 _ONLY_FLAGGED = (
     "Only rows that your model flags are labelled, so every rate here is a share of those, and "
-    "starts at 100%. The true FPR and recall fall in the same proportion."
+    "starts at 100%. Your true rates fall in the same proportion."
 )
 
 
