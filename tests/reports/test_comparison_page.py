@@ -4,7 +4,8 @@ import pytest
 from reports.markup import parse
 from reports.results import with_comparison
 
-from evenhand.workflows.compare.summary import MethodSummary
+from evenhand.stats.intervals import Estimate
+from evenhand.workflows.compare.summary import Change, MethodSummary
 
 
 def plot_of(comparison):
@@ -45,6 +46,12 @@ def test_control_that_improves_is_not_a_win_for_the_methods(compared):
     ]
     verdict = parse(with_comparison(compared, methods=methods).to_html()).one(class_="verdict")
     assert verdict.one("h2").text == "No clear improvement"
+
+
+def test_the_first_chart_draws_no_change_of_more_than_100_in_100(compared):
+    wide = with_first(compared, worst_fpr=Change(0.3, 0.2, Estimate(-0.1, -4.1, 3.9)))
+    ticks = parse(wide.to_html()).one(class_="verdict").one(class_="axis").all("text")
+    assert max(abs(float(each.text.replace("−", "-"))) for each in ticks) == 100
 
 
 def test_one_run_draws_no_intervals(compared, compared_topics):

@@ -42,6 +42,13 @@ def test_a_pass_names_a_group_that_is_worse_off_inside_the_limits():
     assert screen["How many"].startswith("About 12 more abusive texts missed in these 4,012 rows.")
 
 
+def test_a_gain_leads_the_chart_and_a_rate_of_none_is_not_called_none():
+    result = gate(rows(*EVEN, ("a", 1, 1, 0, 5), ("c", 0, 1, 0, 60), ("c", 0, 0, 0, 140)))
+    verdict = parse(result.to_html()).one(class_="verdict")
+    assert verdict.one(class_="answer").text.endswith('"c": under 1 in 100, down from 30 in 100.')
+    assert verdict.all(class_="row")[0].one(class_="value").text == "30.0% → 0.0%"
+
+
 def test_too_few_labels_say_what_is_open_and_what_would_settle_it():
     result = gate(rows(*agreeing("a", 100), *agreeing("b", 100)))
     screen = first_screen(result)

@@ -188,7 +188,7 @@ class Decision:
     def _in_words(self, effect: Effect) -> str:
         """Such as 'It misses more abuse in "north": 50 in 100, up from 10 in 100.'"""
         check, it = effect.check, _it(effect.part)
-        before, after = in_words(effect.before, effect.after)
+        before, after = _both_in_words(effect.before, effect.after)
         if check.rate == "f1":
             return f"{it} makes more mistakes {within(check)}."
         if self._first.has_only_flagged_rows:
@@ -213,7 +213,8 @@ class Decision:
         gain, on_gain = self._first.verdict.gain, ""
         if self.must_help and gain and gain.high >= 0:
             on_gain = "The gain is beyond chance." if gain.low > 0 else "Any gain could be chance."
-        it, needed = _it(self._deciding), not self.must_help and proof.labels_needed
+        it = _it(self._deciding, "the new model" if on_gain else "it")
+        needed = not self.must_help and proof.labels_needed
         if proof.not_ruled_out:
             to_settle = f"About {counted(needed, 'more label')} would settle it." if needed else ""
             return sentences(on_gain, _doubt(it, proof.not_ruled_out[0]), to_settle)
@@ -296,8 +297,15 @@ def _volume_of(rows: Predictions, weight_unit: float) -> Volume:
     return Volume.of(replace(unscaled(rows), unlabelled=unlabelled))
 
 
-def _it(part: str) -> str:
-    return f"For {part}, it" if part else "It"
+def _it(part: str, subject: str = "it") -> str:
+    return f"For {part}, {subject}" if part else subject.capitalize()
+
+
+def _both_in_words(*shares: float) -> list[str]:
+    """Beside a far larger share, a tiny one needs no more digits. Nor is it called none."""
+    if min(shares) < 0.01 and max(shares) >= 0.03:
+        return ["under 1 in 100" if each < 0.01 else in_words(each)[0] for each in shares]
+    return in_words(*shares)
 
 
 def _doubt(it: str, bound: Bound) -> str:

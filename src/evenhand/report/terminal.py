@@ -64,7 +64,7 @@ def _finding(finding: Finding) -> Block:
     facts = [(f"{name}:", text) for name, text in finding.facts]
     return [
         sentence,
-        *([_hanging(facts)] if facts else []),
+        *([_Hanging(facts)] if facts else []),
         *_lines([finding.statement]),
         *_lines(f"- {each}" for each in finding.reasons if not finding.clause),
     ]
@@ -197,14 +197,18 @@ def as_text(renderable: RenderableType) -> str:
 
 def _steps_view(steps: Sequence[str]) -> RenderableType:
     numbered = [(f"{number}.", step) for number, step in enumerate(steps, 1)]
-    return Group(Text("Next steps", "bold"), _hanging(numbered))
+    return Group(Text("Next steps", "bold"), _Hanging(numbered))
 
 
-def _hanging(items: Sequence[tuple[str, str]]) -> RenderableType:
-    """Texts that wrap beside their names or numbers."""
-    grid = Table.grid(padding=(0, 1))
-    grid.add_column(no_wrap=True)
-    grid.add_column(overflow="fold")
-    for name, text in items:
-        grid.add_row(name, Text(printable(text)))
-    return grid
+@dataclass(frozen=True)
+class _Hanging:
+    """Texts that wrap beside their names or numbers. A table would pad each line with blanks."""
+
+    items: Sequence[tuple[str, str]]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        indent = 1 + max(len(name) for name, _ in self.items)
+        for name, text in self.items:
+            lines = Text(printable(text)).wrap(console, max(options.max_width - indent, 1))
+            for at, line in enumerate(lines):
+                yield Text(("" if at else name).ljust(indent) + line.plain.rstrip())

@@ -124,7 +124,9 @@ class WorseOff:
         totals.sort(key=lambda each: not each.is_worse)
         ranked = [*worse[:1], *([gain] if gain else []), *worse[1:2], *totals, *worse[2:]]
         shown = [*dict.fromkeys(ranked)][:_CHARTED]
-        shown.sort(key=lambda each: (each in totals, -each.rise.value))
+        # The chart opens on what the answer says: any clear harm, or else the gain.
+        first = None if any(each.check.beyond_noise for each in self.worse) else gain
+        shown.sort(key=lambda each: (each != first, each in totals, -each.rise.value))
         rows = [
             Row(
                 _title(each),

@@ -25,7 +25,7 @@ from evenhand.stats.intervals import Estimate
 
 _LEFT, _RIGHT = 3, 97
 _LINE, _THICKNESS = 20, 14
-_SHORT_NAME = 26
+_SHORT_NAME, _SHORT_VALUE = 26, 10
 
 STYLES = {
     BASELINE: svg.NEUTRAL,
@@ -96,7 +96,9 @@ def interval_chart(
     ends = [end for each in estimates for end in (each.low, each.high)]
     scale = svg.Scale.around([0, *ends, *([reference.value] if reference else [])])
     lines = _scale_lines(scale, reference)
+    # On a phone, such a chart gives each name a line of its own.
     has_long_names = any(cell_len(row.name) > _SHORT_NAME for row in rows)
+    has_long_names |= any(len(bar.text) > _SHORT_VALUE for row in rows for bar in row.bars)
     drawing = element(
         "div",
         _axis(scale, tick),

@@ -43,8 +43,9 @@ class Change:
 
     @property
     def drawn(self) -> Estimate:
-        """The difference or, where it has no interval, its value alone."""
-        return self.difference or Estimate(*[self.after - self.before] * 3)
+        """For a chart. With two runs, the interval can pass what any share could change by."""
+        found = self.difference or Estimate(*[self.after - self.before] * 3)
+        return Estimate(found.value, max(found.low, -1), min(found.high, 1))
 
     @property
     def relative(self) -> float | None:
