@@ -62,8 +62,8 @@ def cases_between(old: Predictions | None, new: Predictions | None) -> Iterator[
     for own, other, was_wrong in ((old, new, True), (new, old, False)):
         if own is None or own.texts is None or own.rows is None:
             continue
-        shared = [] if other is None or other.rows is None else other.rows
-        for at in np.flatnonzero(~np.isin(own.rows, shared)):
+        shared = () if other is None or other.rows is None else other.rows
+        for at in np.flatnonzero(~np.isin(own.rows, shared)).tolist():
             kind = "recall" if own.is_positive[at] else "fpr", was_wrong, not was_wrong
             yield Case(kind, own.groups.names_of(at), f"Row {own.rows[at]:,}", own.texts[at])
 

@@ -45,7 +45,7 @@ def repair(
     >>> import evenhand
     >>> from evenhand.data.sample import scored_forum
     >>> result = evenhand.repair(data=scored_forum(2000), groups="community", scores="score")
-    >>> result.verdict.outcome, result.ships
+    >>> result.verdict.outcome, result.has_model
     ('improved', True)
     >>> result.model.predict(["That kickflip beside the ramp: well done."], scores=[0.6])
     [0]
