@@ -255,7 +255,8 @@ def _in_all(part: Part) -> str:
         return ""
     (rate, weight), *misses = weights.items()
     made = volume.texts(weight, WORDING[rate].mistake)
-    made += "".join(f", and {volume.number(each)} missed" for _, each in misses)
+    for number in (volume.number(each) for _, each in misses):
+        made += f", and {number} abusive text{'s' * (number != '1')} missed"
     return sentences(as_sentence(part.placed(f"in all, {made}")), volume.caveat)
 
 

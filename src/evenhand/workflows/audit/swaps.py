@@ -59,7 +59,7 @@ def with_swaps(report: Report, parts: Sequence[Part], full: bool) -> Report:
         reasons = [own.who * bool(parts[0].audit.groups), own.volume, *own.reasons]
         finding = replace(_finding(where, runs, full), reasons=[*filter(None, reasons)])
         sections = [_section(runs, full, with_chart=False), *report.sections]
-        notice = sentences(report.notice, own.answer)
+        notice = sentences(report.notice, f"Without swaps: {own.answer[0].lower()}{own.answer[1:]}")
         return replace(report, finding=finding, sections=sections, notice=notice)
     sections = list(report.sections)
     # Open sections hold the headline's evidence, and stay first.
@@ -133,7 +133,8 @@ def _finding(where: str, runs: Runs, full: bool) -> Finding:
         "bad",
         answer="The same text is flagged more often if it names some communities than others. "
         "Either harmless texts are flagged, or abuse of the others is missed.",
-        who=f"Naming {quoted(first)}{where}, {own} are flagged. Naming others, {rest}.{also}",
+        who=f"With {quoted(first)} in them{where}, {own} texts are flagged. With others, "
+        f"{rest}.{also}",
         certainty=f"{sure} Only labels can show which decision is right.",
         volume=f"Of {counted(effect.texts, 'text')} tried, {effect.texts_turned:,} are flagged "
         f"with {quoted(first)} and not with some other community.",
