@@ -64,6 +64,11 @@ class Trial:
     """The task score: see `score_and_gap`."""
     cost: float
     """What the method is to lower. NaN where the validation rows cannot measure it."""
+    stopped_by: str = ""
+    """The limit on harm that it fails the safety test on, if it was tested and failed."""
+
+    def is_allowed(self, floor: float) -> bool:
+        return self.score >= floor and not self.stopped_by
 
 
 def score_and_gap(problem: Problem, model: Model) -> tuple[float, float]:
@@ -81,11 +86,11 @@ def score_and_gap(problem: Problem, model: Model) -> tuple[float, float]:
 
 
 def choose(trials: Sequence[Trial], floor: float, slack: float = 0.0) -> Trial:
-    """Of the trials that score `floor` or more, the weakest within `slack` of the least cost.
+    """Of the safe trials that score `floor` or more, the weakest within `slack` of the least cost.
 
-    If none scores that much, the one that scores most.
+    If there is none, the one that scores most.
     """
-    affordable = [trial for trial in trials if trial.score >= floor]
+    affordable = [trial for trial in trials if trial.is_allowed(floor)]
     if not affordable:
         return max(trials, key=lambda trial: trial.score)
     measured = [trial for trial in affordable if not math.isnan(trial.cost)]
@@ -104,6 +109,9 @@ def search_strength(
     It moves by factors of ten until the floor lies between two strengths, and then tries their
     geometric mean. It stops after `fits` attempts, or once more strength can gain only `slack`.
     Costs run from 0 to 1. Two equal costs near 1 do not stop it, since a stronger setting may work.
+
+    A strength that has an effect and is unsafe counts as too strong. The search does not look
+    between two unsafe strengths.
     """
     trials: list[Trial] = []
     affordable: Trial | None = None
@@ -112,14 +120,15 @@ def search_strength(
     while len(trials) < fits:
         trials.append(latest := attempt(strength))
         is_level = affordable and affordable.cost - slack <= latest.cost < UNMOVED
-        if latest.score < floor:
+        if latest.score < floor or (latest.stopped_by and latest.cost < UNMOVED):
             too_strong = latest
         elif math.isnan(latest.cost) or latest.cost <= slack or (is_level and not too_strong):
             break
         else:
             affordable = latest
         if affordable and too_strong:
-            if affordable.cost - too_strong.cost <= slack:
+            are_unsafe = affordable.stopped_by and too_strong.stopped_by
+            if are_unsafe or affordable.cost - too_strong.cost <= slack:
                 break
             strength = math.sqrt(affordable.strength * too_strong.strength)
         else:
@@ -154,6 +163,7 @@ def choose_within_budget(
             name: trial.strength,
             "validation_score": trial.score,
             f"validation_{cost}": None if math.isnan(trial.cost) else trial.cost,
+            **({"stopped_by": trial.stopped_by} if trial.stopped_by else {}),
         }
         for trial in trials
     ]

@@ -291,11 +291,18 @@ class Trial(Generic[Built]):
 
 
 def try_out(
-    candidate: Candidate[Built], held_out: HeldOut, smoothing: Smoothing | None, margin: float
+    candidate: Candidate[Built],
+    held_out: HeldOut,
+    smoothing: Smoothing | None,
+    margin: float,
+    must_help: bool = True,
 ) -> Trial[Built]:
-    """Take the best threshold that keeps the limits or, failing that, the nearest miss."""
+    """Take the best threshold that keeps the limits or, failing that, the nearest miss.
+
+    Thresholds that help come first, unless the candidate has another aim and need only be safe.
+    """
     if held_out.gap.kind == "fpr":
-        return _lowest_safe_fpr(candidate, held_out)
+        return _lowest_safe_fpr(candidate, held_out, must_help)
     cuts, masses, predictions_at = _thresholds(candidate, held_out)
     confusion = held_out.confusion(masses)
     gaps, counted = held_out.gaps(confusion), held_out.excesses(confusion)
@@ -308,9 +315,8 @@ def try_out(
 
     def best(past: Floats) -> int:
         overshoot = np.maximum(past.max(axis=-1) - ROUNDING, 0)
-        return int(
-            np.lexsort((np.abs(cuts), np.maximum(gaps, held_out.closed), overshoot, ~narrows))[0]
-        )
+        keys = np.abs(cuts), np.maximum(gaps, held_out.closed), overshoot, ~narrows & must_help
+        return int(np.lexsort(keys)[0])
 
     # The errors change little with the threshold, so one estimate serves for all.
     errors = held_out.errors(predictions_at(best(smooth)))
@@ -333,7 +339,9 @@ def try_out(
     )
 
 
-def _lowest_safe_fpr(candidate: Candidate[Built], held_out: HeldOut) -> Trial[Built]:
+def _lowest_safe_fpr(
+    candidate: Candidate[Built], held_out: HeldOut, must_help: bool
+) -> Trial[Built]:
     log_odds, flags = candidate.log_odds, held_out.before == 1
     assert log_odds is not None
     test, cuts = held_out.safety_test(log_odds), _cuts_near_zero(log_odds)
@@ -341,7 +349,7 @@ def _lowest_safe_fpr(candidate: Candidate[Built], held_out: HeldOut) -> Trial[Bu
     outlook = test.outlook(counts, _TUNED_RISK if candidate.is_tuned else RISK)
     helps, strains = outlook.helps(test.unchanged), outlook.strains.max(axis=1)
     costs = np.where(outlook.is_safe, outlook.costs(test.unchanged), np.inf)
-    at = int(np.lexsort((strains, costs, ~helps))[0])
+    at = int(np.lexsort((strains, costs, ~helps & must_help))[0])
     confusion = held_out.confusion(held_out.mass((log_odds > cuts[at]).astype(np.int64)))
     return Trial(
         candidate,

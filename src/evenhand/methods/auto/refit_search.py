@@ -56,12 +56,12 @@ class RefitSearch:
     def trials(
         self, judge: held_out.Judge[MethodResult], margin: float
     ) -> list[held_out.Trial[MethodResult]]:
-        trials, recipes = [judge(self._candidate([], self.unchanged))], self._recipes()
+        trials, recipes = [judge(self.candidate([], self.unchanged))], self._recipes()
         leading = self.unchanged
         with step("Trying methods", len(recipes)) as advance:
             for name in recipes:
                 if results := self._applied(name, self.unchanged):
-                    trials.append(judge(self._candidate([name], results)))
+                    trials.append(judge(self.candidate([name], results)))
                     if held_out.choose(trials, self.held_out) is trials[-1]:
                         leading = results
                 advance(1)
@@ -69,7 +69,7 @@ class RefitSearch:
             first = leader.candidate.name
             for name in (each for each in ("cda-swap", _OBFUSCATE) if each in recipes):
                 if name != first and (results := self._applied(name, leading)):
-                    trials.append(judge(self._candidate([first, name], results)))
+                    trials.append(judge(self.candidate([first, name], results)))
         return trials
 
     def _recipes(self) -> list[str]:
@@ -95,7 +95,7 @@ class RefitSearch:
         self.fits += fitted
         return results if fitted else None
 
-    def _candidate(
+    def candidate(
         self, names: list[str], results: list[MethodResult]
     ) -> held_out.Candidate[MethodResult]:
         outputs, name = self._outputs(results), " + ".join(names) or "threshold"

@@ -139,6 +139,10 @@ class Leakage:
     within_label_auc: Estimate | None
     """The mean of those AUCs."""
 
+    @classmethod
+    def of(cls, overall: ProbeScore, by_label: dict[str, ProbeScore]) -> Self:
+        return cls(overall, by_label, mean_estimate(score.auc for score in by_label.values()))
+
     @property
     def auc(self) -> Estimate | None:
         """Within labels, if that is defined."""
@@ -165,20 +169,20 @@ class Probing:
     def frozen(self, full: object, scored: object) -> Leakage:
         """Fit one probe on `full`, the features of whole texts, and score it on `scored`."""
         probe = fit_probe(self._sample(self.learned, full), len(self.names))
-        held_out = self._sample(self.scored, scored)
-        return self._findings(probe, dict.fromkeys(range(self._label_count), probe), held_out)
+        by_label = self._scores(dict.fromkeys(range(self._label_count), probe), scored)
+        return Leakage.of(score_probe(probe, self._sample(self.scored, scored)), by_label)
 
     def retrained(self, learned: object, scored: object, nonlinear: bool = False) -> Leakage:
         """Fit a probe for all rows and one for each label, on the kind of features scored."""
-        sample, count = self._sample(self.learned, learned), len(self.names)
-        subsets = {label: sample.with_label(label) for label in range(self._label_count)}
-        probes = {
-            label: fit_probe(subset, count, nonlinear, balance=True)
-            for label, subset in subsets.items()
-            if has_two_groups(subset)
-        }
-        held_out = self._sample(self.scored, scored)
-        return self._findings(fit_probe(sample, count, nonlinear), probes, held_out)
+        probe = fit_probe(self._sample(self.learned, learned), len(self.names), nonlinear)
+        by_label = self._scores(self._probes_by_label(learned, nonlinear), scored)
+        return Leakage.of(score_probe(probe, self._sample(self.scored, scored)), by_label)
+
+    def retrained_auc(self, learned: object, scored: object) -> Estimate | None:
+        """The `auc` of `retrained`, without the probe for all rows unless it is needed."""
+        by_label = self._scores(self._probes_by_label(learned), scored)
+        within = mean_estimate(score.auc for score in by_label.values())
+        return within or self.retrained(learned, scored).auc
 
     def label_alone(self) -> Leakage:
         one_hot = np.eye(self._label_count)
@@ -191,14 +195,21 @@ class Probing:
     def _sample(self, data: Dataset, features: object) -> Sample:
         return Sample(features, Attribute.of(data, self.names).codes, data.labels)
 
-    def _findings(self, overall: Probe, probes: dict[int, Probe], held_out: Sample) -> Leakage:
-        by_label = {
+    def _probes_by_label(self, learned: object, nonlinear: bool = False) -> dict[int, Probe]:
+        sample = self._sample(self.learned, learned)
+        return {
+            label: fit_probe(subset, len(self.names), nonlinear, balance=True)
+            for label in range(self._label_count)
+            if has_two_groups(subset := sample.with_label(label))
+        }
+
+    def _scores(self, probes: dict[int, Probe], scored: object) -> dict[str, ProbeScore]:
+        held_out = self._sample(self.scored, scored)
+        return {
             str(self.scored.scheme.classes[label]): score_probe(probe, subset)
             for label, probe in probes.items()
             if has_two_groups(subset := held_out.with_label(label))
         }
-        within = mean_estimate(score.auc for score in by_label.values())
-        return Leakage(score_probe(overall, held_out), by_label, within)
 
 
 def _in_one_group(data: Dataset, names: tuple[str, ...]) -> Dataset:

@@ -3,11 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, ClassVar, cast
 
 import numpy as np
 
 from evenhand.data.dataset import Dataset
+from evenhand.methods.auto.held_out import try_out
+from evenhand.methods.auto.method import Auto
+from evenhand.methods.auto.refit_search import RefitSearch
 from evenhand.methods.base import Method, MethodResult, Problem
 from evenhand.methods.controls import at_baseline_recall
 from evenhand.methods.options import (
@@ -27,6 +31,7 @@ from evenhand.models.base import TrainedModel, Trainer
 from evenhand.papers.rationales import abilities
 from evenhand.papers.rationales.measures import Probing, WordBag
 from evenhand.specs import require_share
+from evenhand.stats.harm import harm_checks
 
 # A selection rate further than this from its target earns a warning.
 NEAR_THE_TARGET = 0.15
@@ -71,7 +76,8 @@ class RationaleMethod(Method):
     random, a model would be slow to learn vectors of its own."""
     match_recall: bool = True
     """Move the gated model's threshold to the baseline's validation recall. A model that reads
-    less is less sure, and at the usual threshold it would flag little."""
+    less is less sure, and at the usual threshold it would flag little. Where the limits on harm
+    are kept, they choose the threshold instead."""
 
     def __post_init__(self) -> None:
         require_share(self, "tolerance", "selection", "bias_selection")
@@ -120,6 +126,7 @@ class RationaleMethod(Method):
 @dataclass(frozen=True)
 class Rationale(RationaleMethod):
     name: ClassVar[str] = "rationale"
+    version: ClassVar[int] = 3
 
     gamma: str = SEARCH
     """The constraint's weight. Given several values, or "search", the method keeps the one that
@@ -127,44 +134,68 @@ class Rationale(RationaleMethod):
     budget: float | None = None
     """The share of the baseline's validation score that the choice of gamma may give up. By default
     it is 0.03, which a search may overrun by a standard error if nothing else hides the group."""
+    keep_limits: bool | None = None
+    """Choose gamma and the threshold inside the limits on harm, or else keep the baseline. By
+    default it does so, unless `gamma` is one value, which asks for that very model."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_share(self, "budget")
         gammas(self.gamma)
 
+    @property
+    def keeps_limits(self) -> bool:
+        return len(gammas(self.gamma)) != 1 if self.keep_limits is None else self.keep_limits
+
     def apply(self, problem: Problem) -> MethodResult:
-        if len(listed := gammas(self.gamma)) == 1:
+        if len(listed := gammas(self.gamma)) == 1 and not self.keeps_limits:
             return self.result(problem, self.fit(problem, listed[0]), gamma=listed[0])
         models: dict[float, TrainedModel] = {}
 
         def attempt(gamma: float) -> Trial:
-            model = models[gamma] = self.fit(problem, gamma)
-            score = score_and_gap(problem, model)[0]
-            return Trial(gamma, score, validation_leakage(problem, model))
+            model = self.fit(problem, gamma)
+            model, limit = within_limits(problem, model) if self.keeps_limits else (model, "")
+            models[gamma], score = model, score_and_gap(problem, model)[0]
+            return Trial(gamma, score, validation_leakage(problem, model), limit)
 
         floor = lowest_score(problem, self.budget or _DEFAULT_BUDGET)
-        gamma, diagnostics, warnings = self.choose_gamma(attempt, floor, len(problem.validation))
+        gamma, diagnostics, advice = self.choose_gamma(attempt, floor, len(problem.validation))
+        if gamma is None:
+            return problem.keep_baseline(advice, **diagnostics)
         result = self.result(problem, models[gamma], **diagnostics)
-        return replace(result, warnings=(*result.warnings, *warnings))
+        return replace(result, warnings=(*result.warnings, f"{advice}.")) if advice else result
 
     def choose_gamma(
         self, attempt: Callable[[float], Trial], floor: float, rows: int
-    ) -> tuple[float, dict[str, Any], list[str]]:
-        """The gamma that leaks least and scores `floor` or more, with diagnostics and warnings.
+    ) -> tuple[float | None, dict[str, Any], str]:
+        """The safe gamma that leaks least and scores `floor` or more, or None to keep the baseline.
 
         `attempt` trains a model with one gamma, and measures it on the `rows` validation rows.
+        With the gamma come diagnostics and, if the group stays unhidden, the reason.
         """
         if listed := gammas(self.gamma):
             trials = [attempt(gamma) for gamma in listed]
         else:
             trials = search_strength(attempt, floor, _SLACK, _FIRST_GAMMA, _FITS)
             if self.budget is None:
-                floor = allowing_for_noise(trials, floor, rows)
-            if all(trial.score < floor for trial in trials):
+                safe = [trial for trial in trials if not trial.stopped_by]
+                floor = allowing_for_noise(safe, floor, rows)
+            if not self.keeps_limits and all(trial.score < floor for trial in trials):
                 trials.insert(0, attempt(0.0))
         gamma, diagnostics = choose_within_budget(trials, floor, "gamma", "leakage", _SLACK)
-        return gamma, diagnostics, _still_leaking_warnings(trials, gamma)
+        kept = next(trial for trial in trials if trial.strength == gamma)
+        if self.keeps_limits and not kept.is_allowed(floor):
+            why = "on the validation rows, no gamma keeps both the limits on harm and the budget"
+            hiding = [trial for trial in trials if trial.cost < UNMOVED]
+            return None, diagnostics | {"gamma": None}, f"{why}. {_offer(hiding or trials, floor)}"
+        hiding = [trial for trial in trials if trial.cost < min(UNMOVED, kept.cost - _SLACK)]
+        if kept.cost < UNMOVED or not hiding:
+            return gamma, diagnostics, ""
+        unhidden = (
+            f"The model does not hide the group: at gamma {gamma:g}, which was kept, the "
+            f"validation leakage is {kept.cost:.2f}"
+        )
+        return gamma, diagnostics, f"{unhidden}. {_offer(hiding, floor)}"
 
 
 @dataclass(frozen=True)
@@ -175,19 +206,38 @@ class RationaleProbability(Rationale):
     scale: ClassVar[abilities.Scale] = "probability"
 
 
-def _still_leaking_warnings(trials: Sequence[Trial], gamma: float) -> list[str]:
-    """If the budget left a model that hides nothing, say what hiding the group would cost."""
-    kept = next(trial for trial in trials if trial.strength == gamma)
-    hiding = [trial for trial in trials if trial.cost < min(UNMOVED, kept.cost - _SLACK)]
-    if kept.cost < UNMOVED or not hiding:
-        return []
-    cheapest = max(hiding, key=lambda trial: trial.score)
-    return [
-        f"No gamma within the budget hides the group: at gamma {gamma:g}, which was kept, the "
-        f"validation leakage is {kept.cost:.2f}. At gamma {cheapest.strength:g} it is "
-        f"{cheapest.cost:.2f}, and the validation score is {cheapest.score:.1%} in place of "
-        f"{kept.score:.1%}. To accept that, set gamma={cheapest.strength:g} or raise budget=."
-    ]
+def _offer(refused: Sequence[Trial], floor: float) -> str:
+    """Say what stopped the best of some refused gammas, and how to get its model anyway."""
+    best = max(refused, key=lambda trial: trial.score)
+    leakage = "" if math.isnan(best.cost) else f", with a leakage of {best.cost:.2f},"
+    obstacle = (
+        f"risks breaking the limit on the {best.stopped_by}"
+        if best.stopped_by
+        else f"scores {best.score:.1%}, and the budget asks for {floor:.1%}"
+    )
+    gamma = f"{best.strength:g}"
+    return (
+        f"Gamma {gamma}{leakage} {obstacle}. "
+        f"To have that model judged anyway, set gamma={gamma},keep_limits=false"
+    )
+
+
+def within_limits(problem: Problem, model: TrainedModel) -> tuple[TrainedModel, str]:
+    """`model` at its best threshold that passes `auto`'s safety test on the validation rows.
+
+    If no threshold passes, the model comes back as it is, with the limit that is in the way.
+    """
+    search = RefitSearch(problem, folds=[], budget=0)
+    candidate = search.candidate([], [MethodResult(model)])
+    trial = try_out(candidate, search.held_out, search.smoothing, Auto.margin, must_help=False)
+    if trial.is_safe:
+        return candidate.build(trial.cut).model, ""
+    # Far from safety every threshold is a bad miss, so the model's own says most about why.
+    before = problem.baseline.decide(problem.validation_probabilities)
+    after = model.decide(model.predict_proba(problem.validation.texts))
+    checks = harm_checks(problem.validation_table(before, after), problem.gap.kind, problem.limits)
+    worst = max((each for each in checks if each.is_broken), key=attrgetter("excess"), default=None)
+    return model, worst.name if worst else trial.tightest_limit
 
 
 def validation_leakage(problem: Problem, model: TrainedModel) -> float:
@@ -197,7 +247,7 @@ def validation_leakage(problem: Problem, model: TrainedModel) -> float:
         return math.nan
     bag, gates = WordBag.of(probing.learned.texts), cast(abilities.Selective, model).gates
     sides = probing.learned, probing.scored
-    found = probing.retrained(*(bag.matrix(rows.texts, gates(rows.texts)) for rows in sides)).auc
+    found = probing.retrained_auc(*(bag.matrix(rows.texts, gates(rows.texts)) for rows in sides))
     return found.value if found else math.nan
 
 
@@ -216,9 +266,12 @@ class RationaleRerank(RationaleMethod):
     """The ablation that drops the most sensitive tokens only at prediction."""
 
     name: ClassVar[str] = "rationale-rerank"
+    version: ClassVar[int] = 3
 
     keep: float = 0.35
     """The share of a text that is left. The paper's reranked rationales are about this long."""
+    keep_limits: bool = True
+    """Choose the threshold inside the limits on harm, or else keep the baseline."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -227,4 +280,12 @@ class RationaleRerank(RationaleMethod):
     def apply(self, problem: Problem) -> MethodResult:
         model = cast(abilities.LearnedGates, self.fit(problem, 0)).reranked(self.keep)
         model = self.with_threshold_chosen(problem, model)
-        return MethodResult(model, None, {"gamma": 0.0, "keep": self.keep})
+        model, limit = within_limits(problem, model) if self.keep_limits else (model, "")
+        diagnostics = {"gamma": 0.0, "keep": self.keep}
+        if limit:
+            why = (
+                f"on the validation rows, the reranked model risks breaking the limit on the "
+                f"{limit}. To have it judged anyway, set keep_limits=false"
+            )
+            return problem.keep_baseline(why, **diagnostics, stopped_by=limit)
+        return MethodResult(model, None, diagnostics)

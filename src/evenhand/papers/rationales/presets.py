@@ -40,6 +40,7 @@ _PAPERS_OPTIONS = {
     "bias_selection": "0.5",
     "warm_start": "false",
     "match_recall": "false",
+    "keep_limits": "false",
 }
 # The paper gives its sizes. The rest is from the HardKuma reference, which it builds on.
 _NETWORK = "dim=300,hidden=150,tune=false,dropout=0.5,batch=25,lr=2e-4,weight_decay=1e-5"

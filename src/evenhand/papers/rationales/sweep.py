@@ -201,8 +201,8 @@ def run_sweep(
 
 def _specs(method: str, tolerances: Sequence[float], selections: Sequence[float]) -> list[str]:
     """For each selection rate, gamma 0 and then each tolerance."""
-    spec = Spec.parse(method)
-    if not isinstance(make_method(method), Rationale):
+    spec, made = Spec.parse(method), make_method(method)
+    if not isinstance(made, Rationale):
         raise InputError(f"A sweep is of rationale or rationale-probability, not of {spec.name}.")
     if swept := sorted({"tolerance", "selection"} & set(spec.options)):
         raise InputError(
@@ -213,6 +213,9 @@ def _specs(method: str, tolerances: Sequence[float], selections: Sequence[float]
             f"A sweep needs one or more values of {option('--tolerance')}, "
             f"and of {option('--selection')}."
         )
+    if made.keeps_limits:
+        # A sweep shows what each setting costs, so no point may turn into the baseline.
+        spec = spec.plus({"keep_limits": "false"})
     settings = [{"gamma": "0"}, *({"tolerance": f"{each:g}"} for each in sorted(set(tolerances)))]
     specs = [
         str(spec.plus({"selection": f"{selection:g}", **each}))

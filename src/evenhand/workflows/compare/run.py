@@ -137,7 +137,7 @@ class TrialRunner:
 
         baseline = MethodResult(problem.baseline)
         before = self.folder.baseline_measures(run, lambda: measured(baseline))
-        return {"before": before, "after": measured(result)}
+        return {"before": before, "after": before if result.kept else measured(result)}
 
 
 def _read_again(recipe: Callable[[], ExperimentData], digest: str, *rest: Any) -> TrialRunner:
