@@ -100,6 +100,7 @@ def test_a_preset_without_its_file_says_how_to_bring_it(evenhand):
 def test_the_presets_use_the_papers_sizes_and_recipe_unless_quick():
     model, rows = specs_of(Request(Path(), options=["rationale,gamma=1"]))
     assert "dim=300,hidden=150,tune=false" in model
-    assert all("context=true" in rows[row] for row in ("energy", "rerank", "probability"))
+    for option in ("context=true", "keep_limits=false"):
+        assert all(option in rows[row] for row in ("energy", "rerank", "probability"))
     assert rows["energy-own-recipe"] == "rationale,gamma=1"
     assert specs_of(Request(Path(), quick=True))[0] == "lstm"

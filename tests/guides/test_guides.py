@@ -59,7 +59,9 @@ CHANGES = {
     "rationales.md": {
         "--gap tpr": f"--gap tpr --model {LSTM}",
         # So small a model breaks the usual limits, and would not be written.
-        "rationale --out run": "rationale --out run --recall-budget 1 --group-recall-budget 1",
+        "rationale --out run": (
+            "rationale,keep_limits=false --out run --recall-budget 1 --group-recall-budget 1"
+        ),
         "--folds 5": "--folds 2 --jobs 1",
         "0.3,0.7,0.9 --selection 0.4,0.7": "0.3,0.7 --selection 0.4",
     },

@@ -18,7 +18,7 @@ from evenhand.papers.obfuscation.mlp import MlpTrainer
 pytestmark = pytest.mark.slow
 
 KINDS = ["mlp", "midas", "transformer"]
-ON_THE_LSTM = ["rationale,gamma=0.01", "rationale-rerank", "scrub", "leace"]
+ON_THE_LSTM = ["rationale,gamma=0.01", "rationale-rerank,keep_limits=false", "scrub", "leace"]
 FORMAT_1 = Path(__file__).parents[2] / "fixtures" / "format-1"
 TEXTS = ["the soup is vile", "a walk is lovely again and again", "", "soup"]
 

@@ -29,7 +29,7 @@ pytestmark = pytest.mark.slow
 
 FORMAT_1 = Path(__file__).parents[2] / "fixtures" / "format-1"
 TEXTS = ["She is a waitress here", "the stage and the film and tea today", "", "你好", "\ud83d he"]
-METHODS = ["rationale,gamma=0.01", "rationale-rerank", "scrub", "leace"]
+METHODS = ["rationale,gamma=0.01", "rationale-rerank,keep_limits=false", "scrub", "leace"]
 
 
 def test_it_learns_the_planted_cues():

@@ -22,7 +22,6 @@ from evenhand.data.membership import Membership
 from evenhand.devices import GpuNeeded, gpu_is_elsewhere
 from evenhand.errors import InputError
 from evenhand.methods.base import ModelCache
-from evenhand.methods.options import Trial, choose, search_strength
 from evenhand.methods.registry import make_method, with_controls
 from evenhand.methods.training import fit_baseline
 from evenhand.models.linear import LinearTrainer
@@ -110,10 +109,20 @@ def test_a_missed_selection_rate_is_reported():
 @pytest.mark.slow
 @needs_torch
 def test_reranking_keeps_its_budget_and_drops_the_pronoun_first():
-    model = applied("rationale-rerank,keep=0.3").model
+    model = applied("rationale-rerank,keep=0.3,keep_limits=false").model
     (gates,) = model.gates([" ".join(["she", "he", *FILLERS[:18]])])
     assert np.count_nonzero(gates) == 6
     assert not gates[:2].any()
+
+
+@pytest.mark.slow
+@needs_torch
+@pytest.mark.parametrize("method", ["rationale,gamma=1", "rationale-rerank,keep=0.1"])
+def test_a_model_that_does_harm_gives_way_to_the_baseline(method):
+    harmful, guarded = (applied(f"{method},keep_limits={each}") for each in ("false", "true"))
+    assert accuracy(harmful.model) < 0.95 * accuracy(problem().baseline)
+    assert guarded.model is problem().baseline
+    assert "risks breaking the limit on the" in guarded.kept
 
 
 @pytest.mark.slow
@@ -129,68 +138,6 @@ def test_the_papers_options_run_on_three_classes_and_overlapping_groups():
     assert model.predict_proba(["she", ""]).shape == (2, 3)
     assert model.bias.classes == ("a", "b", "c", "(no group)")
     assert "can still sway the decision" in explain_text(model, "she").warnings[-1]
-
-
-@pytest.mark.parametrize(
-    ("trials", "strength"),
-    [
-        ([(0, 0.95, 0.9), (1, 0.93, 0.6), (2, 0.80, 0.5)], 1),
-        ([(0, 0.95, 0.9), (1, 0.93, 0.61), (2, 0.92, 0.6)], 1),
-        ([(0, 0.95, 0.9), (1, 0.93, 0.7), (2, 0.92, 0.6)], 2),
-        ([(0, 0.85, 0.9), (1, 0.80, 0.6)], 0),
-        ([(0, 0.95, np.nan), (1, 0.93, np.nan), (2, 0.5, np.nan)], 1),
-    ],
-)
-def test_the_weakest_strength_that_does_as_well_within_the_budget_is_chosen(trials, strength):
-    assert choose([Trial(*each) for each in trials], floor=0.9, slack=0.02).strength == strength
-
-
-@pytest.mark.parametrize(
-    ("most_affordable", "tried"),
-    [(0.0004, [0.0001, 0.00032, 0.00057, 0.001, 0.01]), (0.5, [0.01, 0.1, 0.32, 0.57, 1])],
-)
-def test_the_search_closes_in_on_the_budget_from_either_side(most_affordable, tried):
-    def attempt(strength):
-        return Trial(strength, float(strength <= most_affordable), 1 - np.log10(strength))
-
-    trials = search_strength(attempt, floor=0.5, slack=0.02, start=0.01, fits=5)
-    assert [trial.strength for trial in trials] == tried
-
-
-@pytest.mark.parametrize(
-    ("cost", "tried"), [(0.6, [0.01, 0.1]), (0.99, [0.01, 0.1, 1]), (np.nan, [0.01])]
-)
-def test_the_search_stops_on_a_plateau_only_if_the_method_has_acted(cost, tried):
-    trials = search_strength(lambda each: Trial(each, 1, cost), 0.5, 0.02, start=0.01, fits=3)
-    assert [trial.strength for trial in trials] == tried
-
-
-def test_the_search_goes_on_while_a_stronger_trial_shows_a_gain():
-    def attempt(strength):
-        return Trial(strength, float(strength < 0.008), 0.8 if strength < 0.004 else 0.6)
-
-    assert choose(search_strength(attempt, 0.5, 0.02, start=0.01, fits=5), 0.5).cost == 0.6
-
-
-@pytest.mark.parametrize(
-    ("spec", "hiding_score", "hides"),
-    [
-        # The floor is 0.9, and its standard error on 900 rows is 0.01.
-        ("rationale", 0.891, True),
-        ("rationale", 0.889, False),
-        ("rationale,budget=0.03", 0.891, False),
-        ("rationale,gamma=0.001,0.01", 0.891, False),
-    ],
-)
-def test_only_the_default_search_overruns_by_noise_and_a_model_that_hides_nothing_is_warned_of(
-    spec, hiding_score, hides
-):
-    def attempt(gamma):
-        return Trial(gamma, 0.92, 0.99) if gamma < 0.005 else Trial(gamma, hiding_score, 0.6)
-
-    gamma, _, warnings = make_method(spec).choose_gamma(attempt, floor=0.9, rows=900)
-    assert (gamma > 0.005) == hides
-    assert any("To accept that, set gamma=" in each for each in warnings) != hides
 
 
 @pytest.mark.slow
