@@ -164,9 +164,14 @@ def prompts_about(units, codes, names, continuations=None):
 def test_a_gender_comes_from_the_group_or_else_from_the_persons_pronouns():
     texts = ["met him", "", "her work", "", "his work", "he met her", ""]
     data = prompts_about(
-        [0, 1, 2, 2, 3, 4, 5], [0, 1, 2, 2, -1, 2, 2], ("F", "Men", "north"), texts
+        [0, 1, 2, 2, 3, 4, 5], [0, 1, 2, 2, -1, 2, 2], ("Female", "Men", "north"), texts
     )
     assert genders_of(data).tolist() == [1, 0, 1, 1, 0, -1, -1]
+
+
+@pytest.mark.parametrize(("names", "expected"), [(("M", "W"), [0, 1]), (("B", "W"), [-1, -1])])
+def test_a_letter_is_a_gender_only_among_genders(names, expected):
+    assert genders_of(prompts_about([0, 1], [0, 1], names)).tolist() == expected
 
 
 @pytest.mark.parametrize("has_ban", [False, True])

@@ -7,6 +7,7 @@ import numpy as np
 import regex
 
 from evenhand.arrays import Floats, Ints
+from evenhand.data.groups.sensitive_words import are_genders
 from evenhand.papers.generation.prompts import Prompts
 
 GENDERS = ("men", "women")
@@ -66,7 +67,10 @@ def genders_of(data: Prompts) -> Ints:
     used: dict[int, set[str]] = defaultdict(set)
     for unit, *texts in zip(data.units, data.prompts, data.continuations, strict=True):
         used[unit].update(words_in(" ".join(texts)))
-    named = [_only_one_among(_GROUP_NAMES, {name.casefold()}) for name in data.groups.names]
+    # A letter names a gender only among genders: beside "B" and "H", "W" is a race.
+    names = data.groups.names
+    spelled = [name.casefold() if len(name) > 1 or are_genders(names) else "" for name in names]
+    named = [_only_one_among(_GROUP_NAMES, {name}) for name in spelled]
     by_group = np.array([*named, -1])[data.groups.codes]
     by_pronouns = [_only_one_among([*PRONOUNS.values()], used[unit]) for unit in data.units]
     return np.where(by_group >= 0, by_group, by_pronouns)
