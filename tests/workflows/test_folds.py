@@ -46,6 +46,10 @@ def test_each_row_is_tested_once_by_models_that_never_saw_its_author(tmp_path):
     assert accuracy(tmp_path / "apart", split_by="author") < 0.7
 
 
+def test_a_fold_of_a_third_is_not_called_lopsided(folded):
+    assert not any("stay together" in warning for warning in folded[0]["warnings"])
+
+
 def test_pooled_figures_are_those_of_the_written_predictions(folded):
     summary, out = folded
     rows = pl.read_csv(out / "predictions.csv").with_columns(ROWS["gender"])

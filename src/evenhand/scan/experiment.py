@@ -122,12 +122,12 @@ class ExperimentData:
         design = [each.tolist() for each in arrays if each is not None]
         return hashlib.sha256(ascii((named, together, *design)).encode()).hexdigest()
 
-    def split_warnings(self, split: Split) -> list[str]:
+    def split_warnings(self, split: Split, folds: int | None = None) -> list[str]:
         warnings = leak_warnings(split.train.texts + split.validation.texts, split.test.texts)
-        share = len(split.test) / len(self.data)
-        if not self.has_fixed_test and abs(share - SHARES[2]) > _LOPSIDED:
+        share, aim = len(split.test) / len(self.data), 1 / folds if folds else SHARES[2]
+        if not self.has_fixed_test and abs(share - aim) > _LOPSIDED:
             warnings.append(
-                f"The test rows are {share:.0%} of the data, not {SHARES[2]:.0%}, because many "
+                f"The test rows are {share:.0%} of the data, not {aim:.0%}, because many "
                 "rows had to stay together."
             )
         return warnings

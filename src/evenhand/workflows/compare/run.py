@@ -216,7 +216,7 @@ def compare(
         *filter(None, [notice]),
         *([_RERUN.format(counted(outdated, "stored trial"))] if outdated else []),
         *experiment.warnings,
-        *experiment.split_warnings(split),
+        *experiment.split_warnings(split, folds),
         *group_warnings(experiment.data.groups),
     )
     comparison = summarise(
