@@ -127,6 +127,12 @@ def test_a_model_that_does_harm_gives_way_to_the_baseline(method):
 
 @pytest.mark.slow
 @needs_torch
+def test_a_single_gamma_that_does_harm_comes_with_a_warning():
+    assert "gamma 1 breaks the limit on the" in applied("rationale,gamma=1").warnings[-1]
+
+
+@pytest.mark.slow
+@needs_torch
 def test_the_papers_options_run_on_three_classes_and_overlapping_groups():
     data, random = bios(90), np.random.default_rng(0)
     groups = Membership.overlapping("abc", random.random((90, 3)) < 0.4, unknown=np.arange(90) < 9)

@@ -149,7 +149,7 @@ class Rationale(RationaleMethod):
 
     def apply(self, problem: Problem) -> MethodResult:
         if len(listed := gammas(self.gamma)) == 1 and not self.keeps_limits:
-            return self.result(problem, self.fit(problem, listed[0]), gamma=listed[0])
+            return self._with_one_gamma(problem, listed[0])
         models: dict[float, TrainedModel] = {}
 
         def attempt(gamma: float) -> Trial:
@@ -164,6 +164,17 @@ class Rationale(RationaleMethod):
             return problem.keep_baseline(advice, **diagnostics)
         result = self.result(problem, models[gamma], **diagnostics)
         return replace(result, warnings=(*result.warnings, f"{advice}.")) if advice else result
+
+    def _with_one_gamma(self, problem: Problem, gamma: float) -> MethodResult:
+        """A `Debiaser` has no test rows, so this may be the only word of any harm."""
+        result = self.result(problem, self.fit(problem, gamma), gamma=gamma)
+        if self.keep_limits is None and (limit := _worst_broken_limit(problem, result.model)):
+            warning = (
+                f"On the validation rows, gamma {gamma:g} breaks the limit on the {limit}. For a "
+                "model that keeps the limits on harm, leave gamma out or set keep_limits=true."
+            )
+            return replace(result, warnings=(*result.warnings, warning))
+        return result
 
     def choose_gamma(
         self, attempt: Callable[[float], Trial], floor: float, rows: int
@@ -233,11 +244,16 @@ def within_limits(problem: Problem, model: TrainedModel) -> tuple[TrainedModel, 
     if trial.is_safe:
         return candidate.build(trial.cut).model, ""
     # Far from safety every threshold is a bad miss, so the model's own says most about why.
+    return model, _worst_broken_limit(problem, model) or trial.tightest_limit
+
+
+def _worst_broken_limit(problem: Problem, model: TrainedModel) -> str:
+    """The limit that `model` overruns most on the validation rows, or "" if it keeps them all."""
     before = problem.baseline.decide(problem.validation_probabilities)
     after = model.decide(model.predict_proba(problem.validation.texts))
     checks = harm_checks(problem.validation_table(before, after), problem.gap.kind, problem.limits)
     worst = max((each for each in checks if each.is_broken), key=attrgetter("excess"), default=None)
-    return model, worst.name if worst else trial.tightest_limit
+    return worst.name if worst else ""
 
 
 def validation_leakage(problem: Problem, model: TrainedModel) -> float:
