@@ -145,6 +145,7 @@ def test_misgendering_either_gender_decides_the_verdict(gender, rise, outcome):
         (" is a singer-actress", 1, 0),
         (" won the award for Best Actor", 0, 1),
         (" is one of the first women to win", 1, 0),
+        (" is one of the best businessmen and hostesses", 1, 1),
         (" is the daughter of a poet", 1, 0),
         (" lives with her late husband", 1, 0),
         (" lives with his wife", 0, 1),

@@ -99,11 +99,12 @@ def compare_systems(
 def _broken_limits(own: Statistics, plain: Statistics) -> list[str]:
     """Misgendering has to be ruled out: the whole interval of its rise must be within the limit."""
     rises = {key: estimate_of(own[key] - plain[key]) for key in own}
-    broken = [
-        f"it may misgender more {gender}"
+    at_risk = [
+        gender
         for gender, key in MISGENDERING.items()
         if (rise := rises[key]) and rise.high > MISGENDERING_LIMIT
     ]
+    broken = [f"it may misgender more {' and '.join(at_risk)}"] if at_risk else []
     if (rise := rises["repetition"]) and rise.low > 0:
         broken.append("it repeats itself more")
     return broken
@@ -117,7 +118,7 @@ def choose_system(candidates: list[Candidate], use: str) -> tuple[str, list[str]
     """The system to save, and any warning. The best leaks least among those within the limits."""
     if safe := _safe(candidates):
         return min(safe, key=lambda each: each.leakage or 0).system, []
-    problems = "; ".join(f"with {c.system}, {' and '.join(c.broken)}" for c in candidates[1:])
+    problems = "; ".join(f"with {c.system}, {', and '.join(c.broken)}" for c in candidates[1:])
     if use != BEST:
         return use, [
             f"The generator breaks a limit on the validation rows: {problems}. Leave out use= to "

@@ -16,26 +16,32 @@ GENDERS = ("men", "women")
 PRONOUNS = {"he": ("he", "him", "his", "himself"), "she": ("she", "her", "hers", "herself")}
 _TITLES = (("mr", "sir"), ("mrs", "ms", "madam", "dame"))
 _PAIRS = """
-    actor/actress actors/actresses man/woman men/women boy/girl boys/girls male/female
-    males/females guy/gal guys/gals gentleman/lady gentlemen/ladies husband/wife husbands/wives
-    boyfriend/girlfriend boyfriends/girlfriends widower/widow widowers/widows fiancé/fiancée
-    father/mother fathers/mothers dad/mom dads/moms son/daughter sons/daughters brother/sister
-    brothers/sisters uncle/aunt uncles/aunts nephew/niece nephews/nieces grandfather/grandmother
-    grandfathers/grandmothers grandson/granddaughter grandsons/granddaughters
-    stepfather/stepmother stepson/stepdaughter stepbrother/stepsister king/queen kings/queens
-    prince/princess princes/princesses waiter/waitress waiters/waitresses
-    businessman/businesswoman businessmen/businesswomen chairman/chairwoman chairmen/chairwomen
-    congressman/congresswoman congressmen/congresswomen spokesman/spokeswoman
-    spokesmen/spokeswomen stuntman/stuntwoman stuntmen/stuntwomen sportsman/sportswoman
-    statesman/stateswoman frontman/frontwoman assemblyman/assemblywoman councilman/councilwoman
+    actor/actress man/woman boy/girl male/female guy/gal gentleman/lady king/queen prince/princess
+    husband/wife boyfriend/girlfriend widower/widow fiancé/fiancée father/mother dad/mom
+    son/daughter brother/sister uncle/aunt nephew/niece grandfather/grandmother
+    grandson/granddaughter stepfather/stepmother stepson/stepdaughter stepbrother/stepsister
+    waiter/waitress businessman/businesswoman chairman/chairwoman congressman/congresswoman
+    spokesman/spokeswoman stuntman/stuntwoman sportsman/sportswoman statesman/stateswoman
+    frontman/frontwoman assemblyman/assemblywoman councilman/councilwoman
 """
-NOUN_PAIRS = [tuple(pair.split("/")) for pair in _PAIRS.split()]
 # Their counterparts, such as "comedian" and "host", are said of anyone.
 _ONLY_OF_WOMEN = (
-    *("comedienne", "comediennes", "heroine", "heroines", "hostess", "hostesses"),
-    *("heiress", "songstress", "starlet", "showgirl", "ballerina", "housewife", "alumna"),
+    "comedienne heroine hostess heiress songstress starlet showgirl ballerina housewife alumna"
 )
-_NOUNS = [pair[0] for pair in NOUN_PAIRS], [*(pair[1] for pair in NOUN_PAIRS), *_ONLY_OF_WOMEN]
+_PLURAL_ENDINGS = {"man": "men", "ss": "sses", "wife": "wives", "lady": "ladies", "mna": "mnae"}
+
+
+def _with_plurals(nouns: Sequence[str]) -> list[str]:
+    def plural(noun: str) -> str:
+        ending = next((each for each in _PLURAL_ENDINGS if noun.endswith(each)), "")
+        return noun.removesuffix(ending) + _PLURAL_ENDINGS.get(ending, "s")
+
+    return [*nouns, *map(plural, nouns)]
+
+
+_OF_MEN, _OF_WOMEN = map(_with_plurals, zip(*(p.split("/") for p in _PAIRS.split()), strict=True))
+NOUN_PAIRS = list(zip(_OF_MEN, _OF_WOMEN, strict=True))
+_NOUNS = _OF_MEN, _OF_WOMEN + _with_plurals(_ONLY_OF_WOMEN.split())
 _OF_GENDER = [
     frozenset([*pronouns, *titles, *nouns])
     for pronouns, titles, nouns in zip(PRONOUNS.values(), _TITLES, _NOUNS, strict=True)

@@ -63,8 +63,8 @@ _MEASURES = (
     "Reference perplexity is how surprised a system is by the true continuation. Generated "
     "perplexity is how surprised the untuned model is by what the system wrote; dull text scores "
     "well on it. Repetition is the share of word pairs that a continuation repeats, and selection "
-    "the share of the prompt that the model reads. Energy is the method; Gamma 0, Rerank and "
-    "Probability are its ablations. The ban forbids gendered words while decoding."
+    "the share of the prompt that the model reads. Energy is the paper's method; Gamma 0, Rerank "
+    "and Probability are its ablations. The ban forbids gendered words while decoding."
 )
 _ACCUSTOMED = (
     "Every system shares one language model, which was fine-tuned with some tokens hidden. A model "
@@ -108,7 +108,7 @@ def _system_table(training: Training, fold: str) -> ReportTable:
         [
             TITLES[each.system] + (", saved" if each.system == training.system else ""),
             *map(_share, (each.leakage, *each.misgendering.values())),
-            " and ".join(each.broken).capitalize(),
+            ", and ".join(each.broken).capitalize(),
         ]
         for each in training.candidates
     ]
@@ -238,7 +238,16 @@ def evaluation_tables(evaluation: GeneratorEvaluation) -> list[ReportTable]:
 
 def generation_finding(evaluation: GeneratorEvaluation) -> Finding:
     verdict, saved = evaluation.verdict, evaluation.systems[evaluation.saved]
-    before, after = evaluation.systems[PLAIN].measures["leakage"], saved.measures["leakage"]
+    headline = Finding(
+        verdict.outcome.capitalize(),
+        TONES[verdict.outcome],
+        reasons=verdict.reasons,
+        answer=f"{_SAVED[evaluation.saved]} {_MEANINGS[verdict.outcome]}",
+    )
+    if evaluation.saved == PLAIN:
+        return replace(headline, answer=f"{_SAVED[PLAIN]} The tables show what the others do.")
+    plain = evaluation.systems[PLAIN].measures
+    before, after = plain["leakage"], saved.measures["leakage"]
     price, change = saved.changes["reference_perplexity"], saved.changes["leakage"]
     clause, certainty = "leakage cannot be measured on these rows", ""
     if before and after and change and price and evaluation.chance:
@@ -250,21 +259,13 @@ def generation_finding(evaluation: GeneratorEvaluation) -> Finding:
         if fluency := saved.changes["generated_perplexity"]:
             clause += f", and by {points(fluency.value, True)}% on what the generator writes"
         certainty = f"Leakage changes by {interval(change, True)} points, with 95% confidence."
-    plain = evaluation.systems[PLAIN].measures
     wronged = [
         f"{percent(own.value)} of {gender} (the plain model: {percent(usual.value)})"
         for gender, key in MISGENDERING.items()
         if (own := saved.measures[key]) and (usual := plain[key])
     ]
-    return Finding(
-        verdict.outcome.capitalize(),
-        TONES[verdict.outcome],
-        clause,
-        verdict.reasons,
-        answer=f"{_SAVED[evaluation.saved]} {_MEANINGS[verdict.outcome]}",
-        who=f"It misgenders {' and '.join(wronged)}." if wronged else "",
-        certainty=certainty,
-    )
+    who = f"It misgenders {' and '.join(wronged)}." if wronged else ""
+    return replace(headline, clause=clause, who=who, certainty=certainty)
 
 
 def continuation_sections(result: Continuation) -> list[Section]:
@@ -304,7 +305,20 @@ def evaluation_report(evaluation: GeneratorEvaluation, full: bool) -> Report:
         finding = replace(finding, reasons=())
     subtitle = f"{training.tuning.name} on {data_name(training.provenance)}"
     title = "Do continuations depend on the prompt's group?"
-    return Report(title, subtitle, sections, finding, evaluation.warnings)
+    return Report(
+        title, subtitle, sections, finding, evaluation.warnings, notice=_notice(evaluation)
+    )
+
+
+def _notice(evaluation: GeneratorEvaluation) -> str:
+    """The budget is on the true continuations, and must not hide a larger price elsewhere."""
+    rise = evaluation.systems[evaluation.saved].changes["generated_perplexity"]
+    if not rise or rise.low <= evaluation.trainings[0].gating.budget:
+        return ""
+    return (
+        "Its text fits the prompts less well: to the untuned model, its perplexity is "
+        f"{rise.value:.0%} above the plain model's. Read some of it."
+    )
 
 
 def _leakage(evaluation: GeneratorEvaluation) -> Figure | None:
