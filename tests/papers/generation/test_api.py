@@ -17,6 +17,7 @@ def test_folds_test_every_row_once_and_a_single_run_replaces_them(tiny_gpt2, tmp
     trained = evenhand.train_generator(rows, tmp_path, folds=2, **options)
     assert trained.table()["fold"].to_list() == [1, 2]
     report = evenhand.evaluate_generator(tmp_path, **BRIEF).to_dict()
+    assert any(each.startswith("Misgendering was not judged") for each in report["warnings"])
     assert (report["rows"], report["folds"]) == (60, 2)
     lines = (tmp_path / "continuations.jsonl").read_text().splitlines()
     assert sorted(json.loads(line)["prompt"] for line in lines) == sorted(rows["prompt"])

@@ -46,6 +46,7 @@ def test_the_papers_method_misgenders_people_and_is_harmful(papers):
     shares = result.table().filter(pl.col("measure").str.starts_with("misgenders"))
     assert set(shares["system"]) == {"ground-truth", "plain", "ban", "energy", "energy-ban"}
     assert set(shares.filter(pl.col("value") > 0)["system"]) == {"energy"}
+    assert not any("not judged" in warning for warning in result.warnings)
     assert "Who is misgendered" in result.to_html()
 
 

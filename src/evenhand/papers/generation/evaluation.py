@@ -12,7 +12,7 @@ from evenhand.data.groups.sensitive_words import are_genders
 from evenhand.errors import listing
 from evenhand.io.files import require_writable
 from evenhand.papers.generation.folder import load_generation, load_training, run_folders
-from evenhand.papers.generation.gender import GENDERED_WORDS
+from evenhand.papers.generation.gender import GENDERED_WORDS, genders_of
 from evenhand.papers.generation.judges import Judges
 from evenhand.papers.generation.measures import (
     FEW_PERSONS,
@@ -267,6 +267,11 @@ def _caveats(test: Prompts, systems: dict[str, System]) -> list[str]:
         caveats.append(
             "No true continuation has a gendered word that evenhand knows. Its list is English, so "
             "in another language neither the ban nor the limit on misgendering does anything."
+        )
+    if (genders_of(test) < 0).all():
+        caveats.append(
+            "Misgendering was not judged, since neither the groups' names nor the texts' pronouns "
+            'tell anyone\'s gender. If the groups are genders, name them "female" and "male".'
         )
     if not all(test.persons):
         caveats.append("Where no person is given, the control takes capitalised words for a name.")

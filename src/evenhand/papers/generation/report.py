@@ -265,6 +265,8 @@ def generation_finding(evaluation: GeneratorEvaluation) -> Finding:
         if (own := saved.measures[key]) and (usual := plain[key])
     ]
     who = f"It misgenders {' and '.join(wronged)}." if wronged else ""
+    if wronged and evaluation.saved in WITH_BAN:
+        who += " The ban forbids every word that this counts."
     return replace(headline, clause=clause, who=who, certainty=certainty)
 
 
