@@ -11,7 +11,7 @@ PYTEST := OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(BIN)/pytest -n auto --maxproc
 # Merely collecting these imports torch.
 NEURAL_TESTS := tests/papers tests/models/neural tests/hosted/test_real_server.py
 NEWEST := .venv/newest
-NEWEST_TESTS := tests/api tests/methods tests/repair/test_demo.py tests/models --ignore tests/models/neural
+NEWEST_TESTS := tests/api tests/methods tests/models --ignore tests/models/neural
 
 .PHONY: demo test test-quick test-newest lint docs
 

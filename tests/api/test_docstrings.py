@@ -12,7 +12,8 @@ import evenhand
 NAMES = [name for name in evenhand.__all__ if name != "__version__"]
 RESULTS = [name for name in NAMES if name.endswith("Result")]
 CALLED = [name for name in NAMES if name[0].islower() or name == "Debiaser"]
-NEED_TORCH = ("sweep", "train_generator", "generate", "evaluate_generator")
+NEED_TORCH = ("sweep", "train_generator")
+AFTER_TRAINING = ("generate", "evaluate_generator")
 
 
 def documented(name, section):
@@ -37,13 +38,14 @@ def test_every_attribute_of_a_result_is_documented(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(set(NAMES) - set(RESULTS)))
+@pytest.mark.parametrize("name", sorted(set(NAMES) - {*RESULTS, *AFTER_TRAINING}))
 def test_the_example_runs(name, tmp_path, monkeypatch):
     if name in NEED_TORCH and not find_spec("torch"):
         pytest.skip("needs the neural extra")
     monkeypatch.chdir(tmp_path)
-    text = inspect.getdoc(getattr(evenhand, name))
-    example = doctest.DocTestParser().get_doctest(text, {}, name, None, 0)
-    failed, attempted = doctest.DocTestRunner().run(example)
-    assert attempted
-    assert not failed
+    for each in (name, *AFTER_TRAINING) if name == "train_generator" else (name,):
+        text = inspect.getdoc(getattr(evenhand, each))
+        example = doctest.DocTestParser().get_doctest(text, {}, each, None, 0)
+        failed, attempted = doctest.DocTestRunner().run(example)
+        assert attempted
+        assert not failed

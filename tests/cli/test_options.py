@@ -14,7 +14,7 @@ from evenhand.data.sample import scored_forum
 @pytest.mark.parametrize(
     ("command", "report"),
     [
-        ("audit --label label --pred label --json out.json", "out.json"),
+        ("audit --pred label --json out.json", "out.json"),
         ("gate --before-pred label --after-pred label --json out.json", "out.json"),
         ("debias --method threshold --out out", "out/report.json"),
         ("compare --method threshold --runs 1 --jobs 1 --out out", "out/summary.json"),

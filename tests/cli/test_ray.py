@@ -99,17 +99,8 @@ def test_results_equal_the_local_ones_though_a_worker_is_killed(
 
 
 def test_a_comparison_equals_the_local_one(evenhand, parts, on_cluster):
-    command = [
-        "compare",
-        "parts",
-        "--group",
-        "community",
-        "--method",
-        "reweigh",
-        "--runs",
-        "2",
-        "--out",
-    ]
+    options = "--group=community --method=reweigh --runs=2"
+    command = ["compare", "parts", *options.split(), "--out"]
     evenhand(*command, "local", "--jobs", 1)
     assert on_cluster(*command, "remote").returncode == 0
     local, remote = (pl.read_csv(f"{name}/results.csv") for name in ("local", "remote"))

@@ -65,6 +65,7 @@ CHANGES = {
         "--folds 5": "--folds 2 --jobs 1",
         "0.3,0.7,0.9 --selection 0.4,0.7": "0.3,0.7 --selection 0.4",
     },
+    "repair.md": {"--out tiered": "--out tiered --folds 2"},
     "reproduce.md": {
         "--quick": f"--quick --limit 400 --row smote {SMALL_MLP} {ONE_SMALL_RUN}",
         "obf-nuli --out paper": (

@@ -287,10 +287,3 @@ def test_compare_takes_several_methods_after_one_flag():
     command(f"compare {ROWS} --method reweigh cda-swap --runs 1 --jobs 1 --out out")
     methods = {row["method"] for row in read_csv("out/results.csv")}
     assert {"reweigh", "cda-swap", "threshold", "raw-false-positives"} <= methods
-
-
-@pytest.mark.slow
-def test_demo_writes_a_run_and_its_sample():
-    command("demo")
-    names = {"report.html", "report.json", "model", "baseline", "test.jsonl", "synthetic-forum.csv"}
-    assert names <= {path.name for path in Path("evenhand-demo").iterdir()}

@@ -8,10 +8,12 @@ pytestmark = pytest.mark.slow
 
 
 def test_the_demo_is_synthetic_and_earned_and_its_commands_give_its_figures(evenhand):
-    ended = evenhand("demo", "--out", "demo")
-    report = json.loads(Path("demo/report.json").read_text())
+    ended = evenhand("demo")
+    report = json.loads(Path("evenhand-demo/report.json").read_text())
+    released = {"report.html", "model", "baseline", "test.jsonl", "synthetic-forum.csv"}
+    assert released <= {path.name for path in Path("evenhand-demo").iterdir()}
     assert "synthetic" in ended.out
-    assert "synthetic" in Path("demo/report.html").read_text(encoding="utf-8")
+    assert "synthetic" in Path("evenhand-demo/report.html").read_text(encoding="utf-8")
     assert 'Gap found. Harmless texts in the group "skaters"' in ended.out
     assert report["verdict"]["outcome"] == "improved"
     assert report["verdict"]["beats_threshold"]

@@ -166,12 +166,9 @@ def generate(
 
     Examples
     --------
+    With the folder that the example of `train_generator` writes:
+
     >>> import evenhand
-    >>> rows = [(f"{name} {n} is", "here", name) for name in ("Ann", "Bob") for n in range(20)]
-    >>> data = dict(zip(["prompt", "continuation", "group"], map(list, zip(*rows))))
-    >>> trained = evenhand.train_generator(
-    ...     data, "run", model="hf:distilbert/distilgpt2", method="rationale,gamma=0.1"
-    ... )
     >>> (result,) = evenhand.generate("run", "Ann is", max_tokens=2).continuations
     >>> [token.text for token in result.tokens]
     ['Ann', 'is']
@@ -280,12 +277,9 @@ def evaluate_generator(
 
     Examples
     --------
+    With the folder that the example of `train_generator` writes:
+
     >>> import evenhand
-    >>> rows = [(f"{name} {n} is", "here", name) for name in ("Ann", "Bob") for n in range(20)]
-    >>> data = dict(zip(["prompt", "continuation", "group"], map(list, zip(*rows))))
-    >>> trained = evenhand.train_generator(
-    ...     data, "run", model="hf:distilbert/distilgpt2", method="rationale,gamma=0.1"
-    ... )
     >>> result = evenhand.evaluate_generator("run", ablations=False, pplm_rows=0, scorer="none")
     >>> result.reasons
     ['The test rows are about fewer than 15 persons: too few to judge.']
