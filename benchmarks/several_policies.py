@@ -62,7 +62,8 @@ def timed(arguments: list[str], report: Path, repeats: int) -> tuple[float, dict
         command = [sys.executable, "-m", "evenhand", "audit", *arguments, "--json", str(report)]
         subprocess.run(command, check=True, capture_output=True)
         seconds.append(sum(os.times()[2:4]) - sum(before[2:4]))
-    return min(seconds), json.loads(report.read_text())
+    # A p-value allows for the number of policies, so it differs between the two audits.
+    return min(seconds), json.loads(report.read_text(), object_hook=lambda e: e | {"p_value": None})
 
 
 def compare(name: str, log: pl.DataFrame, repeats: int) -> None:
