@@ -93,7 +93,7 @@ def train_generator(
     Examples
     --------
     >>> import evenhand
-    >>> rows = [(f"{name} {n} is", "here", name) for name in ("Ann", "Bob") for n in range(20)]
+    >>> rows = [(f"{name} {n} is", "here", name) for name in ("Ann", "Bob") for n in range(8)]
     >>> data = dict(zip(["prompt", "continuation", "group"], map(list, zip(*rows))))
     >>> trained = evenhand.train_generator(
     ...     data, "run", model="hf:distilbert/distilgpt2", method="rationale,gamma=0.1"
