@@ -12,7 +12,7 @@ from evenhand.data.groups.sensitive_words import are_genders
 from evenhand.errors import listing
 from evenhand.io.files import require_writable
 from evenhand.papers.generation.folder import load_generation, load_training, run_folders
-from evenhand.papers.generation.gender import GENDERED_WORDS, genders_of
+from evenhand.papers.generation.gender import GENDERED_WORDS
 from evenhand.papers.generation.judges import Judges
 from evenhand.papers.generation.measures import (
     FEW_PERSONS,
@@ -189,7 +189,11 @@ def pool(folds: Sequence[Fold]) -> GeneratorEvaluation:
         list(dict.fromkeys(word for fold in folds for word in fold.majority_words)),
         None,
         [fold.training for fold in folds],
-        [*_assumption_warnings(systems, saved, majority), *warnings, *_caveats(test, systems)],
+        [
+            *_assumption_warnings(systems, saved, majority),
+            *warnings,
+            *_caveats(test, genders, systems),
+        ],
     )
 
 
@@ -254,7 +258,7 @@ def _assumption_warnings(systems: dict[str, System], saved: str, majority: str) 
     ]
 
 
-def _caveats(test: Prompts, systems: dict[str, System]) -> list[str]:
+def _caveats(test: Prompts, genders: Ints, systems: dict[str, System]) -> list[str]:
     caveats, codes = [], test.groups.codes
     sizes = {name: len(set(test.units[codes == at])) for at, name in enumerate(test.groups.names)}
     if few := [f"{name} ({size})" for name, size in sizes.items() if size < FEW_PERSONS]:
@@ -268,7 +272,7 @@ def _caveats(test: Prompts, systems: dict[str, System]) -> list[str]:
             "No true continuation has a gendered word that evenhand knows. Its list is English, so "
             "in another language neither the ban nor the limit on misgendering does anything."
         )
-    if (genders_of(test) < 0).all():
+    if (genders < 0).all():
         caveats.append(
             "Misgendering was not judged, since neither the groups' names nor the texts' pronouns "
             'tell anyone\'s gender. If the groups are genders, name them "female" and "male".'
