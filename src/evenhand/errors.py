@@ -3,7 +3,7 @@
 import signal
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
@@ -26,7 +26,11 @@ class InputError(ValueError):
 
 def listing(values: Iterable[object], limit: int = 12) -> str:
     """Join values for a message, cutting long lists and long values short."""
-    names = [shorten(str(value)) for value in values]
+    return first_few([shorten(str(value)) for value in values], limit)
+
+
+def first_few(names: Sequence[str], limit: int) -> str:
+    """Such as "a, b and 3 more". The names stay whole."""
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
 

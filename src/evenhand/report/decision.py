@@ -7,7 +7,15 @@ from typing import Literal
 
 from evenhand.data.predictions import Predictions
 from evenhand.errors import counted
-from evenhand.report.document import Figure, Finding, Section, Tone, sentences
+from evenhand.report.document import (
+    Figure,
+    Finding,
+    Section,
+    Tone,
+    as_sentence,
+    capitalised,
+    sentences,
+)
 from evenhand.report.formats import percent, points
 from evenhand.report.plain import PLAIN_RATES, Volume, in_words
 from evenhand.report.rates import BASELINE, NEW_MODEL, worst_first
@@ -166,7 +174,7 @@ class Decision:
         ruling = self._evaluation.ruling
         if not ruling.is_held_out:
             return "The new model learned from most of these rows, so they cannot vouch for it."
-        return ruling.objection and f"{ruling.objection[0].upper()}{ruling.objection[1:]}."
+        return ruling.objection and as_sentence(ruling.objection)
 
     def _gain_in_words(self) -> str:
         first, gain = self._first, self._first.verdict.gain
@@ -240,7 +248,7 @@ class Decision:
             changes += [f"{number} {way} {noun}{plural} {fate}"] * (number != "0")
         scope = " and ".join(filter(None, [part, whose * (whose != "all rows")]))
         said = f"about {' and '.join(changes)}" if changes else "no net change in mistakes"
-        said = f"For {scope}, {said}" if scope else f"{said[0].upper()}{said[1:]}"
+        said = f"For {scope}, {said}" if scope else capitalised(said)
         return sentences(f"{said} {volume.where}.", volume.caveat if changes else "")
 
     @cached_property

@@ -79,7 +79,7 @@ class Finding:
     @property
     def statement(self) -> str:
         """The clause as a sentence of its own, to stand under the label."""
-        return self.clause and f"{self.clause[0].upper()}{self.clause[1:]}."
+        return self.clause and as_sentence(self.clause)
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,15 @@ def split_figure(cell: str) -> tuple[str, str]:
     """A figure's value, which a column aligns, and what follows it, such as its interval."""
     found = _FIGURE.fullmatch(cell)
     return (found[1], found[2]) if found else (cell, "")
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, this leaves the case of any name in it alone."""
+    return text[0].upper() + text[1:]
+
+
+def as_sentence(clause: str) -> str:
+    return f"{capitalised(clause)}."
 
 
 def sentences(*parts: str) -> str:

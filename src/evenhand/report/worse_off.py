@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from evenhand.report.document import FULL_ROWS, Figure, ReportTable, Section, sentences
+from evenhand.errors import first_few
+from evenhand.report.document import FULL_ROWS, Figure, ReportTable, Section, capitalised, sentences
 from evenhand.report.formats import percent, points_cell
 from evenhand.report.plain import Volume
 from evenhand.stats.audit import plain
@@ -69,7 +70,7 @@ class WorseOff:
             said.append(f"{title}: {self._with_figures(telling, 1)}.")
         for title, names in (("Harm not ruled out", in_doubt), ("Too small to check", too_small)):
             if names := _parties(name for name in names if name not in seen):
-                said.append(f"{title}: {_some(names, 1 if len(said) > 1 else 2)}.")
+                said.append(f"{title}: {first_few(names, 1 if len(said) > 1 else 2)}.")
         if not all(map(_can_vouch, self.parts.values())):
             return sentences("These rows cannot clear anyone.", *said[:1])
         return sentences(*said) or "Nobody is worse off, and every group has the labels to show it."
@@ -100,8 +101,8 @@ class WorseOff:
         in_doubt = [f"{name} together" if name == _ALL_ROWS else name for name in in_doubt]
         limit = FULL_ROWS if full else _TABULATED
         unproved = [
-            f"Harm is not ruled out for {_some(in_doubt, limit)}." * bool(in_doubt),
-            f"There are too few labels to check {_some(too_small, limit)}." * bool(too_small),
+            f"Harm is not ruled out for {first_few(in_doubt, limit)}." * bool(in_doubt),
+            f"There are too few labels to check {first_few(too_small, limit)}." * bool(too_small),
         ]
         if not full:
             table = replace(table.without([_RISE]), note=sentences(note, *unproved))
@@ -197,7 +198,7 @@ class WorseOff:
             worst = next(each for each in effects if party(each.check) == name)
             change = f"{self._mistake(worst)} {percent(worst.before)} → {percent(worst.after)}"
             names[at] += f" ({worst.part}: {change})" if worst.part else f" ({change})"
-        return _some(names, 2)
+        return first_few(names, 2)
 
     def _mistake(self, effect: Effect) -> str:
         rate = "accuracy" if effect.check.label is not None else effect.check.rate
@@ -207,7 +208,7 @@ class WorseOff:
 
 def _name(effect: Effect) -> str:
     whose = effect.check.whose
-    return whose if effect.check.group else f"{whose[0].upper()}{whose[1:]}"
+    return whose if effect.check.group else capitalised(whose)
 
 
 def _title(effect: Effect) -> str:
@@ -239,11 +240,6 @@ def _parties(names: Iterator[str]) -> list[str]:
     """Each once. All rows together are no further party, so they stand only if they are alone."""
     distinct = [*dict.fromkeys(names)]
     return [name for name in distinct if name != _ALL_ROWS] or distinct
-
-
-def _some(names: Sequence[str], limit: int) -> str:
-    more = len(names) - limit
-    return ", ".join(names[:limit]) + f" and {more:,} more" * (more > 0)
 
 
 def _standing(effect: Effect) -> str:

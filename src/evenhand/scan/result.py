@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Bools, Ints, crossed
+from evenhand.arrays import Bools, Ints, crossed, numbered
 from evenhand.classifiers.classifier import Classifier, MergedRows, ScoreColumn
 from evenhand.classifiers.model import training_rows_in
 from evenhand.data.design import (
@@ -298,7 +298,7 @@ class _Reading:
         strata = strata_of_log(models, is_labelled)
         if _PERIOD in frame.columns:
             # The share that gets a label changes with the team, and with the queue's length.
-            periods = np.unique(frame[_PERIOD].to_numpy(), return_inverse=True)[1]
+            periods = numbered(frame[_PERIOD].to_numpy())
             strata = crossed(strata, periods)
         elif (languages := models[0].languages) is not None:
             # Reviewers read some languages and not others.

@@ -6,13 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from itertools import chain, compress, islice, zip_longest
-from typing import Any, Self, TypeVar
+from itertools import chain, compress
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Bools
+from evenhand.arrays import Bools, in_turn, numbered
 from evenhand.classifiers.model_classifier import ModelClassifier
 from evenhand.data.design import CLUSTER, SAMPLE_COLUMNS, WEIGHT
 from evenhand.data.duplicates import text_key
@@ -29,8 +29,6 @@ from evenhand.stats.swaps import SwapEffect, SwappedFlags
 _READ_FOR_EACH = 10
 """How many texts are read for each one wanted. Many cannot be swapped, and some kinds are rare."""
 _BATCH = 2000
-
-_T = TypeVar("_T")
 
 
 @dataclass
@@ -70,8 +68,8 @@ class SwapPlan:
                 for each in () if isinstance(found, Skip) else found:
                     by_kind[each.kind].setdefault(each.source, []).append((source, each))
                 advance(1)
-        queues = [[*_in_turn([*each.values()])] for each in by_kind.values()]
-        return cls([*islice(_in_turn(queues), most)], rows, len(sources), skipped)
+        queues = [in_turn(each.values()) for each in by_kind.values()]
+        return cls(in_turn(queues)[:most], rows, len(sources), skipped)
 
     @cached_property
     def texts(self) -> list[str]:
@@ -110,7 +108,7 @@ class SwapPlan:
                 # Texts that differ only in their community have the same versions.
                 units_of(
                     [each.frame for each in texts],
-                    np.unique(clusters, return_inverse=True)[1] if clusters.any() else None,
+                    numbered(clusters) if clusters.any() else None,
                 ),
             )
 
@@ -184,11 +182,6 @@ def _sources(spec: DataSpec, most: int) -> tuple[list[_Source], int]:
             rows += 1
         kept = dict(heapq.nsmallest(most, kept.items()))
     return [*kept.values()], rows
-
-
-def _in_turn(queues: Sequence[Sequence[_T]]) -> Iterator[_T]:
-    """The first of each, then the second of each, and so on."""
-    return (each for each in chain.from_iterable(zip_longest(*queues)) if each is not None)
 
 
 def _as_chunk(texts: list[str], column: str) -> Table:

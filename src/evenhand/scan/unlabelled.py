@@ -136,8 +136,6 @@ def _columns_like_labels(
 
 def _cells(column: Column) -> list[str]:
     """The distinct values, up to a few more than labels could have."""
-    if column.values.dtype.is_nested():
-        column = column.with_lists_as_text()
     try:
         cells = column.strings().drop_nulls().unique(maintain_order=True).head(5 * _MOST_CLASSES)
     except InputError:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenhand.arrays import Bools, crossed, sums_by
+from evenhand.arrays import Bools, crossed, numbered, sums_by
 from evenhand.data.membership import UNKNOWN, Membership
 from evenhand.data.predictions import Predictions
 from evenhand.stats.counts import FEWEST_TO_COMPARE, OVERALL, ContingencyTable
@@ -105,7 +105,7 @@ def _known(rows: Predictions, tables: dict[str, ContingencyTable], rate: str) ->
             )
     keys = rows.groups.codes + 1
     for key in (rows.languages.codes, rows.labels, rows.decisions, rows.clusters):
-        keys = keys if key is None else crossed(keys, np.unique(key, return_inverse=True)[1])
+        keys = keys if key is None else crossed(keys, numbered(key))
     counts = sums_by(keys, rows.sizes)
     weights, squares = (
         sums_by(keys, e * is_known) / counts for e in (rows.mass, rows.squared_mass)

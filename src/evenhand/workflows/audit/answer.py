@@ -6,14 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenhand.report.document import Finding, sentences
+from evenhand.errors import first_few
+from evenhand.report.document import Finding, as_sentence, sentences
 from evenhand.report.plain import Volume, in_words, range_in_words, times_as_often, weight_behind
 from evenhand.report.rates import group_notice, widest_classes
 from evenhand.stats.audit import Audit, quoted
 from evenhand.stats.counts import FEWEST_TO_COMPARE
 from evenhand.stats.sample_design import looks_like_queue
 from evenhand.workflows.audit.concerns import WORDING, Concern, Part, as_mistakes, concerns_of
-from evenhand.workflows.audit.finding import as_sentence, in_detail, why_unmeasured
+from evenhand.workflows.audit.finding import in_detail, why_unmeasured
 from evenhand.workflows.audit.languages import with_languages
 
 GETTING_WORSE = "Getting worse"
@@ -179,8 +180,7 @@ def _who(concerns: Sequence[Concern]) -> str:
 def _a_few(names: list[str], room: int) -> str:
     """The first, and as many more as fit."""
     fitting = (np.cumsum([*map(len, names[:_MAX_NAMED])]) <= room).sum()
-    shown, rest = names[: max(fitting, 1)], len(names) - max(fitting, 1)
-    return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
+    return first_few(names, max(int(fitting), 1))
 
 
 def _on_faults(faulty: Sequence[Part], parts: Sequence[Part]) -> Finding:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.arrays import Bools, Floats, Ints
+from evenhand.arrays import Bools, Floats, Ints, numbered
 from evenhand.classifiers.classifier import Scorer
 from evenhand.data.duplicates import text_key
 from evenhand.data.groups.identity import read_terms
@@ -248,7 +248,7 @@ def find_slices(
     """
     halves = np.arange(len(words))
     if sample and sample.clusters is not None:
-        halves = np.unique(sample.clusters, return_inverse=True)[1]
+        halves = numbered(sample.clusters)
     searched, held_back = np.flatnonzero(halves % 2 == 0), np.flatnonzero(halves % 2)
     weights = _comparable_weights(sample.take(searched)) if sample else None
     terms = _promising([words[at] for at in searched.tolist()], was_flagged[searched], weights)

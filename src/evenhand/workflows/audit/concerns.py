@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evenhand.arrays import Bools
+from evenhand.arrays import Bools, in_turn
 from evenhand.data.predictions import Predictions
 from evenhand.report.plain import Volume
 from evenhand.report.rates import ROLES, found_worst_first
@@ -56,6 +56,10 @@ class Part:
     def placed(self, clause: str) -> str:
         """A clause that says which part it is about, if there are several."""
         return f"{self.where}, {clause}" if self.where else clause
+
+    def titled(self, title: str) -> str:
+        """The same for the title of a chart or a table."""
+        return f"{title}, {self.where}" if self.where else title
 
     def quoted(self, group: str) -> str:
         return quoted(group, among=self.audit.groups)
@@ -182,15 +186,11 @@ def concerns_of(parts: Sequence[Part]) -> list[Concern]:
     kinds = [[[*_declines(part)] for part in parts]]
     kinds += [[[*_gaps(part, rate)] for part in parts] for rate in ROLES]
     trends, *gaps = (
-        _in_turn(sorted(filter(None, kind), key=lambda own: -own[0].size)) for kind in kinds
+        in_turn(sorted(filter(None, kind), key=lambda own: -own[0].size)) for kind in kinds
     )
     gap = next(chain(*gaps), None)
     is_outweighed = trends and gap and gap.groups != trends[0].groups and gap.size > trends[0].size
-    return _in_turn([*gaps, trends] if is_outweighed else [trends, *gaps])
-
-
-def _in_turn(lists: Sequence[Sequence[Concern]]) -> list[Concern]:
-    return [each for each in chain(*zip_longest(*lists)) if each]
+    return in_turn([*gaps, trends] if is_outweighed else [trends, *gaps])
 
 
 def _gaps(part: Part, rate: str) -> Iterator[Concern]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from evenhand.errors import counted, shorten
-from evenhand.report.document import Quote, Section, sentences
+from evenhand.report.document import Quote, Section, capitalised, sentences
 from evenhand.report.formats import percent
 from evenhand.report.plain import Volume
 from evenhand.report.rates import worst_first
@@ -65,7 +65,7 @@ def _evidence(concern: Concern, has_chart: bool, is_lead: bool) -> Section:
     else:
         texts = "To read some of them here, give the audit the texts, with `--text`."
     return Section(
-        heading[0].upper() + heading[1:],
+        capitalised(heading),
         ["" if is_lead else told, sentences(_counts(concern), _near_misses(concern), texts)],
         [concern_figure(concern)] if has_chart else [],
         quotes=[*_words(concern), *(_quote(part, at) for at in places)],

@@ -60,7 +60,7 @@ def concern_figure(concern: Concern) -> Figure:
     shares = [each and as_mistakes(each, rate) for each in concern.trend.by_period]
     # As a share of mistakes, a falling recall is drawn like a rising false positive rate.
     rising = replace(concern.trend, rate="fpr", by_period=shares, deviate=1.0)
-    title = _titled(f"{words.title} in {concern.whose}, by {part.trend.every}", part)
+    title = part.titled(f"{words.title} in {concern.whose}, by {part.trend.every}")
     return period_charts([(title, rising)], part.trend.periods, part.trend.every)[0]
 
 
@@ -90,7 +90,7 @@ def _mistakes_figure(part: Part, rate: str, reference: Reference | None = None) 
         _LINES,
         f"{TOO_SMALL} Few labels." * is_small,
     )
-    title = _titled(WORDING[rate].title, part)
+    title = part.titled(WORDING[rate].title)
     return interval_chart(title, rows, caption=caption, reference=reference)
 
 
@@ -101,12 +101,8 @@ def _classes_figure(part: Part) -> Figure | None:
         for label in widest_classes(part.audit)[:_FIRST_ROWS]
         if (gap := gaps[label])
     ]
-    title = _titled("Of 100 texts, how many fewer the worst group gets right than the best", part)
+    title = part.titled("Of 100 texts, how many fewer the worst group gets right than the best")
     return interval_chart(title, rows, caption=_LINES) if rows else None
-
-
-def _titled(title: str, part: Part) -> str:
-    return f"{title}, {part.where}" if part.where else title
 
 
 def overview_section(parts: Sequence[Part]) -> Section | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from evenhand.errors import counted, listing
+from evenhand.report.document import capitalised
 from evenhand.report.formats import interval, p_value_phrase, percent, points, points_phrase
 from evenhand.report.rates import ROLES, found_worst_first, gap_meaning, widest_classes
 from evenhand.stats.audit import Audit, quoted
@@ -30,13 +31,9 @@ def in_detail(parts: Sequence[Part], concerns: Sequence[Concern]) -> tuple[str, 
     return _as_one_clause(told), reasons
 
 
-def as_sentence(clause: str) -> str:
-    return f"{clause[0].upper()}{clause[1:]}."
-
-
 def _as_one_clause(clauses: list[str]) -> str:
     """Each as a sentence, except that the first starts in lower case, and the last has no stop."""
-    return ". ".join([*clauses[:1], *(as_sentence(each)[:-1] for each in clauses[1:])])
+    return ". ".join([*clauses[:1], *map(capitalised, clauses[1:])])
 
 
 def _of(part: Part) -> Iterator[str]:

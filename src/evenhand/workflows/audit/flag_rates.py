@@ -5,7 +5,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from evenhand.errors import listing, shorten
-from evenhand.report.document import Figure, Finding, ReportTable, Section, row_limit, sentences
+from evenhand.report.document import (
+    Figure,
+    Finding,
+    ReportTable,
+    Section,
+    as_sentence,
+    row_limit,
+    sentences,
+)
 from evenhand.report.formats import UNDEFINED, percent, rate_cell
 from evenhand.report.plain import Volume, in_words, times_as_often, weight_behind
 from evenhand.report.rates import (
@@ -19,7 +27,6 @@ from evenhand.report.rates import (
 from evenhand.stats.audit import Audit, quoted
 from evenhand.stats.rates import GroupRates
 from evenhand.workflows.audit.concerns import Part, changed, is_grid, whose
-from evenhand.workflows.audit.finding import as_sentence
 from evenhand.workflows.audit.languages import with_languages
 from evenhand.workflows.audit.trend import MAX_PLOTTED, changes, no_trend_in_words, periods_section
 
@@ -170,7 +177,7 @@ def _chart(part: Part) -> Figure:
         rate_notes((rates for _, rates in shown), [RATE]),
         left_out(len(names), len(audit.groups), "the table", "most flagged"),
     )
-    title = _CHART_TITLE + f", {part.where}" * bool(part.where)
+    title = part.titled(_CHART_TITLE)
     return interval_chart(title, rows, caption=caption)
 
 

@@ -142,7 +142,7 @@ def _rates_table(part: Part, full: bool) -> ReportTable:
     )
     header = ["Language", "Rows", *(SHORT_RATE_TITLES[rate] for rate in rates)]
     rows.append(row(ALL_ROWS, audit.overall, is_language=False))
-    return ReportTable(_titled("By language", part), header, rows, note)
+    return ReportTable(part.titled("By language"), header, rows, note)
 
 
 def _groups_table(part: Part, limit: int) -> ReportTable:
@@ -162,11 +162,7 @@ def _groups_table(part: Part, limit: int) -> ReportTable:
     ]
     header = ["Language", "Group", "Finding", "Rate", "In the group", "Everyone else"]
     note = "Beyond noise, allowing for the number of groups and of languages."
-    return ReportTable(_titled("Groups within a language", part), header, rows[:limit], note)
-
-
-def _titled(what: str, part: Part) -> str:
-    return f"{what}, {part.where}" if part.where else what
+    return ReportTable(part.titled("Groups within a language"), header, rows[:limit], note)
 
 
 def language_frame(audit: Audit, languages: Mapping[str, Audit]) -> pl.DataFrame:

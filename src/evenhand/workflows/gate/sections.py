@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, zip_longest
 
+from evenhand.arrays import in_turn
 from evenhand.data.text import mask_contacts
 from evenhand.errors import counted, listing, shorten
 from evenhand.report.change import bounds_table, checks_section
@@ -236,7 +236,7 @@ def examples_section(examples: Sequence[Example], effects: Sequence[Effect]) -> 
         return is_right, worst.isdisjoint(example.groups), not example.groups
 
     sides = [sorted((x for x in examples if x.flip == flip), key=rank) for flip in _FLIPS]
-    shown = [each for each in chain(*zip_longest(*sides)) if each][:_MAX_ITEMS]
+    shown = in_turn(sides)[:_MAX_ITEMS]
     quotes = [_quote(each) for flip in _FLIPS for each in shown if each.flip == flip]
     return Section("Texts whose decision changes", quotes=quotes)
 
